@@ -1,0 +1,44 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "framework/backend/backend.hpp"
+
+namespace attnparity {
+
+enum class DeviceChoice { automatic, cuda, host };
+/// Whose tensor-core arithmetic the host models: an A100's or an H100's.
+enum class Architecture { sm80, sm90 };
+
+struct KernelOptions {
+  DeviceChoice device = DeviceChoice::automatic;  ///< `automatic` takes a usable GPU, else the host.
+  Architecture host_architecture = Architecture::sm90;
+  bool aligned = false;  ///< flash and flex share one tile size, order and arithmetic.
+};
+
+/// `flash`, `flex`, `math` or `eager`. Throws InputError for another name, or for `cuda` without a usable GPU.
+std::unique_ptr<Backend> make_kernel_backend(std::string_view name, const KernelOptions& options = {});
+
+struct SelftestCase {
+  std::string backend;
+  std::string problem;
+  Index elements = 0;
+  Index differing = 0;  ///< Elements of the output and LSE whose bits differ between device and host.
+  std::string error;    ///< Why the case could not be compared; empty if it was.
+};
+
+struct Selftest {
+  std::string unavailable;  ///< Why no GPU could be used; empty if one was.
+  std::string device;
+  std::string host;
+  std::vector<SelftestCase> cases;
+};
+
+/// Runs every kernel on the GPU and on the host's model of it, and compares the bits.
+Selftest run_selftest();
+
+}  // namespace attnparity

@@ -1,0 +1,18 @@
+# Finds a library, or stops with its name and the package that provides it.
+macro(attnparity_require package debian_package)
+  find_package(${package} ${ARGN} CONFIG QUIET)
+  if(NOT ${package}_FOUND)
+    message(FATAL_ERROR "attnparity needs ${package}. On Debian and Ubuntu: apt install ${debian_package}")
+  endif()
+endmacro()
+
+find_package(Threads REQUIRED)
+attnparity_require(Eigen3 libeigen3-dev)
+attnparity_require(hwy libhwy-dev)
+attnparity_require(fmt libfmt-dev)
+attnparity_require(nlohmann_json nlohmann-json3-dev)
+attnparity_require(CLI11 libcli11-dev)
+attnparity_require(Boost libboost-context-dev 1.74 COMPONENTS context)
+if(ATTNPARITY_TESTS)
+  attnparity_require(Catch2 libcatch2-dev 3)
+endif()

@@ -1,0 +1,20 @@
+#pragma once
+
+#include <vector>
+
+#include "framework/judge/result.hpp"
+#include "framework/oracle/oracle.hpp"
+
+namespace attnparity {
+
+struct JudgeOptions {
+  /// The chance that an honest kernel fails one call, shared among its tests and elements.
+  double alpha = 1e-6;
+};
+
+/// A Result for `out`, then one for `lse` if there is one. The caller fills in case_name, backend, device and layer.
+/// Throws InputError if an output has the wrong shape or is not floating point.
+std::vector<Result> judge(Oracle& oracle, const Profile& profile, const Outputs& outputs,
+                          const JudgeOptions& options = {});
+
+}  // namespace attnparity

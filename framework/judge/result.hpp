@@ -1,0 +1,76 @@
+#pragma once
+
+#include <array>
+#include <string>
+#include <vector>
+
+#include "framework/core/index.hpp"
+
+namespace attnparity {
+
+enum class Verdict { pass, fail, inconclusive, unsupported, crashed };
+
+/// The element that used most of its budget.
+struct WorstElement {
+  std::vector<Index> index;  ///< Empty if nothing was judged.
+  double got = 0;            ///< May be NaN or infinite.
+  double expected = 0;
+  double allowed = 0;  ///< The largest |got - expected| that would have passed.
+};
+
+/// Errors in ULPs of the output's dtype. Bin 0 is up to 0.5 (correctly rounded), bin i up to 2^(i-1), the last is open.
+struct UlpDistribution {
+  static constexpr int bins = 12;
+  double p50 = 0;
+  double p99 = 0;
+  double p999 = 0;
+  std::array<Index, bins> histogram{};
+};
+
+/// Errors against fp64, over the finite elements of rows that see a key.
+struct Stats {
+  Index elements = 0;
+  Index non_finite = 0;  ///< NaN and infinity in any row, where the reference has none.
+  Index empty_rows = 0;  ///< Rows that see no key. Kernels differ there by convention, so only NaN and infinity fail.
+  double empty_rows_max_abs = 0;
+  double max_abs = 0;
+  double mean_abs = 0;
+  double max_rel = 0;  ///< Against the element itself: huge, and meaningless, where it cancels to near 0.
+  double rel_l2 = 0;
+  double bias = 0;  ///< The mean signed error.
+  double correctly_rounded_fraction = 0;
+  double max_ulp = 0;      ///< In ULPs of the element itself, with the same caveat as max_rel.
+  double max_row_ulp = 0;  ///< In ULPs of the largest element of its row.
+  UlpDistribution ulp;
+  UlpDistribution row_ulp;
+  double budget_used = 0;  ///< The largest test statistic over its limit; above 1 fails. Infinite with a NaN.
+  WorstElement worst;
+};
+
+struct TestOutcome {
+  std::string name;
+  double budget_used = 0;
+};
+
+struct Cause {
+  std::string id;
+  std::string text;
+};
+
+/// One tensor of one backend at one layer.
+struct Result {
+  std::string case_name;
+  std::string backend;
+  std::string device;
+  std::string profile;
+  Index layer = 0;
+  std::string tensor = "out";
+  std::string problem;  ///< Problem::describe().
+  Verdict verdict = Verdict::inconclusive;
+  std::string reason;  ///< A plain sentence for every verdict but a pass.
+  Stats stats;
+  std::vector<TestOutcome> tests;
+  std::vector<Cause> causes;
+};
+
+}  // namespace attnparity

@@ -1,0 +1,26 @@
+#pragma once
+
+#include "framework/core/index.hpp"
+
+namespace attnparity {
+
+/// A row-major matrix that someone else owns.
+template <class T>
+struct MatrixView {
+  T* data;
+  Index rows;
+  Index cols;
+  Index stride_elems;
+
+  T* row(Index i) const { return data + i * stride_elems; }
+  MatrixView block(Index first_row, Index first_col, Index row_count, Index col_count) const {
+    return {row(first_row) + first_col, row_count, col_count, stride_elems};
+  }
+  operator MatrixView<const T>() const { return {data, rows, cols, stride_elems}; }
+};
+
+/// c = a b, on every thread. Each element is one chain of FMAs in the order of the inner index, so its bits do not
+/// depend on the thread count or, among CPUs that have FMA, on the vector width.
+void multiply(MatrixView<const double> a, MatrixView<const double> b, MatrixView<double> c);
+
+}  // namespace attnparity

@@ -1,0 +1,20 @@
+#pragma once
+
+#include <optional>
+
+#include "framework/mask/mask.hpp"
+#include "framework/tensor/tensor.hpp"
+
+namespace attnparity {
+
+/// From a boolean tensor, true where visible, that broadcasts to [batch, heads, Lq, Lk]. Throws InputError.
+Mask mask_from_tensor(const MaskShape& shape, const Tensor& visible);
+
+/// The keys that an additive term leaves visible: all but its entries of -inf or its dtype's minimum.
+/// Nothing if it hides none. `bias` broadcasts to [batch, heads, Lq, Lk].
+std::optional<Mask> mask_from_additive(const MaskShape& shape, const Tensor& bias);
+
+/// Boolean [batch or 1, heads or 1, Lq, Lk], contiguous: an axis along which the rule does not vary has size 1.
+Tensor dense_mask(const Mask& mask);
+
+}  // namespace attnparity

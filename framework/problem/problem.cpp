@@ -1,0 +1,126 @@
+#include "framework/problem/problem.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+#include <utility>
+
+#include "framework/core/error.hpp"
+#include "framework/mask/dense.hpp"
+#include "framework/mask/presets.hpp"
+
+namespace attnparity {
+namespace {
+
+void require_input(std::string_view name, const Tensor& tensor, DType dtype) {
+  if (tensor.rank() != 4 || tensor.numel() == 0) {
+    throw InputError(fmt::format("{} must have 4 axes (batch, heads, length, dim), none of size 0, got shape {}", name,
+                                 format_dims(tensor.shape())));
+  }
+  if (!is_float(tensor.dtype())) {
+    throw InputError(fmt::format("{} must be bf16, fp16, fp32 or fp64, got {}", name, dtype_name(tensor.dtype())));
+  }
+  if (tensor.dtype() != dtype) {
+    throw InputError(
+        fmt::format("{} must have q's dtype ({}), got {}", name, dtype_name(dtype), dtype_name(tensor.dtype())));
+  }
+}
+
+void require_same_size(int axis, std::string_view what, std::string_view name, const Tensor& tensor,
+                       std::string_view other_name, const Tensor& other) {
+  if (tensor.size(axis) == other.size(axis)) return;
+  throw InputError(
+      fmt::format("{} must have {}'s {} ({}), got {}: as (batch, heads, length, dim), {} is {} and {} is {}", name,
+                  other_name, what, other.size(axis), tensor.size(axis), name, format_dims(tensor.shape()), other_name,
+                  format_dims(other.shape())));
+}
+
+std::optional<Tensor> broadcast_term(std::string_view name, const std::optional<Tensor>& term, std::string_view axes,
+                                     const Dims& shape) {
+  if (!term) return std::nullopt;
+  if (!is_float(term->dtype())) {
+    throw InputError(fmt::format("{} must have a floating-point dtype, got {}", name, dtype_name(term->dtype())));
+  }
+  if (!term->broadcasts_to(shape)) {
+    throw InputError(fmt::format("{} must broadcast to ({}) = {}, got shape {}", name, axes, format_dims(shape),
+                                 format_dims(term->shape())));
+  }
+  return term->broadcast_to(shape);
+}
+
+ScoreTerms resolve(const ScoreTerms& terms, const Shape& shape) {
+  if (terms.scale && !std::isfinite(*terms.scale)) {
+    throw InputError(fmt::format("scale must be finite, got {}", *terms.scale));
+  }
+  if (terms.softcap && !(std::isfinite(*terms.softcap) && *terms.softcap > 0)) {
+    throw InputError(fmt::format("softcap must be positive and finite, got {}", *terms.softcap));
+  }
+  return {
+      .scale = terms.scale.value_or(1 / std::sqrt(static_cast<double>(shape.head_dim))),
+      .softcap = terms.softcap,
+      .alibi_slopes = broadcast_term("alibi_slopes", terms.alibi_slopes, "batch, heads", {shape.batch, shape.q_heads}),
+      .bias = broadcast_term("bias", terms.bias, "batch, heads, Lq, Lk",
+                             {shape.batch, shape.q_heads, shape.q_len, shape.kv_len}),
+      .sinks = broadcast_term("sinks", terms.sinks, "heads", {shape.q_heads})};
+}
+
+Dims dims_of(const MaskShape& shape) { return {shape.batch, shape.heads, shape.q_len, shape.kv_len}; }
+
+}  // namespace
+
+Shape attention_shape(const Tensor& q, const Tensor& k, const Tensor& v) {
+  require_input("q", q, q.dtype());
+  require_input("k", k, q.dtype());
+  require_input("v", v, q.dtype());
+  require_same_size(0, "batch size", "k", k, "q", q);
+  require_same_size(3, "head dim", "k", k, "q", q);
+  require_same_size(0, "batch size", "v", v, "k", k);
+  require_same_size(1, "head count", "v", v, "k", k);
+  require_same_size(2, "length", "v", v, "k", k);
+  if (q.size(1) % k.size(1) != 0) {
+    throw InputError(
+        fmt::format("k's head count must divide q's ({}), got {}: as (batch, heads, length, dim), q is {} "
+                    "and k is {}",
+                    q.size(1), k.size(1), format_dims(q.shape()), format_dims(k.shape())));
+  }
+  return {q.size(0), q.size(1), k.size(1), q.size(2), k.size(2), q.size(3), v.size(3)};
+}
+
+Problem::Problem(Tensor q, Tensor k, Tensor v, const std::optional<Mask>& mask, const ScoreTerms& terms)
+    : q_(std::move(q)),
+      k_(std::move(k)),
+      v_(std::move(v)),
+      shape_(attention_shape(q_, k_, v_)),
+      mask_(mask ? *mask : Mask::full(shape_.mask_shape())),
+      terms_(resolve(terms, shape_)) {
+  if (mask_.shape() != shape_.mask_shape()) {
+    throw InputError(fmt::format("mask must have the shape (batch, heads, Lq, Lk) = {}, got {}",
+                                 format_dims(dims_of(shape_.mask_shape())), format_dims(dims_of(mask_.shape()))));
+  }
+  if (!terms_.bias) return;
+  if (const auto shown = mask_from_additive(shape_.mask_shape(), *terms_.bias)) {
+    mask_ = mask ? intersect(mask_, *shown) : *shown;
+  }
+}
+
+Problem Problem::with_inputs(Tensor q, Tensor k, Tensor v) const {
+  attention_shape(q, k, v);
+  if (q.shape() != q_.shape() || k.shape() != k_.shape() || v.shape() != v_.shape()) {
+    throw InputError(fmt::format("q, k and v must keep the shapes of {}, got {}, {} and {}", describe(),
+                                 format_dims(q.shape()), format_dims(k.shape()), format_dims(v.shape())));
+  }
+  Problem problem = *this;
+  problem.q_ = std::move(q);
+  problem.k_ = std::move(k);
+  problem.v_ = std::move(v);
+  return problem;
+}
+
+std::string Problem::describe() const {
+  const auto both = [](Index a, Index b) { return a == b ? fmt::format("{}", a) : fmt::format("{}/{}", a, b); };
+  return fmt::format("{} {}x{}x{}x{}", dtype_name(dtype()), shape_.batch, both(shape_.q_heads, shape_.kv_heads),
+                     both(shape_.q_len, shape_.kv_len), both(shape_.head_dim, shape_.value_dim));
+}
+
+}  // namespace attnparity

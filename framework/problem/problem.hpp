@@ -1,0 +1,72 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "framework/mask/mask.hpp"
+#include "framework/tensor/tensor.hpp"
+
+namespace attnparity {
+
+struct Shape {
+  Index batch = 1;
+  Index q_heads = 1;
+  Index kv_heads = 1;
+  Index q_len = 1;
+  Index kv_len = 1;
+  Index head_dim = 1;
+  Index value_dim = 1;
+
+  Index kv_head(Index q_head) const { return q_head / (q_heads / kv_heads); }
+  MaskShape mask_shape() const { return {batch, q_heads, q_len, kv_len}; }
+  Dims out_dims() const { return {batch, q_heads, q_len, value_dim}; }
+  Dims lse_dims() const { return {batch, q_heads, q_len}; }
+};
+
+/// The shape of q [B, Hq, Lq, D], k [B, Hkv, Lk, D] and v [B, Hkv, Lk, Dv]. Throws InputError unless they fit.
+Shape attention_shape(const Tensor& q, const Tensor& k, const Tensor& v);
+
+/// The score of query i and key j, in this order:
+///   s = scale * q.k;   s = softcap * tanh(s / softcap);   s += bias - slope * |i + (Lk - Lq) - j|.
+/// A sink is one more score in the softmax's sum and in the LSE, whose value is 0.
+struct ScoreTerms {
+  std::optional<double> scale = {};  ///< 1 / sqrt(D) if absent.
+  std::optional<double> softcap = {};
+  std::optional<Tensor> alibi_slopes = {};  ///< Broadcasts to [B, Hq].
+  std::optional<Tensor> bias = {};          ///< Broadcasts to [B, Hq, Lq, Lk]; -inf and its dtype's minimum mask.
+  std::optional<Tensor> sinks = {};         ///< Broadcasts to [Hq].
+};
+
+/// One attention call. Immutable, validated once, and cheap to copy.
+class Problem {
+ public:
+  /// Throws InputError. q, k and v share one floating-point dtype, and may have any strides.
+  Problem(Tensor q, Tensor k, Tensor v, const std::optional<Mask>& mask = {}, const ScoreTerms& terms = {});
+
+  const Shape& shape() const { return shape_; }
+  DType dtype() const { return q_.dtype(); }
+  const Tensor& q() const { return q_; }
+  const Tensor& k() const { return k_; }
+  const Tensor& v() const { return v_; }
+  /// Includes what the bias hides; a hidden pair's bias must not be used.
+  const Mask& mask() const { return mask_; }
+  /// `scale` is set, and the tensors are broadcast to their full shapes, in the dtypes they came in.
+  const ScoreTerms& terms() const { return terms_; }
+  double scale() const { return *terms_.scale; }
+
+  /// The same mask and terms on other tensors of the same shapes, of any dtype.
+  Problem with_inputs(Tensor q, Tensor k, Tensor v) const;
+
+  /// "bf16 1x14x145x64", with what else differs: "bf16 1x6/2x17/517x64/32" has 2 KV heads, 517 keys and Dv = 32.
+  std::string describe() const;
+
+ private:
+  Tensor q_;
+  Tensor k_;
+  Tensor v_;
+  Shape shape_;
+  Mask mask_;
+  ScoreTerms terms_;
+};
+
+}  // namespace attnparity

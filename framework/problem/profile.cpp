@@ -1,0 +1,39 @@
+#include "framework/problem/profile.hpp"
+
+#include "framework/core/error.hpp"
+#include "framework/core/names.hpp"
+
+namespace attnparity {
+
+const std::vector<ProfileInfo>& builtin_profiles() {
+  using Scores = Profile::Scores;
+  using Weights = Profile::Weights;
+  static const std::vector<ProfileInfo> profiles{
+      {{}, "fp32 scores, P rounded to the input type, tensor-core sums (FlashAttention, FlexAttention, cuDNN)"},
+      {{.name = "exact", .weights = Weights::fp32, .keys_per_step = 1, .exp_error = 0},
+       "fp32 throughout, summed in any order; only the output is rounded (SDPA math)"},
+      {{.name = "prescaled", .scores = Scores::prescaled},
+       "fused, and Q x scale x log2(e) is rounded to the input type"},
+      {{.name = "eager",
+        .scores = Scores::input_type,
+        .weights = Weights::normalised_input_type,
+        .keys_per_step = 1,
+        .exp_error = 0},
+       "scores rounded to the input type after each step, P normalised and then rounded (Hugging Face eager)"},
+      {{.name = "torch-cpu"}, "PyTorch's flash kernel for CPUs; its output is budgeted as fused"},
+  };
+  return profiles;
+}
+
+Profile named_profile(std::string_view name) {
+  std::vector<std::string> known;
+  for (const ProfileInfo& info : builtin_profiles()) {
+    if (info.profile.name == name) return info.profile;
+    known.push_back(info.profile.name);
+  }
+  throw InputError(unknown_name_message("profile", name, known));
+}
+
+Profile load_profile(const std::string& name_or_path) { return named_profile(name_or_path); }
+
+}  // namespace attnparity

@@ -1,0 +1,14 @@
+#include "framework/report/report.hpp"
+
+#include <algorithm>
+
+namespace attnparity {
+
+Verdict overall_verdict(const Report& report) {
+  const auto any = [&](Verdict verdict) { return std::ranges::count(report.results, verdict, &Result::verdict) > 0; };
+  const bool masks_agree = std::ranges::all_of(report.mask_audits, &MaskAudit::agrees, &CaseAudit::audit);
+  if (any(Verdict::fail) || any(Verdict::crashed) || !masks_agree) return Verdict::fail;
+  return any(Verdict::inconclusive) || !any(Verdict::pass) ? Verdict::inconclusive : Verdict::pass;
+}
+
+}  // namespace attnparity

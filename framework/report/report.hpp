@@ -1,0 +1,81 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "framework/judge/mismatch.hpp"
+#include "framework/judge/result.hpp"
+#include "framework/mask/audit.hpp"
+
+namespace attnparity {
+
+/// Isolated: every backend gets the same Q, K and V. Propagated: each feeds its own next layer.
+enum class Mode { isolated, propagated };
+
+/// The attention outputs of two backends at one layer.
+struct Pair {
+  std::string case_name;
+  std::string a;
+  std::string b;
+  Index layer = 0;
+  Mode mode = Mode::isolated;
+  Mismatch mismatch;
+};
+
+/// A backend's propagated error: its attention output against the all-fp64 stack's, at each layer.
+struct Curve {
+  std::string backend;
+  std::vector<double> rel_l2;
+  double logits_rel_l2 = 0;
+  double loss = 0;
+  /// The first layer at which rel_l2 lies above the noise band, if any.
+  std::optional<Index> leaves_band_at = {};
+};
+
+/// How error grows through a stack of layers, beside what harmless rounding alone does to it.
+struct Amplification {
+  std::string case_name;
+  std::vector<Curve> curves;
+  std::vector<double> band_low;  ///< rel_l2 at each layer.
+  std::vector<double> band_high;
+  Index noise_stacks = 0;
+  double reference_loss = 0;
+  double band_loss_difference = 0;  ///< The largest |loss - reference_loss| of the noise stacks.
+};
+
+struct CaseAudit {
+  std::string case_name;
+  MaskAudit audit;
+};
+
+/// A user's question, answered in plain words from the measurements.
+struct Finding {
+  std::string question;
+  std::string answer;
+};
+
+struct Provenance {
+  std::string version;
+  std::string title;   ///< What was run: "flex-vs-sdpa: bf16 1x14x145x64, 24 layers".
+  std::string replay;  ///< A command that repeats it.
+  std::optional<std::uint64_t> seed = {};
+};
+
+/// Plain data: every renderer is a function of it, and it survives a trip through JSON.
+struct Report {
+  Provenance provenance;
+  std::vector<Result> results;
+  std::vector<Pair> pairs;
+  std::vector<Amplification> amplifications;
+  std::vector<CaseAudit> mask_audits;
+  std::vector<Finding> findings;
+  std::vector<std::string> notes;
+};
+
+/// `fail` if a result failed or crashed, or two forms of a mask disagree. Otherwise `inconclusive` if a result is,
+/// or if nothing was judged. Otherwise `pass`.
+Verdict overall_verdict(const Report& report);
+
+}  // namespace attnparity

@@ -1,0 +1,63 @@
+#include <Eigen/Core>
+#include <cmath>
+
+#include "framework/numeric/rounding.hpp"
+#include "reference/reference.hpp"
+
+namespace attnparity {
+namespace {
+
+using Matrix = Eigen::Matrix<double, Eigen::Dynamic, Eigen::Dynamic, Eigen::RowMajor>;
+
+Matrix head_of(const Tensor& tensor, Index b, Index h) {
+  const std::vector<double> values = tensor.sliced(0, b, b + 1).sliced(1, h, h + 1).values();
+  return Eigen::Map<const Matrix>(values.data(), tensor.size(2), tensor.size(3));
+}
+
+/// [Lq, Lk], with -inf where the mask hides a key.
+Matrix scores(const Problem& problem, Index b, Index h) {
+  const Shape& shape = problem.shape();
+  const ScoreTerms& terms = problem.terms();
+  Matrix s =
+      problem.scale() * head_of(problem.q(), b, h).lazyProduct(head_of(problem.k(), b, shape.kv_head(h)).transpose());
+  for (Index i = 0; i < shape.q_len; ++i) {
+    for (Index j = 0; j < shape.kv_len; ++j) {
+      if (terms.softcap) s(i, j) = *terms.softcap * std::tanh(s(i, j) / *terms.softcap);
+      if (terms.bias) s(i, j) += terms.bias->at({b, h, i, j});
+      if (terms.alibi_slopes) s(i, j) -= terms.alibi_slopes->at({b, h}) * std::abs(i + shape.kv_len - shape.q_len - j);
+      if (!problem.mask().visible(b, h, i, j)) s(i, j) = -infinity;
+    }
+  }
+  return s;
+}
+
+}  // namespace
+
+Outputs plain_attention(const Problem& problem) {
+  const Shape& shape = problem.shape();
+  Outputs outputs{Tensor::zeros(DType::fp64, shape.out_dims()), Tensor::zeros(DType::fp64, shape.lse_dims())};
+  for (Index b = 0; b < shape.batch; ++b) {
+    for (Index h = 0; h < shape.q_heads; ++h) {
+      const Matrix s = scores(problem, b, h);
+      const Matrix v = head_of(problem.v(), b, shape.kv_head(h));
+      const double sink = problem.terms().sinks ? problem.terms().sinks->at({h}) : -infinity;
+      for (Index i = 0; i < shape.q_len; ++i) {
+        const double top = std::max(s.row(i).maxCoeff(), sink);
+        Eigen::RowVectorXd out = Eigen::RowVectorXd::Zero(shape.value_dim);
+        double sum = top == -infinity ? 1 : std::exp(sink - top);
+        for (Index j = 0; j < shape.kv_len; ++j) {
+          if (s(i, j) == -infinity) continue;  // A hidden value may be NaN.
+          const double weight = std::exp(s(i, j) - top);
+          sum += weight;
+          out += weight * v.row(j);
+        }
+        out /= sum;
+        outputs.out.write({b, h, i}, {out.data(), static_cast<std::size_t>(out.size())});
+        outputs.lse->set({b, h, i}, top + std::log(sum));
+      }
+    }
+  }
+  return outputs;
+}
+
+}  // namespace attnparity

@@ -1,0 +1,23 @@
+include(Catch)
+
+file(GLOB support_sources CONFIGURE_DEPENDS support/*.cpp)
+add_library(attnparity_test_support STATIC ${support_sources})
+attnparity_expose_folder(attnparity_test_support tests)
+target_link_libraries(attnparity_test_support PUBLIC attnparity_framework Catch2::Catch2WithMain)
+
+# The test program test_NAME, from the *_test.cpp files of the current folder, linked with the further arguments.
+# Test code is not optimised: that halves its build time, and the work is done in the libraries.
+function(attnparity_add_tests name)
+  file(GLOB sources CONFIGURE_DEPENDS *_test.cpp)
+  add_executable(test_${name} ${sources})
+  target_link_libraries(test_${name} PRIVATE attnparity_test_support ${ARGN})
+  target_compile_options(test_${name} PRIVATE -O0)
+  catch_discover_tests(test_${name} TEST_PREFIX "${name}: " DISCOVERY_MODE PRE_TEST)
+endfunction()
+
+file(GLOB_RECURSE suites CONFIGURE_DEPENDS "${CMAKE_CURRENT_SOURCE_DIR}/*/CMakeLists.txt")
+list(REMOVE_ITEM suites "${CMAKE_CURRENT_LIST_FILE}")
+foreach(suite IN LISTS suites)
+  cmake_path(GET suite PARENT_PATH folder)
+  add_subdirectory("${folder}")
+endforeach()

@@ -1,0 +1,109 @@
+"""Runs clang-format, clang-tidy, ruff and mypy over the project, or over the files and folders given."""
+
+import argparse
+import hashlib
+import json
+import os
+import re
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[2]
+BUILD = ROOT / "build"
+TIDY_PASSES = BUILD / "tidy-passes"
+C_FAMILY = (".c", ".h", ".cpp", ".hpp", ".cu", ".cuh")
+INCLUDE = re.compile(r'^\s*#\s*include\s*["<]([^">]+)[">]', re.MULTILINE)
+
+
+def project_files(paths: list[str]) -> list[str]:
+    command = ["git", "ls-files", "--cached", "--others", "--exclude-standard", "--", *paths]
+    listed = subprocess.run(command, cwd=ROOT, check=True, capture_output=True, text=True).stdout.splitlines()
+    return [name for name in listed if (ROOT / name).is_file()]
+
+
+@cache
+def all_files() -> list[str]:
+    return project_files([])
+
+
+@cache
+def direct_includes(name: str) -> list[str]:
+    wanted = INCLUDE.findall((ROOT / name).read_text())
+    return [file for file in all_files() if any(f"/{file}".endswith(f"/{include}") for include in wanted)]
+
+
+def fingerprint(name: str, command: str) -> str:
+    """Covers all that decides clang-tidy's answer: the file, the project headers it reaches, flags and versions."""
+    reached, pending = {".clang-tidy", "pixi.toml"}, [name]
+    while pending:
+        file = pending.pop()
+        if file not in reached:
+            reached.add(file)
+            pending += direct_includes(file)
+    digest = hashlib.sha256(command.encode())
+    for file in sorted(reached):
+        digest.update((ROOT / file).read_bytes())
+    return digest.hexdigest()
+
+
+def tidy_one(name: str, command: str) -> bool:
+    passed = TIDY_PASSES / fingerprint(name, command)
+    if passed.exists():
+        return True
+    options = ["--quiet", "-p", str(BUILD), "--extra-arg=-Wno-unknown-warning-option", "--extra-arg=-Wno-error"]
+    options.append(f"--extra-arg=-idirafter{sys.prefix}/include")  # The environment's GCC looks there unasked.
+    result = subprocess.run(["clang-tidy", *options, name], cwd=ROOT, capture_output=True, text=True)
+    if result.returncode != 0:
+        print(result.stdout or result.stderr, flush=True)
+        return False
+    passed.touch()
+    return True
+
+
+def tidy(files: list[str]) -> bool:
+    """Checks what the host compiler builds; that takes in the CUDA kernels, which it compiles too."""
+    subprocess.run(["cmake", "--build", str(BUILD), "--target", "build.ninja"], check=True, capture_output=True)
+    TIDY_PASSES.mkdir(exist_ok=True)
+    entries = json.loads((BUILD / "compile_commands.json").read_text())
+    commands = {os.path.relpath(entry["file"], ROOT): entry["command"] for entry in entries}
+    units = [name for name in files if name in commands and name.endswith((".c", ".cpp"))]
+    with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+        return all(list(pool.map(lambda name: tidy_one(name, commands[name]), units)))
+
+
+def run_on(files: list[str], *command: str) -> bool:
+    return not files or subprocess.run([*command, *files], cwd=ROOT).returncode == 0
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--format", action="store_true", help="rewrite the files instead of checking them")
+    parser.add_argument("paths", nargs="*")
+    arguments = parser.parse_args()
+    files = project_files(arguments.paths)
+    c_files = [name for name in files if name.endswith(C_FAMILY)]
+    python_files = [name for name in files if name.endswith((".py", ".pyi"))]
+    if arguments.format:
+        outcomes = {
+            "clang-format": run_on(c_files, "clang-format", "-i"),
+            "ruff imports": run_on(python_files, "ruff", "check", "--quiet", "--select", "I", "--fix"),
+            "ruff format": run_on(python_files, "ruff", "format", "--quiet"),
+        }
+    else:
+        outcomes = {
+            "clang-format": run_on(c_files, "clang-format", "--dry-run", "--Werror"),
+            "ruff format": run_on(python_files, "ruff", "format", "--quiet", "--check"),
+            "ruff": run_on(python_files, "ruff", "check", "--quiet"),
+            "mypy": run_on([name for name in python_files if not name.startswith("tests/")], "mypy"),
+            "clang-tidy": tidy(c_files),
+        }
+    for tool, passed in outcomes.items():
+        print(f"{tool}: {'ok' if passed else 'FAILED'}")
+    return 0 if all(outcomes.values()) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())
