@@ -1,0 +1,33 @@
+#pragma once
+
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "framework/core/progress.hpp"
+#include "framework/mask/presets.hpp"
+#include "framework/oracle/oracle.hpp"
+#include "framework/problem/profile.hpp"
+#include "framework/report/report.hpp"
+
+namespace attnparity {
+
+/// What the user says about saved tensors. Each field that is set overrides the files' metadata.
+struct CheckOptions {
+  std::optional<std::string> mask = {};  ///< An expression. It, `causal` and a mask tensor intersect.
+  std::optional<Alignment> causal = {};
+  std::optional<double> scale = {};
+  std::optional<double> softcap = {};
+  std::optional<std::string> layout = {};  ///< bhsd, bshd or sbhd.
+  std::optional<Profile> profile = {};
+  Closeness closeness = {};  ///< For the pairs of outputs; it has no part in the verdict.
+  Progress progress = ignore_progress;
+};
+
+/// Judges every output in `files`, which hold the parts of one dump or several complete dumps. The caller fills in
+/// provenance.version and provenance.replay. Throws InputError.
+Report check_files(const std::vector<std::filesystem::path>& files, const CheckOptions& options,
+                   const OracleFactory& make_oracle);
+
+}  // namespace attnparity
