@@ -1,0 +1,39 @@
+#pragma once
+
+#include <chrono>
+#include <filesystem>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "framework/backend/backend.hpp"
+
+namespace attnparity {
+
+struct PluginOptions {
+  enum class Device { automatic, cuda, host };
+
+  /// `automatic` takes a GPU where the backend can use one and there is one, else the host.
+  Device device = Device::automatic;
+  /// For loading the library, and for each call. A worker that takes longer is killed.
+  std::chrono::milliseconds timeout = std::chrono::minutes(10);
+};
+
+/// The backends of a library written against <attnparity/plugin.h>. They run in a worker process, so a crash or a
+/// hang is a BackendCrash, and the next call starts a new worker. Throws InputError if the library cannot be used.
+std::vector<std::unique_ptr<Backend>> load_plugin(const std::filesystem::path& library,
+                                                  const PluginOptions& options = {});
+
+struct TorchBackendInfo {
+  std::string name;
+  std::string description;
+};
+/// Loads nothing, so it lists those that cannot run here too.
+std::vector<TorchBackendInfo> torch_backends();
+
+/// One of torch_backends(); throws InputError for another name. Where the LibTorch plugin or a GPU is missing, the
+/// backend's unsupported() says so.
+std::unique_ptr<Backend> make_torch_backend(std::string_view name, const PluginOptions& options = {});
+
+}  // namespace attnparity
