@@ -1,0 +1,40 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "framework/judge/result.hpp"
+#include "framework/oracle/oracle.hpp"
+
+namespace attnparity {
+
+/// One call of a backend, not yet judged: outputs of the right shapes, or why there are none.
+struct Attempt {
+  std::optional<Outputs> outputs = {};
+  Verdict verdict = Verdict::inconclusive;  ///< Without outputs: unsupported, crashed, or fail for a wrong shape.
+  std::string reason = {};
+};
+
+/// A refusal, a crash or a wrongly shaped output is returned. InputError, which blames the problem, passes through.
+Attempt attempt(Backend& backend, const Problem& problem);
+
+/// Where in a run a call was made.
+struct CaseLabel {
+  std::string case_name;
+  Index layer = 0;
+};
+
+struct Trial {
+  Attempt attempt;
+  std::vector<Result> results;  ///< Never empty, and `out` comes first.
+};
+
+/// Judges, under the backend's own profile, an attempt that it made on the oracle's problem.
+std::vector<Result> judge_attempt(const Attempt& attempt, const Backend& backend, Oracle& oracle,
+                                  const CaseLabel& label);
+
+/// Runs the backend on the oracle's problem and judges it.
+Trial run_trial(Backend& backend, Oracle& oracle, const CaseLabel& label);
+
+}  // namespace attnparity

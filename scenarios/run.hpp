@@ -1,0 +1,22 @@
+#pragma once
+
+#include <vector>
+
+#include "framework/core/progress.hpp"
+#include "framework/oracle/oracle.hpp"
+#include "framework/report/report.hpp"
+#include "scenarios/scenario.hpp"
+
+namespace attnparity {
+
+struct RunOptions {
+  bool aligned = false;  ///< The caller made flash and flex aligned; the findings say what that shows.
+  Progress progress = ignore_progress;
+};
+
+/// Audits the mask, runs and judges every backend, and answers the user's questions. The caller fills in
+/// provenance.version and provenance.replay.
+Report run_scenario(const Scenario& scenario, const std::vector<Backend*>& backends, const OracleFactory& make_oracle,
+                    const RunOptions& options = {});
+
+}  // namespace attnparity

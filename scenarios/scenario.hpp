@@ -1,0 +1,53 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "framework/judge/mismatch.hpp"
+#include "framework/problem/problem.hpp"
+#include "scenarios/generators.hpp"
+#include "scenarios/storage.hpp"
+
+namespace attnparity {
+
+/// A scenario file, validated and resolved. The mask and terms are already drawn from the seed for this shape, so
+/// change a scenario through overrides rather than through its fields.
+struct Scenario {
+  std::string name;
+  std::string description;
+  std::uint64_t seed = 0;
+  std::vector<std::string> backends;  ///< Those to run where the user names none.
+  DType dtype = DType::bf16;
+  Shape shape;
+  Index layers = 1;  ///< 1 is a single call on generated inputs; more is a decoder stack.
+  std::optional<Mask> mask;
+  ScoreTerms terms;
+  InputSpec inputs;
+  Storage storage;
+  Closeness closeness;  ///< For the statistics of pairs; no verdict depends on it.
+};
+
+struct ScenarioInfo {
+  std::string name;
+  std::string description;
+};
+std::vector<ScenarioInfo> builtin_scenarios();
+
+/// A built-in's name, or the path of a JSON file. Each override is "KEY=VALUE", where KEY may be dotted and VALUE is
+/// JSON or bare text. Throws InputError, which names the file or override, and the key or line.
+Scenario load_scenario(const std::string& name_or_path, const std::vector<std::string>& overrides = {});
+
+/// `source` stands for the text in messages, and its stem is the default name.
+Scenario parse_scenario(std::string_view json_text, const std::vector<std::string>& overrides = {},
+                        const std::string& source = "scenario");
+
+/// The scenario as a single call, whatever its `layers`. Throws InputError if the inputs overflow the dtype.
+Problem make_problem(const Scenario& scenario);
+
+/// The scenario's shape, dtype, mask and terms, on inputs of 0 that take no memory.
+Problem problem_pattern(const Scenario& scenario);
+
+}  // namespace attnparity

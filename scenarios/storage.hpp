@@ -1,0 +1,26 @@
+#pragma once
+
+#include <array>
+
+#include "scenarios/generators.hpp"
+
+namespace attnparity {
+
+enum class View {
+  contiguous,
+  transposed,  ///< The length and dim axes change places in memory.
+  sliced,      ///< Part of a larger buffer of NaN: every other token, and rows that start off alignment.
+  broadcast,   ///< K and V have stride 0 along batch and heads, and so repeat their first head.
+};
+
+/// How Q, K and V lie in memory. Their axes stay (batch, heads, length, dim).
+struct Storage {
+  std::array<int, 4> axis_order = {0, 1, 2, 3};  ///< From the outermost in memory to the innermost.
+  View view = View::contiguous;
+
+  bool operator==(const Storage&) const = default;
+};
+
+Inputs store(const Inputs& inputs, const Storage& storage);
+
+}  // namespace attnparity
