@@ -18,6 +18,7 @@ struct MaskComparison {
   std::vector<std::array<Index, 4>> first_disagreements;  ///< A few (b, h, q_idx, kv_idx), in order.
 };
 
+/// Its counts, too, take one head or batch entry along an axis where the rule does not vary.
 struct MaskAudit {
   std::string description;
   Index visible_pairs = 0;

@@ -1,6 +1,8 @@
 #pragma once
 
+#include <cstdint>
 #include <optional>
+#include <span>
 
 #include "framework/mask/mask.hpp"
 #include "framework/tensor/tensor.hpp"
@@ -16,5 +18,8 @@ std::optional<Mask> mask_from_additive(const MaskShape& shape, const Tensor& bia
 
 /// Boolean [batch or 1, heads or 1, Lq, Lk], contiguous: an axis along which the rule does not vary has size 1.
 Tensor dense_mask(const Mask& mask);
+
+/// The part of dense_mask that one row of tiles covers. `rows` is [its queries, Lk], and arrives zeroed.
+void write_dense_rows(const Mask& mask, Index b, Index h, Index q_tile, std::span<std::uint8_t> rows);
 
 }  // namespace attnparity

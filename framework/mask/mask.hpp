@@ -5,6 +5,7 @@
 #include <functional>
 #include <memory>
 #include <string>
+#include <vector>
 
 #include "framework/core/index.hpp"
 
@@ -17,6 +18,7 @@ struct MaskShape {
   Index q_len = 0;
   Index kv_len = 0;
 
+  std::vector<Index> dims() const { return {batch, heads, q_len, kv_len}; }
   bool operator==(const MaskShape&) const = default;
 };
 
@@ -31,8 +33,12 @@ struct MaskRegion {
   Index q_end;
   Index kv_begin;
   Index kv_end;
+
+  Index queries() const { return q_end - q_begin; }
+  Index keys() const { return kv_end - kv_begin; }
 };
 
+/// Ordered, so that the minimum of two bounds their intersection, and the maximum their union.
 enum class Coverage : std::uint8_t { empty, partial, full };
 
 /// Bit j % 64 of rows[i][j / 64] is set where query i of a tile sees its key j. Bits outside the shape are clear.
@@ -41,6 +47,20 @@ struct TileBits {
 
   bool test(Index i, Index j) const { return ((rows[i][j / 64] >> (j % 64)) & 1) != 0; }
   void set(Index i, Index j) { rows[i][j / 64] |= std::uint64_t{1} << (j % 64); }
+  /// Sets the keys [begin, end) of query i, which may be none or reach past the tile.
+  void set_span(Index i, Index begin, Index end);
+  /// Sets each key j < `keys` of query i for which sees(j) holds, a word at a time.
+  template <class Predicate>
+  void set_where(Index i, Index keys, Predicate sees) {
+    for (Index first = 0; first < keys; first += 64) {
+      std::uint64_t word = 0;
+      for (Index j = first; j < keys && j < first + 64; ++j) word |= std::uint64_t{sees(j)} << (j - first);
+      rows[i][first / 64] |= word;
+    }
+  }
+  TileBits& operator&=(const TileBits& other);
+  TileBits& operator|=(const TileBits& other);
+  Index count() const;
 };
 
 /// One way to say which keys a query sees. Its methods are called from several threads at once.
@@ -59,7 +79,10 @@ class MaskRule {
 
 using MaskMod = std::function<bool(Index b, Index h, Index q_idx, Index kv_idx)>;
 
-/// A rule bound to a shape. Immutable, cheap to copy and safe to share between threads.
+class TileCache;
+
+/// A rule bound to a shape. Immutable, cheap to copy and safe to share between threads. Copies share a cache, of
+/// bounded size, of the tiles that the rule had to fill.
 class Mask {
  public:
   Mask(const MaskShape& shape, std::shared_ptr<const MaskRule> rule);
@@ -72,14 +95,22 @@ class Mask {
   const MaskRule& rule() const { return *rule_; }
   Index q_tiles() const { return ceil_div(shape_.q_len, mask_tile); }
   Index kv_tiles() const { return ceil_div(shape_.kv_len, mask_tile); }
+  /// 1 where the rule does not vary along the axis, else the shape's size.
+  Index distinct_batches() const { return rule_->varies_by_batch() ? shape_.batch : 1; }
+  Index distinct_heads() const { return rule_->varies_by_head() ? shape_.heads : 1; }
+  /// The tile's pairs that lie inside the shape.
+  MaskRegion region(Index b, Index h, Index q_tile, Index kv_tile) const;
 
   bool visible(Index b, Index h, Index q_idx, Index kv_idx) const { return rule_->visible(b, h, q_idx, kv_idx); }
   /// The exact coverage of the tile's pairs that lie inside the shape. `bits` is written only where it is partial.
   Coverage tile(Index b, Index h, Index q_tile, Index kv_tile, TileBits& bits) const;
+  /// The visible pairs of a region() whatever its coverage, for rules that are built on other masks.
+  TileBits bitmap(const MaskRegion& pairs) const;
 
  private:
   MaskShape shape_;
   std::shared_ptr<const MaskRule> rule_;
+  std::shared_ptr<TileCache> cache_;
 };
 
 }  // namespace attnparity

@@ -1,0 +1,137 @@
+#include "framework/mask/audit.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <atomic>
+#include <cstdint>
+
+#include "framework/core/error.hpp"
+#include "framework/core/parallel.hpp"
+#include "framework/mask/block_mask.hpp"
+#include "framework/mask/dense.hpp"
+#include "framework/mask/tile_rows.hpp"
+
+namespace attnparity {
+namespace {
+
+constexpr std::size_t listed_disagreements = 8;
+
+/// The pairs of one row of tiles, [its queries, Lk], 1 where visible. Working by strips keeps memory linear in length.
+using Strip = std::vector<std::uint8_t>;
+
+MaskRegion region_of(const Mask& mask, const TileRow& row) {
+  MaskRegion region = mask.region(row.b, row.h, row.q_tile, 0);
+  region.kv_end = mask.shape().kv_len;
+  return region;
+}
+
+Strip strip_of_rule(const Mask& mask, const MaskRegion& region) {
+  Strip strip(region.queries() * region.keys());
+  auto next = strip.begin();
+  for (Index q_idx = region.q_begin; q_idx < region.q_end; ++q_idx) {
+    for (Index kv_idx = 0; kv_idx < region.kv_end; ++kv_idx) {
+      *next++ = mask.visible(region.b, region.h, q_idx, kv_idx) ? 1 : 0;
+    }
+  }
+  return strip;
+}
+
+Strip strip_of_dense(const Mask& mask, const MaskRegion& region) {
+  Strip strip(region.queries() * region.keys());
+  write_dense_rows(mask, region.b, region.h, region.q_begin / mask_tile, strip);
+  return strip;
+}
+
+Strip strip_of_blocks(const BlockMask& mask, const MaskRegion& region) {
+  Strip strip(region.queries() * region.keys());
+  const Index row = mask.row(region.b, region.h, region.q_begin / mask_tile);
+  for (Index at = mask.row_begin[row]; at < mask.row_begin[row + 1]; ++at) {
+    const auto [kv_tile, bitmap] = mask.blocks[at];
+    const Index kv_begin = kv_tile * mask_tile;
+    const Index keys = std::min(mask_tile, region.kv_end - kv_begin);
+    for (Index i = 0; i < region.queries(); ++i) {
+      for (Index j = 0; j < keys; ++j) {
+        strip[i * region.keys() + kv_begin + j] = bitmap == BlockMask::full || mask.bitmaps[bitmap].test(i, j) ? 1 : 0;
+      }
+    }
+  }
+  return strip;
+}
+
+MaskComparison compare_strips(const Strip& a, const Strip& b, const MaskRegion& region) {
+  MaskComparison comparison;
+  comparison.pairs = std::ssize(a);
+  if (a == b) return comparison;
+  for (Index at = 0; at < comparison.pairs; ++at) {
+    if (a[at] == b[at]) continue;
+    ++(a[at] != 0 ? comparison.only_in_a : comparison.only_in_b);
+    if (comparison.first_disagreements.size() == listed_disagreements) continue;
+    comparison.first_disagreements.push_back(
+        {region.b, region.h, region.q_begin + at / region.keys(), at % region.keys()});
+  }
+  return comparison;
+}
+
+MaskComparison total(const std::string& a, const std::string& b, const std::vector<MaskComparison>& strips) {
+  MaskComparison sum{a, b, 0, 0, 0, {}};
+  for (const MaskComparison& strip : strips) {
+    sum.pairs += strip.pairs;
+    sum.only_in_a += strip.only_in_a;
+    sum.only_in_b += strip.only_in_b;
+    for (const auto& pair : strip.first_disagreements) {
+      if (sum.first_disagreements.size() < listed_disagreements) sum.first_disagreements.push_back(pair);
+    }
+  }
+  return sum;
+}
+
+}  // namespace
+
+bool MaskAudit::agrees() const {
+  return std::ranges::all_of(comparisons, [](const auto& pair) { return pair.only_in_a == 0 && pair.only_in_b == 0; });
+}
+
+MaskAudit audit_mask(const Mask& mask) {
+  const BlockMask blocks = block_mask(mask);
+  const TileRows rows{blocks.batches, blocks.heads, blocks.q_tiles};
+  std::vector<MaskComparison> with_dense(rows.size());
+  std::vector<MaskComparison> with_blocks(rows.size());
+  std::atomic<Index> visible_pairs = 0;
+  std::atomic<Index> empty_rows = 0;
+  parallel_for(rows.size(), [&](Index row) {
+    const MaskRegion region = region_of(mask, rows[row]);
+    const Strip truth = strip_of_rule(mask, region);
+    with_dense[row] = compare_strips(truth, strip_of_dense(mask, region), region);
+    with_blocks[row] = compare_strips(truth, strip_of_blocks(blocks, region), region);
+    for (Index i = 0; i < region.queries(); ++i) {
+      const Index seen = std::count(truth.begin() + i * region.keys(), truth.begin() + (i + 1) * region.keys(), 1);
+      visible_pairs += seen;
+      if (seen == 0) ++empty_rows;
+    }
+  });
+  return {.description = mask.rule().describe(),
+          .visible_pairs = visible_pairs,
+          .empty_rows = empty_rows,
+          .empty_blocks = rows.size() * mask.kv_tiles() - std::ssize(blocks.blocks),
+          .partial_blocks = std::ssize(blocks.bitmaps),
+          .full_blocks = std::ssize(blocks.blocks) - std::ssize(blocks.bitmaps),
+          .comparisons = {total("mask_mod", "dense mask", with_dense), total("mask_mod", "block mask", with_blocks)}};
+}
+
+MaskComparison compare_masks(const Mask& a, const std::string& a_name, const Mask& b, const std::string& b_name) {
+  if (a.shape() != b.shape()) {
+    throw InputError(fmt::format("cannot compare {} of shape {} with {} of shape {}", a_name,
+                                 format_dims(a.shape().dims()), b_name, format_dims(b.shape().dims())));
+  }
+  const TileRows rows{std::max(a.distinct_batches(), b.distinct_batches()),
+                      std::max(a.distinct_heads(), b.distinct_heads()), a.q_tiles()};
+  std::vector<MaskComparison> strips(rows.size());
+  parallel_for(rows.size(), [&](Index row) {
+    const MaskRegion region = region_of(a, rows[row]);
+    strips[row] = compare_strips(strip_of_dense(a, region), strip_of_dense(b, region), region);
+  });
+  return total(a_name, b_name, strips);
+}
+
+}  // namespace attnparity

@@ -1,0 +1,206 @@
+// The presets that depend on positions alone. Those that read tensors are in token_presets.cpp and top_k.cpp.
+#include "framework/mask/presets.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <utility>
+
+#include "framework/core/error.hpp"
+
+namespace attnparity {
+namespace {
+
+/// A rule that shows each query one run of keys, neither end of which moves back as the query advances.
+class SpanRule : public MaskRule {
+ public:
+  Coverage bound(const MaskRegion& region) const final {
+    const Span first = span(region.b, region.q_begin);
+    const Span last = span(region.b, region.q_end - 1);
+    if (last.end <= region.kv_begin || first.begin >= region.kv_end) return Coverage::empty;
+    return last.begin <= region.kv_begin && first.end >= region.kv_end ? Coverage::full : Coverage::partial;
+  }
+
+  void fill(const MaskRegion& tile, TileBits& bits) const final {
+    for (Index i = 0; i < tile.queries(); ++i) {
+      const Span keys = span(tile.b, tile.q_begin + i);
+      bits.set_span(i, keys.begin - tile.kv_begin, std::min(keys.end, tile.kv_end) - tile.kv_begin);
+    }
+  }
+
+  bool varies_by_batch() const override { return false; }
+  bool varies_by_head() const final { return false; }
+
+ protected:
+  struct Span {
+    Index begin;
+    Index end;
+  };
+  /// May reach outside the shape.
+  virtual Span span(Index b, Index q_idx) const = 0;
+};
+
+struct Diagonal {
+  Diagonal(const MaskShape& shape, Alignment alignment)
+      : offset(alignment == Alignment::bottom_right ? shape.kv_len - shape.q_len : 0) {
+    if (shape.q_len != shape.kv_len) note = alignment == Alignment::top_left ? " (top-left)" : " (bottom-right)";
+  }
+
+  Index offset;           ///< The diagonal holds the pairs (q_idx, q_idx + offset).
+  std::string_view note;  ///< Names the alignment where it matters.
+};
+
+class CausalRule final : public SpanRule {
+ public:
+  explicit CausalRule(Diagonal diagonal) : diagonal_(diagonal) {}
+  bool visible(Index, Index, Index q_idx, Index kv_idx) const override { return kv_idx <= q_idx + diagonal_.offset; }
+  std::string describe() const override { return fmt::format("causal{}", diagonal_.note); }
+
+ private:
+  Span span(Index, Index q_idx) const override { return {0, q_idx + diagonal_.offset + 1}; }
+
+  Diagonal diagonal_;
+};
+
+class WindowRule final : public SpanRule {
+ public:
+  WindowRule(const MaskShape& shape, Index before, Index after, Alignment alignment)
+      : before_(before), after_(after), farthest_(shape.q_len + shape.kv_len), diagonal_(shape, alignment) {}
+
+  bool visible(Index, Index, Index q_idx, Index kv_idx) const override {
+    const Index distance = kv_idx - (q_idx + diagonal_.offset);
+    return -before_ <= distance && distance <= after_;
+  }
+  std::string describe() const override {
+    return fmt::format("sliding window, {} before and {} after{}", before_, after_, diagonal_.note);
+  }
+
+ private:
+  Span span(Index, Index q_idx) const override {
+    const Index centre = q_idx + diagonal_.offset;
+    return {centre - std::min(before_, farthest_), centre + std::min(after_, farthest_) + 1};
+  }
+
+  Index before_;
+  Index after_;
+  Index farthest_;  ///< No key is this far from the diagonal, so a side cut to it cannot overflow.
+  Diagonal diagonal_;
+};
+
+class PrefixRule final : public SpanRule {
+ public:
+  PrefixRule(Index prefix_len, Diagonal diagonal) : prefix_len_(prefix_len), diagonal_(diagonal) {}
+  bool visible(Index, Index, Index q_idx, Index kv_idx) const override {
+    return kv_idx < prefix_len_ || kv_idx <= q_idx + diagonal_.offset;
+  }
+  std::string describe() const override { return fmt::format("prefix-LM, prefix {}{}", prefix_len_, diagonal_.note); }
+
+ private:
+  Span span(Index, Index q_idx) const override { return {0, std::max(prefix_len_, q_idx + diagonal_.offset + 1)}; }
+
+  Index prefix_len_;
+  Diagonal diagonal_;
+};
+
+class PaddingRule final : public SpanRule {
+ public:
+  PaddingRule(Index kv_len, std::vector<Index> valid_keys, Side side)
+      : kv_len_(kv_len), valid_keys_(std::move(valid_keys)), side_(side) {}
+
+  bool visible(Index b, Index, Index, Index kv_idx) const override {
+    return (side_ == Side::right ? kv_idx : kv_len_ - 1 - kv_idx) < valid_keys_[b];
+  }
+  bool varies_by_batch() const override { return valid_keys_.size() > 1; }
+  std::string describe() const override {
+    return fmt::format("{} padding, {} valid keys", side_ == Side::left ? "left" : "right", format_dims(valid_keys_));
+  }
+
+ private:
+  Span span(Index b, Index) const override {
+    return side_ == Side::right ? Span{0, valid_keys_[b]} : Span{kv_len_ - valid_keys_[b], kv_len_};
+  }
+
+  Index kv_len_;
+  std::vector<Index> valid_keys_;
+  Side side_;
+};
+
+class IntersectionRule final : public MaskRule {
+ public:
+  IntersectionRule(Mask first, Mask second) : first_(std::move(first)), second_(std::move(second)) {}
+
+  bool visible(Index b, Index h, Index q_idx, Index kv_idx) const override {
+    return first_.visible(b, h, q_idx, kv_idx) && second_.visible(b, h, q_idx, kv_idx);
+  }
+  Coverage bound(const MaskRegion& region) const override {
+    return std::min(first_.rule().bound(region), second_.rule().bound(region));
+  }
+  void fill(const MaskRegion& tile, TileBits& bits) const override {
+    bits = first_.bitmap(tile);
+    bits &= second_.bitmap(tile);
+  }
+  bool varies_by_batch() const override { return first_.rule().varies_by_batch() || second_.rule().varies_by_batch(); }
+  bool varies_by_head() const override { return first_.rule().varies_by_head() || second_.rule().varies_by_head(); }
+  std::string describe() const override {
+    return fmt::format("{}, and {}", first_.rule().describe(), second_.rule().describe());
+  }
+
+ private:
+  Mask first_;
+  Mask second_;
+};
+
+void require_not_negative(std::string_view name, Index value) {
+  if (value < 0) throw InputError(fmt::format("{} must be 0 or more, got {}", name, value));
+}
+
+}  // namespace
+
+Mask causal_mask(const MaskShape& shape, Alignment alignment) {
+  return {shape, std::make_shared<CausalRule>(Diagonal(shape, alignment))};
+}
+
+Mask window_mask(const MaskShape& shape, Index before, Index after, Alignment alignment) {
+  require_not_negative("the window's keys before the diagonal", before);
+  require_not_negative("the window's keys after the diagonal", after);
+  return {shape, std::make_shared<WindowRule>(shape, before, after, alignment)};
+}
+
+Mask prefix_lm_mask(const MaskShape& shape, Index prefix_len) {
+  require_not_negative("the prefix length", prefix_len);
+  return {shape, std::make_shared<PrefixRule>(prefix_len, Diagonal(shape, Alignment::bottom_right))};
+}
+
+Mask padding_mask(const MaskShape& shape, const std::vector<Index>& valid_keys, Side side) {
+  if (std::ssize(valid_keys) != shape.batch) {
+    throw InputError(fmt::format("padding needs a count of valid keys for each batch entry ({}), got {}", shape.batch,
+                                 format_dims(valid_keys)));
+  }
+  for (const Index count : valid_keys) {
+    if (count >= 0 && count <= shape.kv_len) continue;
+    throw InputError(fmt::format("a count of valid keys must be from 0 to Lk ({}), got {}", shape.kv_len, count));
+  }
+  return {shape, std::make_shared<PaddingRule>(shape.kv_len, valid_keys, side)};
+}
+
+Mask intersect(const Mask& a, const Mask& b) {
+  if (a.shape() != b.shape()) {
+    throw InputError(fmt::format("cannot combine masks of shapes {} and {}", format_dims(a.shape().dims()),
+                                 format_dims(b.shape().dims())));
+  }
+  return {a.shape(), std::make_shared<IntersectionRule>(a, b)};
+}
+
+std::vector<PresetInfo> mask_presets() {
+  return {
+      {"causal", "each query sees the keys up to the diagonal, aligned top-left or bottom-right"},
+      {"sliding-window", "each query sees a fixed number of keys around the diagonal"},
+      {"prefix-lm", "causal, and every query sees the keys of a prefix"},
+      {"documents", "packed sequences: tokens see only their own document"},
+      {"padding", "each batch entry hides padding keys, on the left or the right"},
+      {"mixed-modality", "causal within a sample, and its image tokens see each other in both directions"},
+      {"top-k", "each query keeps the k keys of largest value among those it may see"},
+  };
+}
+
+}  // namespace attnparity
