@@ -23,4 +23,11 @@ struct MatrixView {
 /// depend on the thread count or, among CPUs that have FMA, on the vector width.
 void multiply(MatrixView<const double> a, MatrixView<const double> b, MatrixView<double> c);
 
+/// c += a b on the calling thread, with the same chains, for operands that fit in its cache.
+void multiply_add(MatrixView<const double> a, MatrixView<const double> b, MatrixView<double> c);
+void multiply_add(MatrixView<const float> a, MatrixView<const float> b, MatrixView<float> c);
+/// c = a b, likewise.
+void multiply_small(MatrixView<const double> a, MatrixView<const double> b, MatrixView<double> c);
+void multiply_small(MatrixView<const float> a, MatrixView<const float> b, MatrixView<float> c);
+
 }  // namespace attnparity

@@ -1,0 +1,166 @@
+#include "framework/linalg/gemm.hpp"
+
+#include <algorithm>
+
+#include "framework/core/parallel.hpp"
+#include "framework/linalg/aligned.hpp"
+#include "framework/linalg/simd_targets.hpp"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "framework/linalg/gemm.cpp"
+#include <hwy/foreach_target.h>
+#include <hwy/highway.h>
+
+HWY_BEFORE_NAMESPACE();
+namespace attnparity::HWY_NAMESPACE {
+namespace {
+
+namespace hn = hwy::HWY_NAMESPACE;
+
+// Vectors of a size that is not known when compiling cannot be kept in arrays.
+#if HWY_HAVE_SCALABLE || HWY_TARGET == HWY_SVE_256 || HWY_TARGET == HWY_SVE2_128
+#define ATTNPARITY_VECTOR_ARRAYS 0
+#else
+#define ATTNPARITY_VECTOR_ARRAYS 1
+#endif
+
+template <class T>
+struct Product {
+  MatrixView<const T> a;
+  MatrixView<const T> b;
+  MatrixView<T> c;
+  bool add;
+};
+
+#if ATTNPARITY_VECTOR_ARRAYS
+
+/// Rows x Vectors sums, held in registers over the whole inner index.
+template <int Rows, int Vectors, class D, class T>
+HWY_INLINE void block(D d, const Product<T>& product, Index row, Index col) {
+  const auto& [a, b, c, add] = product;
+  const auto lanes = static_cast<Index>(hn::Lanes(d));
+  hn::Vec<D> sums[Rows][Vectors];
+#pragma GCC unroll 8
+  for (int i = 0; i < Rows; ++i) {
+#pragma GCC unroll 8
+    for (int j = 0; j < Vectors; ++j) sums[i][j] = add ? hn::LoadU(d, c.row(row + i) + col + j * lanes) : hn::Zero(d);
+  }
+  for (Index k = 0; k < a.cols; ++k) {
+    hn::Vec<D> right[Vectors];
+#pragma GCC unroll 8
+    for (int j = 0; j < Vectors; ++j) right[j] = hn::LoadU(d, b.row(k) + col + j * lanes);
+#pragma GCC unroll 8
+    for (int i = 0; i < Rows; ++i) {
+      const auto left = hn::Set(d, a.row(row + i)[k]);
+#pragma GCC unroll 8
+      for (int j = 0; j < Vectors; ++j) sums[i][j] = hn::MulAdd(left, right[j], sums[i][j]);
+    }
+  }
+#pragma GCC unroll 8
+  for (int i = 0; i < Rows; ++i) {
+#pragma GCC unroll 8
+    for (int j = 0; j < Vectors; ++j) hn::StoreU(sums[i][j], d, c.row(row + i) + col + j * lanes);
+  }
+}
+
+#else
+
+template <int Rows, int Vectors, class D, class T>
+HWY_INLINE void block(D d, const Product<T>& product, Index row, Index col) {
+  const auto& [a, b, c, add] = product;
+  const auto lanes = static_cast<Index>(hn::Lanes(d));
+  for (Index i = row; i < row + Rows; ++i) {
+    for (Index j = col; j < col + Vectors * lanes; j += lanes) {
+      auto sum = add ? hn::LoadU(d, c.row(i) + j) : hn::Zero(d);
+      for (Index k = 0; k < a.cols; ++k) sum = hn::MulAdd(hn::Set(d, a.row(i)[k]), hn::LoadU(d, b.row(k) + j), sum);
+      hn::StoreU(sum, d, c.row(i) + j);
+    }
+  }
+}
+
+#endif
+#undef ATTNPARITY_VECTOR_ARRAYS
+
+/// Every row of as many groups of `Vectors` vectors as fit from `col` on. Returns the first column left.
+template <int Vectors, class D, class T>
+Index columns(D d, const Product<T>& shared, Index col) {
+  const Product<T> product = shared;  // A copy that the stores cannot alias.
+  const auto width = static_cast<Index>(Vectors * hn::Lanes(d));
+  for (; col + width <= product.c.cols; col += width) {
+    Index row = 0;
+    for (; row + 6 <= product.c.rows && product.c.rows - row != 8; row += 6) block<6, Vectors>(d, product, row, col);
+    for (; row + 4 <= product.c.rows; row += 4) block<4, Vectors>(d, product, row, col);
+    for (; row < product.c.rows; ++row) block<1, Vectors>(d, product, row, col);
+  }
+  return col;
+}
+
+template <class T>
+void compute(const Product<T>& product) {
+  constexpr int widest = HWY_TARGET == HWY_AVX3 ? 4 : 2;  // 6 rows of these fill 24 of 32 registers, or 12 of 16.
+  Index col = columns<widest>(hn::ScalableTag<T>(), product, 0);
+  col = columns<1>(hn::ScalableTag<T>(), product, col);
+  columns<1>(hn::CappedTag<T, 1>(), product, col);
+}
+
+}  // namespace
+
+void product_fp64(MatrixView<const double> a, MatrixView<const double> b, MatrixView<double> c, bool add) {
+  compute<double>({a, b, c, add});
+}
+
+void product_fp32(MatrixView<const float> a, MatrixView<const float> b, MatrixView<float> c, bool add) {
+  compute<float>({a, b, c, add});
+}
+
+}  // namespace attnparity::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace attnparity {
+
+HWY_EXPORT(product_fp64);
+HWY_EXPORT(product_fp32);
+
+void multiply_add(MatrixView<const double> a, MatrixView<const double> b, MatrixView<double> c) {
+  HWY_DYNAMIC_DISPATCH(product_fp64)(a, b, c, true);
+}
+
+void multiply_add(MatrixView<const float> a, MatrixView<const float> b, MatrixView<float> c) {
+  HWY_DYNAMIC_DISPATCH(product_fp32)(a, b, c, true);
+}
+
+void multiply_small(MatrixView<const double> a, MatrixView<const double> b, MatrixView<double> c) {
+  HWY_DYNAMIC_DISPATCH(product_fp64)(a, b, c, false);
+}
+
+void multiply_small(MatrixView<const float> a, MatrixView<const float> b, MatrixView<float> c) {
+  HWY_DYNAMIC_DISPATCH(product_fp32)(a, b, c, false);
+}
+
+void multiply(MatrixView<const double> a, MatrixView<const double> b, MatrixView<double> c) {
+  // A task owns a block of c. It copies b a panel at a time, to have it contiguous and in the first-level cache.
+  constexpr Index task_rows = 192;
+  constexpr Index task_cols = 256;
+  constexpr Index panel_rows = 128;
+  constexpr Index panel_cols = 32;
+  const Index across = ceil_div(c.cols, task_cols);
+  parallel_for(ceil_div(c.rows, task_rows) * across, [&](Index task) {
+    const Index row = task / across * task_rows;
+    const Index rows = std::min(task_rows, c.rows - row);
+    const Index first_col = task % across * task_cols;
+    AlignedVector<double> panel(panel_rows * panel_cols);
+    for (Index k = 0; k == 0 || k < a.cols; k += panel_rows) {
+      const Index depth = std::min(panel_rows, a.cols - k);
+      for (Index col = first_col; col < std::min(first_col + task_cols, c.cols); col += panel_cols) {
+        const Index cols = std::min(panel_cols, c.cols - col);
+        for (Index i = 0; i < depth; ++i) std::copy_n(b.row(k + i) + col, cols, &panel[i * panel_cols]);
+        HWY_DYNAMIC_DISPATCH(product_fp64)(a.block(row, k, rows, depth), {panel.data(), depth, cols, panel_cols},
+                                           c.block(row, col, rows, cols), k > 0);
+      }
+    }
+  });
+}
+
+}  // namespace attnparity
+#endif
