@@ -1,5 +1,2 @@
-file(GLOB_RECURSE any_source CONFIGURE_DEPENDS *.cpp)
-if(any_source)
 attnparity_add_folder(reports)
 target_link_libraries(attnparity_reports PUBLIC attnparity_framework)
-endif()

@@ -1,0 +1,17 @@
+#pragma once
+
+#include <array>
+#include <string_view>
+
+#include "framework/report/report.hpp"
+
+namespace attnparity {
+
+/// The words that reports use, in the order of the enumerators.
+inline constexpr std::array<std::string_view, 5> verdict_names{"pass", "fail", "inconclusive", "unsupported",
+                                                               "crashed"};
+inline constexpr std::array<std::string_view, 2> mode_names{"isolated", "propagated"};
+
+constexpr std::string_view verdict_name(Verdict verdict) { return verdict_names[static_cast<std::size_t>(verdict)]; }
+
+}  // namespace attnparity

@@ -1,0 +1,184 @@
+#include "reports/json.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+#include <nlohmann/json.hpp>
+#include <utility>
+
+#include "framework/core/error.hpp"
+#include "framework/core/names.hpp"
+#include "framework/numeric/rounding.hpp"
+#include "framework/report/names.hpp"
+#include "reports/json_fields.hpp"
+
+namespace attnparity {
+namespace {
+
+constexpr std::string_view format_version = "attnparity.report/1";
+constexpr double largest = std::numeric_limits<double>::max();
+
+const auto& enumerator_names(Verdict /*tag*/) { return verdict_names; }
+const auto& enumerator_names(Mode /*tag*/) { return mode_names; }
+
+/// Adds the fields of one struct to a JSON object, in the order they are stated.
+class Writer {
+ public:
+  using Json = nlohmann::ordered_json;
+
+  explicit Writer(Json& object) : object_(object) {}
+
+  void optional(const char* name, const auto& value) { object_[name] = encode(value); }
+  void required(const char* name, const auto& value) { optional(name, value); }
+  /// Scripts compare these errors with limits, where null could pass for small.
+  void required(const char* name, double error) { optional(name, std::isnan(error) ? infinity : error); }
+
+ private:
+  static Json encode(double value) { return std::isnan(value) ? Json() : Json(std::clamp(value, -largest, largest)); }
+
+  template <class T>
+  static Json encode(const std::optional<T>& value) {
+    return value ? encode(*value) : Json();
+  }
+
+  template <class T>
+  static Json encode(const T& value) {
+    if constexpr (std::is_enum_v<T>) {
+      return std::string(enumerator_names(value)[static_cast<std::size_t>(value)]);
+    } else if constexpr (std::is_integral_v<T> || std::is_same_v<T, std::string>) {
+      return value;
+    } else if constexpr (std::ranges::range<T>) {
+      Json list = Json::array();
+      for (const auto& item : value) list.push_back(encode(item));
+      return list;
+    } else {
+      Json object = Json::object();
+      Writer writer(object);
+      json_fields::visit(writer, value);
+      return object;
+    }
+  }
+
+  Json& object_;
+};
+
+/// Reads one JSON value, whose place in the document is `path`.
+class Reader {
+ public:
+  Reader(const nlohmann::json& json, std::string path) : json_(json), path_(std::move(path)) {}
+
+  void optional(const char* name, auto& value) const {
+    if (json_.contains(name)) required(name, value);
+  }
+
+  void required(const char* name, auto& value) const {
+    expect(json_.is_object(), "an object");
+    if (!json_.contains(name)) throw InputError(fmt::format("{} lacks the field '{}'", path_, name));
+    Reader(json_[name], fmt::format("{}.{}", path_, name)).decode(value);
+  }
+
+  template <class T>
+  void decode(T& value) const {
+    if constexpr (std::is_enum_v<T>) {
+      value = static_cast<T>(position_among(enumerator_names(value)));
+    } else if constexpr (std::is_integral_v<T>) {
+      const bool whole = json_.is_number_unsigned() && std::in_range<T>(json_.get<std::uint64_t>());
+      expect(whole, "a whole number from 0 up");
+      json_.get_to(value);
+    } else {
+      expect(json_.is_object(), "an object");
+      json_fields::visit(*this, value);
+    }
+  }
+
+  void decode(bool& value) const {
+    expect(json_.is_boolean(), "true or false");
+    json_.get_to(value);
+  }
+
+  void decode(std::string& value) const {
+    expect(json_.is_string(), "a string");
+    json_.get_to(value);
+  }
+
+  void decode(double& value) const {
+    expect(json_.is_number() || json_.is_null(), "a number");
+    value = json_.is_null() ? std::numeric_limits<double>::quiet_NaN() : json_.get<double>();
+    if (std::abs(value) == largest) value = std::copysign(infinity, value);
+  }
+
+  template <class T>
+  void decode(std::optional<T>& value) const {
+    if (!json_.is_null()) decode(value.emplace());
+  }
+
+  template <class T>
+  void decode(std::vector<T>& items) const {
+    expect(json_.is_array(), "a list");
+    for (std::size_t i = 0; i < json_.size(); ++i) item(i).decode(items.emplace_back());
+  }
+
+  template <class T, std::size_t Size>
+  void decode(std::array<T, Size>& items) const {
+    expect(json_.is_array() && json_.size() == Size, fmt::format("a list of {}", Size));
+    for (std::size_t i = 0; i < Size; ++i) item(i).decode(items[i]);
+  }
+
+ private:
+  Reader item(std::size_t i) const { return {json_[i], fmt::format("{}[{}]", path_, i)}; }
+
+  void expect(bool holds, std::string_view what) const {
+    if (holds) return;
+    const std::string got = json_.is_number() ? json_.dump() : fmt::format("a JSON {}", json_.type_name());
+    throw InputError(fmt::format("{} must be {}, got {}", path_, what, got));
+  }
+
+  std::size_t position_among(const auto& names) const {
+    std::string name;
+    decode(name);
+    const auto found = std::ranges::find(names, name);
+    if (found != names.end()) return found - names.begin();
+    const std::vector<std::string> known(names.begin(), names.end());
+    throw InputError(fmt::format("{}: {}", path_, unknown_name_message("value", name, known)));
+  }
+
+  const nlohmann::json& json_;
+  std::string path_;
+};
+
+nlohmann::json parse_document(std::string_view text) {
+  try {
+    return nlohmann::json::parse(text);
+  } catch (const nlohmann::json::exception& error) {
+    throw InputError(fmt::format("the report is not JSON: {}", error.what()));
+  }
+}
+
+}  // namespace
+
+std::string render_json(const Report& report) {
+  Writer::Json document = Writer::Json::object();
+  Writer writer(document);
+  writer.required("format", std::string(format_version));
+  writer.required("verdict", overall_verdict(report));
+  json_fields::visit(writer, report);
+  document["tolerances"] = Writer::Json::array();
+  return document.dump(2, ' ', /*ensure_ascii=*/true, Writer::Json::error_handler_t::replace) + '\n';
+}
+
+Report parse_json_report(std::string_view text) {
+  const nlohmann::json document = parse_document(text);
+  const Reader reader(document, "report");
+  std::string format;
+  reader.required("format", format);
+  if (format != format_version) {
+    throw InputError(fmt::format("report.format must be '{}', got '{}'", format_version, format));
+  }
+  Report report;
+  reader.decode(report);
+  return report;
+}
+
+}  // namespace attnparity

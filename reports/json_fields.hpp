@@ -1,0 +1,150 @@
+#pragma once
+
+#include <concepts>
+#include <type_traits>
+
+#include "framework/report/report.hpp"
+
+/// The JSON form of each struct of a Report, stated once for the writer and the reader. A `required` field is in
+/// every report of this format version. An `optional` one is always written too, but keeps its default when absent.
+namespace attnparity::json_fields {
+
+template <class T, class Struct>
+concept MaybeConst = std::same_as<std::remove_const_t<T>, Struct>;
+
+void visit(auto& fields, MaybeConst<WorstElement> auto& worst) {
+  fields.optional("index", worst.index);
+  fields.optional("got", worst.got);
+  fields.optional("expected", worst.expected);
+  fields.optional("allowed", worst.allowed);
+}
+
+void visit(auto& fields, MaybeConst<UlpDistribution> auto& ulps) {
+  fields.optional("p50", ulps.p50);
+  fields.optional("p99", ulps.p99);
+  fields.optional("p999", ulps.p999);
+  fields.optional("histogram", ulps.histogram);
+}
+
+void visit(auto& fields, MaybeConst<Stats> auto& stats) {
+  fields.required("max_abs", stats.max_abs);
+  fields.required("max_rel", stats.max_rel);
+  fields.required("rel_l2", stats.rel_l2);
+  fields.required("max_ulp", stats.max_ulp);
+  fields.required("budget_used", stats.budget_used);
+  fields.optional("max_row_ulp", stats.max_row_ulp);
+  fields.optional("mean_abs", stats.mean_abs);
+  fields.optional("bias", stats.bias);
+  fields.optional("correctly_rounded_fraction", stats.correctly_rounded_fraction);
+  fields.optional("elements", stats.elements);
+  fields.optional("non_finite", stats.non_finite);
+  fields.optional("empty_rows", stats.empty_rows);
+  fields.optional("empty_rows_max_abs", stats.empty_rows_max_abs);
+  fields.optional("worst", stats.worst);
+  fields.optional("ulp", stats.ulp);
+  fields.optional("row_ulp", stats.row_ulp);
+}
+
+void visit(auto& fields, MaybeConst<TestOutcome> auto& test) {
+  fields.optional("name", test.name);
+  fields.optional("budget_used", test.budget_used);
+}
+
+void visit(auto& fields, MaybeConst<Cause> auto& cause) {
+  fields.required("id", cause.id);
+  fields.required("text", cause.text);
+}
+
+void visit(auto& fields, MaybeConst<Result> auto& result) {
+  fields.required("case", result.case_name);
+  fields.required("backend", result.backend);
+  fields.required("device", result.device);
+  fields.required("profile", result.profile);
+  fields.required("layer", result.layer);
+  fields.required("tensor", result.tensor);
+  fields.optional("problem", result.problem);
+  fields.required("verdict", result.verdict);
+  fields.optional("reason", result.reason);
+  fields.required("stats", result.stats);
+  fields.optional("tests", result.tests);
+  fields.required("causes", result.causes);
+}
+
+void visit(auto& fields, MaybeConst<Pair> auto& pair) {
+  fields.required("case", pair.case_name);
+  fields.required("a", pair.a);
+  fields.required("b", pair.b);
+  fields.required("layer", pair.layer);
+  fields.required("mode", pair.mode);
+  fields.required("mismatch_fraction", pair.mismatch.mismatch_fraction);
+  fields.required("max_abs", pair.mismatch.max_abs);
+  fields.required("max_rel", pair.mismatch.max_rel);
+  fields.required("bit_identical", pair.mismatch.bit_identical);
+  fields.optional("rel_l2", pair.mismatch.rel_l2);
+  fields.optional("mismatches", pair.mismatch.mismatches);
+  fields.optional("elements", pair.mismatch.elements);
+  fields.optional("atol", pair.mismatch.closeness.atol);
+  fields.optional("rtol", pair.mismatch.closeness.rtol);
+}
+
+void visit(auto& fields, MaybeConst<Curve> auto& curve) {
+  fields.optional("backend", curve.backend);
+  fields.optional("rel_l2", curve.rel_l2);
+  fields.optional("logits_rel_l2", curve.logits_rel_l2);
+  fields.optional("loss", curve.loss);
+  fields.optional("leaves_band_at", curve.leaves_band_at);
+}
+
+void visit(auto& fields, MaybeConst<Amplification> auto& amplification) {
+  fields.optional("case", amplification.case_name);
+  fields.optional("curves", amplification.curves);
+  fields.optional("band_low", amplification.band_low);
+  fields.optional("band_high", amplification.band_high);
+  fields.optional("noise_stacks", amplification.noise_stacks);
+  fields.optional("reference_loss", amplification.reference_loss);
+  fields.optional("band_loss_difference", amplification.band_loss_difference);
+}
+
+void visit(auto& fields, MaybeConst<MaskComparison> auto& comparison) {
+  fields.optional("a", comparison.a);
+  fields.optional("b", comparison.b);
+  fields.optional("pairs", comparison.pairs);
+  fields.optional("only_in_a", comparison.only_in_a);
+  fields.optional("only_in_b", comparison.only_in_b);
+  fields.optional("first_disagreements", comparison.first_disagreements);
+}
+
+void visit(auto& fields, MaybeConst<CaseAudit> auto& mask) {
+  fields.optional("case", mask.case_name);
+  fields.optional("description", mask.audit.description);
+  fields.optional("visible_pairs", mask.audit.visible_pairs);
+  fields.optional("empty_rows", mask.audit.empty_rows);
+  fields.optional("empty_blocks", mask.audit.empty_blocks);
+  fields.optional("partial_blocks", mask.audit.partial_blocks);
+  fields.optional("full_blocks", mask.audit.full_blocks);
+  fields.optional("comparisons", mask.audit.comparisons);
+}
+
+void visit(auto& fields, MaybeConst<Finding> auto& finding) {
+  fields.optional("question", finding.question);
+  fields.optional("answer", finding.answer);
+}
+
+void visit(auto& fields, MaybeConst<Provenance> auto& provenance) {
+  fields.optional("version", provenance.version);
+  fields.optional("title", provenance.title);
+  fields.optional("replay", provenance.replay);
+  fields.optional("seed", provenance.seed);
+}
+
+void visit(auto& fields, MaybeConst<Report> auto& report) {
+  fields.optional("provenance", report.provenance);
+  fields.optional("findings", report.findings);
+  fields.optional("notes", report.notes);
+  fields.required("results", report.results);
+  fields.required("pairs", report.pairs);
+  fields.optional("amplifications", report.amplifications);
+  fields.optional("mask_audits", report.mask_audits);
+}
+
+}  // namespace attnparity::json_fields

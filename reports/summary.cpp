@@ -1,0 +1,105 @@
+#include "reports/summary.hpp"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <cmath>
+#include <tuple>
+
+#include "reports/text.hpp"
+
+namespace attnparity {
+namespace {
+
+std::string failure_headline(const Report& report) {
+  std::vector<std::string> sentences;
+  if (const auto failed = backends_of(results_with(report, Verdict::fail)); !failed.empty()) {
+    sentences.push_back(fmt::format("{} {} from fp64 by more than rounding can explain.", listed(failed),
+                                    failed.size() == 1 ? "differs" : "differ"));
+  }
+  if (const auto crashed = backends_of(results_with(report, Verdict::crashed)); !crashed.empty()) {
+    sentences.push_back(fmt::format("{} crashed.", listed(crashed)));
+  }
+  if (!std::ranges::all_of(report.mask_audits, &MaskAudit::agrees, &CaseAudit::audit)) {
+    sentences.emplace_back("Two forms of a mask disagree.");
+  }
+  return fmt::format("{}", fmt::join(sentences, " "));
+}
+
+BackendSummary summarise(const Group<Result>& results) {
+  BackendSummary summary{.first = results.front(), .results = std::ssize(results)};
+  for (const Result* result : results) {
+    summary.passed += result->verdict == Verdict::pass ? 1 : 0;
+    summary.failed += is_failure(*result) ? 1 : 0;
+    if (result->verdict == Verdict::unsupported || result->verdict == Verdict::crashed) continue;
+    ++summary.judged;
+    summary.max_abs = worse(summary.max_abs, result->stats.max_abs);
+    summary.rel_l2 = worse(summary.rel_l2, result->stats.rel_l2);
+    summary.max_ulp = worse(summary.max_ulp, result->stats.max_ulp);
+    summary.max_row_ulp = worse(summary.max_row_ulp, result->stats.max_row_ulp);
+    summary.budget_used = worse(summary.budget_used, result->stats.budget_used);
+  }
+  return summary;
+}
+
+}  // namespace
+
+double worse(double a, double b) { return std::isnan(a) || a > b ? a : b; }
+
+bool is_failure(const Result& result) { return result.verdict == Verdict::fail || result.verdict == Verdict::crashed; }
+
+Group<Result> results_with(const Report& report, Verdict verdict) {
+  return those_of(report.results, [&](const Result& result) { return result.verdict == verdict; });
+}
+
+std::vector<std::string> backends_of(const Group<Result>& results) {
+  std::vector<std::string> names;
+  for (const auto& group : group_by(results, [](const Result& result) { return result.backend; })) {
+    names.push_back(group.front()->backend);
+  }
+  return names;
+}
+
+std::string headline(const Report& report) {
+  const Verdict verdict = overall_verdict(report);
+  if (verdict == Verdict::fail) return failure_headline(report);
+  if (verdict == Verdict::pass) {
+    return results_with(report, Verdict::unsupported).empty()
+               ? "Every difference from fp64 is rounding noise."
+               : "All that was judged is rounding noise, but not everything could run.";
+  }
+  const auto open = backends_of(results_with(report, Verdict::inconclusive));
+  if (open.empty()) return "Nothing could be judged.";
+  return fmt::format("Nothing failed, but for {} a bug cannot be told from rounding.", listed(open));
+}
+
+std::string verdict_counts(const Report& report) {
+  const auto count = [&](Verdict verdict) { return std::ranges::count(report.results, verdict, &Result::verdict); };
+  const Index crashed = count(Verdict::crashed);
+  return fmt::format("{}: {} passed, {} failed, {}{} inconclusive, {} unsupported",
+                     counted(std::ssize(report.results), "result"), count(Verdict::pass), count(Verdict::fail),
+                     crashed > 0 ? fmt::format("{} crashed, ", crashed) : "", count(Verdict::inconclusive),
+                     count(Verdict::unsupported));
+}
+
+std::string describe_worst(const WorstElement& worst) {
+  // Enough digits to show an error of the allowed size.
+  const double ratio = std::abs(worst.expected) / worst.allowed;
+  const int digits = ratio > 100 ? static_cast<int>(std::min(std::log10(ratio) + 3, 17.0)) : 4;
+  const auto value = [&](double x) { return std::isnan(x) ? "NaN" : fmt::format("{:.{}g}", x, digits); };
+  return fmt::format("Worst element [{}]: got {}, expected {} +/- {:.2g}", fmt::join(worst.index, ","),
+                     value(worst.got), value(worst.expected), worst.allowed);
+}
+
+std::vector<BackendSummary> summarise_backends(const Report& report) {
+  const auto key = [](const Result& result) {
+    return std::tie(result.backend, result.device, result.profile, result.tensor);
+  };
+  std::vector<BackendSummary> summaries;
+  for (const auto& group : group_by(all_of(report.results), key)) summaries.push_back(summarise(group));
+  std::ranges::stable_partition(summaries, [](const BackendSummary& summary) { return summary.failed > 0; });
+  return summaries;
+}
+
+}  // namespace attnparity

@@ -1,0 +1,75 @@
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "framework/report/report.hpp"
+
+// What every format for people says about a Report, before it is laid out.
+
+namespace attnparity {
+
+template <class T>
+using Group = std::vector<const T*>;
+
+/// The `items` of equal `key(item)`, with groups and members in their order of first appearance.
+template <class T, class Key>
+std::vector<Group<T>> group_by(const Group<T>& items, Key key) {
+  std::vector<Group<T>> groups;
+  std::map<decltype(key(*items.front())), std::size_t> positions;
+  for (const T* item : items) {
+    const auto [position, is_new] = positions.emplace(key(*item), groups.size());
+    if (is_new) groups.emplace_back();
+    groups[position->second].push_back(item);
+  }
+  return groups;
+}
+
+template <class T, class Predicate>
+Group<T> those_of(const std::vector<T>& items, Predicate keep) {
+  Group<T> kept;
+  for (const T& item : items) {
+    if (keep(item)) kept.push_back(&item);
+  }
+  return kept;
+}
+
+template <class T>
+Group<T> all_of(const std::vector<T>& items) {
+  return those_of(items, [](const T& /*item*/) { return true; });
+}
+
+/// The larger of two errors; NaN is larger than any.
+double worse(double a, double b);
+
+bool is_failure(const Result& result);
+Group<Result> results_with(const Report& report, Verdict verdict);
+/// Each once, in order.
+std::vector<std::string> backends_of(const Group<Result>& results);
+
+/// The overall verdict in a plain sentence or two.
+std::string headline(const Report& report);
+/// "144 results: 140 passed, 4 failed, 0 inconclusive, 0 unsupported".
+std::string verdict_counts(const Report& report);
+/// "Worst element [0,3,412,17]: got 0.1182, expected 0.0871 +/- 0.0011".
+std::string describe_worst(const WorstElement& worst);
+
+/// One tensor of one backend, over all cases and layers. The errors are the largest among its judged results.
+struct BackendSummary {
+  const Result* first = nullptr;
+  Index results = 0;
+  Index judged = 0;
+  Index passed = 0;
+  Index failed = 0;
+  double max_abs = 0;
+  double rel_l2 = 0;
+  double max_ulp = 0;
+  double max_row_ulp = 0;
+  double budget_used = 0;
+};
+
+/// Those with a failure come first.
+std::vector<BackendSummary> summarise_backends(const Report& report);
+
+}  // namespace attnparity

@@ -1,0 +1,199 @@
+#include "reports/terminal.hpp"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <algorithm>
+
+#include "framework/report/names.hpp"
+#include "reports/summary.hpp"
+#include "reports/terminal/sections.hpp"
+#include "reports/text.hpp"
+
+namespace attnparity {
+namespace {
+
+constexpr Index most_reasons = 3;
+constexpr Index most_findings = 6;
+constexpr Index most_failures = 4;
+constexpr Index most_causes = 3;
+constexpr Index most_summaries = 16;
+constexpr Index most_amplifications = 1;
+constexpr Index most_audits = 2;
+constexpr Index most_notes = 6;
+
+Span badge(Verdict verdict) {
+  if (verdict == Verdict::pass) return {"PASS  ", Tone::good};
+  if (verdict == Verdict::inconclusive) return {"INCONCLUSIVE  ", Tone::doubtful};
+  return {verdict == Verdict::crashed ? "CRASHED  " : "FAIL  ", Tone::bad};
+}
+
+/// Results that share a backend are explained by the first of them.
+void add_reasons(Page& page, const Report& report, Verdict verdict) {
+  const auto groups = group_by(results_with(report, verdict), [](const Result& result) { return result.backend; });
+  for (const Group<Result>& group : leading(groups, most_reasons)) {
+    const auto reasons = group_by(group, [](const Result& result) { return result.reason; });
+    page.paragraph({fmt::format("  {}: ", verdict_name(verdict)), Tone::doubtful},
+                   {fmt::format("{} ({}{}): {}", group.front()->backend, counted(std::ssize(group), "result"),
+                                reasons.size() > 1 ? ", the first" : "", group.front()->reason)});
+  }
+  page.omitted(std::ssize(groups) - most_reasons, "backend");
+}
+
+void add_verdict(Page& page, const Report& report) {
+  page.paragraph(badge(overall_verdict(report)), {headline(report), Tone::strong});
+  page.detail({report.provenance.title});
+  page.detail({verdict_counts(report)});
+  add_reasons(page, report, Verdict::inconclusive);
+  add_reasons(page, report, Verdict::unsupported);
+}
+
+void add_findings(Page& page, const Report& report) {
+  if (report.findings.empty()) return;
+  page.gap();
+  for (const Finding& finding : leading(report.findings, most_findings)) {
+    page.paragraph({}, {finding.question, Tone::strong});
+    page.detail({finding.answer});
+  }
+  page.omitted(std::ssize(report.findings) - most_findings, "finding");
+}
+
+/// The first of one backend's failures in full, and where the others are.
+void add_failure(Page& page, const Group<Result>& failures) {
+  const Result& first = *failures.front();
+  page.gap();
+  page.paragraph(badge(first.verdict), {fmt::format("{}  {}  layer {}  {}  {}", first.backend, first.case_name,
+                                                    first.layer, first.tensor, first.problem),
+                                        Tone::strong});
+  page.detail({first.reason});
+  for (const Cause& cause : leading(first.causes, most_causes)) page.detail({cause.text});
+  if (!first.stats.worst.index.empty()) page.detail({describe_worst(first.stats.worst)});
+  std::vector<std::string> others;
+  for (const Result* other : std::span(failures).subspan(1)) {
+    const std::string place = other->case_name == first.case_name ? "" : other->case_name + " ";
+    others.push_back(fmt::format("{}layer {} {}", place, other->layer, other->tensor));
+  }
+  if (!others.empty()) page.detail({fmt::format("It also fails at {}.", listed(others))});
+}
+
+/// On one line, however long, so that it can be pasted.
+void add_replay(Page& page, const Report& report, const char* lead) {
+  if (!report.provenance.replay.empty()) page.line({{lead, Tone::strong}, {report.provenance.replay}});
+}
+
+void add_failures(Page& page, const Report& report) {
+  const auto groups =
+      group_by(those_of(report.results, is_failure), [](const Result& result) { return result.backend; });
+  for (const Group<Result>& group : leading(groups, most_failures)) add_failure(page, group);
+  page.omitted(std::ssize(groups) - most_failures, "failing backend");
+  if (!groups.empty()) add_replay(page, report, "  Replay: ");
+}
+
+std::vector<Span> summary_row(const BackendSummary& summary) {
+  const Tone shortfall = summary.failed > 0 ? Tone::bad : Tone::doubtful;
+  const Tone tone = summary.passed == summary.results ? Tone::good : shortfall;
+  const auto error = [&](double value) { return Span{summary.judged > 0 ? short_number(value) : "-"}; };
+  const Result& first = *summary.first;
+  return {{first.backend},
+          {first.device},
+          {first.profile},
+          {first.tensor},
+          {fmt::format("{}/{}", summary.passed, summary.results), tone},
+          error(summary.max_abs),
+          error(summary.rel_l2),
+          error(summary.max_row_ulp),
+          error(summary.max_ulp),
+          {error(summary.budget_used).text, tone}};
+}
+
+void add_empty_rows(Page& page, const Report& report) {
+  const auto affected = those_of(
+      report.results, [](const Result& result) { return result.tensor == "out" && result.stats.empty_rows > 0; });
+  if (affected.empty()) return;
+  const Result& largest =
+      **std::ranges::max_element(affected, {}, [](const Result* result) { return result->stats.empty_rows_max_abs; });
+  page.detail({fmt::format("Rows that see no key fail only on NaN or infinity: {} has {}, with outputs up to {}.",
+                           largest.backend, counted(largest.stats.empty_rows, "such row"),
+                           short_number(largest.stats.empty_rows_max_abs))});
+}
+
+void add_backends(Page& page, const Report& report) {
+  const std::vector<BackendSummary> summaries = summarise_backends(report);
+  if (std::ranges::all_of(summaries, [](const BackendSummary& summary) { return summary.judged == 0; })) return;
+  Table table{{{"backend"}, {"ran on"}, {"profile"}, {"tensor"}}};
+  for (const char* title : {"passed", "max abs", "rel L2", "row ULP", "own ULP", "budget"}) {
+    table.columns.push_back({title, Align::right});
+  }
+  for (const BackendSummary& summary : leading(summaries, most_summaries)) table.rows.push_back(summary_row(summary));
+  page.heading("Largest error against fp64 on the same inputs; a budget above 1 fails");
+  page.table(table);
+  page.omitted(std::ssize(summaries) - most_summaries, "row");
+  page.detail(
+      {"Row ULP: in ULPs of the row's largest element. Own ULP: of the element itself, so huge near 0.", Tone::faint});
+  add_empty_rows(page, report);
+}
+
+void add_disagreement(Page& page, const MaskComparison& comparison) {
+  std::vector<std::string> places;
+  places.reserve(comparison.first_disagreements.size());
+  for (const auto& place : comparison.first_disagreements) places.push_back(fmt::format("({})", fmt::join(place, ",")));
+  page.paragraph(
+      {"  DISAGREE  ", Tone::bad},
+      {fmt::format("Of {}, {} visible only in the {} and {} only in the {}.{}", counted(comparison.pairs, "pair"),
+                   comparison.only_in_a, comparison.a, comparison.only_in_b, comparison.b,
+                   places.empty() ? "" : fmt::format(" (b,h,q_idx,kv_idx): {}.", listed(places)))});
+}
+
+void add_audit(Page& page, const CaseAudit& mask) {
+  const MaskAudit& audit = mask.audit;
+  page.heading(clipped(printable(fmt::format("Mask of {}: {}", mask.case_name, audit.description)), Page::width));
+  page.detail({fmt::format("{}, {} with no key; blocks: {} full, {} partial, {} empty.",
+                           counted(audit.visible_pairs, "visible pair"), counted(audit.empty_rows, "row"),
+                           audit.full_blocks, audit.partial_blocks, audit.empty_blocks)});
+  std::vector<std::string> agreeing;
+  for (const MaskComparison& comparison : audit.comparisons) {
+    if (comparison.only_in_a + comparison.only_in_b > 0) {
+      add_disagreement(page, comparison);
+    } else {
+      agreeing.push_back(fmt::format("{} = {}", comparison.a, comparison.b));
+    }
+  }
+  if (!agreeing.empty()) page.detail({fmt::format("Pair by pair: {}.", fmt::join(agreeing, "; "))});
+}
+
+void add_audits(Page& page, const Report& report) {
+  Group<CaseAudit> audits = all_of(report.mask_audits);
+  std::ranges::stable_partition(audits, [](const CaseAudit* mask) { return !mask->audit.agrees(); });
+  for (const CaseAudit* mask : leading(audits, most_audits)) add_audit(page, *mask);
+  page.omitted(std::ssize(audits) - most_audits, "mask");
+}
+
+void add_footer(Page& page, const Report& report) {
+  const Provenance& provenance = report.provenance;
+  page.gap();
+  for (const std::string& note : leading(report.notes, most_notes)) page.paragraph({"Note: ", Tone::strong}, {note});
+  page.omitted(std::ssize(report.notes) - most_notes, "note");
+  if (std::ranges::none_of(report.results, is_failure)) add_replay(page, report, "Replay: ");
+  const std::string seed = provenance.seed ? fmt::format(", seed {}", *provenance.seed) : "";
+  page.paragraph({}, {fmt::format("attnparity {}{}", provenance.version, seed), Tone::faint});
+}
+
+}  // namespace
+
+std::string render_terminal(const Report& report, Colour colour) {
+  Page page(colour);
+  add_verdict(page, report);
+  add_findings(page, report);
+  add_failures(page, report);
+  add_backends(page, report);
+  add_pairs(page, report);
+  for (const Amplification& curves : leading(report.amplifications, most_amplifications)) {
+    add_amplification(page, curves);
+  }
+  page.omitted(std::ssize(report.amplifications) - most_amplifications, "stack");
+  add_audits(page, report);
+  add_footer(page, report);
+  return page.text();
+}
+
+}  // namespace attnparity

@@ -1,0 +1,22 @@
+#pragma once
+
+#include <algorithm>
+#include <span>
+
+#include "framework/report/report.hpp"
+#include "reports/terminal/page.hpp"
+
+// The larger parts of the terminal report. Each adds nothing where the report has nothing for it.
+
+namespace attnparity {
+
+void add_pairs(Page& page, const Report& report);
+void add_amplification(Page& page, const Amplification& amplification);
+
+/// The first `most` of `items`: every section has a limit, so that the whole has one.
+template <class T>
+std::span<const T> leading(const std::vector<T>& items, Index most) {
+  return std::span(items).first(std::min(std::ssize(items), most));
+}
+
+}  // namespace attnparity

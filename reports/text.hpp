@@ -1,0 +1,35 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "framework/core/index.hpp"
+
+namespace attnparity {
+
+/// Valid UTF-8 that only shows itself: each byte of a control character, of a change of writing direction or of a
+/// broken sequence is spelt out, as \x1b.
+std::string printable(std::string_view text);
+
+// These three take valid UTF-8, and count one column for each code point.
+
+Index text_width(std::string_view text);
+/// At most `width` columns, with "..." for the middle: names that are too long tend to differ at their ends.
+std::string clipped(std::string_view text, Index width);
+/// Broken at spaces; a word longer than a line is clipped.
+std::vector<std::string> wrapped(std::string_view text, Index width);
+
+/// Three significant digits, in few columns: "0.00781", "24320", "1.2e-07", "inf", "NaN".
+std::string short_number(double value);
+/// "0%" and "100%" only when exact.
+std::string percentage(double fraction);
+/// "1 layer", "2,102 layers".
+std::string counted(Index count, std::string_view noun);
+/// "a", "a and b", "a, b, c and 7 more".
+std::string listed(const std::vector<std::string>& names);
+
+/// A line that a shell splits into exactly `words`.
+std::string shell_command(const std::vector<std::string>& words);
+
+}  // namespace attnparity
