@@ -34,6 +34,4 @@ Profile named_profile(std::string_view name) {
   throw InputError(unknown_name_message("profile", name, known));
 }
 
-Profile load_profile(const std::string& name_or_path) { return named_profile(name_or_path); }
-
 }  // namespace attnparity

@@ -1,0 +1,18 @@
+#pragma once
+
+#include <string_view>
+
+#include "framework/io/mapped_file.hpp"
+#include "framework/io/tensor_file.hpp"
+
+namespace attnparity {
+
+// The format: a magic string, two version bytes, the header's length (2 bytes in version 1, else 4), the header as
+// a Python dictionary such as {'descr': '<f4', 'fortran_order': False, 'shape': (2, 3)}, then the elements.
+
+bool looks_like_npy(std::string_view bytes);
+
+/// Reads versions 1 to 3, in C or Fortran order and either byte order. Throws InputError with the cause.
+StoredTensor parse_npy(const FileBytes& bytes);
+
+}  // namespace attnparity
