@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "framework/core/progress.hpp"
+#include "framework/dump/dump.hpp"
 #include "framework/mask/presets.hpp"
 #include "framework/oracle/oracle.hpp"
 #include "framework/problem/profile.hpp"
@@ -25,8 +26,11 @@ struct CheckOptions {
   Progress progress = ignore_progress;
 };
 
-/// Judges every output in `files`, which hold the parts of one dump or several complete dumps. The caller fills in
+/// Judges every output of every layer, one layer at a time; each dump is a case. The caller fills in
 /// provenance.version and provenance.replay. Throws InputError.
+Report check_dumps(const std::vector<Dump>& dumps, const CheckOptions& options, const OracleFactory& make_oracle);
+
+/// The same for `files`, which hold the parts of one dump or several complete dumps.
 Report check_files(const std::vector<std::filesystem::path>& files, const CheckOptions& options,
                    const OracleFactory& make_oracle);
 

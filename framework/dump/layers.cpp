@@ -1,0 +1,131 @@
+#include "framework/dump/layers.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <charconv>
+#include <map>
+#include <utility>
+
+#include "framework/core/error.hpp"
+
+namespace attnparity {
+namespace {
+
+/// Where the last run of digits begins and ends; both are 0 if there is none.
+std::pair<std::size_t, std::size_t> last_number(std::string_view name) {
+  constexpr std::string_view digits = "0123456789";
+  const std::size_t last = name.find_last_of(digits);
+  if (last == std::string_view::npos) return {0, 0};
+  const std::size_t before = name.find_last_not_of(digits, last);
+  return {before == std::string_view::npos ? 0 : before + 1, last + 1};
+}
+
+Index layer_number(const Dump& dump, const std::string& prefix) {
+  const auto [begin, end] = last_number(prefix);
+  Index number = 0;
+  if (std::from_chars(prefix.data() + begin, prefix.data() + end, number).ec == std::errc::result_out_of_range) {
+    throw InputError(fmt::format("{}: the layer number in '{}' is too large", dump.name, prefix));
+  }
+  return number;
+}
+
+/// Every prefix that holds q, k, v or an output. The empty one counts only with an output: its q, k and v are shared.
+std::map<std::string, Layer> candidate_layers(const Dump& dump) {
+  std::map<std::string, Layer> candidates;
+  for (const auto& entry : dump.tensors) {
+    // lse and the gradients are key words here so that "lse.v", the LSE of a backend named v, is not taken for a v.
+    const auto name = split_name(entry.first, {"q", "k", "v", "out", "lse", "dq", "dk", "dv"});
+    if (!name) continue;
+    const bool is_own_input = name->word.size() == 1 && name->suffix.empty() && !name->prefix.empty();
+    if (!is_own_input && name->word != "out") continue;
+    Layer& layer = candidates[name->prefix];
+    layer.prefix = name->prefix;
+    if (name->word == "out") layer.output_suffixes.push_back(name->suffix);
+  }
+  return candidates;
+}
+
+}  // namespace
+
+std::optional<DumpName> split_name(std::string_view name, const std::vector<std::string_view>& words) {
+  for (std::size_t begin = 0, end = 0; begin < name.size(); begin = end + 1) {
+    end = std::min(name.find('.', begin), name.size());
+    const std::string_view part = name.substr(begin, end - begin);
+    if (std::ranges::count(words, part) > 0) {
+      return DumpName{std::string(name.substr(0, begin)), std::string(part), std::string(name.substr(end))};
+    }
+  }
+  return std::nullopt;
+}
+
+std::string name_pattern(std::string_view name) {
+  const auto [begin, end] = last_number(name);
+  return begin == end ? std::string(name) : fmt::format("{}*{}", name.substr(0, begin), name.substr(end));
+}
+
+std::vector<Layer> find_layers(const Dump& dump) {
+  const std::map<std::string, Layer> candidates = candidate_layers(dump);
+  // A stack is attention if one of its layers has a q, which leaves out the likes of "layers.3.mlp.out".
+  std::set<std::string> attention_patterns;
+  for (const auto& [prefix, layer] : candidates) {
+    if (dump.tensors.contains(prefix + "q") || (dump.tensors.contains("q") && !layer.output_suffixes.empty())) {
+      attention_patterns.insert(name_pattern(prefix));
+    }
+  }
+  std::map<std::pair<std::string, Index>, Layer> ordered;
+  for (auto [prefix, layer] : candidates) {
+    if (!attention_patterns.contains(name_pattern(prefix))) continue;
+    layer.number = layer_number(dump, prefix);
+    if (const auto [place, added] = ordered.try_emplace({name_pattern(prefix), layer.number}, layer); !added) {
+      throw InputError(fmt::format("{}: '{}' and '{}' are the same layer", dump.name, place->second.prefix, prefix));
+    }
+  }
+  if (ordered.empty()) return {candidates.empty() ? Layer{} : candidates.begin()->second};
+  std::vector<Layer> layers;
+  layers.reserve(ordered.size());
+  for (const auto& entry : ordered) layers.push_back(entry.second);
+  return layers;
+}
+
+std::vector<std::string> missing_tensors(const Dump& dump, const Layer& layer) {
+  std::vector<std::string> missing;
+  for (const char* input : {"q", "k", "v"}) {
+    const std::string own = layer.prefix + input;
+    if (!dump.tensors.contains(own) && !dump.tensors.contains(input)) missing.push_back(own);
+  }
+  if (layer.output_suffixes.empty()) missing.push_back(layer.prefix + "out");
+  return missing;
+}
+
+std::optional<NamedTensor> LayerReader::tensor(const std::string& name) const {
+  if (auto own = own_tensor(name)) return own;
+  return tensor_in_full(name);
+}
+
+std::optional<NamedTensor> LayerReader::own_tensor(const std::string& name) const {
+  return tensor_in_full(layer_.prefix + name);
+}
+
+std::optional<NamedTensor> LayerReader::tensor_in_full(const std::string& name) const {
+  const auto found = dump_.tensors.find(name);
+  if (found == dump_.tensors.end()) return std::nullopt;
+  if (const auto* unknown = std::get_if<UnknownDType>(&found->second)) {
+    throw InputError(fmt::format("{} must be bf16, fp16, fp32, fp64, bool, u8 or a signed integer, got the dtype '{}'",
+                                 name, unknown->name));
+  }
+  used_.tensors.insert(name);
+  return NamedTensor{name, std::get<Tensor>(found->second)};
+}
+
+std::optional<LayerReader::Named<std::string>> LayerReader::setting(const std::string& name) const {
+  for (const std::string& key : {layer_.prefix + name, name}) {
+    if (const auto found = dump_.settings.find(key); found != dump_.settings.end()) {
+      used_.settings.insert(key);
+      return Named<std::string>{key, found->second};
+    }
+  }
+  return std::nullopt;
+}
+
+}  // namespace attnparity

@@ -1,0 +1,27 @@
+#pragma once
+
+#include <array>
+#include <string_view>
+
+#include "framework/tensor/tensor.hpp"
+
+namespace attnparity {
+
+/// An order of the axes batch, heads, sequence and head dim.
+struct Layout {
+  std::string_view name;
+  std::array<int, 3> axes;  ///< Where batch, heads and sequence lie. The head dim is always last.
+
+  /// A view in the order (batch, heads, sequence), then the head dim if `tensor` has 4 axes rather than 3.
+  Tensor to_bhsd(const Tensor& tensor) const;
+  /// The shape, in this layout, of a tensor whose bhsd shape is `shape`.
+  Dims stored_dims(const Dims& shape) const;
+};
+
+/// The first is the default.
+inline constexpr std::array<Layout, 3> layouts{{{"bhsd", {0, 1, 2}}, {"bshd", {0, 2, 1}}, {"sbhd", {1, 2, 0}}}};
+
+/// Throws InputError.
+Layout parse_layout(std::string_view name);
+
+}  // namespace attnparity

@@ -1,0 +1,42 @@
+#include "framework/dump/notes.hpp"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <map>
+
+namespace attnparity {
+
+std::string list_names(const std::vector<std::string>& names) {
+  std::map<std::string, std::vector<std::string>> by_pattern;
+  for (const std::string& name : names) by_pattern[name_pattern(name)].push_back(name);
+  std::vector<std::string> items;
+  items.reserve(by_pattern.size());
+  for (const auto& [pattern, group] : by_pattern) {
+    items.push_back(group.size() < 3 ? fmt::format("{}", fmt::join(group, ", ")) : pattern);
+  }
+  return fmt::format("{}", fmt::join(items, ", "));
+}
+
+std::vector<std::string> unused_notes(const Dump& dump, const LayerReader::Used& used) {
+  std::vector<std::string> gradients;
+  std::vector<std::string> tensors;
+  std::vector<std::string> settings;
+  for (const auto& [name, tensor] : dump.tensors) {
+    if (!used.tensors.contains(name))
+      (split_name(name, {"dout", "dq", "dk", "dv"}) ? gradients : tensors).push_back(name);
+  }
+  for (const auto& [key, value] : dump.settings) {
+    if (!used.settings.contains(key)) settings.push_back(key);
+  }
+  std::vector<std::string> notes;
+  const auto add = [&](std::string_view what, const std::vector<std::string>& names) {
+    if (!names.empty()) notes.push_back(fmt::format("{}: {}: {}.", dump.name, what, list_names(names)));
+  };
+  add("gradients are not judged, and the verdict says nothing of them", gradients);
+  add("tensors not used", tensors);
+  add("metadata not used", settings);
+  return notes;
+}
+
+}  // namespace attnparity

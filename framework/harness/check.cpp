@@ -1,0 +1,172 @@
+#include "framework/harness/check.hpp"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <utility>
+
+#include "framework/core/error.hpp"
+#include "framework/dump/notes.hpp"
+#include "framework/dump/saved_call.hpp"
+#include "framework/judge/judge.hpp"
+
+namespace attnparity {
+namespace {
+
+/// A dump does not say where its outputs were computed.
+constexpr const char* dump_device = "unknown";
+
+CallSettings settings_of(const CheckOptions& options) {
+  return {.mask = options.mask,
+          .causal = options.causal,
+          .scale = options.scale,
+          .softcap = options.softcap,
+          .layout = options.layout ? std::optional(parse_layout(*options.layout)) : std::nullopt,
+          .profile = options.profile};
+}
+
+std::vector<Layer> complete_layers(const Dump& dump) {
+  std::vector<Layer> layers = find_layers(dump);
+  for (const Layer& layer : layers) {
+    const std::vector<std::string> missing = missing_tensors(dump, layer);
+    if (missing.empty()) continue;
+    std::vector<std::string> held;
+    held.reserve(dump.tensors.size());
+    for (const auto& entry : dump.tensors) held.push_back(entry.first);
+    throw InputError(fmt::format("{}: missing {}. A dump needs q, k, v and out (or out.NAME); this one holds {:.300}",
+                                 dump.name, fmt::join(missing, ", "), held.empty() ? "nothing" : list_names(held)));
+  }
+  return layers;
+}
+
+/// "dump.safetensors, layers.3" for the prefix "layers.3.".
+std::string place_name(const Dump& dump, std::string_view prefix) {
+  return prefix.empty() ? dump.name : fmt::format("{}, {}", dump.name, prefix.substr(0, prefix.size() - 1));
+}
+
+/// Each stack of a dump that has several, such as an encoder and a decoder, is a case of its own.
+std::string case_name(const Dump& dump, const std::vector<Layer>& layers, const Layer& layer) {
+  const bool one_stack = name_pattern(layers.front().prefix) == name_pattern(layers.back().prefix);
+  return place_name(dump, one_stack ? "" : name_pattern(layer.prefix));
+}
+
+/// Gathers what is said of each layer, to say it once for all the layers of which it is true.
+class LayerNotes {
+ public:
+  void add(const std::string& case_name, Index layer, const std::string& text) {
+    layers_of_case_[case_name].insert(layer);
+    auto entry =
+        std::ranges::find_if(entries_, [&](const Entry& e) { return e.case_name == case_name && e.text == text; });
+    if (entry == entries_.end()) entry = entries_.insert(entry, {case_name, text, {}});
+    entry->layers.insert(layer);
+  }
+
+  std::vector<std::string> notes() const {
+    std::vector<std::string> notes;
+    for (const auto& [case_name, text, layers] : entries_) {
+      const std::string which = fmt::format(", layer{} {}", layers.size() == 1 ? "" : "s", fmt::join(layers, ", "));
+      notes.push_back(fmt::format("{}{}: {}.", case_name, layers == layers_of_case_.at(case_name) ? "" : which, text));
+    }
+    return notes;
+  }
+
+ private:
+  struct Entry {
+    std::string case_name;
+    std::string text;
+    std::set<Index> layers;
+  };
+  std::vector<Entry> entries_;
+  std::map<std::string, std::set<Index>> layers_of_case_;
+};
+
+class Checker {
+ public:
+  Checker(const CheckOptions& options, const OracleFactory& make_oracle, Index layer_count)
+      : options_(options), make_oracle_(make_oracle), given_(settings_of(options)), layer_count_(layer_count) {}
+
+  void check(const Dump& dump, const std::vector<Layer>& layers) {
+    LayerReader::Used used;
+    LayerNotes layer_notes;
+    for (const Layer& layer : layers) {
+      const std::string place = place_name(dump, layer.prefix);
+      const std::string name = case_name(dump, layers, layer);
+      options_.progress(place, layers_done_++, layer_count_);
+      try {
+        const SavedCall call = read_call(LayerReader(dump, layer, used), given_);
+        add_results(call, name, layer.number);
+        add_pairs(call.outputs, name, layer.number);
+        layer_notes.add(name, layer.number, "judged with " + call.description);
+        if (call.warning) layer_notes.add(name, layer.number, *call.warning);
+      } catch (const InputError& error) {
+        throw InputError(fmt::format("{}: {}", place, error.what()));
+      }
+    }
+    for (const auto& notes : {layer_notes.notes(), dump.notes, unused_notes(dump, used)}) {
+      report_.notes.insert(report_.notes.end(), notes.begin(), notes.end());
+    }
+  }
+
+  Report take_report() { return std::move(report_); }
+
+ private:
+  void add_results(const SavedCall& call, const std::string& name, Index layer) {
+    const std::unique_ptr<Oracle> oracle = make_oracle_(call.problem);
+    for (const SavedOutput& output : call.outputs) {
+      for (Result& result : judge(*oracle, output.profile, output.outputs)) {
+        result.case_name = name;
+        result.backend = output.backend;
+        result.device = dump_device;
+        result.layer = layer;
+        report_.results.push_back(std::move(result));
+      }
+    }
+  }
+
+  void add_pairs(const std::vector<SavedOutput>& outputs, const std::string& name, Index layer) {
+    for (auto a = outputs.begin(); a != outputs.end(); ++a) {
+      for (auto b = a + 1; b != outputs.end(); ++b) {
+        report_.pairs.push_back({name, a->backend, b->backend, layer, Mode::isolated,
+                                 measure_mismatch(a->outputs.out, b->outputs.out, options_.closeness)});
+      }
+    }
+  }
+
+  const CheckOptions& options_;
+  const OracleFactory& make_oracle_;
+  CallSettings given_;
+  Index layer_count_;
+  Index layers_done_ = 0;
+  Report report_;
+};
+
+std::string title(const std::vector<Dump>& dumps, const std::vector<Result>& results, Index layer_count) {
+  if (dumps.size() != 1) return fmt::format("{} dumps", dumps.size());
+  std::vector<std::string> facts;
+  const std::string& problem = results.front().problem;
+  if (std::ranges::count(results, problem, &Result::problem) == std::ssize(results)) facts.push_back(problem);
+  if (layer_count > 1) facts.push_back(fmt::format("{} layers", layer_count));
+  return fmt::format("{}: {}", dumps.front().name, fmt::join(facts, ", "));
+}
+
+}  // namespace
+
+Report check_dumps(const std::vector<Dump>& dumps, const CheckOptions& options, const OracleFactory& make_oracle) {
+  std::vector<std::vector<Layer>> layers;
+  Index layer_count = 0;
+  for (const Dump& dump : dumps) layer_count += std::ssize(layers.emplace_back(complete_layers(dump)));
+
+  Checker checker(options, make_oracle, layer_count);
+  for (std::size_t i = 0; i < dumps.size(); ++i) checker.check(dumps[i], layers[i]);
+  Report report = checker.take_report();
+  report.provenance.title = title(dumps, report.results, layer_count);
+  return report;
+}
+
+Report check_files(const std::vector<std::filesystem::path>& files, const CheckOptions& options,
+                   const OracleFactory& make_oracle) {
+  return check_dumps(read_dumps(files), options, make_oracle);
+}
+
+}  // namespace attnparity
