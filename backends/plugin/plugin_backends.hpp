@@ -16,8 +16,10 @@ struct PluginOptions {
 
   /// `automatic` takes a GPU where the backend can use one and there is one, else the host.
   Device device = Device::automatic;
-  /// For loading the library, and for each call. A worker that takes longer is killed.
+  /// For each call. A worker that takes longer is killed.
   std::chrono::milliseconds timeout = std::chrono::minutes(10);
+  /// For starting a worker and loading the library into it.
+  std::chrono::milliseconds load_timeout = std::chrono::minutes(2);
 };
 
 /// The backends of a library written against <attnparity/plugin.h>. They run in a worker process, so a crash or a

@@ -1,0 +1,100 @@
+#include "backends/plugin/plugin_backends.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <utility>
+
+#include "backends/plugin/capabilities.hpp"
+#include "backends/plugin/plugin_host.hpp"
+#include "framework/core/error.hpp"
+
+namespace attnparity {
+namespace {
+
+using Device = PluginOptions::Device;
+
+Profile declared_profile(const PluginHost& host, const protocol::BackendRecord& record) {
+  const std::string profile = record.profile.str();
+  try {
+    return profile.ends_with(".json") ? load_profile(host.library().parent_path() / profile) : named_profile(profile);
+  } catch (const InputError& error) {
+    throw InputError(fmt::format("cannot load the plugin {}: backend '{}': {}", host.library().string(),
+                                 record.name.str(), error.what()));
+  }
+}
+
+/// Why `record` cannot run where the user wants it to; nothing if it can.
+std::optional<std::string> device_obstacle(const PluginHost& host, const protocol::BackendRecord& record,
+                                           Device wanted) {
+  if (record.device == AP_HOST) {
+    if (wanted == Device::cuda) return "runs only on the host here, and CUDA was asked for";
+    return std::nullopt;
+  }
+  if (wanted == Device::host) return "runs only on a GPU, and the host was asked for";
+  if (host.greeting().gpu_name.str().empty()) return "needs a GPU: " + host.greeting().gpu_error.str();
+  return std::nullopt;
+}
+
+class PluginBackend final : public Backend {
+ public:
+  PluginBackend(std::shared_ptr<PluginHost> host, std::uint32_t index, Device wanted)
+      : host_(std::move(host)),
+        index_(index),
+        profile_(declared_profile(*host_, record())),
+        obstacle_(device_obstacle(*host_, record(), wanted)) {}
+
+  std::string name() const override { return record().name.str(); }
+  Profile profile() const override { return profile_; }
+
+  std::string device() const override {
+    if (record().device == AP_CUDA) return obstacle_ ? "cuda:none" : "cuda:" + host_->greeting().gpu_name.str();
+    const std::string architecture = record().modelled_architecture.str();
+    return architecture.empty() ? "cpu" : "host:" + architecture;
+  }
+
+  std::optional<std::string> unsupported(const Problem& problem) override {
+    return obstacle_ ? obstacle_ : missing_capabilities(problem, record().capabilities);
+  }
+
+  Outputs run(const Problem& problem) override {
+    if (const auto reason = unsupported(problem)) throw Unsupported(*reason);
+    const StagedCall call(problem, index_, record().capabilities);
+    host_->forward(call);
+    return call.outputs();
+  }
+
+ private:
+  const protocol::BackendRecord& record() const { return host_->backends()[index_]; }
+
+  std::shared_ptr<PluginHost> host_;
+  std::uint32_t index_;
+  Profile profile_;
+  std::optional<std::string> obstacle_;
+};
+
+/// Of a name that is listed for both devices, only the version for `preferred` is used.
+bool is_superseded(const protocol::BackendRecord& record, const PluginHost& host, ap_device preferred) {
+  const auto supersedes = [&](const auto& other) { return other.name == record.name && other.device == preferred; };
+  return record.device != preferred && std::ranges::any_of(host.backends(), supersedes);
+}
+
+}  // namespace
+
+std::vector<std::unique_ptr<Backend>> load_plugin(const std::filesystem::path& library, const PluginOptions& options) {
+  std::error_code error;
+  if (!std::filesystem::is_regular_file(library, error)) {
+    throw InputError(
+        fmt::format("cannot load the plugin {}: {}", library.string(), error ? error.message() : "it is not a file"));
+  }
+  const auto host = std::make_shared<PluginHost>(std::filesystem::absolute(library), options);
+  const bool on_gpu = options.device == Device::cuda || !host->greeting().gpu_name.str().empty();
+  std::vector<std::unique_ptr<Backend>> backends;
+  for (std::uint32_t index = 0; index < host->backends().size(); ++index) {
+    if (is_superseded(host->backends()[index], *host, on_gpu ? AP_CUDA : AP_HOST)) continue;
+    backends.push_back(std::make_unique<PluginBackend>(host, index, options.device));
+  }
+  return backends;
+}
+
+}  // namespace attnparity

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <memory>
+#include <mutex>
+#include <vector>
+
+#include "backends/plugin/plugin_backends.hpp"
+#include "backends/plugin/protocol.hpp"
+#include "backends/plugin/staged_call.hpp"
+#include "backends/plugin/worker_process.hpp"
+
+namespace attnparity {
+
+/// Keeps one library loaded in a worker, and replaces the worker after it has failed. Safe to share between threads.
+class PluginHost {
+ public:
+  /// `library` is absolute. Throws InputError.
+  PluginHost(std::filesystem::path library, const PluginOptions& options);
+
+  const std::filesystem::path& library() const { return library_; }
+  const protocol::Greeting& greeting() const { return catalogue_.greeting; }
+  const std::vector<protocol::BackendRecord>& backends() const { return catalogue_.backends; }
+
+  /// Fills the call's outputs, or throws Unsupported or BackendCrash.
+  void forward(const StagedCall& call);
+
+ private:
+  struct Catalogue {
+    protocol::Greeting greeting;
+    std::vector<protocol::BackendRecord> backends;
+  };
+
+  Catalogue start_worker();
+  void exchange(const StagedCall& call);
+
+  std::filesystem::path library_;
+  std::filesystem::path program_;
+  PluginOptions options_;
+  Catalogue catalogue_;
+  std::mutex mutex_;
+  std::unique_ptr<WorkerProcess> worker_;
+};
+
+}  // namespace attnparity

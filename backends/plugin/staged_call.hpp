@@ -1,0 +1,42 @@
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "backends/plugin/protocol.hpp"
+#include "framework/backend/backend.hpp"
+
+namespace attnparity {
+
+/// A Problem as a plugin sees it, with a place in the shared memory for each tensor.
+class StagedCall {
+ public:
+  /// All the memory between the first and the last element of `tensor`, so that its strides are kept.
+  struct Piece {
+    Tensor tensor;
+    Index offset_bytes;
+
+    std::span<std::byte> bytes() const;
+  };
+
+  /// `capabilities` must cover the problem.
+  StagedCall(const Problem& problem, std::uint32_t backend, std::uint64_t capabilities);
+
+  const protocol::Request& request() const { return request_; }
+  /// Inputs, then outputs.
+  const std::vector<Piece>& pieces() const { return pieces_; }
+  /// All NaN, until their pieces are read back.
+  const Outputs& outputs() const { return outputs_; }
+
+ private:
+  void place(ap_tensor& field, const Tensor& tensor);
+  void place_mask(const Mask& mask, std::uint64_t capabilities);
+  void place_block_mask(const Mask& mask);
+  void place_terms(const ScoreTerms& terms, DType dtype);
+
+  protocol::Request request_;
+  std::vector<Piece> pieces_;
+  Outputs outputs_;
+};
+
+}  // namespace attnparity

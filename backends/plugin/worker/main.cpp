@@ -1,0 +1,149 @@
+// attnparity-worker: the process that a plugin runs in. See protocol.hpp.
+
+#include <fcntl.h>
+#include <poll.h>
+#include <sys/mman.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <csignal>
+#include <cstdio>
+#include <cstdlib>
+#include <optional>
+#include <system_error>
+#include <thread>
+
+#include "backends/plugin/protocol.hpp"
+#include "backends/plugin/worker/gpu.hpp"
+#include "backends/plugin/worker/library.hpp"
+
+namespace attnparity::worker {
+namespace {
+
+/// Ends this process, and those that the plugin started.
+[[noreturn]] void leave() {
+  ::kill(-::getpid(), SIGKILL);
+  ::_exit(EXIT_FAILURE);
+}
+
+/// The socket closes however the loader ends, so not even a plugin that hangs outlives it.
+void leave_with_loader() {
+  pollfd socket{protocol::socket_fd, POLLRDHUP, 0};
+  while (::poll(&socket, 1, -1) < 0) continue;
+  leave();
+}
+
+template <class Packet>
+void send(const Packet& packet) {
+  while (::send(protocol::socket_fd, &packet, sizeof packet, MSG_NOSIGNAL) < 0) {
+    if (errno != EINTR) leave();
+  }
+}
+
+protocol::Request receive() {
+  protocol::Request request;
+  for (;;) {
+    const ssize_t size = ::recv(protocol::socket_fd, &request, sizeof request, 0);
+    if (size == sizeof request) return request;
+    if (size >= 0 || errno != EINTR) leave();
+  }
+}
+
+auto map_shared_memory(std::size_t size) {
+  void* address = ::mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_SHARED, protocol::memory_fd, 0);
+  if (address == MAP_FAILED) throw std::system_error(errno, std::generic_category(), "cannot map the tensors");
+  const auto unmap = [size](std::byte* memory) { ::munmap(memory, size); };
+  return std::unique_ptr<std::byte, decltype(unmap)>(static_cast<std::byte*>(address), unmap);
+}
+
+protocol::Reply forward(const ap_backend& backend, protocol::Request& request, std::byte* memory) {
+  const auto tensors = protocol::tensors_of(request.call);
+  for (std::size_t index = 0; index < tensors.size(); ++index) {
+    if (tensors[index]->rank > 0) tensors[index]->data = memory + request.offsets_bytes[index];
+  }
+  request.call.context = backend.context;
+  request.call.device = backend.device;
+  ap_message message{};
+  const ap_status status = backend.forward(&request.call, &message);
+  return {status, protocol::Sentence({message.text, sizeof message.text})};
+}
+
+protocol::Reply forward_on_gpu(const ap_backend& backend, protocol::Request& request, std::span<std::byte> memory,
+                               const Gpu& gpu) {
+  const Gpu::Memory copy = gpu.upload(memory);
+  request.call.device_index = Gpu::index;
+  request.call.stream = gpu.stream();
+  const protocol::Reply reply = forward(backend, request, copy.get());
+  const auto outputs = request.outputs_offset_bytes;
+  if (reply.status == AP_OK) gpu.download(copy.get() + outputs, memory.subspan(outputs));
+  return reply;
+}
+
+class Server {
+ public:
+  Server(const std::string& library, bool may_use_gpu) {
+    try {
+      backends_ = load_backends(library);
+    } catch (const std::exception& error) {
+      greeting_.error = protocol::Sentence(error.what());
+    }
+    greeting_.backend_count = backends_.size();
+    if (may_use_gpu && std::ranges::count(backends_, AP_CUDA, &ap_backend::device) > 0) open_gpu();
+  }
+
+  [[noreturn]] void serve() {
+    send(greeting_);
+    for (const ap_backend& backend : backends_) {
+      const char* architecture = backend.modelled_architecture;
+      send(protocol::BackendRecord{
+          protocol::Name(backend.name), protocol::Sentence(backend.profile ? backend.profile : "fused"),
+          protocol::Name(architecture ? architecture : ""), backend.device, backend.capabilities});
+    }
+    for (;;) send(answer(receive()));
+  }
+
+ private:
+  void open_gpu() {
+    try {
+      greeting_.gpu_name = protocol::Sentence(gpu_.emplace().name());
+    } catch (const std::exception& error) {
+      greeting_.gpu_error = protocol::Sentence(error.what());
+    }
+  }
+
+  protocol::Reply answer(protocol::Request request) const {
+    try {
+      const ap_backend& backend = backends_.at(request.backend);
+      const std::size_t size = request.size_bytes;
+      const auto memory = map_shared_memory(size);
+      if (backend.device == AP_HOST) return forward(backend, request, memory.get());
+      if (!gpu_) throw std::runtime_error("the GPU is gone: " + greeting_.gpu_error.str());
+      return forward_on_gpu(backend, request, {memory.get(), size}, *gpu_);
+    } catch (const std::exception& error) {
+      return {AP_ERROR, protocol::Sentence(error.what())};
+    }
+  }
+
+  std::vector<ap_backend> backends_;
+  std::optional<Gpu> gpu_;
+  protocol::Greeting greeting_;
+};
+
+}  // namespace
+}  // namespace attnparity::worker
+
+int main(int argc, char** argv) {
+  using namespace attnparity;
+  if (argc != 4 || std::string_view(argv[1]) != protocol::version ||
+      ::fcntl(protocol::socket_fd, F_SETFD, FD_CLOEXEC) != 0 ||
+      ::fcntl(protocol::memory_fd, F_SETFD, FD_CLOEXEC) != 0) {
+    std::fputs("attnparity-worker is started by the attnparity that it was built with, to run a plugin\n", stderr);
+    return 2;
+  }
+  std::setvbuf(stdout, nullptr, _IONBF, 0);   // What a plugin prints before it crashes is not lost.
+  ::setenv("OMP_WAIT_POLICY", "PASSIVE", 0);  // Threads that spin after a call would take cores from the judge.
+  std::thread(worker::leave_with_loader).detach();
+  worker::Server(argv[2], std::string_view(argv[3]) == "gpu").serve();
+}

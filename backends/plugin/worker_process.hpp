@@ -1,0 +1,64 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <chrono>
+#include <cstddef>
+#include <filesystem>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "framework/core/index.hpp"
+
+namespace attnparity {
+
+/// A running worker, with a socket to it and memory shared with it. Its standard output is our standard error. The
+/// destructor kills and reaps it. Every failure is a BackendCrash that says how the worker ended, and is its last use.
+class WorkerProcess {
+ public:
+  WorkerProcess(const std::filesystem::path& program, std::vector<std::string> arguments);
+  WorkerProcess(const WorkerProcess&) = delete;
+  WorkerProcess& operator=(const WorkerProcess&) = delete;
+  ~WorkerProcess();
+
+  template <class Packet>
+  void send(const Packet& packet) {
+    send_bytes(std::as_bytes(std::span(&packet, 1)));
+  }
+  template <class Packet>
+  Packet receive(std::chrono::milliseconds timeout) {
+    Packet packet;
+    receive_bytes(std::as_writable_bytes(std::span(&packet, 1)), timeout);
+    return packet;
+  }
+
+  void resize_memory(Index size_bytes);
+  void write_memory(Index offset_bytes, std::span<const std::byte> bytes);
+  void read_memory(Index offset_bytes, std::span<std::byte> bytes);
+
+ private:
+  class Descriptor {
+   public:
+    Descriptor() = default;
+    Descriptor(const Descriptor&) = delete;
+    Descriptor& operator=(const Descriptor&) = delete;
+    ~Descriptor();
+    void adopt(int fd);
+    int get() const { return fd_; }
+
+   private:
+    int fd_ = -1;
+  };
+
+  void send_bytes(std::span<const std::byte> packet);
+  void receive_bytes(std::span<std::byte> packet, std::chrono::milliseconds timeout);
+  /// Returns how the worker ended.
+  std::string stop();
+
+  Descriptor socket_;
+  Descriptor memory_;
+  pid_t pid_ = 0;
+};
+
+}  // namespace attnparity
