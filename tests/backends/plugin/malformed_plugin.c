@@ -26,5 +26,6 @@ const ap_plugin* attnparity_plugin(void) {
   if (has("device")) backend.device = 9;
   if (has("forward")) backend.forward = NULL;
   if (has("profile")) backend.profile = "fusde";
+  if (has("profile file")) backend.profile = "kernel.json";
   return has("null") ? NULL : &plugin;
 }

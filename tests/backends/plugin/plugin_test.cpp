@@ -258,6 +258,15 @@ TEST_CASE("a library that cannot be used is an input error that names it and the
   CHECK_THROWS_MATCHES(load("correct", "bands"), InputError, says("ATTNPARITY_WORKER"));
 }
 
+TEST_CASE("a profile file is looked for beside the library") {
+  const ScopedVariable variable("DEFECT", "profile file");
+  const TemporaryFolder folder;
+  std::filesystem::copy_file(libraries / "malformed_plugin.so", folder / "kernel.so");
+  CHECK_THROWS_MATCHES(load_plugin(folder / "kernel.so"), InputError, says(folder / "kernel.json"));
+  write_file_atomically(folder / "kernel.json", R"({"format": "attnparity.profile/1", "base": "fused", "tf32": true})");
+  CHECK(load_plugin(folder / "kernel.so").at(0)->profile().tf32);
+}
+
 TEST_CASE("a library that changes between two workers is not run") {
   const ScopedVariable sound("DEFECT", "none");
   const auto backend = load("malformed", "kernel");
