@@ -34,6 +34,8 @@ struct InputSpec {
   double v_offset = 0;
   /// If not 0, K and V are +junk or -junk at the keys that no query sees.
   double junk = 0;
+
+  bool operator==(const InputSpec&) const = default;
 };
 
 struct Inputs {

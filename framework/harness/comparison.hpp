@@ -1,0 +1,28 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "framework/core/progress.hpp"
+#include "framework/harness/trial.hpp"
+#include "framework/report/report.hpp"
+
+namespace attnparity {
+
+/// The backends of one case, which are judged against fp64 and compared with each other.
+struct Comparison {
+  std::string case_name;
+  std::vector<Backend*> backends;
+  Closeness closeness = {};
+};
+
+/// Runs every backend once on the oracle's problem, and adds their results and isolated pairs to `report`.
+/// Returns a trial for each backend.
+std::vector<Trial> compare_isolated(const Comparison& comparison, Oracle& oracle, Index layer, Report& report,
+                                    const Progress& progress = ignore_progress);
+
+/// A pair for every two backends that have an output; `outs` has an entry for each backend.
+void add_pairs(const Comparison& comparison, const std::vector<std::optional<Tensor>>& outs, Index layer, Mode mode,
+               Report& report);
+
+}  // namespace attnparity

@@ -1,0 +1,237 @@
+#include "scenarios/scenario.hpp"
+
+#include <fmt/format.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <filesystem>
+#include <limits>
+#include <numbers>
+
+#include "framework/core/error.hpp"
+#include "framework/core/file.hpp"
+#include "framework/core/names.hpp"
+#include "framework/harness/series.hpp"
+#include "framework/harness/stack.hpp"
+#include "scenarios/builtin.hpp"
+#include "scenarios/input_settings.hpp"
+#include "scenarios/mask_settings.hpp"
+#include "scenarios/settings.hpp"
+
+namespace attnparity {
+namespace {
+
+constexpr std::string_view scenario_format = "attnparity.scenario/1";
+constexpr Index max_count = Index{1} << 16;
+constexpr Index max_length = Index{1} << 24;
+constexpr Index max_dim = 4096;
+constexpr Index max_layers = 1024;
+constexpr double max_pairs = 0x1p40;  // Hours for the reference alone.
+
+void require_format(Settings& settings) {
+  const auto format = settings.text("format");
+  if (!format || *format == scenario_format) return;
+  settings.fail("format", fmt::format("format must be '{}', got '{}'", scenario_format, *format));
+}
+
+DType read_dtype(Settings& settings) {
+  const std::string name = settings.text("dtype").value_or("bf16");
+  try {
+    if (const DType dtype = parse_dtype(name); is_16_bit_float(dtype) || dtype == DType::fp32) return dtype;
+  } catch (const InputError&) {  // NOLINT(bugprone-empty-catch): the message below lists only what a scenario takes.
+  }
+  settings.fail("dtype", fmt::format("dtype must be bf16, fp16 or fp32, got '{}'", name));
+}
+
+/// q_len or kv_len. Either beats seq_len, except that an override beats the file.
+Index read_length(Settings& settings, const std::string& key) {
+  const Index both = settings.integer("seq_len", 1, max_length).value_or(256);
+  const Index own = settings.integer(key, 1, max_length).value_or(both);
+  return settings.is_overridden("seq_len") && !settings.is_overridden(key) ? both : own;
+}
+
+Shape read_shape(Settings& settings) {
+  Shape shape;
+  shape.batch = settings.integer("batch", 1, max_count).value_or(1);
+  shape.q_heads = settings.integer("heads", 1, max_count).value_or(4);
+  shape.kv_heads = settings.integer("kv_heads", 1, max_count).value_or(shape.q_heads);
+  shape.q_len = read_length(settings, "q_len");
+  shape.kv_len = read_length(settings, "kv_len");
+  shape.head_dim = settings.integer("head_dim", 1, max_dim).value_or(64);
+  shape.value_dim = settings.integer("value_dim", 1, max_dim).value_or(shape.head_dim);
+  return shape;
+}
+
+Storage read_storage(Settings& settings) {
+  using Order = std::array<int, 4>;
+  const auto order =
+      settings.choice<Order>("layout", {{"bhsd", {0, 1, 2, 3}}, {"bshd", {0, 2, 1, 3}}, {"sbhd", {2, 0, 1, 3}}});
+  const auto view = settings.choice<View>("view", {{"contiguous", View::contiguous},
+                                                   {"transposed", View::transposed},
+                                                   {"sliced", View::sliced},
+                                                   {"broadcast", View::broadcast}});
+  return {order.value_or(Storage{}.axis_order), view.value_or(View::contiguous)};
+}
+
+Closeness read_closeness(Settings& settings) {
+  return {.atol = settings.number("atol", 0, 1e6).value_or(Closeness{}.atol),
+          .rtol = settings.number("rtol", 0, 1e6).value_or(Closeness{}.rtol)};
+}
+
+/// The score terms as the file has them; their tensors are drawn once the sizes have been checked.
+struct TermSettings {
+  std::optional<double> scale;
+  std::optional<double> softcap;
+  bool alibi;
+  double bias_deviation;
+  double sink_deviation;
+};
+
+TermSettings read_terms(Settings& settings) {
+  return {.scale = settings.number("scale", -1e4, 1e4),
+          .softcap = settings.number("softcap", 1e-3, 1e6),
+          .alibi = settings.flag("alibi").value_or(false),
+          .bias_deviation = settings.amount("bias", 1e3).value_or(0),
+          .sink_deviation = settings.amount("sinks", 1e3).value_or(0)};
+}
+
+std::optional<Tensor> normal_term(DType dtype, const Dims& dims, double deviation, const Random& random) {
+  if (deviation == 0) return std::nullopt;
+  std::vector<double> values(element_count(dims));
+  for (Index i = 0; i < std::ssize(values); ++i) values[i] = deviation * random.normal(i);
+  return Tensor::from_values(dtype, dims, values);
+}
+
+/// ALiBi's geometric sequence, from 2^(-8 / heads) down to 2^-8.
+Tensor alibi_slopes(Index heads) {
+  std::vector<double> slopes(heads);
+  for (Index h = 0; h < heads; ++h) slopes[h] = portable_exp(-8 * std::numbers::ln2 * (h + 1) / heads);
+  return Tensor::from_values(DType::fp32, {heads}, slopes);
+}
+
+ScoreTerms draw_terms(const TermSettings& terms, const Scenario& scenario) {
+  const Shape& shape = scenario.shape;
+  const Random random(scenario.seed);
+  return {.scale = terms.scale,
+          .softcap = terms.softcap,
+          .alibi_slopes = terms.alibi ? std::optional(alibi_slopes(shape.q_heads)) : std::nullopt,
+          .bias = normal_term(scenario.dtype, {shape.q_heads, shape.q_len, shape.kv_len}, terms.bias_deviation,
+                              random.stream("bias")),
+          .sinks = normal_term(DType::fp32, {shape.q_heads}, terms.sink_deviation, random.stream("sinks"))};
+}
+
+void require_stackable(const Scenario& scenario, const Settings& settings) {
+  const Shape& shape = scenario.shape;
+  if (shape.q_len != shape.kv_len) {
+    settings.fail("layers", fmt::format("a stack of {} layers needs q_len = kv_len, got {} and {}; use layers=1",
+                                        scenario.layers, shape.q_len, shape.kv_len));
+  }
+  if (scenario.inputs != InputSpec{}) {
+    settings.fail("inputs", "inputs needs layers=1: a stack makes its own Q, K and V, and scale sharpens its scores");
+  }
+  if (scenario.storage != Storage{}) {
+    settings.fail(settings.has("view") ? "view" : "layout", "layout and view need layers=1: a stack is contiguous");
+  }
+}
+
+/// A low estimate: one fp64 copy of each tensor and of each backend's output, and the stack's own.
+double memory_bytes(const Scenario& scenario, const TermSettings& terms) {
+  const Shape& shape = scenario.shape;
+  const Index backends = std::ssize(scenario.backends);
+  const double queries = static_cast<double>(shape.batch) * shape.q_heads * shape.q_len;
+  const double keys = static_cast<double>(shape.batch) * shape.kv_heads * shape.kv_len;
+  const double bias = terms.bias_deviation > 0 ? queries / shape.batch * shape.kv_len : 0;
+  const double call =
+      queries * (shape.head_dim + (2 + backends) * shape.value_dim) + keys * (shape.head_dim + shape.value_dim) + bias;
+  return sizeof(double) * call + (scenario.layers > 1 ? stack_memory_bytes(shape, backends) : 0);
+}
+
+void require_feasible(const Scenario& scenario, const TermSettings& terms, const Settings& settings) {
+  const Shape& shape = scenario.shape;
+  if (shape.q_heads % shape.kv_heads != 0) {
+    settings.fail("kv_heads", fmt::format("kv_heads must divide heads ({}), got {}", shape.q_heads, shape.kv_heads));
+  }
+  if (scenario.layers > 1) require_stackable(scenario, settings);
+  const std::string sizes =
+      fmt::format("batch {}, heads {}, q_len {}, kv_len {}, head_dim {} and layers {}", shape.batch, shape.q_heads,
+                  shape.q_len, shape.kv_len, shape.head_dim, scenario.layers);
+  const double pairs = static_cast<double>(scenario.layers) * shape.batch * shape.q_heads * shape.q_len * shape.kv_len;
+  if (pairs > max_pairs) {
+    settings.fail("seq_len",
+                  fmt::format("{} make {:.2g} query-key pairs; the limit is {:.2g}", sizes, pairs, max_pairs));
+  }
+  const double needed = memory_bytes(scenario, terms);
+  const double installed = static_cast<double>(sysconf(_SC_PHYS_PAGES)) * sysconf(_SC_PAGESIZE);
+  if (needed > installed) {
+    settings.fail("seq_len", fmt::format("{} need at least {:.0f} GB of memory; this machine has {:.0f} GB", sizes,
+                                         needed / 1e9, installed / 1e9));
+  }
+}
+
+}  // namespace
+
+Scenario parse_scenario(std::string_view json_text, const std::vector<std::string>& overrides,
+                        const std::string& source) {
+  Settings settings = Settings::parse(json_text, overrides, source);
+  require_format(settings);
+  Scenario scenario;
+  scenario.name = settings.text("name").value_or(std::filesystem::path(source).stem().string());
+  scenario.description = settings.text("description").value_or("");
+  scenario.seed = settings.integer("seed", 0, std::numeric_limits<Index>::max()).value_or(0);
+  scenario.backends = settings.names("backends").value_or(std::vector<std::string>{"flash", "flex", "math"});
+  scenario.dtype = read_dtype(settings);
+  scenario.shape = read_shape(settings);
+  scenario.layers = settings.integer("layers", 1, max_layers).value_or(1);
+  scenario.storage = read_storage(settings);
+  scenario.closeness = read_closeness(settings);
+  const TermSettings terms = read_terms(settings);
+  const Settings inputs = settings.group("inputs");
+  const Settings mask = settings.group("mask");
+  settings.reject_unknown_keys();
+
+  scenario.inputs = read_inputs(inputs, scenario.shape);
+  require_feasible(scenario, terms, settings);
+  scenario.mask = read_mask(mask, scenario.shape.mask_shape(), Random(scenario.seed).stream("mask"));
+  scenario.terms = draw_terms(terms, scenario);
+  return scenario;
+}
+
+std::vector<ScenarioInfo> builtin_scenarios() {
+  std::vector<ScenarioInfo> scenarios;
+  for (const BuiltinFile& file : builtin_files()) {
+    const std::string name(file.name);
+    scenarios.push_back({name, Settings::parse(file.json_text, {}, name).text("description").value_or("")});
+  }
+  return scenarios;
+}
+
+Scenario load_scenario(const std::string& name_or_path, const std::vector<std::string>& overrides) {
+  std::vector<std::string> names;
+  for (const BuiltinFile& file : builtin_files()) {
+    if (file.name == name_or_path) return parse_scenario(file.json_text, overrides, name_or_path);
+    names.emplace_back(file.name);
+  }
+  std::error_code ignored;
+  if (name_or_path.find_first_of("./") == std::string::npos && !std::filesystem::exists(name_or_path, ignored)) {
+    throw InputError(unknown_name_message("scenario", name_or_path, names));
+  }
+  return parse_scenario(read_text_file(name_or_path), overrides, name_or_path);
+}
+
+Problem problem_pattern(const Scenario& scenario) {
+  const Shape& shape = scenario.shape;
+  const Tensor zero = Tensor::zeros(scenario.dtype, {1});
+  return {zero.broadcast_to({shape.batch, shape.q_heads, shape.q_len, shape.head_dim}),
+          zero.broadcast_to({shape.batch, shape.kv_heads, shape.kv_len, shape.head_dim}),
+          zero.broadcast_to({shape.batch, shape.kv_heads, shape.kv_len, shape.value_dim}), scenario.mask,
+          scenario.terms};
+}
+
+Problem make_problem(const Scenario& scenario) {
+  const Problem pattern = problem_pattern(scenario);
+  const Inputs inputs =
+      store(generate_inputs(scenario.inputs, pattern, Random(scenario.seed).stream("inputs")), scenario.storage);
+  return pattern.with_inputs(inputs.q, inputs.k, inputs.v);
+}
+
+}  // namespace attnparity

@@ -1,0 +1,49 @@
+#include "scenarios/storage.hpp"
+
+#include <limits>
+
+namespace attnparity {
+namespace {
+
+constexpr int length_axis = 2;
+constexpr int dim_axis = 3;
+
+/// A tensor of NaN whose axes lie in memory in the storage's order.
+Tensor buffer(DType dtype, const Dims& shape, const Storage& storage) {
+  Dims in_memory(shape.size());
+  std::vector<int> place(shape.size());
+  for (int i = 0; i < std::ssize(shape); ++i) {
+    int axis = storage.axis_order[i];
+    if (storage.view == View::transposed && axis >= length_axis) axis = length_axis + dim_axis - axis;
+    in_memory[i] = shape[axis];
+    place[axis] = i;
+  }
+  return Tensor::full(dtype, in_memory, std::numeric_limits<double>::quiet_NaN()).permuted(place);
+}
+
+Tensor stored(const Tensor& values, const Storage& storage) {
+  const Index length = values.size(length_axis);
+  const Index dim = values.size(dim_axis);
+  Tensor view = storage.view != View::sliced
+                    ? buffer(values.dtype(), values.shape(), storage)
+                    : buffer(values.dtype(), {values.size(0), values.size(1), 2 * length, dim + 3}, storage)
+                          .sliced(length_axis, 0, 2 * length, 2)
+                          .sliced(dim_axis, 1, 1 + dim);
+  view.assign(values);
+  return view;
+}
+
+Tensor first_head_repeated(const Tensor& tensor) {
+  return tensor.sliced(0, 0, 1).sliced(1, 0, 1).broadcast_to(tensor.shape());
+}
+
+}  // namespace
+
+Inputs store(const Inputs& inputs, const Storage& storage) {
+  if (storage == Storage{}) return inputs;
+  Inputs views{stored(inputs.q, storage), stored(inputs.k, storage), stored(inputs.v, storage)};
+  if (storage.view != View::broadcast) return views;
+  return {views.q, first_head_repeated(views.k), first_head_repeated(views.v)};
+}
+
+}  // namespace attnparity
