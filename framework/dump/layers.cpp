@@ -128,4 +128,17 @@ std::optional<LayerReader::Named<std::string>> LayerReader::setting(const std::s
   return std::nullopt;
 }
 
+std::map<std::string, Tensor> LayerReader::undotted_tensors() const {
+  std::map<std::string, Tensor> tensors;
+  for (const std::string& prefix : {layer_.prefix, std::string()}) {
+    for (const auto& [name, stored] : dump_.tensors) {
+      const auto* tensor = std::get_if<Tensor>(&stored);
+      if (tensor == nullptr || !name.starts_with(prefix) || name.find('.', prefix.size()) != std::string::npos)
+        continue;
+      tensors.emplace(name.substr(prefix.size()), *tensor);
+    }
+  }
+  return tensors;
+}
+
 }  // namespace attnparity

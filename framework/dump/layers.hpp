@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <optional>
 #include <set>
 #include <string>
@@ -54,6 +55,8 @@ class LayerReader {
   std::optional<Named<Tensor>> tensor(const std::string& name) const;
   std::optional<Named<Tensor>> own_tensor(const std::string& name) const;
   std::optional<Named<std::string>> setting(const std::string& name) const;
+  /// All that tensor() has under a name without a dot. This alone records no use.
+  std::map<std::string, Tensor> undotted_tensors() const;
 
  private:
   std::optional<Named<Tensor>> tensor_in_full(const std::string& name) const;

@@ -3,7 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <cctype>
+#include <set>
 #include <utility>
 
 #include "framework/core/error.hpp"
@@ -79,17 +79,17 @@ void add_tensor(SavedMask& saved, const NamedTensor& mask, const MaskShape& shap
   }
 }
 
-/// The dump's tensors whose names are words of `expression`.
-std::map<std::string, Tensor> mentioned_tensors(const LayerReader& reader, std::string_view expression) {
-  const auto in_word = [](unsigned char letter) { return std::isalnum(letter) != 0 || letter == '_'; };
-  std::map<std::string, Tensor> tensors;
-  for (const auto* end = expression.begin(); end != expression.end();) {
-    const auto* begin = std::find_if(end, expression.end(), in_word);
-    end = std::find_if_not(begin, expression.end(), in_word);
-    const std::string word(begin, end);
-    if (const auto tensor = reader.tensor(word)) tensors.emplace(word, tensor->value);
+/// Returns the names of the dump's tensors that the expression reads.
+std::set<std::string> add_expression(SavedMask& saved, const LayerReader& reader, const std::string& source,
+                                     const MaskShape& shape) {
+  std::set<std::string> named;
+  for (const std::string& name : expression_names(source)) {
+    if (reader.tensor(name)) named.insert(name);
   }
-  return tensors;
+  // It is offered every tensor, so that its error for a misspelt name can suggest the right one.
+  const Mask mask = expression_mask(shape, source, reader.undotted_tensors());
+  add_part(saved, mask, fmt::format("`{}`", mask.rule().describe()));
+  return named;
 }
 
 }  // namespace
@@ -101,11 +101,10 @@ SavedMask read_mask(const LayerReader& reader, const CallSettings& settings, con
     add_part(saved, causal_mask(shape, *settings.causal),
              *settings.causal == Alignment::top_left ? "causal (top-left)" : "causal (bottom-right)");
   }
-  if (settings.mask) {
-    add_part(saved, expression_mask(shape, *settings.mask, mentioned_tensors(reader, *settings.mask)),
-             fmt::format("`{}`", *settings.mask));
-  }
-  if (const auto mask = reader.tensor("mask")) add_tensor(saved, *mask, shape);
+  std::set<std::string> in_expression;
+  if (settings.mask) in_expression = add_expression(saved, reader, *settings.mask, shape);
+  // An expression that reads the tensor says what it means: `~mask[q_idx, kv_idx]`, `mask[b, kv_idx] == 1`.
+  if (const auto mask = reader.tensor("mask"); mask && !in_expression.contains("mask")) add_tensor(saved, *mask, shape);
   return saved;
 }
 
