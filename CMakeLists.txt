@@ -8,6 +8,7 @@ option(ATTNPARITY_WERROR "Treat compiler warnings as errors" OFF)
 
 include(GNUInstallDirs)
 include(cmake/compiler.cmake)
+include(cmake/cuda.cmake)
 include(cmake/dependencies.cmake)
 include(cmake/folders.cmake)
 

@@ -1,4 +1,7 @@
-foreach(part simt cuda plugin torch)
+add_subdirectory(simt)
+add_subdirectory(cuda)
+
+foreach(part plugin torch)
   if(EXISTS "${CMAKE_CURRENT_SOURCE_DIR}/${part}/CMakeLists.txt")
     add_subdirectory(${part})
   endif()

@@ -1,0 +1,17 @@
+file(GLOB sources CONFIGURE_DEPENDS *.cpp host/*.cpp)
+add_library(attnparity_kernels STATIC ${sources})
+attnparity_expose_folder(attnparity_kernels backends)
+target_link_libraries(attnparity_kernels PUBLIC attnparity_framework PRIVATE attnparity_simt)
+
+if(ATTNPARITY_HAS_CUDA)
+  file(GLOB kernels CONFIGURE_DEPENDS kernels/*.cu)
+  target_sources(attnparity_kernels PRIVATE ${kernels} device/target.cpp)
+  target_link_libraries(attnparity_kernels PRIVATE CUDA::cudart_static)
+  # The kernels call the framework's constexpr functions, which are not marked __device__.
+  target_compile_options(attnparity_kernels PRIVATE "$<$<COMPILE_LANGUAGE:CUDA>:--expt-relaxed-constexpr>")
+  if(ATTNPARITY_WERROR)
+    target_compile_options(attnparity_kernels PRIVATE "$<$<COMPILE_LANGUAGE:CUDA>:-Werror=all-warnings>")
+  endif()
+else()
+  target_sources(attnparity_kernels PRIVATE device/absent.cpp)
+endif()

@@ -1,0 +1,57 @@
+#include "backends/cuda/target.hpp"
+
+#include <fmt/format.h>
+
+#include <cstdlib>
+#include <cstring>
+
+#include "attnparity/simt/executor.hpp"
+
+namespace attnparity {
+namespace {
+
+class HostTarget final : public KernelTarget {
+ public:
+  explicit HostTarget(Architecture architecture)
+      : options_{.tensor_core = architecture == Architecture::sm80 ? simt::TensorCore::a100 : simt::TensorCore::h100} {}
+
+  std::string name() const override {
+    return options_.tensor_core == simt::TensorCore::a100 ? "host:sm80" : "host:sm90";
+  }
+
+  std::shared_ptr<const void> share(const void* host, std::size_t /*bytes*/) const override {
+    return {host, [](const void* /*borrowed*/) {}};
+  }
+
+  Buffer allocate(std::size_t bytes) const override {
+    Buffer buffer(std::malloc(bytes), std::free);
+    if (!buffer) throw Unsupported(fmt::format("the host has no room for {} more bytes", bytes));
+    std::memset(buffer.get(), 0xFF, bytes);
+    return buffer;
+  }
+
+  void copy_to_host(void* host, const void* buffer, std::size_t bytes) const override {
+    std::memcpy(host, buffer, bytes);
+  }
+
+  void run_flash(const kernels::FusedArguments& arguments) const override { run(kernels::host::run_flash, arguments); }
+  void run_flex(const kernels::FusedArguments& arguments) const override { run(kernels::host::run_flex, arguments); }
+  void run_math(const kernels::MathArguments& arguments) const override { run(kernels::host::run_math, arguments); }
+
+ private:
+  template <class Arguments>
+  void run(void (*launch)(const Arguments&), const Arguments& arguments) const {
+    const simt::ScopedHostOptions scope(options_);
+    launch(arguments);
+  }
+
+  simt::HostOptions options_;
+};
+
+}  // namespace
+
+std::shared_ptr<const KernelTarget> host_target(Architecture architecture) {
+  return std::make_shared<HostTarget>(architecture);
+}
+
+}  // namespace attnparity

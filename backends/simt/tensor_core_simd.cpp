@@ -1,0 +1,179 @@
+#include "backends/simt/tensor_core.hpp"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "backends/simt/tensor_core_simd.cpp"
+#include <hwy/foreach_target.h>
+#include <hwy/highway.h>
+
+HWY_BEFORE_NAMESPACE();
+namespace attnparity::simt::HWY_NAMESPACE {
+namespace {
+
+namespace hn = hwy::HWY_NAMESPACE;
+using Floats = hn::CappedTag<float, mma_rows>;
+using Ints = hn::RebindToSigned<Floats>;
+using FloatVector = hn::Vec<Floats>;
+using IntVector = hn::Vec<Ints>;
+
+// With E in this range the alignment unit is a normal number and no product overflows; one that underflows is less
+// than a unit, and counts as 0 either way. Other lanes take the scalar path.
+constexpr int ordinary_exponent = 100;
+// Exponents that stand for zero, and for infinity and NaN. A sum with the first is below `no_terms`, which no
+// nonzero product reaches; a sum with the second is never ordinary, not even with the first.
+constexpr int zero_exponent = -500;
+constexpr int special_exponent = 1000;
+constexpr int no_terms = -300;
+// Sixteen products, each below 2^27 units, fit an int32. Past this they leave no room for the accumulator.
+constexpr std::int32_t most_units = 15 << 27;
+
+template <int Count>
+struct Decoded {
+  alignas(64) float value[Count];
+  alignas(64) std::int32_t exponent[Count];
+};
+
+HWY_INLINE IntVector truncate(FloatVector x) {
+#if HWY_MAJOR == 1 && HWY_MINOR < 2
+  return hn::ConvertTo(Ints(), x);
+#else
+  return hn::ConvertInRangeTo(Ints(), x);
+#endif
+}
+
+HWY_INLINE FloatVector power_of_two(IntVector exponent) {
+  return hn::BitCast(Floats(), hn::ShiftLeft<23>(hn::Add(exponent, hn::Set(Ints(), 127))));
+}
+
+HWY_INLINE IntVector exponent_of(FloatVector x, int least) {
+  const Ints ints;
+  const IntVector magnitude = hn::BitCast(ints, hn::Abs(x));
+  const IntVector exponent = hn::Max(hn::Sub(hn::ShiftRight<23>(magnitude), hn::Set(ints, 127)), hn::Set(ints, least));
+  return hn::IfThenElse(
+      hn::Eq(magnitude, hn::Zero(ints)), hn::Set(ints, zero_exponent),
+      hn::IfThenElse(hn::Eq(exponent, hn::Set(ints, 128)), hn::Set(ints, special_exponent), exponent));
+}
+
+/// Highway's own fp16 conversion loses infinities and NaN on CPUs without F16C.
+HWY_INLINE FloatVector widen_fp16(IntVector bits) {
+  const Ints ints;
+  const IntVector magnitude = hn::And(bits, hn::Set(ints, 0x7FFF));
+  const IntVector rebias = hn::IfThenElse(hn::Lt(magnitude, hn::Set(ints, 0x7C00)), hn::Set(ints, (127 - 15) << 23),
+                                          hn::Set(ints, (255 - 31) << 23));
+  const FloatVector subnormal = hn::Mul(hn::ConvertTo(Floats(), magnitude), hn::Set(Floats(), 0x1p-24F));
+  const IntVector wide = hn::IfThenElse(hn::Lt(magnitude, hn::Set(ints, 0x400)), hn::BitCast(ints, subnormal),
+                                        hn::Add(hn::ShiftLeft<13>(magnitude), rebias));
+  return hn::BitCast(Floats(), hn::Or(wide, hn::ShiftLeft<16>(hn::Xor(bits, magnitude))));
+}
+
+void decode(OperandType type, const std::uint16_t* encoded, std::size_t count, float* values, std::int32_t* exponents) {
+  for (std::size_t i = 0; i < count; i += hn::Lanes(Floats())) {
+    const IntVector bits = hn::PromoteTo(Ints(), hn::LoadU(hn::Rebind<std::uint16_t, Ints>(), encoded + i));
+    const FloatVector value =
+        type == OperandType::bf16 ? hn::BitCast(Floats(), hn::ShiftLeft<16>(bits)) : widen_fp16(bits);
+    hn::Store(value, Floats(), values + i);
+    hn::Store(exponent_of(value, least_exponent(type)), Ints(), exponents + i);
+  }
+}
+
+HWY_INLINE FloatVector round_toward_zero(IntVector units) {
+  const FloatVector nearest = hn::ConvertTo(Floats(), units);
+  const auto too_large = hn::Gt(hn::Abs(truncate(nearest)), hn::Abs(units));
+  return hn::BitCast(Floats(), hn::Add(hn::BitCast(Ints(), nearest), hn::VecFromMask(Ints(), too_large)));
+}
+
+/// One step for a vector of rows and one column. Product k is a[k * mma_rows + lane] * b[k].
+struct Step {
+  const float* a;
+  const std::int32_t* a_exponent;
+  const float* b;
+  const std::int32_t* b_exponent;
+  float* c;
+};
+
+HWY_NOINLINE void step_scalar_lanes(const TensorCoreModel& model, OperandType type, const Step& step,
+                                    IntVector chosen) {
+  alignas(64) std::int32_t is_chosen[mma_rows];
+  hn::Store(chosen, Ints(), is_chosen);
+  const auto count = static_cast<std::size_t>(model.products_per_step);
+  for (std::size_t lane = 0; lane < hn::Lanes(Ints()); ++lane) {
+    if (is_chosen[lane] == 0) continue;
+    float row[mma_depth];
+    for (std::size_t k = 0; k < count; ++k) row[k] = step.a[k * mma_rows + lane];
+    step.c[lane] = tensor_core_step(model, type, {row, count}, {step.b, count}, step.c[lane]);
+  }
+}
+
+template <int Products>
+HWY_INLINE void step_rows(const TensorCoreModel& model, OperandType type, const Step& step) {
+  const Floats floats;
+  const Ints ints;
+  const FloatVector c = hn::Load(floats, step.c);
+  IntVector largest = exponent_of(c, -126);
+#pragma GCC unroll 16
+  for (int k = 0; k < Products; ++k) {
+    largest =
+        hn::Max(largest, hn::Add(hn::Load(ints, step.a_exponent + k * mma_rows), hn::Set(ints, step.b_exponent[k])));
+  }
+  const IntVector ordinary =
+      hn::Min(hn::Max(largest, hn::Set(ints, -ordinary_exponent)), hn::Set(ints, ordinary_exponent));
+  const IntVector unit_exponent = hn::Sub(ordinary, hn::Set(ints, model.fraction_bits));
+  const FloatVector to_units = power_of_two(hn::Neg(unit_exponent));
+
+  IntVector units = hn::Zero(ints);
+#pragma GCC unroll 16
+  for (int k = 0; k < Products; ++k) {
+    const FloatVector product = hn::Mul(hn::Load(floats, step.a + k * mma_rows), hn::Set(floats, step.b[k]));
+    units = hn::Add(units, truncate(hn::Mul(product, to_units)));
+  }
+  const auto extreme = hn::Or(hn::AndNot(hn::Eq(largest, ordinary), hn::Gt(largest, hn::Set(ints, no_terms))),
+                              hn::Gt(hn::Abs(units), hn::Set(ints, most_units)));
+  units = hn::Add(units, truncate(hn::Mul(c, to_units)));
+
+  const FloatVector sum = hn::Mul(round_toward_zero(units), power_of_two(unit_exponent));
+  hn::Store(hn::IfThenElse(hn::RebindMask(floats, extreme), c, sum), floats, step.c);
+  if (HWY_UNLIKELY(!hn::AllFalse(ints, extreme))) step_scalar_lanes(model, type, step, hn::VecFromMask(ints, extreme));
+}
+
+template <int Products>
+void multiply_in_steps(const TensorCoreModel& model, TileProduct& tile) {
+  Decoded<mma_depth * mma_rows> a;
+  Decoded<TileProduct::most_columns * mma_depth> b;
+  decode(tile.type, tile.a[0], mma_depth * mma_rows, a.value, a.exponent);
+  decode(tile.type, tile.b[0], tile.columns * mma_depth, b.value, b.exponent);
+  for (int k = 0; k < mma_depth; k += Products) {
+    for (std::size_t row = 0; row < mma_rows; row += hn::Lanes(Floats())) {
+      const std::size_t in_a = k * mma_rows + row;
+      for (int column = 0; column < tile.columns; ++column) {
+        const int in_b = column * mma_depth + k;
+        step_rows<Products>(
+            model, tile.type,
+            {a.value + in_a, a.exponent + in_a, b.value + in_b, b.exponent + in_b, tile.c[column] + row});
+      }
+    }
+  }
+}
+
+}  // namespace
+
+void multiply_tile(const TensorCoreModel& model, TileProduct& tile) {
+  if (model.products_per_step == mma_depth) {
+    multiply_in_steps<mma_depth>(model, tile);
+  } else {
+    multiply_in_steps<mma_depth / 2>(model, tile);
+  }
+}
+
+}  // namespace attnparity::simt::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace attnparity::simt {
+
+HWY_EXPORT(multiply_tile);
+
+void multiply_accumulate(const TensorCoreModel& model, TileProduct& tile) {
+  HWY_DYNAMIC_DISPATCH(multiply_tile)(model, tile);
+}
+
+}  // namespace attnparity::simt
+#endif

@@ -1,0 +1,1 @@
+attnparity_add_tests(kernels attnparity_kernels attnparity_reference attnparity_simt)
