@@ -12,6 +12,7 @@ namespace {
 struct NamedProblem {
   std::string name;
   Problem problem;
+  bool aligned = false;
 };
 
 Tensor seeded(std::string_view name, DType dtype, const Dims& shape) {
@@ -39,6 +40,7 @@ std::vector<NamedProblem> selftest_problems(DType dtype) {
                               .sinks = seeded("sinks", DType::fp32, {odd.q_heads})};
   return {
       {"causal", seeded_problem(dtype, square, causal)},
+      {"causal, aligned", seeded_problem(dtype, square, causal), /*aligned=*/true},
       {"peaked", seeded_problem(dtype, square, causal, {.scale = 8})},
       {"score terms", seeded_problem(dtype, odd, causal_mask(odd.mask_shape(), Alignment::bottom_right), every_term)},
       {"empty rows", seeded_problem(dtype, odd, window_mask(odd.mask_shape(), 5, 0, Alignment::bottom_right))},
@@ -79,8 +81,8 @@ std::vector<SelftestCase> compare_targets(const std::shared_ptr<const KernelTarg
   for (const DType dtype : {DType::bf16, DType::fp16, DType::fp32}) {
     for (const NamedProblem& named : selftest_problems(dtype)) {
       for (const std::string_view name : {"flash", "flex", "math", "eager"}) {
-        const auto on_first = make_kernel_backend(name, first, /*aligned=*/false);
-        const auto on_second = make_kernel_backend(name, second, /*aligned=*/false);
+        const auto on_first = make_kernel_backend(name, first, named.aligned);
+        const auto on_second = make_kernel_backend(name, second, named.aligned);
         if (!on_first->unsupported(named.problem)) cases.push_back(compare_backends(*on_first, *on_second, named));
       }
     }

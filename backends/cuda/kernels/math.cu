@@ -3,6 +3,7 @@
 //   scores [heads, rows, Lk] = q k';   scores = softmax(terms(scores)), in place;   out [heads, rows, Dv] = scores v
 
 #include <algorithm>
+#include <utility>
 
 #include "backends/cuda/kernels/scores.cuh"
 
@@ -39,7 +40,7 @@ struct Product {
   Index out_head_stride;
 };
 
-/// The queries `first` to `first + size - 1`, in both head and row, of one batch entry.
+/// `size.rows` queries of each of `size.heads` heads of one batch entry, from `first` on.
 struct ChunkPlace {
   Row first;
   Chunk size;
