@@ -12,6 +12,9 @@ struct JudgeOptions {
   double alpha = 1e-6;
 };
 
+/// The budgets that judge() asks the oracle for.
+BudgetSpec budget_spec(const Problem& problem, const Profile& profile, const JudgeOptions& options = {});
+
 /// A Result for `out`, then one for `lse` if there is one. The caller fills in case_name, backend, device and layer.
 /// Throws InputError if an output has the wrong shape or is not floating point.
 std::vector<Result> judge(Oracle& oracle, const Profile& profile, const Outputs& outputs,

@@ -19,6 +19,7 @@ struct FloatFormat {
   double max_finite;
 
   constexpr double unit_roundoff() const { return epsilon / 2; }
+  bool operator==(const FloatFormat&) const = default;
 };
 
 inline constexpr FloatFormat fp16_format{0x1p-10, 0x1p-14, 65504};

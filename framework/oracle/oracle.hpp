@@ -2,18 +2,24 @@
 
 #include <functional>
 #include <memory>
+#include <span>
 
 #include "framework/backend/backend.hpp"
+#include "framework/oracle/expectation.hpp"
 
 namespace attnparity {
 
-/// Knows the truth about one Problem. It computes nothing until asked, and nothing twice.
+/// Knows the truth about one Problem. It computes nothing until asked.
 class Oracle {
  public:
   virtual ~Oracle() = default;
   virtual const Problem& problem() const = 0;
   /// The output and LSE in fp64, contiguous. A row with no visible key has output 0.
   virtual const Outputs& exact() = 0;
+  /// Valid for the oracle's lifetime. Ask for it before exact(), which then usually comes free.
+  virtual const Expectation& expectation(const BudgetSpec& spec) = 0;
+  /// The full budgets of rows that see a key, in the order given. They are not kept.
+  virtual std::vector<RefinedRow> refine(const BudgetSpec& spec, std::span<const Index> rows) = 0;
 };
 
 using OracleFactory = std::function<std::unique_ptr<Oracle>(const Problem&)>;

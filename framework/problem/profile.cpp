@@ -10,7 +10,7 @@ const std::vector<ProfileInfo>& builtin_profiles() {
   using Weights = Profile::Weights;
   static const std::vector<ProfileInfo> profiles{
       {{}, "fp32 scores, P rounded to the input type, tensor-core sums (FlashAttention, FlexAttention, cuDNN)"},
-      {{.name = "exact", .weights = Weights::fp32, .keys_per_step = 1, .exp_error = 0},
+      {{.name = "exact", .weights = Weights::fp32, .keys_per_step = 1, .exp_error = 0, .tanh_error = 0},
        "fp32 throughout, summed in any order; only the output is rounded (SDPA math)"},
       {{.name = "prescaled", .scores = Scores::prescaled},
        "fused, and Q x scale x log2(e) is rounded to the input type"},
@@ -18,7 +18,8 @@ const std::vector<ProfileInfo>& builtin_profiles() {
         .scores = Scores::input_type,
         .weights = Weights::normalised_input_type,
         .keys_per_step = 1,
-        .exp_error = 0},
+        .exp_error = 0,
+        .tanh_error = 0},
        "scores rounded to the input type after each step, P normalised and then rounded (Hugging Face eager)"},
       {{.name = "torch-cpu"}, "PyTorch's flash kernel for CPUs; its output is budgeted as fused"},
   };

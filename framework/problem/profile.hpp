@@ -28,6 +28,8 @@ struct Profile {
   int keys_per_step = 16;
   /// The relative error of exp, for 16-bit inputs.
   double exp_error = 1e-4;
+  /// The relative error of softcap's tanh, for 16-bit inputs. The default is what PTX promises for tanh.approx.
+  double tanh_error = 0x1p-11;
   /// Split-KV partial outputs are stored in T.
   bool low_precision_partials = false;
   /// fp32 operands of both products are cut or rounded to TF32.

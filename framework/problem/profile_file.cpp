@@ -66,9 +66,9 @@ void apply(const Field& field, Profile& profile) {
     field.require(value.is_number_integer() && value.get<double>() >= 1 && value.get<double>() <= max_keys_per_step,
                   fmt::format("a whole number from 1 to {}", max_keys_per_step));
     profile.keys_per_step = value.get<int>();
-  } else if (key == "exp_error") {
+  } else if (key == "exp_error" || key == "tanh_error") {
     field.require(value.is_number() && value.get<double>() >= 0 && value.get<double>() < 1, "at least 0 and below 1");
-    profile.exp_error = value.get<double>();
+    (key == "exp_error" ? profile.exp_error : profile.tanh_error) = value.get<double>();
   } else if (key == "low_precision_partials") {
     profile.low_precision_partials = field.flag();
   } else if (key == "tf32") {
@@ -76,7 +76,7 @@ void apply(const Field& field, Profile& profile) {
   } else if (key != "format" && key != "base") {
     throw InputError(unknown_name_message("key", key,
                                           {"format", "base", "name", "scores", "weights", "keys_per_step", "exp_error",
-                                           "low_precision_partials", "tf32"}));
+                                           "tanh_error", "low_precision_partials", "tf32"}));
   }
 }
 

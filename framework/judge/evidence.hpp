@@ -1,0 +1,44 @@
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "framework/oracle/oracle.hpp"
+
+namespace attnparity {
+
+/// One backend's output beside what was expected of it.
+struct Evidence {
+  Oracle& oracle;
+  BudgetSpec spec;
+  const Expectation& expectation;
+  const Tensor& out;
+  FloatFormat input;
+  FloatFormat format;  ///< What `out` was rounded to.
+  double alpha;
+
+  const Shape& shape() const { return oracle.problem().shape(); }
+  Index row_count() const { return std::ssize(expectation.rows); }
+  Index dim() const { return out.size(3); }
+
+  /// (b, h, q_idx).
+  std::vector<Index> row_index(Index row) const {
+    return {row / out.size(2) / out.size(1), row / out.size(2) % out.size(1), row % out.size(2)};
+  }
+  std::span<const double> centre(Index row) const {
+    return {expectation.centre.data<double>() + row * dim(), static_cast<std::size_t>(dim())};
+  }
+};
+
+/// Row number `row` of a tensor [B, H, Lq, channels].
+inline void read_row(const Tensor& tensor, Index row, std::span<double> values) {
+  const Index head = row / tensor.size(2);
+  tensor.read({head / tensor.size(1), head % tensor.size(1), row % tensor.size(2)}, values);
+}
+
+/// Half the gap between `got` and its neighbour on the side of `centre`: all that rounding it can explain.
+inline double rounding_room(double got, double centre, const FloatFormat& format) {
+  return ulp(std::abs(centre) < std::abs(got) ? got * (1 - 0x1p-40) : got, format) / 2;
+}
+
+}  // namespace attnparity

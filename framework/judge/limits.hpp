@@ -1,0 +1,35 @@
+#pragma once
+
+#include <cmath>
+
+#include "framework/core/index.hpp"
+
+namespace attnparity {
+
+/// The tail bounds of one test that is applied `count` times, with its share of the false-alarm rate.
+class Limits {
+ public:
+  /// Element, row energy, energy, gain, gain energy, rounded scores and LSE; the 2 is for a test's two sides.
+  static constexpr double tests = 7;
+
+  Limits(double alpha, Index count) : t_(std::log(2 * tests * static_cast<double>(count) / alpha)) {}
+
+  /// A sum of bounded errors exceeds z standard deviations with a chance below exp(-z^2 / 2).
+  double z() const { return std::sqrt(2 * t_); }
+
+  /// The limit of a sum of squares with this mean, whose independent parts have a mean of `part` each
+  /// (Laurent and Massart, 2000).
+  double energy(double mean, double part = 1) const { return mean + 2 * std::sqrt(t_ * part * mean) + 2 * t_ * part; }
+
+ private:
+  double t_;
+};
+
+/// statistic / limit, where 0 / 0 is 0 and NaN is infinite.
+inline double share_of(double statistic, double limit) {
+  if (statistic <= 0) return 0;
+  const double share = statistic / limit;
+  return std::isnan(share) ? HUGE_VAL : share;
+}
+
+}  // namespace attnparity

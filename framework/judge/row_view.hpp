@@ -1,0 +1,76 @@
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "framework/judge/evidence.hpp"
+
+namespace attnparity {
+
+/// A row's error along one direction, in standard deviations.
+struct Projection {
+  double value = 0;
+  double slack = 0;  ///< How much of it the errors that need not average out could make.
+
+  double energy() const {
+    const double excess = std::max(0.0, std::abs(value) - slack);
+    return excess * excess;
+  }
+};
+
+/// All that the tests need to know of one row's error.
+struct RowMeasures {
+  double element = 0;  ///< The largest share of its allowance that an element uses.
+  Index worst_channel = 0;
+  double largest_allowance = 0;
+  double energy = 0;  ///< The sum of squares, in standard deviations, of what only the rounding of P could explain.
+  Projection gain;
+  Projection tilt;
+};
+
+/// The sums over a set of rows that the pooled tests look at, as one honest replica would give them.
+struct ReplicaSums {
+  struct Along {
+    double high = 0;  ///< With every slack used upwards, and the output rounded.
+    double low = 0;
+    double unrounded = 0;
+  };
+  Along gain;
+  Along tilt;
+  double gain_energy = 0;
+  double unrounded_gain_energy = 0;
+  double energy = 0;
+
+  ReplicaSums& operator+=(const ReplicaSums& other);
+};
+
+/// One row of the evidence, under its streamed budget or its refined one. It keeps its memory between rows.
+class RowView {
+ public:
+  explicit RowView(const Evidence& evidence);
+
+  /// False if the row cannot be tested: it sees no key, or it or its expectation is not finite.
+  bool load(Index row);
+  void use(const RefinedRow& refined);
+
+  RowMeasures measure() const;
+  double got(Index channel) const { return got_[channel]; }
+  double allowed(Index channel) const;
+
+  /// Two sets of RefinedRow::replicas: kernels that divide by the sum of the unrounded P, then of the rounded P.
+  std::vector<ReplicaSums> replicas(const RefinedRow& refined) const;
+
+ private:
+  ReplicaSums replica(std::span<const double> noise, const RowMeasures& own) const;
+
+  const Evidence& evidence_;
+  std::span<const double> centre_;
+  std::vector<double> got_;
+  std::vector<double> allowance_;
+  std::vector<double> slack_;
+  std::vector<double> energy_weights_;
+  std::vector<double> gain_weights_;
+  std::vector<double> tilt_weights_;
+};
+
+}  // namespace attnparity

@@ -1,0 +1,161 @@
+#include "framework/judge/statistics.hpp"
+
+#include <algorithm>
+#include <array>
+#include <bit>
+
+#include "framework/core/parallel.hpp"
+#include "framework/judge/evidence.hpp"
+
+namespace attnparity {
+namespace {
+
+/// Counts errors in ULPs in 32 bins an octave, so that percentiles are right to 3% without keeping the errors.
+class UlpCounts {
+ public:
+  void add(double ulps) {
+    const std::int64_t above_least = std::bit_cast<std::int64_t>(ulps) - std::bit_cast<std::int64_t>(least);
+    ++counts_[std::clamp<Index>((above_least + bin_width - 1) / bin_width, 0, bins - 1)];
+  }
+
+  void merge(const UlpCounts& other) {
+    for (Index bin = 0; bin < bins; ++bin) counts_[bin] += other.counts_[bin];
+  }
+
+  UlpDistribution distribution(Index total, double largest) const {
+    UlpDistribution result;
+    Index below = 0;
+    for (Index bin = 0; bin < bins; below += counts_[bin++]) {
+      const auto edge = std::bit_cast<double>(std::bit_cast<std::int64_t>(least) + bin * bin_width);
+      const double value = bin == 0 ? 0 : bin == bins - 1 ? largest : std::min(edge, largest);
+      if (2 * below < total) result.p50 = value;
+      if (100 * below < 99 * total) result.p99 = value;
+      if (1000 * below < 999 * total) result.p999 = value;
+      const auto octave = static_cast<int>(std::ceil(std::log2(edge)));
+      result.histogram[std::clamp(octave + 1, 0, UlpDistribution::bins - 1)] += counts_[bin];
+    }
+    return result;
+  }
+
+ private:
+  static constexpr double least = 0x1p-12;
+  static constexpr std::int64_t bin_width = std::int64_t{1} << 47;  // In the bits of a double.
+  static constexpr Index bins = 32 * 40;
+
+  std::array<Index, bins> counts_{};
+};
+
+/// Sums over some rows, in a form that adds up.
+struct Totals {
+  ErrorSurvey survey;
+  double abs_error = 0;
+  double error = 0;
+  double error2 = 0;
+  double exact2 = 0;
+  Index correctly_rounded = 0;
+  UlpCounts ulps;
+  UlpCounts row_ulps;
+
+  void count_non_finite(Index element) {
+    if (survey.stats.non_finite++ == 0) survey.first_non_finite = element;
+  }
+
+  void add_empty_row(std::span<const double> got, Index first_element) {
+    for (Index i = 0; i < std::ssize(got); ++i) {
+      if (std::isfinite(got[i])) {
+        survey.stats.empty_rows_max_abs = std::max(survey.stats.empty_rows_max_abs, std::abs(got[i]));
+      } else {
+        count_non_finite(first_element + i);
+      }
+    }
+  }
+
+  void add_row(std::span<const double> got, const double* exact, Index first_element, const FloatFormat& format) {
+    double largest = 0;
+    for (Index i = 0; i < std::ssize(got); ++i) largest = std::max(largest, std::abs(exact[i]));
+    const double per_row_ulp = 1 / ulp(largest, format);
+    for (Index i = 0; i < std::ssize(got); ++i) {
+      if (!std::isfinite(exact[i])) {
+        ++survey.undefined;
+      } else if (!std::isfinite(got[i])) {
+        count_non_finite(first_element + i);
+      } else {
+        add_element(got[i] - exact[i], exact[i], ulp(exact[i], format), per_row_ulp);
+      }
+    }
+  }
+
+  void add_element(double difference, double exact, double own_ulp, double per_row_ulp) {
+    Stats& stats = survey.stats;
+    const double size = std::abs(difference);
+    ++stats.elements;
+    abs_error += size;
+    error += difference;
+    error2 += size * size;
+    exact2 += exact * exact;
+    correctly_rounded += size <= own_ulp / 2 ? 1 : 0;
+    stats.max_abs = std::max(stats.max_abs, size);
+    if (exact != 0) stats.max_rel = std::max(stats.max_rel, size / std::abs(exact));
+    stats.max_ulp = std::max(stats.max_ulp, size / own_ulp);
+    stats.max_row_ulp = std::max(stats.max_row_ulp, size * per_row_ulp);
+    ulps.add(size / own_ulp);
+    row_ulps.add(size * per_row_ulp);
+  }
+
+  void merge(const Totals& other) {
+    if (survey.first_non_finite < 0) survey.first_non_finite = other.survey.first_non_finite;
+    survey.undefined += other.survey.undefined;
+    for (const auto count : {&Stats::elements, &Stats::non_finite, &Stats::empty_rows}) {
+      survey.stats.*count += other.survey.stats.*count;
+    }
+    for (const auto most :
+         {&Stats::empty_rows_max_abs, &Stats::max_abs, &Stats::max_rel, &Stats::max_ulp, &Stats::max_row_ulp}) {
+      survey.stats.*most = std::max(survey.stats.*most, other.survey.stats.*most);
+    }
+    for (const auto sum : {&Totals::abs_error, &Totals::error, &Totals::error2, &Totals::exact2})
+      this->*sum += other.*sum;
+    correctly_rounded += other.correctly_rounded;
+    ulps.merge(other.ulps);
+    row_ulps.merge(other.row_ulps);
+  }
+
+  ErrorSurvey finish() const {
+    ErrorSurvey result = survey;
+    Stats& stats = result.stats;
+    if (stats.elements == 0) return result;
+    const auto count = static_cast<double>(stats.elements);
+    stats.mean_abs = abs_error / count;
+    stats.bias = error / count;
+    stats.rel_l2 = error2 > 0 ? std::sqrt(error2 / exact2) : 0;
+    stats.correctly_rounded_fraction = static_cast<double>(correctly_rounded) / count;
+    stats.ulp = ulps.distribution(stats.elements, stats.max_ulp);
+    stats.row_ulp = row_ulps.distribution(stats.elements, stats.max_row_ulp);
+    return result;
+  }
+};
+
+}  // namespace
+
+ErrorSurvey survey_errors(const Tensor& got, const Tensor& exact, std::span<const RowExpectation> rows,
+                          const FloatFormat& format, bool empty_rows_must_be_finite) {
+  // The parts do not depend on the thread count, and so neither do the sums.
+  const Index parts = std::clamp<Index>(got.numel() / 16384, 1, 64);
+  const Index dim = got.size(3);
+  std::vector<Totals> totals(parts);
+  parallel_for(parts, [&](Index part) {
+    std::vector<double> values(dim);
+    for (Index row = part * std::ssize(rows) / parts; row < (part + 1) * std::ssize(rows) / parts; ++row) {
+      read_row(got, row, values);
+      if (rows[row].visible_keys > 0) {
+        totals[part].add_row(values, exact.data<double>() + row * dim, row * dim, format);
+        continue;
+      }
+      ++totals[part].survey.stats.empty_rows;
+      if (empty_rows_must_be_finite) totals[part].add_empty_row(values, row * dim);
+    }
+  });
+  for (Index part = 1; part < parts; ++part) totals[0].merge(totals[part]);
+  return totals[0].finish();
+}
+
+}  // namespace attnparity

@@ -1,0 +1,66 @@
+#pragma once
+
+#include <cmath>
+#include <vector>
+
+#include "framework/numeric/rounding.hpp"
+#include "framework/problem/profile.hpp"
+#include "framework/tensor/tensor.hpp"
+
+namespace attnparity {
+
+// A budget bounds a kernel's error before its output is rounded. docs/method.md derives every term.
+// Rows are numbered (b * Hq + h) * Lq + q_idx, and elements row * Dv + channel.
+
+struct BudgetSpec {
+  Profile profile;
+  double z = 0;  ///< How many standard deviations of a random term are allowed.
+};
+
+struct RowExpectation {
+  Index visible_keys = 0;
+  double largest_value = 0;  ///< The largest |V| that the row sees.
+  double lse_allowance = 0;
+  /// The standard deviation that the rounding of P gives to sum_d gain_weight_d * error_d.
+  double gain_sigma = 0;
+};
+
+/// What a kernel of one profile should give. These budgets are streamed with the reference, and take every key's
+/// rounding as independent. So they are the narrow ones: a row that exceeds them must be refined before it fails.
+struct Expectation {
+  /// The fp64 result, with the roundings that depend only on the inputs replayed (prescaled Q, eager's scores).
+  Tensor centre;
+  Tensor lse_centre;
+  std::vector<RowExpectation> rows;
+  std::vector<float> allowance;  ///< The most that an element may be off.
+  std::vector<float> sigma;      ///< The standard deviation from the rounding of P, which averages out.
+  std::vector<float> slack;      ///< The rest, which need not average out.
+  /// How the output would move if the scores were rounded to the input type. Empty where that is no fault.
+  std::vector<float> score_tilt;
+};
+
+/// The full budget of one row, in which equal weights round alike.
+struct RefinedRow {
+  /// Honest roundings of P, sampled at as many running maxima. Replica m is one kernel in every row, so whatever
+  /// rows share in their errors, their replicas share too.
+  static constexpr Index replicas = 64;
+
+  std::vector<double> allowance;
+  std::vector<double> slack;
+  double lse_allowance = 0;
+  /// [replicas, Dv]: the output's error in a kernel that divides by the sum of the unrounded P.
+  std::vector<double> noise;
+  /// [replicas]: the relative error of the rounded P's sum. Dividing by that one gives noise - mass * centre.
+  std::vector<double> mass;
+};
+
+/// The size of an element's honest error, its own rounding included.
+inline double spread(double centre, double sigma, double slack, const FloatFormat& output) {
+  const double step = ulp(centre, output);
+  return std::sqrt(sigma * sigma + slack * slack + step * step / 12);
+}
+
+/// The weight of an element's error in the least-squares estimate of its row's gain.
+inline double gain_weight(double centre, double spread) { return centre / (spread * spread); }
+
+}  // namespace attnparity

@@ -1,0 +1,287 @@
+#include "reference/refined_budget.hpp"
+
+#include <numeric>
+
+#include "framework/core/random.hpp"
+#include "reference/row_math.hpp"
+#include "reference/strip.hpp"
+
+namespace attnparity {
+namespace {
+
+using row_math::KeyTerm;
+using Channels = std::vector<double>;
+
+/// row_math::sum_keys, with storage of its own.
+struct Sums {
+  Channels squares;
+  Channels group_squares;
+  Channels magnitudes;
+  Channels reach;
+
+  Sums(const std::vector<KeyTerm>& terms, std::span<const double> centre)
+      : squares(centre.size()), group_squares(squares), magnitudes(squares), reach(squares) {
+    row_math::sum_keys(terms, centre, {squares.data(), group_squares.data(), magnitudes.data(), reach.data()});
+  }
+};
+
+/// The sum of squares where the terms of one group share one error. Grouped terms can cancel by chance in a
+/// channel, and a kernel need not treat them alike, so it is never less than the ungrouped sum.
+Channels grouped_squares(std::vector<KeyTerm> terms, std::span<const double> centre) {
+  std::ranges::stable_sort(terms, {}, &KeyTerm::group);
+  Sums sums(terms, centre);
+  for (std::size_t i = 0; i < centre.size(); ++i) sums.squares[i] = std::max(sums.squares[i], sums.group_squares[i]);
+  return sums.squares;
+}
+
+/// Equal for numbers that lie in one cell of a grid a few times coarser than `width`.
+double cell_of(double x, double width) {
+  const double cell = 4 * std::exp2(std::logb(std::max(width, fp64_format.min_normal)));
+  return std::trunc(x / cell) * cell;
+}
+
+/// A visible key, or the sink.
+struct Key {
+  const double* value;
+  double p;
+  double log_p;
+  double score;
+  double product;  ///< q.k.
+  double width;    ///< The half-width of the score's random error.
+  double flip;     ///< How far the score moves if a replayed rounding goes the other way.
+};
+
+class RowRefiner {
+ public:
+  RowRefiner(const Problem& problem, const NoiseModel& model, const PackedHead& head, const RowRange& range)
+      : problem_(problem), model_(model), head_(head), origin_(head.channels()) {
+    const std::vector<double> products = start(range, 0);
+    softmax_ = strip_.weigh(0);
+    strip_.attend(false);
+    scale_ = strip_.row_scale(0);
+    out_.assign(strip_.out(0).begin(), strip_.out(0).end());
+    p_.resize(products.size());
+    row_math::scale(strip_.cells(0), softmax_.normaliser, p_);
+    collect_keys(range, products);
+  }
+
+  RefinedRow refine() const {
+    RefinedRow row;
+    sample_weight_rounding(row);
+    const std::span<const Key> keys = std::span(keys_).first(keys_.size() - (softmax_.sink_p > 0 ? 1 : 0));
+    const std::vector<KeyTerm> weights = terms_of(keys, [](const Key& key) { return std::pair(key.p, 0.0); });
+    const Sums plain(weights, origin_);
+    const Sums centred(weights, out_);
+    const Channels signs = sign_sums();
+    const Channels logit_squares = logit_noise();
+    const Channels exp_squares = exp_noise();
+    const Channels flips = Sums(moved_by(&Key::flip, [](const Key&) { return 0.0; }), out_).magnitudes;
+    const auto [underflow, lost_mass] = underflow_error(keys);
+    const double u = model_.weight_roundoff;
+    for (Index i = 0; i < problem_.shape().value_dim; ++i) {
+      const ValueSums values{plain.magnitudes[i], plain.squares[i], plain.reach[i], std::abs(signs[i])};
+      const double independent = u * u / 3 * std::max(plain.squares[i], centred.squares[i]);
+      const ElementBudget budget = element_budget(
+          model_, {.weights_variance = std::max(independent, sampled_variance(row, i)),
+                   .weights_worst_case = u * std::max(plain.magnitudes[i], centred.magnitudes[i]),
+                   .exp_variance = exp_squares[i] / 2,
+                   .other_variance = logit_squares[i] / 3 + partials_variance(model_, values),
+                   .coherent = coherent_error(model_, scale_, values) + (1 + u) * flips[i] + underflow[i]});
+      row.allowance.push_back(budget.allowance);
+      row.slack.push_back(budget.slack);
+    }
+    row.lse_allowance = lse_error(row) + lost_mass;
+    return row;
+  }
+
+ private:
+  /// Returns the row's q.k.
+  std::vector<double> start(const RowRange& range, int nudge) {
+    strip_.start(problem_, model_, head_, range, nudge);
+    return {strip_.cells(0).begin(), strip_.cells(0).end()};
+  }
+
+  void collect_keys(const RowRange& range, const std::vector<double>& products) {
+    const std::vector<double> scores(strip_.scores().begin(), strip_.scores().end());
+    const std::vector<double> widths(strip_.score_widths().begin(), strip_.score_widths().end());
+    std::vector<double> flips(scores.size());
+    for (const int nudge : {-1, 1}) {
+      if (!model_.replays_scores()) break;
+      start(range, nudge);
+      strip_.weigh(0);
+      for (std::size_t j = 0; j < flips.size(); ++j)
+        flips[j] = std::max(flips[j], std::abs(strip_.scores()[j] - scores[j]));
+    }
+    for (Index j = 0; j < std::ssize(scores); ++j) {
+      if (scores[j] == -infinity) continue;
+      keys_.push_back({head_.value(strip_.key_at(j)), p_[j], scores[j] - softmax_.lse, scores[j], products[j],
+                       widths[j], flips[j]});
+    }
+    if (softmax_.sink_p == 0) return;
+    const double log_p = std::log(softmax_.sink_p);
+    keys_.push_back({origin_.data(), softmax_.sink_p, log_p, log_p + softmax_.lse, 0, softmax_.sink_width, 0});
+  }
+
+  /// The keys to which `weight_and_group` gives a weight.
+  template <class Function>
+  static std::vector<KeyTerm> terms_of(std::span<const Key> keys, Function weight_and_group) {
+    std::vector<KeyTerm> terms;
+    for (const Key& key : keys) {
+      const auto [weight, group] = weight_and_group(key);
+      if (weight > 0) terms.push_back({key.value, weight, group});
+    }
+    return terms;
+  }
+
+  /// ln sum p exp(shift(key)).
+  template <class Function>
+  double shifted_log_sum(Function shift) const {
+    double top = -infinity;
+    for (const Key& key : keys_) top = std::max(top, key.log_p + shift(key));
+    double sum = 0;
+    for (const Key& key : keys_) sum += std::exp(key.log_p + shift(key) - top);
+    return top + std::log(sum);
+  }
+
+  /// If the scores move by d, the output moves by exactly sum p' (1 - exp(-d)) (v - o), where p' are the new
+  /// weights. With |d| <= h, p' is at most p exp(h) / sum p exp(-h), and 1. For small h the weight is p h.
+  template <class Function>
+  std::vector<KeyTerm> moved_by(double Key::* width, Function group) const {
+    const double lowered = shifted_log_sum([&](const Key& key) { return -(key.*width); });
+    return terms_of(keys_, [&](const Key& key) {
+      const double h = key.*width;
+      return std::pair(std::exp(std::min(0.0, key.log_p + h - lowered)) * -std::expm1(-h), group(key));
+    });
+  }
+
+  /// Keys share a logit error where their scores agree to within it, or, under a bias, their products do.
+  Channels logit_noise() const {
+    const auto grouped_by = [&](auto cell) { return grouped_squares(moved_by(&Key::width, cell), out_); };
+    Channels squares = grouped_by([](const Key& key) { return cell_of(key.score, key.width); });
+    if (!problem_.terms().bias && !problem_.terms().alibi_slopes) return squares;
+    const Channels by_product =
+        grouped_by([&](const Key& key) { return cell_of(key.product, model_.dot_width * std::abs(key.product)); });
+    std::ranges::transform(squares, by_product, squares.begin(), [](double a, double b) { return std::max(a, b); });
+    return squares;
+  }
+
+  /// An approximate exp errs as a smooth function of its result's mantissa. With 16 groups, Cauchy-Schwarz puts
+  /// any such error within 4 sqrt(2) of these standard deviations, which z exceeds.
+  Channels exp_noise() const {
+    return grouped_squares(terms_of(keys_,
+                                    [&](const Key& key) {
+                                      const double octaves = key.log_p * std::numbers::log2e;
+                                      return std::pair(key.p * model_.exp_error,
+                                                       std::floor(16 * (octaves - std::floor(octaves))));
+                                    }),
+                           out_);
+  }
+
+  Channels sign_sums() const {
+    Channels signs(origin_.size());
+    if (model_.keys_per_step == 1) return signs;
+    for (const Key& key : keys_) {
+      for (std::size_t i = 0; i < signs.size(); ++i) {
+        signs[i] += static_cast<int>(key.value[i] > 0) - static_cast<int>(key.value[i] < 0);
+      }
+    }
+    return signs;
+  }
+
+  /// Weights below the input type's normal range are rounded to a fixed step, or lost. Those within a quarter of
+  /// a step of each other err alike, and all may be lost from wherever the maximum was met. Also returns their sum.
+  std::pair<Channels, double> underflow_error(std::span<const Key> keys) const {
+    const double least_normal = model_.input.min_normal * (model_.weights_normalised ? 1 : softmax_.normaliser);
+    const double half_step = model_.weight_roundoff * least_normal;
+    const std::vector<KeyTerm> terms = terms_of(keys, [&](const Key& key) {
+      return std::pair(key.p < least_normal ? std::min(key.p, half_step) : 0, std::floor(2 * key.p / half_step));
+    });
+    double mass = 0;
+    for (const KeyTerm& term : terms) mass += term.weight;
+    const Sums sums(terms, out_);
+    Channels error = grouped_squares(terms, out_);
+    for (std::size_t i = 0; i < error.size(); ++i) {
+      const double likely = model_.half_widths() * std::sqrt(error[i]) + sums.reach[i];
+      error[i] = std::min(likely, sums.magnitudes[i]) + mass * std::abs(out_[i]);
+    }
+    return {error, mass};
+  }
+
+  /// A kernel rounds exp(s - m) for a running maximum m that we do not know. Each replica takes another m, and
+  /// every second one changes it once along the row, as a kernel does that meets a larger score.
+  void sample_weight_rounding(RefinedRow& row) const {
+    constexpr Index replicas = RefinedRow::replicas;
+    const Index dim = problem_.shape().value_dim;
+    row.noise.assign(replicas * dim, 0);
+    row.mass.assign(replicas, 0);
+    if (model_.weight_roundoff == 0) return;
+    const Random random(0);
+    const Index chunks = ceil_div(problem_.shape().kv_len, chunk_keys);
+    const double to_weights = model_.weights_normalised ? 1 : 1 / softmax_.normaliser;
+    AlignedVector<double> errors(replicas * chunk_keys);
+    for (Index c = 0; c < std::ssize(strip_.chunks()); ++c) {
+      const Index chunk = strip_.chunks()[c];
+      for (Index m = 0; m < replicas; ++m) {
+        const bool changed = m % 2 == 1 && chunk > random.below(3 * m, chunks);
+        const double multiplier = to_weights * (1 + random.uniform(3 * m + (changed ? 2 : 1)));
+        row.mass[m] += row_math::rounding_errors({&p_[c * chunk_keys], chunk_keys}, multiplier, model_.input,
+                                                 {&errors[m * chunk_keys], chunk_keys});
+      }
+      multiply_add({errors.data(), replicas, chunk_keys, chunk_keys}, head_.values(chunk).block(0, 0, chunk_keys, dim),
+                   {row.noise.data(), replicas, dim, dim});
+    }
+  }
+
+  double sampled_variance(const RefinedRow& row, Index channel) const {
+    double plain = 0;
+    double centred = 0;
+    for (Index m = 0; m < RefinedRow::replicas; ++m) {
+      const double noise = row.noise[m * problem_.shape().value_dim + channel];
+      const double renormalised = noise - row.mass[m] * out_[channel];
+      plain += noise * noise;
+      centred += renormalised * renormalised;
+    }
+    return std::max(plain, centred) / RefinedRow::replicas;
+  }
+
+  double lse_error(const RefinedRow& row) const {
+    const double u = model_.weight_roundoff;
+    const double independent = u * u / 3 * std::inner_product(p_.begin(), p_.end(), p_.begin(), 0.0);
+    const double sampled =
+        std::inner_product(row.mass.begin(), row.mass.end(), row.mass.begin(), 0.0) / RefinedRow::replicas;
+    return lse_allowance(model_, scale_, std::max(independent, sampled)) +
+           shifted_log_sum([&](const Key& key) { return lse_logit_reach(model_) * key.width + key.flip; });
+  }
+
+  const Problem& problem_;
+  const NoiseModel& model_;
+  const PackedHead& head_;
+  Channels origin_;  ///< Zeros: the sink's value, and the centre of plain sums.
+  Strip strip_;
+  Strip::Softmax softmax_;
+  RowScale scale_{};
+  Channels out_;
+  std::vector<double> p_;  ///< By the strip's columns.
+  std::vector<Key> keys_;  ///< In order; the sink, if any, is last.
+};
+
+}  // namespace
+
+std::vector<RefinedRow> refine_rows(const Problem& problem, const NoiseModel& model, std::span<const Index> rows) {
+  const Shape& shape = problem.shape();
+  std::vector<Index> order(rows.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::sort(order, {}, [&](Index i) { return rows[i]; });
+  std::vector<RowRange> ranges;
+  for (const Index i : order) {
+    const Index head = rows[i] / shape.q_len;
+    ranges.push_back({head / shape.q_heads, head % shape.q_heads, rows[i] % shape.q_len, 1});
+  }
+  std::vector<RefinedRow> refined(rows.size());
+  for_each_range(problem, ranges, false, [&](Index i, const PackedHead& head) {
+    refined[order[i]] = RowRefiner(problem, model, head, ranges[i]).refine();
+  });
+  return refined;
+}
+
+}  // namespace attnparity

@@ -1,0 +1,74 @@
+#pragma once
+
+#include <span>
+
+#include "framework/core/index.hpp"
+#include "framework/numeric/rounding.hpp"
+
+// The reference's vectorised loops. Every span here has a size that is a multiple of 64.
+namespace attnparity::row_math {
+
+using In = std::span<const double>;
+using Out = std::span<double>;
+
+/// out = factor * x; they may be one span.
+void scale(In x, double factor, Out out);
+/// out += factor * x.
+void add_scaled(In x, double factor, Out out);
+/// Moves x up by `nudge` * |x|, rounds it to fp32 and then to `format`, as a kernel does that stores a result.
+/// The exponent has no upper limit.
+void round_as_stored(Out x, const FloatFormat& format, double nudge);
+/// x = tanh(x), and width = width * (1 - x^2) + absolute_error + relative_error * |x|.
+void tanh_with_width(Out x, Out width, double absolute_error, double relative_error);
+double largest(In x);
+/// weights = exp(scores - top); returns their sum. NaN is kept.
+double exponentiate(In scores, double top, Out weights);
+/// width += factor * (|s| + |s - lse| + 2), and 0 where s is -inf.
+void add_softmax_width(In scores, double lse, double factor, Out width);
+
+/// One row's normalised weights p, as the fp32 factors of the streamed budget.
+struct WeightFactors {
+  float* p;
+  float* p2;
+  float* tilt;  ///< p * (s rounded to the input type - s).
+};
+struct WeightSums {
+  double p2;
+  double p_width;    ///< sum p min(h, 1).
+  double p2_width2;  ///< sum p^2 min(h, 1)^2.
+  double tilt;
+};
+WeightSums weight_factors(In weights, double normaliser, In scores, In width, const FloatFormat& input,
+                          const WeightFactors& factors);
+
+struct Moments {
+  double first;
+  double second;
+};
+/// sum w x and sum w x^2.
+Moments moments(std::span<const float> w, const float* x);
+
+/// The error of rounding multiplier * p to `format`, stretched to the half-width u p whatever the mantissa.
+/// Returns the sum of the errors.
+double rounding_errors(In p, double multiplier, const FloatFormat& format, Out errors);
+
+/// low = min(low, x) and high = max(high, x), on any multiple of 16 elements.
+void widen_range(In x, Out low, Out high);
+
+/// One key's part in a sum over keys: weight * (value - centre), channel by channel.
+struct KeyTerm {
+  const double* value;
+  double weight;
+  double group;
+};
+/// Per channel. Consecutive terms of one `group` are added before they are squared.
+struct KeySums {
+  double* squares;
+  double* group_squares;
+  double* magnitudes;
+  double* reach;  ///< The range of the prefix sums.
+};
+/// `centre` has any multiple of 16 channels.
+void sum_keys(std::span<const KeyTerm> terms, In centre, const KeySums& sums);
+
+}  // namespace attnparity::row_math

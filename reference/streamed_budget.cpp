@@ -1,0 +1,234 @@
+#include "reference/streamed_budget.hpp"
+
+#include <bit>
+
+#include "reference/row_math.hpp"
+#include "reference/strip.hpp"
+
+namespace attnparity {
+namespace {
+
+/// Every row, in strips of up to 32: enough to pay for reading K and V, and few enough to stay in the cache.
+std::vector<RowRange> all_rows(const Shape& shape) {
+  const auto rows =
+      static_cast<Index>(std::bit_floor<std::uint64_t>(std::clamp<Index>((1 << 20) / shape.kv_len, 1, 32)));
+  std::vector<RowRange> ranges;
+  for (Index b = 0; b < shape.batch; ++b) {
+    for (Index h = 0; h < shape.q_heads; ++h) {
+      for (Index q = 0; q < shape.q_len; q += rows) ranges.push_back({b, h, q, std::min(rows, shape.q_len - q)});
+    }
+  }
+  return ranges;
+}
+
+Index first_row(const Shape& shape, const RowRange& range) {
+  return (range.b * shape.q_heads + range.h) * shape.q_len + range.q_begin;
+}
+
+void store_outputs(const Strip& strip, const RowRange& range, const Tensor& out) {
+  for (Index row = 0; row < range.count; ++row) {
+    std::copy_n(strip.out(row).data(), out.size(3),
+                out.data<double>() + out.offset_elems({range.b, range.h, range.q_begin + row}));
+  }
+}
+
+/// An fp32 matrix that keeps its memory from one strip to the next.
+class Scratch {
+ public:
+  void reshape(Index rows, Index cols) {
+    const Index stride = cols + 16;
+    if (std::ssize(data_) < rows * stride) data_.resize(rows * stride);
+    view_ = {data_.data(), rows, cols, stride};
+  }
+  void clear(Index rows, Index cols) {
+    reshape(rows, cols);
+    std::fill_n(data_.data(), rows * view_.stride_elems, 0.0F);
+  }
+  MatrixView<float> view() const { return view_; }
+  MatrixView<float> chunk(Index position) const {
+    return view_.block(0, position * chunk_keys, view_.rows, chunk_keys);
+  }
+  float* row(Index i) const { return view_.row(i); }
+
+ private:
+  AlignedVector<float> data_;
+  MatrixView<float> view_{};
+};
+
+/// The budgets of one strip. The sums over keys are fp32 matrix products: a budget needs few digits.
+class StripBudget {
+ public:
+  void run(const Problem& problem, const NoiseModel& model, const PackedHead& head, const RowRange& range,
+           Expectation& expectation) {
+    model_ = &model;
+    head_ = &head;
+    expectation_ = &expectation;
+    rows_ = range.count;
+    first_row_ = first_row(problem.shape(), range);
+    value_dim_ = problem.shape().value_dim;
+    strip_.start(problem, model, head, range);
+    weigh_rows();
+    strip_.attend(true);
+    store_outputs(strip_, range, expectation.centre);
+    sum_over_keys();
+    gain_weights_.clear(rows_, head.channels());
+    for (Index row = 0; row < rows_; ++row) {
+      if (softmaxes_[row].visible_keys > 0) budget_row(row);
+    }
+    if (model.weight_roundoff > 0) find_gain_sigmas();
+  }
+
+ private:
+  void weigh_rows() {
+    for (Scratch* factor : {&p_, &p2_, &tilt_}) factor->reshape(rows_, strip_.columns());
+    softmaxes_.resize(rows_);
+    weight_sums_.resize(rows_);
+    for (Index row = 0; row < rows_; ++row) {
+      softmaxes_[row] = strip_.weigh(row);
+      expectation_->lse_centre.data<double>()[first_row_ + row] = softmaxes_[row].lse;
+      weight_sums_[row] =
+          row_math::weight_factors(strip_.cells(row), softmaxes_[row].normaliser, strip_.scores(),
+                                   strip_.score_widths(), model_->input, {p_.row(row), p2_.row(row), tilt_.row(row)});
+    }
+  }
+
+  void sum_over_keys() {
+    for (Scratch* sum : {&p_abs_v_, &p2_v_, &p2_v2_, &tilt_v_}) sum->clear(rows_, head_->channels());
+    signs_.assign(value_dim_, 0);
+    keys_in_signs_ = 0;
+    for (Index c = 0; c < std::ssize(strip_.chunks()); ++c) {
+      const Index chunk = strip_.chunks()[c];
+      multiply_add(p_.chunk(c), head_->absolute(chunk), p_abs_v_.view());
+      multiply_add(p2_.chunk(c), head_->squared(chunk), p2_v2_.view());
+      multiply_add(p2_.chunk(c), head_->linear(chunk), p2_v_.view());
+      if (!expectation_->score_tilt.empty()) multiply_add(tilt_.chunk(c), head_->linear(chunk), tilt_v_.view());
+      std::uint64_t hidden = 0;
+      for (Index row = 0; row < rows_; ++row) hidden |= ~strip_.visible(row, c);
+      if (hidden != 0) continue;
+      keys_in_signs_ += chunk_keys;
+      for (Index channel = 0; channel < value_dim_; ++channel) signs_[channel] += head_->sign_sums(chunk)[channel];
+    }
+  }
+
+  void budget_row(Index row) {
+    const NoiseModel model = *model_;
+    const Strip::Softmax& softmax = softmaxes_[row];
+    const row_math::WeightSums& sums = weight_sums_[row];
+    const RowScale scale = strip_.row_scale(row);
+    const double unit = head_->unit();
+    const double u2 = model.weight_roundoff * model.weight_roundoff;
+    const double sink_p2 = softmax.sink_p * softmax.sink_p;
+    const double sink_moved = softmax.sink_p * std::min(softmax.sink_width, 1.0);
+    const double width2 = (sums.p2_width2 + sink_moved * sink_moved) / (sums.p2 + sink_p2);  // One for all keys.
+    expectation_->rows[first_row_ + row] = {.visible_keys = softmax.visible_keys,
+                                            .largest_value = scale.largest_value,
+                                            .lse_allowance = lse_allowance(model, scale, u2 / 3 * sums.p2) +
+                                                             lse_logit_reach(model) * (sums.p_width + sink_moved)};
+
+    for (Index channel = 0; channel < value_dim_; ++channel) {
+      const double o = strip_.out(row)[channel];
+      // The keys outside the whole chunks are taken to have the other sign.
+      const ValueSums values{.magnitude = p_abs_v_.row(row)[channel] * unit,
+                             .square = p2_v2_.row(row)[channel] * unit * unit,
+                             .reach = strip_.reach(row)[channel],
+                             .signs = std::max(0.0, std::abs(signs_[channel]) - (scale.keys - keys_in_signs_))};
+      const double centred = std::max(0.0, values.square - o * (2 * p2_v_.row(row)[channel] * unit - o * sums.p2));
+      const double with_sink = centred + sink_p2 * o * o;
+      const ElementTerms terms{.weights_variance = u2 / 3 * std::max(values.square, centred),
+                               .weights_worst_case = model.weight_roundoff * values.magnitude,
+                               .exp_variance = model.exp_error * model.exp_error / 2 * with_sink,
+                               .other_variance = width2 / 3 * with_sink + partials_variance(model, values),
+                               .coherent = coherent_error(model, scale, values)};
+      const ElementBudget budget = element_budget(model, terms);
+      const Index i = (first_row_ + row) * value_dim_ + channel;
+      expectation_->allowance[i] = static_cast<float>(budget.allowance);
+      expectation_->slack[i] = static_cast<float>(budget.slack);
+      expectation_->sigma[i] = static_cast<float>(std::sqrt(terms.weights_variance));
+      if (!expectation_->score_tilt.empty()) {
+        expectation_->score_tilt[i] = static_cast<float>(tilt_v_.row(row)[channel] * unit - sums.tilt * o);
+      }
+      const double size = spread(o, expectation_->sigma[i], expectation_->slack[i], model.input);
+      gain_weights_.row(row)[channel] = static_cast<float>(gain_weight(o, size) * unit * model.weight_roundoff);
+    }
+  }
+
+  /// All channels of a row share each weight's rounding error, so their errors are correlated as V's channels are.
+  void find_gain_sigmas() {
+    Scratch& projections = tilt_;  // Becomes u * gain_weights . v, key by key.
+    for (Index c = 0; c < std::ssize(strip_.chunks()); ++c) {
+      multiply_small(gain_weights_.view(), head_->transposed(strip_.chunks()[c]), projections.chunk(c));
+    }
+    for (Index row = 0; row < rows_; ++row) {
+      const auto [first, second] =
+          row_math::moments({p2_.row(row), static_cast<std::size_t>(strip_.columns())}, projections.row(row));
+      double centre = 0;
+      for (Index channel = 0; channel < value_dim_; ++channel) {
+        centre += gain_weights_.row(row)[channel] * strip_.out(row)[channel];
+      }
+      centre /= head_->unit();
+      const double centred = second - centre * (2 * first - centre * weight_sums_[row].p2);
+      const double sigma = std::sqrt(std::max(second, centred) / 3);
+      expectation_->rows[first_row_ + row].gain_sigma = std::isfinite(sigma) ? sigma : 0;
+    }
+  }
+
+  const NoiseModel* model_ = nullptr;
+  const PackedHead* head_ = nullptr;
+  Expectation* expectation_ = nullptr;
+  Index rows_ = 0;
+  Index first_row_ = 0;
+  Index value_dim_ = 0;
+  Strip strip_;
+  std::vector<Strip::Softmax> softmaxes_;
+  std::vector<row_math::WeightSums> weight_sums_;
+  std::vector<double> signs_;  ///< sum sign v over the chunks that every row sees whole.
+  double keys_in_signs_ = 0;
+  Scratch p_;  ///< These three are [rows, keys].
+  Scratch p2_;
+  Scratch tilt_;
+  Scratch p_abs_v_;  ///< These are [rows, channels].
+  Scratch p2_v_;
+  Scratch p2_v2_;
+  Scratch tilt_v_;
+  Scratch gain_weights_;
+};
+
+}  // namespace
+
+Outputs stream_outputs(const Problem& problem) {
+  const Shape& shape = problem.shape();
+  const NoiseModel noiseless;
+  Outputs outputs{Tensor::zeros(DType::fp64, shape.out_dims()), Tensor::zeros(DType::fp64, shape.lse_dims())};
+  const std::vector<RowRange> ranges = all_rows(shape);
+  for_each_range(problem, ranges, false, [&](Index i, const PackedHead& head) {
+    thread_local Strip strip;
+    strip.start(problem, noiseless, head, ranges[i]);
+    double* lse = outputs.lse->data<double>() + first_row(shape, ranges[i]);
+    for (Index row = 0; row < ranges[i].count; ++row) lse[row] = strip.weigh(row).lse;
+    strip.attend(false);
+    store_outputs(strip, ranges[i], outputs.out);
+  });
+  return outputs;
+}
+
+Expectation stream_expectation(const Problem& problem, const NoiseModel& model) {
+  const Shape& shape = problem.shape();
+  const Index elements = element_count(shape.out_dims());
+  const bool rounded_scores_are_a_fault =
+      is_16_bit_float(problem.dtype()) && model.replayed_scores != Profile::Scores::input_type;
+  Expectation expectation{.centre = Tensor::zeros(DType::fp64, shape.out_dims()),
+                          .lse_centre = Tensor::zeros(DType::fp64, shape.lse_dims()),
+                          .rows = std::vector<RowExpectation>(elements / shape.value_dim),
+                          .allowance = std::vector<float>(elements),
+                          .sigma = std::vector<float>(elements),
+                          .slack = std::vector<float>(elements),
+                          .score_tilt = std::vector<float>(rounded_scores_are_a_fault ? elements : 0)};
+  const std::vector<RowRange> ranges = all_rows(shape);
+  for_each_range(problem, ranges, true, [&](Index i, const PackedHead& head) {
+    thread_local StripBudget budget;
+    budget.run(problem, model, head, ranges[i], expectation);
+  });
+  return expectation;
+}
+
+}  // namespace attnparity

@@ -1,0 +1,80 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "reference/noise_model.hpp"
+#include "reference/packed_head.hpp"
+
+namespace attnparity {
+
+/// A few rows of the score matrix, over only the chunks of keys that one of them sees, and the attention that
+/// follows from them. Column c * chunk_keys + j is key j of chunks()[c]. It keeps its memory from one use to the next.
+class Strip {
+ public:
+  /// Computes q.k. `nudge` matters where the model replays a rounding: 1 or -1 moves every number that is about to
+  /// be rounded to the upper or lower end of its fp32 error, which shows the roundings that could go either way.
+  void start(const Problem& problem, const NoiseModel& model, const PackedHead& head, const RowRange& range,
+             int nudge = 0);
+
+  struct Softmax {
+    Index visible_keys = 0;
+    double lse = -infinity;
+    double normaliser = 0;  ///< Turns weights into p; it is the largest p, the sink's included.
+    double sink_p = 0;
+    double sink_width = 0;
+  };
+  /// Turns a row's products into weights, exp(s - max s). Call it once for each row.
+  Softmax weigh(Index row);
+  /// Of the row last weighed: the scores, -inf where hidden, and the half-widths of a kernel's errors in them.
+  std::span<const double> scores() const { return scores_; }
+  std::span<const double> score_widths() const { return widths_; }
+
+  /// Multiplies the weights of every row with V. With `track_reach`, also the range of that sum from chunk to chunk.
+  void attend(bool track_reach);
+  std::span<const double> out(Index row) const { return channels_of(out_, row); }
+  std::span<const double> reach(Index row) const { return channels_of(high_, row); }
+
+  const std::vector<Index>& chunks() const { return chunks_; }
+  Index columns() const { return std::ssize(chunks_) * chunk_keys; }
+  Index key_at(Index column) const { return chunks_[column / chunk_keys] * chunk_keys + column % chunk_keys; }
+  std::uint64_t visible(Index row, Index chunk_position) const { return visible_[chunk_position * range_.count + row]; }
+  /// A row's products, and after weigh() its weights.
+  std::span<double> cells(Index row) { return {cells_.data() + row * stride_, static_cast<std::size_t>(columns())}; }
+  RowScale row_scale(Index row) const;
+
+ private:
+  void select_chunks(Index first_tile, Index end_tile);
+  void load_queries();
+  void score(Index row);
+  void replay_eager_scores(Index row);
+  void add_bias(Index row);
+  void mark_non_finite_values();
+  std::span<const double> channels_of(const AlignedVector<double>& matrix, Index row) const {
+    return {&matrix[row * head_->channels()], static_cast<std::size_t>(head_->channels())};
+  }
+
+  const Problem* problem_ = nullptr;
+  const NoiseModel* model_ = nullptr;
+  const PackedHead* head_ = nullptr;
+  RowRange range_{};
+  int nudge_ = 0;
+  double scale_ = 0;
+  Index stride_ = 0;
+  std::vector<Index> chunks_;
+  std::vector<std::uint64_t> visible_;
+  std::vector<Softmax> softmaxes_;
+  std::vector<double> dot_widths_;  ///< By row: the half-width of the error of q.k, over |k|.
+  TileBits tile_bits_;
+  AlignedVector<double> queries_;
+  AlignedVector<double> cells_;
+  AlignedVector<double> key_norms_;
+  AlignedVector<double> scores_;
+  AlignedVector<double> widths_;
+  AlignedVector<double> out_;
+  AlignedVector<double> low_;
+  AlignedVector<double> high_;
+};
+
+}  // namespace attnparity
