@@ -31,9 +31,18 @@ TEST_CASE("a profile file changes the fields it names, and keeps its base's othe
   Profile unchanged = named_profile("eager");
   unchanged.name = "mine.json";
   CHECK(load(based_on_eager("")) == unchanged);
-  CHECK(load(based_on_eager(R"(, "name": "split", "scores": "prescaled", "weights": "input_type", "keys_per_step": 8,
-                               "exp_error": 0.001, "low_precision_partials": true, "tf32": true)")) ==
-        Profile{"split", Profile::Scores::prescaled, Profile::Weights::input_type, 8, 0.001, true, true});
+
+  const Profile changed = load(based_on_eager(R"(,
+      "name": "split", "scores": "prescaled", "weights": "input_type", "keys_per_step": 8,
+      "exp_error": 0.001, "tanh_error": 0.002, "low_precision_partials": true, "tf32": true)"));
+  CHECK(changed == Profile{.name = "split",
+                           .scores = Profile::Scores::prescaled,
+                           .weights = Profile::Weights::input_type,
+                           .keys_per_step = 8,
+                           .exp_error = 0.001,
+                           .tanh_error = 0.002,
+                           .low_precision_partials = true,
+                           .tf32 = true});
 }
 
 TEST_CASE("a bad profile file is refused with its name and the cause") {
