@@ -22,12 +22,6 @@ constexpr Index most_amplifications = 1;
 constexpr Index most_audits = 2;
 constexpr Index most_notes = 6;
 
-Span badge(Verdict verdict) {
-  if (verdict == Verdict::pass) return {"PASS  ", Tone::good};
-  if (verdict == Verdict::inconclusive) return {"INCONCLUSIVE  ", Tone::doubtful};
-  return {verdict == Verdict::crashed ? "CRASHED  " : "FAIL  ", Tone::bad};
-}
-
 /// Results that share a backend are explained by the first of them.
 void add_reasons(Page& page, const Report& report, Verdict verdict) {
   const auto groups = group_by(results_with(report, verdict), [](const Result& result) { return result.backend; });
@@ -92,18 +86,18 @@ void add_failures(Page& page, const Report& report) {
 std::vector<Span> summary_row(const BackendSummary& summary) {
   const Tone shortfall = summary.failed > 0 ? Tone::bad : Tone::doubtful;
   const Tone tone = summary.passed == summary.results ? Tone::good : shortfall;
-  const auto error = [&](double value) { return Span{summary.judged > 0 ? short_number(value) : "-"}; };
+  const auto measured = [&](const std::string& figure) { return summary.judged > 0 ? figure : "-"; };
   const Result& first = *summary.first;
   return {{first.backend},
           {first.device},
           {first.profile},
           {first.tensor},
           {fmt::format("{}/{}", summary.passed, summary.results), tone},
-          error(summary.max_abs),
-          error(summary.rel_l2),
-          error(summary.max_row_ulp),
-          error(summary.max_ulp),
-          {error(summary.budget_used).text, tone}};
+          {measured(fmt::format("{:.1e}", summary.max_abs))},
+          {measured(fmt::format("{:.1e}", summary.rel_l2))},
+          {first.tensor == "lse" ? "-" : measured(short_number(summary.max_row_ulp))},  // An LSE is a row by itself.
+          {measured(short_number(summary.max_ulp))},
+          {measured(budget_figure(summary.budget_used)), tone}};
 }
 
 void add_empty_rows(Page& page, const Report& report) {
@@ -179,6 +173,12 @@ void add_footer(Page& page, const Report& report) {
 }
 
 }  // namespace
+
+Span badge(Verdict verdict) {
+  if (verdict == Verdict::pass) return {"PASS  ", Tone::good};
+  if (verdict == Verdict::inconclusive) return {"INCONCLUSIVE  ", Tone::doubtful};
+  return {verdict == Verdict::crashed ? "CRASHED  " : "FAIL  ", Tone::bad};
+}
 
 std::string render_terminal(const Report& report, Colour colour) {
   Page page(colour);

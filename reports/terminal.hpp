@@ -7,6 +7,9 @@
 
 namespace attnparity {
 
+/// The word that leads a paragraph about `verdict`: "PASS".
+Span badge(Verdict verdict);
+
 /// The verdict, the findings, then the evidence: a screen or two, however many results there are.
 std::string render_terminal(const Report& report, Colour colour = Colour::off);
 

@@ -98,6 +98,11 @@ std::string short_number(double value) {
   return magnitude >= 100 ? fmt::format("{:.0f}", value) : fmt::format("{:.3g}", value);
 }
 
+std::string budget_figure(double used) {
+  if (used > 0 && used < 0.01) return "<0.01";
+  return used < 10 ? fmt::format("{:.2f}", std::ceil(100 * used) / 100) : short_number(used);
+}
+
 std::string percentage(double fraction) {
   if (fraction == 0 || fraction == 1) return fmt::format("{:.0f}%", 100 * fraction);
   if (fraction < 1e-4) return "<0.01%";

@@ -22,6 +22,8 @@ std::vector<std::string> wrapped(std::string_view text, Index width);
 
 /// Three significant digits, in few columns: "0.00781", "24320", "1.2e-07", "inf", "NaN".
 std::string short_number(double value);
+/// A share of a budget, rounded up so that a failure never reads as 1.00.
+std::string budget_figure(double used);
 /// "0%" and "100%" only when exact.
 std::string percentage(double fraction);
 /// "1 layer", "2,102 layers".

@@ -1,4 +1,4 @@
-foreach(part cli bench)
+foreach(part wiring cli bench)
   if(EXISTS "${CMAKE_CURRENT_SOURCE_DIR}/${part}/CMakeLists.txt")
     add_subdirectory(${part})
   endif()

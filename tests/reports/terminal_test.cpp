@@ -153,7 +153,10 @@ TEST_CASE("text is wrapped and clipped between characters") {
   CHECK(clipped("\u00e0\u00e1\u00e2\u00e3\u00e4\u00e5", 5) == "\u00e0...\u00e5");
 }
 
-TEST_CASE("rounding a figure never hides that it is not 0 or 100%") {
+TEST_CASE("rounding a figure never moves it onto a limit") {
+  CHECK(budget_figure(1) == "1.00");
+  CHECK(budget_figure(1.0001) == "1.01");
+  CHECK(budget_figure(infinity) == "inf");
   CHECK(percentage(0) == "0%");
   CHECK(percentage(1e-9) == "<0.01%");
   CHECK(percentage(0.175) == "17.5%");

@@ -1,0 +1,194 @@
+#include "tools/cli/command_line.hpp"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <CLI/CLI.hpp>
+#include <map>
+#include <memory>
+
+#include "framework/core/error.hpp"
+#include "framework/core/names.hpp"
+#include "framework/core/version.hpp"
+#include "reports/text.hpp"
+#include "tools/cli/commands.hpp"
+#include "tools/cli/console.hpp"
+
+namespace attnparity::cli {
+namespace {
+
+/// These options change no result, so a replay leaves them out.
+constexpr const char* reporting_group = "Reporting";
+
+constexpr const char* exit_codes = R"(Exit codes:
+  0  something was judged, and all of it is rounding noise
+  1  a backend failed or crashed, or two forms of a mask disagree
+  2  bad usage or input
+  3  nothing failed, but a result is inconclusive, or nothing could be judged
+
+Start with: attnparity run flex-vs-sdpa)";
+
+std::string replay_command(const CLI::App& command) {
+  std::vector<std::string> words{"attnparity", command.get_name()};
+  for (const CLI::Option* option : command.get_options()) {
+    if (option->get_group() == reporting_group) continue;
+    for (const std::string& value : option->results()) {
+      if (option->get_positional()) {
+        words.push_back(value.starts_with('-') ? "./" + value : value);
+      } else if (option->get_items_expected_max() == 0) {
+        words.push_back(value == "true" ? option->get_name() : fmt::format("{}={}", option->get_name(), value));
+      } else {
+        words.insert(words.end(), {option->get_name(), value});
+      }
+    }
+  }
+  return shell_command(words);
+}
+
+/// A subcommand that fills a Command, and leaves its execution in `action` if the user chose it.
+template <class Command>
+std::pair<CLI::App&, Command&> add_command(CLI::App& program, Action& action, const char* name, const char* summary) {
+  auto command = std::make_shared<Command>();
+  CLI::App& app = *program.add_subcommand(name, summary);
+  app.callback([&action, &app, command] {
+    if constexpr (requires { command->reporting; }) command->reporting.replay = replay_command(app);
+    action = [command] { return execute(*command); };
+  });
+  return {app, *command};
+}
+
+template <class Target, class Choice>
+void add_choice(CLI::App& app, const std::string& flag, Target& target, const std::map<std::string, Choice>& choices,
+                const std::string& help) {
+  std::vector<std::string> names(choices.size());
+  std::ranges::transform(choices, names.begin(), [](const auto& choice) { return choice.first; });
+  const auto choose = [&target, choices, flag, names](const std::string& name) {
+    if (!choices.contains(name)) throw InputError(unknown_name_message(flag, name, names));
+    target = choices.at(name);
+  };
+  app.add_option_function<std::string>(flag, choose, help)->type_name(fmt::format("{}", fmt::join(names, "|")));
+}
+
+/// CLI11 would read an empty value, as an unset shell variable gives, as if the option were absent.
+void refuse_empty_values(CLI::App& app) {
+  for (CLI::Option* option : app.get_options()) {
+    option->check([](const std::string& value) { return std::string(value.empty() ? "must not be empty" : ""); });
+  }
+}
+
+void add_reporting(CLI::App& app, Reporting& reporting) {
+  for (const ReportFormat& format : report_formats()) {
+    const auto add_file = [&reporting, &format](const std::string& path) {
+      reporting.files.push_back({&format, path});
+    };
+    const std::string help = fmt::format("Save {}; - is standard output", format.description);
+    app.add_option_function<std::string>(fmt::format("--{}", format.name), add_file, help)
+        ->type_name("FILE")
+        ->group(reporting_group);
+  }
+  app.add_option("--threads", reporting.threads, "Threads to use (default: every core)")
+      ->type_name("N")
+      ->group(reporting_group);
+}
+
+void add_run(CLI::App& program, Action& action) {
+  auto [app, run] = add_command<RunCommand>(program, action, "run", "Run backends on a scenario, and judge them");
+  app.add_option("SCENARIO", run.scenario, "A built-in name (see: attnparity list) or a JSON file")
+      ->required()
+      ->type_name("");
+  app.add_option("--backends", run.backends, "Run these instead of the scenario's own")->type_name("A,B");
+  app.add_option("--set", run.overrides, "Change a key of the scenario, as in --set seq_len=2102; may be repeated")
+      ->type_name("KEY=VALUE")
+      ->allow_extra_args(false);
+  const std::map<std::string, DeviceChoice> devices{
+      {"auto", DeviceChoice::automatic}, {"cuda", DeviceChoice::cuda}, {"host", DeviceChoice::host}};
+  add_choice(app, "--device", run.backend_options.device, devices,
+             "Where kernels run; auto takes a GPU if there is one");
+  app.add_flag("--aligned", run.backend_options.aligned, "Give flash and flex one tile size, order and arithmetic");
+  add_reporting(app, run.reporting);
+}
+
+void add_check(CLI::App& program, Action& action) {
+  auto [app, check] =
+      add_command<CheckCommand>(program, action, "check", "Judge outputs saved from any implementation");
+  CheckOptions& options = check.options;
+  app.add_option("FILE", check.files, "safetensors or .npy files that hold q, k, v, and out or several out.NAME")
+      ->required()
+      ->type_name("");
+  app.add_option("--mask", options.mask, "A mask_mod as one expression, as in 'q_idx >= kv_idx'")->type_name("EXPR");
+  const std::map<std::string, Alignment> alignments{{"top-left", Alignment::top_left},
+                                                    {"bottom-right", Alignment::bottom_right}};
+  add_choice(app, "--causal", options.causal, alignments, "A causal mask; PyTorch's is_causal is top-left");
+  app.add_option("--scale", options.scale, "Multiplies q.k (default: 1 / sqrt(head dim))")->type_name("X");
+  app.add_option("--softcap", options.softcap, "Scores become X tanh(score / X)")->type_name("X");
+  app.add_option("--layout", options.layout, "The order of the axes (default: bhsd)")->type_name("bhsd|bshd|sbhd");
+  app.add_option("--profile", check.profile, "Where the kernel may round: a name or a JSON file (default: fused)")
+      ->type_name("NAME");
+  for (const auto& [flag, tolerance] :
+       {std::pair{"--atol", &options.closeness.atol}, {"--rtol", &options.closeness.rtol}}) {
+    const auto help = fmt::format("Counts mismatches between outputs; decides no verdict (default: {})", *tolerance);
+    app.add_option(flag, *tolerance, help)->type_name("X");
+  }
+  add_reporting(app, check.reporting);
+}
+
+void add_list(CLI::App& program, Action& action) {
+  auto [app, list] = add_command<ListCommand>(program, action, "list", "Name and describe what is built in");
+  app.add_option("TOPIC", list.topic, fmt::format("Only one of: {}", fmt::join(list_topics(), ", ")))->type_name("");
+}
+
+std::vector<std::string> command_names(CLI::App& program) {
+  std::vector<std::string> names;
+  for (const CLI::App* command : program.get_subcommands({})) names.push_back(command->get_name());
+  return names;
+}
+
+std::string unexpected_argument_message(CLI::App& program) {
+  const std::vector<CLI::App*> chosen = program.get_subcommands();
+  const std::string word = program.remaining(/*recurse=*/true).front();
+  if (!word.starts_with('-')) {
+    if (chosen.empty()) return unknown_name_message("command", word, command_names(program));
+    return fmt::format("{}: unexpected argument '{}'", chosen.front()->get_name(), word);
+  }
+  std::vector<std::string> flags;
+  for (const CLI::Option* option : (program.remaining().empty() ? *chosen.front() : program).get_options()) {
+    if (!option->get_positional()) flags.push_back(option->get_name());
+  }
+  return unknown_name_message("option", word.substr(0, word.find('=')), flags);
+}
+
+Action printing(const std::string& text) {
+  return [text] {
+    write_output(text);
+    return ExitCode::success;
+  };
+}
+
+}  // namespace
+
+Action parse_command_line(int argc, const char* const* argv) {
+  CLI::App program("Tells whether attention implementations differ by rounding or by a bug.", "attnparity");
+  Action action;
+  add_run(program, action);
+  add_check(program, action);
+  add_list(program, action);
+  add_command<SelftestCommand>(program, action, "selftest",
+                               "Compare the kernels on a GPU and on the host, bit for bit");
+  for (CLI::App* command : program.get_subcommands({})) refuse_empty_values(*command);
+  program.set_version_flag("--version", fmt::format("attnparity {}\n", version()), "Print the version and exit");
+  program.require_subcommand(0, 1)->footer(exit_codes);
+  try {
+    program.parse(argc, argv);
+  } catch (const CLI::CallForVersion& request) {
+    return printing(request.what());
+  } catch (const CLI::CallForHelp&) {
+    return printing(program.help());
+  } catch (const CLI::ParseError& error) {
+    throw InputError(program.remaining_size(/*recurse=*/true) > 0 ? unexpected_argument_message(program)
+                                                                  : error.what());
+  }
+  if (action) return action;
+  throw InputError(fmt::format("name a command: {}; see attnparity --help", fmt::join(command_names(program), ", ")));
+}
+
+}  // namespace attnparity::cli

@@ -1,0 +1,41 @@
+#include "tools/cli/console.hpp"
+
+#include <unistd.h>
+
+#include <cerrno>
+#include <cstdio>
+#include <cstdlib>
+#include <system_error>
+
+#include "framework/core/error.hpp"
+
+namespace attnparity::cli {
+namespace {
+
+std::string_view environment(const char* name) {
+  const char* value = std::getenv(name);
+  return value == nullptr ? "" : value;
+}
+
+bool takes_escapes(int descriptor) { return ::isatty(descriptor) == 1 && environment("TERM") != "dumb"; }
+
+bool write_to(std::FILE* stream, std::string_view text) {
+  return std::fwrite(text.data(), 1, text.size(), stream) == text.size() && std::fflush(stream) == 0;
+}
+
+}  // namespace
+
+Colour output_colour() {
+  return takes_escapes(STDOUT_FILENO) && environment("NO_COLOR").empty() ? Colour::on : Colour::off;
+}
+
+bool can_draw_progress() { return takes_escapes(STDERR_FILENO); }
+
+void write_output(std::string_view text) {
+  if (write_to(stdout, text)) return;
+  throw InputError("cannot write standard output: " + std::generic_category().message(errno));
+}
+
+void write_status(std::string_view text) { write_to(stderr, text); }
+
+}  // namespace attnparity::cli

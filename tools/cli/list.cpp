@@ -1,0 +1,69 @@
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "framework/core/error.hpp"
+#include "framework/core/names.hpp"
+#include "framework/mask/presets.hpp"
+#include "framework/problem/profile.hpp"
+#include "scenarios/generators.hpp"
+#include "scenarios/scenario.hpp"
+#include "tools/cli/commands.hpp"
+#include "tools/cli/console.hpp"
+
+namespace attnparity::cli {
+namespace {
+
+struct Entry {
+  std::string name;
+  std::string description;
+};
+
+struct Topic {
+  std::string name;
+  std::vector<Entry> entries;
+};
+
+std::string name_of(const auto& info) { return info.name; }
+std::string name_of(const ProfileInfo& info) { return info.profile.name; }
+
+Topic topic(const char* name, const auto& infos) {
+  Topic result{name, {}};
+  for (const auto& info : infos) result.entries.push_back({name_of(info), info.description});
+  return result;
+}
+
+std::vector<Topic> topics() {
+  return {topic("backends", backend_registry()), topic("scenarios", builtin_scenarios()),
+          topic("masks", mask_presets()), topic("generators", input_generators()),
+          topic("profiles", builtin_profiles())};
+}
+
+void add_topic(Page& page, const Topic& topic) {
+  std::size_t width = 0;
+  for (const Entry& entry : topic.entries) width = std::max(width, entry.name.size());
+  page.heading(topic.name);
+  for (const Entry& entry : topic.entries) {
+    page.paragraph({fmt::format("  {:{}}  ", entry.name, width)}, {entry.description});
+  }
+}
+
+}  // namespace
+
+std::vector<std::string> list_topics() {
+  std::vector<std::string> names;
+  for (const Topic& topic : topics()) names.push_back(topic.name);
+  return names;
+}
+
+ExitCode execute(const ListCommand& command) {
+  Page page(output_colour());
+  for (const Topic& topic : topics()) {
+    if (!command.topic || command.topic == topic.name) add_topic(page, topic);
+  }
+  if (page.text().empty()) throw InputError(unknown_name_message("topic", *command.topic, list_topics()));
+  write_output(page.text());
+  return ExitCode::success;
+}
+
+}  // namespace attnparity::cli

@@ -1,0 +1,41 @@
+#include <csignal>
+#include <new>
+#include <sstream>
+#include <stdexcept>
+
+#include "reports/text.hpp"
+#include "tools/cli/command_line.hpp"
+#include "tools/cli/console.hpp"
+
+namespace attnparity::cli {
+namespace {
+
+/// A message may have further lines, to point at a column of an expression.
+ExitCode refuse(const std::string& message) {
+  std::istringstream lines("attnparity: " + message);
+  for (std::string line; std::getline(lines, line);) write_status(printable(line) + '\n');
+  return ExitCode::bad_input;
+}
+
+ExitCode run_program(int argc, const char* const* argv) {
+  constexpr const char* out_of_memory = "out of memory: try fewer heads, a smaller batch or shorter lengths";
+  try {
+    return parse_command_line(argc, argv)();
+  } catch (const std::bad_alloc&) {
+    return refuse(out_of_memory);
+  } catch (const std::length_error&) {
+    return refuse(out_of_memory);
+  } catch (const std::exception& error) {
+    return refuse(error.what());
+  }
+}
+
+}  // namespace
+}  // namespace attnparity::cli
+
+int main(int argc, char** argv) {
+  // A closed pipe or a file size limit should fail the write, which is reported, and not end the process.
+  std::signal(SIGPIPE, SIG_IGN);
+  std::signal(SIGXFSZ, SIG_IGN);
+  return static_cast<int>(attnparity::cli::run_program(argc, argv));
+}

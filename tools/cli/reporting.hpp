@@ -1,0 +1,31 @@
+#pragma once
+
+#include <filesystem>
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "framework/core/progress.hpp"
+#include "tools/cli/exit_code.hpp"
+#include "tools/wiring/report_files.hpp"
+
+namespace attnparity::cli {
+
+struct ReportFile {
+  const ReportFormat* format;
+  std::filesystem::path path;  ///< "-" is standard output, in place of the terminal report.
+};
+
+/// What every command that makes a report is told.
+struct Reporting {
+  std::vector<ReportFile> files;
+  int threads = 0;
+  std::string replay;
+};
+
+/// Makes sure that the report files can be written and are none of `inputs`, does the `work` with progress shown,
+/// then prints and saves its report.
+ExitCode report_on(const Reporting& reporting, const std::vector<std::filesystem::path>& inputs,
+                   const std::function<Report(const Progress&)>& work);
+
+}  // namespace attnparity::cli

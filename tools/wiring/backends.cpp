@@ -1,0 +1,64 @@
+#include "tools/wiring/backends.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "backends/plugin/plugin_backends.hpp"
+#include "framework/core/error.hpp"
+#include "framework/core/names.hpp"
+#include "reference/reference.hpp"
+
+namespace attnparity {
+namespace {
+
+std::unique_ptr<Backend> make_reference(const std::string& /*name*/, const BackendOptions& /*options*/) {
+  return make_reference_backend();
+}
+
+std::unique_ptr<Backend> make_kernel(const std::string& name, const BackendOptions& options) {
+  return make_kernel_backend(name, {.device = options.device, .aligned = options.aligned});
+}
+
+std::unique_ptr<Backend> make_torch(const std::string& name, const BackendOptions& options) {
+  PluginOptions plugin;
+  if (options.device == DeviceChoice::cuda) plugin.device = PluginOptions::Device::cuda;
+  if (options.device == DeviceChoice::host) plugin.device = PluginOptions::Device::host;
+  return make_torch_backend(name, plugin);
+}
+
+const BackendEntry& find_entry(const std::vector<BackendEntry>& registry, const std::string& name) {
+  const auto entry = std::ranges::find(registry, name, &BackendEntry::name);
+  if (entry != registry.end()) return *entry;
+  std::vector<std::string> known(registry.size());
+  std::ranges::transform(registry, known.begin(), &BackendEntry::name);
+  throw InputError(unknown_name_message("backend", name, known));
+}
+
+}  // namespace
+
+std::vector<BackendEntry> backend_registry() {
+  std::vector<BackendEntry> registry{
+      {"reference", "fp64 on the CPU, rounded once", make_reference},
+      {"flash", "CUDA: tiled online softmax on tensor cores, rounding as FlashAttention-2 does", make_kernel},
+      {"flex", "CUDA: driven by the block mask, in FlexAttention's order", make_kernel},
+      {"math", "CUDA: a dense mask and materialised scores, in fp32", make_kernel},
+      {"eager", "CUDA: math, rounding where Hugging Face's eager attention does", make_kernel},
+  };
+  for (const TorchBackendInfo& info : torch_backends()) registry.push_back({info.name, info.description, make_torch});
+  return registry;
+}
+
+std::vector<std::unique_ptr<Backend>> make_backends(const std::vector<std::string>& names,
+                                                    const BackendOptions& options) {
+  const std::vector<BackendEntry> registry = backend_registry();
+  std::vector<std::unique_ptr<Backend>> backends;
+  for (const std::string& name : names) {
+    const BackendEntry& entry = find_entry(registry, name);
+    if (std::ranges::count(names, name) > 1) throw InputError(fmt::format("backend '{}' is named twice", name));
+    backends.push_back(entry.make(name, options));
+  }
+  return backends;
+}
+
+}  // namespace attnparity
