@@ -1,8 +1,13 @@
 #include "framework/tensor/elements.hpp"
 
+#include <fmt/format.h>
+
+#include <cmath>
 #include <cstdint>
 #include <cstring>
+#include <limits>
 
+#include "framework/core/error.hpp"
 #include "framework/numeric/rounding.hpp"
 
 namespace attnparity {
@@ -13,6 +18,17 @@ struct Plain {
   using Stored = T;
   static double decode(T stored) { return static_cast<double>(stored); }
   static T encode(double value) { return static_cast<T>(value); }
+};
+
+/// Truncates, as torch does.
+template <class T, DType dtype>
+struct Integer : Plain<T> {
+  static T encode(double value) {
+    using Limits = std::numeric_limits<T>;
+    if (std::trunc(value) >= Limits::min() && value < static_cast<double>(Limits::max()) + 1)
+      return static_cast<T>(value);
+    throw InputError(fmt::format("{} does not fit in {}", value, dtype_name(dtype)));
+  }
 };
 
 struct Boolean {
@@ -34,15 +50,15 @@ void with_codec(DType dtype, Visitor visit) {
     case DType::boolean:
       return visit(Boolean{});
     case DType::u8:
-      return visit(Plain<std::uint8_t>{});
+      return visit(Integer<std::uint8_t, DType::u8>{});
     case DType::i8:
-      return visit(Plain<std::int8_t>{});
+      return visit(Integer<std::int8_t, DType::i8>{});
     case DType::i16:
-      return visit(Plain<std::int16_t>{});
+      return visit(Integer<std::int16_t, DType::i16>{});
     case DType::i32:
-      return visit(Plain<std::int32_t>{});
+      return visit(Integer<std::int32_t, DType::i32>{});
     case DType::i64:
-      return visit(Plain<std::int64_t>{});
+      return visit(Integer<std::int64_t, DType::i64>{});
     case DType::fp16:
       return visit(Half<decode_fp16, encode_fp16>{});
     case DType::bf16:

@@ -17,10 +17,9 @@ namespace {
 
 Index item_bytes(const Tensor& tensor) { return static_cast<Index>(size_bytes(tensor.dtype())); }
 
-/// Calls visit(address in a, address in b) for each run along the last axis of two tensors of one shape.
+/// Calls visit(address in a, address in b) for each run along the last axis of two tensors of one shape, not empty.
 template <class Visitor>
 void for_each_run(const Tensor& a, const Tensor& b, Visitor visit) {
-  if (a.numel() == 0) return;
   const int outer_axes = std::max(a.rank() - 1, 0);
   Dims index(outer_axes, 0);
   for (int carry = 0; carry >= 0;) {
@@ -135,6 +134,7 @@ void Tensor::assign(const Tensor& source) const {
   if (source.shape_ != shape_) {
     throw InputError(fmt::format("cannot fill shape {} from {}", format_dims(shape_), format_dims(source.shape_)));
   }
+  if (numel() == 0) return;  // Its last axis may still be too long to buffer.
   const Index length = run_length(*this);
   const Index item = item_bytes(*this);
   const Index to_stride = run_stride(*this);
