@@ -15,7 +15,6 @@ namespace attnparity {
 namespace {
 
 constexpr Index max_span = Index{1} << 30;
-constexpr Index max_segments = Index{1} << 16;
 
 /// count + 1 positions from 0 to `length`, which cut it into runs of 0.5 to 1.5 shares. Runs may be empty.
 std::vector<Index> cuts(Index length, Index count, const Random& random) {
@@ -123,8 +122,9 @@ class MaskReader {
   }
 
   PackedTokens tokens(const std::string& count_key) {
-    return packed_tokens(shape_.batch, std::max(shape_.q_len, shape_.kv_len),
-                         settings_.integer(count_key, 1, max_segments).value_or(3), random_.stream(count_key));
+    const Index length = std::max(shape_.q_len, shape_.kv_len);
+    const Index count = settings_.integer(count_key, 1, max_span).value_or(3);
+    return packed_tokens(shape_.batch, length, std::min(count, length), random_.stream(count_key));
   }
 
   /// By default, each batch entry pads up to half of its keys.

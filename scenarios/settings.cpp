@@ -213,7 +213,8 @@ void Settings::reject_unknown_keys() const {
     if (key != shorthand) offered.push_back(path_of(key));
   }
   for (const std::string& key : keys()) {
-    if (std::ranges::count(known_keys_, key) == 0) fail(key, unknown_name_message("key", path_of(key), offered));
+    if (!has(key) || std::ranges::count(known_keys_, key) > 0) continue;
+    fail(key, unknown_name_message("key", path_of(key), offered));
   }
 }
 
