@@ -20,13 +20,17 @@ constexpr std::array<std::string_view, 6> tone_codes{"", "1", "2", "1;32", "1;31
 
 Span spaces(Index count) { return {std::string(std::max<Index>(count, 0), ' ')}; }
 
+bool is_caption(const std::vector<Span>& row) { return row.size() == 1; }
+
 std::vector<Index> column_widths(const Table& table) {
   std::vector<Index> widths;
   std::vector<Index> floors;
   for (std::size_t i = 0; i < table.columns.size(); ++i) {
     const Column& column = table.columns[i];
     Index width = text_width(column.title);
-    for (const auto& row : table.rows) width = std::max(width, text_width(printable(row[i].text)));
+    for (const auto& row : table.rows) {
+      if (!is_caption(row)) width = std::max(width, text_width(printable(row[i].text)));
+    }
     widths.push_back(std::min(width, Page::width));
     floors.push_back(column.align == Align::left ? std::max(least_clipped_width, text_width(column.title)) : width);
   }
@@ -113,7 +117,13 @@ void Page::table(const Table& table) {
   std::ranges::transform(table.columns, titles.begin(),
                          [](const Column& column) { return Span{column.title, Tone::faint}; });
   line(lay_out_row(table, widths, titles));
-  for (const auto& row : table.rows) line(lay_out_row(table, widths, row));
+  for (const auto& row : table.rows) {
+    if (is_caption(row)) {
+      detail(row.front());
+    } else {
+      line(lay_out_row(table, widths, row));
+    }
+  }
 }
 
 void Page::omitted(Index count, std::string_view noun) {

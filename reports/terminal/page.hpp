@@ -26,7 +26,7 @@ struct Column {
 
 struct Table {
   std::vector<Column> columns;
-  std::vector<std::vector<Span>> rows = {};  ///< A span for each column.
+  std::vector<std::vector<Span>> rows = {};  ///< A span for each column, or a caption: one for the whole row.
 };
 
 /// Text for a terminal. All that is added is made printable here, so the only escape sequences are those of tones.

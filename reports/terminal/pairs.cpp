@@ -13,6 +13,9 @@ namespace attnparity {
 namespace {
 
 constexpr Index most_couples = 6;
+/// What a line needs beside the names: its indent and layer, and each mode's columns. Longer names get their own line.
+constexpr Index margin_width = 9;
+constexpr Index mode_width = 39;
 
 /// Error grows fastest in the first layers, so of 24 these are numbers 0, 1, 2, 4, 8, 12 and 23.
 std::set<Index> chosen_positions(Index layers) {
@@ -53,7 +56,9 @@ class PairTable {
   }
 
   void add_row(const std::string& name, const std::string& layer, const Group<Pair>& pairs) {
-    std::vector<Span> row{{name}, {layer}};
+    const bool name_fits = text_width(printable(name)) <= Page::width - margin_width - mode_width * std::ssize(modes_);
+    if (!name_fits) table_.rows.push_back({{name}});
+    std::vector<Span> row{{name_fits ? name : ""}, {layer}};
     for (const Mode mode : modes_) append_cells(row, pairs, mode);
     table_.rows.push_back(std::move(row));
   }

@@ -97,6 +97,14 @@ TEST_CASE("masks that disagree fail the report, though every result passes") {
   CHECK_THAT(text, ContainsSubstring("1 visible only in the mask_mod") && ContainsSubstring("(0,0,7,8)"));
 }
 
+TEST_CASE("the names of a pair are never clipped") {
+  Report report = sample_report(2);
+  for (Pair& pair : report.pairs) pair.a = "torch-efficient";
+  const std::string text = render_terminal(report);
+  check_fits(text, 60);
+  CHECK_THAT(text, ContainsSubstring("torch-efficient vs flash") && ContainsSubstring("torch-efficient vs math"));
+}
+
 TEST_CASE("thousands of results with long names still fit") {
   Report report = sample_report(1000);
   for (int i = 0; i < 3000; ++i) {

@@ -1,6 +1,5 @@
 #include <csignal>
 #include <new>
-#include <sstream>
 #include <stdexcept>
 
 #include "reports/text.hpp"
@@ -10,10 +9,8 @@
 namespace attnparity::cli {
 namespace {
 
-/// A message may have further lines, to point at a column of an expression.
-ExitCode refuse(const std::string& message) {
-  std::istringstream lines("attnparity: " + message);
-  for (std::string line; std::getline(lines, line);) write_status(printable(line) + '\n');
+ExitCode refuse(std::string_view message) {
+  write_status("attnparity: " + printable(message) + '\n');
   return ExitCode::bad_input;
 }
 
