@@ -207,6 +207,16 @@ class RowRefiner {
     return {error, mass};
   }
 
+  /// The numbers whose rounding the replicas sample. The largest weight is exactly 1 in every row, and would have all
+  /// rows share an error that no kernel has: where it is rounded at all, that depends on the size of its score.
+  std::vector<double> weights_as_rounded() const {
+    std::vector<double> weights = p_;
+    if (model_.weights_normalised) return weights;
+    const double largest = std::exp(std::fmod(softmax_.lse + std::log(softmax_.normaliser), std::numbers::ln2));
+    for (double& weight : weights) weight = weight == softmax_.normaliser ? largest : weight / softmax_.normaliser;
+    return weights;
+  }
+
   /// A kernel rounds exp(s - m) for a running maximum m that we do not know. Each replica takes another m, and
   /// every second one changes it once along the row, as a kernel does that meets a larger score.
   void sample_weight_rounding(RefinedRow& row) const {
@@ -217,15 +227,16 @@ class RowRefiner {
     if (model_.weight_roundoff == 0) return;
     const Random random(0);
     const Index chunks = ceil_div(problem_.shape().kv_len, chunk_keys);
-    const double to_weights = model_.weights_normalised ? 1 : 1 / softmax_.normaliser;
+    const std::vector<double> weights = weights_as_rounded();
     AlignedVector<double> errors(replicas * chunk_keys);
     for (Index c = 0; c < std::ssize(strip_.chunks()); ++c) {
       const Index chunk = strip_.chunks()[c];
       for (Index m = 0; m < replicas; ++m) {
         const bool changed = m % 2 == 1 && chunk > random.below(3 * m, chunks);
-        const double multiplier = to_weights * (1 + random.uniform(3 * m + (changed ? 2 : 1)));
-        row.mass[m] += row_math::rounding_errors({&p_[c * chunk_keys], chunk_keys}, multiplier, model_.input,
-                                                 {&errors[m * chunk_keys], chunk_keys});
+        const double multiplier = 1 + random.uniform(3 * m + (changed ? 2 : 1));
+        row.mass[m] +=
+            row_math::rounding_errors({&p_[c * chunk_keys], chunk_keys}, {&weights[c * chunk_keys], chunk_keys},
+                                      multiplier, model_.input, {&errors[m * chunk_keys], chunk_keys});
       }
       multiply_add({errors.data(), replicas, chunk_keys, chunk_keys}, head_.values(chunk).block(0, 0, chunk_keys, dim),
                    {row.noise.data(), replicas, dim, dim});

@@ -126,11 +126,11 @@ Moments moments(std::span<const float> w, const float* x) {
   return {hn::GetLane(hn::SumOfLanes(floats, first)), hn::GetLane(hn::SumOfLanes(floats, second))};
 }
 
-double rounding_errors(In p, double multiplier, const FloatFormat& format, Out errors) {
+double rounding_errors(In p, In weights, double multiplier, const FloatFormat& format, Out errors) {
   const Vector shift = all(format.epsilon * 0x1p52);
   Vector sum = hn::Zero(d);
   for (std::size_t i = 0; i < p.size(); i += hn::Lanes(d)) {
-    const Vector mantissa = hn::Or(hn::AndNot(all(infinity), hn::Mul(load(p, i), all(multiplier))), all(1));
+    const Vector mantissa = hn::Or(hn::AndNot(all(infinity), hn::Mul(load(weights, i), all(multiplier))), all(1));
     const Vector error = hn::Mul(hn::Sub(hn::Sub(hn::Add(mantissa, shift), shift), mantissa), load(p, i));
     store(error, errors, i);
     sum = hn::Add(sum, error);
@@ -223,8 +223,8 @@ WeightSums weight_factors(In weights, double normaliser, In scores, In width, co
 
 Moments moments(std::span<const float> w, const float* x) { return HWY_DYNAMIC_DISPATCH(moments)(w, x); }
 
-double rounding_errors(In p, double multiplier, const FloatFormat& format, Out errors) {
-  return HWY_DYNAMIC_DISPATCH(rounding_errors)(p, multiplier, format, errors);
+double rounding_errors(In p, In weights, double multiplier, const FloatFormat& format, Out errors) {
+  return HWY_DYNAMIC_DISPATCH(rounding_errors)(p, weights, multiplier, format, errors);
 }
 
 void widen_range(In x, Out low, Out high) { HWY_DYNAMIC_DISPATCH(widen_range)(x, low, high); }

@@ -48,9 +48,9 @@ struct Moments {
 /// sum w x and sum w x^2.
 Moments moments(std::span<const float> w, const float* x);
 
-/// The error of rounding multiplier * p to `format`, stretched to the half-width u p whatever the mantissa.
+/// The relative error of rounding multiplier * weights, stretched to the half-width u at any mantissa, times p.
 /// Returns the sum of the errors.
-double rounding_errors(In p, double multiplier, const FloatFormat& format, Out errors);
+double rounding_errors(In p, In weights, double multiplier, const FloatFormat& format, Out errors);
 
 /// low = min(low, x) and high = max(high, x), on any multiple of 16 elements.
 void widen_range(In x, Out low, Out high);

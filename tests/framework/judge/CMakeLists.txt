@@ -1,0 +1,1 @@
+attnparity_add_tests(judge attnparity_reference attnparity_scenarios)

@@ -1,0 +1,1 @@
+attnparity_add_tests(reference attnparity_reference attnparity_scenarios attnparity_plugin hwy::hwy)

@@ -1,0 +1,5 @@
+attnparity_add_tests(sweep attnparity_reference attnparity_scenarios attnparity_kernels attnparity_plugin)
+target_sources(test_sweep PRIVATE cases.cpp)
+if(ATTNPARITY_TORCH)
+  add_dependencies(test_sweep attnparity_torch)
+endif()
