@@ -1,0 +1,3 @@
+add_executable(bench_timer EXCLUDE_FROM_ALL timer.cpp)
+target_link_libraries(bench_timer PRIVATE attnparity_wiring)
+add_custom_target(benchmarks DEPENDS bench_timer)

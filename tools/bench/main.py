@@ -1,0 +1,19 @@
+"""Runs the benchmarks named, or all of them. Exits 1 if a target is missed."""
+
+import argparse
+import importlib
+import sys
+
+# Each is a module beside this one, whose main() prints its figures and returns whether its targets were met.
+PARTS = ["speed"]
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", choices=PARTS)
+    met = [importlib.import_module(part).main() for part in parser.parse_args().parts or PARTS]
+    return 0 if all(met) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())
