@@ -96,6 +96,7 @@ class OutputTests {
 
   void test_rows() {
     std::vector<double> shares;
+    shares.reserve(rows_.size());
     for (const auto& row : rows_) shares.push_back(row ? row->share() : -1);
     const Index worst = confirm(shares, sampled_rows, [&](std::span<const Index> rows) {
       std::vector<double> refined_shares(rows.size());

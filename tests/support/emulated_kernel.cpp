@@ -41,6 +41,7 @@ class Call {
   void row(Index b, Index h, Index i, const Outputs& outputs) const {
     const std::vector<float> s = scores(b, h, i);
     std::vector<Partial> partials;
+    partials.reserve(how_.splits + 1);
     for (Index split = 0; split < how_.splits; ++split) {
       partials.push_back(
           attend(s, b, h, split * shape_.kv_len / how_.splits, (split + 1) * shape_.kv_len / how_.splits));

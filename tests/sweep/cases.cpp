@@ -106,10 +106,10 @@ class CaseWriter {
 
   void any_mask() {
     if (queries_are_tokens_ && one_in(4)) return set_text("mask", pick({"documents", "mixed-modality"}));
-    set("mask", pick({R"("none")", R"("causal")", R"({"preset": "causal", "alignment": "top-left"})",
-                      R"("sliding-window")", R"("prefix-lm")", R"("padding")",
-                      R"({"preset": "padding", "side": "left", "causal": true})", R"("top-k")",
-                      R"("(q_idx + h + b) % 3 != kv_idx % 4")"}));
+    set("mask",
+        pick({R"("none")", R"("causal")", R"({"preset": "causal", "alignment": "top-left"})", R"("sliding-window")",
+              R"("prefix-lm")", R"("padding")", R"({"preset": "padding", "side": "left", "causal": true})",
+              R"("top-k")", R"("(q_idx + h + b) % 3 != kv_idx % 4")"}));
   }
 
   void any_terms() {
