@@ -10,6 +10,7 @@
 
 #include "framework/core/error.hpp"
 #include "framework/core/names.hpp"
+#include "framework/io/json.hpp"
 #include "framework/numeric/rounding.hpp"
 #include "framework/report/names.hpp"
 #include "reports/json_fields.hpp"
@@ -148,14 +149,6 @@ class Reader {
   std::string path_;
 };
 
-nlohmann::json parse_document(std::string_view text) {
-  try {
-    return nlohmann::json::parse(text);
-  } catch (const nlohmann::json::exception& error) {
-    throw InputError(fmt::format("the report is not JSON: {}", error.what()));
-  }
-}
-
 }  // namespace
 
 std::string render_json(const Report& report) {
@@ -169,7 +162,8 @@ std::string render_json(const Report& report) {
 }
 
 Report parse_json_report(std::string_view text) {
-  const nlohmann::json document = parse_document(text);
+  // A report has as many values as its run had results, so only its length bounds them.
+  const nlohmann::json document = parse_guarded_json(text, {.max_values = text.size()});
   const Reader reader(document, "report");
   std::string format;
   reader.required("format", format);

@@ -7,6 +7,7 @@
 #include <cmath>
 #include <tuple>
 
+#include "framework/core/words.hpp"
 #include "reports/text.hpp"
 
 namespace attnparity {

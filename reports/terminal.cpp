@@ -5,6 +5,7 @@
 
 #include <algorithm>
 
+#include "framework/core/words.hpp"
 #include "framework/report/names.hpp"
 #include "reports/summary.hpp"
 #include "reports/terminal/sections.hpp"

@@ -103,28 +103,6 @@ std::string budget_figure(double used) {
   return used < 10 ? fmt::format("{:.2f}", std::ceil(100 * used) / 100) : short_number(used);
 }
 
-std::string percentage(double fraction) {
-  if (fraction == 0 || fraction == 1) return fmt::format("{:.0f}%", 100 * fraction);
-  if (fraction < 1e-4) return "<0.01%";
-  if (fraction > 0.999) return ">99.9%";
-  return fmt::format("{:.{}f}%", 100 * fraction, fraction < 0.01 ? 2 : 1);
-}
-
-std::string counted(Index count, std::string_view noun) {
-  std::string digits = std::to_string(count);
-  for (Index end = std::ssize(digits) - 3; end > 0; end -= 3) digits.insert(end, 1, ',');
-  return fmt::format("{} {}{}", digits, noun, count == 1 ? "" : "s");
-}
-
-std::string listed(const std::vector<std::string>& names) {
-  constexpr Index most = 4;
-  if (names.size() < 2) return names.empty() ? "" : names.front();
-  const Index leading = std::min(std::ssize(names), most) - 1;
-  const Index rest = std::ssize(names) - leading;
-  return fmt::format("{} and {}", fmt::join(names.begin(), names.begin() + leading, ", "),
-                     rest == 1 ? names.back() : fmt::format("{} more", rest));
-}
-
 std::string shell_command(const std::vector<std::string>& words) {
   std::vector<std::string> quoted(words.size());
   std::ranges::transform(words, quoted.begin(), shell_word);

@@ -24,12 +24,6 @@ std::vector<std::string> wrapped(std::string_view text, Index width);
 std::string short_number(double value);
 /// A share of a budget, rounded up so that a failure never reads as 1.00.
 std::string budget_figure(double used);
-/// "0%" and "100%" only when exact.
-std::string percentage(double fraction);
-/// "1 layer", "2,102 layers".
-std::string counted(Index count, std::string_view noun);
-/// "a", "a and b", "a, b, c and 7 more".
-std::string listed(const std::vector<std::string>& names);
 
 /// A line that a shell splits into exactly `words`.
 std::string shell_command(const std::vector<std::string>& words);

@@ -111,9 +111,7 @@ class MaskReader {
 
  private:
   Alignment alignment() {
-    return settings_
-        .choice<Alignment>("alignment", {{"top-left", Alignment::top_left}, {"bottom-right", Alignment::bottom_right}})
-        .value_or(Alignment::bottom_right);
+    return settings_.choice("alignment", alignments_by_name()).value_or(Alignment::bottom_right);
   }
 
   Build causal_if(bool by_default, Build build) {

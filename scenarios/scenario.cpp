@@ -63,14 +63,14 @@ Shape read_shape(Settings& settings) {
 }
 
 Storage read_storage(Settings& settings) {
-  using Order = std::array<int, 4>;
-  const auto order =
-      settings.choice<Order>("layout", {{"bhsd", {0, 1, 2, 3}}, {"bshd", {0, 2, 1, 3}}, {"sbhd", {2, 0, 1, 3}}});
+  std::map<std::string, Layout> layouts_by_name;
+  for (const Layout& layout : layouts) layouts_by_name.emplace(layout.name, layout);
+  const auto layout = settings.choice("layout", layouts_by_name);
   const auto view = settings.choice<View>("view", {{"contiguous", View::contiguous},
                                                    {"transposed", View::transposed},
                                                    {"sliced", View::sliced},
                                                    {"broadcast", View::broadcast}});
-  return {order.value_or(Storage{}.axis_order), view.value_or(View::contiguous)};
+  return {layout.value_or(layouts.front()), view.value_or(View::contiguous)};
 }
 
 Closeness read_closeness(Settings& settings) {

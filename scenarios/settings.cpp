@@ -1,6 +1,7 @@
 #include "scenarios/settings.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <cmath>
@@ -8,45 +9,13 @@
 #include <utility>
 
 #include "framework/core/error.hpp"
+#include "framework/core/words.hpp"
 #include "framework/io/json.hpp"
 
 namespace attnparity {
 namespace {
 
 using Json = nlohmann::json;
-
-std::vector<std::string> split(const std::string& text, char separator) {
-  std::vector<std::string> parts(1);
-  for (const char letter : text) {
-    if (letter == separator) {
-      parts.emplace_back();
-    } else {
-      parts.back() += letter;
-    }
-  }
-  return parts;
-}
-
-/// Blanks out comments, so that the rest keeps its lines and columns. One that never ends is left to the parser.
-std::string without_comments(std::string text) {
-  bool in_string = false;
-  for (std::size_t at = 0; at < text.size(); ++at) {
-    std::size_t end = at;
-    if (text[at] == '"') {
-      in_string = !in_string;
-    } else if (in_string) {
-      if (text[at] == '\\') ++at;
-    } else if (text.compare(at, 2, "//") == 0) {
-      end = std::min(text.find('\n', at), text.size());
-    } else if (text.compare(at, 2, "/*") == 0) {
-      const std::size_t close = text.find("*/", at + 2);
-      if (close == std::string::npos) break;
-      end = close + 2;
-    }
-    for (std::size_t i = at; i < end; ++i) text[i] = text[i] == '\n' ? '\n' : ' ';
-  }
-  return text;
-}
 
 /// JSON if it is JSON or opens like a list or object, and otherwise the text itself.
 Json override_value(const std::string& text) {
@@ -59,8 +28,7 @@ Json override_value(const std::string& text) {
 std::string apply_override(Json& root, const std::string& assignment) {
   constexpr std::size_t max_depth = 8;
   const std::size_t equals = assignment.find('=');
-  std::string path = assignment.substr(0, equals);
-  const std::vector<std::string> keys = split(path, '.');
+  const std::vector<std::string> keys = split(assignment.substr(0, equals), '.');
   if (equals == std::string::npos || std::ranges::count(keys, "") > 0 || keys.size() > max_depth) {
     throw InputError("expected KEY=VALUE, such as seq_len=512 or mask.window=64");
   }
@@ -73,7 +41,7 @@ std::string apply_override(Json& root, const std::string& assignment) {
     place = &(*place)[key];
   }
   *place = override_value(assignment.substr(equals + 1));
-  return path;
+  return fmt::format("{}", fmt::join(keys, "."));
 }
 
 std::optional<Index> whole_number(const Json& value) {
@@ -113,7 +81,7 @@ Settings Settings::parse(std::string_view json_text, const std::vector<std::stri
   Origins origins{source, {}};
   std::string origin = source;
   try {
-    Json root = parse_guarded_json(without_comments(std::string(json_text)));
+    Json root = parse_guarded_json(json_text, {.comments = true});
     if (!root.is_object()) throw InputError(fmt::format("expected a JSON object, got {}", json_excerpt(root)));
     for (const std::string& assignment : overrides) {
       origin = "--set " + assignment;

@@ -1,6 +1,7 @@
 #include "scenarios/storage.hpp"
 
 #include <limits>
+#include <utility>
 
 namespace attnparity {
 namespace {
@@ -10,15 +11,11 @@ constexpr int dim_axis = 3;
 
 /// A tensor of NaN whose axes lie in memory in the storage's order.
 Tensor buffer(DType dtype, const Dims& shape, const Storage& storage) {
-  Dims in_memory(shape.size());
-  std::vector<int> place(shape.size());
-  for (int i = 0; i < std::ssize(shape); ++i) {
-    int axis = storage.axis_order[i];
-    if (storage.view == View::transposed && axis >= length_axis) axis = length_axis + dim_axis - axis;
-    in_memory[i] = shape[axis];
-    place[axis] = i;
-  }
-  return Tensor::full(dtype, in_memory, std::numeric_limits<double>::quiet_NaN()).permuted(place);
+  std::vector<int> order{0, 1, length_axis, dim_axis};
+  if (storage.view == View::transposed) std::swap(order[length_axis], order[dim_axis]);
+  const Dims in_memory = storage.layout.stored_dims({shape[0], shape[1], shape[order[2]], shape[order[3]]});
+  const Tensor memory = Tensor::full(dtype, in_memory, std::numeric_limits<double>::quiet_NaN());
+  return storage.layout.to_bhsd(memory).permuted(order);
 }
 
 Tensor stored(const Tensor& values, const Storage& storage) {

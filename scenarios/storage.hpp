@@ -1,7 +1,6 @@
 #pragma once
 
-#include <array>
-
+#include "framework/dump/layout.hpp"
 #include "scenarios/generators.hpp"
 
 namespace attnparity {
@@ -15,7 +14,7 @@ enum class View {
 
 /// How Q, K and V lie in memory. Their axes stay (batch, heads, length, dim).
 struct Storage {
-  std::array<int, 4> axis_order = {0, 1, 2, 3};  ///< From the outermost in memory to the innermost.
+  Layout layout = layouts.front();
   View view = View::contiguous;
 
   bool operator==(const Storage&) const = default;

@@ -16,6 +16,8 @@ struct Layout {
   Tensor to_bhsd(const Tensor& tensor) const;
   /// The shape, in this layout, of a tensor whose bhsd shape is `shape`.
   Dims stored_dims(const Dims& shape) const;
+
+  bool operator==(const Layout&) const = default;
 };
 
 /// The first is the default.

@@ -26,12 +26,14 @@ std::optional<Tensor> read_term(const LayerReader& reader, const std::string& na
   return term ? std::optional(term->value) : std::nullopt;
 }
 
+void require_float(const NamedTensor& tensor) {
+  if (is_float(tensor.value.dtype())) return;
+  throw InputError(
+      fmt::format("{} must have a floating-point dtype, got {}", tensor.name, dtype_name(tensor.value.dtype())));
+}
+
 Tensor fit_out(const NamedTensor& out, const Problem& problem, const Layout& layout) {
-  if (out.value.dtype() != problem.dtype()) {
-    // The budget follows from the dtype, so a copy converted for saving would be judged by the wrong one.
-    throw InputError(fmt::format("{} must have q's dtype ({}), got {}: save both as the kernel had them", out.name,
-                                 dtype_name(problem.dtype()), dtype_name(out.value.dtype())));
-  }
+  require_float(out);
   const Dims wanted = layout.stored_dims(problem.shape().out_dims());
   if (out.value.shape() != wanted) {
     throw InputError(fmt::format("{} must have the shape {} that q and v give it as {}, got {}", out.name,
@@ -42,10 +44,7 @@ Tensor fit_out(const NamedTensor& out, const Problem& problem, const Layout& lay
 
 /// Most kernels return (batch, heads, Lq) whatever their inputs' layout, so that reading comes first.
 Tensor fit_lse(const NamedTensor& lse, const Problem& problem, const Layout& layout) {
-  if (!is_float(lse.value.dtype())) {
-    throw InputError(
-        fmt::format("{} must have a floating-point dtype, got {}", lse.name, dtype_name(lse.value.dtype())));
-  }
+  require_float(lse);
   const Dims wanted = problem.shape().lse_dims();
   if (lse.value.shape() == wanted) return lse.value;
   if (lse.value.shape() == layout.stored_dims(wanted)) return layout.to_bhsd(lse.value);

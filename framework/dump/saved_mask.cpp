@@ -98,8 +98,7 @@ SavedMask read_mask(const LayerReader& reader, const CallSettings& settings, con
   SavedMask saved;
   if (const auto bias = reader.tensor("bias")) saved.bias = bias->value;
   if (settings.causal) {
-    add_part(saved, causal_mask(shape, *settings.causal),
-             *settings.causal == Alignment::top_left ? "causal (top-left)" : "causal (bottom-right)");
+    add_part(saved, causal_mask(shape, *settings.causal), fmt::format("causal ({})", alignment_name(*settings.causal)));
   }
   std::set<std::string> in_expression;
   if (settings.mask) in_expression = add_expression(saved, reader, *settings.mask, shape);

@@ -5,7 +5,6 @@
 #include <charconv>
 
 #include "framework/core/error.hpp"
-#include "framework/core/names.hpp"
 
 namespace attnparity {
 namespace {
@@ -17,12 +16,6 @@ double parse_number(const std::string& text) {
     throw InputError(fmt::format("must be a number, got '{}'", text));
   }
   return number;
-}
-
-Alignment parse_causal(const std::string& text) {
-  if (text == "top-left") return Alignment::top_left;
-  if (text == "bottom-right") return Alignment::bottom_right;
-  throw InputError(unknown_name_message("alignment", text, {"top-left", "bottom-right", "none"}));
 }
 
 /// `given`, else the parsed `stored`. A layer undoes a shared setting with "none", or with Python's str(None).
@@ -45,7 +38,7 @@ bool names_a_setting(std::string_view key) {
 
 CallSettings complete_settings(const CallSettings& given, const LayerReader& reader) {
   return {.mask = given_or_stored(given.mask, reader.setting("mask"), [](const std::string& text) { return text; }),
-          .causal = given_or_stored(given.causal, reader.setting("causal"), parse_causal),
+          .causal = given_or_stored(given.causal, reader.setting("causal"), parse_alignment),
           .scale = given_or_stored(given.scale, reader.setting("scale"), parse_number),
           .softcap = given_or_stored(given.softcap, reader.setting("softcap"), parse_number),
           .layout = given_or_stored(given.layout, reader.setting("layout"), parse_layout),

@@ -9,6 +9,7 @@
 #include "framework/core/error.hpp"
 #include "framework/dump/notes.hpp"
 #include "framework/dump/saved_call.hpp"
+#include "framework/harness/comparison.hpp"
 #include "framework/judge/judge.hpp"
 
 namespace attnparity {
@@ -49,6 +50,17 @@ std::string place_name(const Dump& dump, std::string_view prefix) {
 std::string case_name(const Dump& dump, const std::vector<Layer>& layers, const Layer& layer) {
   const bool one_stack = name_pattern(layers.front().prefix) == name_pattern(layers.back().prefix);
   return place_name(dump, one_stack ? "" : name_pattern(layer.prefix));
+}
+
+std::vector<std::string> dtype_notes(const SavedCall& call) {
+  std::vector<std::string> notes;
+  for (const SavedOutput& output : call.outputs) {
+    const DType dtype = output.outputs.out.dtype();
+    if (dtype == call.problem.dtype()) continue;
+    notes.push_back(fmt::format("{} is {} and q is {}, so the output is allowed the coarser rounding of the two",
+                                output.backend, dtype_name(dtype), dtype_name(call.problem.dtype())));
+  }
+  return notes;
 }
 
 /// Gathers what is said of each layer, to say it once for all the layers of which it is true.
@@ -96,9 +108,9 @@ class Checker {
       try {
         const SavedCall call = read_call(LayerReader(dump, layer, used), given_);
         add_results(call, name, layer.number);
-        add_pairs(call.outputs, name, layer.number);
         layer_notes.add(name, layer.number, "judged with " + call.description);
         if (call.warning) layer_notes.add(name, layer.number, *call.warning);
+        for (const std::string& note : dtype_notes(call)) layer_notes.add(name, layer.number, note);
       } catch (const InputError& error) {
         throw InputError(fmt::format("{}: {}", place, error.what()));
       }
@@ -113,7 +125,9 @@ class Checker {
  private:
   void add_results(const SavedCall& call, const std::string& name, Index layer) {
     const std::unique_ptr<Oracle> oracle = make_oracle_(call.problem);
+    std::vector<BackendOutput> outputs;
     for (const SavedOutput& output : call.outputs) {
+      outputs.push_back({output.backend, output.outputs.out});
       for (Result& result : judge(*oracle, output.profile, output.outputs)) {
         result.case_name = name;
         result.backend = output.backend;
@@ -122,15 +136,7 @@ class Checker {
         report_.results.push_back(std::move(result));
       }
     }
-  }
-
-  void add_pairs(const std::vector<SavedOutput>& outputs, const std::string& name, Index layer) {
-    for (auto a = outputs.begin(); a != outputs.end(); ++a) {
-      for (auto b = a + 1; b != outputs.end(); ++b) {
-        report_.pairs.push_back({name, a->backend, b->backend, layer, Mode::isolated,
-                                 measure_mismatch(a->outputs.out, b->outputs.out, options_.closeness)});
-      }
-    }
+    add_pairs(outputs, options_.closeness, name, layer, Mode::isolated, report_);
   }
 
   const CheckOptions& options_;

@@ -16,19 +16,27 @@ std::vector<Trial> compare_isolated(const Comparison& comparison, Oracle& oracle
   return trials;
 }
 
-void add_pairs(const Comparison& comparison, const std::vector<std::optional<Tensor>>& outs, Index layer, Mode mode,
-               Report& report) {
-  for (std::size_t a = 0; a < outs.size(); ++a) {
-    for (std::size_t b = a + 1; b < outs.size(); ++b) {
-      if (!outs[a] || !outs[b]) continue;
-      report.pairs.push_back({.case_name = comparison.case_name,
-                              .a = comparison.backends[a]->name(),
-                              .b = comparison.backends[b]->name(),
+void add_pairs(const std::vector<BackendOutput>& outputs, const Closeness& closeness, const std::string& case_name,
+               Index layer, Mode mode, Report& report) {
+  for (auto a = outputs.begin(); a != outputs.end(); ++a) {
+    for (auto b = a + 1; b != outputs.end(); ++b) {
+      report.pairs.push_back({.case_name = case_name,
+                              .a = a->backend,
+                              .b = b->backend,
                               .layer = layer,
                               .mode = mode,
-                              .mismatch = measure_mismatch(*outs[a], *outs[b], comparison.closeness)});
+                              .mismatch = measure_mismatch(a->out, b->out, closeness)});
     }
   }
+}
+
+void add_pairs(const Comparison& comparison, const std::vector<std::optional<Tensor>>& outs, Index layer, Mode mode,
+               Report& report) {
+  std::vector<BackendOutput> outputs;
+  for (std::size_t i = 0; i < outs.size(); ++i) {
+    if (const auto& out = outs[i]) outputs.push_back({comparison.backends[i]->name(), *out});
+  }
+  add_pairs(outputs, comparison.closeness, comparison.case_name, layer, mode, report);
 }
 
 }  // namespace attnparity

@@ -21,6 +21,15 @@ struct Comparison {
 std::vector<Trial> compare_isolated(const Comparison& comparison, Oracle& oracle, Index layer, Report& report,
                                     const Progress& progress = ignore_progress);
 
+struct BackendOutput {
+  std::string backend;
+  Tensor out;
+};
+
+/// A pair for every two of `outputs`.
+void add_pairs(const std::vector<BackendOutput>& outputs, const Closeness& closeness, const std::string& case_name,
+               Index layer, Mode mode, Report& report);
+
 /// A pair for every two backends that have an output; `outs` has an entry for each backend.
 void add_pairs(const Comparison& comparison, const std::vector<std::optional<Tensor>>& outs, Index layer, Mode mode,
                Report& report);

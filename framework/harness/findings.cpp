@@ -8,23 +8,13 @@
 #include <iterator>
 #include <set>
 
+#include "framework/core/words.hpp"
 #include "framework/harness/noise.hpp"
 
 namespace attnparity {
 namespace {
 
 using Names = std::vector<std::string>;
-
-/// "a", "a and b", "a, b and c".
-std::string listed(const Names& names) {
-  if (names.size() == 1) return names.front();
-  return fmt::format("{} and {}", fmt::join(names.begin(), names.end() - 1, ", "), names.back());
-}
-
-std::string percent(double fraction) {
-  if (fraction > 0 && fraction < 1e-4) return "under 0.01%";
-  return fraction < 0.1 ? fmt::format("{:.2g}%", 100 * fraction) : fmt::format("{:.0f}%", 100 * fraction);
-}
 
 Finding finding(std::string question, const Names& sentences) {
   return {std::move(question), fmt::format("{}", fmt::join(sentences, " "))};
@@ -81,7 +71,7 @@ std::string within_budget(const Names& passed, const Report& report) {
   }
   const Index layers = layer_count(report);
   return fmt::format("Against fp64 on the same inputs, {} used at most {} of the error that rounding allows{}.",
-                     listed(passed), percent(most_used), layers > 1 ? fmt::format(", over {} layers", layers) : "");
+                     listed(passed), percentage(most_used), layers > 1 ? fmt::format(", over {} layers", layers) : "");
 }
 
 Finding is_it_noise(const Report& report) {
@@ -108,14 +98,14 @@ Finding do_masks_agree(const MaskAudit& audit, const Report& report) {
   Index pairs = 0;
   for (const MaskComparison& comparison : audit.comparisons) {
     if (const Index differing = comparison.only_in_a + comparison.only_in_b; differing > 0) {
-      return {question, fmt::format("No. The {} and the {} differ on {} of {} query-key pairs.", comparison.a,
-                                    comparison.b, differing, comparison.pairs)};
+      return {question, fmt::format("No. The {} and the {} differ on {} of {}.", comparison.a, comparison.b,
+                                    with_commas(differing), counted(comparison.pairs, "query-key pair"))};
     }
     forms.insert({"the " + comparison.a, "the " + comparison.b});
     pairs = std::max(pairs, comparison.pairs);
   }
-  Names sentences{
-      fmt::format("Yes: {} agree on all {} query-key pairs.", listed({forms.rbegin(), forms.rend()}), pairs)};
+  Names sentences{fmt::format("Yes: {} agree on all {}.", listed({forms.rbegin(), forms.rend()}),
+                              counted(pairs, "query-key pair"))};
   if (!backends_with(Verdict::fail, report).empty()) {
     sentences.emplace_back("A backend that fails may still apply its mask wrongly.");
   }
@@ -179,12 +169,12 @@ Finding what_depth_does(const Amplification& amplification, const Report& report
         fmt::format("Each feeding its own next layer, {} and {} mismatch on {} of elements at layer {} and {} at layer "
                     "{} (atol {}, "
                     "rtol {}).",
-                    first.a, first.b, percent(first.mismatch.mismatch_fraction), first.layer,
-                    percent(last.mismatch.mismatch_fraction), last.layer, last.mismatch.closeness.atol,
+                    first.a, first.b, percentage(first.mismatch.mismatch_fraction), first.layer,
+                    percentage(last.mismatch.mismatch_fraction), last.layer, last.mismatch.closeness.atol,
                     last.mismatch.closeness.rtol));
     sentences.push_back(fmt::format("Two stacks that only round, as much as a fused kernel may, give {} and {}.",
-                                    percent(context.noise_mismatch_fractions.at(first.layer)),
-                                    percent(context.noise_mismatch_fractions.at(last.layer))));
+                                    percentage(context.noise_mismatch_fractions.at(first.layer)),
+                                    percentage(context.noise_mismatch_fractions.at(last.layer))));
   } else {
     const Curve curve = std::ranges::max(amplification.curves, {}, [](const Curve& c) { return c.rel_l2.size(); });
     sentences.push_back(

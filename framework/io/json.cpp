@@ -14,7 +14,6 @@ namespace {
 using Json = nlohmann::json;
 
 constexpr std::size_t max_depth = 16;
-constexpr std::size_t max_values = 1'000'000;
 
 std::string shortened(const std::string& text, std::size_t most) {
   return text.size() <= most ? text : text.substr(0, most) + "...";
@@ -23,6 +22,8 @@ std::string shortened(const std::string& text, std::size_t most) {
 /// A dry run of the parser, which keeps only the keys of the objects that are open.
 class Guard final : public nlohmann::json_sax<Json> {
  public:
+  explicit Guard(std::size_t max_values) : max_values_(max_values) {}
+
   bool null() override { return count(); }
   bool boolean(bool) override { return count(); }
   bool number_integer(number_integer_t) override { return count(); }
@@ -49,7 +50,7 @@ class Guard final : public nlohmann::json_sax<Json> {
 
  private:
   bool count() {
-    if (++values_ > max_values) throw InputError(fmt::format("the JSON holds more than {} values", max_values));
+    if (++values_ > max_values_) throw InputError(fmt::format("the JSON holds more than {} values", max_values_));
     return true;
   }
 
@@ -67,15 +68,16 @@ class Guard final : public nlohmann::json_sax<Json> {
   }
 
   std::vector<std::set<std::string>> keys_by_level_;
+  std::size_t max_values_;
   std::size_t values_ = 0;
 };
 
 }  // namespace
 
-Json parse_guarded_json(std::string_view text) {
-  Guard guard;
-  Json::sax_parse(text, &guard);
-  return Json::parse(text);
+Json parse_guarded_json(std::string_view text, const JsonRules& rules) {
+  Guard guard(rules.max_values);
+  Json::sax_parse(text, &guard, Json::input_format_t::json, /*strict=*/true, rules.comments);
+  return Json::parse(text, /*cb=*/nullptr, /*allow_exceptions=*/true, rules.comments);
 }
 
 std::string json_excerpt(const Json& value) {

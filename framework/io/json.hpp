@@ -1,14 +1,20 @@
 #pragma once
 
+#include <cstddef>
 #include <nlohmann/json_fwd.hpp>
 #include <string>
 #include <string_view>
 
 namespace attnparity {
 
-/// Parses JSON from a user's file. Throws InputError for bad syntax, a repeated key, more than 16 levels or more
-/// than a million values, and does so before it builds anything.
-nlohmann::json parse_guarded_json(std::string_view text);
+struct JsonRules {
+  bool comments = false;  ///< Allows both kinds that C++ has.
+  std::size_t max_values = 1'000'000;
+};
+
+/// Parses JSON from a user's file. Throws InputError for bad syntax, a repeated key, more than 16 levels or too
+/// many values, and does so before it builds anything.
+nlohmann::json parse_guarded_json(std::string_view text, const JsonRules& rules = {});
 
 /// The start of `value`'s text, to quote in a message.
 std::string json_excerpt(const nlohmann::json& value);

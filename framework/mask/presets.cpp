@@ -43,11 +43,11 @@ class SpanRule : public MaskRule {
 struct Diagonal {
   Diagonal(const MaskShape& shape, Alignment alignment)
       : offset(alignment == Alignment::bottom_right ? shape.kv_len - shape.q_len : 0) {
-    if (shape.q_len != shape.kv_len) note = alignment == Alignment::top_left ? " (top-left)" : " (bottom-right)";
+    if (shape.q_len != shape.kv_len) note = fmt::format(" ({})", alignment_name(alignment));
   }
 
-  Index offset;           ///< The diagonal holds the pairs (q_idx, q_idx + offset).
-  std::string_view note;  ///< Names the alignment where it matters.
+  Index offset;      ///< The diagonal holds the pairs (q_idx, q_idx + offset).
+  std::string note;  ///< Names the alignment where it matters.
 };
 
 class CausalRule final : public SpanRule {

@@ -3,13 +3,12 @@
 #include <string>
 #include <vector>
 
+#include "framework/mask/alignment.hpp"
 #include "framework/mask/mask.hpp"
 #include "framework/tensor/tensor.hpp"
 
 namespace attnparity {
 
-/// Where the diagonal lies when Lq != Lk: through the first query and key, or through the last.
-enum class Alignment { top_left, bottom_right };
 enum class Side { left, right };
 
 // Each of these validates its arguments against the shape and throws InputError. Per-token tensors are

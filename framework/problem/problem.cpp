@@ -65,8 +65,6 @@ ScoreTerms resolve(const ScoreTerms& terms, const Shape& shape) {
       .sinks = broadcast_term("sinks", terms.sinks, "heads", {shape.q_heads})};
 }
 
-Dims dims_of(const MaskShape& shape) { return {shape.batch, shape.heads, shape.q_len, shape.kv_len}; }
-
 }  // namespace
 
 Shape attention_shape(const Tensor& q, const Tensor& k, const Tensor& v) {
@@ -96,7 +94,7 @@ Problem::Problem(Tensor q, Tensor k, Tensor v, const std::optional<Mask>& mask, 
       terms_(resolve(terms, shape_)) {
   if (mask_.shape() != shape_.mask_shape()) {
     throw InputError(fmt::format("mask must have the shape (batch, heads, Lq, Lk) = {}, got {}",
-                                 format_dims(dims_of(shape_.mask_shape())), format_dims(dims_of(mask_.shape()))));
+                                 format_dims(shape_.mask_shape().dims()), format_dims(mask_.shape().dims())));
   }
   if (!terms_.bias) return;
   if (const auto shown = mask_from_additive(shape_.mask_shape(), *terms_.bias)) {

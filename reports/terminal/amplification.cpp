@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "framework/core/words.hpp"
 #include "framework/numeric/rounding.hpp"
 #include "reports/terminal/sections.hpp"
 #include "reports/text.hpp"
@@ -152,9 +153,10 @@ void add_key(Page& page, const Amplification& stack) {
     page.detail({marks});
     return;
   }
-  page.paragraph({fmt::format("  {}  ", band_mark)},
-                 {fmt::format("noise band: {} with harmless rounding only; loss off by up to {}{}",
-                              counted(stack.noise_stacks, "stack"), short_number(stack.band_loss_difference), marks)});
+  page.paragraph(
+      {fmt::format("  {}  ", band_mark)},
+      {fmt::format("noise band: {} that only round; their largest loss difference, {}, is a sample and not a limit{}",
+                   counted(stack.noise_stacks, "stack"), short_number(stack.band_loss_difference), marks)});
 }
 
 }  // namespace

@@ -6,6 +6,7 @@
 #include <array>
 #include <numeric>
 
+#include "framework/core/words.hpp"
 #include "reports/text.hpp"
 
 namespace attnparity {

@@ -97,9 +97,11 @@ TEST_CASE("a bad report is refused, with the field") {
   refused(edited("report/1", "report/2"), "must be 'attnparity.report/1', got 'attnparity.report/2'");
   refused(edited(R"(, "budget_used": 9.5)", ""), "report.results[0].stats lacks the field 'budget_used'");
   refused(edited("9.5", R"("9.5")"), "report.results[0].stats.budget_used must be a number");
-  refused(edited("9.5", "NaN"), "not JSON");
+  refused(R"({"format": 1, "format": 2})", "appears twice");
+  refused(std::string(100, '['), "levels deep");
+  refused(edited("9.5", "NaN"), "bad JSON");
   refused(edited(R"("layer": 3)", R"("layer": -3)"), "report.results[0].layer must be a whole number");
   refused(edited("propagated", "propogated"), "report.pairs[0].mode: unknown value 'propogated'");
-  refused(std::string(minimal_report.substr(0, 100)), "not JSON");
+  refused(std::string(minimal_report.substr(0, 100)), "bad JSON");
   refused("[]", "report must be an object");
 }

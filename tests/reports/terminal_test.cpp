@@ -6,6 +6,7 @@
 #include <cmath>
 #include <sstream>
 
+#include "framework/core/words.hpp"
 #include "framework/numeric/rounding.hpp"
 #include "reports/terminal/progress_text.hpp"
 #include "reports/text.hpp"

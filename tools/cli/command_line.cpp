@@ -116,9 +116,7 @@ void add_check(CLI::App& program, Action& action) {
       ->required()
       ->type_name("");
   app.add_option("--mask", options.mask, "A mask_mod as one expression, as in 'q_idx >= kv_idx'")->type_name("EXPR");
-  const std::map<std::string, Alignment> alignments{{"top-left", Alignment::top_left},
-                                                    {"bottom-right", Alignment::bottom_right}};
-  add_choice(app, "--causal", options.causal, alignments, "A causal mask; PyTorch's is_causal is top-left");
+  add_choice(app, "--causal", options.causal, alignments_by_name(), "A causal mask; PyTorch's is_causal is top-left");
   app.add_option("--scale", options.scale, "Multiplies q.k (default: 1 / sqrt(head dim))")->type_name("X");
   app.add_option("--softcap", options.softcap, "Scores become X tanh(score / X)")->type_name("X");
   app.add_option("--layout", options.layout, "The order of the axes (default: bhsd)")->type_name("bhsd|bshd|sbhd");

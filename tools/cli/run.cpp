@@ -2,30 +2,16 @@
 
 #include <algorithm>
 
+#include "framework/core/words.hpp"
 #include "reference/reference.hpp"
 #include "tools/cli/commands.hpp"
 
 namespace attnparity::cli {
-namespace {
-
-std::vector<std::string> split_at_commas(const std::string& text) {
-  std::vector<std::string> names(1);
-  for (const char letter : text) {
-    if (letter == ',') {
-      names.emplace_back();
-    } else if (letter != ' ') {
-      names.back() += letter;
-    }
-  }
-  return names;
-}
-
-}  // namespace
 
 ExitCode execute(const RunCommand& command) {
   return report_on(command.reporting, {command.scenario}, [&](const Progress& progress) {
     const Scenario scenario = load_scenario(command.scenario, command.overrides);
-    const auto names = command.backends ? split_at_commas(*command.backends) : scenario.backends;
+    const auto names = command.backends ? split(*command.backends, ',') : scenario.backends;
     const auto owned = make_backends(names, command.backend_options);
     std::vector<Backend*> backends(owned.size());
     std::ranges::transform(owned, backends.begin(), [](const auto& backend) { return backend.get(); });

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "backends/cuda/kernel_backends.hpp"
+#include "framework/core/words.hpp"
 #include "reports/terminal.hpp"
 #include "reports/text.hpp"
 #include "tools/cli/commands.hpp"

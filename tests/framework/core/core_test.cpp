@@ -17,6 +17,7 @@
 #include "framework/core/names.hpp"
 #include "framework/core/parallel.hpp"
 #include "framework/core/random.hpp"
+#include "framework/core/words.hpp"
 #include "tests/support/temporary_folder.hpp"
 
 namespace attnparity {
@@ -158,6 +159,12 @@ TEST_CASE("draws have their distributions") {
   CHECK(distance([&](Index i) { return (random.below(i, 7) + random.stream(1).uniform(i)) / 7; }) < limit);
   CHECK(distance([&](Index i) { return normal_cdf(random.normal(i)); }) < limit);
   CHECK(distance([&](Index i) { return normal_cdf(1.1 * random.normal(i)); }) > limit);
+}
+
+TEST_CASE("split keeps empty parts, and drops only the spaces around each") {
+  using Parts = std::vector<std::string>;
+  CHECK(split("flash, flex ,a b", ',') == Parts{"flash", "flex", "a b"});
+  CHECK(split("a.. ", '.') == Parts{"a", "", ""});
 }
 
 }  // namespace

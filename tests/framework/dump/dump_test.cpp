@@ -120,7 +120,7 @@ TEST_CASE("a tensor that does not fit is named") {
   refused("q", bf16({3, 2}), "must have 4 axes");
   refused("k", Tensor::zeros(DType::fp16, {1, 1, 3, 2}), "must have q's dtype");
   refused("v", UnknownDType{"F8_E5M2"}, "must be bf16");
-  refused("out.a", Tensor::zeros(DType::fp32, {1, 1, 3, 2}), "must have q's dtype");
+  refused("out.a", Tensor::zeros(DType::i64, {1, 1, 3, 2}), "must have a floating-point dtype");
   refused("out.a", bf16({1, 3, 2}), "must have the shape [1, 1, 3, 2]");
   refused("out.", bf16({1, 1, 3, 2}), "needs a backend name");
   refused("lse.a", bf16({3}), "must have the shape");

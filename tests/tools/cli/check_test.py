@@ -146,6 +146,18 @@ def test_npy_gives_what_safetensors_gives(check, tmp_path, version, order, byte_
     assert from_npy["stats"] == check("pass", "dump.safetensors")["results"][0]["stats"]
 
 
+@pytest.mark.parametrize(("q_dtype", "out_dtype"), [(np.float16, np.float32), (np.float32, np.float16)])
+@pytest.mark.parametrize(("scale", "verdict"), [(0.25, "pass"), (0.2525, "fail")])
+def test_an_output_may_have_another_dtype(check, tmp_path, q_dtype, out_dtype, scale, verdict):
+    tensors = {name: array.astype(q_dtype) for name, array in inputs(9).items()}
+    out = attend(**tensors, scale=scale)[0]
+    save_file(tensors | {"out.same": out, "out.cast": out.astype(out_dtype)}, tmp_path / "dump.safetensors")
+    report = check(verdict, "dump.safetensors")
+    assert [result["verdict"] for result in report["results"]] == [verdict, verdict]
+    (note,) = (note for note in report["notes"] if "coarser rounding" in note)
+    assert "cast is fp" in note
+
+
 @pytest.mark.parametrize("layout", ["bshd", "sbhd"])
 def test_layouts(check, refused, tmp_path, layout):
     tensors = inputs(2)

@@ -1,0 +1,23 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "framework/core/index.hpp"
+
+namespace attnparity {
+
+/// "0%" and "100%" only when exact.
+std::string percentage(double fraction);
+/// "2,102".
+std::string with_commas(Index count);
+/// "1 layer", "2,102 layers".
+std::string counted(Index count, std::string_view noun);
+/// "a", "a and b", "a, b, c and 7 more".
+std::string listed(const std::vector<std::string>& names);
+
+/// The parts between separators, empty ones too, each without the spaces around it.
+std::vector<std::string> split(std::string_view text, char separator);
+
+}  // namespace attnparity
