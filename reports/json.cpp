@@ -157,7 +157,6 @@ std::string render_json(const Report& report) {
   writer.required("format", std::string(format_version));
   writer.required("verdict", overall_verdict(report));
   json_fields::visit(writer, report);
-  document["tolerances"] = Writer::Json::array();
   return document.dump(2, ' ', /*ensure_ascii=*/true, Writer::Json::error_handler_t::replace) + '\n';
 }
 

@@ -1,16 +1,13 @@
 #pragma once
 
-#include <concepts>
-#include <type_traits>
-
 #include "framework/report/report.hpp"
+#include "reports/json/gate_fields.hpp"
+#include "reports/json/model_fields.hpp"
+#include "reports/json/tolerance_fields.hpp"
 
 /// The JSON form of each struct of a Report, stated once for the writer and the reader. A `required` field is in
 /// every report of this format version. An `optional` one is always written too, but keeps its default when absent.
 namespace attnparity::json_fields {
-
-template <class T, class Struct>
-concept MaybeConst = std::same_as<std::remove_const_t<T>, Struct>;
 
 void visit(auto& fields, MaybeConst<WorstElement> auto& worst) {
   fields.optional("index", worst.index);
@@ -24,6 +21,12 @@ void visit(auto& fields, MaybeConst<UlpDistribution> auto& ulps) {
   fields.optional("p99", ulps.p99);
   fields.optional("p999", ulps.p999);
   fields.optional("histogram", ulps.histogram);
+}
+
+void visit(auto& fields, MaybeConst<ErrorMap> auto& map) {
+  fields.optional("heads_per_cell", map.heads_per_cell);
+  fields.optional("rows_per_cell", map.rows_per_cell);
+  fields.optional("cells", map.cells);
 }
 
 void visit(auto& fields, MaybeConst<Stats> auto& stats) {
@@ -43,6 +46,8 @@ void visit(auto& fields, MaybeConst<Stats> auto& stats) {
   fields.optional("worst", stats.worst);
   fields.optional("ulp", stats.ulp);
   fields.optional("row_ulp", stats.row_ulp);
+  fields.optional("budget_histogram", stats.budget_histogram);
+  fields.optional("map", stats.map);
 }
 
 void visit(auto& fields, MaybeConst<TestOutcome> auto& test) {
@@ -68,6 +73,8 @@ void visit(auto& fields, MaybeConst<Result> auto& result) {
   fields.required("stats", result.stats);
   fields.optional("tests", result.tests);
   fields.required("causes", result.causes);
+  fields.optional("remarks", result.remarks);
+  fields.optional("replay", result.replay);
 }
 
 void visit(auto& fields, MaybeConst<Pair> auto& pair) {
@@ -143,6 +150,9 @@ void visit(auto& fields, MaybeConst<Report> auto& report) {
   fields.optional("notes", report.notes);
   fields.required("results", report.results);
   fields.required("pairs", report.pairs);
+  fields.optional("tolerances", report.tolerances);
+  fields.optional("gate", report.gate);
+  fields.optional("model", report.model);
   fields.optional("amplifications", report.amplifications);
   fields.optional("mask_audits", report.mask_audits);
 }

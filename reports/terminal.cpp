@@ -18,6 +18,7 @@ constexpr Index most_reasons = 3;
 constexpr Index most_findings = 6;
 constexpr Index most_failures = 4;
 constexpr Index most_causes = 3;
+constexpr Index most_remarks = 6;
 constexpr Index most_summaries = 16;
 constexpr Index most_amplifications = 1;
 constexpr Index most_audits = 2;
@@ -62,6 +63,7 @@ void add_failure(Page& page, const Group<Result>& failures) {
                                         Tone::strong});
   page.detail({first.reason});
   for (const Cause& cause : leading(first.causes, most_causes)) page.detail({cause.text});
+  for (const std::string& remark : leading(first.remarks, most_remarks)) page.detail({remark});
   if (!first.stats.worst.index.empty()) page.detail({describe_worst(first.stats.worst)});
   std::vector<std::string> others;
   for (const Result* other : std::span(failures).subspan(1)) {
@@ -187,6 +189,9 @@ std::string render_terminal(const Report& report, Colour colour) {
   add_findings(page, report);
   add_failures(page, report);
   add_backends(page, report);
+  add_gate(page, report);
+  add_model(page, report);
+  add_tolerances(page, report);
   add_pairs(page, report);
   for (const Amplification& curves : leading(report.amplifications, most_amplifications)) {
     add_amplification(page, curves);

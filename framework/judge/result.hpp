@@ -27,6 +27,13 @@ struct UlpDistribution {
   std::array<Index, bins> histogram{};
 };
 
+/// Where the budget was used: the largest share of its allowance that an element uses, in a coarse grid.
+struct ErrorMap {
+  Index heads_per_cell = 1;  ///< Heads are numbered b * heads + h.
+  Index rows_per_cell = 1;
+  std::vector<std::vector<double>> cells;  ///< [heads, rows], at most 16 x 16.
+};
+
 /// Errors against fp64, over the finite elements of rows that see a key.
 struct Stats {
   Index elements = 0;
@@ -45,6 +52,10 @@ struct Stats {
   UlpDistribution row_ulp;
   double budget_used = 0;  ///< The largest test statistic over its limit; above 1 fails. Infinite with a NaN.
   WorstElement worst;
+  /// Elements by the share of their allowance that they use: bin i < 10 is up to (i + 1) / 10, and bin 10 is beyond.
+  /// Like the map, it may show shares of the streamed budget, which a row is allowed to exceed.
+  std::array<Index, 11> budget_histogram{};
+  ErrorMap map = {};
 };
 
 struct TestOutcome {
@@ -70,7 +81,10 @@ struct Result {
   std::string reason;  ///< A plain sentence for every verdict but a pass.
   Stats stats;
   std::vector<TestOutcome> tests;
-  std::vector<Cause> causes;
+  std::vector<Cause> causes;  ///< Only faults that leave nothing but noise, the likeliest first.
+  /// Plain sentences: where an unexplained error lies, what a probe found, what a pass could not have shown.
+  std::vector<std::string> remarks = {};
+  std::string replay = {};  ///< A command that repeats this result alone, if there is one.
 };
 
 }  // namespace attnparity

@@ -112,6 +112,18 @@ Problem Problem::with_inputs(Tensor q, Tensor k, Tensor v) const {
   problem.q_ = std::move(q);
   problem.k_ = std::move(k);
   problem.v_ = std::move(v);
+  problem.dout_.reset();
+  return problem;
+}
+
+Problem Problem::with_dout(Tensor dout) const {
+  require_input("dout", dout, dtype());
+  if (dout.shape() != shape_.out_dims()) {
+    throw InputError(fmt::format("dout must have the output's shape {}, got {}", format_dims(shape_.out_dims()),
+                                 format_dims(dout.shape())));
+  }
+  Problem problem = *this;
+  problem.dout_ = std::move(dout);
   return problem;
 }
 

@@ -54,7 +54,12 @@ class Problem {
   const ScoreTerms& terms() const { return terms_; }
   double scale() const { return *terms_.scale; }
 
-  /// The same mask and terms on other tensors of the same shapes, of any dtype.
+  /// The gradient of the loss with respect to the output. Where there is one, gradients are judged too.
+  const std::optional<Tensor>& dout() const { return dout_; }
+  /// Throws InputError unless `dout` has the output's shape and the problem's dtype.
+  Problem with_dout(Tensor dout) const;
+
+  /// The same mask and terms on other tensors of the same shapes, of any dtype, and with no dout.
   Problem with_inputs(Tensor q, Tensor k, Tensor v) const;
 
   /// "bf16 1x14x145x64", with what else differs: "bf16 1x6/2x17/517x64/32" has 2 KV heads, 517 keys and Dv = 32.
@@ -67,6 +72,7 @@ class Problem {
   Shape shape_;
   Mask mask_;
   ScoreTerms terms_;
+  std::optional<Tensor> dout_;
 };
 
 }  // namespace attnparity

@@ -34,6 +34,9 @@ struct Profile {
   bool low_precision_partials = false;
   /// fp32 operands of both products are cut or rounded to TF32.
   bool tf32 = false;
+  /// If not 0, dK and dV are summed in T between blocks of this many queries, and dQ between blocks of keys.
+  int gradient_block_queries = 0;
+  int gradient_block_keys = 0;
 
   bool operator==(const Profile&) const = default;
 };

@@ -8,6 +8,9 @@
 #include "framework/judge/mismatch.hpp"
 #include "framework/judge/result.hpp"
 #include "framework/mask/audit.hpp"
+#include "framework/report/gate.hpp"
+#include "framework/report/model.hpp"
+#include "framework/report/tolerance.hpp"
 
 namespace attnparity {
 
@@ -68,6 +71,9 @@ struct Report {
   Provenance provenance;
   std::vector<Result> results;
   std::vector<Pair> pairs;
+  std::vector<Tolerance> tolerances;
+  std::optional<GateRecord> gate;
+  std::optional<ModelRecord> model;
   std::vector<Amplification> amplifications;
   std::vector<CaseAudit> mask_audits;
   std::vector<Finding> findings;

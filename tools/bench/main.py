@@ -3,9 +3,10 @@
 import argparse
 import importlib
 import sys
+from pathlib import Path
 
 # Each is a module beside this one, whose main() prints its figures and returns whether its targets were met.
-PARTS = ["speed"]
+PARTS = sorted(path.stem for path in Path(__file__).parent.glob("[!_]*.py") if path.stem != "main")
 
 
 def main() -> int:

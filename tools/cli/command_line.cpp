@@ -13,12 +13,11 @@
 #include "reports/text.hpp"
 #include "tools/cli/commands.hpp"
 #include "tools/cli/console.hpp"
+#include "tools/cli/options/check.hpp"
+#include "tools/cli/options/shared.hpp"
 
 namespace attnparity::cli {
 namespace {
-
-/// These options change no result, so a replay leaves them out.
-constexpr const char* reporting_group = "Reporting";
 
 constexpr const char* exit_codes = R"(Exit codes:
   0  something was judged, and all of it is rounding noise
@@ -28,67 +27,11 @@ constexpr const char* exit_codes = R"(Exit codes:
 
 Start with: attnparity run flex-vs-sdpa)";
 
-std::string replay_command(const CLI::App& command) {
-  std::vector<std::string> words{"attnparity", command.get_name()};
-  for (const CLI::Option* option : command.get_options()) {
-    if (option->get_group() == reporting_group) continue;
-    for (const std::string& value : option->results()) {
-      if (option->get_positional()) {
-        words.push_back(value.starts_with('-') ? "./" + value : value);
-      } else if (option->get_items_expected_max() == 0) {
-        words.push_back(value == "true" ? option->get_name() : fmt::format("{}={}", option->get_name(), value));
-      } else {
-        words.insert(words.end(), {option->get_name(), value});
-      }
-    }
-  }
-  return shell_command(words);
-}
-
-/// A subcommand that fills a Command, and leaves its execution in `action` if the user chose it.
-template <class Command>
-std::pair<CLI::App&, Command&> add_command(CLI::App& program, Action& action, const char* name, const char* summary) {
-  auto command = std::make_shared<Command>();
-  CLI::App& app = *program.add_subcommand(name, summary);
-  app.callback([&action, &app, command] {
-    if constexpr (requires { command->reporting; }) command->reporting.replay = replay_command(app);
-    action = [command] { return execute(*command); };
-  });
-  return {app, *command};
-}
-
-template <class Target, class Choice>
-void add_choice(CLI::App& app, const std::string& flag, Target& target, const std::map<std::string, Choice>& choices,
-                const std::string& help) {
-  std::vector<std::string> names(choices.size());
-  std::ranges::transform(choices, names.begin(), [](const auto& choice) { return choice.first; });
-  const auto choose = [&target, choices, flag, names](const std::string& name) {
-    if (!choices.contains(name)) throw InputError(unknown_name_message(flag, name, names));
-    target = choices.at(name);
-  };
-  app.add_option_function<std::string>(flag, choose, help)->type_name(fmt::format("{}", fmt::join(names, "|")));
-}
-
 /// CLI11 would read an empty value, as an unset shell variable gives, as if the option were absent.
 void refuse_empty_values(CLI::App& app) {
   for (CLI::Option* option : app.get_options()) {
     option->check([](const std::string& value) { return std::string(value.empty() ? "must not be empty" : ""); });
   }
-}
-
-void add_reporting(CLI::App& app, Reporting& reporting) {
-  for (const ReportFormat& format : report_formats()) {
-    const auto add_file = [&reporting, &format](const std::string& path) {
-      reporting.files.push_back({&format, path});
-    };
-    const std::string help = fmt::format("Save {}; - is standard output", format.description);
-    app.add_option_function<std::string>(fmt::format("--{}", format.name), add_file, help)
-        ->type_name("FILE")
-        ->group(reporting_group);
-  }
-  app.add_option("--threads", reporting.threads, "Threads to use (default: every core)")
-      ->type_name("N")
-      ->group(reporting_group);
 }
 
 void add_run(CLI::App& program, Action& action) {
@@ -106,28 +49,6 @@ void add_run(CLI::App& program, Action& action) {
              "Where kernels run; auto takes a GPU if there is one");
   app.add_flag("--aligned", run.backend_options.aligned, "Give flash and flex one tile size, order and arithmetic");
   add_reporting(app, run.reporting);
-}
-
-void add_check(CLI::App& program, Action& action) {
-  auto [app, check] =
-      add_command<CheckCommand>(program, action, "check", "Judge outputs saved from any implementation");
-  CheckOptions& options = check.options;
-  app.add_option("FILE", check.files, "safetensors or .npy files that hold q, k, v, and out or several out.NAME")
-      ->required()
-      ->type_name("");
-  app.add_option("--mask", options.mask, "A mask_mod as one expression, as in 'q_idx >= kv_idx'")->type_name("EXPR");
-  add_choice(app, "--causal", options.causal, alignments_by_name(), "A causal mask; PyTorch's is_causal is top-left");
-  app.add_option("--scale", options.scale, "Multiplies q.k (default: 1 / sqrt(head dim))")->type_name("X");
-  app.add_option("--softcap", options.softcap, "Scores become X tanh(score / X)")->type_name("X");
-  app.add_option("--layout", options.layout, "The order of the axes (default: bhsd)")->type_name("bhsd|bshd|sbhd");
-  app.add_option("--profile", check.profile, "Where the kernel may round: a name or a JSON file (default: fused)")
-      ->type_name("NAME");
-  for (const auto& [flag, tolerance] :
-       {std::pair{"--atol", &options.closeness.atol}, {"--rtol", &options.closeness.rtol}}) {
-    const auto help = fmt::format("Counts mismatches between outputs; decides no verdict (default: {})", *tolerance);
-    app.add_option(flag, *tolerance, help)->type_name("X");
-  }
-  add_reporting(app, check.reporting);
 }
 
 void add_list(CLI::App& program, Action& action) {

@@ -1,0 +1,18 @@
+#pragma once
+
+#include "framework/report/tolerance.hpp"
+#include "reports/json/maybe_const.hpp"
+
+namespace attnparity::json_fields {
+
+void visit(auto& fields, MaybeConst<Tolerance> auto& tolerance) {
+  fields.required("case", tolerance.case_name);
+  fields.required("a", tolerance.a);
+  fields.required("b", tolerance.b);
+  fields.required("layer", tolerance.layer);
+  fields.required("tensor", tolerance.tensor);
+  fields.required("atol", tolerance.atol);
+  fields.required("rtol", tolerance.rtol);
+}
+
+}  // namespace attnparity::json_fields
