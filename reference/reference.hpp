@@ -15,4 +15,7 @@ std::unique_ptr<Backend> make_reference_backend();
 /// The formula as it is written, with Eigen and a dense score matrix: what the oracle is tested against.
 Outputs plain_attention(const Problem& problem);
 
+/// Its gradients for the problem's dout, in fp64. Hidden pairs contribute nothing. Throws InputError without a dout.
+Gradients plain_gradients(const Problem& problem);
+
 }  // namespace attnparity
