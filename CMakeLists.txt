@@ -4,6 +4,7 @@ project(attnparity VERSION 0.1.0 LANGUAGES C CXX)
 set(ATTNPARITY_CUDA AUTO CACHE STRING "Compile the kernels for GPUs too: ON, OFF, or AUTO (if nvcc is found)")
 option(ATTNPARITY_TORCH "Build the LibTorch plugin" OFF)
 option(ATTNPARITY_TESTS "Build the tests and benchmarks" OFF)
+option(ATTNPARITY_PYTHON "Build the Python package" ${ATTNPARITY_TESTS})  # The tests need it.
 option(ATTNPARITY_WERROR "Treat compiler warnings as errors" OFF)
 
 include(GNUInstallDirs)

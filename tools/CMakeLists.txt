@@ -1,5 +1,8 @@
 add_subdirectory(wiring)
 add_subdirectory(cli)
+if(ATTNPARITY_PYTHON)
+  add_subdirectory(python)
+endif()
 if(ATTNPARITY_TESTS)
   add_subdirectory(bench)
 endif()

@@ -6,12 +6,15 @@
 
 #include <algorithm>
 #include <atomic>
+#include <chrono>
 #include <condition_variable>
 #include <exception>
 #include <mutex>
 #include <thread>
+#include <utility>
 
 #include "framework/core/error.hpp"
+#include "framework/core/interruption.hpp"
 
 namespace attnparity {
 namespace {
@@ -25,13 +28,53 @@ int available_cores() {
   return std::max(1, static_cast<int>(std::thread::hardware_concurrency()));
 }
 
+/// Whether one run_interruptibly call should stop. Any thread may ask; only the one that made it asks the hook.
+class Watch {
+ public:
+  static constexpr std::chrono::milliseconds period{50};
+
+  explicit Watch(const std::function<bool()>& should_stop) : should_stop_(should_stop) {}
+
+  bool stopped() {
+    if (!stopped_ && std::this_thread::get_id() == owner_ && Clock::now() >= next_poll_) {
+      stopped_ = should_stop_();
+      next_poll_ = Clock::now() + period;
+    }
+    return stopped_;
+  }
+
+ private:
+  using Clock = std::chrono::steady_clock;
+  const std::function<bool()>& should_stop_;
+  std::thread::id owner_ = std::this_thread::get_id();
+  Clock::time_point next_poll_ = Clock::now() + period;
+  std::atomic<bool> stopped_{false};
+};
+
+thread_local Watch* current_watch = nullptr;
+
+class WatchScope {
+ public:
+  explicit WatchScope(Watch* watch) : outer_(std::exchange(current_watch, watch)) {}
+  WatchScope(const WatchScope&) = delete;
+  WatchScope& operator=(const WatchScope&) = delete;
+  ~WatchScope() { current_watch = outer_; }
+
+ private:
+  Watch* outer_;
+};
+
+bool interrupted() { return current_watch != nullptr && current_watch->stopped(); }
+
 class Job {
  public:
   Job(Index count, const std::function<void(Index)>& task) : count_(count), task_(task), failed_index_(count) {}
 
   void work() {
+    const WatchScope scope(watch_);
     for (Index index = next_++; index < count_; index = next_++) {
       try {
+        if (interrupted()) throw Interrupted();
         task_(index);
       } catch (...) {
         next_ = count_;
@@ -49,6 +92,7 @@ class Job {
  private:
   Index count_;
   const std::function<void(Index)>& task_;
+  Watch* watch_ = current_watch;
   std::atomic<Index> next_{0};
   std::mutex failure_mutex_;
   Index failed_index_;
@@ -69,7 +113,11 @@ class Pool {
     job.work();
     lock.lock();
     vacancies_ = 0;
-    finished_.wait(lock, [this] { return working_ == 0; });
+    while (!finished_.wait_for(lock, Watch::period, [this] { return working_ == 0; })) {
+      lock.unlock();
+      interrupted();  // On behalf of the helpers, whose tasks may hold loops of their own.
+      lock.lock();
+    }
     job_ = nullptr;
     return true;
   }
@@ -120,6 +168,12 @@ void set_thread_count(int count) {
     throw InputError(fmt::format("threads must be from 1 to {}, or 0 for every core, got {}", max_threads, count));
   }
   requested_threads = count;
+}
+
+void run_interruptibly(const std::function<void()>& work, const std::function<bool()>& should_stop) {
+  Watch watch(should_stop);
+  const WatchScope scope(&watch);
+  work();
 }
 
 void parallel_for(Index count, const std::function<void(Index)>& task) {

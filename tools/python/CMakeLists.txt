@@ -1,0 +1,30 @@
+find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module OPTIONAL_COMPONENTS Development.SABIModule)
+execute_process(COMMAND "${Python_EXECUTABLE}" -m nanobind --cmake_dir
+  OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE ERROR_QUIET)
+find_package(nanobind 2.12 CONFIG QUIET)
+if(NOT nanobind_FOUND)
+  message(FATAL_ERROR "The Python package needs nanobind 2.12: pip install nanobind, or set ATTNPARITY_PYTHON to OFF")
+endif()
+
+file(GLOB sources CONFIGURE_DEPENDS binding/*.cpp)
+nanobind_add_module(attnparity_python STABLE_ABI NB_STATIC NB_SUPPRESS_WARNINGS NB_DOMAIN attnparity ${sources})
+target_link_libraries(attnparity_python PRIVATE attnparity_wiring)
+target_link_options(attnparity_python PRIVATE -Wl,--exclude-libs,ALL)  # Other modules bring their own CUDA runtime.
+set_target_properties(attnparity_python PROPERTIES OUTPUT_NAME _core INSTALL_RPATH_USE_LINK_PATH ON)
+get_target_property(nanobind_library attnparity_python LINK_LIBRARIES)
+list(FILTER nanobind_library INCLUDE REGEX "^nanobind")
+target_compile_options(${nanobind_library} PRIVATE -w)
+add_dependencies(product attnparity_python)
+
+# The package's folder is laid out as an installation prefix, so the module finds bin/ and lib/ beside itself.
+if(SKBUILD)
+  set(package .)  # pyproject.toml makes that folder the prefix, and adds the Python files.
+else()
+  set(package "${Python_SITEARCH}/attnparity")
+  install(DIRECTORY attnparity/ DESTINATION "${package}" PATTERN __pycache__ EXCLUDE)
+  install(TARGETS attnparity attnparity-worker RUNTIME DESTINATION "${package}/bin")
+  if(TARGET attnparity_torch)
+    install(TARGETS attnparity_torch LIBRARY DESTINATION "${package}/lib/attnparity")
+  endif()
+endif()
+install(TARGETS attnparity_python LIBRARY DESTINATION "${package}")

@@ -1,0 +1,24 @@
+"""Tells whether an attention implementation differs from the truth by rounding or by a bug."""
+
+import importlib
+from typing import Any
+
+from attnparity import _core
+from attnparity._core import InputError, set_thread_count
+from attnparity.report import Report
+
+__all__ = ["InputError", "Report", "set_thread_count"]
+__version__ = _core.version()
+
+# These need torch, so their modules are imported on first use.
+_LAZY = {"capture": "attnparity.model", "compare_model": "attnparity.model"}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _LAZY:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(importlib.import_module(_LAZY[name]), name)
+
+
+def __dir__() -> list[str]:
+    return sorted([*globals(), *_LAZY])

@@ -1,0 +1,112 @@
+"""Carries tensors between the caller's library and the core. No library is imported unless the caller uses it."""
+
+from __future__ import annotations
+
+import sys
+from typing import Any
+
+from attnparity import _core
+
+Array = Any
+"""A tensor of PyTorch, NumPy, JAX or CuPy, or anything else with `__dlpack__`."""
+
+_DLPACK_CPU = 1
+
+
+def _is_instance(value: object, library: str, class_name: str) -> bool:
+    module = sys.modules.get(library)
+    return module is not None and isinstance(value, getattr(module, class_name))
+
+
+def is_torch(value: object) -> bool:
+    return _is_instance(value, "torch", "Tensor")
+
+
+def _from_torch(tensor: Array) -> _core.Tensor:
+    import torch
+
+    if tensor.layout != torch.strided or tensor.is_nested or tensor.is_meta:
+        raise ValueError("a sparse, nested or meta tensor cannot be read")
+    tensor = tensor.detach().resolve_neg()
+    # A copy to the host would write out every broadcast axis.
+    stored = tensor[tuple(slice(0, 1) if stride == 0 else slice(None) for stride in tensor.stride())]
+    return _core.Tensor.from_dlpack(stored.cpu().expand(tensor.shape))
+
+
+def _from_numpy(array: Array) -> _core.Tensor:
+    import numpy as np
+
+    array = np.asarray(array)
+    if not (array.dtype.isnative and array.flags.aligned):
+        array = array.astype(array.dtype.newbyteorder("="))
+    if array.dtype.name == "bfloat16":  # From ml_dtypes, which NumPy's DLPack does not know.
+        return _core.Tensor.from_bf16_bits(array.view(np.int16))
+    return _core.Tensor.from_dlpack(array)
+
+
+def _from_any(value: Array) -> _core.Tensor:
+    if is_torch(value):
+        return _from_torch(value)
+    if _is_instance(value, "numpy", "ndarray") or _is_instance(value, "jax", "Array"):
+        return _from_numpy(value)
+    if _is_instance(value, "cupy", "ndarray"):
+        return _from_numpy(value.get(order="A"))
+    if value.__dlpack_device__()[0] != _DLPACK_CPU:
+        value = value.__dlpack__(max_version=(1, 0), dl_device=(_DLPACK_CPU, 0), copy=True)
+    return _core.Tensor.from_dlpack(value)
+
+
+def to_core(value: Array, name: str) -> _core.Tensor:
+    """A view of `value`, or of its copy on the host, with its dtype. Errors call it `name`."""
+    if not hasattr(value, "__dlpack__"):
+        raise TypeError(f"{name} must be a tensor (PyTorch, NumPy, JAX, CuPy or DLPack), got {type(value).__name__}")
+    try:
+        return _from_any(value)
+    except TypeError:
+        dtype = getattr(value, "dtype", "another")
+        raise TypeError(
+            f"{name} must be bf16, fp16, fp32, fp64, bool, uint8 or a signed integer, got {dtype}"
+        ) from None
+    except (ValueError, RuntimeError, BufferError) as error:
+        raise ValueError(f"{name}: {error}") from error
+
+
+def to_numpy(tensor: _core.Tensor) -> Array:
+    import numpy as np
+
+    array = np.from_dlpack(tensor.to_dlpack_bf16_bits())
+    if tensor.dtype != "bf16":
+        return array
+    import ml_dtypes
+
+    return array.view(ml_dtypes.bfloat16)
+
+
+def to_torch(tensor: _core.Tensor) -> Array:
+    import torch
+
+    return torch.utils.dlpack.from_dlpack(tensor.to_dlpack())
+
+
+def _to_jax(tensor: _core.Tensor, like: Array) -> Array:
+    jax = sys.modules["jax"]
+    enable_x64 = jax.enable_x64 if hasattr(jax, "enable_x64") else jax.experimental.enable_x64
+    with enable_x64(True):  # JAX would otherwise round fp64 to fp32 without a word.
+        return jax.device_put(to_numpy(tensor), next(iter(like.devices())))
+
+
+def from_core(tensor: _core.Tensor, like: Array) -> Array:
+    """`tensor` in the library of `like`, and on its device."""
+    if is_torch(like):
+        device_lacks_dtype = like.device.type == "mps" and tensor.dtype == "fp64"
+        return to_torch(tensor).to("cpu" if device_lacks_dtype else like.device)
+    if _is_instance(like, "numpy", "ndarray"):
+        return to_numpy(tensor)
+    if _is_instance(like, "jax", "Array"):
+        return _to_jax(tensor, like)
+    if _is_instance(like, "cupy", "ndarray"):
+        with like.device:
+            return sys.modules["cupy"].asarray(to_numpy(tensor))
+    if hasattr(like, "__array_namespace__"):
+        return like.__array_namespace__().from_dlpack(tensor.to_dlpack())
+    return tensor.to_dlpack()

@@ -1,0 +1,15 @@
+#pragma once
+
+#include <nanobind/nanobind.h>
+
+namespace attnparity::python {
+
+// Each adds its part to the module attnparity._core, whose types attnparity/_core.pyi declares.
+
+void bind_tensor(nanobind::module_& module);
+void bind_mask(nanobind::module_& module);
+void bind_report(nanobind::module_& module);
+void bind_problem(nanobind::module_& module);
+void bind_model(nanobind::module_& module);
+
+}  // namespace attnparity::python

@@ -1,0 +1,23 @@
+#include <nanobind/stl/string_view.h>
+
+#include "framework/core/error.hpp"
+#include "framework/core/parallel.hpp"
+#include "framework/core/version.hpp"
+#include "tools/python/binding/bindings.hpp"
+
+namespace nb = nanobind;
+using namespace attnparity;
+using namespace attnparity::python;
+
+NB_MODULE(_core, module) {
+  nb::set_leak_warnings(false);  // Tracebacks and other libraries' caches may hold our objects at exit.
+  const nb::exception<InputError> input_error(module, "InputError", PyExc_ValueError);
+
+  module.def("version", version);
+  module.def("set_thread_count", set_thread_count, nb::arg("count"));
+  bind_tensor(module);
+  bind_mask(module);
+  bind_report(module);
+  bind_problem(module);
+  bind_model(module);
+}

@@ -1,0 +1,44 @@
+#include "framework/report/report.hpp"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/string_view.h>
+
+#include "framework/core/error.hpp"
+#include "reports/json.hpp"
+#include "reports/terminal.hpp"
+#include "tools/python/binding/bindings.hpp"
+#include "tools/wiring/report_files.hpp"
+
+namespace attnparity::python {
+namespace {
+
+namespace nb = nanobind;
+using namespace nb::literals;
+
+/// A format's extension is its name, unless custom has given it another.
+std::string extension_of(const ReportFormat& format) {
+  const std::string name = format.name;
+  return name == "junit" ? ".xml" : name == "markdown" ? ".md" : "." + name;
+}
+
+void save(const Report& report, const std::string& path) {
+  std::vector<std::string> known;
+  for (const ReportFormat& format : report_formats()) {
+    if (path.ends_with(known.emplace_back(extension_of(format)))) return save_report(report, format, path);
+  }
+  throw InputError(fmt::format("path must end in {}, got '{}'", fmt::join(known, " or "), path));
+}
+
+}  // namespace
+
+void bind_report(nb::module_& module) {
+  nb::class_<Report>(module, "Report")
+      .def_static("from_json", parse_json_report, "text"_a)
+      .def("to_json", [](const Report& self) { return render_json(self); })
+      .def("to_text", [](const Report& self) { return render_terminal(self); })
+      .def("save", save, "path"_a);
+}
+
+}  // namespace attnparity::python

@@ -1,0 +1,77 @@
+#include "framework/tensor/tensor.hpp"
+
+#include <fmt/format.h>
+#include <nanobind/ndarray.h>
+#include <nanobind/stl/string_view.h>
+#include <nanobind/stl/vector.h>
+
+#include <algorithm>
+#include <array>
+#include <cstdint>
+
+#include "framework/core/error.hpp"
+#include "tools/python/binding/bindings.hpp"
+
+namespace attnparity::python {
+namespace {
+
+namespace nb = nanobind;
+using namespace nb::literals;
+using Code = nb::dlpack::dtype_code;
+using HostArray = nb::ndarray<nb::ro, nb::device::cpu>;
+
+nb::dlpack::dtype dlpack_type(DType dtype) {
+  Code code = is_float(dtype) ? Code::Float : Code::Int;
+  if (dtype == DType::bf16) code = Code::Bfloat;
+  if (dtype == DType::boolean) code = Code::Bool;
+  if (dtype == DType::u8) code = Code::UInt;
+  return {static_cast<std::uint8_t>(code), static_cast<std::uint8_t>(8 * size_bytes(dtype)), 1};
+}
+
+DType dtype_of(const HostArray& array) {
+  constexpr std::array dtypes{DType::boolean, DType::u8,   DType::i8,   DType::i16,  DType::i32,
+                              DType::i64,     DType::fp16, DType::bf16, DType::fp32, DType::fp64};
+  const auto found = std::ranges::find(dtypes, array.dtype(), dlpack_type);
+  if (found == dtypes.end()) throw nb::type_error("the dtype is not supported");
+  return *found;
+}
+
+Tensor view_of(const HostArray& array, DType dtype) {
+  if (reinterpret_cast<std::uintptr_t>(array.data()) % size_bytes(dtype) != 0) {
+    throw InputError(fmt::format("the data must be aligned to {} bytes", size_bytes(dtype)));
+  }
+  // The last owner may be any thread: an ndarray takes the GIL to release its source.
+  return {std::make_shared<const HostArray>(array), const_cast<void*>(array.data()), dtype,
+          Dims(array.shape_ptr(), array.shape_ptr() + array.ndim()),
+          Dims(array.stride_ptr(), array.stride_ptr() + array.ndim())};
+}
+
+nb::ndarray<nb::array_api> exported(const Tensor& tensor, DType dtype) {
+  const std::vector<std::size_t> shape(tensor.shape().begin(), tensor.shape().end());
+  const nb::object owner = nb::cast(tensor, nb::rv_policy::copy);
+  return {tensor.bytes(),          shape.size(),       shape.data(),          owner,
+          tensor.strides().data(), dlpack_type(dtype), nb::device::cpu::value};
+}
+
+Tensor import_bf16_bits(const nb::ndarray<const std::int16_t, nb::device::cpu>& bits) {
+  return view_of(HostArray(bits), DType::bf16);
+}
+
+}  // namespace
+
+void bind_tensor(nb::module_& module) {
+  nb::class_<Tensor>(module, "Tensor")
+      .def_static(
+          "from_dlpack", [](const HostArray& array) { return view_of(array, dtype_of(array)); }, "array"_a.noconvert())
+      .def_static("from_bf16_bits", import_bf16_bits, "bits"_a.noconvert())
+      .def("to_dlpack", [](const Tensor& self) { return exported(self, self.dtype()); })
+      .def("to_dlpack_bf16_bits",
+           [](const Tensor& self) { return exported(self, self.dtype() == DType::bf16 ? DType::i16 : self.dtype()); })
+      .def_prop_ro("dtype", [](const Tensor& self) { return dtype_name(self.dtype()); })
+      .def_prop_ro("is_float", [](const Tensor& self) { return is_float(self.dtype()); })
+      .def_prop_ro("shape", &Tensor::shape)
+      .def_prop_ro("strides", &Tensor::strides)
+      .def("broadcasts_to", &Tensor::broadcasts_to, "shape"_a);
+}
+
+}  // namespace attnparity::python

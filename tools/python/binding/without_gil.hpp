@@ -1,0 +1,22 @@
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <type_traits>
+#include <utility>
+
+namespace attnparity::python {
+
+/// Runs `work` on this thread with the GIL released. Python's signal handlers still run, and what one raises, such
+/// as KeyboardInterrupt, stops the work and is raised here.
+void run_without_gil(const std::function<void()>& work);
+
+/// The same for work that returns a value.
+template <class Work>
+auto without_gil(const Work& work) {
+  std::optional<std::invoke_result_t<Work>> result;
+  run_without_gil([&] { result.emplace(work()); });
+  return std::move(*result);
+}
+
+}  // namespace attnparity::python
