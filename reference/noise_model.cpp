@@ -15,7 +15,7 @@ NoiseModel noise_model(const Problem& problem, const BudgetSpec& spec) {
     if (profile.tf32) model.operand_error = tf32_format.epsilon;
     return model;
   }
-  model.replayed_scores = profile.scores;
+  model.replay = spec.replay;
   if (profile.weights != Profile::Weights::fp32) model.weight_roundoff = model.input.unit_roundoff();
   model.weights_normalised = profile.weights == Profile::Weights::normalised_input_type;
   model.exp_error = profile.exp_error;

@@ -16,7 +16,7 @@ inline constexpr double fp32_roundoff = fp32_format.unit_roundoff();
 /// A profile, applied to one problem's dtype and head dim. The default rounds nothing.
 struct NoiseModel {
   FloatFormat input = fp64_format;
-  Profile::Scores replayed_scores = Profile::Scores::fp32;
+  ScoreReplay replay = ScoreReplay::none;
   double z = 0;
   double dot_width = 0;        ///< The half-width of the error of q.k, over |q| |k|.
   double dot_truncation = 0;   ///< The most by which truncating tensor cores bias q.k, in such half-widths.
@@ -30,7 +30,8 @@ struct NoiseModel {
 
   bool operator==(const NoiseModel&) const = default;
 
-  bool replays_scores() const { return replayed_scores != Profile::Scores::fp32; }
+  bool replays_scores() const { return replay != ScoreReplay::none; }
+  bool rounds_scores() const { return replay >= ScoreReplay::stepwise; }
   /// z standard deviations of a uniform error, in half-widths.
   double half_widths() const { return z / std::numbers::sqrt3; }
 };

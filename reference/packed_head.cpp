@@ -8,87 +8,97 @@
 
 namespace attnparity {
 
-void PackedHead::pack(const Problem& problem, Index b, Index kv_head, bool for_budget) {
-  const Shape& shape = problem.shape();
-  const Index chunks = ceil_div(shape.kv_len, chunk_keys);
-  head_dim_ = shape.head_dim;
-  channels_ = round_up(shape.value_dim, 16);
-  keys_.resize(chunks * chunk_keys * head_dim_);
-  values_.resize(chunks * chunk_keys * channels_);
-  key_norms_.resize(chunks * chunk_keys);
-  key_peaks_.resize(chunks * chunk_keys);
-  chunk_peaks_.assign(chunks, 0);
-  sign_sums_.assign(chunks * channels_, 0);
-  non_finite_by_chunk_.assign(chunks, {});
-  parallel_for(chunks, [&](Index chunk) { pack_chunk(problem, b, kv_head, chunk); });
-  non_finite_values_.clear();
-  for (const auto& found : non_finite_by_chunk_) {
-    non_finite_values_.insert(non_finite_values_.end(), found.begin(), found.end());
-  }
-  if (for_budget) pack_fp32_forms();
-}
-
-void PackedHead::pack_chunk(const Problem& problem, Index b, Index kv_head, Index chunk) {
-  const Shape& shape = problem.shape();
-  std::vector<double> key_row(head_dim_);
-  double* signs = &sign_sums_[chunk * channels_];
-  for (Index key = chunk * chunk_keys; key < std::min((chunk + 1) * chunk_keys, shape.kv_len); ++key) {
-    problem.k().read({b, kv_head, key}, key_row);
-    double* column = &keys_[chunk * head_dim_ * chunk_keys + key % chunk_keys];
-    double norm2 = 0;
-    for (Index i = 0; i < head_dim_; ++i) {
-      column[i * chunk_keys] = key_row[i];
-      norm2 += key_row[i] * key_row[i];
-    }
-    key_norms_[key] = std::sqrt(norm2);
-
-    const std::span<double> value(&values_[key * channels_], shape.value_dim);
-    problem.v().read({b, kv_head, key}, value);
-    double peak = 0;
-    for (Index channel = 0; channel < shape.value_dim; ++channel) {
-      if (!std::isfinite(value[channel])) {
-        non_finite_by_chunk_[chunk].push_back({key, channel});
-        value[channel] = 0;
+void PackedColumns::pack(const Tensor& tensor, Index b, Index head) {
+  const Index length = tensor.size(2);
+  dim_ = tensor.size(3);
+  norms_.resize(round_up(length, chunk_keys));
+  columns_.resize(norms_.size() * dim_);
+  parallel_for(ceil_div(length, chunk_keys), [&](Index c) {
+    std::vector<double> row(dim_);
+    for (Index token = c * chunk_keys; token < std::min((c + 1) * chunk_keys, length); ++token) {
+      tensor.read({b, head, token}, row);
+      double* column = &columns_[c * dim_ * chunk_keys + token % chunk_keys];
+      double norm2 = 0;
+      for (Index i = 0; i < dim_; ++i) {
+        column[i * chunk_keys] = row[i];
+        norm2 += row[i] * row[i];
       }
-      peak = std::max(peak, std::abs(value[channel]));
-      signs[channel] += static_cast<int>(value[channel] > 0) - static_cast<int>(value[channel] < 0);
+      norms_[token] = std::sqrt(norm2);
     }
-    key_peaks_[key] = peak;
-    chunk_peaks_[chunk] = std::max(chunk_peaks_[chunk], peak);
-  }
+  });
 }
 
-void PackedHead::pack_fp32_forms() {
-  // The median key sets the unit, so that junk under a mask does not push the real values out of fp32's range.
-  std::vector<double> peaks = key_peaks_;
+void PackedRows::pack(const Tensor& tensor, Index b, Index first_head, Index head_count) {
+  const Index length = tensor.size(2);
+  const Index head_chunks = ceil_div(length, chunk_keys);
+  const Index chunks = head_count * head_chunks;
+  channels_ = round_up(tensor.size(3), 16);
+  rows_.resize(chunks * chunk_keys * channels_);
+  peaks_.resize(chunks * chunk_keys);
+  sign_sums_.assign(chunks * channels_, 0);
+  non_finite_.assign(chunks, {});
+  parallel_for(chunks, [&](Index c) {
+    const Index first = c % head_chunks * chunk_keys;
+    for (Index i = 0; i < std::min(chunk_keys, length - first); ++i) {
+      const Index token = c * chunk_keys + i;
+      tensor.read({b, first_head + c / head_chunks, first + i}, std::span(&rows_[token * channels_], tensor.size(3)));
+      survey_row(token);
+    }
+  });
+}
+
+void PackedRows::survey_row(Index token) {
+  double* row = &rows_[token * channels_];
+  double* signs = &sign_sums_[token / chunk_keys * channels_];
+  double peak = 0;
+  for (Index channel = 0; channel < channels_; ++channel) {
+    if (!std::isfinite(row[channel])) {
+      non_finite_[token / chunk_keys].push_back({token, channel});
+      row[channel] = 0;
+    }
+    peak = std::max(peak, std::abs(row[channel]));
+    signs[channel] += static_cast<int>(row[channel] > 0) - static_cast<int>(row[channel] < 0);
+  }
+  peaks_[token] = peak;
+}
+
+void PackedRows::add_fp32_forms() {
+  // The median row sets the unit, so that junk under a mask does not push the real values out of fp32's range.
+  std::vector<double> peaks = peaks_;
   std::erase(peaks, 0.0);
   const auto median = peaks.begin() + std::ssize(peaks) / 2;
   std::ranges::nth_element(peaks, median);
   unit_ = peaks.empty() ? 1 : std::exp2(std::logb(*median));
 
-  for (auto* form : {&linear_, &squared_, &absolute_, &transposed_}) form->resize(values_.size());
-  parallel_for(std::ssize(chunk_peaks_), [&, factor = 1 / unit_](Index chunk) {
-    const Index first = chunk * chunk_keys * channels_;
-    for (Index key = 0; key < chunk_keys; ++key) {
+  for (auto* form : {&linear_, &squared_, &absolute_, &transposed_}) form->resize(rows_.size());
+  parallel_for(std::ssize(non_finite_), [&, factor = 1 / unit_](Index c) {
+    const Index first = c * chunk_keys * channels_;
+    for (Index token = 0; token < chunk_keys; ++token) {
       for (Index channel = 0; channel < channels_; ++channel) {
-        const Index i = first + key * channels_ + channel;
-        const auto v = static_cast<float>(std::clamp(values_[i] * factor, -0x1p40, 0x1p40));
-        linear_[i] = transposed_[first + channel * chunk_keys + key] = v;
-        squared_[i] = v * v;
-        absolute_[i] = std::abs(v);
+        const Index i = first + token * channels_ + channel;
+        const auto x = static_cast<float>(std::clamp(rows_[i] * factor, -0x1p40, 0x1p40));
+        linear_[i] = transposed_[first + channel * chunk_keys + token] = x;
+        squared_[i] = x * x;
+        absolute_[i] = std::abs(x);
       }
     }
   });
 }
 
-double PackedHead::largest_value(Index chunk, std::uint64_t keys) const {
-  if (~keys == 0) return chunk_peaks_[chunk];
-  double peak = 0;
-  for (; keys != 0; keys &= keys - 1) peak = std::max(peak, key_peaks_[chunk * chunk_keys + std::countr_zero(keys)]);
-  return peak;
+std::vector<RowRange> row_ranges(const Shape& shape, Index first_head, Index head_count) {
+  // 32 rows pay for reading K and V. Very long rows come fewer at a time, to bound the memory of their scores.
+  const auto rows =
+      static_cast<Index>(std::bit_floor<std::uint64_t>(std::clamp<Index>((1 << 20) / shape.kv_len, 1, 32)));
+  std::vector<RowRange> ranges;
+  for (Index head = first_head; head < first_head + head_count; ++head) {
+    for (Index q = 0; q < shape.q_len; q += rows) {
+      ranges.push_back({head / shape.q_heads, head % shape.q_heads, q, std::min(rows, shape.q_len - q)});
+    }
+  }
+  return ranges;
 }
 
-void for_each_range(const Problem& problem, std::span<const RowRange> ranges, bool for_budget,
+void for_each_range(const Problem& problem, std::span<const RowRange> ranges, bool with_fp32_forms,
                     const std::function<void(Index, const PackedHead&)>& work) {
   const Shape& shape = problem.shape();
   // As many heads as stay in a shared cache: about 16 bytes for each element of K and V, in 8 MB.
@@ -105,8 +115,11 @@ void for_each_range(const Problem& problem, std::span<const RowRange> ranges, bo
       }
       head_of.push_back(std::ssize(packed) - 1);
     }
-    parallel_for(std::ssize(packed),
-                 [&](Index i) { heads[i].pack(problem, packed[i].first, packed[i].second, for_budget); });
+    parallel_for(std::ssize(packed), [&](Index i) {
+      heads[i].keys.pack(problem.k(), packed[i].first, packed[i].second);
+      heads[i].values.pack(problem.v(), packed[i].first, packed[i].second);
+      if (with_fp32_forms) heads[i].values.add_fp32_forms();
+    });
     // Last rows first: under a causal mask they are the longest, and the threads then finish together.
     parallel_for(end - begin, [&](Index i) { work(end - 1 - i, heads[head_of[end - begin - 1 - i]]); });
   }

@@ -10,68 +10,84 @@
 
 namespace attnparity {
 
-/// Keys are handled in chunks of this many: one word of a mask's row.
+/// Tokens are handled in chunks of this many: one word of a mask's row.
 inline constexpr Index chunk_keys = 64;
 
-/// K and V of one KV head, laid out for products, and padded with zeros to whole chunks and vectors.
-class PackedHead {
- public:
-  /// With `for_budget`, also V's fp32 forms. Reuses the memory of an earlier call.
-  void pack(const Problem& problem, Index b, Index kv_head, bool for_budget);
+// Both layouts pad with zeros to whole chunks, and reuse their memory when they are packed again for the same shape.
 
-  Index channels() const { return channels_; }  ///< Dv, padded.
-  /// [D, chunk_keys].
-  MatrixView<const double> keys(Index chunk) const {
-    return {&keys_[chunk * head_dim_ * chunk_keys], head_dim_, chunk_keys, chunk_keys};
+/// One head with a column for each token, as K is in Q K'.
+class PackedColumns {
+ public:
+  void pack(const Tensor& tensor, Index b, Index head);
+
+  /// [dim, chunk_keys].
+  MatrixView<const double> chunk(Index c) const {
+    return {&columns_[c * dim_ * chunk_keys], dim_, chunk_keys, chunk_keys};
   }
-  /// [chunk_keys, channels]. NaN and infinity are stored as 0, so that a weight of 0 removes them.
-  MatrixView<const double> values(Index chunk) const { return chunk_of(values_, chunk); }
-  const double* value(Index key) const { return &values_[key * channels_]; }
-  std::span<const double> key_norms(Index chunk) const { return {&key_norms_[chunk * chunk_keys], chunk_keys}; }
-  /// The largest |v| of the chunk's keys whose bits are set.
-  double largest_value(Index chunk, std::uint64_t keys) const;
-  /// sum sign(v) over a chunk's keys, by channel.
-  const double* sign_sums(Index chunk) const { return &sign_sums_[chunk * channels_]; }
+  std::span<const double> norms(Index c) const { return {&norms_[c * chunk_keys], chunk_keys}; }
+
+ private:
+  Index dim_ = 0;
+  AlignedVector<double> columns_;
+  AlignedVector<double> norms_;
+};
+
+/// Heads with a row for each token, as V is in P V; one head's chunks follow another's. NaN and infinity are stored
+/// as 0, so that a weight of 0 removes them.
+class PackedRows {
+ public:
+  void pack(const Tensor& tensor, Index b, Index first_head, Index head_count = 1);
+  /// The fp32 forms, which budgets are summed from. They hold x / unit(), clamped so that its square is finite.
+  void add_fp32_forms();
+
+  Index channels() const { return channels_; }  ///< The dim, padded to whole vectors.
+  /// [chunk_keys, channels].
+  MatrixView<const double> chunk(Index c) const { return chunk_of(rows_, c); }
+  const double* row(Index token) const { return &rows_[token * channels_]; }
+  /// The largest magnitude in each row.
+  std::span<const double> peaks(Index c) const { return {&peaks_[c * chunk_keys], chunk_keys}; }
+  /// sum sign(x) over a chunk's rows, by channel.
+  const double* sign_sums(Index c) const { return &sign_sums_[c * channels_]; }
 
   struct Position {
-    Index key;
+    Index token;
     Index channel;
   };
-  const std::vector<Position>& non_finite_values() const { return non_finite_values_; }
+  const std::vector<Position>& non_finite(Index c) const { return non_finite_[c]; }
 
-  /// The fp32 forms hold v / unit(), clamped so that its square is finite.
+  /// A power of two near a typical row's peak.
   double unit() const { return unit_; }
-  MatrixView<const float> linear(Index chunk) const { return chunk_of(linear_, chunk); }
-  MatrixView<const float> squared(Index chunk) const { return chunk_of(squared_, chunk); }
-  MatrixView<const float> absolute(Index chunk) const { return chunk_of(absolute_, chunk); }
+  MatrixView<const float> linear(Index c) const { return chunk_of(linear_, c); }
+  MatrixView<const float> squared(Index c) const { return chunk_of(squared_, c); }
+  MatrixView<const float> absolute(Index c) const { return chunk_of(absolute_, c); }
   /// [channels, chunk_keys].
-  MatrixView<const float> transposed(Index chunk) const {
-    return {&transposed_[chunk * chunk_keys * channels_], channels_, chunk_keys, chunk_keys};
+  MatrixView<const float> transposed(Index c) const {
+    return {&transposed_[c * chunk_keys * channels_], channels_, chunk_keys, chunk_keys};
   }
 
  private:
   template <class T>
-  MatrixView<const T> chunk_of(const AlignedVector<T>& matrix, Index chunk) const {
-    return {&matrix[chunk * chunk_keys * channels_], chunk_keys, channels_, channels_};
+  MatrixView<const T> chunk_of(const AlignedVector<T>& matrix, Index c) const {
+    return {&matrix[c * chunk_keys * channels_], chunk_keys, channels_, channels_};
   }
-  void pack_chunk(const Problem& problem, Index b, Index kv_head, Index chunk);
-  void pack_fp32_forms();
+  void survey_row(Index token);
 
-  Index head_dim_ = 0;
   Index channels_ = 0;
-  AlignedVector<double> keys_;
-  AlignedVector<double> values_;
-  AlignedVector<double> key_norms_;
-  std::vector<double> key_peaks_;
-  std::vector<double> chunk_peaks_;
+  AlignedVector<double> rows_;
+  std::vector<double> peaks_;
   std::vector<double> sign_sums_;
-  std::vector<std::vector<Position>> non_finite_by_chunk_;
-  std::vector<Position> non_finite_values_;
+  std::vector<std::vector<Position>> non_finite_;
   double unit_ = 1;
   AlignedVector<float> linear_;
   AlignedVector<float> squared_;
   AlignedVector<float> absolute_;
   AlignedVector<float> transposed_;
+};
+
+/// One KV head.
+struct PackedHead {
+  PackedColumns keys;
+  PackedRows values;
 };
 
 /// Consecutive queries of one head, within one tile of the mask.
@@ -80,11 +96,16 @@ struct RowRange {
   Index h;
   Index q_begin;
   Index count;
+
+  Index first_row(const Shape& shape) const { return (b * shape.q_heads + h) * shape.q_len + q_begin; }
 };
+
+/// Every query of `head_count` heads, numbered b * Hq + h, in ranges that suit the cache.
+std::vector<RowRange> row_ranges(const Shape& shape, Index first_head, Index head_count);
 
 /// Calls work(i, the head of ranges[i]) on every thread, with only a few heads packed at a time. A head is packed
 /// once for each run of ranges that use it.
-void for_each_range(const Problem& problem, std::span<const RowRange> ranges, bool for_budget,
+void for_each_range(const Problem& problem, std::span<const RowRange> ranges, bool with_fp32_forms,
                     const std::function<void(Index, const PackedHead&)>& work);
 
 }  // namespace attnparity

@@ -1,44 +1,14 @@
 #include "reference/refined_budget.hpp"
 
+#include <array>
 #include <numeric>
 
 #include "framework/core/random.hpp"
-#include "reference/row_math.hpp"
+#include "reference/key_sums.hpp"
 #include "reference/strip.hpp"
 
 namespace attnparity {
 namespace {
-
-using row_math::KeyTerm;
-using Channels = std::vector<double>;
-
-/// row_math::sum_keys, with storage of its own.
-struct Sums {
-  Channels squares;
-  Channels group_squares;
-  Channels magnitudes;
-  Channels reach;
-
-  Sums(const std::vector<KeyTerm>& terms, std::span<const double> centre)
-      : squares(centre.size()), group_squares(squares), magnitudes(squares), reach(squares) {
-    row_math::sum_keys(terms, centre, {squares.data(), group_squares.data(), magnitudes.data(), reach.data()});
-  }
-};
-
-/// The sum of squares where the terms of one group share one error. Grouped terms can cancel by chance in a
-/// channel, and a kernel need not treat them alike, so it is never less than the ungrouped sum.
-Channels grouped_squares(std::vector<KeyTerm> terms, std::span<const double> centre) {
-  std::ranges::stable_sort(terms, {}, &KeyTerm::group);
-  Sums sums(terms, centre);
-  for (std::size_t i = 0; i < centre.size(); ++i) sums.squares[i] = std::max(sums.squares[i], sums.group_squares[i]);
-  return sums.squares;
-}
-
-/// Equal for numbers that lie in one cell of a grid a few times coarser than `width`.
-double cell_of(double x, double width) {
-  const double cell = 4 * std::exp2(std::logb(std::max(width, fp64_format.min_normal)));
-  return std::trunc(x / cell) * cell;
-}
 
 /// A visible key, or the sink.
 struct Key {
@@ -54,7 +24,7 @@ struct Key {
 class RowRefiner {
  public:
   RowRefiner(const Problem& problem, const NoiseModel& model, const PackedHead& head, const RowRange& range)
-      : problem_(problem), model_(model), head_(head), origin_(head.channels()) {
+      : problem_(problem), model_(model), head_(head), origin_(head.values.channels()) {
     const std::vector<double> products = start(range, 0);
     softmax_ = strip_.weigh(0);
     strip_.attend(false);
@@ -97,7 +67,7 @@ class RowRefiner {
  private:
   /// Returns the row's q.k.
   std::vector<double> start(const RowRange& range, int nudge) {
-    strip_.start(problem_, model_, head_, range, nudge);
+    strip_.start(problem_, model_, head_, range, {nudge, 0, 0});
     return {strip_.cells(0).begin(), strip_.cells(0).end()};
   }
 
@@ -114,7 +84,7 @@ class RowRefiner {
     }
     for (Index j = 0; j < std::ssize(scores); ++j) {
       if (scores[j] == -infinity) continue;
-      keys_.push_back({head_.value(strip_.key_at(j)), p_[j], scores[j] - softmax_.lse, scores[j], products[j],
+      keys_.push_back({head_.values.row(strip_.key_at(j)), p_[j], scores[j] - softmax_.lse, scores[j], products[j],
                        widths[j], flips[j]});
     }
     if (softmax_.sink_p == 0) return;
@@ -188,57 +158,52 @@ class RowRefiner {
     return signs;
   }
 
-  /// Weights below the input type's normal range are rounded to a fixed step, or lost. Those within a quarter of
-  /// a step of each other err alike, and all may be lost from wherever the maximum was met. Also returns their sum.
+  /// Of the weights below the input type's normal range; also returns the most by which their sum can be off.
   std::pair<Channels, double> underflow_error(std::span<const Key> keys) const {
-    const double least_normal = model_.input.min_normal * (model_.weights_normalised ? 1 : softmax_.normaliser);
-    const double half_step = model_.weight_roundoff * least_normal;
-    const std::vector<KeyTerm> terms = terms_of(keys, [&](const Key& key) {
-      return std::pair(key.p < least_normal ? std::min(key.p, half_step) : 0, std::floor(2 * key.p / half_step));
-    });
-    double mass = 0;
-    for (const KeyTerm& term : terms) mass += term.weight;
-    const Sums sums(terms, out_);
-    Channels error = grouped_squares(terms, out_);
-    for (std::size_t i = 0; i < error.size(); ++i) {
-      const double likely = model_.half_widths() * std::sqrt(error[i]) + sums.reach[i];
-      error[i] = std::min(likely, sums.magnitudes[i]) + mass * std::abs(out_[i]);
-    }
-    return {error, mass};
+    const double unit = model_.weights_normalised ? 1 : softmax_.normaliser;
+    Underflow underflow(model_);
+    for (const Key& key : keys) underflow.add(key.p / unit, key.p, key.value);
+    Channels error = underflow.error(out_);
+    for (std::size_t i = 0; i < error.size(); ++i) error[i] += underflow.mass() * std::abs(out_[i]);
+    return {error, underflow.mass()};
   }
 
-  /// The numbers whose rounding the replicas sample. The largest weight is exactly 1 in every row, and would have all
-  /// rows share an error that no kernel has: where it is rounded at all, that depends on the size of its score.
-  std::vector<double> weights_as_rounded() const {
+  /// What a kernel rounds: exp(s - m), where m is the largest score so far. A `direction` of 1 or -1 meets the keys
+  /// 16 at a time, forwards or backwards; 0 knows the row's largest score from the start.
+  std::vector<double> weights_as_rounded(int direction) const {
+    constexpr Index step = 16;
     std::vector<double> weights = p_;
     if (model_.weights_normalised) return weights;
-    const double largest = std::exp(std::fmod(softmax_.lse + std::log(softmax_.normaliser), std::numbers::ln2));
-    for (double& weight : weights) weight = weight == softmax_.normaliser ? largest : weight / softmax_.normaliser;
+    double top = direction == 0 ? softmax_.normaliser : 0;
+    for (Index done = 0; done < std::ssize(weights); done += step) {
+      const auto tile = std::span(weights).subspan(direction < 0 ? std::ssize(weights) - done - step : done, step);
+      top = std::max(top, std::ranges::max(tile));
+      if (top == 0) continue;
+      // The largest weight is exactly 1 in every row, and would have all rows share an error that no kernel has:
+      // where it is rounded at all, that depends on the size of its score.
+      const double largest = std::exp(std::fmod(softmax_.lse + std::log(top), std::numbers::ln2));
+      for (double& weight : tile) weight = weight == top ? largest : weight / top;
+    }
     return weights;
   }
 
-  /// A kernel rounds exp(s - m) for a running maximum m that we do not know. Each replica takes another m, and
-  /// every second one changes it once along the row, as a kernel does that meets a larger score.
+  /// The replicas take the three directions in turn, each with another offset to its maximum.
   void sample_weight_rounding(RefinedRow& row) const {
     constexpr Index replicas = RefinedRow::replicas;
     const Index dim = problem_.shape().value_dim;
     row.noise.assign(replicas * dim, 0);
     row.mass.assign(replicas, 0);
     if (model_.weight_roundoff == 0) return;
-    const Random random(0);
-    const Index chunks = ceil_div(problem_.shape().kv_len, chunk_keys);
-    const std::vector<double> weights = weights_as_rounded();
+    const std::array weights{weights_as_rounded(0), weights_as_rounded(1), weights_as_rounded(-1)};
     AlignedVector<double> errors(replicas * chunk_keys);
     for (Index c = 0; c < std::ssize(strip_.chunks()); ++c) {
-      const Index chunk = strip_.chunks()[c];
       for (Index m = 0; m < replicas; ++m) {
-        const bool changed = m % 2 == 1 && chunk > random.below(3 * m, chunks);
-        const double multiplier = 1 + random.uniform(3 * m + (changed ? 2 : 1));
         row.mass[m] +=
-            row_math::rounding_errors({&p_[c * chunk_keys], chunk_keys}, {&weights[c * chunk_keys], chunk_keys},
-                                      multiplier, model_.input, {&errors[m * chunk_keys], chunk_keys});
+            row_math::rounding_errors({&p_[c * chunk_keys], chunk_keys}, {&weights[m % 3][c * chunk_keys], chunk_keys},
+                                      1 + Random(0).uniform(m), model_.input, {&errors[m * chunk_keys], chunk_keys});
       }
-      multiply_add({errors.data(), replicas, chunk_keys, chunk_keys}, head_.values(chunk).block(0, 0, chunk_keys, dim),
+      multiply_add({errors.data(), replicas, chunk_keys, chunk_keys},
+                   head_.values.chunk(strip_.chunks()[c]).block(0, 0, chunk_keys, dim),
                    {row.noise.data(), replicas, dim, dim});
     }
   }

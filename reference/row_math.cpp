@@ -68,6 +68,14 @@ double largest(In x) {
   return hn::GetLane(hn::MaxOfLanes(d, top));
 }
 
+double largest_weighted(In x, In weights) {
+  Vector top = hn::Zero(d);
+  for (std::size_t i = 0; i < x.size(); i += hn::Lanes(d)) {
+    top = hn::Max(top, hn::IfThenElseZero(hn::Gt(load(weights, i), hn::Zero(d)), load(x, i)));
+  }
+  return hn::GetLane(hn::MaxOfLanes(d, top));
+}
+
 double exponentiate(In scores, double top, Out weights) {
   const Vector lowest = all(-690);  // Below it, weights and their products would be subnormal, and slow.
   Vector sum = hn::Zero(d);
@@ -186,6 +194,7 @@ HWY_EXPORT(add_scaled);
 HWY_EXPORT(round_as_stored);
 HWY_EXPORT(tanh_with_width);
 HWY_EXPORT(largest);
+HWY_EXPORT(largest_weighted);
 HWY_EXPORT(exponentiate);
 HWY_EXPORT(add_softmax_width);
 HWY_EXPORT(weight_factors);
@@ -207,6 +216,8 @@ void tanh_with_width(Out x, Out width, double absolute_error, double relative_er
 }
 
 double largest(In x) { return HWY_DYNAMIC_DISPATCH(largest)(x); }
+
+double largest_weighted(In x, In weights) { return HWY_DYNAMIC_DISPATCH(largest_weighted)(x, weights); }
 
 double exponentiate(In scores, double top, Out weights) {
   return HWY_DYNAMIC_DISPATCH(exponentiate)(scores, top, weights);

@@ -21,6 +21,8 @@ void round_as_stored(Out x, const FloatFormat& format, double nudge);
 /// x = tanh(x), and width = width * (1 - x^2) + absolute_error + relative_error * |x|.
 void tanh_with_width(Out x, Out width, double absolute_error, double relative_error);
 double largest(In x);
+/// The largest x whose weight is above 0, and at least 0.
+double largest_weighted(In x, In weights);
 /// weights = exp(scores - top); returns their sum. NaN is kept.
 double exponentiate(In scores, double top, Out weights);
 /// width += factor * (|s| + |s - lse| + 2), and 0 where s is -inf.

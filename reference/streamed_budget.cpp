@@ -1,29 +1,11 @@
 #include "reference/streamed_budget.hpp"
 
-#include <bit>
-
 #include "reference/row_math.hpp"
+#include "reference/scratch.hpp"
 #include "reference/strip.hpp"
 
 namespace attnparity {
 namespace {
-
-/// Every row, in strips of up to 32: enough to pay for reading K and V, and few enough to stay in the cache.
-std::vector<RowRange> all_rows(const Shape& shape) {
-  const auto rows =
-      static_cast<Index>(std::bit_floor<std::uint64_t>(std::clamp<Index>((1 << 20) / shape.kv_len, 1, 32)));
-  std::vector<RowRange> ranges;
-  for (Index b = 0; b < shape.batch; ++b) {
-    for (Index h = 0; h < shape.q_heads; ++h) {
-      for (Index q = 0; q < shape.q_len; q += rows) ranges.push_back({b, h, q, std::min(rows, shape.q_len - q)});
-    }
-  }
-  return ranges;
-}
-
-Index first_row(const Shape& shape, const RowRange& range) {
-  return (range.b * shape.q_heads + range.h) * shape.q_len + range.q_begin;
-}
 
 void store_outputs(const Strip& strip, const RowRange& range, const Tensor& out) {
   for (Index row = 0; row < range.count; ++row) {
@@ -31,29 +13,6 @@ void store_outputs(const Strip& strip, const RowRange& range, const Tensor& out)
                 out.data<double>() + out.offset_elems({range.b, range.h, range.q_begin + row}));
   }
 }
-
-/// An fp32 matrix that keeps its memory from one strip to the next.
-class Scratch {
- public:
-  void reshape(Index rows, Index cols) {
-    const Index stride = cols + 16;
-    if (std::ssize(data_) < rows * stride) data_.resize(rows * stride);
-    view_ = {data_.data(), rows, cols, stride};
-  }
-  void clear(Index rows, Index cols) {
-    reshape(rows, cols);
-    std::fill_n(data_.data(), rows * view_.stride_elems, 0.0F);
-  }
-  MatrixView<float> view() const { return view_; }
-  MatrixView<float> chunk(Index position) const {
-    return view_.block(0, position * chunk_keys, view_.rows, chunk_keys);
-  }
-  float* row(Index i) const { return view_.row(i); }
-
- private:
-  AlignedVector<float> data_;
-  MatrixView<float> view_{};
-};
 
 /// The budgets of one strip. The sums over keys are fp32 matrix products: a budget needs few digits.
 class StripBudget {
@@ -64,14 +23,14 @@ class StripBudget {
     head_ = &head;
     expectation_ = &expectation;
     rows_ = range.count;
-    first_row_ = first_row(problem.shape(), range);
+    first_row_ = range.first_row(problem.shape());
     value_dim_ = problem.shape().value_dim;
     strip_.start(problem, model, head, range);
     weigh_rows();
     strip_.attend(true);
     store_outputs(strip_, range, expectation.centre);
     sum_over_keys();
-    gain_weights_.clear(rows_, head.channels());
+    gain_weights_.clear(rows_, head.values.channels());
     for (Index row = 0; row < rows_; ++row) {
       if (softmaxes_[row].visible_keys > 0) budget_row(row);
     }
@@ -80,7 +39,7 @@ class StripBudget {
 
  private:
   void weigh_rows() {
-    for (Scratch* factor : {&p_, &p2_, &tilt_}) factor->reshape(rows_, strip_.columns());
+    for (Scratch<float>* factor : {&p_, &p2_, &tilt_}) factor->reshape(rows_, strip_.columns());
     softmaxes_.resize(rows_);
     weight_sums_.resize(rows_);
     for (Index row = 0; row < rows_; ++row) {
@@ -93,20 +52,21 @@ class StripBudget {
   }
 
   void sum_over_keys() {
-    for (Scratch* sum : {&p_abs_v_, &p2_v_, &p2_v2_, &tilt_v_}) sum->clear(rows_, head_->channels());
+    for (Scratch<float>* sum : {&p_abs_v_, &p2_v_, &p2_v2_, &tilt_v_}) sum->clear(rows_, head_->values.channels());
     signs_.assign(value_dim_, 0);
     keys_in_signs_ = 0;
     for (Index c = 0; c < std::ssize(strip_.chunks()); ++c) {
       const Index chunk = strip_.chunks()[c];
-      multiply_add(p_.chunk(c), head_->absolute(chunk), p_abs_v_.view());
-      multiply_add(p2_.chunk(c), head_->squared(chunk), p2_v2_.view());
-      multiply_add(p2_.chunk(c), head_->linear(chunk), p2_v_.view());
-      if (!expectation_->score_tilt.empty()) multiply_add(tilt_.chunk(c), head_->linear(chunk), tilt_v_.view());
+      multiply_add(p_.chunk(c), head_->values.absolute(chunk), p_abs_v_.view());
+      multiply_add(p2_.chunk(c), head_->values.squared(chunk), p2_v2_.view());
+      multiply_add(p2_.chunk(c), head_->values.linear(chunk), p2_v_.view());
+      if (!expectation_->score_tilt.empty()) multiply_add(tilt_.chunk(c), head_->values.linear(chunk), tilt_v_.view());
       std::uint64_t hidden = 0;
       for (Index row = 0; row < rows_; ++row) hidden |= ~strip_.visible(row, c);
       if (hidden != 0) continue;
       keys_in_signs_ += chunk_keys;
-      for (Index channel = 0; channel < value_dim_; ++channel) signs_[channel] += head_->sign_sums(chunk)[channel];
+      for (Index channel = 0; channel < value_dim_; ++channel)
+        signs_[channel] += head_->values.sign_sums(chunk)[channel];
     }
   }
 
@@ -115,7 +75,7 @@ class StripBudget {
     const Strip::Softmax& softmax = softmaxes_[row];
     const row_math::WeightSums& sums = weight_sums_[row];
     const RowScale scale = strip_.row_scale(row);
-    const double unit = head_->unit();
+    const double unit = head_->values.unit();
     const double u2 = model.weight_roundoff * model.weight_roundoff;
     const double sink_p2 = softmax.sink_p * softmax.sink_p;
     const double sink_moved = softmax.sink_p * std::min(softmax.sink_width, 1.0);
@@ -154,9 +114,9 @@ class StripBudget {
 
   /// All channels of a row share each weight's rounding error, so their errors are correlated as V's channels are.
   void find_gain_sigmas() {
-    Scratch& projections = tilt_;  // Becomes u * gain_weights . v, key by key.
+    Scratch<float>& projections = tilt_;  // Becomes u * gain_weights . v, key by key.
     for (Index c = 0; c < std::ssize(strip_.chunks()); ++c) {
-      multiply_small(gain_weights_.view(), head_->transposed(strip_.chunks()[c]), projections.chunk(c));
+      multiply_small(gain_weights_.view(), head_->values.transposed(strip_.chunks()[c]), projections.chunk(c));
     }
     for (Index row = 0; row < rows_; ++row) {
       const auto [first, second] =
@@ -165,7 +125,7 @@ class StripBudget {
       for (Index channel = 0; channel < value_dim_; ++channel) {
         centre += gain_weights_.row(row)[channel] * strip_.out(row)[channel];
       }
-      centre /= head_->unit();
+      centre /= head_->values.unit();
       const double centred = second - centre * (2 * first - centre * weight_sums_[row].p2);
       const double sigma = std::sqrt(std::max(second, centred) / 3);
       expectation_->rows[first_row_ + row].gain_sigma = std::isfinite(sigma) ? sigma : 0;
@@ -183,14 +143,14 @@ class StripBudget {
   std::vector<row_math::WeightSums> weight_sums_;
   std::vector<double> signs_;  ///< sum sign v over the chunks that every row sees whole.
   double keys_in_signs_ = 0;
-  Scratch p_;  ///< These three are [rows, keys].
-  Scratch p2_;
-  Scratch tilt_;
-  Scratch p_abs_v_;  ///< These are [rows, channels].
-  Scratch p2_v_;
-  Scratch p2_v2_;
-  Scratch tilt_v_;
-  Scratch gain_weights_;
+  Scratch<float> p_;  ///< These three are [rows, keys].
+  Scratch<float> p2_;
+  Scratch<float> tilt_;
+  Scratch<float> p_abs_v_;  ///< These are [rows, channels].
+  Scratch<float> p2_v_;
+  Scratch<float> p2_v2_;
+  Scratch<float> tilt_v_;
+  Scratch<float> gain_weights_;
 };
 
 }  // namespace
@@ -199,11 +159,11 @@ Outputs stream_outputs(const Problem& problem) {
   const Shape& shape = problem.shape();
   const NoiseModel noiseless;
   Outputs outputs{Tensor::zeros(DType::fp64, shape.out_dims()), Tensor::zeros(DType::fp64, shape.lse_dims())};
-  const std::vector<RowRange> ranges = all_rows(shape);
+  const std::vector<RowRange> ranges = row_ranges(shape, 0, shape.batch * shape.q_heads);
   for_each_range(problem, ranges, false, [&](Index i, const PackedHead& head) {
     thread_local Strip strip;
     strip.start(problem, noiseless, head, ranges[i]);
-    double* lse = outputs.lse->data<double>() + first_row(shape, ranges[i]);
+    double* lse = outputs.lse->data<double>() + ranges[i].first_row(shape);
     for (Index row = 0; row < ranges[i].count; ++row) lse[row] = strip.weigh(row).lse;
     strip.attend(false);
     store_outputs(strip, ranges[i], outputs.out);
@@ -213,17 +173,10 @@ Outputs stream_outputs(const Problem& problem) {
 
 Expectation stream_expectation(const Problem& problem, const NoiseModel& model) {
   const Shape& shape = problem.shape();
-  const Index elements = element_count(shape.out_dims());
-  const bool rounded_scores_are_a_fault =
-      is_16_bit_float(problem.dtype()) && model.replayed_scores != Profile::Scores::input_type;
-  Expectation expectation{.centre = Tensor::zeros(DType::fp64, shape.out_dims()),
-                          .lse_centre = Tensor::zeros(DType::fp64, shape.lse_dims()),
-                          .rows = std::vector<RowExpectation>(elements / shape.value_dim),
-                          .allowance = std::vector<float>(elements),
-                          .sigma = std::vector<float>(elements),
-                          .slack = std::vector<float>(elements),
-                          .score_tilt = std::vector<float>(rounded_scores_are_a_fault ? elements : 0)};
-  const std::vector<RowRange> ranges = all_rows(shape);
+  Expectation expectation(shape.out_dims());
+  if (is_16_bit_float(problem.dtype()) && !model.rounds_scores())
+    expectation.score_tilt.resize(expectation.sigma.size());
+  const std::vector<RowRange> ranges = row_ranges(shape, 0, shape.batch * shape.q_heads);
   for_each_range(problem, ranges, true, [&](Index i, const PackedHead& head) {
     thread_local StripBudget budget;
     budget.run(problem, model, head, ranges[i], expectation);

@@ -10,6 +10,8 @@ namespace attnparity {
 namespace {
 
 constexpr double e = fp32_roundoff;
+/// Of |s| + |s - lse| + 2: a score is rounded twice, so is its distance from the maximum, and exp is good to 4e.
+constexpr double softmax_width = 2 * e;
 
 std::uint64_t lowest_bits(Index count) {
   return count >= 64 ? ~std::uint64_t{0} : (std::uint64_t{1} << std::max<Index>(count, 0)) - 1;
@@ -18,26 +20,26 @@ std::uint64_t lowest_bits(Index count) {
 }  // namespace
 
 void Strip::start(const Problem& problem, const NoiseModel& model, const PackedHead& head, const RowRange& range,
-                  int nudge) {
+                  const Options& options) {
   problem_ = &problem;
   model_ = &model;
   head_ = &head;
   range_ = range;
-  nudge_ = nudge;
+  nudge_ = options.nudge;
   chunks_.clear();
   visible_.clear();
-  select_chunks(0, problem.mask().kv_tiles());
+  select_chunks(options.first_tile, options.end_tile > 0 ? options.end_tile : problem.mask().kv_tiles());
   load_queries();
 
-  stride_ = columns() + 8;  // Off a power of two, so that rows do not compete for the same cache sets.
-  if (std::ssize(cells_) < range.count * stride_) cells_.resize(range.count * stride_);
-  for (auto* buffer : {&key_norms_, &scores_, &widths_}) buffer->resize(columns());
+  cells_.reshape(range.count, columns());
+  tanh_.clear();
+  for (auto* buffer : {&key_norms_, &value_peaks_, &scores_, &widths_}) buffer->resize(columns());
   softmaxes_.assign(range.count, {});
   const Index dim = problem.shape().head_dim;
   for (Index c = 0; c < std::ssize(chunks_); ++c) {
-    multiply_small({queries_.data(), range.count, dim, dim}, head.keys(chunks_[c]),
-                   {&cells_[c * chunk_keys], range.count, chunk_keys, stride_});
-    std::ranges::copy(head.key_norms(chunks_[c]), &key_norms_[c * chunk_keys]);
+    multiply_small({queries_.data(), range.count, dim, dim}, head.keys.chunk(chunks_[c]), cells_.chunk(c));
+    std::ranges::copy(head.keys.norms(chunks_[c]), &key_norms_[c * chunk_keys]);
+    std::ranges::copy(head.values.peaks(chunks_[c]), &value_peaks_[c * chunk_keys]);
   }
 }
 
@@ -70,10 +72,13 @@ void Strip::select_chunks(Index first_tile, Index end_tile) {
 
 void Strip::load_queries() {
   const Index dim = problem_->shape().head_dim;
-  const bool prescaled = model_->replayed_scores == Profile::Scores::prescaled;
+  const ScoreReplay replay = model_->replay;
+  const double base = replay == ScoreReplay::query_log2 ? std::numbers::log2e : 1;
+  const bool prescaled =
+      replay == ScoreReplay::query_log2 || replay == ScoreReplay::query || replay == ScoreReplay::query_stepwise;
   // Kernels apply scale and log2(e) one after the other, or as one constant: up to four fp32 roundings.
-  const double prescale = problem_->scale() * std::numbers::log2e * (1 + 4 * e * nudge_);
-  scale_ = prescaled ? std::numbers::ln2 : problem_->scale();
+  const double prescale = problem_->scale() * base * (1 + 4 * e * nudge_);
+  scale_ = prescaled ? 1 / base : problem_->scale();
   queries_.resize(range_.count * dim);
   dot_widths_.resize(range_.count);
   for (Index row = 0; row < range_.count; ++row) {
@@ -101,6 +106,7 @@ void Strip::score(Index row) {
   if (problem_->terms().softcap) {
     // A tanh built as 2 sigmoid(2x) - 1 is off by 4e however small it is.
     row_math::tanh_with_width(scores_, widths_, 4 * e, model_->tanh_error);
+    tanh_ = scores_;
     row_math::scale(scores_, cap, scores_);
     row_math::scale(widths_, cap, widths_);
   }
@@ -115,12 +121,17 @@ void Strip::replay_eager_scores(Index row) {
   };
   std::ranges::copy(cells(row), scores_.begin());
   row_math::add_scaled(key_norms_, std::copysign(model_->half_widths() * dot_widths_[row], scale_) * nudge_, scores_);
-  row_math::round_as_stored(scores_, model_->input, 0);
-  times(round_to(scale_, fp32_format));
+  if (model_->replay != ScoreReplay::fused_product) row_math::round_as_stored(scores_, model_->input, 0);
+  if (model_->replay == ScoreReplay::fused_product && !problem_->terms().softcap) {
+    row_math::scale(scores_, scale_, scores_);
+  } else {
+    times(round_to(scale_, fp32_format));
+  }
   if (const auto cap = problem_->terms().softcap) {
     times(1 / *cap);
     row_math::tanh_with_width(scores_, widths_, 0, 0);
     row_math::round_as_stored(scores_, model_->input, 4 * e * nudge_);  // CUDA's tanhf is good to 2 ulp.
+    tanh_ = scores_;
     times(*cap);
   }
   add_bias(row);
@@ -154,19 +165,32 @@ void Strip::add_bias(Index row) {
   }
 }
 
-Strip::Softmax Strip::weigh(Index row) {
-  if (model_->replayed_scores == Profile::Scores::input_type) {
+/// Scores the row, and returns the number of keys that it sees.
+Index Strip::mask_scores(Index row) {
+  if (model_->rounds_scores()) {
     replay_eager_scores(row);
   } else {
     score(row);
   }
-  Softmax& softmax = softmaxes_[row];
+  Index visible_keys = 0;
   for (Index c = 0; c < std::ssize(chunks_); ++c) {
-    softmax.visible_keys += std::popcount(visible(row, c));
+    visible_keys += ~visible(row, c) == 0 ? chunk_keys : std::popcount(visible(row, c));
     for (std::uint64_t hidden = ~visible(row, c); hidden != 0; hidden &= hidden - 1) {
       scores_[c * chunk_keys + std::countr_zero(hidden)] = -infinity;
     }
   }
+  return visible_keys;
+}
+
+void Strip::weigh_against(Index row, double lse) {
+  const double offset = mask_scores(row) > 0 ? lse : 0;  // The LSE of a row without keys is -inf.
+  row_math::exponentiate(scores_, offset, cells(row));
+  row_math::add_softmax_width(scores_, offset, softmax_width, widths_);
+}
+
+Strip::Softmax Strip::weigh(Index row) {
+  Softmax& softmax = softmaxes_[row];
+  softmax.visible_keys = mask_scores(row);
   const double sink = problem_->terms().sinks ? problem_->terms().sinks->at({range_.h}) : -infinity;
   if (softmax.visible_keys == 0) {
     std::ranges::fill(cells(row), 0);
@@ -179,18 +203,16 @@ Strip::Softmax Strip::weigh(Index row) {
   softmax.lse = top + std::log(sum);
   softmax.normaliser = 1 / sum;
   softmax.sink_p = std::exp(sink - top) / sum;
-  // The score is scaled and rounded twice; so is its distance from the maximum; exp itself is good to 4e.
-  if (model_->z > 0) row_math::add_softmax_width(scores_, softmax.lse, 2 * e, widths_);
-  if (softmax.sink_p > 0) softmax.sink_width = 2 * e * (std::abs(sink) + std::abs(sink - softmax.lse) + 2);
+  if (model_->z > 0) row_math::add_softmax_width(scores_, softmax.lse, softmax_width, widths_);
+  if (softmax.sink_p > 0) softmax.sink_width = softmax_width * (std::abs(sink) + std::abs(sink - softmax.lse) + 2);
   return softmax;
 }
 
 void Strip::attend(bool track_reach) {
-  const Index channels = head_->channels();
+  const Index channels = head_->values.channels();
   for (auto* buffer : {&out_, &low_, &high_}) buffer->assign(range_.count * channels, 0);
   for (Index c = 0; c < std::ssize(chunks_); ++c) {
-    multiply_add({&cells_[c * chunk_keys], range_.count, chunk_keys, stride_}, head_->values(chunks_[c]),
-                 {out_.data(), range_.count, channels, channels});
+    multiply_add(cells_.chunk(c), head_->values.chunk(chunks_[c]), {out_.data(), range_.count, channels, channels});
     if (track_reach) row_math::widen_range(out_, low_, high_);
   }
   for (Index row = 0; row < range_.count; ++row) {
@@ -203,24 +225,20 @@ void Strip::attend(bool track_reach) {
 }
 
 void Strip::mark_non_finite_values() {
-  for (const auto [key, channel] : head_->non_finite_values()) {
-    const auto chunk = std::ranges::lower_bound(chunks_, key / chunk_keys);
-    if (chunk == chunks_.end() || *chunk != key / chunk_keys) continue;
-    for (Index row = 0; row < range_.count; ++row) {
-      if (((visible(row, chunk - chunks_.begin()) >> (key % chunk_keys)) & 1) == 0) continue;
-      out_[row * head_->channels() + channel] = std::numeric_limits<double>::quiet_NaN();
+  for (Index c = 0; c < std::ssize(chunks_); ++c) {
+    for (const auto [key, channel] : head_->values.non_finite(chunks_[c])) {
+      for (Index row = 0; row < range_.count; ++row) {
+        if (((visible(row, c) >> (key % chunk_keys)) & 1) == 0) continue;
+        out_[row * head_->values.channels() + channel] = std::numeric_limits<double>::quiet_NaN();
+      }
     }
   }
 }
 
 RowScale Strip::row_scale(Index row) const {
   const Softmax& softmax = softmaxes_[row];
-  double largest_value = 0;
-  for (Index c = 0; c < std::ssize(chunks_); ++c) {
-    largest_value = std::max(largest_value, head_->largest_value(chunks_[c], visible(row, c)));
-  }
   return {static_cast<double>(softmax.visible_keys), std::abs(softmax.lse) - std::log(softmax.normaliser),
-          largest_value};
+          row_math::largest_weighted(value_peaks_, cells(row))};
 }
 
 }  // namespace attnparity

@@ -6,6 +6,7 @@
 
 #include "reference/noise_model.hpp"
 #include "reference/packed_head.hpp"
+#include "reference/scratch.hpp"
 
 namespace attnparity {
 
@@ -13,10 +14,17 @@ namespace attnparity {
 /// follows from them. Column c * chunk_keys + j is key j of chunks()[c]. It keeps its memory from one use to the next.
 class Strip {
  public:
-  /// Computes q.k. `nudge` matters where the model replays a rounding: 1 or -1 moves every number that is about to
-  /// be rounded to the upper or lower end of its fp32 error, which shows the roundings that could go either way.
+  struct Options {
+    /// Where the model replays a rounding, 1 or -1 moves every number that is about to be rounded to the upper or
+    /// lower end of its fp32 error. That shows the roundings that could go either way.
+    int nudge;
+    /// The mask's tiles of keys to take; 0 and 0 for all.
+    Index first_tile;
+    Index end_tile;
+  };
+  /// Computes q.k.
   void start(const Problem& problem, const NoiseModel& model, const PackedHead& head, const RowRange& range,
-             int nudge = 0);
+             const Options& options = {});
 
   struct Softmax {
     Index visible_keys = 0;
@@ -27,9 +35,13 @@ class Strip {
   };
   /// Turns a row's products into weights, exp(s - max s). Call it once for each row.
   Softmax weigh(Index row);
+  /// Instead, for a row whose LSE is known: turns its products into p.
+  void weigh_against(Index row, double lse);
   /// Of the row last weighed: the scores, -inf where hidden, and the half-widths of a kernel's errors in them.
   std::span<const double> scores() const { return scores_; }
   std::span<const double> score_widths() const { return widths_; }
+  /// The softcap's tanh; empty without one.
+  std::span<const double> tanh() const { return tanh_; }
 
   /// Multiplies the weights of every row with V. With `track_reach`, also the range of that sum from chunk to chunk.
   void attend(bool track_reach);
@@ -41,7 +53,8 @@ class Strip {
   Index key_at(Index column) const { return chunks_[column / chunk_keys] * chunk_keys + column % chunk_keys; }
   std::uint64_t visible(Index row, Index chunk_position) const { return visible_[chunk_position * range_.count + row]; }
   /// A row's products, and after weigh() its weights.
-  std::span<double> cells(Index row) { return {cells_.data() + row * stride_, static_cast<std::size_t>(columns())}; }
+  std::span<double> cells(Index row) const { return cells_.span(row); }
+  MatrixView<const double> chunk_cells(Index position) const { return cells_.chunk(position); }
   RowScale row_scale(Index row) const;
 
  private:
@@ -51,8 +64,9 @@ class Strip {
   void replay_eager_scores(Index row);
   void add_bias(Index row);
   void mark_non_finite_values();
+  Index mask_scores(Index row);
   std::span<const double> channels_of(const AlignedVector<double>& matrix, Index row) const {
-    return {&matrix[row * head_->channels()], static_cast<std::size_t>(head_->channels())};
+    return {&matrix[row * head_->values.channels()], static_cast<std::size_t>(head_->values.channels())};
   }
 
   const Problem* problem_ = nullptr;
@@ -61,15 +75,16 @@ class Strip {
   RowRange range_{};
   int nudge_ = 0;
   double scale_ = 0;
-  Index stride_ = 0;
   std::vector<Index> chunks_;
   std::vector<std::uint64_t> visible_;
   std::vector<Softmax> softmaxes_;
   std::vector<double> dot_widths_;  ///< By row: the half-width of the error of q.k, over |k|.
   TileBits tile_bits_;
   AlignedVector<double> queries_;
-  AlignedVector<double> cells_;
+  Scratch<double> cells_;
   AlignedVector<double> key_norms_;
+  AlignedVector<double> value_peaks_;
+  AlignedVector<double> tanh_;
   AlignedVector<double> scores_;
   AlignedVector<double> widths_;
   AlignedVector<double> out_;

@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <ranges>
+
 #include "framework/core/error.hpp"
 #include "framework/judge/confirm.hpp"
 #include "framework/judge/limits.hpp"
@@ -83,6 +85,8 @@ void judge_out(Result& result, const Evidence& evidence) {
   const OutputFindings findings = test_output(evidence);
   result.stats = survey.stats;
   result.stats.worst = findings.worst;
+  result.stats.budget_histogram = findings.budget_histogram;
+  result.stats.map = findings.map;
   result.tests = findings.tests;
   decide(result, survey, findings.failure);
   if (survey.stats.non_finite > 0) explain_non_finite(result, evidence, survey.first_non_finite);
@@ -94,10 +98,11 @@ void judge_out(Result& result, const Evidence& evidence) {
                          live_rows - findings.tested_rows));
   } else if (!findings.vacuous_rows.empty()) {
     conclude(result, Verdict::inconclusive,
-             fmt::format(
-                 "In {} of {} rows, first {}, rounding could move the output by over a quarter of the largest "
-                 "|V|, so a pass would mean little. The logits are too large, or V too small, for this precision.",
-                 findings.vacuous_rows.size(), live_rows, format_dims(evidence.row_index(findings.vacuous_rows[0]))));
+             fmt::format("In {} of {} rows, first {}, rounding could move the output by over a quarter of the largest "
+                         "|V|, so a pass would mean little. Their logits are too large (a finite mask may hide all "
+                         "their keys), or V is too small.",
+                         findings.vacuous_rows.size(), live_rows,
+                         format_dims(evidence.row_index(findings.vacuous_rows[0]))));
   }
 }
 
@@ -136,13 +141,57 @@ void judge_lse(Result& result, const Evidence& evidence, const Tensor& lse) {
   }
 }
 
+bool any_fails(const std::vector<Result>& results) {
+  return std::ranges::count(results, Verdict::fail, &Result::verdict) > 0;
+}
+
+struct Reading {
+  ScoreReplay replay;
+  std::string_view description;
+};
+
+/// A profile says where a kernel may round, not that it must, nor in which order. The usual way comes first.
+std::vector<Reading> readings(const Problem& problem, const Profile& profile) {
+  constexpr Reading unrounded{ScoreReplay::none, "without any rounding of Q or the scores"};
+  if (profile.scores == Profile::Scores::fp32 || !is_16_bit_float(problem.dtype())) return {unrounded};
+  if (profile.scores == Profile::Scores::prescaled) {
+    return {{ScoreReplay::query_log2, ""}, unrounded, {ScoreReplay::query, "with Q x scale rounded, without log2(e)"}};
+  }
+  return {{ScoreReplay::stepwise, ""},
+          unrounded,
+          {ScoreReplay::query_stepwise, "with Q scaled and rounded before its product with K"},
+          {ScoreReplay::fused_product, "with q.k, its scale and the bias rounded in one step"}};
+}
+
+std::vector<Result> judge_forward(const Result& blank, Oracle& oracle, const BudgetSpec& spec, const Outputs& outputs,
+                                  double alpha) {
+  const DType dtype = oracle.problem().dtype();
+  const Evidence evidence{.oracle = oracle,
+                          .spec = spec,
+                          .expectation = oracle.expectation(spec),
+                          .out = outputs.out,
+                          .input = float_format(dtype),
+                          .format = coarser(outputs.out.dtype(), dtype),
+                          .alpha = alpha};
+  std::vector<Result> results(outputs.lse ? 2 : 1, blank);
+  judge_out(results[0], evidence);
+  if (!outputs.lse) return results;
+  results[1].tensor = "lse";
+  judge_lse(results[1], evidence, *outputs.lse);
+  if (results[0].verdict == Verdict::inconclusive && results[1].verdict == Verdict::pass) {
+    conclude(results[1], Verdict::inconclusive, results[0].reason);
+  }
+  return results;
+}
+
 }  // namespace
 
 BudgetSpec budget_spec(const Problem& problem, const Profile& profile, const JudgeOptions& options) {
   if (!(options.alpha > 0 && options.alpha < 1)) {
     throw InputError(fmt::format("alpha must lie between 0 and 1, got {}", options.alpha));
   }
-  return {profile, Limits(options.alpha, element_count(problem.shape().out_dims())).z()};
+  return {profile, Limits(options.alpha, element_count(problem.shape().out_dims())).z(),
+          readings(problem, profile)[0].replay};
 }
 
 std::vector<Result> judge(Oracle& oracle, const Profile& profile, const Outputs& outputs, const JudgeOptions& options) {
@@ -157,21 +206,17 @@ std::vector<Result> judge(Oracle& oracle, const Profile& profile, const Outputs&
              "fp64 inputs cannot be judged: the reference is no more precise than they are.");
     return {blank};
   }
-  const BudgetSpec spec = budget_spec(problem, profile, options);
-  const Evidence evidence{.oracle = oracle,
-                          .spec = spec,
-                          .expectation = oracle.expectation(spec),
-                          .out = outputs.out,
-                          .input = float_format(problem.dtype()),
-                          .format = coarser(outputs.out.dtype(), problem.dtype()),
-                          .alpha = options.alpha};
-  std::vector<Result> results(outputs.lse ? 2 : 1, blank);
-  judge_out(results[0], evidence);
-  if (outputs.lse) {
-    results[1].tensor = "lse";
-    judge_lse(results[1], evidence, *outputs.lse);
+  BudgetSpec spec = budget_spec(problem, profile, options);
+  std::vector<Result> usual = judge_forward(blank, oracle, spec, outputs, options.alpha);
+  if (!any_fails(usual) || usual[0].stats.non_finite > 0) return usual;
+  for (const Reading& reading : readings(problem, profile) | std::views::drop(1)) {
+    spec.replay = reading.replay;
+    std::vector<Result> results = judge_forward(blank, oracle, spec, outputs, options.alpha);
+    if (any_fails(results)) continue;
+    results[0].remarks.push_back(fmt::format("It fits profile {} {}.", profile.name, reading.description));
+    return results;
   }
-  return results;
+  return usual;
 }
 
 }  // namespace attnparity

@@ -56,6 +56,7 @@ class OutputTests {
     if (findings_.tested_rows == 0) return findings_;
     test_rows();
     if (findings_.failure.empty()) test_pools();
+    map_errors();
     for (Index row = 0; row < evidence_.row_count(); ++row) {
       const double largest_value = evidence_.expectation.rows[row].largest_value;
       if (rows_[row] && largest_value > 0 && rows_[row]->measures.largest_allowance > largest_value / 4) {
@@ -135,9 +136,27 @@ class OutputTests {
     findings_.worst = {index, got, evidence_.centre(row)[channel], rows_[row]->allowed};
   }
 
+  void map_errors() {
+    constexpr Index most_cells = 16;
+    const Index length = evidence_.out.size(2);
+    const Index heads = evidence_.row_count() / length;
+    ErrorMap& map = findings_.map;
+    map.heads_per_cell = ceil_div(heads, most_cells);
+    map.rows_per_cell = ceil_div(length, most_cells);
+    map.cells.assign(ceil_div(heads, map.heads_per_cell), std::vector<double>(ceil_div(length, map.rows_per_cell)));
+    for (Index row = 0; row < evidence_.row_count(); ++row) {
+      if (!rows_[row]) continue;
+      const RowMeasures& measures = rows_[row]->measures;
+      double& cell = map.cells[row / length / map.heads_per_cell][row % length / map.rows_per_cell];
+      cell = std::max(cell, std::ceil(measures.element * 100) / 100);  // Two decimals keep a saved report small.
+      for (std::size_t bin = 0; bin < measures.histogram.size(); ++bin)
+        findings_.budget_histogram[bin] += measures.histogram[bin];
+    }
+  }
+
   /// The tested rows of each head, then, if there are several heads, all of them.
   std::vector<std::vector<Index>> pools() const {
-    const Index length = evidence_.shape().q_len;
+    const Index length = evidence_.out.size(2);
     const Index heads = evidence_.row_count() / length;
     std::vector<std::vector<Index>> members(heads > 1 ? heads + 1 : 1);
     for (Index row = 0; row < evidence_.row_count(); ++row) {

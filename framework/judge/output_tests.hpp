@@ -14,6 +14,8 @@ struct OutputFindings {
   /// Once the rows' own tests have failed, the pooled ones are not run.
   std::vector<TestOutcome> tests;
   WorstElement worst;
+  decltype(Stats::budget_histogram) budget_histogram{};
+  ErrorMap map;
   std::string failure;  ///< Empty if every test passed.
   /// Rows whose budget exceeds a quarter of the largest |V| that they see.
   std::vector<Index> vacuous_rows;

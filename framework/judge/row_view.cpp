@@ -77,7 +77,9 @@ RowMeasures RowView::measure() const {
     const double error = got_[channel] - centre_[channel];
     // The least by which the kernel's fp32 result must have been off.
     const double excess = std::abs(error) - rounding_room(got_[channel], centre_[channel], evidence_.format);
-    if (const double share = share_of(excess, allowance_[channel]); share > measures.element) {
+    const double share = share_of(excess, allowance_[channel]);
+    ++measures.histogram[share > 1 ? 10 : std::min(9, static_cast<int>(share * 10))];
+    if (share > measures.element) {
       measures.element = share;
       measures.worst_channel = channel;
     }

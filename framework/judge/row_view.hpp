@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <span>
 #include <vector>
 
@@ -23,6 +24,7 @@ struct RowMeasures {
   double element = 0;  ///< The largest share of its allowance that an element uses.
   Index worst_channel = 0;
   double largest_allowance = 0;
+  std::array<std::int32_t, 11> histogram{};  ///< As Stats::budget_histogram.
   double energy = 0;  ///< The sum of squares, in standard deviations, of what only the rounding of P could explain.
   Projection gain;
   Projection tilt;

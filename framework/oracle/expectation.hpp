@@ -12,14 +12,25 @@ namespace attnparity {
 // A budget bounds a kernel's error before its output is rounded. docs/method.md derives every term.
 // Rows are numbered (b * Hq + h) * Lq + q_idx, and elements row * Dv + channel.
 
+/// The roundings of the scores that depend only on the inputs, and so are replayed. T is the input type.
+enum class ScoreReplay {
+  none,
+  query_log2,      ///< T(q x scale x log2(e)).
+  query,           ///< T(q x scale).
+  stepwise,        ///< T(q.k), then T after each further step.
+  query_stepwise,  ///< T(q x scale) first, then likewise.
+  fused_product,   ///< T(scale x q.k + bias) in one step, as baddbmm gives it.
+};
+
 struct BudgetSpec {
   Profile profile;
   double z = 0;  ///< How many standard deviations of a random term are allowed.
+  ScoreReplay replay = ScoreReplay::none;
 };
 
 struct RowExpectation {
   Index visible_keys = 0;
-  double largest_value = 0;  ///< The largest |V| that the row sees.
+  double largest_value = 0;  ///< The largest |V| to which the row gives any weight.
   double lse_allowance = 0;
   /// The standard deviation that the rounding of P gives to sum_d gain_weight_d * error_d.
   double gain_sigma = 0;
@@ -28,6 +39,15 @@ struct RowExpectation {
 /// What a kernel of one profile should give. These budgets are streamed with the reference, and take every key's
 /// rounding as independent. So they are the narrow ones: a row that exceeds them must be refined before it fails.
 struct Expectation {
+  /// Zeros, for a tensor [B, H, L, channels].
+  explicit Expectation(const Dims& shape)
+      : centre(Tensor::zeros(DType::fp64, shape)),
+        lse_centre(Tensor::zeros(DType::fp64, {shape[0], shape[1], shape[2]})),
+        rows(lse_centre.numel()),
+        allowance(centre.numel()),
+        sigma(allowance.size()),
+        slack(allowance.size()) {}
+
   /// The fp64 result, with the roundings that depend only on the inputs replayed (prescaled Q, eager's scores).
   Tensor centre;
   Tensor lse_centre;

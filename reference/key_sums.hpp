@@ -1,0 +1,75 @@
+#pragma once
+
+#include <algorithm>
+#include <span>
+#include <vector>
+
+#include "reference/noise_model.hpp"
+#include "reference/row_math.hpp"
+
+// Sums over the terms of one row, by channel, from which refined budgets are made.
+namespace attnparity {
+
+using row_math::KeyTerm;
+using Channels = std::vector<double>;
+
+/// row_math::sum_keys, with storage of its own.
+struct Sums {
+  Channels squares;
+  Channels group_squares;
+  Channels magnitudes;
+  Channels reach;
+
+  Sums(const std::vector<KeyTerm>& terms, std::span<const double> centre)
+      : squares(centre.size()), group_squares(squares), magnitudes(squares), reach(squares) {
+    row_math::sum_keys(terms, centre, {squares.data(), group_squares.data(), magnitudes.data(), reach.data()});
+  }
+};
+
+/// The sum of squares where the terms of one group share one error. Grouped terms can cancel by chance in a
+/// channel, and a kernel need not treat them alike, so it is never less than the ungrouped sum.
+inline Channels grouped_squares(std::vector<KeyTerm> terms, std::span<const double> centre) {
+  std::ranges::stable_sort(terms, {}, &KeyTerm::group);
+  Sums sums(terms, centre);
+  for (std::size_t i = 0; i < centre.size(); ++i) sums.squares[i] = std::max(sums.squares[i], sums.group_squares[i]);
+  return sums.squares;
+}
+
+/// Equal for numbers that lie in one cell of a grid a few times coarser than `width`.
+inline double cell_of(double x, double width) {
+  const double cell = 4 * std::exp2(std::logb(std::max(width, fp64_format.min_normal)));
+  return std::trunc(x / cell) * cell;
+}
+
+/// Numbers below the input type's normal range are rounded to a fixed step, or lost. Those within a quarter of a
+/// step of each other err alike, and any run of them may be lost together.
+class Underflow {
+ public:
+  explicit Underflow(const NoiseModel& model) : model_(model) {}
+
+  /// A term effect * value, which is proportional to the rounded number `stored`.
+  void add(double stored, double effect, const double* value) {
+    const double half_step = model_.weight_roundoff * model_.input.min_normal;
+    if (half_step == 0 || stored == 0 || std::abs(stored) >= model_.input.min_normal) return;
+    terms_.push_back({value, effect * std::min(1.0, half_step / std::abs(stored)), std::floor(2 * stored / half_step)});
+    mass_ += std::abs(terms_.back().weight);
+  }
+
+  double mass() const { return mass_; }
+
+  Channels error(std::span<const double> centre) const {
+    const Sums sums(terms_, centre);
+    Channels error = grouped_squares(terms_, centre);
+    for (std::size_t i = 0; i < error.size(); ++i) {
+      error[i] = std::min(model_.half_widths() * std::sqrt(error[i]) + sums.reach[i], sums.magnitudes[i]);
+    }
+    return error;
+  }
+
+ private:
+  const NoiseModel& model_;
+  std::vector<KeyTerm> terms_;
+  double mass_ = 0;
+};
+
+}  // namespace attnparity
