@@ -1,0 +1,300 @@
+#include "backends/faulty/kernel.hpp"
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+#include <cstdint>
+#include <numbers>
+#include <span>
+#include <vector>
+
+#include "framework/core/parallel.hpp"
+#include "framework/linalg/gemm.hpp"
+#include "framework/mask/dense.hpp"
+#include "framework/numeric/rounding.hpp"
+
+namespace attnparity::faulty {
+namespace {
+
+constexpr float log2e = std::numbers::log2e_v<float>;
+
+/// e^x for x <= 0, without branches so that it vectorises. 2^f is Taylor's series, good to 6e-9 for |f| <= 1/2.
+inline float exp_negative(float x) {
+  constexpr float to_integer = 0x1.8p23F;  // Added to a small number, it leaves the nearest integer in the low bits.
+  const float power = x * log2e;
+  const float shifted = power + to_integer;
+  const float r = (power - (shifted - to_integer)) * std::numbers::ln2_v<float>;
+  const float tail = 1.0F / 24 + r * (1.0F / 120 + r * (1.0F / 720 + r * (1.0F / 5040)));
+  const float series = 1 + r * (1 + r * (0.5F + r * (1.0F / 6 + r * tail)));
+  const auto whole = std::bit_cast<float>((std::bit_cast<std::uint32_t>(shifted) + 127) << 23);
+  return power < -126 ? 0 : series * whole;
+}
+
+float rounded(float x, DType dtype) { return static_cast<float>(round_to(x, dtype)); }
+
+float truncated(float x, DType dtype) {
+  const double step = ulp(x, float_format(dtype));
+  return static_cast<float>(std::trunc(x / step) * step);
+}
+
+/// round_to for weights, which lie in [0, 1], in fp32 so that it vectorises.
+void round_weights(float* weights, Index count, const FloatFormat& format) {
+  const auto min_normal = static_cast<float>(format.min_normal);
+  const auto to_shift = static_cast<float>(format.epsilon * 0x1p23);
+#pragma omp simd
+  for (Index j = 0; j < count; ++j) {
+    const auto binade = std::bit_cast<float>(std::bit_cast<std::uint32_t>(weights[j]) & 0x7F800000);
+    const float shift = (binade > min_normal ? binade : min_normal) * to_shift;
+    weights[j] = (weights[j] + shift) - shift;
+  }
+}
+
+bool any_set(const std::uint8_t* flags, Index count) {
+  std::uint8_t any = 0;
+#pragma omp simd reduction(| : any)
+  for (Index j = 0; j < count; ++j) any |= flags[j];
+  return any != 0;
+}
+
+/// The inputs as contiguous fp32: q [B, Hq, Lq, D], k_transposed [B, Hkv, D, Lk] and v [B, Hkv, Lk, Dv].
+struct Operands {
+  Tensor q;
+  Tensor k_transposed;
+  Tensor v;
+};
+
+MatrixView<const float> head_matrix(const Tensor& tensor, Index b, Index h) {
+  return {tensor.data<float>() + tensor.offset_elems({b, h}), tensor.size(2), tensor.size(3), tensor.size(3)};
+}
+
+/// The online softmax of a strip's rows over one split of the keys.
+struct Running {
+  std::vector<float> maximum;
+  std::vector<float> sum;
+  std::vector<float> out;  ///< [rows, Dv], not yet divided by the sum.
+};
+
+/// One row of mask tiles of one head.
+class Strip {
+ public:
+  Strip(const Call& call, const Operands& operands, Index b, Index h, Index q_tile)
+      : steps_(call.steps),
+        terms_(call.terms),
+        dtype_(call.q.dtype()),
+        shape_(call.shape()),
+        region_(call.mask.region(b, h, q_tile, 0)),
+        rows_(region_.queries()),
+        q_(head_matrix(operands.q, b, h).block(region_.q_begin, 0, rows_, shape_.head_dim)),
+        k_transposed_(head_matrix(operands.k_transposed, b, shape_.kv_head(h))),
+        v_(head_matrix(operands.v, b, shape_.kv_head(h))),
+        visible_(rows_ * shape_.kv_len),
+        tile_(rows_ * steps_.tile_keys),
+        product_(rows_ * shape_.value_dim),
+        line_(std::max(steps_.tile_keys, shape_.value_dim)) {
+    write_dense_rows(call.mask, b, h, q_tile, visible_);
+  }
+
+  void run(const Outputs& outputs) {
+    std::vector<Running> splits;
+    splits.reserve(steps_.splits);
+    for (Index split = 0; split < steps_.splits; ++split) {
+      splits.push_back(attend(split * shape_.kv_len / steps_.splits, (split + 1) * shape_.kv_len / steps_.splits));
+    }
+    if (region_.h >= shape_.q_heads - steps_.unstored_heads) return;
+    const Index stored_rows = std::min(rows_, shape_.q_len - steps_.unstored_rows - region_.q_begin);
+    for (Index i = 0; i < stored_rows; ++i) finish_row(i, splits, outputs);
+  }
+
+ private:
+  const std::uint8_t* visible(Index i, Index key) const { return &visible_[i * shape_.kv_len + key]; }
+
+  Running attend(Index begin, Index end) {
+    Running running{std::vector(rows_, steps_.first_maximum), std::vector(rows_, 0.0F),
+                    std::vector(product_.size(), 0.0F)};
+    for (Index first = begin; first < end; first += steps_.tile_keys) {
+      const Index keys = std::min(steps_.tile_keys, end - first);
+      bool seen = false;
+      for (Index i = 0; i < rows_ && !seen; ++i) seen = any_set(visible(i, first), keys);
+      if (seen) add_tile(first, keys, running);
+    }
+    return running;
+  }
+
+  void add_tile(Index first, Index keys, Running& running) {
+    const MatrixView<float> tile{tile_.data(), rows_, keys, steps_.tile_keys};
+    multiply_small(q_, k_transposed_.block(0, first, shape_.head_dim, keys), tile);
+    for (Index i = 0; i < rows_; ++i) {
+      const std::span row(tile.row(i), keys);
+      to_scores(row, region_.q_begin + i, first);
+      to_weights(row, i, hide(row, visible(i, first)), running);
+    }
+    multiply_small(tile, v_.block(first, 0, keys, shape_.value_dim),
+                   {product_.data(), rows_, shape_.value_dim, shape_.value_dim});
+    float* out = running.out.data();
+    const float* product = product_.data();
+    const Index count = std::ssize(product_);
+#pragma omp simd
+    for (Index at = 0; at < count; ++at) out[at] += product[at];
+    if (steps_.round_running_output) round_all(running.out, dtype_);
+    if (steps_.round_running_sum) round_all(running.sum, dtype_);
+  }
+
+  static void round_all(std::span<float> values, DType dtype) {
+    for (float& x : values) x = rounded(x, dtype);
+  }
+
+  static void scale_all(std::span<float> values, float factor) {
+    float* x = values.data();
+    const Index count = std::ssize(values);
+#pragma omp simd
+    for (Index j = 0; j < count; ++j) x[j] *= factor;
+  }
+
+  void to_scores(std::span<float> dots, Index q_idx, Index first) {
+    if (steps_.dot_type) round_all(dots, *steps_.dot_type);
+    scale_all(dots, static_cast<float>(*terms_.scale));
+    if (!steps_.cap_after_bias) cap(dots);
+    add_bias(dots, q_idx, first);
+    if (steps_.cap_after_bias) cap(dots);
+    if (steps_.score_type) round_all(dots, *steps_.score_type);
+  }
+
+  void cap(std::span<float> scores) const {
+    if (!terms_.softcap) return;
+    const auto limit = static_cast<float>(*terms_.softcap);
+    for (float& s : scores) s = limit * std::tanh(s / limit);
+  }
+
+  void add_bias(std::span<float> scores, Index q_idx, Index first) {
+    if (terms_.bias) {
+      terms_.bias->read({region_.b, region_.h, q_idx, first}, std::span(line_).first(scores.size()));
+      for (Index j = 0; j < std::ssize(scores); ++j) scores[j] += static_cast<float>(line_[j]);
+    }
+    if (!terms_.alibi_slopes) return;
+    const auto slope = static_cast<float>(terms_.alibi_slopes->at({region_.b, region_.h}));
+    const Index diagonal = q_idx + shape_.kv_len - shape_.q_len - first;
+    for (Index j = 0; j < std::ssize(scores); ++j) scores[j] -= slope * static_cast<float>(std::abs(diagonal - j));
+  }
+
+  /// Applies the mask, and returns the largest score.
+  float hide(std::span<float> scores, const std::uint8_t* shown) const {
+    float* s = scores.data();
+    const Index keys = std::ssize(scores);
+    const float hidden = steps_.hidden_score;
+    float largest = -never;
+#pragma omp simd reduction(max : largest)
+    for (Index j = 0; j < keys; ++j) {
+      const float score = s[j];
+      s[j] = shown[j] != 0 ? score : hidden;
+      largest = s[j] > largest ? s[j] : largest;
+    }
+    return largest;
+  }
+
+  void to_weights(std::span<float> scores, Index i, float largest, Running& running) const {
+    raise_maximum(i, largest, running);
+    const bool guarded = running.maximum[i] == -never && steps_.guard != Steps::Guard::not_in_exp;
+    const float maximum = guarded ? 0 : running.maximum[i];
+    float* p = scores.data();
+    const Index keys = std::ssize(scores);
+    float sum = 0;
+#pragma omp simd reduction(+ : sum)
+    for (Index j = 0; j < keys; ++j) {
+      p[j] = exp_negative(p[j] - maximum);
+      sum += p[j];
+    }
+    running.sum[i] += sum;
+    if (steps_.truncate_weights) {
+      for (float& weight : scores) weight = truncated(weight, dtype_);
+    } else if (is_16_bit_float(dtype_)) {
+      round_weights(p, keys, float_format(dtype_));
+    }
+  }
+
+  void raise_maximum(Index i, float largest, Running& running) const {
+    if (largest <= running.maximum[i]) return;
+    const float growth = largest - running.maximum[i];
+    const float rescale = exp_negative(-growth);
+    running.maximum[i] = largest;
+    if (growth >= steps_.rescale_sum_from) running.sum[i] *= rescale;
+    if (growth >= steps_.rescale_output_from) {
+      scale_all(std::span(running.out).subspan(i * shape_.value_dim, shape_.value_dim), rescale);
+    }
+  }
+
+  /// Merges the splits, the sink and any padding, and stores the row.
+  void finish_row(Index i, const std::vector<Running>& splits, const Outputs& outputs) {
+    const float sink = terms_.sinks ? static_cast<float>(terms_.sinks->at({region_.h})) : -never;
+    const bool padded = steps_.padding_keys > 0 && *visible(i, shape_.kv_len - 1) != 0;
+    float top = padded ? std::max(sink, 0.0F) : sink;
+    for (const Running& split : splits) top = std::max(top, split.maximum[i]);
+    if (top == -never) top = 0;
+
+    const auto mass = [&](const Running& split) { return split.sum[i] * std::exp(split.maximum[i] - top); };
+    const auto vote = [&](const Running& split) {
+      return split.sum[i] == 0 ? 0 : std::pow(mass(split), steps_.merge_exponent);
+    };
+    float keys_mass = 0;
+    float votes = 0;
+    for (const Running& split : splits) {
+      keys_mass += mass(split);
+      votes += vote(split);
+    }
+    const float total = keys_mass + std::exp(sink - top) + (padded ? steps_.padding_keys * std::exp(-top) : 0);
+
+    const std::span out(product_.data(), shape_.value_dim);
+    std::ranges::fill(out, total == 0 && steps_.guard == Steps::Guard::not_in_division ? total / total : 0);
+    for (const Running& split : splits) {
+      if (vote(split) == 0) continue;
+      const float factor = vote(split) / votes * (keys_mass / total) / split.sum[i];
+      for (Index c = 0; c < shape_.value_dim; ++c) out[c] += factor * split.out[i * shape_.value_dim + c];
+    }
+    store(region_.q_begin + i, out, log_sum(top, total), outputs);
+  }
+
+  float log_sum(float top, float total) const {
+    if (steps_.lse == Steps::Lse::base_2) return top * log2e + std::log2(total);
+    return top + (steps_.lse == Steps::Lse::base_2_sum ? std::log2(total) : std::log(total));
+  }
+
+  void store(Index q_idx, std::span<const float> out, float lse, const Outputs& outputs) {
+    const std::span stored(line_.data(), shape_.value_dim - steps_.unstored_channels);
+    for (Index c = 0; c < std::ssize(stored); ++c) {
+      stored[c] = steps_.truncate_output ? truncated(out[c], dtype_) : out[c];
+    }
+    outputs.out.write({region_.b, region_.h, q_idx, 0}, stored);
+    outputs.lse->set({region_.b, region_.h, q_idx}, lse);
+  }
+
+  const Steps& steps_;
+  const ScoreTerms& terms_;
+  DType dtype_;
+  Shape shape_;
+  MaskRegion region_;
+  Index rows_;
+  MatrixView<const float> q_;
+  MatrixView<const float> k_transposed_;
+  MatrixView<const float> v_;
+  std::vector<std::uint8_t> visible_;  ///< [rows, Lk].
+  std::vector<float> tile_;            ///< [rows, tile_keys]: dot products, then scores, then weights.
+  std::vector<float> product_;         ///< [rows, Dv]: one tile's P V.
+  std::vector<double> line_;           ///< A run of elements on its way from or to a tensor.
+};
+
+}  // namespace
+
+Outputs forward(const Call& call) {
+  const Shape shape = call.shape();
+  const Operands operands{call.q.to(DType::fp32).contiguous(),
+                          call.k.permuted({0, 1, 3, 2}).to(DType::fp32).contiguous(),
+                          call.v.to(DType::fp32).contiguous()};
+  Outputs outputs{Tensor::zeros(call.q.dtype(), shape.out_dims()), Tensor::zeros(DType::fp32, shape.lse_dims())};
+  const Index q_tiles = call.mask.q_tiles();
+  parallel_for(shape.batch * shape.q_heads * q_tiles, [&](Index task) {
+    const Index head = task / q_tiles;
+    Strip(call, operands, head / shape.q_heads, head % shape.q_heads, task % q_tiles).run(outputs);
+  });
+  return outputs;
+}
+
+}  // namespace attnparity::faulty

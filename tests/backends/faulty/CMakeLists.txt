@@ -1,0 +1,1 @@
+attnparity_add_tests(faulty attnparity_faulty attnparity_reference attnparity_scenarios)
