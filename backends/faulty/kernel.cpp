@@ -243,7 +243,7 @@ class Strip {
     const float total = keys_mass + std::exp(sink - top) + (padded ? steps_.padding_keys * std::exp(-top) : 0);
 
     const std::span out(product_.data(), shape_.value_dim);
-    std::ranges::fill(out, total == 0 && steps_.guard == Steps::Guard::not_in_division ? total / total : 0);
+    std::ranges::fill(out, steps_.guard == Steps::Guard::not_in_division ? 0 / total : 0);
     for (const Running& split : splits) {
       if (vote(split) == 0) continue;
       const float factor = vote(split) / votes * (keys_mass / total) / split.sum[i];
