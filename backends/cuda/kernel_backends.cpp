@@ -92,6 +92,20 @@ class KernelBackend final : public Backend {
     return call.outputs();
   }
 
+  Gradients backward(const Problem& problem, const Outputs& forward) override {
+    if (const auto reason = unsupported(problem)) throw Unsupported(*reason);
+    KernelCall call(*target_, problem);
+    if (info_.is_fused()) {
+      const auto steps =
+          info_.kernel == Kernel::flash || aligned_ ? kernels::ScoreSteps::flash : kernels::ScoreSteps::flex;
+      target_->run_fused_backward(call.fused_backward_arguments(steps, forward));
+    } else {
+      target_->run_math_backward(
+          call.math_backward_arguments(info_.kernel == Kernel::eager ? problem.dtype() : DType::fp32));
+    }
+    return call.gradients();
+  }
+
  private:
   KernelInfo info_;
   std::shared_ptr<const KernelTarget> target_;

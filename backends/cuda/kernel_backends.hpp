@@ -27,7 +27,7 @@ struct SelftestCase {
   std::string backend;
   std::string problem;
   Index elements = 0;
-  Index differing = 0;  ///< Elements of the output and LSE whose bits differ between device and host.
+  Index differing = 0;  ///< Elements of the output, LSE and gradients whose bits differ between device and host.
   std::string error;    ///< Why the case could not be compared; empty if it was.
 };
 

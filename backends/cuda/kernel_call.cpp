@@ -2,7 +2,10 @@
 
 #include <algorithm>
 #include <numbers>
+#include <utility>
 
+#include "backends/cuda/transposed_mask.hpp"
+#include "framework/core/error.hpp"
 #include "framework/mask/dense.hpp"
 
 namespace attnparity {
@@ -36,7 +39,7 @@ KernelCall::KernelCall(const KernelTarget& target, const Problem& problem) : tar
                 .sinks = floats_of(terms.sinks),
                 .scale_log2e = static_cast<float>(problem.scale() * std::numbers::log2e),
                 .out = allocate(problem.dtype(), shape.out_dims()),
-                .lse = static_cast<float*>(allocate(DType::fp32, shape.lse_dims()))};
+                .lse = allocate_floats(shape.lse_dims())};
 }
 
 const void* KernelCall::share(const void* host, std::size_t bytes) {
@@ -62,6 +65,15 @@ kernels::View KernelCall::view_of(const Tensor& tensor) {
   return {share(aligned), aligned.dtype(), aligned.stride(0), aligned.stride(1), aligned.stride(2), aligned.stride(3)};
 }
 
+kernels::BlockMaskView KernelCall::view_of(BlockMask mask) {
+  const BlockMask& kept = block_masks_.emplace_back(std::move(mask));
+  return {.row_begin = share(kept.row_begin),
+          .blocks = share(kept.blocks),
+          .bitmaps = share(kept.bitmaps),
+          .batch_stride = kept.row(1, 0, 0),
+          .head_stride = kept.row(0, 1, 0)};
+}
+
 const float* KernelCall::floats_of(const std::optional<Tensor>& tensor) {
   return tensor ? static_cast<const float*>(share(tensor->to(DType::fp32).clone())) : nullptr;
 }
@@ -72,15 +84,16 @@ void* KernelCall::allocate(DType dtype, const Dims& shape) {
   return buffer.get();
 }
 
+float* KernelCall::allocate_floats(const Dims& shape) { return static_cast<float*>(allocate(DType::fp32, shape)); }
+
+Tensor KernelCall::fetch(const void* buffer, DType dtype, const Dims& shape) const {
+  Tensor tensor = Tensor::zeros(dtype, shape);
+  target_.copy_to_host(tensor.bytes(), buffer, tensor.numel() * size_bytes(dtype));
+  return tensor;
+}
+
 kernels::FusedArguments KernelCall::fused_arguments(bool aligned) {
-  block_mask_ = block_mask(problem_.mask());
-  return {.attention = attention_,
-          .mask = {.row_begin = share(block_mask_.row_begin),
-                   .blocks = share(block_mask_.blocks),
-                   .bitmaps = share(block_mask_.bitmaps),
-                   .batch_stride = block_mask_.row(1, 0, 0),
-                   .head_stride = block_mask_.row(0, 1, 0)},
-          .aligned = aligned};
+  return {.attention = attention_, .mask = view_of(block_mask(problem_.mask())), .aligned = aligned};
 }
 
 kernels::MathArguments KernelCall::math_arguments(DType working_type, Index most_scores) {
@@ -92,17 +105,62 @@ kernels::MathArguments KernelCall::math_arguments(DType working_type, Index most
           .mask = view_of(mask),
           .working_type = working_type,
           .chunk = {heads, rows},
-          .scores = static_cast<float*>(allocate(DType::fp32, {heads, rows, shape.kv_len}))};
+          .scores = allocate_floats({heads, rows, shape.kv_len})};
 }
 
 Outputs KernelCall::outputs() const {
-  const auto fetch = [&](const void* buffer, DType dtype, const Dims& shape) {
-    Tensor tensor = Tensor::zeros(dtype, shape);
-    target_.copy_to_host(tensor.bytes(), buffer, tensor.numel() * size_bytes(dtype));
-    return tensor;
-  };
   return {fetch(attention_.out, problem_.dtype(), problem_.shape().out_dims()),
           fetch(attention_.lse, DType::fp32, problem_.shape().lse_dims())};
+}
+
+void KernelCall::prepare_backward() {
+  if (!problem_.dout()) throw InputError("a backward pass needs a problem with a dout");
+  backward_ = {.dout = view_of(*problem_.dout()),
+               .dq = allocate(problem_.dtype(), problem_.q().shape()),
+               .dk = allocate(problem_.dtype(), problem_.k().shape()),
+               .dv = allocate(problem_.dtype(), problem_.v().shape())};
+}
+
+kernels::FusedBackwardArguments KernelCall::fused_backward_arguments(kernels::ScoreSteps steps,
+                                                                     const Outputs& forward) {
+  const Shape& shape = problem_.shape();
+  if (forward.out.shape() != shape.out_dims() || forward.out.dtype() != problem_.dtype() || !forward.lse ||
+      forward.lse->shape() != shape.lse_dims()) {
+    throw InputError("a backward pass needs the output and the LSE of " + problem_.describe());
+  }
+  prepare_backward();
+  BlockMask mask = block_mask(problem_.mask());
+  const kernels::BlockMaskView transposed_mask = view_of(transposed(mask));
+  return {.attention = attention_,
+          .backward = backward_,
+          .mask = view_of(std::move(mask)),
+          .transposed_mask = transposed_mask,
+          .steps = steps,
+          .out = view_of(forward.out),
+          .lse = floats_of(forward.lse),
+          .delta = allocate_floats(shape.lse_dims())};
+}
+
+kernels::MathBackwardArguments KernelCall::math_backward_arguments(DType working_type, Index most_scores) {
+  const Shape& shape = problem_.shape();
+  prepare_backward();
+  const kernels::MathArguments forward =
+      math_arguments(working_type, std::min(most_scores, shape.q_len * shape.kv_len));
+  const auto group_sum = [&](Index dim) {
+    return kernels::GroupSum{allocate_floats({shape.kv_len, dim}), allocate_floats({shape.kv_len, dim})};
+  };
+  return {.forward = forward,
+          .backward = backward_,
+          .weights = allocate_floats({forward.chunk.rows, shape.kv_len}),
+          .dweights = allocate_floats({forward.chunk.rows, shape.kv_len}),
+          .dk = group_sum(shape.head_dim),
+          .dv = group_sum(shape.value_dim)};
+}
+
+Gradients KernelCall::gradients() const {
+  return {fetch(backward_.dq, problem_.dtype(), problem_.q().shape()),
+          fetch(backward_.dk, problem_.dtype(), problem_.k().shape()),
+          fetch(backward_.dv, problem_.dtype(), problem_.v().shape())};
 }
 
 }  // namespace attnparity

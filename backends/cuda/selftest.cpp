@@ -23,9 +23,10 @@ Tensor seeded(std::string_view name, DType dtype, const Dims& shape) {
 }
 
 Problem seeded_problem(DType dtype, const Shape& shape, const std::optional<Mask>& mask, const ScoreTerms& terms = {}) {
-  return {seeded("q", dtype, {shape.batch, shape.q_heads, shape.q_len, shape.head_dim}),
-          seeded("k", dtype, {shape.batch, shape.kv_heads, shape.kv_len, shape.head_dim}),
-          seeded("v", dtype, {shape.batch, shape.kv_heads, shape.kv_len, shape.value_dim}), mask, terms};
+  const Problem problem(seeded("q", dtype, {shape.batch, shape.q_heads, shape.q_len, shape.head_dim}),
+                        seeded("k", dtype, {shape.batch, shape.kv_heads, shape.kv_len, shape.head_dim}),
+                        seeded("v", dtype, {shape.batch, shape.kv_heads, shape.kv_len, shape.value_dim}), mask, terms);
+  return problem.with_dout(seeded("dout", dtype, shape.out_dims()));
 }
 
 /// Between them they reach every tiling, both ways to load a tile, every score term, and the most shared memory.
@@ -67,6 +68,11 @@ SelftestCase compare_backends(Backend& first, Backend& second, const NamedProble
     const Outputs from_second = second.run(named.problem);
     compare_bits(from_first.out, from_second.out, result);
     compare_bits(*from_first.lse, *from_second.lse, result);
+    const Gradients of_first = first.backward(named.problem, from_first);
+    const Gradients of_second = second.backward(named.problem, from_second);
+    compare_bits(*of_first.dq, *of_second.dq, result);
+    compare_bits(*of_first.dk, *of_second.dk, result);
+    compare_bits(*of_first.dv, *of_second.dv, result);
   } catch (const std::exception& error) {
     result.error = error.what();
   }

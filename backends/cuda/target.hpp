@@ -28,6 +28,8 @@ class KernelTarget {
   virtual void run_flash(const kernels::FusedArguments& arguments) const = 0;
   virtual void run_flex(const kernels::FusedArguments& arguments) const = 0;
   virtual void run_math(const kernels::MathArguments& arguments) const = 0;
+  virtual void run_fused_backward(const kernels::FusedBackwardArguments& arguments) const = 0;
+  virtual void run_math_backward(const kernels::MathBackwardArguments& arguments) const = 0;
 };
 
 std::shared_ptr<const KernelTarget> host_target(Architecture architecture);

@@ -49,6 +49,12 @@ class DeviceTarget final : public KernelTarget {
   }
   void run_flex(const kernels::FusedArguments& arguments) const override { run(kernels::device::run_flex, arguments); }
   void run_math(const kernels::MathArguments& arguments) const override { run(kernels::device::run_math, arguments); }
+  void run_fused_backward(const kernels::FusedBackwardArguments& arguments) const override {
+    run(kernels::device::run_fused_backward, arguments);
+  }
+  void run_math_backward(const kernels::MathBackwardArguments& arguments) const override {
+    run(kernels::device::run_math_backward, arguments);
+  }
 
  private:
   static Buffer reserve(std::size_t bytes) {

@@ -37,6 +37,12 @@ class HostTarget final : public KernelTarget {
   void run_flash(const kernels::FusedArguments& arguments) const override { run(kernels::host::run_flash, arguments); }
   void run_flex(const kernels::FusedArguments& arguments) const override { run(kernels::host::run_flex, arguments); }
   void run_math(const kernels::MathArguments& arguments) const override { run(kernels::host::run_math, arguments); }
+  void run_fused_backward(const kernels::FusedBackwardArguments& arguments) const override {
+    run(kernels::host::run_fused_backward, arguments);
+  }
+  void run_math_backward(const kernels::MathBackwardArguments& arguments) const override {
+    run(kernels::host::run_math_backward, arguments);
+  }
 
  private:
   template <class Arguments>

@@ -76,18 +76,59 @@ struct MathArguments {
   float* scores;  ///< [chunk.heads, chunk.rows, kv_len].
 };
 
+/// What every backward pass reads and writes. The gradients are contiguous, in the shapes and dtype of q, k and v.
+struct Backward {
+  View dout;
+  void* dq;
+  void* dk;
+  void* dv;
+};
+
+/// Whose steps lead from q.k to a weight.
+enum class ScoreSteps { flash, flex };
+
+struct FusedBackwardArguments {
+  Attention attention;
+  Backward backward;
+  BlockMaskView mask;
+  BlockMaskView transposed_mask;  ///< Its rows are keys, and its columns queries.
+  ScoreSteps steps;               ///< Those of the forward pass that gave the next two.
+  View out;
+  const float* lse;  ///< [batch, q_heads, q_len], contiguous.
+  float* delta;      ///< Room for as much.
+};
+
+/// Room for a gradient of one KV head in fp32, twice.
+struct GroupSum {
+  float* head;   ///< What the current query head gives.
+  float* group;  ///< What the heads before it gave.
+};
+
+struct MathBackwardArguments {
+  MathArguments forward;  ///< Its chunk has one head.
+  Backward backward;
+  float* weights;  ///< Room for as much as forward.scores; so is the next.
+  float* dweights;
+  GroupSum dk;
+  GroupSum dv;
+};
+
 // Each .cu file is compiled twice, and defines its entry point in both of these namespaces.
 
 namespace host {
 void run_flash(const FusedArguments& arguments);
 void run_flex(const FusedArguments& arguments);
 void run_math(const MathArguments& arguments);
+void run_fused_backward(const FusedBackwardArguments& arguments);
+void run_math_backward(const MathBackwardArguments& arguments);
 }  // namespace host
 
 namespace device {
 void run_flash(const FusedArguments& arguments);
 void run_flex(const FusedArguments& arguments);
 void run_math(const MathArguments& arguments);
+void run_fused_backward(const FusedBackwardArguments& arguments);
+void run_math_backward(const MathBackwardArguments& arguments);
 }  // namespace device
 
 }  // namespace attnparity::kernels

@@ -1,6 +1,6 @@
 #pragma once
 
-// What all three kernels share: elements of any dtype, the score terms, and reductions across lanes.
+// What all kernels share: elements of any dtype, the score terms, and reductions across lanes.
 
 #include <attnparity/simt.cuh>
 
@@ -61,6 +61,12 @@ __device__ __forceinline__ float apply_score_terms(const Attention& attention, c
     added -= attention.alibi_slopes[row.b * attention.q_heads + row.h] * fabsf(distance);
   }
   return rounded(score + added, working_type);
+}
+
+/// The softcap's derivative at a scaled score: 1 - tanh^2, of the tanh that apply_score_terms computes.
+__device__ __forceinline__ float tanh_slope(const Attention& attention, float score, DType working_type = DType::fp32) {
+  const float capped = rounded(simt::tanh(rounded(score / attention.softcap, working_type)), working_type);
+  return fmaf(-capped, capped, 1);
 }
 
 /// Passes over a NaN in `candidate`, which still reaches the output through its own weight.

@@ -1,1 +1,2 @@
 attnparity_add_tests(kernels attnparity_kernels attnparity_reference attnparity_simt)
+target_sources(test_kernels PRIVATE gradient_bounds.cpp)
