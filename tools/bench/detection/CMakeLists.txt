@@ -1,0 +1,3 @@
+add_executable(bench_detection main.cpp rules.cpp)
+target_link_libraries(bench_detection PRIVATE attnparity_faulty attnparity_sweep_cases attnparity_wiring)
+add_dependencies(benchmarks bench_detection)
