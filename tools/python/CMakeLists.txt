@@ -28,3 +28,12 @@ else()
   endif()
 endif()
 install(TARGETS attnparity_python LIBRARY DESTINATION "${package}")
+
+# conda's compilers write their environment's path into all that they link, and CMake does not know of it.
+option(ATTNPARITY_REMOVE_RPATH "Remove every library search path from the wheel's binaries, with patchelf" OFF)
+if(ATTNPARITY_REMOVE_RPATH)
+  install(CODE [[
+    file(GLOB binaries "${CMAKE_INSTALL_PREFIX}/*.so" "${CMAKE_INSTALL_PREFIX}/bin/*")
+    execute_process(COMMAND patchelf --remove-rpath ${binaries} COMMAND_ERROR_IS_FATAL ANY)
+  ]])
+endif()

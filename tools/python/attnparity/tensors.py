@@ -13,13 +13,14 @@ Array = Any
 _DLPACK_CPU = 1
 
 
-def _is_instance(value: object, library: str, class_name: str) -> bool:
+def is_instance(value: object, library: str, class_name: str) -> bool:
+    """Without importing `library`: if nobody has, `value` cannot come from it."""
     module = sys.modules.get(library)
     return module is not None and isinstance(value, getattr(module, class_name))
 
 
 def is_torch(value: object) -> bool:
-    return _is_instance(value, "torch", "Tensor")
+    return is_instance(value, "torch", "Tensor")
 
 
 def _from_torch(tensor: Array) -> _core.Tensor:
@@ -47,9 +48,9 @@ def _from_numpy(array: Array) -> _core.Tensor:
 def _from_any(value: Array) -> _core.Tensor:
     if is_torch(value):
         return _from_torch(value)
-    if _is_instance(value, "numpy", "ndarray") or _is_instance(value, "jax", "Array"):
+    if is_instance(value, "numpy", "ndarray") or is_instance(value, "jax", "Array"):
         return _from_numpy(value)
-    if _is_instance(value, "cupy", "ndarray"):
+    if is_instance(value, "cupy", "ndarray"):
         return _from_numpy(value.get(order="A"))
     if value.__dlpack_device__()[0] != _DLPACK_CPU:
         value = value.__dlpack__(max_version=(1, 0), dl_device=(_DLPACK_CPU, 0), copy=True)
@@ -62,11 +63,11 @@ def to_core(value: Array, name: str) -> _core.Tensor:
         raise TypeError(f"{name} must be a tensor (PyTorch, NumPy, JAX, CuPy or DLPack), got {type(value).__name__}")
     try:
         return _from_any(value)
-    except TypeError:
-        dtype = getattr(value, "dtype", "another")
+    except TypeError as error:
         raise TypeError(
-            f"{name} must be bf16, fp16, fp32, fp64, bool, uint8 or a signed integer, got {dtype}"
-        ) from None
+            f"{name} must hold bf16, fp16, fp32, fp64, bool, uint8 or signed integer values, "
+            f"got {type(value).__name__} of {getattr(value, 'dtype', 'an unknown dtype')}"
+        ) from error
     except (ValueError, RuntimeError, BufferError) as error:
         raise ValueError(f"{name}: {error}") from error
 
@@ -100,11 +101,11 @@ def from_core(tensor: _core.Tensor, like: Array) -> Array:
     if is_torch(like):
         device_lacks_dtype = like.device.type == "mps" and tensor.dtype == "fp64"
         return to_torch(tensor).to("cpu" if device_lacks_dtype else like.device)
-    if _is_instance(like, "numpy", "ndarray"):
+    if is_instance(like, "numpy", "ndarray"):
         return to_numpy(tensor)
-    if _is_instance(like, "jax", "Array"):
+    if is_instance(like, "jax", "Array"):
         return _to_jax(tensor, like)
-    if _is_instance(like, "cupy", "ndarray"):
+    if is_instance(like, "cupy", "ndarray"):
         with like.device:
             return sys.modules["cupy"].asarray(to_numpy(tensor))
     if hasattr(like, "__array_namespace__"):

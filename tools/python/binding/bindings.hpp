@@ -10,6 +10,7 @@ void bind_tensor(nanobind::module_& module);
 void bind_mask(nanobind::module_& module);
 void bind_report(nanobind::module_& module);
 void bind_problem(nanobind::module_& module);
+void bind_check(nanobind::module_& module);
 void bind_model(nanobind::module_& module);
 
 }  // namespace attnparity::python

@@ -4,10 +4,15 @@
 #include <nanobind/stl/map.h>
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
+#include <nanobind/stl/vector.h>
 
+#include <algorithm>
+
+#include "framework/mask/audit.hpp"
 #include "framework/mask/dense.hpp"
 #include "framework/mask/expression.hpp"
 #include "framework/mask/presets.hpp"
+#include "framework/numeric/rounding.hpp"
 #include "tools/python/binding/bindings.hpp"
 #include "tools/python/binding/without_gil.hpp"
 
@@ -32,6 +37,24 @@ Mask from_expression(const Sizes& shape, const std::string& source, const std::m
   return without_gil([&] { return expression_mask(shape_of(shape), source, tensors); });
 }
 
+/// Whether each entry of an additive mask is 0 or hides its key.
+bool only_hides(const Sizes& shape, const Tensor& additive) {
+  const Tensor stored = additive.broadcast_to(shape_of(shape).dims()).unbroadcast();
+  const double lowest = -float_format(stored.dtype()).max_finite;
+  std::vector<double> row(stored.size(3));
+  for (Index plane = 0; plane < stored.size(0) * stored.size(1); ++plane) {
+    for (Index q_idx = 0; q_idx < stored.size(2); ++q_idx) {
+      stored.read({plane / stored.size(1), plane % stored.size(1), q_idx}, row);
+      if (!std::ranges::all_of(row, [&](double term) { return term == 0 || term <= lowest; })) return false;
+    }
+  }
+  return true;
+}
+
+MaskComparison compare(const Mask& a, const std::string& a_name, const Mask& b, const std::string& b_name) {
+  return without_gil([&] { return compare_masks(a, a_name, b, b_name); });
+}
+
 }  // namespace
 
 void bind_mask(nb::module_& module) {
@@ -39,8 +62,22 @@ void bind_mask(nb::module_& module) {
       .def_static("from_boolean", from_boolean, "shape"_a, "visible"_a)
       .def_static("from_additive", from_additive, "shape"_a, "bias"_a)
       .def_static("from_expression", from_expression, "shape"_a, "source"_a, "tensors"_a)
+      .def_static(
+          "full", [](const Sizes& shape) { return Mask::full(shape_of(shape)); }, "shape"_a)
+      .def_static(
+          "causal", [](const Sizes& shape) { return causal_mask(shape_of(shape), Alignment::top_left); }, "shape"_a)
       .def("__and__", intersect)
       .def("dense", [](const Mask& self) { return without_gil([&] { return dense_mask(self); }); });
+
+  nb::class_<MaskComparison>(module, "MaskComparison")
+      .def_ro("a", &MaskComparison::a)
+      .def_ro("b", &MaskComparison::b)
+      .def_ro("only_in_a", &MaskComparison::only_in_a)
+      .def_ro("only_in_b", &MaskComparison::only_in_b)
+      .def_ro("first_disagreements", &MaskComparison::first_disagreements);
+
+  module.def("compare_masks", compare, "a"_a, "a_name"_a, "b"_a, "b_name"_a);
+  module.def("only_hides", only_hides, "shape"_a, "additive"_a, nb::call_guard<nb::gil_scoped_release>());
 }
 
 }  // namespace attnparity::python

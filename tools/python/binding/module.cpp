@@ -19,5 +19,6 @@ NB_MODULE(_core, module) {
   bind_mask(module);
   bind_report(module);
   bind_problem(module);
+  bind_check(module);
   bind_model(module);
 }

@@ -1,14 +1,19 @@
 #include "framework/problem/problem.hpp"
 
+#include <fmt/format.h>
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
+#include <nanobind/stl/vector.h>
 
+#include "framework/core/error.hpp"
 #include "framework/core/version.hpp"
+#include "framework/harness/trial.hpp"
 #include "framework/judge/judge.hpp"
 #include "framework/report/report.hpp"
 #include "reference/reference.hpp"
 #include "tools/python/binding/bindings.hpp"
 #include "tools/python/binding/without_gil.hpp"
+#include "tools/wiring/backends.hpp"
 
 namespace attnparity::python {
 namespace {
@@ -34,6 +39,19 @@ Report judge_output(Oracle& oracle, const Tensor& out, const std::optional<Tenso
   return report;
 }
 
+Tensor run_backend(const std::string& name, const Problem& problem) {
+  const Attempt call = without_gil([&] { return attempt(*make_backends({name}).front(), problem); });
+  if (call.outputs) return call.outputs->out;
+  if (call.verdict == Verdict::unsupported) {
+    throw InputError(fmt::format("backend '{}' does not support this call: {}", name, call.reason));
+  }
+  throw BackendCrash(fmt::format("backend '{}' failed: {}", name, call.reason));
+}
+
+Dims mask_dims(const Tensor& q, const Tensor& k, const Tensor& v) {
+  return attention_shape(q, k, v).mask_shape().dims();
+}
+
 }  // namespace
 
 void bind_problem(nb::module_& module) {
@@ -47,6 +65,9 @@ void bind_problem(nb::module_& module) {
            nb::rv_policy::take_ownership)
       .def("exact", exact_output)
       .def("judge", judge_output, "out"_a, nb::kw_only(), "lse"_a = nb::none(), "profile"_a = "fused");
+
+  module.def("mask_shape", mask_dims, "q"_a, "k"_a, "v"_a);
+  module.def("run_backend", run_backend, "name"_a, "problem"_a);
 }
 
 }  // namespace attnparity::python

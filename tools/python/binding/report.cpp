@@ -4,11 +4,13 @@
 #include <fmt/ranges.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
+#include <nanobind/stl/vector.h>
 
 #include "framework/core/error.hpp"
 #include "reports/json.hpp"
 #include "reports/terminal.hpp"
 #include "tools/python/binding/bindings.hpp"
+#include "tools/python/binding/without_gil.hpp"
 #include "tools/wiring/report_files.hpp"
 
 namespace attnparity::python {
@@ -31,6 +33,14 @@ void save(const Report& report, const std::string& path) {
   throw InputError(fmt::format("path must end in {}, got '{}'", fmt::join(known, " or "), path));
 }
 
+void add_mask_audit(Report& report, const std::string& case_name, const std::string& description, const Mask& mask,
+                    const std::vector<MaskComparison>& comparisons) {
+  MaskAudit audit = without_gil([&] { return audit_mask(mask); });
+  audit.description = description;
+  audit.comparisons = comparisons;
+  report.mask_audits.push_back({case_name, std::move(audit)});
+}
+
 }  // namespace
 
 void bind_report(nb::module_& module) {
@@ -38,6 +48,9 @@ void bind_report(nb::module_& module) {
       .def_static("from_json", parse_json_report, "text"_a)
       .def("to_json", [](const Report& self) { return render_json(self); })
       .def("to_text", [](const Report& self) { return render_terminal(self); })
+      .def(
+          "add_note", [](Report& self, const std::string& note) { self.notes.push_back(note); }, "note"_a)
+      .def("add_mask_audit", add_mask_audit, "case_name"_a, "description"_a, "mask"_a, "comparisons"_a)
       .def("save", save, "path"_a);
 }
 

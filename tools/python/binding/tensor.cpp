@@ -8,6 +8,7 @@
 #include <algorithm>
 #include <array>
 #include <cstdint>
+#include <ranges>
 
 #include "framework/core/error.hpp"
 #include "tools/python/binding/bindings.hpp"
@@ -53,6 +54,23 @@ nb::ndarray<nb::array_api> exported(const Tensor& tensor, DType dtype) {
           tensor.strides().data(), dlpack_type(dtype), nb::device::cpu::value};
 }
 
+/// Copies `source` into the part of `target` that starts at `corner`.
+void assign_at(const Tensor& target, const Dims& corner, const Tensor& source) {
+  if (std::ssize(corner) != target.rank() || source.rank() != target.rank()) throw nb::index_error("wrong rank");
+  Tensor part = target;
+  for (int axis = 0; axis < target.rank(); ++axis) {
+    const Index end = corner[axis] + source.size(axis);
+    if (corner[axis] < 0 || end > target.size(axis)) throw nb::index_error("the source does not fit");
+    part = part.sliced(axis, corner[axis], end);
+  }
+  part.assign(source);
+}
+
+Tensor permuted(const Tensor& tensor, const std::vector<int>& axes) {
+  if (!std::ranges::is_permutation(axes, std::views::iota(0, tensor.rank()))) throw nb::index_error("wrong axes");
+  return tensor.permuted(axes);
+}
+
 Tensor import_bf16_bits(const nb::ndarray<const std::int16_t, nb::device::cpu>& bits) {
   return view_of(HostArray(bits), DType::bf16);
 }
@@ -64,6 +82,9 @@ void bind_tensor(nb::module_& module) {
       .def_static(
           "from_dlpack", [](const HostArray& array) { return view_of(array, dtype_of(array)); }, "array"_a.noconvert())
       .def_static("from_bf16_bits", import_bf16_bits, "bits"_a.noconvert())
+      .def_static(
+          "zeros", [](std::string_view dtype, const Dims& shape) { return Tensor::zeros(parse_dtype(dtype), shape); },
+          "dtype"_a, "shape"_a)
       .def("to_dlpack", [](const Tensor& self) { return exported(self, self.dtype()); })
       .def("to_dlpack_bf16_bits",
            [](const Tensor& self) { return exported(self, self.dtype() == DType::bf16 ? DType::i16 : self.dtype()); })
@@ -71,7 +92,12 @@ void bind_tensor(nb::module_& module) {
       .def_prop_ro("is_float", [](const Tensor& self) { return is_float(self.dtype()); })
       .def_prop_ro("shape", &Tensor::shape)
       .def_prop_ro("strides", &Tensor::strides)
-      .def("broadcasts_to", &Tensor::broadcasts_to, "shape"_a);
+      .def("broadcasts_to", &Tensor::broadcasts_to, "shape"_a)
+      .def("broadcast_to", &Tensor::broadcast_to, "shape"_a)
+      .def("unbroadcast", &Tensor::unbroadcast)
+      .def("permuted", permuted, "axes"_a)
+      .def("contiguous", &Tensor::contiguous)
+      .def("assign_at", assign_at, "corner"_a, "source"_a);
 }
 
 }  // namespace attnparity::python

@@ -1,0 +1,148 @@
+"""The functions on one attention call."""
+
+from __future__ import annotations
+
+import functools
+import os
+import sys
+from collections.abc import Callable, Mapping, Sequence
+from typing import ParamSpec
+
+from attnparity import _core
+from attnparity.call import Call, Options
+from attnparity.masks import MaskSource
+from attnparity.report import Report
+from attnparity.tensors import Array, is_torch
+
+_Arguments = ParamSpec("_Arguments")
+
+
+def check(
+    out: Array,
+    q: Array,
+    k: Array,
+    v: Array,
+    *,
+    attn_mask: MaskSource = None,
+    mask_mod: MaskSource = None,
+    block_mask: MaskSource = None,
+    mask_tensors: Mapping[str, Array] | None = None,
+    is_causal: bool = False,
+    scale: float | None = None,
+    softcap: float | None = None,
+    sinks: Array | None = None,
+    alibi_slopes: Array | None = None,
+    enable_gqa: bool = True,
+    layout: str = "bhsd",
+    profile: str | os.PathLike[str] = "fused",
+    lse: Array | None = None,
+    dout: Array | None = None,
+    grads: Sequence[Array | None] | None = None,
+) -> Report:
+    """Judges whether `out` is the attention of q, k and v, apart from the rounding that `profile` allows.
+
+    Args:
+        out, q, k, v: Tensors of 4 axes, from any library and device. K and V may have fewer heads than Q.
+        attn_mask: Boolean (True = visible) or added to the scores. It broadcasts to (batch, heads, Lq, Lk).
+        mask_mod: A function of (b, h, q_idx, kv_idx), or an expression over them. The output is judged by it, and
+            an `attn_mask` or `block_mask` beside it must agree with it.
+        block_mask: FlexAttention's BlockMask.
+        mask_tensors: The tensors that an expression names.
+        is_causal: Also hides the keys past the top-left diagonal.
+        scale: 1 / sqrt(head dim) by default.
+        softcap: Each scaled score s becomes softcap * tanh(s / softcap).
+        sinks: One more score per head in the softmax's sum, with no value.
+        alibi_slopes: Broadcasts to (batch, heads). Subtracts slope * |q_idx + Lk - Lq - kv_idx| from each score.
+        enable_gqa: False refuses grouped heads, as PyTorch does.
+        layout: "bhsd", "bshd" or "sbhd", for q, k, v and out.
+        profile: Where the kernel may round: a name from `attnparity list`, or a JSON file.
+        lse: The natural log of each row's softmax sum, (batch, heads, Lq), to be judged too.
+        dout, grads: Not supported: gradients cannot be judged.
+
+    Raises:
+        TypeError, ValueError: An argument cannot be used. A wrong output is a verdict, never an exception.
+    """
+    options = Options.of(locals())
+    if dout is not None or grads is not None:
+        raise NotImplementedError("dout and grads are not supported: only out and lse can be judged")
+    if not isinstance(profile, str | os.PathLike):
+        raise TypeError(f"profile must be a name or a path, got {type(profile).__name__}")
+    return Report(Call(q, k, v, options).check(out, lse, os.fspath(profile)))
+
+
+def _asserting(judge: Callable[_Arguments, Report]) -> Callable[_Arguments, None]:
+    @functools.wraps(judge, assigned=())
+    def assert_attention(*args: _Arguments.args, **kwargs: _Arguments.kwargs) -> None:
+        """Takes the arguments of `check`, and raises AssertionError with the report unless the verdict is a pass."""
+        __tracebackhide__ = True  # pytest then points at the caller's line.
+        report = judge(*args, **kwargs)
+        if report.verdict != "pass":
+            raise AssertionError(str(report))
+
+    assert_attention.__qualname__ = assert_attention.__name__
+    return assert_attention
+
+
+assert_attention = _asserting(check)
+
+
+def reference(
+    q: Array,
+    k: Array,
+    v: Array,
+    *,
+    attn_mask: MaskSource = None,
+    mask_mod: MaskSource = None,
+    block_mask: MaskSource = None,
+    mask_tensors: Mapping[str, Array] | None = None,
+    is_causal: bool = False,
+    scale: float | None = None,
+    softcap: float | None = None,
+    sinks: Array | None = None,
+    alibi_slopes: Array | None = None,
+    enable_gqa: bool = True,
+    layout: str = "bhsd",
+) -> Array:
+    """The output in fp64, detached, in q's layout and library and on its device. The keywords are `check`'s."""
+    call = Call(q, k, v, Options.of(locals()))
+    return call.as_given(_core.Oracle(call.problem()).exact())
+
+
+def attention(
+    q: Array,
+    k: Array,
+    v: Array,
+    *,
+    attn_mask: MaskSource = None,
+    mask_mod: MaskSource = None,
+    block_mask: MaskSource = None,
+    mask_tensors: Mapping[str, Array] | None = None,
+    is_causal: bool = False,
+    scale: float | None = None,
+    softcap: float | None = None,
+    sinks: Array | None = None,
+    alibi_slopes: Array | None = None,
+    enable_gqa: bool = True,
+    layout: str = "bhsd",
+    backend: str = "flash",
+) -> Array:
+    """The output of a built-in backend, as a tensor like q. The other keywords are `check`'s.
+
+    Raises:
+        ValueError: The backend does not support the call. It never falls back to another.
+        NotImplementedError: Autograd would have to record the call.
+    """
+    options = Options.of(locals())
+    if not isinstance(backend, str):
+        raise TypeError(f"backend must be a name, got {type(backend).__name__}")
+    _refuse_autograd({"q": q, "k": k, "v": v, **vars(options)})
+    call = Call(q, k, v, options)
+    return call.as_given(_core.run_backend(backend, call.problem()))
+
+
+def _refuse_autograd(arguments: Mapping[str, Array]) -> None:
+    for name, value in arguments.items():
+        if is_torch(value) and value.requires_grad and sys.modules["torch"].is_grad_enabled():
+            raise NotImplementedError(
+                f"{name} requires grad, but attention() has no backward pass: detach it, or use torch.no_grad()"
+            )

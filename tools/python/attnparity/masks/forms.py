@@ -1,0 +1,137 @@
+"""The mask arguments of one call, and their audit against each other."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from attnparity import _core
+from attnparity.masks.block_mask import is_block_mask, require_fit, visible_pairs
+from attnparity.masks.mask_mod import evaluate_mask_mod
+from attnparity.tensors import Array, to_core
+
+MaskSource = Any
+"""A boolean or additive tensor, a BlockMask, a function of (b, h, q_idx, kv_idx), or an expression."""
+
+
+@dataclass(frozen=True)
+class Form:
+    """One statement of which keys each query sees. `saved` is the same as a dump would give it."""
+
+    name: str
+    mask: _core.Mask
+    saved: _core.Tensor | str | None
+
+
+@dataclass
+class Masks:
+    """The first form is the intended mask, and the others must agree with it. `causal` narrows them all."""
+
+    shape: Sequence[int]
+    causal: _core.Mask | None
+    forms: list[Form] = field(default_factory=list)
+    bias: _core.Tensor | None = None
+    notes: list[str] = field(default_factory=list)
+
+    def intended(self) -> _core.Mask | None:
+        return self._narrowed(self.forms[0]) if self.forms else self.causal
+
+    def comparisons(self) -> list[_core.MaskComparison]:
+        return [
+            _core.compare_masks(self._narrowed(self.forms[0]), self.forms[0].name, self._narrowed(form), form.name)
+            for form in self.forms[1:]
+        ]
+
+    def require_agreement(self) -> None:
+        for comparison in self.comparisons():
+            if comparison.first_disagreements:
+                raise ValueError(f"{comparison.a} and {comparison.b} must agree, but differ {_where(comparison)}")
+
+    def _narrowed(self, form: Form) -> _core.Mask:
+        return form.mask if self.causal is None else form.mask & self.causal
+
+
+def _where(comparison: _core.MaskComparison) -> str:
+    count = comparison.only_in_a + comparison.only_in_b
+    return f"at {count:,} of their pairs, first at (b, h, q_idx, kv_idx) = {tuple(comparison.first_disagreements[0])}"
+
+
+def _boolean_form(name: str, visible: _core.Tensor, shape: Sequence[int]) -> Form:
+    return Form(name, _core.Mask.from_boolean(shape, visible), visible)
+
+
+def _add_expression(masks: Masks, name: str, source: str, named: Mapping[str, Array]) -> None:
+    tensors = {key: to_core(value, f"mask_tensors[{key!r}]") for key, value in named.items()}
+    try:
+        mask = _core.Mask.from_expression(masks.shape, source, tensors)
+    except _core.InputError as error:
+        raise _core.InputError(f"{name}: {error}") from None
+    # Beside q, k and v in a dump, a tensor called `mask` or `bias` would mean something else.
+    masks.forms.append(Form(name, mask, mask.dense() if tensors else source))
+
+
+def _add_block_mask(masks: Masks, name: str, block_mask: Any) -> None:
+    from torch.nn.attention.flex_attention import noop_mask
+
+    require_fit(block_mask, name, masks.shape)
+    own = evaluate_mask_mod(block_mask.mask_mod, f"{name}.mask_mod", masks.shape, block_mask.kv_indices.device)
+    form = _boolean_form(f"{name} (BlockMask)", visible_pairs(block_mask, name, own, masks.shape), masks.shape)
+    masks.forms.append(form)
+    if len(masks.forms) > 1 or block_mask.mask_mod is noop_mask:
+        return
+    # Block lists that were written by hand may differ from the mask_mod on purpose, so this is no failure.
+    comparison = _core.compare_masks(form.mask, name, _core.Mask.from_boolean(masks.shape, own), "its mask_mod")
+    if comparison.first_disagreements:
+        masks.notes.append(
+            f"The BlockMask may be stale: its block lists and its own mask_mod differ {_where(comparison)}. "
+            "Compiled FlexAttention follows the lists, as this report does. If the function is what you mean, "
+            "give it too: mask_mod=block_mask.mask_mod."
+        )
+
+
+def _add_tensor(masks: Masks, name: str, tensor: _core.Tensor) -> None:
+    if tensor.dtype != "bool" and not tensor.is_float:
+        raise TypeError(
+            f"{name} must be bool (True = visible) or floating-point (added to the scores), got {tensor.dtype}"
+        )
+    if not tensor.broadcasts_to(masks.shape):
+        raise ValueError(f"{name} must broadcast to (batch, heads, Lq, Lk) = {masks.shape}, got shape {tensor.shape}")
+    if tensor.dtype == "bool":
+        masks.forms.append(_boolean_form(name, tensor, masks.shape))
+        return
+    shown = _core.Mask.from_additive(masks.shape, tensor)
+    if _core.only_hides(masks.shape, tensor):
+        masks.forms.append(Form(name, shown or _core.Mask.full(masks.shape), tensor))
+        return
+    if name != "attn_mask":
+        raise ValueError(f"{name} must only show or hide keys: give a bias as attn_mask")
+    masks.bias = tensor
+    if shown is not None:
+        masks.forms.append(Form(name, shown, None))
+
+
+def read_masks(
+    sources: Mapping[str, MaskSource],
+    shape: Sequence[int],
+    *,
+    is_causal: bool,
+    mask_tensors: Mapping[str, Array],
+    device: object,
+) -> Masks:
+    """`sources` are by keyword, the most trusted first. `device` is where a function's captured tensors lie."""
+    masks = Masks(shape, _core.Mask.causal(shape) if is_causal else None)
+    for name, source in sources.items():
+        if isinstance(source, str):
+            _add_expression(masks, name, source, mask_tensors)
+        elif is_block_mask(source):
+            _add_block_mask(masks, name, source)
+        elif callable(source):
+            masks.forms.append(_boolean_form(name, evaluate_mask_mod(source, name, shape, device), shape))
+        elif hasattr(source, "__dlpack__"):
+            _add_tensor(masks, name, to_core(source, name))
+        elif source is not None:
+            raise TypeError(
+                f"{name} must be a tensor, a BlockMask, a function or an expression, got {type(source).__name__}"
+            )
+    return masks
