@@ -41,6 +41,13 @@ inline double cell_of(double x, double width) {
   return std::trunc(x / cell) * cell;
 }
 
+/// An approximate exp errs as a smooth function of its result's mantissa. With 16 groups, Cauchy-Schwarz puts any
+/// such error within 4 sqrt(2) standard deviations, which z exceeds.
+inline double exp_group(double log_p) {
+  const double octaves = log_p * std::numbers::log2e;
+  return std::floor(16 * (octaves - std::floor(octaves)));
+}
+
 /// Numbers below the input type's normal range are rounded to a fixed step, or lost. Those within a quarter of a
 /// step of each other err alike, and any run of them may be lost together.
 class Underflow {

@@ -27,14 +27,23 @@ struct NoiseModel {
   double keys_per_step = 1;
   double partials_roundoff = 0;  ///< u where split-KV partials are stored in the input type.
   double operand_error = 0;      ///< The most by which TF32 changes an operand, relatively.
+  Index gradient_block_queries = 0;
+  Index gradient_block_keys = 0;
 
   bool operator==(const NoiseModel&) const = default;
 
   bool replays_scores() const { return replay != ScoreReplay::none; }
+  bool scales_query() const {
+    return replay == ScoreReplay::query_log2 || replay == ScoreReplay::query || replay == ScoreReplay::query_stepwise;
+  }
   bool rounds_scores() const { return replay >= ScoreReplay::stepwise; }
   /// z standard deviations of a uniform error, in half-widths.
   double half_widths() const { return z / std::numbers::sqrt3; }
 };
+
+/// The half-width of the error of a dot product, over the product of its operands' norms: `dim` additions, each off
+/// by up to e of a partial sum that averages half of that; then a scale, and the product with it.
+inline double dot_width(Index dim) { return (std::sqrt(static_cast<double>(dim)) / 2 + 2) * fp32_roundoff; }
 
 NoiseModel noise_model(const Problem& problem, const BudgetSpec& spec);
 

@@ -3,10 +3,16 @@
 
 #include "reference/reference.hpp"
 #include "reference/refined_budget.hpp"
+#include "reference/refined_gradients.hpp"
 #include "reference/streamed_budget.hpp"
+#include "reference/streamed_gradients.hpp"
 
 namespace attnparity {
 namespace {
+
+Gradients centres(const StreamedGradients& streamed) {
+  return {streamed.expectations[0].centre, streamed.expectations[1].centre, streamed.expectations[2].centre};
+}
 
 class TiledOracle final : public Oracle {
  public:
@@ -20,7 +26,8 @@ class TiledOracle final : public Oracle {
   }
 
   const Expectation& expectation(const BudgetSpec& spec) override {
-    const NoiseModel model = noise_model(problem_, spec);
+    NoiseModel model = noise_model(problem_, spec);
+    model.gradient_block_queries = model.gradient_block_keys = 0;  // So that such profiles share one.
     for (const auto& [known_model, known] : expectations_) {
       if (known_model == model) return known;
     }
@@ -36,8 +43,27 @@ class TiledOracle final : public Oracle {
     return refine_rows(problem_, noise_model(problem_, spec), rows);
   }
 
+  const Gradients& exact_gradients() override {
+    if (!gradients_) gradients_ = centres(stream_gradients(problem_, {}, nullptr));
+    return *gradients_;
+  }
+
+  std::array<Budgets, 3> gradient_budgets(const BudgetSpec& spec, const Tensor& out) override {
+    const NoiseModel model = noise_model(problem_, spec);
+    const auto streamed = std::make_shared<const StreamedGradients>(stream_gradients(problem_, model, &out));
+    if (!gradients_ && !model.replays_scores()) gradients_ = centres(*streamed);
+    const auto budgets = [&](Gradient gradient) -> Budgets {
+      return {{streamed, &streamed->expectations[static_cast<int>(gradient)]},
+              [problem = problem_, model, gradient, streamed](std::span<const Index> rows) {
+                return refine_gradient_rows(problem, model, gradient, streamed->queries, rows);
+              }};
+    };
+    return {budgets(Gradient::dq), budgets(Gradient::dk), budgets(Gradient::dv)};
+  }
+
  private:
   Problem problem_;
+  std::optional<Gradients> gradients_;
   std::optional<Outputs> exact_;
   std::list<std::pair<NoiseModel, Expectation>> expectations_;
 };
@@ -52,6 +78,11 @@ class ReferenceBackend final : public Backend {
   Outputs run(const Problem& problem) override {
     const Outputs exact = stream_outputs(problem);
     return {exact.out.to(problem.dtype()), exact.lse->to(problem.dtype() == DType::fp64 ? DType::fp64 : DType::fp32)};
+  }
+
+  Gradients backward(const Problem& problem, const Outputs& /*forward*/) override {
+    const Gradients exact = centres(stream_gradients(problem, {}, nullptr));
+    return {exact.dq->to(problem.dtype()), exact.dk->to(problem.dtype()), exact.dv->to(problem.dtype())};
   }
 };
 

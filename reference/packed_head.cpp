@@ -45,6 +45,12 @@ void PackedRows::pack(const Tensor& tensor, Index b, Index first_head, Index hea
       survey_row(token);
     }
   });
+  // The median row sets the unit, so that junk under a mask does not push the real values out of fp32's range.
+  std::vector<double> peaks = peaks_;
+  std::erase(peaks, 0.0);
+  const auto median = peaks.begin() + std::ssize(peaks) / 2;
+  std::ranges::nth_element(peaks, median);
+  unit_ = peaks.empty() ? 1 : std::exp2(std::logb(*median));
 }
 
 void PackedRows::survey_row(Index token) {
@@ -63,13 +69,6 @@ void PackedRows::survey_row(Index token) {
 }
 
 void PackedRows::add_fp32_forms() {
-  // The median row sets the unit, so that junk under a mask does not push the real values out of fp32's range.
-  std::vector<double> peaks = peaks_;
-  std::erase(peaks, 0.0);
-  const auto median = peaks.begin() + std::ssize(peaks) / 2;
-  std::ranges::nth_element(peaks, median);
-  unit_ = peaks.empty() ? 1 : std::exp2(std::logb(*median));
-
   for (auto* form : {&linear_, &squared_, &absolute_, &transposed_}) form->resize(rows_.size());
   parallel_for(std::ssize(non_finite_), [&, factor = 1 / unit_](Index c) {
     const Index first = c * chunk_keys * channels_;

@@ -135,16 +135,9 @@ class RowRefiner {
     return squares;
   }
 
-  /// An approximate exp errs as a smooth function of its result's mantissa. With 16 groups, Cauchy-Schwarz puts
-  /// any such error within 4 sqrt(2) of these standard deviations, which z exceeds.
   Channels exp_noise() const {
-    return grouped_squares(terms_of(keys_,
-                                    [&](const Key& key) {
-                                      const double octaves = key.log_p * std::numbers::log2e;
-                                      return std::pair(key.p * model_.exp_error,
-                                                       std::floor(16 * (octaves - std::floor(octaves))));
-                                    }),
-                           out_);
+    const auto term = [&](const Key& key) { return std::pair(key.p * model_.exp_error, exp_group(key.log_p)); };
+    return grouped_squares(terms_of(keys_, term), out_);
   }
 
   Channels sign_sums() const {

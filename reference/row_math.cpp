@@ -10,24 +10,14 @@
 // After highway.h, once for each target.
 #include <hwy/contrib/math/math-inl.h>
 
+#include "reference/doubles-inl.hpp"
+
 HWY_BEFORE_NAMESPACE();
 namespace attnparity::row_math::HWY_NAMESPACE {
 
-namespace hn = hwy::HWY_NAMESPACE;
-using Doubles = hn::CappedTag<double, 16>;
-using Vector = hn::Vec<Doubles>;
-constexpr Doubles d;
+using namespace doubles::HWY_NAMESPACE;
 
-HWY_INLINE Vector all(double x) { return hn::Set(d, x); }
-HWY_INLINE Vector load(In x, std::size_t i) { return hn::LoadU(d, x.data() + i); }
-HWY_INLINE void store(Vector x, Out out, std::size_t i) { hn::StoreU(x, d, out.data() + i); }
-HWY_INLINE double total(Vector x) { return hn::GetLane(hn::SumOfLanes(d, x)); }
 HWY_INLINE Vector keep_nan(Vector x, Vector result) { return hn::IfThenElse(hn::Eq(x, x), result, x); }
-
-HWY_INLINE void store_fp32(Vector x, float* out) {
-  const hn::Rebind<float, Doubles> floats;
-  hn::StoreU(hn::DemoteTo(floats, x), floats, out);
-}
 
 /// As the scalar round_to, without overflow. Beside 1.5 * 2^52 ulps, fp64's spacing is one ulp on either side.
 HWY_INLINE Vector rounded(Vector x, const FloatFormat& format) {

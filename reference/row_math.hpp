@@ -5,7 +5,7 @@
 #include "framework/core/index.hpp"
 #include "framework/numeric/rounding.hpp"
 
-// The reference's vectorised loops. Every span here has a size that is a multiple of 64.
+// The reference's vectorised loops. Every span here has a size that is a multiple of 16.
 namespace attnparity::row_math {
 
 using In = std::span<const double>;
@@ -54,7 +54,7 @@ Moments moments(std::span<const float> w, const float* x);
 /// Returns the sum of the errors.
 double rounding_errors(In p, In weights, double multiplier, const FloatFormat& format, Out errors);
 
-/// low = min(low, x) and high = max(high, x), on any multiple of 16 elements.
+/// low = min(low, x) and high = max(high, x).
 void widen_range(In x, Out low, Out high);
 
 /// One key's part in a sum over keys: weight * (value - centre), channel by channel.
@@ -70,7 +70,6 @@ struct KeySums {
   double* magnitudes;
   double* reach;  ///< The range of the prefix sums.
 };
-/// `centre` has any multiple of 16 channels.
 void sum_keys(std::span<const KeyTerm> terms, In centre, const KeySums& sums);
 
 }  // namespace attnparity::row_math

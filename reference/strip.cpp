@@ -29,7 +29,7 @@ void Strip::start(const Problem& problem, const NoiseModel& model, const PackedH
   chunks_.clear();
   visible_.clear();
   select_chunks(options.first_tile, options.end_tile > 0 ? options.end_tile : problem.mask().kv_tiles());
-  load_queries();
+  if (!chunks_.empty()) load_queries();
 
   cells_.reshape(range.count, columns());
   tanh_.clear();
@@ -72,10 +72,8 @@ void Strip::select_chunks(Index first_tile, Index end_tile) {
 
 void Strip::load_queries() {
   const Index dim = problem_->shape().head_dim;
-  const ScoreReplay replay = model_->replay;
-  const double base = replay == ScoreReplay::query_log2 ? std::numbers::log2e : 1;
-  const bool prescaled =
-      replay == ScoreReplay::query_log2 || replay == ScoreReplay::query || replay == ScoreReplay::query_stepwise;
+  const double base = model_->replay == ScoreReplay::query_log2 ? std::numbers::log2e : 1;
+  const bool prescaled = model_->scales_query();
   // Kernels apply scale and log2(e) one after the other, or as one constant: up to four fp32 roundings.
   const double prescale = problem_->scale() * base * (1 + 4 * e * nudge_);
   scale_ = prescaled ? 1 / base : problem_->scale();
@@ -167,6 +165,7 @@ void Strip::add_bias(Index row) {
 
 /// Scores the row, and returns the number of keys that it sees.
 Index Strip::mask_scores(Index row) {
+  if (chunks_.empty()) return 0;
   if (model_->rounds_scores()) {
     replay_eager_scores(row);
   } else {

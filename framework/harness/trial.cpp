@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <new>
+#include <tuple>
 #include <utility>
 
 #include "framework/judge/judge.hpp"
@@ -24,20 +25,31 @@ Attempt checked(Outputs outputs, const Shape& shape) {
   return {.outputs = std::move(outputs)};
 }
 
-Result without_outputs(const Attempt& attempt) {
+Attempt checked(const Gradients& gradients, Outputs outputs, const Problem& problem) {
+  for (const auto& [name, gradient, input] :
+       {std::tuple("dq", gradients.dq, problem.q()), std::tuple("dk", gradients.dk, problem.k()),
+        std::tuple("dv", gradients.dv, problem.v())}) {
+    const auto fault =
+        gradient ? malformed(name, *gradient, input.shape()) : fmt::format("the backward pass gave no {}", name);
+    if (fault) return {.verdict = Verdict::fail, .reason = *fault};
+  }
+  outputs.gradients = gradients;
+  return {.outputs = std::move(outputs)};
+}
+
+Result unjudged(const char* tensor, Verdict verdict, const std::string& reason) {
   Result result;
-  result.verdict = attempt.verdict;
-  result.reason = attempt.reason;
-  if (attempt.verdict == Verdict::fail) result.stats.budget_used = infinity;
+  result.tensor = tensor;
+  result.verdict = verdict;
+  result.reason = reason;
+  if (verdict == Verdict::fail) result.stats.budget_used = infinity;
   return result;
 }
 
-}  // namespace
-
-Attempt attempt(Backend& backend, const Problem& problem) {
+template <class Call>
+Attempt guarded(Call call) {
   try {
-    if (const auto why = backend.unsupported(problem)) return {.verdict = Verdict::unsupported, .reason = *why};
-    return checked(backend.run(problem), problem.shape());
+    return call();
   } catch (const Unsupported& refusal) {
     return {.verdict = Verdict::unsupported, .reason = refusal.what()};
   } catch (const std::bad_alloc&) {
@@ -47,11 +59,32 @@ Attempt attempt(Backend& backend, const Problem& problem) {
   }
 }
 
+}  // namespace
+
+Attempt attempt(Backend& backend, const Problem& problem) {
+  Attempt forward = guarded([&]() -> Attempt {
+    if (const auto why = backend.unsupported(problem)) return {.verdict = Verdict::unsupported, .reason = *why};
+    return checked(backend.run(problem), problem.shape());
+  });
+  if (!forward.outputs || !problem.dout()) return forward;
+  Attempt both =
+      guarded([&] { return checked(backend.backward(problem, *forward.outputs), *forward.outputs, problem); });
+  if (both.outputs) return both;
+  forward.backward_verdict = both.verdict;
+  forward.backward_reason = both.reason;
+  return forward;
+}
+
 std::vector<Result> judge_attempt(const Attempt& attempt, const Backend& backend, Oracle& oracle,
                                   const CaseLabel& label) {
   const Profile profile = backend.profile();
-  std::vector<Result> results =
-      attempt.outputs ? judge(oracle, profile, *attempt.outputs) : std::vector{without_outputs(attempt)};
+  std::vector<Result> results = attempt.outputs ? judge(oracle, profile, *attempt.outputs)
+                                                : std::vector{unjudged("out", attempt.verdict, attempt.reason)};
+  if (attempt.outputs && oracle.problem().dout() && !attempt.outputs->gradients.dq) {
+    for (const char* tensor : {"dq", "dk", "dv"}) {
+      results.push_back(unjudged(tensor, attempt.backward_verdict, attempt.backward_reason));
+    }
+  }
   for (Result& result : results) {
     result.case_name = label.case_name;
     result.layer = label.layer;

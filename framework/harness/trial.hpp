@@ -14,8 +14,12 @@ struct Attempt {
   std::optional<Outputs> outputs = {};
   Verdict verdict = Verdict::inconclusive;  ///< Without outputs: unsupported, crashed, or fail for a wrong shape.
   std::string reason = {};
+  /// The same two for the backward pass, where a problem with a dout has outputs but no gradients.
+  Verdict backward_verdict = Verdict::inconclusive;
+  std::string backward_reason = {};
 };
 
+/// Runs the backward pass too if the problem has a dout.
 /// A refusal, a crash or a wrongly shaped output is returned. InputError, which blames the problem, passes through.
 Attempt attempt(Backend& backend, const Problem& problem);
 

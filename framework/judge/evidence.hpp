@@ -3,25 +3,24 @@
 #include <span>
 #include <vector>
 
-#include "framework/oracle/oracle.hpp"
+#include "framework/oracle/expectation.hpp"
 
 namespace attnparity {
 
-/// One backend's output beside what was expected of it.
+/// One backend's output, or one of its gradients, beside what was expected of it.
 struct Evidence {
-  Oracle& oracle;
-  BudgetSpec spec;
-  const Expectation& expectation;
   const Tensor& out;
+  const Tensor& exact;
+  const Expectation& expectation;
+  RowRefinement refine;
   FloatFormat input;
   FloatFormat format;  ///< What `out` was rounded to.
   double alpha;
 
-  const Shape& shape() const { return oracle.problem().shape(); }
   Index row_count() const { return std::ssize(expectation.rows); }
   Index dim() const { return out.size(3); }
 
-  /// (b, h, q_idx).
+  /// (b, h, position).
   std::vector<Index> row_index(Index row) const {
     return {row / out.size(2) / out.size(1), row / out.size(2) % out.size(1), row % out.size(2)};
   }

@@ -15,7 +15,8 @@ struct JudgeOptions {
 /// The budgets that judge() asks the oracle for.
 BudgetSpec budget_spec(const Problem& problem, const Profile& profile, const JudgeOptions& options = {});
 
-/// A Result for `out`, then one for `lse` if there is one. The caller fills in case_name, backend, device and layer.
+/// A Result for `out`, then one each for the `lse`, `dq`, `dk` and `dv` that there are. The caller fills in
+/// case_name, backend, device and layer.
 /// Throws InputError if an output has the wrong shape or is not floating point.
 std::vector<Result> judge(Oracle& oracle, const Profile& profile, const Outputs& outputs,
                           const JudgeOptions& options = {});

@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <optional>
+
 #include "framework/core/parallel.hpp"
 #include "framework/core/random.hpp"
 #include "framework/judge/confirm.hpp"
@@ -21,7 +23,7 @@ struct PooledTest {
 // In the order of Pool::Test.
 constexpr std::array<PooledTest, Pool::test_count> pooled_tests{{
     {"energy", "the errors are, taken together, larger than rounding makes them"},
-    {"gain", "the output is systematically too large or too small, as truncation or lost or extra mass makes it"},
+    {"gain", "the result is systematically too large or too small, as truncation or lost or extra mass makes it"},
     {"gain-energy", "whole rows are scaled by slightly wrong factors, as a softmax sum in low precision makes them"},
     {"rounded-scores", "the errors follow the rounding of the scores to the input type"},
 }};
@@ -86,7 +88,7 @@ class OutputTests {
   /// Calls visit(i, view, refined) for rows[i] under its full budget, on every thread.
   template <class Visitor>
   void refine(std::span<const Index> rows, Visitor visit) const {
-    const std::vector<RefinedRow> refined = evidence_.oracle.refine(evidence_.spec, rows);
+    const std::vector<RefinedRow> refined = evidence_.refine(rows);
     parallel_for(std::ssize(rows), [&](Index i) {
       RowView view(evidence_);
       view.load(rows[i]);

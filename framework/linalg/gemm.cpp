@@ -30,6 +30,10 @@ struct Product {
   MatrixView<const T> b;
   MatrixView<T> c;
   bool add;
+  Index a_row_stride;
+  Index a_inner_stride;
+
+  T left(Index i, Index k) const { return a.data[i * a_row_stride + k * a_inner_stride]; }
 };
 
 #if ATTNPARITY_VECTOR_ARRAYS
@@ -37,7 +41,7 @@ struct Product {
 /// Rows x Vectors sums, held in registers over the whole inner index.
 template <int Rows, int Vectors, class D, class T>
 HWY_INLINE void block(D d, const Product<T>& product, Index row, Index col) {
-  const auto& [a, b, c, add] = product;
+  const auto& [a, b, c, add, a_row_stride, a_inner_stride] = product;
   const auto lanes = static_cast<Index>(hn::Lanes(d));
   hn::Vec<D> sums[Rows][Vectors];
 #pragma GCC unroll 8
@@ -45,13 +49,13 @@ HWY_INLINE void block(D d, const Product<T>& product, Index row, Index col) {
 #pragma GCC unroll 8
     for (int j = 0; j < Vectors; ++j) sums[i][j] = add ? hn::LoadU(d, c.row(row + i) + col + j * lanes) : hn::Zero(d);
   }
-  for (Index k = 0; k < a.cols; ++k) {
+  for (Index k = 0; k < b.rows; ++k) {
     hn::Vec<D> right[Vectors];
 #pragma GCC unroll 8
     for (int j = 0; j < Vectors; ++j) right[j] = hn::LoadU(d, b.row(k) + col + j * lanes);
 #pragma GCC unroll 8
     for (int i = 0; i < Rows; ++i) {
-      const auto left = hn::Set(d, a.row(row + i)[k]);
+      const auto left = hn::Set(d, product.left(row + i, k));
 #pragma GCC unroll 8
       for (int j = 0; j < Vectors; ++j) sums[i][j] = hn::MulAdd(left, right[j], sums[i][j]);
     }
@@ -67,12 +71,13 @@ HWY_INLINE void block(D d, const Product<T>& product, Index row, Index col) {
 
 template <int Rows, int Vectors, class D, class T>
 HWY_INLINE void block(D d, const Product<T>& product, Index row, Index col) {
-  const auto& [a, b, c, add] = product;
+  const auto& [a, b, c, add, a_row_stride, a_inner_stride] = product;
   const auto lanes = static_cast<Index>(hn::Lanes(d));
   for (Index i = row; i < row + Rows; ++i) {
     for (Index j = col; j < col + Vectors * lanes; j += lanes) {
       auto sum = add ? hn::LoadU(d, c.row(i) + j) : hn::Zero(d);
-      for (Index k = 0; k < a.cols; ++k) sum = hn::MulAdd(hn::Set(d, a.row(i)[k]), hn::LoadU(d, b.row(k) + j), sum);
+      for (Index k = 0; k < b.rows; ++k)
+        sum = hn::MulAdd(hn::Set(d, product.left(i, k)), hn::LoadU(d, b.row(k) + j), sum);
       hn::StoreU(sum, d, c.row(i) + j);
     }
   }
@@ -105,12 +110,14 @@ void compute(const Product<T>& product) {
 
 }  // namespace
 
-void product_fp64(MatrixView<const double> a, MatrixView<const double> b, MatrixView<double> c, bool add) {
-  compute<double>({a, b, c, add});
+void product_fp64(MatrixView<const double> a, MatrixView<const double> b, MatrixView<double> c, bool add,
+                  bool transposed) {
+  compute<double>({a, b, c, add, transposed ? 1 : a.stride_elems, transposed ? a.stride_elems : 1});
 }
 
-void product_fp32(MatrixView<const float> a, MatrixView<const float> b, MatrixView<float> c, bool add) {
-  compute<float>({a, b, c, add});
+void product_fp32(MatrixView<const float> a, MatrixView<const float> b, MatrixView<float> c, bool add,
+                  bool transposed) {
+  compute<float>({a, b, c, add, transposed ? 1 : a.stride_elems, transposed ? a.stride_elems : 1});
 }
 
 }  // namespace attnparity::HWY_NAMESPACE
@@ -123,19 +130,27 @@ HWY_EXPORT(product_fp64);
 HWY_EXPORT(product_fp32);
 
 void multiply_add(MatrixView<const double> a, MatrixView<const double> b, MatrixView<double> c) {
-  HWY_DYNAMIC_DISPATCH(product_fp64)(a, b, c, true);
+  HWY_DYNAMIC_DISPATCH(product_fp64)(a, b, c, true, false);
 }
 
 void multiply_add(MatrixView<const float> a, MatrixView<const float> b, MatrixView<float> c) {
-  HWY_DYNAMIC_DISPATCH(product_fp32)(a, b, c, true);
+  HWY_DYNAMIC_DISPATCH(product_fp32)(a, b, c, true, false);
+}
+
+void multiply_add_transposed(MatrixView<const double> a, MatrixView<const double> b, MatrixView<double> c) {
+  HWY_DYNAMIC_DISPATCH(product_fp64)(a, b, c, true, true);
+}
+
+void multiply_add_transposed(MatrixView<const float> a, MatrixView<const float> b, MatrixView<float> c) {
+  HWY_DYNAMIC_DISPATCH(product_fp32)(a, b, c, true, true);
 }
 
 void multiply_small(MatrixView<const double> a, MatrixView<const double> b, MatrixView<double> c) {
-  HWY_DYNAMIC_DISPATCH(product_fp64)(a, b, c, false);
+  HWY_DYNAMIC_DISPATCH(product_fp64)(a, b, c, false, false);
 }
 
 void multiply_small(MatrixView<const float> a, MatrixView<const float> b, MatrixView<float> c) {
-  HWY_DYNAMIC_DISPATCH(product_fp32)(a, b, c, false);
+  HWY_DYNAMIC_DISPATCH(product_fp32)(a, b, c, false, false);
 }
 
 void multiply(MatrixView<const double> a, MatrixView<const double> b, MatrixView<double> c) {
@@ -156,7 +171,7 @@ void multiply(MatrixView<const double> a, MatrixView<const double> b, MatrixView
         const Index cols = std::min(panel_cols, c.cols - col);
         for (Index i = 0; i < depth; ++i) std::copy_n(b.row(k + i) + col, cols, &panel[i * panel_cols]);
         HWY_DYNAMIC_DISPATCH(product_fp64)(a.block(row, k, rows, depth), {panel.data(), depth, cols, panel_cols},
-                                           c.block(row, col, rows, cols), k > 0);
+                                           c.block(row, col, rows, cols), k > 0, false);
       }
     }
   });

@@ -26,6 +26,9 @@ void multiply(MatrixView<const double> a, MatrixView<const double> b, MatrixView
 /// c += a b on the calling thread, with the same chains, for operands that fit in its cache.
 void multiply_add(MatrixView<const double> a, MatrixView<const double> b, MatrixView<double> c);
 void multiply_add(MatrixView<const float> a, MatrixView<const float> b, MatrixView<float> c);
+/// c += a' b, likewise.
+void multiply_add_transposed(MatrixView<const double> a, MatrixView<const double> b, MatrixView<double> c);
+void multiply_add_transposed(MatrixView<const float> a, MatrixView<const float> b, MatrixView<float> c);
 /// c = a b, likewise.
 void multiply_small(MatrixView<const double> a, MatrixView<const double> b, MatrixView<double> c);
 void multiply_small(MatrixView<const float> a, MatrixView<const float> b, MatrixView<float> c);

@@ -1,6 +1,9 @@
 #pragma once
 
 #include <cmath>
+#include <functional>
+#include <memory>
+#include <span>
 #include <vector>
 
 #include "framework/numeric/rounding.hpp"
@@ -29,8 +32,8 @@ struct BudgetSpec {
 };
 
 struct RowExpectation {
-  Index visible_keys = 0;
-  double largest_value = 0;  ///< The largest |V| to which the row gives any weight.
+  Index visible_keys = 0;    ///< 0 exempts the row from the tests. For dK and dV it is always 1.
+  double largest_value = 0;  ///< The largest |V| to which the row gives any weight; for a gradient, a typical size.
   double lse_allowance = 0;
   /// The standard deviation that the rounding of P gives to sum_d gain_weight_d * error_d.
   double gain_sigma = 0;
@@ -72,6 +75,16 @@ struct RefinedRow {
   std::vector<double> noise;
   /// [replicas]: the relative error of the rounded P's sum. Dividing by that one gives noise - mass * centre.
   std::vector<double> mass;
+};
+
+enum class Gradient { dq, dk, dv };
+
+using RowRefinement = std::function<std::vector<RefinedRow>(std::span<const Index> rows)>;
+
+/// The narrow budgets of one tensor, and the way to the full ones of some of its rows.
+struct Budgets {
+  std::shared_ptr<const Expectation> expectation;
+  RowRefinement refine;
 };
 
 /// The size of an element's honest error, its own rounding included.

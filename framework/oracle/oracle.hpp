@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <functional>
 #include <memory>
 #include <span>
@@ -20,6 +21,13 @@ class Oracle {
   virtual const Expectation& expectation(const BudgetSpec& spec) = 0;
   /// The full budgets of rows that see a key, in the order given. They are not kept.
   virtual std::vector<RefinedRow> refine(const BudgetSpec& spec, std::span<const Index> rows) = 0;
+
+  // These two need a problem with a dout.
+
+  /// All three, in fp64, contiguous.
+  virtual const Gradients& exact_gradients() = 0;
+  /// In the order of Gradient, for the kernel whose forward pass gave `out`: it may take rowsum(dO x O) from that.
+  virtual std::array<Budgets, 3> gradient_budgets(const BudgetSpec& spec, const Tensor& out) = 0;
 };
 
 using OracleFactory = std::function<std::unique_ptr<Oracle>(const Problem&)>;

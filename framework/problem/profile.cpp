@@ -21,7 +21,8 @@ const std::vector<ProfileInfo>& builtin_profiles() {
         .exp_error = 0,
         .tanh_error = 0},
        "scores rounded to the input type after each step, P normalised and then rounded (Hugging Face eager)"},
-      {{.name = "torch-cpu"}, "PyTorch's flash kernel for CPUs; its output is budgeted as fused"},
+      {{.name = "torch-cpu", .gradient_block_queries = 32, .gradient_block_keys = 512},
+       "fused, and gradients are summed in the input type between blocks (PyTorch's flash kernel for CPUs)"},
   };
   return profiles;
 }

@@ -1,0 +1,21 @@
+#pragma once
+
+#include <string>
+
+#include "framework/judge/evidence.hpp"
+#include "framework/judge/result.hpp"
+
+namespace attnparity {
+
+/// A result that was saved in a wider type than it was computed in has still been rounded to the narrower one.
+FloatFormat coarser(DType a, DType b);
+
+void conclude(Result& result, Verdict verdict, std::string reason);
+
+/// Fills in the statistics, tests, verdict and reason of an output or a gradient.
+void judge_tensor(Result& result, const Evidence& evidence);
+
+/// The same for the LSE that came with the evidence's output.
+void judge_lse(Result& result, const Evidence& evidence, const Tensor& lse, const Tensor& exact);
+
+}  // namespace attnparity

@@ -1,0 +1,77 @@
+#pragma once
+
+#include <span>
+
+#include "reference/strip.hpp"
+
+// With dP = dO V', delta = sum p dP and slope = 1 - tanh^2 under a softcap (else 1):
+//   dS = p (dP - delta) slope,   dQ = scale dS K,   dK = scale dS' Q,   dV = P' dO.
+namespace attnparity {
+
+/// One KV head and the query heads of its group, in every layout that the backward pass multiplies by.
+struct BackwardHead {
+  PackedHead forward;
+  PackedColumns values;
+  PackedRows keys;
+  PackedRows queries;
+  PackedRows douts;
+
+  void pack(const Problem& problem, Index b, Index kv_head, bool with_fp32_forms);
+  /// A power of two near the size of dP, by which the fp32 forms of dS are divided.
+  double ds_unit() const { return douts.unit() * forward.values.unit(); }
+};
+
+/// What a query's pairs have in common. Widths are half-widths of random errors; biases are worst cases.
+struct QueryStats {
+  double keys = 0;
+  double lse = -infinity;
+  double delta = 0;
+  double dp_width = 0;      ///< Of dP, over |v|.
+  double weight_width = 0;  ///< Relative, of every p that is rebuilt from the kernel's LSE.
+  double weight_bias = 0;
+  double delta_width = 0;
+  double delta_bias = 0;
+  double delta_shift = 0;  ///< dO . O - delta, for the kernel's own O: the error of a kernel that takes delta from it.
+};
+
+/// One query's pairs, by the columns of its strip.
+struct PairRow {
+  std::span<const double> p;
+  std::span<const double> dp;
+  std::span<const double> scores;
+  std::span<const double> widths;
+  std::span<const double> value_norms;
+  std::span<const double> tanh;   ///< Empty without a softcap.
+  std::span<const double> flips;  ///< How far a replayed score may go the other way; empty if none is replayed.
+};
+
+/// A Strip with dP beside it. It keeps its memory from one use to the next.
+class BackwardStrip {
+ public:
+  /// Tiles as in Strip::Options. With `find_flips`, a model that replays scores costs three times as much.
+  void start(const Problem& problem, const NoiseModel& model, const BackwardHead& head, const RowRange& range,
+             bool find_flips, Index first_tile = 0, Index end_tile = 0);
+
+  /// For a strip over all keys: weighs a row, and finds its statistics but for delta_shift. The spans of a row last
+  /// until the next is asked for, except that its p stays in strip().
+  PairRow survey(Index row, QueryStats& stats);
+  /// For any strip, once the statistics are known.
+  PairRow pairs(Index row, const QueryStats& stats);
+
+  const Strip& strip() const { return strip_; }
+  std::span<const double> dout(Index row) const { return douts_.span(row); }
+
+ private:
+  PairRow finish(Index row, double lse);
+  void find_errors(const PairRow& pairs, double largest_p, QueryStats& stats) const;
+
+  const NoiseModel* model_ = nullptr;
+  Strip strip_;
+  std::vector<Strip> nudged_;
+  Scratch<double> douts_;
+  Scratch<double> dp_;
+  AlignedVector<double> value_norms_;
+  AlignedVector<double> flips_;
+};
+
+}  // namespace attnparity

@@ -1,0 +1,55 @@
+#pragma once
+
+#include "reference/noise_model.hpp"
+
+namespace attnparity {
+
+/// Where a profile's backward pass rounds, for one gradient. The streamed and the refined budgets share it.
+struct GradientModel {
+  GradientModel(const Problem& problem, const NoiseModel& noise, Gradient gradient) {
+    const bool eager = noise.weights_normalised;
+    const bool capped = problem.terms().softcap.has_value();
+    const double u = noise.weight_roundoff;
+    // Every kernel rounds dS for its products. Eager does so again after the scale, and after a softcap's 3 steps.
+    ds_roundings = 1 + (eager ? 1 + (capped ? 3 : 0) : 0);
+    dp_roundings = eager ? 1 : 0;
+    // 1 - tanh^2 is off by 2 tanh^2 times the relative error of the tanh, which eager has rounded.
+    slope_width = capped ? 2 * (noise.tanh_error + (eager ? u : 0) + 4 * fp32_roundoff) : 0;
+    // Some kernels scale dS before they round it, and so underflow sooner.
+    ds_stored_as = std::clamp(std::abs(problem.scale()), fp32_format.min_normal, 1.0);
+    factor = gradient == Gradient::dv ? 1 : problem.scale();
+    block = u == 0 ? 0 : gradient == Gradient::dq ? noise.gradient_block_keys : noise.gradient_block_queries;
+    rounds_each_head = u > 0 && gradient != Gradient::dq && problem.shape().q_heads > problem.shape().kv_heads;
+    // A kernel that has rounded its scaled Q may multiply by that one.
+    operand_roundoff = gradient == Gradient::dk && noise.scales_query() ? noise.input.unit_roundoff() : 0;
+  }
+
+  double ds_roundings;  ///< Beside that of P.
+  double dp_roundings;
+  double slope_width;
+  double ds_stored_as;
+  double factor;          ///< What the sum is multiplied by at the end.
+  Index block;            ///< If not 0, the running sum is rounded to the input type after this many terms.
+  bool rounds_each_head;  ///< With GQA, each query head's part is rounded before they are added.
+  double operand_roundoff;
+};
+
+/// Sums over the terms x y of one element of a gradient, before the factor.
+struct GradientTerms {
+  double rounding_variance;
+  double other_variance;
+  double coherent;
+};
+
+inline ElementBudget gradient_budget(const NoiseModel& noise, const GradientModel& model, const GradientTerms& terms) {
+  const ElementBudget budget = element_budget(noise, {.weights_variance = terms.rounding_variance,
+                                                      .weights_worst_case = infinity,
+                                                      .exp_variance = 0,
+                                                      .other_variance = terms.other_variance,
+                                                      .coherent = terms.coherent});
+  // A result below fp32's normal range may be flushed after it is scaled.
+  const double factor = std::abs(model.factor);
+  return {budget.allowance * factor + fp32_format.min_normal, budget.slack * factor + fp32_format.min_normal};
+}
+
+}  // namespace attnparity

@@ -1,0 +1,340 @@
+#include "reference/refined_gradients.hpp"
+
+#include <map>
+
+#include "framework/core/parallel.hpp"
+#include "framework/core/random.hpp"
+#include "reference/gradient_model.hpp"
+#include "reference/key_sums.hpp"
+
+namespace attnparity {
+namespace {
+
+/// One visible pair, as a term x y of a gradient's row.
+struct Term {
+  const double* y;
+  const QueryStats* query;
+  Index head;
+  Index position;  ///< Of the key in dQ, and of the query in dK and dV.
+  double x;
+  double p;
+  double dp;
+  double sloped;  ///< p * slope: what an error of dP or delta is multiplied by. 0 in dV.
+  double tilt;    ///< p * (dP - delta) * tanh^2. 0 in dV.
+  double score;
+  double width;
+  double flipped;  ///< How far x moves if a replayed score goes the other way.
+  double dp_width;
+};
+
+class TermCollector {
+ public:
+  TermCollector(const Problem& problem, const NoiseModel& model, const BackwardHead& head, Gradient gradient,
+                std::span<const QueryStats> queries)
+      : problem_(problem),
+        shape_(problem.shape()),
+        model_(model),
+        head_(head),
+        gradient_(gradient),
+        queries_(queries) {}
+
+  std::vector<Term> of_query(Index row) {
+    const Index head = row / shape_.q_len;
+    strip_.start(problem_, model_, head_, {head / shape_.q_heads, head % shape_.q_heads, row % shape_.q_len, 1}, true);
+    const PairRow pairs = strip_.pairs(0, queries_[row]);
+    for (Index column = 0; column < strip_.strip().columns(); ++column) {
+      const Index key = strip_.strip().key_at(column);
+      add(pairs, column, queries_[row], head_.keys.row(key), 0, key);
+    }
+    return std::move(terms_);
+  }
+
+  std::vector<Term> of_key(Index row) {
+    const Index key = row % shape_.kv_len;
+    const Index group = shape_.q_heads / shape_.kv_heads;
+    const PackedRows& operand = gradient_ == Gradient::dk ? head_.queries : head_.douts;
+    for (const RowRange& range : row_ranges(shape_, row / shape_.kv_len * group, group)) {
+      strip_.start(problem_, model_, head_, range, true, key / mask_tile, key / mask_tile + 1);
+      const std::vector<Index>& chunks = strip_.strip().chunks();
+      const Index c = std::ranges::find(chunks, key / chunk_keys) - chunks.begin();
+      for (Index i = 0; i < range.count && c < std::ssize(chunks); ++i) {
+        if (((strip_.strip().visible(i, c) >> (key % chunk_keys)) & 1) == 0) continue;
+        const QueryStats& query = queries_[range.first_row(shape_) + i];
+        const Index token = range.h % group * round_up(shape_.q_len, chunk_keys) + range.q_begin + i;
+        add(strip_.pairs(i, query), c * chunk_keys + key % chunk_keys, query, operand.row(token), range.h,
+            range.q_begin + i);
+      }
+    }
+    return std::move(terms_);
+  }
+
+ private:
+  void add(const PairRow& pairs, Index j, const QueryStats& query, const double* y, Index head, Index position) {
+    if (pairs.scores[j] == -infinity) return;
+    const double p = pairs.p[j];
+    const double tanh2 = pairs.tanh.empty() ? 0 : pairs.tanh[j] * pairs.tanh[j];
+    const double residual = pairs.dp[j] - query.delta;
+    const bool is_dv = gradient_ == Gradient::dv;
+    const double per_p = is_dv ? 1 : residual * (1 - tanh2);
+    const double flip = pairs.flips.empty() ? 0 : pairs.flips[j];
+    terms_.push_back(
+        {.y = y,
+         .query = &query,
+         .head = head,
+         .position = position,
+         .x = p * per_p,
+         .p = p,
+         .dp = pairs.dp[j],
+         .sloped = is_dv ? 0 : p * (1 - tanh2),
+         .tilt = is_dv ? 0 : p * residual * tanh2,
+         .score = pairs.scores[j],
+         .width = pairs.widths[j],
+         .flipped = flip == 0 ? 0 : std::min(1.0, std::exp(pairs.scores[j] - query.lse + flip) - p) * per_p,
+         .dp_width = query.dp_width * pairs.value_norms[j]});
+  }
+
+  const Problem& problem_;
+  const Shape& shape_;
+  const NoiseModel& model_;
+  const BackwardHead& head_;
+  Gradient gradient_;
+  std::span<const QueryStats> queries_;
+  BackwardStrip strip_;
+  std::vector<Term> terms_;
+};
+
+class RowRefiner {
+ public:
+  RowRefiner(const Problem& problem, const NoiseModel& noise, Gradient gradient, std::vector<Term> terms)
+      : noise_(noise),
+        model_(problem, noise, gradient),
+        gradient_(gradient),
+        dim_(gradient == Gradient::dv ? problem.shape().value_dim : problem.shape().head_dim),
+        origin_(round_up(dim_, 16)),
+        terms_(std::move(terms)) {}
+
+  RefinedRow refine() const {
+    constexpr Index replicas = RefinedRow::replicas;
+    const Index channels = std::ssize(origin_);
+    Channels independent(channels);
+    Channels noise(replicas * channels);
+    if (noise_.weight_roundoff > 0) {
+      sample_roundings(independent, noise);
+      sample_partial_sums(noise);
+    }
+    const Sums sums(weighted([](const Term& term) { return term.x; }), origin_);
+    const Channels other = other_squares();
+    const Channels coherent = coherent_errors();
+    const auto count = static_cast<double>(terms_.size());
+    RefinedRow row;
+    row.mass.assign(replicas, 0);
+    row.noise.resize(replicas * dim_);
+    for (Index i = 0; i < dim_; ++i) {
+      double sampled = 0;
+      for (Index m = 0; m < replicas; ++m) {
+        sampled += noise[m * channels + i] * noise[m * channels + i] / replicas;
+        row.noise[m * dim_ + i] = model_.factor * noise[m * channels + i];
+      }
+      const ValueSums values{sums.magnitudes[i], sums.squares[i], sums.reach[i], count};
+      const ElementBudget budget = gradient_budget(
+          noise_, model_,
+          {.rounding_variance = std::max(independent[i], sampled),
+           .other_variance = (other[i] + model_.operand_roundoff * model_.operand_roundoff * sums.squares[i]) / 3,
+           .coherent = coherent_error(noise_, {count, 0, largest_factor(i)}, values) + coherent[i]});
+      row.allowance.push_back(budget.allowance);
+      row.slack.push_back(budget.slack);
+    }
+    return row;
+  }
+
+ private:
+  template <class Weight, class Group>
+  std::vector<KeyTerm> grouped(Weight weight, Group group) const {
+    std::vector<KeyTerm> result;
+    for (const Term& term : terms_) {
+      if (const double w = weight(term); w != 0) result.push_back({term.y, w, group(term)});
+    }
+    return result;
+  }
+
+  template <class Weight>
+  std::vector<KeyTerm> weighted(Weight weight) const {
+    return grouped(weight, [](const Term&) { return 0.0; });
+  }
+
+  /// |sum weight * y|: one group of all terms.
+  template <class Weight>
+  Channels size_of_sum(Weight weight) const {
+    Channels sizes = Sums(weighted(weight), origin_).group_squares;
+    for (double& size : sizes) size = std::sqrt(size);
+    return sizes;
+  }
+
+  /// What a flushed p may have been multiplied by.
+  double largest_factor(Index channel) const {
+    double largest = 0;
+    for (const Term& term : terms_) {
+      largest = std::max(largest, std::abs(term.y[channel]) * (1 + std::abs(term.dp - term.query->delta)));
+    }
+    return largest;
+  }
+
+  /// A number that is rounded to the input type, and the part of x that is proportional to it.
+  struct Rounding {
+    double (*stored)(const Term&);
+    double (*effect)(const Term&);
+    double count;
+  };
+
+  std::vector<Rounding> roundings() const {
+    const auto x = [](const Term& term) { return term.x; };
+    std::vector<Rounding> all{{[](const Term& term) { return term.p; }, x, 1}};
+    if (gradient_ == Gradient::dv) return all;
+    all.push_back({x, x, model_.ds_roundings});
+    if (model_.dp_roundings > 0) {
+      all.push_back(
+          {[](const Term& term) { return term.dp; }, [](const Term& term) { return term.sloped * term.dp; }, 1});
+    }
+    return all;
+  }
+
+  /// Each replica scales every rounded number by a factor of its own, so that equal numbers round alike.
+  void sample_roundings(Channels& independent, Channels& noise) const {
+    constexpr Index replicas = RefinedRow::replicas;
+    std::vector<Rounding> sources = roundings();
+    // A forward pass that summed its rounded P has left an LSE that is off by up to u.
+    sources.push_back({[](const Term& term) { return std::exp(std::fmod(term.query->lse, std::numbers::ln2)); },
+                       [](const Term& term) { return term.x; }, 1});
+    const Index count = round_up(std::ssize(terms_), chunk_keys);
+    const Index channels = std::ssize(origin_);
+    AlignedVector<double> operand(count * channels);
+    for (Index t = 0; t < std::ssize(terms_); ++t) std::copy_n(terms_[t].y, channels, &operand[t * channels]);
+    AlignedVector<double> errors(replicas * count);
+    AlignedVector<double> stored(count);
+    AlignedVector<double> effect(count);
+    AlignedVector<double> error(count);
+    for (Index s = 0; s < std::ssize(sources); ++s) {
+      const Rounding& source = sources[s];
+      for (Index t = 0; t < std::ssize(terms_); ++t) {
+        // A negative number is rounded as its magnitude is.
+        stored[t] = std::abs(source.stored(terms_[t]));
+        effect[t] = source.effect(terms_[t]) * std::sqrt(source.count);
+      }
+      for (Index m = 0; m < replicas; ++m) {
+        row_math::rounding_errors(effect, stored, 1 + Random(s).uniform(m), noise_.input, error);
+        row_math::add_scaled(error, 1, std::span(errors).subspan(m * count, count));
+      }
+      const Channels squares = Sums(weighted(source.effect), origin_).squares;
+      row_math::add_scaled(squares, source.count * noise_.weight_roundoff * noise_.weight_roundoff / 3, independent);
+    }
+    multiply_add({errors.data(), replicas, count, count}, {operand.data(), count, channels, channels},
+                 {noise.data(), replicas, channels, channels});
+  }
+
+  /// Sums that are stored in the input type: the running one after each block, or else each query head's own.
+  void sample_partial_sums(Channels& noise) const {
+    if (model_.block == 0 && !model_.rounds_each_head) return;
+    // Stretches errors to the half-width u at any mantissa, as rounding_errors does: a mantissa m has u / m, and
+    // the mean of 1 / m^2 over an octave is 3 / (8 ln 2).
+    const double stretch = std::sqrt(8 * std::numbers::ln2 / 3);
+    const auto part_of = [&](const Term& term) {
+      return std::pair(term.head, model_.block > 0 ? term.position / model_.block : 0);
+    };
+    const std::size_t channels = origin_.size();
+    const double unit = model_.factor == 0 ? 1 : model_.factor;
+    Channels running(noise.size());
+    Channels part(channels);
+    for (std::size_t t = 0; t < terms_.size(); ++t) {
+      row_math::add_scaled({terms_[t].y, channels}, terms_[t].x, part);
+      if (t + 1 < terms_.size() && part_of(terms_[t + 1]) == part_of(terms_[t])) continue;
+      if (model_.block == 0) std::ranges::fill(running, 0);
+      for (Index m = 0; m < RefinedRow::replicas; ++m) {
+        const double multiplier = unit * (1 - Random(7).uniform(m) / 2);
+        const auto sum = std::span(running).subspan(m * channels, channels);
+        const auto error = std::span(noise).subspan(m * channels, channels);
+        row_math::add_scaled(part, multiplier, sum);
+        row_math::add_scaled(sum, -stretch / multiplier, error);
+        row_math::round_as_stored(sum, noise_.input, 0);
+        row_math::add_scaled(sum, stretch / multiplier, error);
+      }
+      std::ranges::fill(part, 0);
+    }
+  }
+
+  /// The squared half-widths of fp32's errors. Terms share one where the numbers that it lies in agree to within it.
+  Channels other_squares() const {
+    Channels total(origin_.size());
+    const auto add = [&](auto weight, auto group) {
+      row_math::add_scaled(grouped_squares(grouped(weight, group), origin_), 1, total);
+    };
+    const auto by_score = [](const Term& term) { return cell_of(term.score, term.width); };
+    add([&](const Term& term) { return term.x * std::expm1(std::min(term.width, 100.0)); }, by_score);
+    add([&](const Term& term) { return term.tilt * model_.slope_width; }, by_score);
+    add([&](const Term& term) { return term.x * noise_.exp_error; },
+        [](const Term& term) { return exp_group(term.score - term.query->lse); });
+    add([](const Term& term) { return term.sloped * term.dp_width; },
+        [](const Term& term) { return cell_of(term.dp, term.dp_width); });
+    if (gradient_ == Gradient::dq) return total;
+    const auto weight_error = [](const Term& term) {
+      return std::expm1(std::min(term.query->weight_width, 100.0)) + term.query->weight_bias;
+    };
+    const auto delta_error = [](const Term& term) { return term.query->delta_width + term.query->delta_bias; };
+    add([&](const Term& term) { return term.x * weight_error(term); },
+        [&](const Term& term) { return cell_of(term.query->lse, weight_error(term)); });
+    add([&](const Term& term) { return term.sloped * delta_error(term); },
+        [&](const Term& term) { return cell_of(term.query->delta, delta_error(term)); });
+    return total;
+  }
+
+  Channels coherent_errors() const {
+    Channels total = Sums(weighted([](const Term& term) { return term.flipped; }), origin_).magnitudes;
+    const auto add = [&](const Channels& error, double factor) { row_math::add_scaled(error, factor, total); };
+    for (const Rounding& source : roundings()) {
+      Underflow underflow(noise_);
+      const double stored_as = source.stored == source.effect ? model_.ds_stored_as : 1;
+      for (const Term& term : terms_) underflow.add(source.stored(term) * stored_as, source.effect(term), term.y);
+      add(underflow.error(origin_), std::sqrt(source.count));
+    }
+    add(size_of_sum([](const Term& term) { return term.sloped * term.query->delta_shift; }), 1);
+    const Channels size = size_of_sum([](const Term& term) { return term.x; });
+    add(size, model_.operand_roundoff);
+    if (gradient_ != Gradient::dq || terms_.empty()) return total;
+    const QueryStats& query = *terms_[0].query;
+    add(size, std::expm1(std::min(noise_.half_widths() * query.weight_width, 100.0)) + query.weight_bias);
+    add(size_of_sum([](const Term& term) { return term.sloped; }),
+        noise_.half_widths() * query.delta_width + query.delta_bias);
+    return total;
+  }
+
+  const NoiseModel& noise_;
+  GradientModel model_;
+  Gradient gradient_;
+  Index dim_;
+  Channels origin_;
+  std::vector<Term> terms_;
+};
+
+}  // namespace
+
+std::vector<RefinedRow> refine_gradient_rows(const Problem& problem, const NoiseModel& model, Gradient gradient,
+                                             std::span<const QueryStats> queries, std::span<const Index> rows) {
+  const Shape& shape = problem.shape();
+  const Index rows_per_head = gradient == Gradient::dq ? shape.q_heads / shape.kv_heads * shape.q_len : shape.kv_len;
+  std::map<Index, std::vector<Index>> by_head;
+  for (Index i = 0; i < std::ssize(rows); ++i) by_head[rows[i] / rows_per_head].push_back(i);
+  std::vector<RefinedRow> refined(rows.size());
+  BackwardHead head;
+  for (const auto& entry : by_head) {
+    const std::vector<Index>& members = entry.second;
+    head.pack(problem, entry.first / shape.kv_heads, entry.first % shape.kv_heads, false);
+    parallel_for(std::ssize(members), [&](Index i) {
+      TermCollector collector(problem, model, head, gradient, queries);
+      const Index row = rows[members[i]];
+      std::vector<Term> terms = gradient == Gradient::dq ? collector.of_query(row) : collector.of_key(row);
+      refined[members[i]] = RowRefiner(problem, model, gradient, std::move(terms)).refine();
+    });
+  }
+  return refined;
+}
+
+}  // namespace attnparity
