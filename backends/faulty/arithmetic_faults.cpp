@@ -84,25 +84,24 @@ Fault low_precision_scores() {
             with_steps({.score_type = DType::fp16})}}};
 }
 
+Injection output_rounded_every(Index keys) {
+  return [keys](Call& call) {
+    if (is_16_bit_float(call.q.dtype())) call.steps = {.tile_keys = keys, .round_running_output = true};
+  };
+}
+
 Fault low_precision_accumulator() {
   const Overrides long_rows{"q_len=32", "kv_len=2048", "inputs.values=offset"};
-  return {
-      "low-precision-accumulator",
-      "the running output or sum is kept in the input type",
-      {{"output", "the output is rounded after every 64 keys", {long_rows}, with_steps({.round_running_output = true})},
-       {"output-16",
-        "the output is rounded after every 16 keys",
-        {long_rows},
-        with_steps({.tile_keys = 16, .round_running_output = true})},
-       {"output-256",
-        "the output is rounded after every 256 keys",
-        {long_rows},
-        with_steps({.tile_keys = 256, .round_running_output = true})},
-       {"sum", "the sum is rounded after every 64 keys", {long_rows}, with_steps({.round_running_sum = true})},
-       {"both",
-        "both are rounded after every 64 keys",
-        {long_rows},
-        with_steps({.round_running_output = true, .round_running_sum = true})}}};
+  return {"low-precision-accumulator",
+          "the running output or sum is kept in the input type",
+          {{"output", "the output is rounded after every 64 keys", {long_rows}, output_rounded_every(64)},
+           {"output-16", "the output is rounded after every 16 keys", {long_rows}, output_rounded_every(16)},
+           {"output-256", "the output is rounded after every 256 keys", {long_rows}, output_rounded_every(256)},
+           {"sum", "the sum is rounded after every 64 keys", {long_rows}, with_steps({.round_running_sum = true})},
+           {"both",
+            "both are rounded after every 64 keys",
+            {long_rows},
+            with_steps({.round_running_output = true, .round_running_sum = true})}}};
 }
 
 Fault truncation() {

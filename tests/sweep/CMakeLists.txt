@@ -4,7 +4,7 @@ attnparity_expose_folder(attnparity_sweep_cases tests)
 target_link_libraries(attnparity_sweep_cases PUBLIC attnparity_framework)
 
 attnparity_add_tests(sweep
-  attnparity_reference attnparity_scenarios attnparity_kernels attnparity_plugin attnparity_sweep_cases)
+  attnparity_reference attnparity_scenarios attnparity_kernels attnparity_plugin attnparity_faulty attnparity_sweep_cases)
 if(ATTNPARITY_TORCH)
   add_dependencies(test_sweep attnparity_torch)
 endif()

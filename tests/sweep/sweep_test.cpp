@@ -6,6 +6,7 @@
 #include <map>
 
 #include "backends/cuda/kernel_backends.hpp"
+#include "backends/faulty/faulty_backends.hpp"
 #include "backends/plugin/plugin_backends.hpp"
 #include "framework/harness/trial.hpp"
 #include "reference/reference.hpp"
@@ -23,6 +24,7 @@ std::vector<std::unique_ptr<Backend>> honest_backends() {
   backends.push_back(
       make_kernel_backend("flash", {.device = DeviceChoice::host, .host_architecture = Architecture::sm80}));
   for (const char* name : {"torch-math", "torch-flash"}) backends.push_back(make_torch_backend(name));
+  backends.push_back(make_honest_twin());
   for (const Emulation& emulation : honest_emulations()) backends.push_back(make_emulated_kernel(emulation));
   return backends;
 }

@@ -30,6 +30,7 @@ class Run:
     any_failed: bool
     budget_used: float
     error_ratio: float
+    lenient_ratio: float
     peers_pass: dict[str, bool]
 
     @property
@@ -87,7 +88,7 @@ def print_table(title: str, header: list[str], rows: Iterable[list[str]]) -> Non
 
 
 def print_rates(title: str, label: str, groups: dict[str, list[Run]]) -> None:
-    print_table(title, [label, "Runs", "Ours", *PEERS], ([name, *rates(runs)] for name, runs in groups.items()))
+    print_table(title, [label, "Count", "Ours", *PEERS], ([name, *rates(runs)] for name, runs in groups.items()))
 
 
 def print_variants(counted: list[Run]) -> None:
@@ -121,7 +122,8 @@ def main() -> bool:
     print_rates("False alarms, %", "Backend", {**grouped(honest, lambda run: f"`{run.backend}`"), "all": honest})
     bands = {f"error ratio {band}": in_band(counted, band) for band in BANDS}
     origins = grouped(counted, lambda run: f"{run.origin} cases")
-    print_rates("Caught, %", "Runs with", {**bands, **origins, "all": counted})
+    lenient = {"twice every honest backend's error": [run for run in counted if run.lenient_ratio >= 2]}
+    print_rates("Caught, %", "Runs", {"all": counted, **bands, **origins, **lenient})
     print_rates("Caught by fault, %", "Fault", grouped(counted, lambda run: f"`{run.variant.partition('/')[0]}`"))
     print_variants(counted)
     print_context(honest, faulty)

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <catch2/catch_test_macros.hpp>
 #include <catch2/matchers/catch_matchers_string.hpp>
+#include <cmath>
 
 #include "backends/faulty/faulty_backends.hpp"
 #include "framework/harness/trial.hpp"
@@ -33,6 +34,80 @@ TEST_CASE("every variant fails where it says it shows, and the honest twin passe
       }
     }
   }
+}
+
+Tensor faulty_output(const std::string& id, const Problem& problem) {
+  return make_faulty_backend(id)->run(problem).out;
+}
+
+bool is_harmless(const std::string& id, const Problem& problem) {
+  return bit_identical(faulty_output(id, problem), make_honest_twin()->run(problem).out);
+}
+
+TEST_CASE("a fault in an argument computes what an honest kernel would for the wrong argument") {
+  struct Mistake {
+    std::string id;
+    Overrides asked;
+    std::string computed;
+  };
+  const Overrides window{"seq_len=150", "mask=sliding-window", "mask.window=20"};
+  const Overrides left_padded{"seq_len=70", "mask=padding", "mask.side=left", "mask.causal=true", "mask.lengths=[50]"};
+  const std::vector<Mistake> mistakes{
+      {"causal-alignment/top-left", {"q_len=30", "kv_len=150", "mask=causal"}, "mask.alignment=top-left"},
+      {"causal-alignment/top-left", {"q_len=150", "kv_len=30", "mask=causal"}, "mask.alignment=top-left"},
+      {"causal-alignment/top-left", {"q_len=30", "kv_len=150", "mask=sliding-window"}, "mask.alignment=top-left"},
+      {"causal-alignment/bottom-right",
+       {"q_len=60", "kv_len=150", "mask=sliding-window", "mask.alignment=top-left"},
+       "mask.alignment=bottom-right"},
+      {"mask-off-by-one/diagonal-extra", window, "mask.after=1"},
+      {"mask-off-by-one/diagonal-lost", {"seq_len=70", "mask=causal"}, "mask=kv_idx < q_idx"},
+      {"mask-off-by-one/window-wider", window, "mask.window=21"},
+      {"mask-off-by-one/window-narrower", window, "mask.window=19"},
+      {"mask-off-by-one/document-end", {"seq_len=70", "mask=padding", "mask.lengths=[50]"}, "mask.lengths=[51]"},
+      {"mask-off-by-one/document-start", left_padded, "mask=(kv_idx <= q_idx) & (kv_idx >= 19) & (q_idx >= 20)"},
+      {"mask-ignored/lower-bound", window, "mask=causal"},
+      {"mask-ignored/documents", {"seq_len=70", "mask=documents"}, "mask=causal"},
+      {"mask-polarity/inverted", {"seq_len=70", "mask=causal"}, "mask=kv_idx > q_idx"},
+      {"mask-misindexed/transposed", {"seq_len=70", "mask=causal"}, "mask=kv_idx >= q_idx"},
+      {"tail-keys-dropped/tile-64", {"seq_len=150"}, "mask=kv_idx < 128"},
+      {"wrong-scale/padded-dim", {"seq_len=70", "head_dim=40"}, "scale=0.125"},
+      {"softcap/added-30", {"seq_len=70"}, "softcap=30"},
+  };
+  for (const auto& [id, asked, computed] : mistakes) {
+    CAPTURE(id, asked);
+    Overrides instead = asked;
+    instead.push_back(computed);
+    CHECK(bit_identical(faulty_output(id, problem_of(asked)), make_honest_twin()->run(problem_of(instead)).out));
+  }
+}
+
+TEST_CASE("faults that need an unusual input are harmless on a convenient one") {
+  const Problem convenient = problem_of({"seq_len=128", "heads=2"});
+  const Overrides hidden{"causal-alignment", "mask-off-by-one",    "mask-ignored",      "mask-polarity",
+                         "mask-misindexed",  "tail-keys-admitted", "tail-keys-dropped", "bias",
+                         "sink-count",       "gqa-mapping",        "dead-memory-read",  "empty-row-nan"};
+  for (const Fault& fault : fault_catalogue()) {
+    if (std::ranges::count(hidden, fault.id) == 0) continue;
+    for (const FaultVariant& variant : fault.variants) {
+      CAPTURE(fault.id, variant.name);
+      CHECK(is_harmless(fault.id + "/" + variant.name, convenient));
+    }
+  }
+  CHECK(is_harmless("layout/contiguous", convenient));
+  CHECK(is_harmless("layout/swapped", problem_of({"seq_len=20", "layout=bshd"})));
+  CHECK(is_harmless("causal-alignment", problem_of({"q_len=1", "kv_len=70"})));
+  CHECK(is_harmless("tail-keys-admitted", problem_of({"seq_len=65", "mask=causal"})));
+  CHECK(is_harmless("dead-memory-read", problem_of({"seq_len=65", "head_dim=40"})));
+  CHECK(is_harmless("low-precision-accumulator/output-16", problem_of({"seq_len=70", "dtype=fp32"})));
+}
+
+TEST_CASE("a dead read meets the unused slots of a cache, and nothing outside the view's extent") {
+  const Problem packed = problem_of({"seq_len=40", "heads=2"});
+  const Tensor cache = Tensor::full(packed.dtype(), {1, 2, 64, 64}, std::nan("")).sliced(2, 0, 40);
+  cache.assign(packed.v());
+  const Tensor out = faulty_output("dead-memory-read", packed.with_inputs(packed.q(), packed.k(), cache));
+  CHECK(std::isnan(out.at({0, 0, 0, 0})));
+  CHECK(std::isfinite(out.at({0, 1, 0, 0})));  // The last head's unused slots lie past the extent.
 }
 
 TEST_CASE("a fault's id gives its first variant, and an unknown name is refused") {
