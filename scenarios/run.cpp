@@ -39,7 +39,7 @@ std::map<std::string, Profile> profiles_by_name(const std::vector<Backend*>& bac
 Report run_scenario(const Scenario& scenario, const std::vector<Backend*>& backends, const OracleFactory& make_oracle,
                     const RunOptions& options) {
   FindingContext context{.profiles = profiles_by_name(backends), .aligned = options.aligned};
-  const Comparison comparison{scenario.name, backends, scenario.closeness};
+  const Comparison comparison{scenario.name, backends, scenario.closeness, options.tolerances};
   const Problem pattern = problem_pattern(scenario);
   Report report;
   report.provenance.title = fmt::format("{}: {}", scenario.name, pattern.describe());

@@ -5,6 +5,7 @@
 #include "framework/core/progress.hpp"
 #include "framework/oracle/oracle.hpp"
 #include "framework/report/report.hpp"
+#include "framework/tolerance/advice.hpp"
 #include "scenarios/scenario.hpp"
 
 namespace attnparity {
@@ -12,6 +13,7 @@ namespace attnparity {
 struct RunOptions {
   bool aligned = false;  ///< The caller made flash and flex aligned; the findings say what that shows.
   Progress progress = ignore_progress;
+  ToleranceOptions tolerances = {};
 };
 
 /// Audits the mask, runs and judges every backend, and answers the user's questions. The caller fills in

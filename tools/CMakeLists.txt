@@ -1,4 +1,5 @@
 add_subdirectory(wiring)
+add_subdirectory(tolerance)
 add_subdirectory(cli)
 if(ATTNPARITY_PYTHON)
   add_subdirectory(python)

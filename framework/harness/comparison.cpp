@@ -13,6 +13,10 @@ std::vector<Trial> compare_isolated(const Comparison& comparison, Oracle& oracle
     outs.push_back(trial.attempt.outputs ? std::optional(trial.attempt.outputs->out) : std::nullopt);
   }
   add_pairs(comparison, outs, layer, Mode::isolated, report);
+  if (comparison.tolerances) {
+    add_tolerances(operands_of(comparison, outs, oracle.problem().dtype()), oracle, {comparison.case_name, layer},
+                   *comparison.tolerances, report);
+  }
   return trials;
 }
 
@@ -37,6 +41,14 @@ void add_pairs(const Comparison& comparison, const std::vector<std::optional<Ten
     if (const auto& out = outs[i]) outputs.push_back({comparison.backends[i]->name(), *out});
   }
   add_pairs(outputs, comparison.closeness, comparison.case_name, layer, mode, report);
+}
+
+std::vector<Operand> operands_of(const Comparison& comparison, const std::vector<std::optional<Tensor>>& outs,
+                                 DType input) {
+  std::vector<Operand> sides;
+  sides.reserve(outs.size());
+  for (std::size_t i = 0; i < outs.size(); ++i) sides.push_back(operand_of(*comparison.backends[i], outs[i], input));
+  return sides;
 }
 
 }  // namespace attnparity

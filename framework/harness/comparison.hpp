@@ -6,6 +6,7 @@
 #include "framework/core/progress.hpp"
 #include "framework/harness/trial.hpp"
 #include "framework/report/report.hpp"
+#include "framework/tolerance/advice.hpp"
 
 namespace attnparity {
 
@@ -14,10 +15,11 @@ struct Comparison {
   std::string case_name;
   std::vector<Backend*> backends;
   Closeness closeness = {};
+  std::optional<ToleranceOptions> tolerances = {};  ///< None are derived without.
 };
 
-/// Runs every backend once on the oracle's problem, and adds their results and isolated pairs to `report`.
-/// Returns a trial for each backend.
+/// Runs every backend once on the oracle's problem, and adds their results, isolated pairs and tolerances to
+/// `report`. Returns a trial for each backend.
 std::vector<Trial> compare_isolated(const Comparison& comparison, Oracle& oracle, Index layer, Report& report,
                                     const Progress& progress = ignore_progress);
 
@@ -33,5 +35,9 @@ void add_pairs(const std::vector<BackendOutput>& outputs, const Closeness& close
 /// A pair for every two backends that have an output; `outs` has an entry for each backend.
 void add_pairs(const Comparison& comparison, const std::vector<std::optional<Tensor>>& outs, Index layer, Mode mode,
                Report& report);
+
+/// The backends as the sides of tolerances; `outs` has an entry for each backend.
+std::vector<Operand> operands_of(const Comparison& comparison, const std::vector<std::optional<Tensor>>& outs,
+                                 DType input);
 
 }  // namespace attnparity

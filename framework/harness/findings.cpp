@@ -10,6 +10,7 @@
 
 #include "framework/core/words.hpp"
 #include "framework/harness/noise.hpp"
+#include "framework/tolerance/advice.hpp"
 
 namespace attnparity {
 namespace {
@@ -233,6 +234,7 @@ std::vector<Finding> answer_questions(const Report& report, const FindingContext
   for (const Amplification& amplification : report.amplifications) {
     if (!amplification.curves.empty()) findings.push_back(what_depth_does(amplification, report, context));
   }
+  if (!report.tolerances.empty()) findings.push_back(tolerance_finding(report));
   if (!report.pairs.empty()) findings.push_back(can_bits_agree(report, context));
   return findings;
 }

@@ -17,7 +17,8 @@ struct FindingContext {
 };
 
 /// Answers, from the measurements of one case, those of these questions that it has measurements for: is the
-/// difference noise, do the masks agree, what does depth do to the difference, and can the bits agree.
+/// difference noise, do the masks agree, what does depth do to the difference, what tolerance should a test use, and
+/// can the bits agree.
 std::vector<Finding> answer_questions(const Report& report, const FindingContext& context);
 
 }  // namespace attnparity

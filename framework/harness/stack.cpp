@@ -11,6 +11,7 @@
 #include "framework/harness/decoder.hpp"
 #include "framework/harness/noise.hpp"
 #include "framework/numeric/rounding.hpp"
+#include "framework/tolerance/propagated.hpp"
 
 namespace attnparity {
 namespace {
@@ -60,6 +61,7 @@ class StackRun {
     for (Backend* backend : comparison.backends) {
       tracks_.push_back({backend, rounded_once_, {.backend = backend->name(), .rel_l2 = {}}});
     }
+    if (comparison.tolerances) tolerances_.emplace(comparison.case_name, *comparison.tolerances);
   }
 
   void run_layer(Index layer) {
@@ -72,13 +74,20 @@ class StackRun {
     const std::vector<Trial> trials = compare_isolated(comparison_, *oracle, layer, report_);
     const Tensor rounded = oracle->exact().out.to(shared.dtype());
     decoder_.finish_layer(rounded_once_, rounded);
-    noise_.push_back({error_against(truth, rounded), advance_noisy(layer, truth)});
+    const std::vector<Tensor> noisy = advance_noisy(layer);
+    noise_.push_back({error_against(truth, rounded), {}});
+    for (const Tensor& out : noisy) noise_.back().noisy.push_back(error_against(truth, out));
 
     std::vector<std::optional<Tensor>> outs(tracks_.size());
     for (std::size_t i = 0; i < tracks_.size(); ++i) {
       if (tracks_[i].residual) outs[i] = advance(tracks_[i], layer, shared, trials[i], truth);
     }
     add_pairs(comparison_, outs, layer, Mode::propagated, report_);
+    if (tolerances_) tolerances_->add_layer(operands_of(comparison_, outs, shared.dtype()), truth, noisy);
+  }
+
+  void add_propagated_tolerances() {
+    if (tolerances_) tolerances_->finish(noise_, noise_band(noise_), report_);
   }
 
   Amplification amplification() {
@@ -103,18 +112,16 @@ class StackRun {
   const std::vector<double>& noise_mismatch_fractions() const { return noise_mismatch_fractions_; }
 
  private:
-  /// Returns each noisy stack's error.
-  std::vector<double> advance_noisy(Index layer, const Outputs& truth) {
+  /// Returns each noisy stack's attention output.
+  std::vector<Tensor> advance_noisy(Index layer) {
     std::vector<Tensor> outs;
-    std::vector<double> errors;
     for (Residual& residual : noisy_) {
       const Random random = noise_random_.stream(layer).stream(std::ssize(outs));
       outs.push_back(noisy_attention(decoder_.attention_problem(residual), make_oracle_, random));
-      errors.push_back(error_against(truth, outs.back()));
       decoder_.finish_layer(residual, outs.back());
     }
     noise_mismatch_fractions_.push_back(measure_mismatch(outs[0], outs[1], comparison_.closeness).mismatch_fraction);
-    return errors;
+    return outs;
   }
 
   /// Takes a backend's own stack through a layer, and returns its attention output, unless it drops out.
@@ -174,6 +181,7 @@ class StackRun {
   std::vector<Track> tracks_;
   std::vector<NoiseSample> noise_;
   std::vector<double> noise_mismatch_fractions_;
+  std::optional<PropagatedTolerances> tolerances_;
 };
 
 }  // namespace
@@ -187,6 +195,7 @@ std::vector<double> run_stack(const StackSpec& spec, const Comparison& compariso
     run.run_layer(layer);
   }
   report.amplifications.push_back(run.amplification());
+  run.add_propagated_tolerances();
   progress("done", spec.layers, spec.layers);
   return run.noise_mismatch_fractions();
 }

@@ -9,13 +9,11 @@
 #include "framework/judge/result.hpp"
 #include "framework/mask/audit.hpp"
 #include "framework/report/gate.hpp"
+#include "framework/report/mode.hpp"
 #include "framework/report/model.hpp"
 #include "framework/report/tolerance.hpp"
 
 namespace attnparity {
-
-/// Isolated: every backend gets the same Q, K and V. Propagated: each feeds its own next layer.
-enum class Mode { isolated, propagated };
 
 /// The attention outputs of two backends at one layer.
 struct Pair {

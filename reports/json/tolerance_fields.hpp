@@ -13,6 +13,10 @@ void visit(auto& fields, MaybeConst<Tolerance> auto& tolerance) {
   fields.required("tensor", tolerance.tensor);
   fields.required("atol", tolerance.atol);
   fields.required("rtol", tolerance.rtol);
+  fields.optional("mode", tolerance.mode);
+  fields.optional("needed_atol", tolerance.needed_atol);
+  fields.optional("faults_judged_wrong", tolerance.faults_judged_wrong);
+  fields.optional("faults_let_through", tolerance.faults_let_through);
 }
 
 }  // namespace attnparity::json_fields

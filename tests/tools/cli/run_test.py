@@ -46,7 +46,7 @@ def test_the_terminal_report_leads_with_the_verdict_and_fits(demo):
 
 def test_the_json_report_has_the_documented_shape(demo):
     _, report = demo
-    assert (report["format"], report["verdict"], report["tolerances"]) == ("attnparity.report/1", "pass", [])
+    assert (report["format"], report["verdict"]) == ("attnparity.report/1", "pass")
     outputs = {(result["backend"], result["layer"]) for result in report["results"] if result["tensor"] == "out"}
     assert outputs == {(backend, layer) for backend in ("flash", "flex", "math") for layer in range(LAYERS)}
     for result in report["results"]:

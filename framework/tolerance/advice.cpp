@@ -1,0 +1,173 @@
+#include "framework/tolerance/advice.hpp"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <iterator>
+
+#include "framework/core/words.hpp"
+
+namespace attnparity {
+namespace {
+
+/// Below this many rows, a call says little of other inputs.
+constexpr Index few_rows = 16;
+
+/// Derives each tolerance once, however many backends round alike.
+class Deriver {
+ public:
+  explicit Deriver(Oracle& oracle) : oracle_(oracle) {}
+
+  std::optional<Closeness> operator()(const Rounding& a, const Rounding& b) {
+    const auto known = std::ranges::find_if(known_, [&](const Known& k) { return k.a == a && k.b == b; });
+    if (known != known_.end()) return known->closeness;
+    known_.push_back({a, b, derive_tolerance(oracle_, a, b)});
+    return known_.back().closeness;
+  }
+
+ private:
+  struct Known {
+    Rounding a;
+    Rounding b;
+    std::optional<Closeness> closeness;
+  };
+  Oracle& oracle_;
+  std::vector<Known> known_;
+};
+
+/// A tolerance, and the tensor that it takes as expected.
+struct Test {
+  Tolerance tolerance;
+  Tensor expected;
+};
+
+/// A fault that changes nothing on these inputs, or that the judge cannot show either, is not counted.
+void try_faults(std::vector<Test>& tests, Oracle& oracle, const ToleranceOptions& options) {
+  for (Test& test : tests) test.tolerance.faults_judged_wrong = 0;
+  Index done = 0;
+  for (Backend* fault : options.faults) {
+    options.progress(fault->name(), done++, std::ssize(options.faults));
+    const Trial trial = run_trial(*fault, oracle, {});
+    if (!trial.attempt.outputs || trial.results.front().verdict != Verdict::fail) continue;
+    const Tensor& out = trial.attempt.outputs->out;
+    const bool non_finite = trial.results.front().stats.non_finite > 0;
+    for (auto& [tolerance, expected] : tests) {
+      ++*tolerance.faults_judged_wrong;
+      if (non_finite || needed_atol(out, expected, tolerance.rtol, *oracle.exact().lse) > tolerance.atol) continue;
+      tolerance.faults_let_through.push_back(fault->name());
+    }
+  }
+}
+
+void note_limits(Oracle& oracle, Report& report) {
+  const std::vector<double> lse = oracle.exact().lse->values();
+  const Index empty_rows = std::ranges::count(lse, -infinity);
+  if (empty_rows > 0) {
+    note_once("The tolerances leave out rows that see no key, where kernels differ by convention.", report);
+  }
+  if (std::ssize(lse) - empty_rows < few_rows) {
+    note_once(fmt::format("The tolerances rest on fewer than {} rows, so other inputs may exceed them.", few_rows),
+              report);
+  }
+}
+
+/// The tolerances of the same comparison as `like`, in one mode, by layer.
+std::vector<Tolerance> series(const Report& report, const Tolerance& like, Mode mode) {
+  std::vector<Tolerance> found;
+  std::ranges::copy_if(report.tolerances, std::back_inserter(found), [&](const Tolerance& t) {
+    return t.case_name == like.case_name && t.a == like.a && t.b == like.b && t.tensor == like.tensor && t.mode == mode;
+  });
+  return found;
+}
+
+std::string what_faults_show(const Tolerance& tolerance) {
+  if (!tolerance.faults_judged_wrong) return "It is weaker than the full judge: attnparity tolerance says by what.";
+  if (*tolerance.faults_judged_wrong == 0) return "No known fault shows on these inputs, even to the full judge.";
+  return fmt::format("It lets through {} of the {} that the full judge fails on these inputs.",
+                     tolerance.faults_let_through.size(), counted(*tolerance.faults_judged_wrong, "faulty kernel"));
+}
+
+}  // namespace
+
+Operand operand_of(const Backend& backend, const std::optional<Tensor>& out, DType input) {
+  return {backend.name(), {backend.profile(), out ? out->dtype() : input}, out};
+}
+
+Operand reference_operand(const Tensor& exact, DType input) { return {reference_name, {std::nullopt, input}, exact}; }
+
+std::vector<std::pair<const Operand*, const Operand*>> compared_operands(const std::vector<Operand>& sides,
+                                                                         const Operand& reference,
+                                                                         const ToleranceOptions& options) {
+  std::vector<const Operand*> kernels;
+  for (const Operand& side : sides) {
+    const bool is_the_reference = side.name == reference.name && sides.size() > 1;
+    if (!is_the_reference && (side.out || options.without_outputs)) kernels.push_back(&side);
+  }
+  std::vector<std::pair<const Operand*, const Operand*>> compared;
+  for (auto a = kernels.begin(); a != kernels.end(); ++a) {
+    for (auto b = a + 1; b != kernels.end(); ++b) compared.emplace_back(*a, *b);
+  }
+  if (options.pairs_only && !compared.empty()) return compared;
+  for (const Operand* kernel : kernels) compared.emplace_back(kernel, &reference);
+  return compared;
+}
+
+std::optional<double> needed_atol(const Operand& a, const Operand& b, double rtol, const Tensor& exact_lse) {
+  if (!a.out || !b.out) return std::nullopt;
+  return needed_atol(*a.out, *b.out, rtol, exact_lse);
+}
+
+void add_tolerances(const std::vector<Operand>& sides, Oracle& oracle, const CaseLabel& label,
+                    const ToleranceOptions& options, Report& report) {
+  const Outputs& exact = oracle.exact();
+  const Operand reference = reference_operand(exact.out, oracle.problem().dtype());
+  Deriver derive(oracle);
+  std::vector<Test> tests;
+  for (const auto& [a, b] : compared_operands(sides, reference, options)) {
+    const std::optional<Closeness> closeness = derive(a->rounding, b->rounding);
+    if (!closeness) {
+      note_once("No tolerance is given where the inputs are fp64, no row sees a key, or a row overflows or sees NaN.",
+                report);
+      continue;
+    }
+    tests.push_back({{.case_name = label.case_name,
+                      .a = a->name,
+                      .b = b->name,
+                      .layer = label.layer,
+                      .atol = closeness->atol,
+                      .rtol = closeness->rtol,
+                      .needed_atol = needed_atol(*a, *b, closeness->rtol, *exact.lse)},
+                     b->out.value_or(exact.out)});
+  }
+  if (tests.empty()) return;
+  const bool first_of_case = std::ranges::count(report.tolerances, label.case_name, &Tolerance::case_name) == 0;
+  if (first_of_case && !options.faults.empty()) try_faults(tests, oracle, options);
+  for (Test& test : tests) report.tolerances.push_back(std::move(test.tolerance));
+  note_limits(oracle, report);
+}
+
+void note_once(std::string note, Report& report) {
+  if (std::ranges::count(report.notes, note) == 0) report.notes.push_back(std::move(note));
+}
+
+Finding tolerance_finding(const Report& report) {
+  const Tolerance& first = report.tolerances.front();
+  const std::vector<Tolerance> isolated = series(report, first, Mode::isolated);
+  const std::vector<Tolerance> propagated = series(report, first, Mode::propagated);
+  std::vector<std::string> sentences{
+      fmt::format("For {} against {} on the same inputs: atol={:g}, rtol={:g}{}.", first.a,
+                  first.b == reference_name ? "fp64" : first.b, std::ranges::max(isolated, {}, &Tolerance::atol).atol,
+                  std::ranges::max(isolated, {}, &Tolerance::rtol).rtol, isolated.size() > 1 ? ", at any layer" : "")};
+  if (std::ranges::any_of(isolated, [](const Tolerance& t) { return t.needed_atol > t.atol; })) {
+    sentences.emplace_back("These outputs do not meet it, and a wider one would hide that.");
+  }
+  if (propagated.size() > 1) {
+    sentences.push_back(fmt::format("Each feeding its own next layer, they need atol={:g} at layer {}.",
+                                    propagated.back().atol, propagated.back().layer));
+  }
+  sentences.push_back(what_faults_show(first));
+  return {"What tolerance should a unit test use?", fmt::format("{}", fmt::join(sentences, " "))};
+}
+
+}  // namespace attnparity

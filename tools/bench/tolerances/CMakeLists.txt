@@ -1,0 +1,3 @@
+add_executable(bench_tolerances seeds.cpp)
+target_link_libraries(bench_tolerances PRIVATE attnparity_wiring)
+add_dependencies(benchmarks bench_tolerances)

@@ -1,0 +1,179 @@
+#include "tools/tolerance/reports.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "framework/core/error.hpp"
+#include "framework/core/words.hpp"
+#include "framework/harness/comparison.hpp"
+#include "reference/reference.hpp"
+#include "scenarios/run.hpp"
+#include "tools/tolerance/stand_ins.hpp"
+
+namespace attnparity {
+namespace {
+
+using Backends = std::vector<std::unique_ptr<Backend>>;
+
+std::vector<Backend*> borrowed(const Backends& owned) {
+  std::vector<Backend*> backends(owned.size());
+  std::ranges::transform(owned, backends.begin(), [](const auto& backend) { return backend.get(); });
+  return backends;
+}
+
+Backends fault_backends() { return {}; }
+
+/// A built-in kernel that has the profile and takes the problem, so that the tolerance meets one real output.
+std::unique_ptr<Backend> kernel_of_profile(const Profile& profile, const Problem& problem,
+                                           const BackendOptions& options) {
+  for (auto& backend : make_backends({"flash", "math", "eager"}, options)) {
+    // With fp32 inputs, nothing is left of what sets `fused` apart from `exact`.
+    const bool as_exact = problem.dtype() == DType::fp32 && profile == Profile{};
+    if (backend->profile() != (as_exact ? named_profile("exact") : profile)) continue;
+    if (!backend->unsupported(problem)) return std::move(backend);
+  }
+  return std::make_unique<ProfiledBackend>(profile);
+}
+
+class Advisor {
+ public:
+  explicit Advisor(const ToleranceRequest& request)
+      : request_(request), faults_(request.try_faults ? fault_backends() : Backends{}) {
+    const std::vector<std::string>& names = request.backends;
+    if (names.size() > 2) {
+      throw InputError(fmt::format("a tolerance is for one backend or two, got {}", listed(names)));
+    }
+    if (names.size() == 2 && names[0] == names[1]) {
+      throw InputError(fmt::format("backend '{}' is named twice", names[0]));
+    }
+  }
+
+  ToleranceOptions options() const {
+    return {.pairs_only = request_.backends.size() == 2,
+            .without_outputs = true,
+            .faults = borrowed(faults_),
+            .progress = request_.progress};
+  }
+
+  /// Those that the user named; else `saved`, if there are any; else a kernel of the profile.
+  Backends backends(const Problem& problem, const std::vector<SavedOutput>& saved = {},
+                    const Profile& default_profile = {}) const {
+    Backends chosen;
+    for (const std::string& name : request_.backends) {
+      const auto output = std::ranges::find(saved, name, &SavedOutput::backend);
+      chosen.push_back(output != saved.end() ? std::make_unique<SavedBackend>(*output) : built_in(name));
+    }
+    if (!chosen.empty()) return chosen;
+    for (const SavedOutput& output : saved) chosen.push_back(std::make_unique<SavedBackend>(output));
+    if (!chosen.empty()) return chosen;
+    chosen.push_back(kernel_of_profile(request_.profile.value_or(default_profile), problem, request_.backend_options));
+    return chosen;
+  }
+
+  void add_call(const Problem& problem, const Backends& backends, const CaseLabel& label, Report& report) const {
+    const Comparison comparison{.case_name = label.case_name, .backends = borrowed(backends), .tolerances = options()};
+    compare_isolated(comparison, *make_oracle(problem), label.layer, report, request_.progress);
+  }
+
+ private:
+  std::unique_ptr<Backend> built_in(const std::string& name) const {
+    std::unique_ptr<Backend> backend = std::move(make_backends({name}, request_.backend_options).front());
+    if (!request_.profile || name == reference_name) return backend;
+    return std::make_unique<ProfiledBackend>(*request_.profile, std::move(backend));
+  }
+
+  const ToleranceRequest& request_;
+  Backends faults_;
+};
+
+/// Drops what answers other questions.
+Report only_tolerances(Report report) {
+  report.pairs.clear();
+  report.amplifications.clear();
+  std::erase_if(report.mask_audits, [](const CaseAudit& mask) { return mask.audit.agrees(); });
+  report.findings.clear();
+  if (!report.tolerances.empty()) report.findings.push_back(tolerance_finding(report));
+  return report;
+}
+
+/// A layer is read together with its outputs. One that has none is given zeros, which take no memory.
+void add_blank_output(Dump& dump, Layer& layer) {
+  LayerReader::Used used;
+  const LayerReader reader(dump, layer, used);
+  const auto input = [&](const char* name) {
+    if (const auto tensor = reader.tensor(name)) return tensor->value;
+    throw InputError(fmt::format("missing {}{}. A tolerance needs q, k and v", layer.prefix, name));
+  };
+  Dims shape = input("q").shape();
+  input("k");
+  const Dims values = input("v").shape();
+  if (!layer.output_suffixes.empty()) return;
+  if (!shape.empty() && !values.empty()) shape.back() = values.back();
+  dump.tensors.emplace(layer.prefix + "out", Tensor::zeros(DType::fp32, {}).broadcast_to(shape));
+  layer.output_suffixes = {""};
+}
+
+void add_layer(const Advisor& advisor, Dump& dump, Layer layer, const CallSettings& settings,
+               const std::string& case_name, Report& report) {
+  const bool has_outputs = !layer.output_suffixes.empty();
+  add_blank_output(dump, layer);
+  LayerReader::Used used;
+  const SavedCall call = read_call(LayerReader(dump, layer, used), settings);
+  const Backends backends = advisor.backends(call.problem, has_outputs ? call.outputs : std::vector<SavedOutput>{},
+                                             call.outputs.front().profile);
+  note_once(
+      fmt::format("{}: read with {}.", case_name, call.description.substr(0, call.description.rfind("; profile"))),
+      report);
+  if (call.warning) note_once(fmt::format("{}: {}.", case_name, *call.warning), report);
+  advisor.add_call(call.problem, backends, {case_name, layer.number}, report);
+}
+
+}  // namespace
+
+Report problem_tolerances(const Problem& problem, const ToleranceRequest& request) {
+  const Advisor advisor(request);
+  Report report;
+  report.provenance.title = problem.describe();
+  advisor.add_call(problem, advisor.backends(problem), {"call"}, report);
+  return only_tolerances(std::move(report));
+}
+
+Report scenario_tolerances(const Scenario& scenario, const ToleranceRequest& request) {
+  const Advisor advisor(request);
+  const Backends backends = request.backends.empty() && !request.profile
+                                ? make_backends(scenario.backends, request.backend_options)
+                                : advisor.backends(problem_pattern(scenario));
+  const RunOptions options{.progress = request.progress, .tolerances = advisor.options()};
+  return only_tolerances(run_scenario(scenario, borrowed(backends), make_oracle, options));
+}
+
+Report dump_tolerances(std::vector<Dump> dumps, const CheckOptions& settings, const ToleranceRequest& request) {
+  const Advisor advisor(request);
+  const CallSettings given{.mask = settings.mask,
+                           .causal = settings.causal,
+                           .scale = settings.scale,
+                           .softcap = settings.softcap,
+                           .layout = settings.layout ? std::optional(parse_layout(*settings.layout)) : std::nullopt,
+                           .profile = request.profile};
+  Report report;
+  std::vector<std::string> names;
+  for (Dump& dump : dumps) {
+    names.push_back(dump.name);
+    const std::vector<Layer> layers = find_layers(dump);
+    const bool one_stack = name_pattern(layers.front().prefix) == name_pattern(layers.back().prefix);
+    for (const Layer& layer : layers) {
+      const std::string stack = one_stack ? "" : ", " + name_pattern(layer.prefix);
+      try {
+        add_layer(advisor, dump, layer, given, dump.name + stack, report);
+      } catch (const InputError& error) {
+        throw InputError(fmt::format("{}: {}", dump.name + stack, error.what()));
+      }
+    }
+    for (const std::string& note : dump.notes) note_once(note, report);
+  }
+  report.provenance.title = listed(names);
+  return only_tolerances(std::move(report));
+}
+
+}  // namespace attnparity
