@@ -13,6 +13,11 @@ macro(attnparity_do_without_cuda reason)
   message(STATUS "The kernels will run on the host only: ${reason}")
 endmacro()
 
+if(CMAKE_VERSION VERSION_LESS 3.25.2)
+  attnparity_do_without_cuda("nvcc's C++20 needs CMake 3.25.2 or later, and this is ${CMAKE_VERSION}")
+  return()
+endif()
+
 include(CheckLanguage)
 check_language(CUDA)
 if(NOT CMAKE_CUDA_COMPILER)
