@@ -4,8 +4,8 @@
 #include <numbers>
 #include <utility>
 
+#include "backends/backward_inputs.hpp"
 #include "backends/cuda/transposed_mask.hpp"
-#include "framework/core/error.hpp"
 #include "framework/mask/dense.hpp"
 
 namespace attnparity {
@@ -114,7 +114,7 @@ Outputs KernelCall::outputs() const {
 }
 
 void KernelCall::prepare_backward() {
-  if (!problem_.dout()) throw InputError("a backward pass needs a problem with a dout");
+  require_dout(problem_);
   backward_ = {.dout = view_of(*problem_.dout()),
                .dq = allocate(problem_.dtype(), problem_.q().shape()),
                .dk = allocate(problem_.dtype(), problem_.k().shape()),
@@ -124,10 +124,7 @@ void KernelCall::prepare_backward() {
 kernels::FusedBackwardArguments KernelCall::fused_backward_arguments(kernels::ScoreSteps steps,
                                                                      const Outputs& forward) {
   const Shape& shape = problem_.shape();
-  if (forward.out.shape() != shape.out_dims() || forward.out.dtype() != problem_.dtype() || !forward.lse ||
-      forward.lse->shape() != shape.lse_dims()) {
-    throw InputError("a backward pass needs the output and the LSE of " + problem_.describe());
-  }
+  require_backward_inputs(problem_, forward, /*needs_lse=*/true);
   prepare_backward();
   BlockMask mask = block_mask(problem_.mask());
   const kernels::BlockMaskView transposed_mask = view_of(transposed(mask));

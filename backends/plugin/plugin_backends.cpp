@@ -60,8 +60,16 @@ class PluginBackend final : public Backend {
   Outputs run(const Problem& problem) override {
     if (const auto reason = unsupported(problem)) throw Unsupported(*reason);
     const StagedCall call(problem, index_, record().capabilities);
-    host_->forward(call);
+    host_->run(call);
     return call.outputs();
+  }
+
+  Gradients backward(const Problem& problem, const Outputs& forward) override {
+    if (const auto reason = unsupported(problem)) throw Unsupported(*reason);
+    if (!record().has_backward) return Backend::backward(problem, forward);
+    const StagedCall call(problem, forward, index_, record().capabilities);
+    host_->run(call);
+    return call.outputs().gradients;
   }
 
  private:

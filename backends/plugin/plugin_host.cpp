@@ -43,7 +43,7 @@ PluginHost::Catalogue PluginHost::start_worker() {
   return catalogue;
 }
 
-void PluginHost::forward(const StagedCall& call) {
+void PluginHost::run(const StagedCall& call) {
   const std::scoped_lock lock(mutex_);
   try {
     if (!worker_ && start_worker().backends != backends()) {

@@ -22,7 +22,7 @@ class PluginHost {
   const std::vector<protocol::BackendRecord>& backends() const { return catalogue_.backends; }
 
   /// Fills the call's outputs, or throws Unsupported or BackendCrash.
-  void forward(const StagedCall& call);
+  void run(const StagedCall& call);
 
  private:
   struct Catalogue {

@@ -15,7 +15,7 @@
 // is one packet on a socket. Tensors lie in a file in memory that the two share.
 namespace attnparity::protocol {
 
-inline constexpr const char* version = "1";
+inline constexpr const char* version = "2";
 inline constexpr int socket_fd = 3;
 inline constexpr int memory_fd = 4;
 
@@ -50,27 +50,32 @@ struct BackendRecord {
   Name modelled_architecture;
   ap_device device = AP_HOST;
   std::uint64_t capabilities = 0;
+  bool has_backward = false;
 
   bool operator==(const BackendRecord&) const = default;
 };
 
-inline constexpr std::size_t tensor_count = 12;
-
-inline std::array<ap_tensor*, tensor_count> tensors_of(ap_call& call) {
-  ap_mask& mask = call.mask;
-  return {&call.q,      &call.k,       &call.v,     &mask.row_begin,
-          &mask.blocks, &mask.bitmaps, &mask.dense, &call.alibi_slopes,
-          &call.bias,   &call.sinks,   &call.out,   &call.lse};
-}
+inline constexpr std::size_t tensor_count = 16;
 
 struct Request {
   std::uint32_t backend = 0;
-  ap_call call{};  ///< Without its pointers.
-  /// Where the `data` of each of tensors_of(call) lies in the shared memory.
+  ap_call call{};            ///< Without its pointers, like the next.
+  ap_gradients gradients{};  ///< All zero for the forward pass.
+  /// Where the `data` of each of tensors_of(request) lies in the shared memory.
   std::array<std::int64_t, tensor_count> offsets_bytes{};
   std::int64_t outputs_offset_bytes = 0;  ///< The outputs come last.
   std::int64_t size_bytes = 0;
 };
+
+inline std::array<ap_tensor*, tensor_count> tensors_of(Request& request) {
+  ap_call& call = request.call;
+  ap_mask& mask = call.mask;
+  ap_gradients& gradients = request.gradients;
+  return {&call.q,         &call.k,       &call.v,       &mask.row_begin,
+          &mask.blocks,    &mask.bitmaps, &mask.dense,   &call.alibi_slopes,
+          &call.bias,      &call.sinks,   &call.out,     &call.lse,
+          &gradients.dout, &gradients.dq, &gradients.dk, &gradients.dv};
+}
 
 struct Reply {
   ap_status status = AP_ERROR;

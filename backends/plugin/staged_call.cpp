@@ -4,6 +4,7 @@
 #include <limits>
 #include <memory>
 
+#include "backends/backward_inputs.hpp"
 #include "backends/plugin/mask_form.hpp"
 #include "framework/core/parallel.hpp"
 #include "framework/mask/block_mask.hpp"
@@ -35,6 +36,9 @@ ap_dtype abi_dtype(DType dtype) {
   }
 }
 
+/// Of the score terms and the LSE.
+DType wide_dtype(const Problem& problem) { return problem.dtype() == DType::fp64 ? DType::fp64 : DType::fp32; }
+
 Index item_bytes(const Tensor& tensor) { return static_cast<Index>(size_bytes(tensor.dtype())); }
 
 }  // namespace
@@ -45,7 +49,31 @@ std::span<std::byte> StagedCall::Piece::bytes() const {
 }
 
 StagedCall::StagedCall(const Problem& problem, std::uint32_t backend, std::uint64_t capabilities) {
-  const DType wide = problem.dtype() == DType::fp64 ? DType::fp64 : DType::fp32;
+  place_inputs(problem, backend, capabilities);
+  request_.outputs_offset_bytes = request_.size_bytes;
+  outputs_.out = place_output(request_.call.out, problem.dtype(), problem.shape().out_dims());
+  if ((capabilities & AP_CAN_LSE) != 0) {
+    outputs_.lse = place_output(request_.call.lse, wide_dtype(problem), problem.shape().lse_dims());
+  }
+}
+
+StagedCall::StagedCall(const Problem& problem, const Outputs& forward, std::uint32_t backend,
+                       std::uint64_t capabilities) {
+  const bool has_lse = (capabilities & AP_CAN_LSE) != 0;
+  require_backward_inputs(problem, forward, has_lse);
+  ap_gradients& gradients = request_.gradients;
+  gradients.struct_size = sizeof gradients;
+  place_inputs(problem, backend, capabilities);
+  place(request_.call.out, forward.out.contiguous());
+  if (has_lse) place(request_.call.lse, forward.lse->to(wide_dtype(problem)).contiguous());
+  place(gradients.dout, problem.dout()->contiguous());
+  request_.outputs_offset_bytes = request_.size_bytes;
+  outputs_.gradients = {place_output(gradients.dq, problem.dtype(), problem.q().shape()),
+                        place_output(gradients.dk, problem.dtype(), problem.k().shape()),
+                        place_output(gradients.dv, problem.dtype(), problem.v().shape())};
+}
+
+void StagedCall::place_inputs(const Problem& problem, std::uint32_t backend, std::uint64_t capabilities) {
   ap_call& call = request_.call;
   request_.backend = backend;
   call.struct_size = sizeof call;
@@ -54,15 +82,13 @@ StagedCall::StagedCall(const Problem& problem, std::uint32_t backend, std::uint6
   place(call.k, problem.k());
   place(call.v, problem.v());
   place_mask(problem.mask(), capabilities);
-  place_terms(problem.terms(), wide);
+  place_terms(problem.terms(), wide_dtype(problem));
+}
 
-  constexpr double nan = std::numeric_limits<double>::quiet_NaN();
-  request_.outputs_offset_bytes = request_.size_bytes;
-  outputs_.out = Tensor::full(problem.dtype(), problem.shape().out_dims(), nan);
-  place(call.out, outputs_.out);
-  if ((capabilities & AP_CAN_LSE) != 0) {
-    place(call.lse, outputs_.lse.emplace(Tensor::full(wide, problem.shape().lse_dims(), nan)));
-  }
+Tensor StagedCall::place_output(ap_tensor& field, DType dtype, const Dims& shape) {
+  Tensor output = Tensor::full(dtype, shape, std::numeric_limits<double>::quiet_NaN());
+  place(field, output);
+  return output;
 }
 
 void StagedCall::place(ap_tensor& field, const Tensor& tensor) {
@@ -75,7 +101,7 @@ void StagedCall::place(ap_tensor& field, const Tensor& tensor) {
     field.stride_elems[axis] = tensor.size(axis) == 1 ? dense_strides[axis] : tensor.stride(axis);
   }
   const Piece& piece = pieces_.emplace_back(Piece{tensor, request_.size_bytes});
-  const auto fields = protocol::tensors_of(request_.call);
+  const auto fields = protocol::tensors_of(request_);
   const auto slot = std::ranges::find(fields, &field) - fields.begin();
   request_.offsets_bytes.at(slot) = piece.offset_bytes + (tensor.bytes() - piece.bytes().data());
   request_.size_bytes += round_up(std::ssize(piece.bytes()), alignment_bytes);

@@ -21,6 +21,8 @@ class StagedCall {
 
   /// `capabilities` must cover the problem.
   StagedCall(const Problem& problem, std::uint32_t backend, std::uint64_t capabilities);
+  /// Its backward pass, of which `forward` is an input. Throws InputError as require_backward_inputs does.
+  StagedCall(const Problem& problem, const Outputs& forward, std::uint32_t backend, std::uint64_t capabilities);
 
   const protocol::Request& request() const { return request_; }
   /// Inputs, then outputs.
@@ -30,6 +32,8 @@ class StagedCall {
 
  private:
   void place(ap_tensor& field, const Tensor& tensor);
+  void place_inputs(const Problem& problem, std::uint32_t backend, std::uint64_t capabilities);
+  Tensor place_output(ap_tensor& field, DType dtype, const Dims& shape);
   void place_mask(const Mask& mask, std::uint64_t capabilities);
   void place_block_mask(const Mask& mask);
   void place_terms(const ScoreTerms& terms, DType dtype);

@@ -167,21 +167,40 @@ ap_status answer(ap_status status, const std::string& text, ap_message* message)
   return status;
 }
 
-template <Kernel kernel>
-ap_status forward(const ap_call* call, ap_message* message) {
+/// Runs the kernel, if PyTorch will, and hands its arguments and result to `finish`. No exception leaves.
+template <class Finish>
+ap_status run(Kernel kernel, const ap_call& call, bool with_autograd, ap_message* message, Finish finish) {
   try {
-    at::set_num_threads(call->threads);
-    const Arguments arguments = arguments_of(*call);
+    at::set_num_threads(call.threads);
+    const Arguments arguments = arguments_of(call);
+    for (const at::Tensor& input : {arguments.q, arguments.k, arguments.v}) input.requires_grad_(with_autograd);
     if (const auto objection = force(kernel, arguments)) return answer(AP_UNSUPPORTED, *objection, message);
-    const Result result = attend(kernel, arguments);
-    view(*call, call->out).copy_(result.out);
-    if (call->lse.rank > 0) view(*call, call->lse).copy_(result.lse);
+    finish(arguments, attend(kernel, arguments));
     return AP_OK;
   } catch (const c10::Error& error) {
     return answer(AP_ERROR, error.what_without_backtrace(), message);
   } catch (const std::exception& error) {
     return answer(AP_ERROR, error.what(), message);
   }
+}
+
+template <Kernel kernel>
+ap_status forward(const ap_call* call, ap_message* message) {
+  return run(kernel, *call, /*with_autograd=*/false, message, [&](const Arguments&, const Result& result) {
+    view(*call, call->out).copy_(result.out);
+    if (call->lse.rank > 0) view(*call, call->lse).copy_(result.lse);
+  });
+}
+
+/// Autograd needs the graph of a forward pass, so that is run again.
+template <Kernel kernel>
+ap_status backward(const ap_call* call, const ap_gradients* gradients, ap_message* message) {
+  return run(kernel, *call, /*with_autograd=*/true, message, [&](const Arguments& in, const Result& result) {
+    result.out.backward(view(*call, gradients->dout));
+    view(*call, gradients->dq).copy_(in.q.grad());
+    view(*call, gradients->dk).copy_(in.k.grad());
+    view(*call, gradients->dv).copy_(in.v.grad());
+  });
 }
 
 // SDPA has no softcap and no sinks, and a torch tensor no negative strides. Its fused CUDA kernels take an additive
@@ -193,7 +212,7 @@ constexpr std::uint64_t masked = common | AP_CAN_UNEQUAL_DIMS | AP_CAN_DENSE_MAS
 
 template <Kernel kernel>
 constexpr ap_backend backend(const char* name, ap_device device, const char* profile, std::uint64_t capabilities) {
-  return {sizeof(ap_backend), device, name, capabilities, forward<kernel>, profile, nullptr, nullptr, nullptr};
+  return {sizeof(ap_backend), device, name, capabilities, forward<kernel>, profile, nullptr, nullptr, backward<kernel>};
 }
 
 constexpr std::uint32_t host_backend_count = 2;

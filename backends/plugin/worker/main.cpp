@@ -58,24 +58,26 @@ auto map_shared_memory(std::size_t size) {
   return std::unique_ptr<std::byte, decltype(unmap)>(static_cast<std::byte*>(address), unmap);
 }
 
-protocol::Reply forward(const ap_backend& backend, protocol::Request& request, std::byte* memory) {
-  const auto tensors = protocol::tensors_of(request.call);
+protocol::Reply call_backend(const ap_backend& backend, protocol::Request& request, std::byte* memory) {
+  const auto tensors = protocol::tensors_of(request);
   for (std::size_t index = 0; index < tensors.size(); ++index) {
     if (tensors[index]->rank > 0) tensors[index]->data = memory + request.offsets_bytes[index];
   }
   request.call.context = backend.context;
   request.call.device = backend.device;
   ap_message message{};
-  const ap_status status = backend.forward(&request.call, &message);
+  const ap_status status = request.gradients.struct_size == 0
+                               ? backend.forward(&request.call, &message)
+                               : backend.backward(&request.call, &request.gradients, &message);
   return {status, protocol::Sentence({message.text, sizeof message.text})};
 }
 
-protocol::Reply forward_on_gpu(const ap_backend& backend, protocol::Request& request, std::span<std::byte> memory,
-                               const Gpu& gpu) {
+protocol::Reply call_on_gpu(const ap_backend& backend, protocol::Request& request, std::span<std::byte> memory,
+                            const Gpu& gpu) {
   const Gpu::Memory copy = gpu.upload(memory);
   request.call.device_index = Gpu::index;
   request.call.stream = gpu.stream();
-  const protocol::Reply reply = forward(backend, request, copy.get());
+  const protocol::Reply reply = call_backend(backend, request, copy.get());
   const auto outputs = request.outputs_offset_bytes;
   if (reply.status == AP_OK) gpu.download(copy.get() + outputs, memory.subspan(outputs));
   return reply;
@@ -97,9 +99,10 @@ class Server {
     send(greeting_);
     for (const ap_backend& backend : backends_) {
       const char* architecture = backend.modelled_architecture;
-      send(protocol::BackendRecord{
-          protocol::Name(backend.name), protocol::Sentence(backend.profile ? backend.profile : "fused"),
-          protocol::Name(architecture ? architecture : ""), backend.device, backend.capabilities});
+      send(protocol::BackendRecord{protocol::Name(backend.name),
+                                   protocol::Sentence(backend.profile ? backend.profile : "fused"),
+                                   protocol::Name(architecture ? architecture : ""), backend.device,
+                                   backend.capabilities, backend.backward != nullptr});
     }
     for (;;) send(answer(receive()));
   }
@@ -118,9 +121,9 @@ class Server {
       const ap_backend& backend = backends_.at(request.backend);
       const std::size_t size = request.size_bytes;
       const auto memory = map_shared_memory(size);
-      if (backend.device == AP_HOST) return forward(backend, request, memory.get());
+      if (backend.device == AP_HOST) return call_backend(backend, request, memory.get());
       if (!gpu_) throw std::runtime_error("the GPU is gone: " + greeting_.gpu_error.str());
-      return forward_on_gpu(backend, request, {memory.get(), size}, *gpu_);
+      return call_on_gpu(backend, request, {memory.get(), size}, *gpu_);
     } catch (const std::exception& error) {
       return {AP_ERROR, protocol::Sentence(error.what())};
     }

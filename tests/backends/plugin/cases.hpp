@@ -8,6 +8,7 @@
 #include <optional>
 #include <string>
 
+#include "framework/backend/backend.hpp"
 #include "framework/mask/presets.hpp"
 #include "tests/support/tensors.hpp"
 
@@ -43,6 +44,28 @@ inline double worst_error(const Tensor& actual, const Tensor& expected) {
     worst = std::max(worst, std::isnan(error) ? worst_possible : error);
   }
   return worst;
+}
+
+/// The largest error in a gradient over that gradient's largest magnitude, which is taken as at least 1.
+inline double worst_gradient_error(const Gradients& actual, const Gradients& expected) {
+  double worst = 0;
+  for (const auto member : {&Gradients::dq, &Gradients::dk, &Gradients::dv}) {
+    const std::vector<double> got = (actual.*member)->values();
+    const std::vector<double> wanted = (expected.*member)->values();
+    const double size = std::max({1.0, std::ranges::max(wanted), -std::ranges::min(wanted)});
+    for (std::size_t i = 0; i < got.size(); ++i) {
+      worst = std::max(worst, std::isnan(got[i]) ? HUGE_VAL : std::abs(got[i] - wanted[i]) / size);
+    }
+  }
+  return worst;
+}
+
+inline Problem with_dout(const Problem& problem) {
+  return problem.with_dout(normal_tensor(problem.dtype(), problem.shape().out_dims(), 99));
+}
+
+inline Gradients gradients_of(Backend& backend, const Problem& problem) {
+  return backend.backward(problem, backend.run(problem));
 }
 
 /// Masks, shapes, layouts and terms that PyTorch's SDPA can express, by name.

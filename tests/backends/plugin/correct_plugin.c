@@ -77,11 +77,52 @@ static ap_status forward(const ap_call* call, ap_message* message) {
   return AP_OK;
 }
 
+static void add(const ap_tensor* tensor, int64_t b, int64_t h, int64_t i, int64_t d, double value) {
+  put(tensor, offset(tensor, b, h, i, d), get(tensor, b, h, i, d) + value);
+}
+
+static void clear(const ap_tensor* tensor) {
+  for (int64_t at = 0; at < tensor->shape[0] * tensor->stride_elems[0]; ++at) put(tensor, at, 0);
+}
+
+/* From the stored output and LSE. */
+static void differentiate_row(const ap_call* call, const ap_gradients* gradients, int64_t b, int64_t h, int64_t i) {
+  const int64_t kv_head = h / (call->q.shape[1] / call->k.shape[1]);
+  for (int64_t j = 0; j < call->k.shape[2]; ++j) {
+    if (!visible(&call->mask, b, h, i, j)) continue;
+    const double weight = exp(score(call, b, h, kv_head, i, j) - get(&call->lse, b, h, i, 0));
+    double ds = 0;
+    for (int64_t d = 0; d < call->v.shape[3]; ++d) {
+      const double weighted = weight * get(&gradients->dout, b, h, i, d);
+      ds += call->scale * weighted * (get(&call->v, b, kv_head, j, d) - get(&call->out, b, h, i, d));
+      add(&gradients->dv, b, kv_head, j, d, weighted);
+    }
+    for (int64_t d = 0; d < call->q.shape[3]; ++d) {
+      add(&gradients->dq, b, h, i, d, ds * get(&call->k, b, kv_head, j, d));
+      add(&gradients->dk, b, kv_head, j, d, ds * get(&call->q, b, h, i, d));
+    }
+  }
+}
+
+static ap_status backward(const ap_call* call, const ap_gradients* gradients, ap_message* message) {
+  if (call->softcap > 0 || !call->lse.data) return AP_UNSUPPORTED;
+  clear(&gradients->dq);
+  clear(&gradients->dk);
+  clear(&gradients->dv);
+  for (int64_t row = 0; row < call->q.shape[0] * call->q.shape[1]; ++row) {
+    for (int64_t i = 0; i < call->q.shape[2]; ++i) {
+      differentiate_row(call, gradients, row / call->q.shape[1], row % call->q.shape[1], i);
+    }
+  }
+  return AP_OK;
+}
+
 #define EVERYTHING (~(AP_CAN_BF16 | AP_CAN_FP16))
 #define BANDS \
   (AP_CAN_CAUSAL_TOP_LEFT | AP_CAN_CAUSAL_BOTTOM_RIGHT | AP_CAN_WINDOW_TOP_LEFT | AP_CAN_WINDOW_BOTTOM_RIGHT)
-#define BACKEND(size, where, called, can) \
-  .struct_size = (size), .device = (where), .name = (called), .capabilities = (can), .forward = forward
+#define BACKEND(size, where, called, can)                                                                \
+  .struct_size = (size), .device = (where), .name = (called), .capabilities = (can), .forward = forward, \
+  .backward = backward
 
 static const ap_backend bands = {BACKEND(sizeof(ap_backend), AP_HOST, "bands", EVERYTHING), .profile = "exact"};
 static const ap_backend bands_on_gpu = {BACKEND(sizeof(ap_backend), AP_CUDA, "bands", EVERYTHING)};

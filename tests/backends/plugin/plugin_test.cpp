@@ -93,6 +93,38 @@ TEST_CASE("the comparison with the reference rejects another case's result and N
   CHECK(std::isinf(worst_error(Tensor::full(DType::fp32, expected.shape(), std::nan("")), expected)));
 }
 
+TEST_CASE("backward gets the call, forward's results and a contiguous dout, on the host and through the driver") {
+  const ScopedVariable driver("LD_LIBRARY_PATH", libraries);
+  for (const auto& backend : {load("correct", "blocks"), load("correct", "gpu-only", {})}) {
+    for (const auto& [name, forward_only] : all_cases(DType::fp64)) {
+      CAPTURE(backend->name(), name);
+      const Problem problem = forward_only.with_dout(with_reversed_rows(*with_dout(forward_only).dout()));
+      const Outputs forward = backend->run(problem);
+      if (name == "softcap") {
+        CHECK_THROWS_AS(backend->backward(problem, forward), Unsupported);
+      } else {
+        CHECK(worst_gradient_error(backend->backward(problem, forward), plain_gradients(problem)) < 1e-12);
+      }
+    }
+  }
+}
+
+TEST_CASE("backward may be absent, leave NaN, fail, crash or hang") {
+  CHECK_THROWS_MATCHES(gradients_of(*load("correct", "older"), with_dout(normal_problem(DType::fp32, {}, 1))),
+                       Unsupported, says("no backward"));
+  const Gradients unwritten = gradients_of(*load("unruly", "fails"), with_dout(calm()));
+  for (const auto& gradient : {unwritten.dq, unwritten.dk, unwritten.dv}) CHECK(std::isnan(gradient->values().back()));
+
+  const Outputs forward{Tensor::zeros(DType::fp32, provoking().shape().out_dims())};
+  for (const std::string name : {"fails", "crashes"}) {
+    CHECK_THROWS_AS(load("unruly", name)->backward(with_dout(provoking()), forward), BackendCrash);
+  }
+  const auto hanging = load("unruly", "hangs", {.timeout = std::chrono::milliseconds(50)});
+  CHECK_THROWS_MATCHES(hanging->backward(with_dout(provoking()), forward), BackendCrash, says("timeout"));
+  CHECK_THROWS_AS(hanging->backward(provoking(), forward), InputError);
+  CHECK_THROWS_AS(hanging->backward(with_dout(calm()), forward), InputError);
+}
+
 TEST_CASE("a mask's form is found from its content") {
   constexpr std::uint64_t all = ~std::uint64_t{0};
   const MaskShape shape{2, 2, 130, 300};

@@ -33,6 +33,10 @@ static ap_status forward(const ap_call* call, ap_message* message) {
   return AP_OK;
 }
 
+static ap_status backward(const ap_call* call, const ap_gradients* gradients, ap_message* message) {
+  return call->q.shape[2] > 1 ? misbehave(call->context, message) : AP_OK;
+}
+
 const ap_plugin* attnparity_plugin(void) {
   static char names[][8] = {"refuses", "fails", "babbles", "crashes", "exits", "hangs"};
   enum { count = sizeof names / sizeof names[0] };
@@ -44,7 +48,8 @@ const ap_plugin* attnparity_plugin(void) {
                                .name = names[i],
                                .capabilities = AP_CAN_FP32 | AP_CAN_UNEQUAL_LENGTHS | AP_CAN_STRIDES,
                                .forward = forward,
-                               .context = names[i]};
+                               .context = names[i],
+                               .backward = backward};
     listed[i] = &backends[i];
   }
   return &plugin;

@@ -48,6 +48,34 @@ TEST_CASE("math and flash agree with the reference on every mask, term and layou
   }
 }
 
+TEST_CASE("the gradients of math and flash agree with the reference on every mask, term and layout") {
+  const auto math = on_host("torch-math");
+  const auto flash = on_host("torch-flash");
+  for (const Bounds& bound : bounds) {
+    for (const auto& [name, forward_only] : sdpa_cases(bound.dtype)) {
+      CAPTURE(name, dtype_name(bound.dtype));
+      const Problem problem = with_dout(forward_only);
+      const Gradients expected = plain_gradients(problem);
+      CHECK(worst_gradient_error(gradients_of(*math, problem), expected) < bound.math);
+      CHECK(worst_gradient_error(gradients_of(*flash, problem), expected) < bound.flash);
+    }
+  }
+}
+
+TEST_CASE("each backward kernel is forced, and the comparison rejects a scale that is 2% off") {
+  const auto math = on_host("torch-math");
+  const auto flash = on_host("torch-flash");
+  const Shape shape{1, 2, 2, 64, 64, 64, 64};
+  const Problem problem = with_dout(normal_problem(DType::bf16, shape, 1));
+  const Problem scaled = with_dout(normal_problem(DType::bf16, shape, 1, {}, {.scale = 1.02 / 8}));
+  CHECK_FALSE(bit_identical(*gradients_of(*flash, problem).dq, *gradients_of(*math, problem).dq));
+  CHECK(worst_gradient_error(gradients_of(*flash, scaled), plain_gradients(problem)) > bounds[0].flash);
+
+  const Problem transposed =
+      with_dout(problem.with_inputs(problem.q(), problem.k().permuted({0, 1, 3, 2}), problem.v()));
+  CHECK_THROWS_AS(flash->backward(transposed, flash->run(problem)), Unsupported);
+}
+
 TEST_CASE("each kernel is forced, and never stands in for the other") {
   const auto math = on_host("torch-math");
   const auto flash = on_host("torch-flash");

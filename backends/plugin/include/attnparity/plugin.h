@@ -161,7 +161,8 @@ typedef struct ap_backend {
   void* context; /* Handed back in every call. */
   /* AP_HOST: the GPU architecture whose arithmetic the kernel models, such as "sm90", for the report. */
   const char* modelled_architecture;
-  /* `call` is as forward left it. This release judges no gradients, and does not call it. */
+  /* `call` holds what forward left in it, out and lse too, but maybe at other addresses and in another process, so
+   * forward can keep nothing for it. Without it, a case that needs gradients is unsupported. */
   ap_status (*backward)(const ap_call* call, const ap_gradients* gradients, ap_message* message);
 } ap_backend;
 
