@@ -30,7 +30,6 @@ class Run:
     any_failed: bool
     budget_used: float
     error_ratio: float
-    lenient_ratio: float
     peers_pass: dict[str, bool]
 
     @property
@@ -122,8 +121,7 @@ def main() -> bool:
     print_rates("False alarms, %", "Backend", {**grouped(honest, lambda run: f"`{run.backend}`"), "all": honest})
     bands = {f"error ratio {band}": in_band(counted, band) for band in BANDS}
     origins = grouped(counted, lambda run: f"{run.origin} cases")
-    lenient = {"twice every honest backend's error": [run for run in counted if run.lenient_ratio >= 2]}
-    print_rates("Caught, %", "Runs", {"all": counted, **bands, **origins, **lenient})
+    print_rates("Caught, %", "Runs", {"all": counted, **bands, **origins})
     print_rates("Caught by fault, %", "Fault", grouped(counted, lambda run: f"`{run.variant.partition('/')[0]}`"))
     print_variants(counted)
     print_context(honest, faulty)

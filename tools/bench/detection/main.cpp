@@ -32,18 +32,16 @@ class Case {
         problem_(make_problem(parse_scenario(scenario_, overrides_))),
         oracle_(make_oracle(problem_)),
         twin_(make_honest_twin()->run(problem_)),
-        yardstick_(oracle_->exact().out, make_kernel_backend("eager")->run(problem_).out, twin_.out),
-        lenient_(yardstick_) {}
+        yardstick_(oracle_->exact().out, make_kernel_backend("eager")->run(problem_).out, twin_.out) {}
 
   void run_honest(Backend& backend) {
     const Attempt made = attempt(backend, problem_);
     if (made.verdict == Verdict::unsupported) return;
     if (!made.outputs) throw std::runtime_error(fmt::format("{}: {}", backend.name(), made.reason));
     print(backend, made);
-    if (backend.profile().scores == Profile::Scores::fp32) lenient_.allow(made.outputs->out);
   }
 
-  /// Comes after the honest runs. A fault that changes no bit of the output or the LSE is not printed.
+  /// A fault that changes no bit of the output or the LSE is not printed.
   void run_faulty(Backend& backend) {
     const Outputs outputs = backend.run(problem_);
     if (!bit_identical(outputs.out, twin_.out) || !bit_identical(*outputs.lse, *twin_.lse)) print(backend, {outputs});
@@ -62,7 +60,6 @@ class Case {
         {"any_failed", std::ranges::count(results, Verdict::fail, &Result::verdict) > 0},
         {"budget_used", finite(results.front().stats.budget_used)},
         {"error_ratio", finite(yardstick_.error_ratio(made.outputs->out))},
-        {"lenient_ratio", finite(lenient_.error_ratio(made.outputs->out))},
         {"peers_pass", yardstick_.peers_pass(made.outputs->out)},
     };
     fmt::print("{}\n", line.dump());
@@ -78,7 +75,6 @@ class Case {
   std::unique_ptr<Oracle> oracle_;
   Outputs twin_;
   Yardstick yardstick_;
-  Yardstick lenient_;  ///< Allows each row the worst error of the honest backends with fp32 scores.
 };
 
 std::unique_ptr<Backend> make_variant(const Fault& fault, const FaultVariant& variant) {

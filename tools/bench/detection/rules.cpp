@@ -81,10 +81,6 @@ std::vector<double> Yardstick::row_errors(const Tensor& out) const {
   return errors;
 }
 
-void Yardstick::allow(const Tensor& out) {
-  std::ranges::transform(row_errors(out), honest_row_errors_, honest_row_errors_.begin(), std::ranges::max);
-}
-
 double Yardstick::error_ratio(const Tensor& out) const {
   std::vector<double> ratios = row_errors(out);
   std::ranges::transform(ratios, honest_row_errors_, ratios.begin(), std::divides());

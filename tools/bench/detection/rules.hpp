@@ -18,8 +18,6 @@ class Yardstick {
   std::map<std::string, bool> peers_pass(const Tensor& out) const;
   /// The largest ratio of a row's error to the honest error of that row; infinite for NaN.
   double error_ratio(const Tensor& out) const;
-  /// From now on, a row's honest error is at least that of `out`.
-  void allow(const Tensor& out);
 
  private:
   std::vector<double> row_errors(const Tensor& out) const;
