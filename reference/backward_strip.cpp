@@ -20,6 +20,7 @@ void BackwardHead::pack(const Problem& problem, Index b, Index kv_head, bool wit
 void BackwardStrip::start(const Problem& problem, const NoiseModel& model, const BackwardHead& head,
                           const RowRange& range, bool find_flips, Index first_tile, Index end_tile) {
   model_ = &model;
+  tanh_width_ = model.tanh_error * problem.terms().softcap.value_or(0);
   strip_.start(problem, model, head.forward, range, {0, first_tile, end_tile});
   if (strip_.chunks().empty()) find_flips = false;
   nudged_.resize(find_flips && model.replays_scores() ? 2 : 0);
@@ -46,8 +47,15 @@ PairRow BackwardStrip::finish(Index row, double lse) {
       flips_[j] = std::max(flips_[j], std::abs(nudged.scores()[j] - strip_.scores()[j]));  // Hidden: NaN, so 0.
     }
   }
-  return {strip_.cells(row), dp_.span(row), strip_.scores(), strip_.score_widths(),
-          value_norms_,      strip_.tanh(), flips_};
+  std::span<const double> widths = strip_.score_widths();
+  if (tanh_width_ > 0) {
+    widths_.assign(widths.begin(), widths.end());
+    for (std::size_t j = 0; j < widths.size(); ++j) {
+      if (widths[j] > 0) widths_[j] += tanh_width_ * std::abs(strip_.tanh()[j]);
+    }
+    widths = widths_;
+  }
+  return {strip_.cells(row), dp_.span(row), strip_.scores(), widths, value_norms_, strip_.tanh(), flips_};
 }
 
 PairRow BackwardStrip::pairs(Index row, const QueryStats& stats) {

@@ -66,12 +66,14 @@ class BackwardStrip {
   void find_errors(const PairRow& pairs, double largest_p, QueryStats& stats) const;
 
   const NoiseModel* model_ = nullptr;
+  double tanh_width_ = 0;  ///< Of a score, over |tanh|.
   Strip strip_;
   std::vector<Strip> nudged_;
   Scratch<double> douts_;
   Scratch<double> dp_;
   AlignedVector<double> value_norms_;
   AlignedVector<double> flips_;
+  AlignedVector<double> widths_;
 };
 
 }  // namespace attnparity

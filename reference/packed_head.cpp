@@ -45,6 +45,7 @@ void PackedRows::pack(const Tensor& tensor, Index b, Index first_head, Index hea
       survey_row(token);
     }
   });
+  largest_ = std::ranges::max(peaks_);
   // The median row sets the unit, so that junk under a mask does not push the real values out of fp32's range.
   std::vector<double> peaks = peaks_;
   std::erase(peaks, 0.0);

@@ -57,6 +57,7 @@ class PackedRows {
 
   /// A power of two near a typical row's peak.
   double unit() const { return unit_; }
+  double largest() const { return largest_; }
   MatrixView<const float> linear(Index c) const { return chunk_of(linear_, c); }
   MatrixView<const float> squared(Index c) const { return chunk_of(squared_, c); }
   MatrixView<const float> absolute(Index c) const { return chunk_of(absolute_, c); }
@@ -78,6 +79,7 @@ class PackedRows {
   std::vector<double> sign_sums_;
   std::vector<std::vector<Position>> non_finite_;
   double unit_ = 1;
+  double largest_ = 0;
   AlignedVector<float> linear_;
   AlignedVector<float> squared_;
   AlignedVector<float> absolute_;

@@ -16,9 +16,10 @@ struct Key {
   double p;
   double log_p;
   double score;
-  double product;  ///< q.k.
-  double width;    ///< The half-width of the score's random error.
-  double flip;     ///< How far the score moves if a replayed rounding goes the other way.
+  double product;     ///< q.k.
+  double width;       ///< The half-width of the score's random error.
+  double flip;        ///< How far the score moves if a replayed rounding goes the other way.
+  double tanh_width;  ///< The most by which an approximate tanh moves it.
 };
 
 class RowRefiner {
@@ -46,6 +47,7 @@ class RowRefiner {
     const Channels logit_squares = logit_noise();
     const Channels exp_squares = exp_noise();
     const Channels flips = Sums(moved_by(&Key::flip, [](const Key&) { return 0.0; }), out_).magnitudes;
+    const Channels tanh = tanh_error();
     const auto [underflow, lost_mass] = underflow_error(keys);
     const double u = model_.weight_roundoff;
     for (Index i = 0; i < problem_.shape().value_dim; ++i) {
@@ -56,7 +58,7 @@ class RowRefiner {
                    .weights_worst_case = u * std::max(plain.magnitudes[i], centred.magnitudes[i]),
                    .exp_variance = exp_squares[i] / 2,
                    .other_variance = logit_squares[i] / 3 + partials_variance(model_, values),
-                   .coherent = coherent_error(model_, scale_, values) + (1 + u) * flips[i] + underflow[i]});
+                   .coherent = coherent_error(model_, scale_, values) + (1 + u) * flips[i] + tanh[i] + underflow[i]});
       row.allowance.push_back(budget.allowance);
       row.slack.push_back(budget.slack);
     }
@@ -74,6 +76,8 @@ class RowRefiner {
   void collect_keys(const RowRange& range, const std::vector<double>& products) {
     const std::vector<double> scores(strip_.scores().begin(), strip_.scores().end());
     const std::vector<double> widths(strip_.score_widths().begin(), strip_.score_widths().end());
+    const std::vector<double> tanh(strip_.tanh().begin(), strip_.tanh().end());
+    const double tanh_width = model_.tanh_error * problem_.terms().softcap.value_or(0);
     std::vector<double> flips(scores.size());
     for (const int nudge : {-1, 1}) {
       if (!model_.replays_scores()) break;
@@ -85,11 +89,11 @@ class RowRefiner {
     for (Index j = 0; j < std::ssize(scores); ++j) {
       if (scores[j] == -infinity) continue;
       keys_.push_back({head_.values.row(strip_.key_at(j)), p_[j], scores[j] - softmax_.lse, scores[j], products[j],
-                       widths[j], flips[j]});
+                       widths[j], flips[j], tanh.empty() ? 0 : std::abs(tanh[j]) * tanh_width});
     }
     if (softmax_.sink_p == 0) return;
     const double log_p = std::log(softmax_.sink_p);
-    keys_.push_back({origin_.data(), softmax_.sink_p, log_p, log_p + softmax_.lse, 0, softmax_.sink_width, 0});
+    keys_.push_back({origin_.data(), softmax_.sink_p, log_p, log_p + softmax_.lse, 0, softmax_.sink_width, 0, 0});
   }
 
   /// The keys to which `weight_and_group` gives a weight.
@@ -133,6 +137,17 @@ class RowRefiner {
         grouped_by([&](const Key& key) { return cell_of(key.product, model_.dot_width * std::abs(key.product)); });
     std::ranges::transform(squares, by_product, squares.begin(), [](double a, double b) { return std::max(a, b); });
     return squares;
+  }
+
+  /// Its width is a promise of the hardware, so unlike the other logit errors it has a worst case.
+  Channels tanh_error() const {
+    if (!problem_.terms().softcap) return origin_;
+    const auto terms = moved_by(&Key::tanh_width, [](const Key& key) { return cell_of(key.score, key.tanh_width); });
+    const Channels worst = Sums(terms, out_).magnitudes;
+    Channels error = grouped_squares(terms, out_);
+    for (std::size_t i = 0; i < error.size(); ++i)
+      error[i] = std::min(model_.half_widths() * std::sqrt(error[i]), worst[i]);
+    return error;
   }
 
   Channels exp_noise() const {
@@ -218,8 +233,9 @@ class RowRefiner {
     const double independent = u * u / 3 * std::inner_product(p_.begin(), p_.end(), p_.begin(), 0.0);
     const double sampled =
         std::inner_product(row.mass.begin(), row.mass.end(), row.mass.begin(), 0.0) / RefinedRow::replicas;
-    return lse_allowance(model_, scale_, std::max(independent, sampled)) +
-           shifted_log_sum([&](const Key& key) { return lse_logit_reach(model_) * key.width + key.flip; });
+    return lse_allowance(model_, scale_, std::max(independent, sampled)) + shifted_log_sum([&](const Key& key) {
+             return lse_logit_reach(model_) * key.width + key.flip + key.tanh_width;
+           });
   }
 
   const Problem& problem_;

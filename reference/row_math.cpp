@@ -43,11 +43,10 @@ void round_as_stored(Out x, const FloatFormat& format, double nudge) {
   }
 }
 
-void tanh_with_width(Out x, Out width, double absolute_error, double relative_error) {
+void tanh_with_width(Out x, Out width, double error) {
   for (std::size_t i = 0; i < x.size(); i += hn::Lanes(d)) {
     const Vector t = keep_nan(load(x, i), hn::Tanh(d, load(x, i)));
-    const Vector own = hn::MulAdd(hn::Abs(t), all(relative_error), all(absolute_error));
-    store(hn::MulAdd(load(width, i), hn::NegMulAdd(t, t, all(1)), own), width, i);
+    store(hn::MulAdd(load(width, i), hn::NegMulAdd(t, t, all(1)), all(error)), width, i);
     store(t, x, i);
   }
 }
@@ -201,9 +200,7 @@ void round_as_stored(Out x, const FloatFormat& format, double nudge) {
   HWY_DYNAMIC_DISPATCH(round_as_stored)(x, format, nudge);
 }
 
-void tanh_with_width(Out x, Out width, double absolute_error, double relative_error) {
-  HWY_DYNAMIC_DISPATCH(tanh_with_width)(x, width, absolute_error, relative_error);
-}
+void tanh_with_width(Out x, Out width, double error) { HWY_DYNAMIC_DISPATCH(tanh_with_width)(x, width, error); }
 
 double largest(In x) { return HWY_DYNAMIC_DISPATCH(largest)(x); }
 

@@ -18,8 +18,8 @@ void add_scaled(In x, double factor, Out out);
 /// Moves x up by `nudge` * |x|, rounds it to fp32 and then to `format`, as a kernel does that stores a result.
 /// The exponent has no upper limit.
 void round_as_stored(Out x, const FloatFormat& format, double nudge);
-/// x = tanh(x), and width = width * (1 - x^2) + absolute_error + relative_error * |x|.
-void tanh_with_width(Out x, Out width, double absolute_error, double relative_error);
+/// x = tanh(x), and width = width * (1 - x^2) + error.
+void tanh_with_width(Out x, Out width, double error);
 double largest(In x);
 /// The largest x whose weight is above 0, and at least 0.
 double largest_weighted(In x, In weights);

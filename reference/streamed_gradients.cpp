@@ -207,9 +207,11 @@ class HeadPasses {
     Expectation& expectation = result_.expectations[static_cast<int>(gradient)];
     const Index dim = expectation.centre.size(3);
     const bool is_dv = gradient == Gradient::dv;
-    const double y_unit = (is_dv ? head_.douts : gradient == Gradient::dq ? head_.keys : head_.queries).unit();
-    const double unit = y_unit * (is_dv ? 1 : head_.ds_unit());
-    double largest = std::abs(model.factor) * unit * (is_dv ? 1 : std::sqrt(static_cast<double>(shape_.value_dim)));
+    const PackedRows& y = is_dv ? head_.douts : gradient == Gradient::dq ? head_.keys : head_.queries;
+    const double unit = y.unit() * (is_dv ? 1 : head_.ds_unit());
+    // What one pair of weight 1 could give.
+    const double x_size = is_dv ? 1 : head_.ds_unit() * std::sqrt(static_cast<double>(shape_.value_dim));
+    double largest = std::abs(model.factor) * x_size * y.largest();
     for (Index channel = 0; channel < dim; ++channel) {
       expectation.centre.data<double>()[row * dim + channel] = model.factor * sums.exact.row(at)[channel];
       largest = std::max(largest, std::abs(model.factor * sums.exact.row(at)[channel]));
@@ -235,7 +237,7 @@ class HeadPasses {
           .rounding_variance = u2 * (rounded_square + sum_roundings * square),
           .other_variance = sums.other.row(at)[channel] * (unit * unit * other_unit * other_unit / 3),
           .coherent = coherent_error(model_, {errors.terms, 0, unit}, values) + errors.gain * size +
-                      errors.shift * std::abs(sums.shift.row(at)[channel]) * y_unit};
+                      errors.shift * std::abs(sums.shift.row(at)[channel]) * y.unit()};
       const ElementBudget budget = gradient_budget(model_, model, terms);
       expectation.allowance[i] = static_cast<float>(budget.allowance);
       expectation.slack[i] = static_cast<float>(budget.slack);

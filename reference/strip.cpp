@@ -103,7 +103,7 @@ void Strip::score(Index row) {
   }
   if (problem_->terms().softcap) {
     // A tanh built as 2 sigmoid(2x) - 1 is off by 4e however small it is.
-    row_math::tanh_with_width(scores_, widths_, 4 * e, model_->tanh_error);
+    row_math::tanh_with_width(scores_, widths_, 4 * e);
     tanh_ = scores_;
     row_math::scale(scores_, cap, scores_);
     row_math::scale(widths_, cap, widths_);
@@ -127,7 +127,7 @@ void Strip::replay_eager_scores(Index row) {
   }
   if (const auto cap = problem_->terms().softcap) {
     times(1 / *cap);
-    row_math::tanh_with_width(scores_, widths_, 0, 0);
+    row_math::tanh_with_width(scores_, widths_, 0);
     row_math::round_as_stored(scores_, model_->input, 4 * e * nudge_);  // CUDA's tanhf is good to 2 ulp.
     tanh_ = scores_;
     times(*cap);

@@ -9,8 +9,8 @@ namespace attnparity {
 /// The tail bounds of one test that is applied `count` times, with its share of the false-alarm rate.
 class Limits {
  public:
-  /// Element, row energy, energy, gain, gain energy, rounded scores and LSE; the 2 is for a test's two sides.
-  static constexpr double tests = 7;
+  /// Element, row energy, two energies, gain, gain energy, rounded scores and LSE; the 2 is for a test's two sides.
+  static constexpr double tests = 8;
 
   Limits(double alpha, Index count) : t_(std::log(2 * tests * static_cast<double>(count) / alpha)) {}
 

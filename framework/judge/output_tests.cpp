@@ -23,6 +23,7 @@ struct PooledTest {
 // In the order of Pool::Test.
 constexpr std::array<PooledTest, Pool::test_count> pooled_tests{{
     {"energy", "the errors are, taken together, larger than rounding makes them"},
+    {"total-energy", "the errors are, taken together, larger than rounding P and the output once makes them"},
     {"gain", "the result is systematically too large or too small, as truncation or lost or extra mass makes it"},
     {"gain-energy", "whole rows are scaled by slightly wrong factors, as a softmax sum in low precision makes them"},
     {"rounded-scores", "the errors follow the rounding of the scores to the input type"},

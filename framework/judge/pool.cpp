@@ -8,9 +8,10 @@ namespace {
 /// A bias below a tenth of a row's noise raises its error by half a percent. It is no fault, however significant.
 constexpr double least_effect = 0.1;
 
-/// Rounding to nearest moves an output from where it would have rounded to by at most twice its error. That bounds
-/// the rare steps of many equal outputs at once, which the rounded replicas may not have met.
-constexpr double rounding_gain = 2;
+/// A variance or energy, from replicas with and without the output's rounding. Where rounding hides the noise from
+/// them, many equal outputs may still step at once, too rarely for a replica to meet it. Such a step is at most twice
+/// the noise, so the hidden part counts four times.
+double with_rare_steps(double rounded, double unrounded) { return rounded + 4 * std::max(0.0, unrounded - rounded); }
 
 struct Sample {
   double mean = 0;
@@ -39,6 +40,7 @@ void Pool::add(const RowMeasures& row, Index channels) {
   rows_ += 1;
   elements_ += static_cast<double>(channels);
   energy_ += row.energy;
+  total_energy_ += row.total_energy;
   gain_energy_ += row.gain.energy();
   gain_ = {gain_.value + row.gain.value, gain_.slack + row.gain.slack};
   tilt_ = {tilt_.value + row.tilt.value, tilt_.slack + row.tilt.slack};
@@ -51,17 +53,18 @@ void Pool::add_replicas(const std::vector<ReplicaSums>& row) {
 
 double Pool::along_limit(const Limits& limits, double slack, ReplicaSums::Along ReplicaSums::* direction) const {
   using Along = ReplicaSums::Along;
-  double bias = slack;
-  double variance = rows_;
-  for (const auto end : {&Along::high, &Along::low, &Along::unrounded}) {
-    const double gain_of_end = end == &Along::unrounded ? rounding_gain : 1;
-    for (const Sample& sample :
-         by_family(replicas_, [&](const ReplicaSums& sums) { return gain_of_end * (sums.*direction).*end; })) {
-      bias = std::max(bias, std::abs(sample.mean));
-      variance = std::max(variance, sample.variance);
+  const auto largest = [&](double Along::* end) {
+    Sample most;
+    for (const Sample& sample : by_family(replicas_, [&](const ReplicaSums& sums) { return (sums.*direction).*end; })) {
+      most = {std::max(most.mean, std::abs(sample.mean)), std::max(most.variance, sample.variance)};
     }
-  }
-  return bias + least_effect * rows_ + limits.z() * std::sqrt(variance);
+    return most;
+  };
+  const Sample high = largest(&Along::high);
+  const Sample low = largest(&Along::low);
+  const double variance = with_rare_steps(std::max(high.variance, low.variance), largest(&Along::unrounded).variance);
+  return std::max({slack, high.mean, low.mean}) + least_effect * rows_ +
+         limits.z() * std::sqrt(std::max(rows_, variance));
 }
 
 /// A chi-squared law fitted to the replicas: parts of mean c give a variance of 2 c times the mean.
@@ -74,17 +77,22 @@ double Pool::sampled_energy_limit(const Limits& limits, double ReplicaSums::* fi
 }
 
 Pool::Shares Pool::shares(const Limits& limits) const {
+  const auto sampled = [&](double ReplicaSums::* field) { return sampled_energy_limit(limits, field); };
   const double sampled_gain_energy =
-      sampled_energy_limit(limits, &ReplicaSums::gain_energy) +
-      rounding_gain * rounding_gain * sampled_energy_limit(limits, &ReplicaSums::unrounded_gain_energy);
+      with_rare_steps(sampled(&ReplicaSums::gain_energy), sampled(&ReplicaSums::unrounded_gain_energy));
+  const double sampled_total =
+      with_rare_steps(sampled(&ReplicaSums::total_energy), sampled(&ReplicaSums::unrounded_total_energy));
+  // The same floor on the effect: an error a tenth larger than the most that rounding gives.
+  const double total_limit =
+      (1 + least_effect) * (1 + least_effect) * std::max(limits.energy(elements_), sampled_total);
   Shares shares{};
-  shares[energy] =
-      share_of(energy_, std::max(limits.energy(elements_), sampled_energy_limit(limits, &ReplicaSums::energy)));
+  shares[energy] = share_of(energy_, std::max(limits.energy(elements_), sampled(&ReplicaSums::energy)));
+  shares[total_energy] = share_of(total_energy_, total_limit);
   shares[gain] = share_of(std::abs(gain_.value), along_limit(limits, gain_.slack, &ReplicaSums::gain));
   shares[gain_energy] = share_of(gain_energy_, std::max(limits.energy(rows_), sampled_gain_energy));
   shares[rounded_scores] = share_of(tilt_.value, along_limit(limits, tilt_.slack, &ReplicaSums::tilt));
   // As ratios of amplitudes, like the others.
-  for (const Test test : {energy, gain_energy}) shares[test] = std::sqrt(shares[test]);
+  for (const Test test : {energy, total_energy, gain_energy}) shares[test] = std::sqrt(shares[test]);
   return shares;
 }
 

@@ -11,7 +11,7 @@ namespace attnparity {
 /// The errors of a set of rows, added up, for the tests that no single element could fail.
 class Pool {
  public:
-  enum Test { energy, gain, gain_energy, rounded_scores, test_count };
+  enum Test { energy, total_energy, gain, gain_energy, rounded_scores, test_count };
   /// Each test's statistic over its limit.
   using Shares = std::array<double, test_count>;
 
@@ -30,6 +30,7 @@ class Pool {
   double rows_ = 0;
   double elements_ = 0;
   double energy_ = 0;
+  double total_energy_ = 0;
   double gain_energy_ = 0;
   Projection gain_;
   Projection tilt_;

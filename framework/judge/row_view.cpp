@@ -28,11 +28,14 @@ ReplicaSums& ReplicaSums::operator+=(const ReplicaSums& other) {
   gain_energy += other.gain_energy;
   unrounded_gain_energy += other.unrounded_gain_energy;
   energy += other.energy;
+  total_energy += other.total_energy;
+  unrounded_total_energy += other.unrounded_total_energy;
   return *this;
 }
 
 RowView::RowView(const Evidence& evidence) : evidence_(evidence) {
-  for (auto* buffer : {&got_, &allowance_, &slack_, &energy_weights_, &gain_weights_, &tilt_weights_}) {
+  for (auto* buffer :
+       {&got_, &allowance_, &slack_, &energy_weights_, &total_weights_, &gain_weights_, &tilt_weights_}) {
     buffer->resize(evidence.dim());
   }
 }
@@ -52,6 +55,7 @@ bool RowView::load(Index row) {
     const double size = spread(centre_[channel], sigma, slack_[channel], evidence_.input);
     const double rounding_variance = square(ulp(centre_[channel], evidence_.format)) / 12;
     energy_weights_[channel] = 1 / (sigma + slack_[channel]);
+    total_weights_[channel] = 1 / std::sqrt(square(sigma) + square(slack_[channel]) + rounding_variance);
     gain_weights_[channel] = gain_weight(centre_[channel], size);
     tilt_weights_[channel] = expectation.score_tilt.empty() ? 0 : gain_weight(expectation.score_tilt[i], size);
     gain_variance += square(gain_weights_[channel]) * rounding_variance;
@@ -85,6 +89,7 @@ RowMeasures RowView::measure() const {
     }
     measures.largest_allowance = std::max(measures.largest_allowance, allowance_[channel]);
     measures.energy += square(std::max(0.0, excess - slack_[channel]) * energy_weights_[channel]);
+    measures.total_energy += square(std::max(0.0, std::abs(error) - slack_[channel]) * total_weights_[channel]);
     measures.gain.value += gain_weights_[channel] * error;
     measures.gain.slack += std::abs(gain_weights_[channel]) * slack_[channel];
     measures.tilt.value += tilt_weights_[channel] * error;
@@ -110,6 +115,8 @@ ReplicaSums RowView::replica(std::span<const double> noise, const RowMeasures& o
     add(sums.gain, along(gain_weights_[channel]));
     add(sums.tilt, along(tilt_weights_[channel]));
     sums.energy += square(noise[channel] * energy_weights_[channel]);
+    sums.total_energy += square(std::max(0.0, std::max(up, -down) - slack_[channel]) * total_weights_[channel]);
+    sums.unrounded_total_energy += square(noise[channel] * total_weights_[channel]);
   }
   sums.gain_energy = Projection{std::max(sums.gain.high, -sums.gain.low), own.gain.slack}.energy();
   sums.unrounded_gain_energy = square(sums.gain.unrounded);

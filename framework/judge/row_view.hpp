@@ -26,6 +26,7 @@ struct RowMeasures {
   double largest_allowance = 0;
   std::array<std::int32_t, 11> histogram{};  ///< As Stats::budget_histogram.
   double energy = 0;  ///< The sum of squares, in standard deviations, of what only the rounding of P could explain.
+  double total_energy = 0;  ///< The same for the whole error, against that of P and the output together.
   Projection gain;
   Projection tilt;
 };
@@ -42,6 +43,8 @@ struct ReplicaSums {
   double gain_energy = 0;
   double unrounded_gain_energy = 0;
   double energy = 0;
+  double total_energy = 0;
+  double unrounded_total_energy = 0;
 
   ReplicaSums& operator+=(const ReplicaSums& other);
 };
@@ -71,6 +74,7 @@ class RowView {
   std::vector<double> allowance_;
   std::vector<double> slack_;
   std::vector<double> energy_weights_;
+  std::vector<double> total_weights_;
   std::vector<double> gain_weights_;
   std::vector<double> tilt_weights_;
 };
