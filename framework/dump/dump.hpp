@@ -18,9 +18,18 @@ struct Dump {
   std::map<std::string, StoredTensor> tensors;
   Metadata settings = {};
   std::vector<std::string> notes = {};  ///< What the user should know of how it was read.
+  /// Files are read as people save them: in more shapes, and upcast. Tensors in memory are exactly what they say.
+  bool from_files = false;
+  std::map<std::string, std::string> aliases = {};  ///< The name of each renamed tensor, by the one it was saved with.
 };
 
-/// A dump per file if each is complete, else one dump merged from them all. Throws InputError.
-std::vector<Dump> read_dumps(const std::vector<std::filesystem::path>& files);
+/// The user's word that the tensor, or the dotted parts of a name, saved as `saved` is our `name`.
+struct Rename {
+  std::string name;
+  std::string saved;
+};
+
+/// A dump per file or folder if each is complete, else one dump merged from them all. Throws InputError.
+std::vector<Dump> read_dumps(const std::vector<std::filesystem::path>& files, const std::vector<Rename>& renames = {});
 
 }  // namespace attnparity

@@ -59,6 +59,10 @@ std::optional<DumpName> split_name(std::string_view name, const std::vector<std:
   return std::nullopt;
 }
 
+std::optional<DumpName> split_result_name(std::string_view name) {
+  return split_name(name, {"out", "lse", "dq", "dk", "dv"});
+}
+
 std::string name_pattern(std::string_view name) {
   const auto [begin, end] = last_number(name);
   return begin == end ? std::string(name) : fmt::format("{}*{}", name.substr(0, begin), name.substr(end));
@@ -108,14 +112,15 @@ std::optional<NamedTensor> LayerReader::own_tensor(const std::string& name) cons
 }
 
 std::optional<NamedTensor> LayerReader::tensor_in_full(const std::string& name) const {
-  const auto found = dump_.tensors.find(name);
+  auto found = dump_.tensors.find(name);
+  if (found == dump_.tensors.end() && dump_.aliases.contains(name)) found = dump_.tensors.find(dump_.aliases.at(name));
   if (found == dump_.tensors.end()) return std::nullopt;
   if (const auto* unknown = std::get_if<UnknownDType>(&found->second)) {
     throw InputError(fmt::format("{} must be bf16, fp16, fp32, fp64, bool, u8 or a signed integer, got the dtype '{}'",
                                  name, unknown->name));
   }
-  used_.tensors.insert(name);
-  return NamedTensor{name, std::get<Tensor>(found->second)};
+  used_.tensors.insert(found->first);
+  return NamedTensor{found->first, std::get<Tensor>(found->second)};
 }
 
 std::optional<LayerReader::Named<std::string>> LayerReader::setting(const std::string& name) const {
@@ -131,14 +136,28 @@ std::optional<LayerReader::Named<std::string>> LayerReader::setting(const std::s
 std::map<std::string, Tensor> LayerReader::undotted_tensors() const {
   std::map<std::string, Tensor> tensors;
   for (const std::string& prefix : {layer_.prefix, std::string()}) {
-    for (const auto& [name, stored] : dump_.tensors) {
-      const auto* tensor = std::get_if<Tensor>(&stored);
-      if (tensor == nullptr || !name.starts_with(prefix) || name.find('.', prefix.size()) != std::string::npos)
-        continue;
-      tensors.emplace(name.substr(prefix.size()), *tensor);
-    }
+    const auto offer = [&](const std::string& name, const std::string& stored_name) {
+      if (!name.starts_with(prefix) || name.find('.', prefix.size()) != std::string::npos) return;
+      const auto found = dump_.tensors.find(stored_name);
+      if (found == dump_.tensors.end()) return;
+      if (const auto* tensor = std::get_if<Tensor>(&found->second))
+        tensors.emplace(name.substr(prefix.size()), *tensor);
+    };
+    for (const auto& entry : dump_.tensors) offer(entry.first, entry.first);
+    for (const auto& [saved, name] : dump_.aliases) offer(saved, name);
   }
   return tensors;
+}
+
+std::vector<std::string> LayerReader::own_gradient_names() const {
+  std::vector<std::string> names;
+  const std::string start = layer_.prefix + "d";
+  for (auto entry = dump_.tensors.lower_bound(start); entry != dump_.tensors.end() && entry->first.starts_with(start);
+       ++entry) {
+    const auto name = split_result_name(entry->first);
+    if (name && name->prefix == layer_.prefix) names.push_back(entry->first);
+  }
+  return names;
 }
 
 }  // namespace attnparity

@@ -18,6 +18,8 @@ struct DumpName {
   std::string suffix;  ///< ".flash"
 };
 std::optional<DumpName> split_name(std::string_view name, const std::vector<std::string_view>& words);
+/// For the words that may have a backend's name after them: out, lse, dq, dk and dv.
+std::optional<DumpName> split_result_name(std::string_view name);
 
 /// `name` with its last number replaced by a star: "layers.*.attn.". The layers of one stack share it.
 std::string name_pattern(std::string_view name);
@@ -51,12 +53,16 @@ class LayerReader {
   LayerReader(const Dump& dump, const Layer& layer, Used& used) : dump_(dump), layer_(layer), used_(used) {}
 
   const Layer& layer() const { return layer_; }
+  bool from_files() const { return dump_.from_files; }
   /// These two throw InputError if the tensor's dtype is unknown.
   std::optional<Named<Tensor>> tensor(const std::string& name) const;
   std::optional<Named<Tensor>> own_tensor(const std::string& name) const;
   std::optional<Named<std::string>> setting(const std::string& name) const;
-  /// All that tensor() has under a name without a dot. This alone records no use.
+  /// All that tensor() has under a name without a dot. This records no use.
   std::map<std::string, Tensor> undotted_tensors() const;
+  /// The full names of the layer's dq, dk and dv, of every backend.
+  std::vector<std::string> own_gradient_names() const;
+  bool was_read(const std::string& full_name) const { return used_.tensors.contains(full_name); }
 
  private:
   std::optional<Named<Tensor>> tensor_in_full(const std::string& name) const;

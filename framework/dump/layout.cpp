@@ -1,5 +1,7 @@
 #include "framework/dump/layout.hpp"
 
+#include <utility>
+
 #include "framework/core/error.hpp"
 #include "framework/core/names.hpp"
 
@@ -17,7 +19,27 @@ Dims Layout::stored_dims(const Dims& shape) const {
   return stored;
 }
 
+bool Layout::can_store(const Dims& shape, const Dims& stored) const {
+  const Dims whole = stored_dims(shape);
+  const bool heads_beside_dim = axes[1] == 2;
+  const Dims merged =
+      heads_beside_dim ? Dims{whole[0], whole[1], whole[2] * whole[3]} : Dims{whole[0] * whole[1], whole[2], whole[3]};
+  if (stored == whole || stored == merged) return true;
+  if (shape[0] != 1) return false;
+  if (heads_beside_dim) return stored == Dims{shape[2], shape[1], shape[3]} || stored == Dims{shape[2], merged[2]};
+  return shape[1] == 1 && stored == Dims{shape[2], shape[3]};
+}
+
+bool Layout::orders_alike(const Layout& other, const Dims& shape) const {
+  for (const auto& [a, b] : {std::pair{0, 1}, {0, 2}, {1, 2}}) {
+    if (shape[a] > 1 && shape[b] > 1 && (axes[a] < axes[b]) != (other.axes[a] < other.axes[b])) return false;
+  }
+  return true;
+}
+
 Layout parse_layout(std::string_view name) {
+  if (name == "hsd") name = "bhsd";
+  if (name == "shd" || name == "thd") name = "bshd";
   std::vector<std::string> known;
   for (const Layout& layout : layouts) {
     if (layout.name == name) return layout;

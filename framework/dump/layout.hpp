@@ -16,6 +16,11 @@ struct Layout {
   Tensor to_bhsd(const Tensor& tensor) const;
   /// The shape, in this layout, of a tensor whose bhsd shape is `shape`.
   Dims stored_dims(const Dims& shape) const;
+  /// Whether `stored` is stored_dims(shape), or that without a batch of 1 and then a lone head, or with the heads
+  /// merged into the axis beside them: (batch * heads, length, dim), (batch, length, heads * dim).
+  bool can_store(const Dims& shape, const Dims& stored) const;
+  /// Whether both put the elements of a tensor whose bhsd shape is `shape` in one order.
+  bool orders_alike(const Layout& other, const Dims& shape) const;
 
   bool operator==(const Layout&) const = default;
 };
@@ -23,7 +28,7 @@ struct Layout {
 /// The first is the default.
 inline constexpr std::array<Layout, 3> layouts{{{"bhsd", {0, 1, 2}}, {"bshd", {0, 2, 1}}, {"sbhd", {1, 2, 0}}}};
 
-/// Throws InputError.
+/// Also takes the names without a batch axis: hsd, and shd or thd. Throws InputError.
 Layout parse_layout(std::string_view name);
 
 }  // namespace attnparity

@@ -19,12 +19,10 @@ std::string list_names(const std::vector<std::string>& names) {
 }
 
 std::vector<std::string> unused_notes(const Dump& dump, const LayerReader::Used& used) {
-  std::vector<std::string> gradients;
   std::vector<std::string> tensors;
   std::vector<std::string> settings;
   for (const auto& [name, tensor] : dump.tensors) {
-    if (!used.tensors.contains(name))
-      (split_name(name, {"dout", "dq", "dk", "dv"}) ? gradients : tensors).push_back(name);
+    if (!used.tensors.contains(name)) tensors.push_back(name);
   }
   for (const auto& [key, value] : dump.settings) {
     if (!used.settings.contains(key)) settings.push_back(key);
@@ -33,7 +31,6 @@ std::vector<std::string> unused_notes(const Dump& dump, const LayerReader::Used&
   const auto add = [&](std::string_view what, const std::vector<std::string>& names) {
     if (!names.empty()) notes.push_back(fmt::format("{}: {}: {}.", dump.name, what, list_names(names)));
   };
-  add("gradients are not judged, and the verdict says nothing of them", gradients);
   add("tensors not used", tensors);
   add("metadata not used", settings);
   return notes;

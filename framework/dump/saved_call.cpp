@@ -7,67 +7,16 @@
 #include <utility>
 
 #include "framework/core/error.hpp"
+#include "framework/dump/packed.hpp"
 #include "framework/dump/saved_mask.hpp"
+#include "framework/dump/upcast.hpp"
 
 namespace attnparity {
 namespace {
 
-Tensor read_input(const LayerReader& reader, const std::string& name, const Layout& layout) {
-  const NamedTensor input = reader.tensor(name).value();
-  if (input.value.rank() != 4) {
-    throw InputError(fmt::format("{} must have 4 axes ({}), got shape {}", input.name, layout.name,
-                                 format_dims(input.value.shape())));
-  }
-  return layout.to_bhsd(input.value);
-}
-
 std::optional<Tensor> read_term(const LayerReader& reader, const std::string& name) {
   const auto term = reader.tensor(name);
   return term ? std::optional(term->value) : std::nullopt;
-}
-
-void require_float(const NamedTensor& tensor) {
-  if (is_float(tensor.value.dtype())) return;
-  throw InputError(
-      fmt::format("{} must have a floating-point dtype, got {}", tensor.name, dtype_name(tensor.value.dtype())));
-}
-
-Tensor fit_out(const NamedTensor& out, const Problem& problem, const Layout& layout) {
-  require_float(out);
-  const Dims wanted = layout.stored_dims(problem.shape().out_dims());
-  if (out.value.shape() != wanted) {
-    throw InputError(fmt::format("{} must have the shape {} that q and v give it as {}, got {}", out.name,
-                                 format_dims(wanted), layout.name, format_dims(out.value.shape())));
-  }
-  return layout.to_bhsd(out.value);
-}
-
-/// Most kernels return (batch, heads, Lq) whatever their inputs' layout, so that reading comes first.
-Tensor fit_lse(const NamedTensor& lse, const Problem& problem, const Layout& layout) {
-  require_float(lse);
-  const Dims wanted = problem.shape().lse_dims();
-  if (lse.value.shape() == wanted) return lse.value;
-  if (lse.value.shape() == layout.stored_dims(wanted)) return layout.to_bhsd(lse.value);
-  throw InputError(fmt::format("{} must have the shape (batch, heads, Lq) = {}, got {}", lse.name, format_dims(wanted),
-                               format_dims(lse.value.shape())));
-}
-
-std::vector<SavedOutput> read_outputs(const LayerReader& reader, const CallSettings& settings, const Problem& problem) {
-  const std::vector<std::string>& suffixes = reader.layer().output_suffixes;
-  std::vector<SavedOutput> outputs;
-  for (const std::string& suffix : suffixes) {
-    const NamedTensor out = reader.own_tensor("out" + suffix).value();
-    SavedOutput output{suffix.empty() ? "out" : suffix.substr(1), output_profile(settings, reader, suffix),
-                       Outputs{fit_out(out, problem, *settings.layout)}};
-    if (output.backend.empty() || std::ranges::count(outputs, output.backend, &SavedOutput::backend) > 0) {
-      throw InputError(fmt::format("{} needs a backend name of its own, as in out.flash", out.name));
-    }
-    auto lse = reader.own_tensor("lse" + suffix);
-    if (!lse && suffixes.size() == 1) lse = reader.own_tensor("lse");
-    if (lse) output.outputs.lse = fit_lse(*lse, problem, *settings.layout);
-    outputs.push_back(std::move(output));
-  }
-  return outputs;
 }
 
 std::string describe_profiles(const std::vector<SavedOutput>& outputs) {
@@ -79,12 +28,14 @@ std::string describe_profiles(const std::vector<SavedOutput>& outputs) {
   return fmt::format("profile {}", fmt::join(each, ", "));
 }
 
-std::string describe(const SavedCall& call, const CallSettings& settings, const std::vector<std::string>& mask_parts) {
+std::string describe(const SavedCall& call, const CallSettings& settings, const std::string& layout_words,
+                     const std::vector<std::string>& mask_parts) {
   const ScoreTerms& terms = call.problem.terms();
-  std::vector<std::string> facts{fmt::format("layout {}", settings.layout->name),
+  std::vector<std::string> facts{"layout " + layout_words,
                                  mask_parts.empty() ? "no mask" : fmt::format("mask {}", fmt::join(mask_parts, " & ")),
                                  settings.scale ? fmt::format("scale {}", *settings.scale)
                                                 : fmt::format("scale 1/sqrt({})", call.problem.shape().head_dim)};
+  if (settings.masked_at) facts.push_back(fmt::format("masked at {} and below", *settings.masked_at));
   if (terms.softcap) facts.push_back(fmt::format("softcap {}", *terms.softcap));
   if (terms.bias) facts.emplace_back("an additive bias");
   if (terms.alibi_slopes) facts.emplace_back("ALiBi");
@@ -93,20 +44,25 @@ std::string describe(const SavedCall& call, const CallSettings& settings, const 
   return fmt::format("{}", fmt::join(facts, "; "));
 }
 
-SavedCall read_as(const Layout& layout, const LayerReader& reader, CallSettings settings) {
-  settings.layout = layout;
-  const Tensor q = read_input(reader, "q", layout);
-  const Tensor k = read_input(reader, "k", layout);
-  const Tensor v = read_input(reader, "v", layout);
-  const SavedMask mask = read_mask(reader, settings, attention_shape(q, k, v).mask_shape());
-  const Problem problem(q, k, v, mask.mask,
+void add_doubts(SavedCall& call, const std::vector<std::string>& doubts) {
+  for (const std::string& doubt : doubts) call.warning = call.warning ? *call.warning + ". Also, " + doubt : doubt;
+}
+
+SavedCall read_as(const Layout& layout, const LayerReader& reader, const CallSettings& settings) {
+  CallTensors tensors = read_call_tensors(reader, settings, layout);
+  if (reader.from_files() || settings.dtype) restore_dtype(tensors, settings.dtype);
+  const MaskShape shape = attention_shape(tensors.q, tensors.k, tensors.v).mask_shape();
+  const SavedMask mask = read_mask(reader, settings, shape, tensors.q.dtype());
+  const Problem problem(tensors.q, tensors.k, tensors.v, mask.mask,
                         {.scale = settings.scale,
                          .softcap = settings.softcap,
                          .alibi_slopes = read_term(reader, "alibi_slopes"),
                          .bias = mask.bias,
                          .sinks = read_term(reader, "sinks")});
-  SavedCall call{problem, read_outputs(reader, settings, problem), {}};
-  call.description = describe(call, settings, mask.parts);
+  SavedCall call{tensors.dout ? problem.with_dout(*tensors.dout) : problem, std::move(tensors.outputs), {}};
+  call.description = describe(call, settings, tensors.layouts, mask.parts);
+  add_doubts(call, tensors.doubts);
+  add_doubts(call, mask.doubts);
   return call;
 }
 
@@ -127,30 +83,60 @@ std::string other_fitting_layouts(const Layout& tried, const LayerReader& reader
   return fmt::format("{}", fmt::join(flags, " or "));
 }
 
-/// Plain self-attention fits every layout, so a wrong default can show only as an unlikely shape.
-std::optional<std::string> doubt_default_layout(const Shape& shape, const LayerReader& reader,
-                                                const CallSettings& settings) {
-  if (std::max(shape.batch, shape.kv_heads) <= shape.kv_len) return std::nullopt;
-  const std::string others = other_fitting_layouts(layouts.front(), reader, settings);
-  if (others.empty()) return std::nullopt;
-  return fmt::format("read as {}, k has batch {}, {} heads and length {}; if that is wrong, give {}",
-                     layouts.front().name, shape.batch, shape.kv_heads, shape.kv_len, others);
+bool lacks_batch_axis(const LayerReader& reader) { return reader.tensor("q")->value.rank() == 3; }
+
+/// Packed tokens come first wherever cu_seqlens is used.
+Layout chosen_layout(const LayerReader& reader, const CallSettings& settings) {
+  if (settings.layout) return *settings.layout;
+  return lacks_batch_axis(reader) && is_packed(reader) ? parse_layout("thd") : layouts.front();
 }
 
-}  // namespace
+/// Plain self-attention fits every layout, so a wrong default can show only as an unlikely shape.
+std::vector<std::string> doubt_default_layout(const Shape& shape, const LayerReader& reader,
+                                              const CallSettings& settings) {
+  if (lacks_batch_axis(reader)) {
+    if (is_packed(reader)) return {};
+    return {
+        "q has 3 axes, read as (heads, length, dim). For (length, heads, dim) give --layout bshd; inputs whose heads "
+        "and dim are merged must be split before saving"};
+  }
+  const bool square = reader.from_files() && shape.q_heads == shape.q_len && shape.q_len > 1;
+  if (!square && std::max(shape.batch, shape.kv_heads) <= shape.kv_len) return {};
+  const std::string others = other_fitting_layouts(layouts.front(), reader, settings);
+  if (others.empty()) return {};
+  return {fmt::format(
+      "the layout is ambiguous: read as {}, k has batch {}, {} heads and length {}; if that is wrong, give {}",
+      layouts.front().name, shape.batch, shape.kv_heads, shape.kv_len, others)};
+}
 
-SavedCall read_call(const LayerReader& reader, const CallSettings& given) {
+/// Runs `read`, and adds to its error the other layouts that would fit.
+template <class Read>
+auto advising_on_layout(const LayerReader& reader, const CallSettings& given, Read read) {
   const CallSettings settings = complete_settings(given, reader);
-  const Layout layout = settings.layout.value_or(layouts.front());
+  const Layout layout = chosen_layout(reader, settings);
   try {
-    SavedCall call = read_as(layout, reader, settings);
-    if (!settings.layout) call.warning = doubt_default_layout(call.problem.shape(), reader, settings);
-    return call;
+    return read(layout, settings);
   } catch (const InputError& error) {
     const std::string others = other_fitting_layouts(layout, reader, settings);
     if (others.empty()) throw;
     throw InputError(fmt::format("{}. The layout is {}; the shapes fit {}", error.what(), layout.name, others));
   }
+}
+
+}  // namespace
+
+SavedCall read_call(const LayerReader& reader, const CallSettings& given) {
+  return advising_on_layout(reader, given, [&](const Layout& layout, const CallSettings& settings) {
+    SavedCall call = read_as(layout, reader, settings);
+    if (!settings.layout) add_doubts(call, doubt_default_layout(call.problem.shape(), reader, settings));
+    return call;
+  });
+}
+
+void require_shapes(const LayerReader& reader, const CallSettings& given) {
+  advising_on_layout(reader, given, [&](const Layout& layout, const CallSettings& settings) {
+    read_call_tensors(reader, settings, layout);
+  });
 }
 
 }  // namespace attnparity

@@ -2,11 +2,14 @@
 
 #include <fmt/format.h>
 
-#include <algorithm>
 #include <set>
 #include <utility>
 
 #include "framework/core/error.hpp"
+#include "framework/dump/mask_tensor.hpp"
+#include "framework/dump/packed.hpp"
+#include "framework/dump/upcast.hpp"
+#include "framework/dump/values.hpp"
 #include "framework/mask/dense.hpp"
 #include "framework/mask/expression.hpp"
 #include "framework/mask/presets.hpp"
@@ -15,96 +18,143 @@
 namespace attnparity {
 namespace {
 
-/// Which values other than 0 a floating-point mask holds.
-struct Entries {
-  bool hiding = false;
-  bool ones = false;
-  bool others = false;
-};
+class MaskReader {
+ public:
+  MaskReader(const LayerReader& reader, const CallSettings& settings, const MaskShape& shape, DType dtype)
+      : reader_(reader), settings_(settings), shape_(shape), dtype_(dtype) {}
 
-Entries classify_entries(const Tensor& mask) {
-  constexpr Index run_elems = 4096;
-  const double minimum = -float_format(mask.dtype()).max_finite;
-  const Tensor stored = mask.unbroadcast();
-  const Tensor flat = stored.reshaped({stored.numel()});
-  Entries entries;
-  std::vector<double> run;
-  for (Index first = 0; first < flat.size(0); first += run_elems) {
-    run.resize(std::min(run_elems, flat.size(0) - first));
-    flat.read({first}, run);
-    for (const double value : run) {
-      if (value != 0) (value <= minimum ? entries.hiding : value == 1 ? entries.ones : entries.others) = true;
+  SavedMask read() && {
+    if (const auto bias = reader_.tensor("bias")) saved_.bias = additive(broadcastable(*bias));
+    add_packing_and_causal();
+    if (settings_.mask) add_expression(*settings_.mask);
+    if (auto mask = unexplained("mask")) {
+      if (reader_.from_files()) mask->value = with_mask_axes(*mask, shape_, settings_.mask_axes, saved_.doubts);
+      add_tensor(*mask);
+    }
+    if (reader_.from_files() && unexplained("key_padding_mask")) {
+      throw InputError(
+          "a padding mask is ambiguous: true hides a key in torch.nn.MultiheadAttention, and shows it elsewhere. Give "
+          "--mask 'key_padding_mask[b, kv_idx] == 0' for the first, or --mask 'key_padding_mask[b, kv_idx] != 0'");
+    }
+    return std::move(saved_);
+  }
+
+ private:
+  void add(const std::optional<Mask>& part, std::string description) {
+    if (part) saved_.mask = saved_.mask ? intersect(*saved_.mask, *part) : *part;
+    saved_.parts.push_back(std::move(description));
+  }
+
+  void add_packing_and_causal() {
+    std::optional<Packing> packing = read_packing(reader_, shape_);
+    std::optional<Alignment> causal = settings_.causal;
+    if (settings_.causal_without_alignment) {
+      if (packing ? packing->q_starts != packing->kv_starts : shape_.q_len != shape_.kv_len) {
+        throw InputError(
+            "causal is true, which is ambiguous where Lq and Lk differ: give --causal top-left for PyTorch's meaning, "
+            "or "
+            "--causal bottom-right for FlashAttention's");
+      }
+      causal = Alignment::top_left;
+    }
+    if (packing) {
+      const Mask mask = packed_mask(shape_, std::move(*packing), causal);
+      add(mask, mask.rule().describe());
+    } else if (causal) {
+      add(causal_mask(shape_, *causal), fmt::format("causal ({})", alignment_name(*causal)));
     }
   }
-  return entries;
-}
 
-void add_part(SavedMask& saved, const std::optional<Mask>& part, std::string description) {
-  if (part) saved.mask = saved.mask ? intersect(*saved.mask, *part) : *part;
-  saved.parts.push_back(std::move(description));
-}
+  void add_expression(const std::string& source) {
+    for (const std::string& name : expression_names(source)) {
+      if (const auto tensor = reader_.tensor(name)) in_expression_.insert(tensor->name);
+    }
+    // It is offered every tensor, so that its error for a misspelt name can suggest the right one.
+    const Mask mask = expression_mask(shape_, source, reader_.undotted_tensors());
+    add(mask, fmt::format("`{}`", mask.rule().describe()));
+  }
 
-void add_additive_tensor(SavedMask& saved, const NamedTensor& mask, const MaskShape& shape) {
-  const Entries entries = classify_entries(mask.value);
-  if (!entries.ones && !entries.others) {
-    add_part(saved, mask_from_additive(shape, mask.value), "the additive tensor 'mask'");
-    return;
+  /// An expression that reads a tensor says what it means: `~mask[q_idx, kv_idx]`, `mask[b, kv_idx] == 1`.
+  std::optional<NamedTensor> unexplained(const std::string& name) const {
+    const auto tensor = reader_.tensor(name);
+    return tensor && !in_expression_.contains(tensor->name) ? tensor : std::nullopt;
   }
-  if (!entries.hiding && !entries.others) {
-    throw InputError(fmt::format(
-        "{} is {} and holds only 0 and 1: save it as bool if 1 means visible, or name it bias if it is added to scores",
-        mask.name, dtype_name(mask.value.dtype())));
-  }
-  if (saved.bias) {
-    throw InputError(fmt::format(
-        "{} holds values other than 0, -inf and its dtype's minimum, and there is a bias too: save their sum as bias",
-        mask.name));
-  }
-  saved.bias = mask.value;  // Problem hides the keys that a bias hides.
-  add_part(saved, std::nullopt, "the tensor 'mask', added to the scores");
-}
 
-void add_tensor(SavedMask& saved, const NamedTensor& mask, const MaskShape& shape) {
-  if (!mask.value.broadcasts_to(shape.dims())) {
-    throw InputError(fmt::format("{} must broadcast to (batch, heads, Lq, Lk) = {}, got shape {}", mask.name,
-                                 format_dims(shape.dims()), format_dims(mask.value.shape())));
+  const Tensor& broadcastable(const NamedTensor& tensor) const {
+    if (tensor.value.broadcasts_to(shape_.dims())) return tensor.value;
+    throw InputError(fmt::format("{} must broadcast to (batch, heads, Lq, Lk) = {}, got shape {}", tensor.name,
+                                 format_dims(shape_.dims()), format_dims(tensor.value.shape())));
   }
-  if (mask.value.dtype() == DType::boolean) {
-    add_part(saved, mask_from_tensor(shape, mask.value), "the boolean tensor 'mask'");
-  } else if (is_float(mask.value.dtype())) {
-    add_additive_tensor(saved, mask, shape);
-  } else {
-    throw InputError(fmt::format("{} must be bool (true = visible) or floating-point (added to the scores), got {}",
-                                 mask.name, dtype_name(mask.value.dtype())));
-  }
-}
 
-/// Returns the names of the dump's tensors that the expression reads.
-std::set<std::string> add_expression(SavedMask& saved, const LayerReader& reader, const std::string& source,
-                                     const MaskShape& shape) {
-  std::set<std::string> named;
-  for (const std::string& name : expression_names(source)) {
-    if (reader.tensor(name)) named.insert(name);
+  void add_tensor(const NamedTensor& mask) {
+    const Tensor& tensor = broadcastable(mask);
+    const bool floating = is_float(tensor.dtype());
+    if (tensor.dtype() == DType::boolean) {
+      add(mask_from_tensor(shape_, tensor), "the boolean tensor 'mask'");
+    } else if (floating && (!every_value(tensor, [](double x) { return x == 0 || x == 1; }) ||
+                            every_value(tensor, [](double x) { return x == 0; }))) {
+      add_additive(mask.name, additive(tensor));
+    } else if (reader_.from_files()) {
+      add_zeros_and_ones(mask);
+    } else if (floating) {
+      throw InputError(fmt::format(
+          "{} is {} and holds only 0 and 1: make it bool if 1 means visible, or name it bias if it is added to scores",
+          mask.name, dtype_name(tensor.dtype())));
+    } else {
+      throw InputError(fmt::format("{} must be bool (true = visible) or floating-point (added to the scores), got {}",
+                                   mask.name, dtype_name(tensor.dtype())));
+    }
   }
-  // It is offered every tensor, so that its error for a misspelt name can suggest the right one.
-  const Mask mask = expression_mask(shape, source, reader.undotted_tensors());
-  add_part(saved, mask, fmt::format("`{}`", mask.rule().describe()));
-  return named;
-}
+
+  void add_zeros_and_ones(const NamedTensor& mask) {
+    const Tensor visible = with_each_value(mask.value, DType::boolean, [&](double x) {
+      if (x == 0 || x == 1) return x;
+      throw InputError(fmt::format("{} is {} and must hold only 0 and 1, got {}: say what it means with --mask EXPR",
+                                   mask.name, dtype_name(mask.value.dtype()), x));
+    });
+    add(mask_from_tensor(shape_, visible), "the 0/1 tensor 'mask', 1 = visible");
+    if (!is_float(mask.value.dtype())) return;
+    saved_.doubts.emplace_back(
+        "the mask is floating-point and holds only 0 and 1, and 1 was read as visible. If the kernel adds it to the "
+        "scores, as PyTorch's SDPA does, give --name bias=NAME with the mask's name");
+  }
+
+  void add_additive(const std::string& name, const Tensor& mask) {
+    const double minimum = -float_format(mask.dtype()).max_finite;
+    if (every_value(mask, [&](double x) { return x == 0 || x <= minimum; })) {
+      add(mask_from_additive(shape_, mask), "the additive tensor 'mask'");
+      return;
+    }
+    if (saved_.bias) {
+      throw InputError(fmt::format(
+          "{} holds values other than 0, -inf and its dtype's minimum, and there is a bias too: save their sum as bias",
+          name));
+    }
+    saved_.bias = mask;  // Problem hides the keys that a bias hides.
+    add(std::nullopt, "the tensor 'mask', added to the scores");
+  }
+
+  /// A term that was upcast for saving goes back to its dtype, whose minimum hides a key.
+  Tensor additive(Tensor term) const {
+    if (!is_float(term.dtype())) return term;
+    for (const DType dtype : {dtype_, DType::fp32}) {
+      if (reader_.from_files() && size_bytes(dtype) < size_bytes(term.dtype())) term = converted_if_exact(term, dtype);
+    }
+    return settings_.masked_at ? masked_at(term, *settings_.masked_at) : term;
+  }
+
+  const LayerReader& reader_;
+  const CallSettings& settings_;
+  MaskShape shape_;
+  DType dtype_;
+  std::set<std::string> in_expression_;  ///< Full names.
+  SavedMask saved_;
+};
 
 }  // namespace
 
-SavedMask read_mask(const LayerReader& reader, const CallSettings& settings, const MaskShape& shape) {
-  SavedMask saved;
-  if (const auto bias = reader.tensor("bias")) saved.bias = bias->value;
-  if (settings.causal) {
-    add_part(saved, causal_mask(shape, *settings.causal), fmt::format("causal ({})", alignment_name(*settings.causal)));
-  }
-  std::set<std::string> in_expression;
-  if (settings.mask) in_expression = add_expression(saved, reader, *settings.mask, shape);
-  // An expression that reads the tensor says what it means: `~mask[q_idx, kv_idx]`, `mask[b, kv_idx] == 1`.
-  if (const auto mask = reader.tensor("mask"); mask && !in_expression.contains("mask")) add_tensor(saved, *mask, shape);
-  return saved;
+SavedMask read_mask(const LayerReader& reader, const CallSettings& settings, const MaskShape& shape, DType dtype) {
+  return MaskReader(reader, settings, shape, dtype).read();
 }
 
 }  // namespace attnparity

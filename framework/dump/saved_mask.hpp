@@ -12,12 +12,13 @@ namespace attnparity {
 
 /// All that hides keys from a saved call, or adds to its scores pair by pair.
 struct SavedMask {
-  std::optional<Mask> mask;        ///< The intersection of `parts`.
-  std::vector<std::string> parts;  ///< In words: "causal (top-left)".
-  std::optional<Tensor> bias;      ///< The tensor `bias`, or an additive `mask` that does more than hide.
+  std::optional<Mask> mask;         ///< The intersection of `parts`.
+  std::vector<std::string> parts;   ///< In words: "causal (top-left)".
+  std::optional<Tensor> bias;       ///< The tensor `bias`, or an additive `mask` that does more than hide.
+  std::vector<std::string> doubts;  ///< As in CallTensors.
 };
 
-/// Throws InputError.
-SavedMask read_mask(const LayerReader& reader, const CallSettings& settings, const MaskShape& shape);
+/// `dtype` is the call's. Throws InputError.
+SavedMask read_mask(const LayerReader& reader, const CallSettings& settings, const MaskShape& shape, DType dtype);
 
 }  // namespace attnparity

@@ -30,19 +30,58 @@ std::optional<Value> given_or_stored(const std::optional<Value>& given,
   }
 }
 
+/// The setting that a saved number stands for, if its name is that of one.
+std::optional<Metadata::value_type> setting_of(const std::string& name, double value) {
+  const std::string prefix = name.substr(0, name.rfind('.') + 1);
+  const std::string word = name.substr(prefix.size());
+  if (word == "scale") return {{name, fmt::format("{}", value)}};
+  if (word == "softcap") return {{name, value == 0 ? "none" : fmt::format("{}", value)}};  // As in FlashAttention.
+  if (word == "is_causal") return {{prefix + "causal", value == 0 ? "none" : "top-left"}};
+  if (word == "causal") return {{name, value == 0 ? "none" : "true"}};
+  return std::nullopt;
+}
+
 }  // namespace
 
 bool names_a_setting(std::string_view key) {
-  return split_name(key, {"mask", "causal", "scale", "softcap", "layout", "profile"}).has_value();
+  return split_name(key, {"mask", "causal", "scale", "softcap", "layout", "out_layout", "dtype", "profile"})
+      .has_value();
+}
+
+void adopt_scalars(Dump& dump) {
+  std::erase_if(dump.tensors, [&](const auto& entry) {
+    const auto& [name, stored] = entry;
+    const auto* tensor = std::get_if<Tensor>(&stored);
+    if (tensor == nullptr || tensor->numel() != 1) return false;
+    const double value = tensor->at({});
+    if (name == "dropout_p" || name.ends_with(".dropout_p")) {
+      if (value == 0) return true;
+      throw InputError(fmt::format("{}: {} is {}, and a call with dropout cannot be judged", dump.name, name, value));
+    }
+    const auto setting = setting_of(name, value);
+    return setting && dump.settings.insert(*setting).second;
+  });
+}
+
+DType parse_float_dtype(std::string_view name) {
+  constexpr std::string_view module = "torch.";
+  const DType dtype = parse_dtype(name.starts_with(module) ? name.substr(module.size()) : name);
+  if (!is_float(dtype)) throw InputError(fmt::format("the dtype must be bf16, fp16 or fp32, got {}", name));
+  return dtype;
 }
 
 CallSettings complete_settings(const CallSettings& given, const LayerReader& reader) {
-  return {.mask = given_or_stored(given.mask, reader.setting("mask"), [](const std::string& text) { return text; }),
-          .causal = given_or_stored(given.causal, reader.setting("causal"), parse_alignment),
-          .scale = given_or_stored(given.scale, reader.setting("scale"), parse_number),
-          .softcap = given_or_stored(given.softcap, reader.setting("softcap"), parse_number),
-          .layout = given_or_stored(given.layout, reader.setting("layout"), parse_layout),
-          .profile = given.profile};
+  CallSettings settings = given;
+  const auto causal = reader.setting("causal");
+  settings.causal_without_alignment = !given.causal && causal && causal->value == "true";
+  if (!settings.causal_without_alignment) settings.causal = given_or_stored(given.causal, causal, parse_alignment);
+  settings.mask = given_or_stored(given.mask, reader.setting("mask"), [](const std::string& text) { return text; });
+  settings.scale = given_or_stored(given.scale, reader.setting("scale"), parse_number);
+  settings.softcap = given_or_stored(given.softcap, reader.setting("softcap"), parse_number);
+  settings.layout = given_or_stored(given.layout, reader.setting("layout"), parse_layout);
+  settings.out_layout = given_or_stored(given.out_layout, reader.setting("out_layout"), parse_layout);
+  settings.dtype = given_or_stored(given.dtype, reader.setting("dtype"), parse_float_dtype);
+  return settings;
 }
 
 Profile output_profile(const CallSettings& given, const LayerReader& reader, const std::string& output_suffix) {

@@ -18,11 +18,23 @@ struct CallSettings {
   std::optional<double> scale = {};
   std::optional<double> softcap = {};
   std::optional<Layout> layout = {};
-  std::optional<Profile> profile = {};  ///< Of every output, whatever the dump says of each.
+  std::optional<Profile> profile = {};        ///< Of every output, whatever the dump says of each.
+  std::optional<Layout> out_layout = {};      ///< Of the outputs and dout.
+  std::optional<DType> dtype = {};            ///< That the kernel ran in.
+  std::optional<std::string> mask_axes = {};  ///< Of the tensor `mask`: some of the letters "bhqk".
+  std::optional<double> masked_at = {};       ///< An additive entry at or below it hides its key.
+  bool causal_without_alignment = false;      ///< The file says only that the call is causal.
 };
 
 /// Whether a metadata key is one that we read, such as "scale" or "layers.3.profile.eager".
 bool names_a_setting(std::string_view key);
+
+/// Turns the one-element tensors `scale`, `softcap`, `is_causal` and `causal` of a file into settings. Throws
+/// InputError for a `dropout_p` other than 0.
+void adopt_scalars(Dump& dump);
+
+/// A floating-point dtype, also as "torch.bfloat16". Throws InputError.
+DType parse_float_dtype(std::string_view name);
 
 /// `given`, with each field it leaves unset, but for the profile, taken from the dump. Throws InputError.
 CallSettings complete_settings(const CallSettings& given, const LayerReader& reader);

@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "framework/core/error.hpp"
+#include "framework/dump/mask_tensor.hpp"
 #include "framework/dump/notes.hpp"
 #include "framework/dump/saved_call.hpp"
 #include "framework/harness/comparison.hpp"
@@ -18,15 +19,6 @@ namespace {
 /// A dump does not say where its outputs were computed.
 constexpr const char* dump_device = "unknown";
 
-CallSettings settings_of(const CheckOptions& options) {
-  return {.mask = options.mask,
-          .causal = options.causal,
-          .scale = options.scale,
-          .softcap = options.softcap,
-          .layout = options.layout ? std::optional(parse_layout(*options.layout)) : std::nullopt,
-          .profile = options.profile};
-}
-
 std::vector<Layer> complete_layers(const Dump& dump) {
   std::vector<Layer> layers = find_layers(dump);
   for (const Layer& layer : layers) {
@@ -35,8 +27,9 @@ std::vector<Layer> complete_layers(const Dump& dump) {
     std::vector<std::string> held;
     held.reserve(dump.tensors.size());
     for (const auto& entry : dump.tensors) held.push_back(entry.first);
-    throw InputError(fmt::format("{}: missing {}. A dump needs q, k, v and out (or out.NAME); this one holds {:.300}",
-                                 dump.name, fmt::join(missing, ", "), held.empty() ? "nothing" : list_names(held)));
+    throw InputError(fmt::format("{}: missing {}. A dump needs q, k, v and out (or out.NAME); this one holds {:.300}{}",
+                                 dump.name, fmt::join(missing, ", "), held.empty() ? "nothing" : list_names(held),
+                                 dump.from_files ? ". Map other names with --name, as in --name q=my_query" : ""));
   }
   return layers;
 }
@@ -44,6 +37,16 @@ std::vector<Layer> complete_layers(const Dump& dump) {
 /// "dump.safetensors, layers.3" for the prefix "layers.3.".
 std::string place_name(const Dump& dump, std::string_view prefix) {
   return prefix.empty() ? dump.name : fmt::format("{}, {}", dump.name, prefix.substr(0, prefix.size() - 1));
+}
+
+/// Runs `work` on one layer, and says which in its errors.
+template <class Work>
+void in_layer(const Dump& dump, const Layer& layer, LayerReader::Used& used, Work work) {
+  try {
+    work(LayerReader(dump, layer, used));
+  } catch (const InputError& error) {
+    throw InputError(fmt::format("{}: {}", place_name(dump, layer.prefix), error.what()));
+  }
 }
 
 /// Each stack of a dump that has several, such as an encoder and a decoder, is a case of its own.
@@ -96,24 +99,32 @@ class LayerNotes {
 class Checker {
  public:
   Checker(const CheckOptions& options, const OracleFactory& make_oracle, Index layer_count)
-      : options_(options), make_oracle_(make_oracle), given_(settings_of(options)), layer_count_(layer_count) {}
+      : options_(options), make_oracle_(make_oracle), given_(call_settings(options)), layer_count_(layer_count) {}
+
+  /// So that a bad last layer is refused before the first is judged.
+  void preview(const Dump& dump, const std::vector<Layer>& layers) const {
+    LayerReader::Used used;
+    for (const Layer& layer : layers) {
+      in_layer(dump, layer, used, [&](const LayerReader& reader) { require_shapes(reader, given_); });
+    }
+  }
 
   void check(const Dump& dump, const std::vector<Layer>& layers) {
     LayerReader::Used used;
     LayerNotes layer_notes;
     for (const Layer& layer : layers) {
-      const std::string place = place_name(dump, layer.prefix);
       const std::string name = case_name(dump, layers, layer);
-      options_.progress(place, layers_done_++, layer_count_);
-      try {
-        const SavedCall call = read_call(LayerReader(dump, layer, used), given_);
-        add_results(call, name, layer.number);
+      options_.progress(place_name(dump, layer.prefix), layers_done_++, layer_count_);
+      in_layer(dump, layer, used, [&](const LayerReader& reader) {
+        const SavedCall call = read_call(reader, given_);
+        const bool passed = add_results(call, name, layer.number);
         layer_notes.add(name, layer.number, "judged with " + call.description);
         if (call.warning) layer_notes.add(name, layer.number, *call.warning);
         for (const std::string& note : dtype_notes(call)) layer_notes.add(name, layer.number, note);
-      } catch (const InputError& error) {
-        throw InputError(fmt::format("{}: {}", place, error.what()));
-      }
+        if (const auto note = passed ? std::nullopt : finite_mask_note(call.problem)) {
+          layer_notes.add(name, layer.number, *note);
+        }
+      });
     }
     for (const auto& notes : {layer_notes.notes(), dump.notes, unused_notes(dump, used)}) {
       report_.notes.insert(report_.notes.end(), notes.begin(), notes.end());
@@ -123,12 +134,15 @@ class Checker {
   Report take_report() { return std::move(report_); }
 
  private:
-  void add_results(const SavedCall& call, const std::string& name, Index layer) {
+  /// Returns whether they all passed.
+  bool add_results(const SavedCall& call, const std::string& name, Index layer) {
     const std::unique_ptr<Oracle> oracle = make_oracle_(call.problem);
     std::vector<BackendOutput> outputs;
+    bool passed = true;
     for (const SavedOutput& output : call.outputs) {
       outputs.push_back({output.backend, output.outputs.out});
       for (Result& result : judge(*oracle, output.profile, output.outputs)) {
+        passed = passed && result.verdict == Verdict::pass;
         result.case_name = name;
         result.backend = output.backend;
         result.device = dump_device;
@@ -137,6 +151,7 @@ class Checker {
       }
     }
     add_pairs(outputs, options_.closeness, name, layer, Mode::isolated, report_);
+    return passed;
   }
 
   const CheckOptions& options_;
@@ -158,12 +173,29 @@ std::string title(const std::vector<Dump>& dumps, const std::vector<Result>& res
 
 }  // namespace
 
+CallSettings call_settings(const CheckOptions& options) {
+  if (options.masked_at && !(*options.masked_at < 0)) {
+    throw InputError(fmt::format("--masked-at must be negative, got {}", *options.masked_at));
+  }
+  return {.mask = options.mask,
+          .causal = options.causal,
+          .scale = options.scale,
+          .softcap = options.softcap,
+          .layout = options.layout ? std::optional(parse_layout(*options.layout)) : std::nullopt,
+          .profile = options.profile,
+          .out_layout = options.out_layout ? std::optional(parse_layout(*options.out_layout)) : std::nullopt,
+          .dtype = options.dtype ? std::optional(parse_float_dtype(*options.dtype)) : std::nullopt,
+          .mask_axes = options.mask_axes,
+          .masked_at = options.masked_at};
+}
+
 Report check_dumps(const std::vector<Dump>& dumps, const CheckOptions& options, const OracleFactory& make_oracle) {
   std::vector<std::vector<Layer>> layers;
   Index layer_count = 0;
   for (const Dump& dump : dumps) layer_count += std::ssize(layers.emplace_back(complete_layers(dump)));
 
   Checker checker(options, make_oracle, layer_count);
+  for (std::size_t i = 0; i < dumps.size(); ++i) checker.preview(dumps[i], layers[i]);
   for (std::size_t i = 0; i < dumps.size(); ++i) checker.check(dumps[i], layers[i]);
   Report report = checker.take_report();
   report.provenance.title = title(dumps, report.results, layer_count);
@@ -172,7 +204,7 @@ Report check_dumps(const std::vector<Dump>& dumps, const CheckOptions& options, 
 
 Report check_files(const std::vector<std::filesystem::path>& files, const CheckOptions& options,
                    const OracleFactory& make_oracle) {
-  return check_dumps(read_dumps(files), options, make_oracle);
+  return check_dumps(read_dumps(files, options.renames), options, make_oracle);
 }
 
 }  // namespace attnparity

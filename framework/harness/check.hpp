@@ -7,6 +7,7 @@
 
 #include "framework/core/progress.hpp"
 #include "framework/dump/dump.hpp"
+#include "framework/dump/settings.hpp"
 #include "framework/mask/presets.hpp"
 #include "framework/oracle/oracle.hpp"
 #include "framework/problem/profile.hpp"
@@ -24,7 +25,16 @@ struct CheckOptions {
   std::optional<Profile> profile = {};
   Closeness closeness = {};  ///< For the pairs of outputs; it has no part in the verdict.
   Progress progress = ignore_progress;
+  std::vector<Rename> renames = {};  ///< For check_files alone.
+  // As in CallSettings.
+  std::optional<std::string> out_layout = {};
+  std::optional<std::string> dtype = {};
+  std::optional<std::string> mask_axes = {};
+  std::optional<double> masked_at = {};
 };
+
+/// What `options` say of each call. Throws InputError for a value that means nothing.
+CallSettings call_settings(const CheckOptions& options);
 
 /// Judges every output of every layer, one layer at a time; each dump is a case. The caller fills in
 /// provenance.version and provenance.replay. Throws InputError.

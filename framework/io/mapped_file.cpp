@@ -28,7 +28,7 @@ std::size_t regular_file_size(const fs::path& path) {
   std::error_code error;
   const fs::file_status status = fs::status(path, error);
   if (error) fail(path, error.message());
-  if (fs::is_directory(status)) fail(path, "it is a folder; name the files in it");
+  if (fs::is_directory(status)) fail(path, "it is a folder");
   if (!fs::is_regular_file(status)) fail(path, "it is a pipe or device; save it to a regular file first");
   const std::size_t size = fs::file_size(path, error);
   if (error) fail(path, error.message());

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "framework/core/error.hpp"
+#include "framework/io/byte_reader.hpp"
 
 namespace attnparity {
 namespace {
@@ -22,15 +23,17 @@ struct Code {
   std::string_view text;
 };
 
-constexpr std::array<Code, 9> codes{{{DType::boolean, "b1"},
-                                     {DType::u8, "u1"},
-                                     {DType::i8, "i1"},
-                                     {DType::i16, "i2"},
-                                     {DType::i32, "i4"},
-                                     {DType::i64, "i8"},
-                                     {DType::fp16, "f2"},
-                                     {DType::fp32, "f4"},
-                                     {DType::fp64, "f8"}}};
+// NumPy has no bf16. It writes that of ml_dtypes, and so of JAX, as two bytes of no type.
+constexpr std::array<Code, 10> codes{{{DType::boolean, "b1"},
+                                      {DType::u8, "u1"},
+                                      {DType::i8, "i1"},
+                                      {DType::i16, "i2"},
+                                      {DType::i32, "i4"},
+                                      {DType::i64, "i8"},
+                                      {DType::fp16, "f2"},
+                                      {DType::bf16, "V2"},
+                                      {DType::fp32, "f4"},
+                                      {DType::fp64, "f8"}}};
 
 struct Header {
   std::string_view descr;
@@ -38,28 +41,18 @@ struct Header {
   Dims shape;
 };
 
-/// Removes the first `count` bytes of `rest` and returns them.
-std::string_view take(std::string_view& rest, std::size_t count) {
-  if (count > rest.size()) {
-    throw InputError(fmt::format("truncated: the header needs {} more bytes, and the file has {}", count, rest.size()));
-  }
-  const std::string_view taken = rest.substr(0, count);
-  rest.remove_prefix(count);
-  return taken;
-}
-
-std::string_view take_header_text(std::string_view& rest) {
-  if (take(rest, magic.size()) != magic) throw InputError("this is not a .npy file");
-  const std::size_t major = little_endian_number(take(rest, 1));
-  const std::size_t minor = little_endian_number(take(rest, 1));
+std::string_view take_header_text(ByteReader& file) {
+  if (file.take(magic.size()) != magic) throw InputError("this is not a .npy file");
+  const std::size_t major = file.number(1);
+  const std::size_t minor = file.number(1);
   if (major < 1 || major > 3 || minor != 0) {
     throw InputError(fmt::format("the .npy version must be 1.0, 2.0 or 3.0, got {}.{}", major, minor));
   }
-  const std::size_t length = little_endian_number(take(rest, major == 1 ? 2 : 4));
+  const std::size_t length = file.number(major == 1 ? 2 : 4);
   if (length > max_header_bytes) {
     throw InputError(fmt::format("a header may have at most {} bytes, got {}", max_header_bytes, length));
   }
-  return take(rest, length);
+  return file.take(length);
 }
 
 std::string_view trimmed(std::string_view text) {
@@ -137,12 +130,6 @@ Header parse_header(std::string_view text) {
   return {unquoted(descr), order == "True", parse_shape(shape)};
 }
 
-std::optional<DType> dtype_of(std::string_view descr) {
-  if (descr.find_first_of("<>|=") == 0) descr.remove_prefix(1);
-  const auto* code = std::ranges::find(codes, descr, &Code::text);
-  return code == codes.end() ? std::nullopt : std::optional(code->dtype);
-}
-
 Tensor byte_swapped(const Tensor& tensor) {
   Tensor copy = tensor.clone();
   const std::size_t item_bytes = size_bytes(copy.dtype());
@@ -161,10 +148,17 @@ Tensor transposed(const Tensor& tensor) {
 
 bool looks_like_npy(std::string_view bytes) { return bytes.starts_with(magic); }
 
+std::optional<DType> numpy_dtype(std::string_view descr) {
+  if (descr.find_first_of("<>|=") == 0) descr.remove_prefix(1);
+  const auto* code = std::ranges::find(codes, descr, &Code::text);
+  return code == codes.end() ? std::nullopt : std::optional(code->dtype);
+}
+
 StoredTensor parse_npy(const FileBytes& bytes) {
-  FileBytes data = bytes;
-  const Header header = parse_header(trimmed(take_header_text(data.view)));
-  const std::optional<DType> dtype = dtype_of(header.descr);
+  ByteReader file(bytes.view, "the header");
+  const Header header = parse_header(trimmed(take_header_text(file)));
+  const FileBytes data{bytes.owner, file.rest()};
+  const std::optional<DType> dtype = numpy_dtype(header.descr);
   if (!dtype) return UnknownDType{std::string(header.descr)};
 
   const std::size_t needed_bytes = element_count(header.shape) * size_bytes(*dtype);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string_view>
 
 #include "framework/io/mapped_file.hpp"
@@ -11,6 +12,9 @@ namespace attnparity {
 // a Python dictionary such as {'descr': '<f4', 'fortran_order': False, 'shape': (2, 3)}, then the elements.
 
 bool looks_like_npy(std::string_view bytes);
+
+/// The dtype that NumPy spells as "<f4" or "f4", if we have it.
+std::optional<DType> numpy_dtype(std::string_view descr);
 
 /// Reads versions 1 to 3, in C or Fortran order and either byte order. Throws InputError with the cause.
 StoredTensor parse_npy(const FileBytes& bytes);

@@ -2,35 +2,94 @@
 
 #include <fmt/format.h>
 
+#include <system_error>
+
 #include "framework/core/error.hpp"
-#include "framework/io/mapped_file.hpp"
+#include "framework/core/memory.hpp"
 #include "framework/io/npy.hpp"
 #include "framework/io/safetensors.hpp"
+#include "framework/io/torch_file.hpp"
+#include "framework/io/zip.hpp"
 
 namespace attnparity {
 namespace {
 
-TensorFile parse_by_content(const FileBytes& bytes, const std::filesystem::path& path) {
-  if (bytes.view.empty()) throw InputError("the file is empty");
-  if (looks_like_npy(bytes.view)) return {{{path.stem().string(), parse_npy(bytes)}}, {}};
-  if (looks_like_safetensors(bytes.view)) return parse_safetensors(bytes);
-  if (bytes.view.starts_with("PK\x03\x04")) {
-    throw InputError("this is a zip archive, as torch.save and numpy.savez write; save it as safetensors or .npy");
+namespace fs = std::filesystem;
+
+constexpr std::string_view npy_extension = ".npy";
+
+TensorFile parse_npz(const ZipArchive& archive) {
+  // NumPy does not align its entries, so most are copied.
+  double total_bytes = 0;
+  for (const auto& [name, entry] : archive) total_bytes += entry.size_bytes;
+  require_memory("loading it", total_bytes);
+  TensorFile file;
+  for (const auto& [name, entry] : archive) {
+    if (!name.ends_with(npy_extension)) {
+      throw InputError(fmt::format("this zip archive is not from torch.save or numpy.savez: it holds '{:.200}'", name));
+    }
+    const FileBytes bytes = extract(entry);
+    try {
+      file.tensors.emplace(name.substr(0, name.size() - npy_extension.size()), parse_npy(bytes));
+    } catch (const InputError& error) {
+      throw InputError(fmt::format("entry '{:.200}': {}", name, error.what()));
+    }
   }
-  // Its own reader knows best what is wrong with a file that was meant to be of one format.
-  if (path.extension() == ".safetensors") return parse_safetensors(bytes);
-  throw InputError("this is neither a safetensors nor a .npy file");
+  return file;
+}
+
+/// A pickle of protocol 2 to 5 begins with the opcode PROTO.
+bool looks_like_pickle(std::string_view bytes) {
+  return bytes.size() > 1 && bytes[0] == '\x80' && bytes[1] >= 2 && bytes[1] <= 5;
+}
+
+TensorFile read_file(const fs::path& path) {
+  const FileBytes bytes = map_file(path);
+  try {
+    return parse_tensor_file(bytes, path);
+  } catch (const InputError& error) {
+    throw InputError(fmt::format("{}: {}", path.string(), error.what()));
+  }
+}
+
+TensorFile read_folder(const fs::path& path) {
+  TensorFile folder;
+  std::error_code error;
+  for (const fs::directory_entry& entry : fs::directory_iterator(path, error)) {
+    // macOS leaves a hidden "._q.npy" beside "q.npy".
+    if (entry.path().extension() != npy_extension || entry.path().filename().string().starts_with('.')) continue;
+    folder.tensors.merge(read_file(entry.path()).tensors);
+  }
+  if (!error && !folder.tensors.empty()) return folder;
+  throw InputError(fmt::format("cannot read {}: {}", path.string(),
+                               error ? error.message() : "it is a folder with no .npy file; name the files in it"));
 }
 
 }  // namespace
 
-TensorFile read_tensor_file(const std::filesystem::path& path) {
-  const FileBytes bytes = map_file(path);
-  try {
-    return parse_by_content(bytes, path);
-  } catch (const InputError& error) {
-    throw InputError(fmt::format("{}: {}", path.string(), error.what()));
+TensorFile parse_tensor_file(const FileBytes& bytes, const fs::path& path) {
+  if (bytes.view.empty()) throw InputError("the file is empty");
+  if (looks_like_npy(bytes.view)) return {{{path.stem().string(), parse_npy(bytes)}}, {}};
+  if (looks_like_safetensors(bytes.view)) return parse_safetensors(bytes);
+  if (looks_like_zip(bytes.view)) {
+    const ZipArchive archive = read_zip_directory(bytes);
+    return is_torch_archive(archive) ? parse_torch_archive(archive, path.stem().string()) : parse_npz(archive);
   }
+  if (bytes.view.starts_with("version https://git-lfs")) {
+    throw InputError("this is a Git LFS pointer: fetch the file itself with git lfs pull");
+  }
+  // Its own reader knows best what is wrong with a file that was meant to be of one format.
+  if (path.extension() == ".safetensors") return parse_safetensors(bytes);
+  if (looks_like_pickle(bytes.view)) {
+    throw InputError(
+        "this is a bare pickle, or torch.save's legacy format: load it, and save it again with torch.save's defaults");
+  }
+  throw InputError("this is neither safetensors, nor from torch.save, nor a .npy or .npz file");
+}
+
+TensorFile read_tensor_file(const fs::path& path) {
+  std::error_code ignored;
+  return fs::is_directory(path, ignored) ? read_folder(path) : read_file(path);
 }
 
 }  // namespace attnparity

@@ -5,6 +5,7 @@
 #include <string>
 #include <variant>
 
+#include "framework/io/mapped_file.hpp"
 #include "framework/tensor/tensor.hpp"
 
 namespace attnparity {
@@ -19,14 +20,19 @@ using Metadata = std::map<std::string, std::string>;
 
 struct TensorFile {
   std::map<std::string, StoredTensor> tensors;
-  Metadata metadata;
+  Metadata metadata;      ///< Of a safetensors header.
+  Metadata strings = {};  ///< Saved among the tensors, by torch.save.
 };
 
 /// The most axes that a stored tensor may have: NumPy's own limit.
 inline constexpr std::size_t max_stored_rank = 64;
 
-/// Reads a safetensors or .npy file, whichever its content is. A .npy file's tensor is named by the file's stem.
-/// Tensors are views of the mapped file where they can be. Throws InputError with the path and the cause.
+/// Reads a safetensors, torch.save, .npz or .npy file, whichever its content is, or the .npy files of a folder. A lone
+/// tensor is named by its file's stem. Tensors are views of the mapped file where they can be. Throws InputError with
+/// the path and the cause.
 TensorFile read_tensor_file(const std::filesystem::path& path);
+
+/// The same for the content of a file. Its errors leave the path out.
+TensorFile parse_tensor_file(const FileBytes& bytes, const std::filesystem::path& path);
 
 }  // namespace attnparity

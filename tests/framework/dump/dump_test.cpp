@@ -3,6 +3,8 @@
 #include <catch2/catch_test_macros.hpp>
 #include <catch2/matchers/catch_matchers_string.hpp>
 
+#include "framework/core/random.hpp"
+#include "framework/dump/packed.hpp"
 #include "framework/dump/saved_call.hpp"
 #include "framework/harness/check.hpp"
 #include "framework/io/safetensors.hpp"
@@ -143,14 +145,44 @@ TEST_CASE("another layout is suggested where it would fit") {
   CHECK_FALSE(call_of(dump_of()).warning);
 }
 
+TEST_CASE("nothing is guessed about tensors in memory") {
+  const Problem narrow = testing::normal_problem(DType::bf16, {1, 1, 1, 20, 20, 8, 8}, 1);
+  const Tensor upcast = narrow.q().to(DType::fp32);
+  Dump dump{"dump", {{"q", upcast}, {"k", upcast}, {"v", upcast}, {"out", upcast}}};
+  CHECK(call_of(dump).problem.dtype() == DType::fp32);
+  CHECK_FALSE(call_of(dump).warning);
+  dump.from_files = true;
+  CHECK(call_of(dump).problem.dtype() == DType::bf16);
+}
+
+TEST_CASE("packed sequences see their own keys, whatever their lengths") {
+  for (Index trial = 0; trial < 30; ++trial) {
+    const Random random = Random(7).stream(trial);
+    Packing packing{{0}, {0}};
+    for (Index i = 0; i < 4; ++i) {  // The second has no query and the third no key.
+      packing.q_starts.push_back(packing.q_starts.back() + (i == 1 ? 0 : 1 + random.below(2 * i, 300)));
+      packing.kv_starts.push_back(packing.kv_starts.back() + (i == 2 ? 0 : 1 + random.below(2 * i + 1, 300)));
+    }
+    const auto causal = trial % 3 == 0 ? std::nullopt : std::optional(static_cast<Alignment>(trial % 3 - 1));
+    const MaskShape shape{1, 1, packing.q_starts.back(), packing.kv_starts.back()};
+    const Tensor expected = Tensor::zeros(DType::boolean, shape.dims());
+    for (const Index i : {0, 3}) {
+      const Tensor block = expected.sliced(2, packing.q_starts[i], packing.q_starts[i + 1])
+                               .sliced(3, packing.kv_starts[i], packing.kv_starts[i + 1]);
+      const MaskShape own{1, 1, block.size(2), block.size(3)};
+      block.assign(dense_mask(causal ? causal_mask(own, *causal) : Mask::full(own)));
+    }
+    CHECK(bit_identical(dense_mask(packed_mask(shape, packing, causal)), expected));
+  }
+}
+
 TEST_CASE("whatever is not used is named in a note") {
-  Dump dump = dump_of({"q", "k", "v", "out.a", "out.b", "lse", "dq", "x.0.y", "x.1.y", "x.2.y"});
+  Dump dump = dump_of({"q", "k", "v", "out.a", "out.b", "lse", "dout", "x.0.y", "x.1.y", "x.2.y"});
   dump = with(dump, {{"id", row(DType::i64, {0, 0, 1})}, {"id2", UnknownDType{"C64"}}});
   dump.settings = {{"sclae", "2"}, {"scale", "3"}};
   const Report report = check_dumps({dump}, {.mask = "id[q_idx] == id[kv_idx]", .scale = 1}, make_oracle);
   CHECK(report.notes == Names{"dump: judged with layout bhsd; mask `id[q_idx] == id[kv_idx]`; scale 1; profile fused.",
-                              "dump: gradients are not judged, and the verdict says nothing of them: dq.",
-                              "dump: tensors not used: id2, lse, x.*.y.", "dump: metadata not used: sclae."});
+                              "dump: tensors not used: dout, id2, lse, x.*.y.", "dump: metadata not used: sclae."});
 }
 
 TEST_CASE("a dump in memory is judged layer by layer, with one oracle for all of a layer's outputs") {

@@ -8,10 +8,12 @@
 
 #include "framework/core/error.hpp"
 #include "framework/core/file.hpp"
+#include "framework/core/memory.hpp"
 #include "framework/core/random.hpp"
 #include "framework/io/mapped_file.hpp"
 #include "framework/io/npy.hpp"
 #include "framework/io/safetensors.hpp"
+#include "framework/io/torch_file.hpp"
 #include "tests/support/temporary_folder.hpp"
 #include "tests/support/tensors.hpp"
 
@@ -205,6 +207,40 @@ TEST_CASE("damaged files raise InputError and nothing else") {
                parse_safetensors);
   check_damage(npy_of("'>f2'", "(2, 3)", std::string(12, 'x'), "True"),
                [](const FileBytes& bytes) { return TensorFile{{{"x", parse_npy(bytes)}}, {}}; });
+}
+
+TEST_CASE("a damaged pickle raises InputError or gives views within their storage") {
+  // {"q": an fp16 storage of 6 elements, viewed with shape (2, 3) and strides (1, 2)}
+  const std::string pickle =
+      "\x80\x02}q\x00\x8c\x01qctorch._utils\n_rebuild_tensor_v2\n((\x8c\x07storagectorch\nHalfStorage\n\x8c\x01"
+      "0NK\x06tQK\x00K\x02K\x03\x86K\x01K\x02\x86\x89h\x00tRs."s;
+  const std::string storage(12, 'x');
+  const auto parse = [&](const FileBytes& bytes) {
+    TensorFile file = parse_torch_archive({{"a/data.pkl", {"a/data.pkl", bytes, false, bytes.view.size(), 0}},
+                                           {"a/data/0", {"a/data/0", {nullptr, storage}, false, 12, 0}}},
+                                          "x");
+    for (const auto& [name, stored] : file.tensors) {
+      if (const auto* tensor = std::get_if<Tensor>(&stored)) REQUIRE(tensor->extent().end_elems <= 6);
+    }
+    return file;
+  };
+  CHECK(tensor_of(parse({nullptr, pickle}), "q").strides() == Dims{1, 2});
+  check_damage(pickle, parse);
+}
+
+TEST_CASE_METHOD(Files, "the lowest limit among a process's control groups and their ancestors counts") {
+  const auto write = [&](const std::string& name, const std::string& content) {
+    std::filesystem::create_directories((folder_ / name).parent_path());
+    write_file_atomically(folder_ / name, content);
+  };
+  const auto limit = [&] { return cgroup_limit_bytes(folder_ / "membership", folder_.path()); };
+  write("membership", "4:cpu:/job\n3:memory:/job\n0::/user/job\n");
+  write("user/job/memory.max", "max\n");
+  CHECK_FALSE(limit());
+  write("user/memory.max", "3000\n");
+  CHECK(limit() == 3000);
+  write("memory/memory.limit_in_bytes", "2000\n");
+  CHECK(limit() == 2000);
 }
 
 }  // namespace

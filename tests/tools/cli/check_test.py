@@ -18,33 +18,6 @@ SAME_DOCUMENT = "(document[q_idx] == document[kv_idx])"
 TO_LAYOUT = {"bhsd": (0, 1, 2, 3), "bshd": (0, 2, 1, 3), "sbhd": (2, 0, 1, 3)}
 
 
-@pytest.fixture
-def check(attnparity, tmp_path):
-    """Runs check, and gives its JSON report once the exit status is the one that `verdict` has."""
-
-    def run(verdict, *args):
-        process = attnparity("check", *args, "--json", "report.json", cwd=tmp_path)
-        assert process.returncode == {"pass": 0, "fail": 1}[verdict], process.stdout + process.stderr
-        report = json.loads((tmp_path / "report.json").read_text())
-        assert report["verdict"] == verdict
-        return report
-
-    return run
-
-
-@pytest.fixture
-def refused(attnparity, tmp_path):
-    """Runs check, and gives its one message once it has ended with status 2 and no report."""
-
-    def run(*args):
-        process = attnparity("check", *args, "--json", "refused.json", cwd=tmp_path)
-        assert (process.returncode, process.stdout, len(process.stderr.splitlines())) == (2, "", 1), process.stderr
-        assert not (tmp_path / "refused.json").exists()
-        return process.stderr
-
-    return run
-
-
 @pytest.fixture(scope="module")
 def example_commands(tmp_path_factory):
     """The arguments of each command that the example prints, by the stem of its file."""
@@ -216,12 +189,11 @@ def test_each_complete_dump_is_a_case(check, tmp_path):
 
 def test_the_user_is_told_what_was_not_used(attnparity, tmp_path):
     tensors = dump(6)
-    save_file(tensors | {"dq": tensors["q"], "rotary": np.ones(4, np.complex64)}, tmp_path / "dump.safetensors")
+    save_file(tensors | {"dout": tensors["out"], "rotary": np.ones(4, np.complex64)}, tmp_path / "dump.safetensors")
     process = attnparity("check", tmp_path / "dump.safetensors")
     assert process.returncode == 0
     text = " ".join(process.stdout.split())
-    assert "gradients are not judged" in text
-    assert "not used: rotary" in text
+    assert "not used: dout, rotary" in text
 
 
 def test_a_profile_file(check, refused, tmp_path):
@@ -239,7 +211,6 @@ BAD_FILES = {
     "header claims": lambda path: path.write_bytes(path.read_bytes()[:100]),
     "truncated: tensor": lambda path: path.write_bytes(path.read_bytes()[:-1]),
     "but data_offsets": lambda path: path.write_bytes(path.read_bytes().replace(b"[3,4,24,16]", b"[3,4,99,16]")),
-    "zip archive": lambda path: torch.save({"q": torch.zeros(1)}, path),
     "missing out": lambda path: save_file(inputs(8), path),
     "v must have q's dtype": lambda path: save_file(dump(8) | {"v": inputs(8)["v"].astype(np.float32)}, path),
     "k must be bf16": lambda path: save_file(dump(8) | {"k": inputs(8)["k"].view(np.uint16)}, path),

@@ -1,0 +1,21 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "framework/dump/dump.hpp"
+
+namespace attnparity {
+
+/// From "q=my_query". Throws InputError.
+Rename parse_rename(const std::string& text);
+
+/// Whether `rename` applies to the tensor that was saved as `name`.
+bool applies_to(const Rename& rename, const std::string& name);
+
+/// Gives the tensors of a file the names of docs/dumps.md, and notes what it changed. A rename comes before a tensor
+/// that already has the name, which comes before one with a common name such as `Query`. Throws InputError where two
+/// tensors have the same claim to a name.
+void adopt_common_names(Dump& dump, const std::vector<Rename>& renames);
+
+}  // namespace attnparity

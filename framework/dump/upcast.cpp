@@ -1,0 +1,117 @@
+#include "framework/dump/upcast.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+#include <set>
+
+#include "framework/core/error.hpp"
+#include "framework/core/words.hpp"
+#include "framework/dump/values.hpp"
+#include "framework/numeric/rounding.hpp"
+
+namespace attnparity {
+namespace {
+
+bool holds_only(const Tensor& tensor, DType dtype) {
+  const FloatFormat format = float_format(dtype);
+  return tensor.dtype() == dtype ||
+         every_value(tensor, [&](double x) { return std::isnan(x) || round_to(x, format) == x; });
+}
+
+/// Whether `tensor` was rounded to `dtype`. Zeros, small integers and a few lucky values fit it without that, so only
+/// distinct values that need its last bit count. The likeliest luck is an fp16 value that is also bf16, 1 in 8, and
+/// 8^-7 is below the judge's own chance of a false alarm, 1e-6.
+bool was_rounded_to(const Tensor& tensor, DType dtype) {
+  constexpr std::size_t witnesses_needed = 7;
+  if (!holds_only(tensor, dtype)) return false;
+  std::set<double> witnesses;
+  return !every_value(tensor, [&](double x) {
+    if (std::fmod(std::abs(x) / ulp(x, float_format(dtype)), 2) == 1) witnesses.insert(std::abs(x));
+    return witnesses.size() < witnesses_needed;
+  });
+}
+
+bool inputs_hold_only(const CallTensors& tensors, DType dtype) {
+  return holds_only(tensors.q, dtype) && holds_only(tensors.k, dtype) && holds_only(tensors.v, dtype);
+}
+
+/// Narrow inputs alone prove nothing: fp32 kernels are often given them. An output that kept its own narrow dtype
+/// proves nothing of the others, since the file's format did not force the upcast.
+bool outputs_show(const CallTensors& tensors, DType dtype) {
+  const auto kept = [&](const SavedOutput& output) { return output.outputs.out.dtype() == dtype; };
+  return std::ranges::all_of(tensors.outputs, kept) ||
+         std::ranges::any_of(tensors.outputs, [&](const SavedOutput& output) {
+           return !kept(output) && was_rounded_to(output.outputs.out, dtype);
+         });
+}
+
+void convert(CallTensors& tensors, DType dtype) {
+  const auto narrow = [&](Tensor& tensor) {
+    if (size_bytes(tensor.dtype()) > size_bytes(dtype)) tensor = converted_if_exact(tensor, dtype);
+  };
+  for (Tensor* input : {&tensors.q, &tensors.k, &tensors.v}) *input = converted_if_exact(*input, dtype);
+  for (SavedOutput& output : tensors.outputs) {
+    auto& [out, lse, gradients] = output.outputs;
+    narrow(out);
+    if (lse && was_rounded_to(*lse, dtype)) narrow(*lse);  // Most 16-bit kernels return it in fp32.
+    for (std::optional<Tensor>* gradient : {&gradients.dq, &gradients.dk, &gradients.dv}) {
+      if (*gradient) narrow(**gradient);
+    }
+  }
+}
+
+std::string assumption(const CallTensors& converted, DType stored) {
+  std::vector<std::string> wider;
+  for (const SavedOutput& output : converted.outputs) {
+    if (output.outputs.out.dtype() == stored) wider.push_back(output.backend);
+  }
+  return fmt::format(
+      "assumed {0}: q, k and v are stored as {1}, but they and the output hold only {0} values{2}. If the "
+      "kernel ran in {1}, give --dtype {1}",
+      dtype_name(converted.q.dtype()), dtype_name(stored),
+      wider.empty() ? "" : fmt::format(" (but for {}, which gets the same loose budget)", listed(wider)));
+}
+
+void guess_dtype(CallTensors& tensors) {
+  const DType stored = tensors.q.dtype();
+  std::vector<std::string> possible;
+  // bf16 comes first: most of its values are fp16's too, while few of fp16's are its.
+  for (const DType dtype : {DType::bf16, DType::fp16, DType::fp32}) {
+    if (size_bytes(dtype) >= size_bytes(stored) || !inputs_hold_only(tensors, dtype)) continue;
+    if (outputs_show(tensors, dtype)) {
+      convert(tensors, dtype);
+      tensors.doubts.push_back(assumption(tensors, stored));
+      return;
+    }
+    possible.emplace_back(dtype_name(dtype));
+  }
+  if (possible.empty()) return;
+  tensors.doubts.push_back(fmt::format(
+      "q, k and v hold only {0} values, but the output does not show a {0} kernel, so they are taken as the "
+      "{1} that they are stored in. If the kernel ran in {0}, give --dtype {0}",
+      possible.front(), dtype_name(stored)));
+}
+
+}  // namespace
+
+Tensor converted_if_exact(const Tensor& tensor, DType dtype) {
+  return holds_only(tensor, dtype) ? tensor.unbroadcast().to(dtype).broadcast_to(tensor.shape()) : tensor;
+}
+
+void restore_dtype(CallTensors& tensors, std::optional<DType> given) {
+  if (!given) {
+    guess_dtype(tensors);
+  } else if (inputs_hold_only(tensors, *given)) {
+    convert(tensors, *given);
+  } else {
+    throw InputError(
+        fmt::format("the dtype is given as {0}, but q, k or v holds values that {0} lacks: save the inputs "
+                    "as the kernel got them, after any cast",
+                    dtype_name(*given)));
+  }
+  if (tensors.dout) tensors.dout = converted_if_exact(*tensors.dout, tensors.q.dtype());
+}
+
+}  // namespace attnparity

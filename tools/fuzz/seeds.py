@@ -1,0 +1,55 @@
+"""Small valid inputs for the fuzzer to start from."""
+
+import io
+import re
+import zipfile
+from collections import OrderedDict
+from collections.abc import Callable, Iterator
+
+import numpy as np
+import safetensors.torch
+import torch
+
+
+def written_by(write: Callable[[io.BytesIO], object]) -> bytes:
+    file = io.BytesIO()
+    write(file)
+    return file.getvalue()
+
+
+def without_checksums(archive: bytes) -> bytes:
+    """A checksum of 0 is not checked, so changes to an entry reach its parser."""
+    return re.sub(rb"(PK\x01\x02.{12}).{4}", lambda listing: listing[1] + bytes(4), archive, flags=re.DOTALL)
+
+
+def files() -> Iterator[bytes]:
+    x = torch.randn(2, 2, 3, 2, generator=torch.Generator().manual_seed(0)).bfloat16().float()
+    tokens = x.view(6, 2, 2)
+    plain = {"q": x, "k": x, "v": x, "out": x, "mask": torch.ones(2, 3, dtype=torch.int32)}
+    packed = {
+        "query": tokens,
+        "key": tokens,
+        "value": tokens,
+        "o": x.view(6, 4),
+        "cu_seqlens": [0, 2, 6],
+        "causal": True,
+    }
+    layer = OrderedDict(q=torch.nn.Parameter(x), k=x[:, :1], v=x[:, 1:], out=x.transpose(1, 2), dq=x, grad_out=x)
+    layers = {"layers": [layer], "scale": np.float64(0.5), "mask": "q_idx >= kv_idx", "bias": torch.zeros(3)}
+    for content in (plain, packed, layers, x.to(torch.float8_e5m2)):
+        archive = written_by(lambda file: torch.save(content, file))  # noqa: B023
+        yield without_checksums(archive)
+        yield zipfile.ZipFile(io.BytesIO(archive)).read("archive/data.pkl")
+
+    yield safetensors.torch.save({name: tensor.clone() for name, tensor in plain.items()}, {"layout": "bhsd"})
+    array = np.asfortranarray(x.numpy().astype(">f2"))
+    yield written_by(lambda file: np.save(file, array))
+    yield without_checksums(written_by(lambda file: np.savez(file, q=array, k=array, v=array, out=array, scale=0.5)))
+    yield without_checksums(written_by(lambda file: np.savez_compressed(file, q=array)))
+
+
+def expressions() -> Iterator[bytes]:
+    yield b"(id[b, q_idx] == id[b, kv_idx]) & ((q_idx >= kv_idx) | ~keep[kv_idx])"
+    yield b"torch.where(h == 0, (q_idx - kv_idx).abs() <= 2, x[kv_idx] * 0.5 > -1e-3)  # comment"
+    yield b"(q_idx // 2 % 3 << h) ** 2 + torch.minimum(q_len, kv_len >> 1) != id[b][-1].float() / 0x7fffffffffffffff"
+    yield b"causal ^ (x[q_idx].long() - 9223372036854775807 < keep[id[0, kv_idx]].int().clamp(0, 1))"
