@@ -1,0 +1,169 @@
+#include "framework/diagnosis/diagnosis.hpp"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <algorithm>
+
+#include "framework/diagnosis/blind_spots.hpp"
+#include "framework/diagnosis/hypotheses.hpp"
+#include "framework/diagnosis/location.hpp"
+#include "framework/diagnosis/search.hpp"
+#include "framework/diagnosis/signatures.hpp"
+
+namespace attnparity {
+namespace {
+
+constexpr std::size_t most_causes = 3;
+
+struct Finding {
+  std::string_view id;
+  Explanation explanation;
+};
+
+/// Adds the hypotheses of one kind that are confirmed, each ahead of those that it fits clearly better than.
+void try_hypotheses(Search& search, Hypothesis::Kind kind, bool until_first, std::vector<Finding>& findings) {
+  for (const Hypothesis& candidate : hypotheses()) {
+    if (candidate.kind != kind || (until_first && !findings.empty())) continue;
+    candidate.propose(search);
+    const auto explanation = search.conclude();
+    if (!explanation) continue;
+    const auto worse = std::ranges::find_if(findings, [&](const Finding& other) {
+      return search.clearly_better(explanation->misfit, other.explanation.misfit);
+    });
+    findings.insert(worse, {candidate.id, *explanation});
+  }
+}
+
+/// Faults of tiling are dear to search for, and a large error is not both theirs and a formula's.
+std::vector<Finding> explain(Search& search, const Symptoms& symptoms) {
+  std::vector<Finding> findings;
+  try_hypotheses(search, Hypothesis::Kind::formula, false, findings);
+  if (findings.empty() || symptoms.faint())
+    try_hypotheses(search, Hypothesis::Kind::tiling, !symptoms.faint(), findings);
+  if (findings.empty()) {
+    search.widen();
+    try_hypotheses(search, Hypothesis::Kind::tiling, true, findings);
+  }
+  findings.resize(std::min(findings.size(), most_causes));
+  return findings;
+}
+
+/// Profiles that allow a rounding which this one does not, each with how to ask for it; the strictest first.
+std::vector<std::pair<Profile, std::string>> looser_profiles(const Profile& profile, DType dtype) {
+  std::vector<std::pair<Profile, std::string>> looser;
+  const auto add_named = [&](std::string_view name) {
+    looser.emplace_back(named_profile(name), fmt::format("the looser profile `{}`", name));
+  };
+  const auto add_field = [&](bool Profile::* field, std::string_view name) {
+    if (profile.*field) return;
+    looser.emplace_back(profile, fmt::format("a looser profile, with `{}` set", name)).first.*field = true;
+  };
+  if (!is_16_bit_float(dtype)) {
+    add_field(&Profile::tf32, "tf32");
+    return looser;
+  }
+  if (profile.weights == Profile::Weights::fp32) add_named("fused");
+  if (profile.scores != Profile::Scores::prescaled) add_named("prescaled");
+  if (profile.scores != Profile::Scores::input_type) add_named("eager");
+  add_field(&Profile::low_precision_partials, "low_precision_partials");
+  return looser;
+}
+
+/// The first looser profile that passes the sample, and then the whole output.
+std::optional<std::string> looser_profile_remark(const Failure& failure, Search& search) {
+  const std::optional<SubProblem> sample = search.unedited_sample();
+  if (!sample) return std::nullopt;
+  const auto sample_oracle = failure.make_oracle(sample->problem);
+  for (const auto& [profile, name] : looser_profiles(failure.profile, failure.problem().dtype())) {
+    if (judge(*sample_oracle, profile, {sample->outputs.out}, failure.options)[0].verdict == Verdict::fail) continue;
+    if (judge(failure.oracle, profile, {failure.outputs.out}, failure.options)[0].verdict != Verdict::pass) continue;
+    return fmt::format("The output is rounding noise under {}. If the kernel is meant to round so, judge it by that.",
+                       name);
+  }
+  return std::nullopt;
+}
+
+void remark_on_rivals(Result& result) {
+  if (result.causes.size() < 2) return;
+  std::vector<std::string> probes;
+  probes.reserve(result.causes.size());
+  for (const Cause& cause : result.causes)
+    probes.push_back(fmt::format("for {}, {}", cause.id, hypothesis(cause.id).probe));
+  result.remarks.push_back(
+      fmt::format("Each of these causes fits. To tell them apart, try: {}.", fmt::join(probes, "; ")));
+}
+
+void remark_unexplained(Result& result, const Failure& failure, const Symptoms& symptoms) {
+  result.remarks.push_back(fmt::format("The error is unexplained: no known fault leaves only noise. {}",
+                                       fmt::join(locate(failure, symptoms), " ")));
+}
+
+/// Names what the search finds, or says where the error lies. Returns the causes that explain the LSE too.
+std::vector<Cause> search_for_causes(Result& result, const Failure& failure, const Symptoms& symptoms) {
+  Search search(failure, symptoms);
+  std::vector<Cause> of_lse;
+  for (const auto& [id, explanation] : explain(search, symptoms)) {
+    result.causes.push_back({std::string(id), explanation.text});
+    if (explanation.covers_lse) of_lse.push_back(result.causes.back());
+  }
+  std::optional<std::string> looser;
+  if (!symptoms.of_lse &&
+      (result.causes.empty() || symptoms.faint() || result.causes[0].id == "low-precision-scores")) {
+    looser = looser_profile_remark(failure, search);
+  }
+  if (looser) result.remarks.push_back(*looser);
+  if (result.causes.empty() && !looser) {
+    remark_unexplained(result, failure, symptoms);
+    if (const auto part = search.partial_explanation()) result.remarks.push_back(*part);
+  }
+  return of_lse;
+}
+
+/// Returns the causes that explain the LSE too.
+std::vector<Cause> diagnose_out(Result& result, const Failure& failure) {
+  const std::optional<Cause> empty_rows = empty_row_cause(failure);
+  if (empty_rows && rest_is_noise(failure, {})) {
+    result.causes = {*empty_rows};
+    return {};
+  }
+  const Symptoms symptoms = output_symptoms(failure);
+  result.causes = blank_row_causes(failure, symptoms);
+  std::vector<Cause> of_lse = result.causes.empty() ? search_for_causes(result, failure, symptoms) : result.causes;
+  remark_on_rivals(result);
+  if (empty_rows) result.remarks.push_back("Apart from that: " + empty_rows->text);
+  return of_lse;
+}
+
+void diagnose_lse(Result& result, const Failure& failure, bool out_failed, std::vector<Cause> shared_causes) {
+  result.causes = std::move(shared_causes);
+  if (!result.causes.empty()) return;
+  if (const auto cause = lse_cause(failure)) {
+    result.causes = {*cause};
+  } else if (out_failed) {
+    remark_unexplained(result, failure, lse_symptoms(failure));
+  } else {
+    search_for_causes(result, failure, lse_symptoms(failure));
+    remark_on_rivals(result);
+  }
+}
+
+}  // namespace
+
+void diagnose(Oracle& oracle, const OracleFactory& make_oracle, const Profile& profile, const Outputs& outputs,
+              std::vector<Result>& results, const DiagnosisOptions& options) {
+  const auto out = std::ranges::find(results, "out", &Result::tensor);
+  const auto lse = std::ranges::find(results, "lse", &Result::tensor);
+  const auto has = [&](auto result, Verdict verdict) { return result != results.end() && result->verdict == verdict; };
+  const Failure failure{oracle, make_oracle, profile, outputs, options.judge};
+  std::vector<Cause> of_lse;
+  if (has(out, Verdict::fail)) of_lse = diagnose_out(*out, failure);
+  if (has(lse, Verdict::fail)) {
+    diagnose_lse(*lse, failure, has(out, Verdict::fail), std::move(of_lse));
+  } else if (has(out, Verdict::pass) && options.blind_spots) {
+    if (const auto remark = blind_spots(oracle.problem(), failure.evidence().expectation))
+      out->remarks.push_back(*remark);
+  }
+}
+
+}  // namespace attnparity

@@ -1,0 +1,1 @@
+attnparity_add_tests(diagnosis attnparity_faulty attnparity_reference attnparity_scenarios)

@@ -1,0 +1,3 @@
+add_executable(bench_diagnosis main.cpp)
+target_link_libraries(bench_diagnosis PRIVATE attnparity_faulty attnparity_reference attnparity_scenarios)
+add_dependencies(benchmarks bench_diagnosis)
