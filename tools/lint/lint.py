@@ -13,7 +13,9 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = ROOT / "build"
-TIDY_PASSES = BUILD / "tidy-passes"
+# Shared by checkouts, like the compiler's cache.
+CACHE = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "attnparity"
+TIDY_PASSES = CACHE / "tidy-passes"
 C_FAMILY = (".c", ".h", ".cpp", ".hpp", ".cu", ".cuh")
 INCLUDE = re.compile(r'^\s*#\s*include\s*["<]([^">]+)[">]', re.MULTILINE)
 
@@ -43,7 +45,7 @@ def fingerprint(name: str, command: str) -> str:
         if file not in reached:
             reached.add(file)
             pending += direct_includes(file)
-    digest = hashlib.sha256(command.encode())
+    digest = hashlib.sha256(command.replace(str(ROOT), "").encode())
     for file in sorted(reached):
         digest.update((ROOT / file).read_bytes())
     return digest.hexdigest()
@@ -66,7 +68,7 @@ def tidy_one(name: str, command: str) -> bool:
 def tidy(files: list[str]) -> bool:
     """Checks what the host compiler builds; that takes in the CUDA kernels, which it compiles too."""
     subprocess.run(["cmake", "--build", str(BUILD), "--target", "build.ninja"], check=True, capture_output=True)
-    TIDY_PASSES.mkdir(exist_ok=True)
+    TIDY_PASSES.mkdir(parents=True, exist_ok=True)
     entries = json.loads((BUILD / "compile_commands.json").read_text())
     commands = {os.path.relpath(entry["file"], ROOT): entry["command"] for entry in entries}
     units = [name for name in files if name in commands and name.endswith((".c", ".cpp"))]
@@ -97,7 +99,7 @@ def main() -> int:
             "clang-format": run_on(c_files, "clang-format", "--dry-run", "--Werror"),
             "ruff format": run_on(python_files, "ruff", "format", "--quiet", "--check"),
             "ruff": run_on(python_files, "ruff", "check", "--quiet"),
-            "mypy": run_on([name for name in python_files if not name.startswith("tests/")], "mypy"),
+            "mypy": run_on([name for name in python_files if not name.startswith("tests/")], "mypy", "--cache-dir", str(CACHE / "mypy")),
             "clang-tidy": tidy(c_files),
         }
     for tool, passed in outcomes.items():
