@@ -1,9 +1,85 @@
+#include <fmt/format.h>
+
+#include <cmath>
+
+#include "framework/core/words.hpp"
 #include "reports/terminal/sections.hpp"
+#include "reports/text.hpp"
 
 namespace attnparity {
+namespace {
+
+constexpr Index most_rows = 10;
+
+Table table_of(const char* subject, std::initializer_list<const char*> figures) {
+  Table table{{{subject}}};
+  for (const char* title : figures) table.columns.push_back({title, Align::right});
+  return table;
+}
+
+std::string loss_figure(double loss) { return std::isnan(loss) ? "-" : fmt::format("{:.6f}", loss); }
+
+Span answer(bool yes) { return {yes ? "yes" : "no", yes ? Tone::plain : Tone::bad}; }
+
+std::vector<Span> implementation_row(const ImplementationRecord& record) {
+  return {{record.name},
+          record.first_bad_layer ? Span{std::to_string(*record.first_bad_layer), Tone::bad} : Span{"-"},
+          record.masks_probed > 0 ? answer(!record.mask_misreading) : Span{"-"},
+          record.repeatable ? answer(*record.repeatable) : Span{"-"},
+          {loss_figure(record.loss)}};
+}
+
+void add_implementations(Page& page, const ModelRecord& model) {
+  Table table = table_of("implementation", {"first bad layer", "mask as intended", "repeats its bits", "loss"});
+  for (const auto& record : leading(model.implementations, most_rows)) table.rows.push_back(implementation_row(record));
+  if (!std::isnan(model.reference_loss))
+    table.rows.push_back({{"fp64"}, {}, {}, {}, {loss_figure(model.reference_loss)}});
+  page.heading("Each implementation through the whole model");
+  page.table(table);
+  page.omitted(std::ssize(model.implementations) - most_rows, "implementation");
+}
+
+std::vector<Span> logits_row(const LogitComparison& logits) {
+  return {
+      {fmt::format("{} vs {}", logits.a, logits.b)}, {short_number(logits.max_abs)}, {short_number(logits.mean_abs)},
+      {percentage(logits.top1_agreement)},           {short_number(logits.mean_kl)}, {short_number(logits.max_kl)}};
+}
+
+void add_logits(Page& page, const ModelRecord& model) {
+  if (model.logits.empty()) return;
+  Table table = table_of("a vs b", {"max abs", "mean abs", "same top-1", "mean KL", "max KL"});
+  for (const LogitComparison& logits : leading(model.logits, most_rows)) table.rows.push_back(logits_row(logits));
+  if (model.noise_logits) table.rows.push_back(logits_row(*model.noise_logits));
+  page.heading(fmt::format("Logits at {}, without padding", counted(model.logits.front().tokens, "token")));
+  page.table(table);
+  page.omitted(std::ssize(model.logits) - most_rows, "comparison");
+}
+
+void add_divergences(Page& page, const ModelRecord& model) {
+  if (model.divergences.empty()) return;
+  Table table = table_of("a vs b", {"sequence", "step", "a's token", "b's token", "margin", "noise", "near tie"});
+  for (const Divergence& flip : leading(model.divergences, most_rows)) {
+    table.rows.push_back({{fmt::format("{} vs {}", flip.a, flip.b)},
+                          {std::to_string(flip.sequence)},
+                          {std::to_string(flip.step)},
+                          {std::to_string(flip.token_a)},
+                          {std::to_string(flip.token_b)},
+                          {short_number(flip.margin)},
+                          {short_number(flip.noise)},
+                          answer(flip.near_tie)});
+  }
+  page.heading("Greedy decoding: the first step that differs, and the margin there in the fp64 model");
+  page.table(table);
+  page.omitted(std::ssize(model.divergences) - most_rows, "divergence");
+}
+
+}  // namespace
 
 void add_model(Page& page, const Report& report) {
-  if (report.model) page.heading("Model " + report.model->name);
+  if (!report.model) return;
+  add_implementations(page, *report.model);
+  add_logits(page, *report.model);
+  add_divergences(page, *report.model);
 }
 
 }  // namespace attnparity

@@ -1,0 +1,136 @@
+#include "framework/model/comparison.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <array>
+#include <utility>
+
+#include "framework/core/error.hpp"
+#include "framework/mask/audit.hpp"
+#include "framework/mask/dense.hpp"
+#include "framework/model/findings.hpp"
+#include "framework/numeric/rounding.hpp"
+
+namespace attnparity {
+namespace {
+
+/// Stands for an implementation whose call the model has already made.
+class CalledElsewhere : public Backend {
+ public:
+  explicit CalledElsewhere(ModelImplementation implementation) : implementation_(std::move(implementation)) {}
+
+  std::string name() const override { return implementation_.name; }
+  std::string device() const override { return implementation_.device; }
+  Profile profile() const override { return implementation_.profile; }
+  std::optional<std::string> unsupported(const Problem& /*problem*/) override { return refusal; }
+  Outputs run(const Problem& /*problem*/) override { throw Unsupported(refusal); }
+
+ private:
+  static constexpr const char* refusal = "only its model can call it";
+  ModelImplementation implementation_;
+};
+
+bool is_bad(const Result& result) { return result.verdict == Verdict::fail || result.verdict == Verdict::crashed; }
+
+bool supersedes(const Result& later, const Result& earlier) {
+  const auto rank = [](const Result& result) {
+    constexpr std::array order{Verdict::pass, Verdict::unsupported, Verdict::inconclusive};
+    return std::pair(std::ranges::find(order, result.verdict) - order.begin(), result.stats.budget_used);
+  };
+  return !is_bad(earlier) && rank(later) > rank(earlier);
+}
+
+std::string step_remark(Index step) { return fmt::format("This is step {} of greedy decoding.", step); }
+
+}  // namespace
+
+ModelComparison::ModelComparison(ModelSpec spec)
+    : spec_(std::move(spec)), record_{.name = spec_.name, .layers = spec_.layers} {
+  for (const ModelImplementation& implementation : spec_.implementations) {
+    record_.implementations.push_back({.name = implementation.name});
+  }
+}
+
+std::size_t ModelComparison::position_of(const std::string& name) const {
+  const auto found = std::ranges::find(spec_.implementations, name, &ModelImplementation::name);
+  if (found == spec_.implementations.end()) throw InputError(fmt::format("'{}' is not being compared", name));
+  return found - spec_.implementations.begin();
+}
+
+void ModelComparison::keep(std::size_t position, const CallPlace& place, Result result) {
+  ImplementationRecord& record = record_.implementations[position];
+  if (is_bad(result) && !record.first_bad_layer) {
+    record.first_bad_layer = place.layer;
+    record.first_bad_step = place.step;
+  }
+  const auto [kept, is_first] = results_.try_emplace({place.step.has_value(), place.layer, position}, result);
+  if (!is_first && supersedes(result, kept->second)) kept->second = std::move(result);
+}
+
+Verdict ModelComparison::judge_call(const std::string& name, const CallPlace& place, const Attempt& attempt,
+                                    Oracle& oracle) {
+  const std::size_t position = position_of(name);
+  const CaseLabel label{spec_.name + (place.step ? ", decoding" : ""), place.layer};
+  Result result = judge_attempt(attempt, CalledElsewhere(spec_.implementations[position]), oracle, label).front();
+  if (place.step) result.remarks.push_back(step_remark(*place.step));
+  const Verdict verdict = result.verdict;
+  keep(position, place, std::move(result));
+  return verdict;
+}
+
+void ModelComparison::judge_mask(const std::string& name, const CallPlace& place, const Mask& intended,
+                                 const Tensor& seen) {
+  const std::size_t position = position_of(name);
+  const auto judged = results_.find({place.step.has_value(), place.layer, position});
+  if (judged == results_.end()) throw InputError(fmt::format("layer {} of {} was not judged", place.layer, name));
+  ImplementationRecord& record = record_.implementations[position];
+  ++record.masks_probed;
+  const MaskComparison masks = compare_masks(mask_from_tensor(intended.shape(), seen), name, intended, "model");
+  if (masks.first_disagreements.empty()) return;
+
+  const MaskMisreading misreading{place.layer, masks.only_in_a, masks.only_in_b, masks.first_disagreements.front()};
+  if (!record.mask_misreading) record.mask_misreading = misreading;
+  const std::string sentence = fmt::format("It {}.", describe_misreading(misreading));
+  if (is_bad(judged->second)) {
+    judged->second.remarks.push_back(sentence);
+    return;
+  }
+  Result failure = judged->second;
+  failure.verdict = Verdict::fail;
+  failure.reason = sentence + " These inputs hide the effect, and others would not.";
+  failure.stats.budget_used = infinity;
+  keep(position, place, std::move(failure));
+}
+
+void ModelComparison::add_isolated_pairs(Index layer, const std::vector<BackendOutput>& outputs) {
+  add_pairs(outputs, spec_.closeness, spec_.name, layer, Mode::isolated, pairs_);
+}
+
+void ModelComparison::add_decoding(const std::string& name, Index steps) {
+  record_.implementations[position_of(name)].decoding_steps = steps;
+}
+
+bool ModelComparison::always_passed(const std::string& name) const {
+  return std::ranges::all_of(results_, [&](const auto& entry) {
+    return entry.second.backend != name || entry.second.verdict == Verdict::pass;
+  });
+}
+
+void ModelComparison::add_divergence(const Divergence& flip, StepLogits logits, const Tensor& a, const Tensor& b) {
+  if (always_passed(flip.a)) logits.passed.push_back(a);
+  if (always_passed(flip.b)) logits.passed.push_back(b);
+  record_.divergences.push_back(judge_flip(flip, logits));
+}
+
+Report ModelComparison::report(const Propagation& propagation) const {
+  Report report = pairs_;
+  for (const auto& entry : results_) report.results.push_back(entry.second);
+  ModelRecord model = record_;
+  propagation.add_to(report, model, spec_.closeness);
+  report.findings = answer_model_questions(report, model);
+  report.model = std::move(model);
+  return report;
+}
+
+}  // namespace attnparity

@@ -1,0 +1,216 @@
+#include "framework/model/findings.hpp"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <cmath>
+#include <optional>
+
+#include "framework/core/words.hpp"
+#include "framework/model/propagation.hpp"
+
+namespace attnparity {
+namespace {
+
+using Words = std::vector<std::string>;
+
+std::string joined(const Words& sentences) { return fmt::format("{}", fmt::join(sentences, " ")); }
+
+/// The questions, over one report.
+class Answers {
+ public:
+  Answers(const Report& report, const ModelRecord& model) : report_(report), model_(model) {}
+
+  std::optional<Finding> noise() const {
+    Words sentences;
+    for (const ImplementationRecord& record : model_.implementations) {
+      if (!passed(record.name)) sentences.push_back(shortfall(record));
+    }
+    const Words good = names_where([&](const auto& record) { return passed(record.name); });
+    std::string lead = sentences.empty() ? "Yes." : "Yes, as far as it could be judged.";
+    if (overall_verdict(report_) != Verdict::pass)
+      lead = overall_verdict(report_) == Verdict::fail ? "No." : "Cannot tell.";
+    sentences.insert(sentences.begin(), lead);
+    if (!good.empty()) sentences.push_back(within_budget(good));
+    return Finding{"Is the difference rounding noise?", joined(sentences)};
+  }
+
+  std::optional<Finding> logits() const {
+    if (model_.logits.empty()) return std::nullopt;
+    const LogitComparison& pair = most_telling_logits();
+    Words sentences{
+        expectation(pair),
+        fmt::format("The logits of {} and {} differ by up to {:.2g}, and by {:.2g} on average; they rank the same "
+                    "token first at {} of {}, and the mean KL divergence is {:.2g}.",
+                    pair.a, pair.b, pair.max_abs, pair.mean_abs, percentage(pair.top1_agreement),
+                    counted(pair.tokens, "position"), pair.mean_kl)};
+    if (const auto& noise = model_.noise_logits) {
+      sentences.push_back(
+          fmt::format("Two runs that only round, as much as a fused kernel may, differ by up to {:.2g}, and by {:.2g} "
+                      "on average.",
+                      noise->max_abs, noise->mean_abs));
+    }
+    return Finding{"Is the difference in the logits expected?", joined(sentences)};
+  }
+
+  std::optional<Finding> greedy() const {
+    const Words decoded = names_where([](const auto& record) { return record.decoding_steps > 0; });
+    if (decoded.empty()) return std::nullopt;
+    if (model_.divergences.empty()) {
+      const Index steps =
+          std::ranges::max(model_.implementations, {}, &ImplementationRecord::decoding_steps).decoding_steps;
+      return Finding{"Does greedy text differ?",
+                     fmt::format("No: {}{} choose the same tokens for {}.", listed(decoded),
+                                 decoded.size() == 1 ? " and the fp64 model" : "", counted(steps, "step"))};
+    }
+    const Divergence flip = std::ranges::min(model_.divergences, {}, [&](const Divergence& d) {
+      return std::tuple(d.near_tie, !failed(d.a) && !failed(d.b), d.step);
+    });
+    return Finding{"Why does greedy text differ?", joined({cause_of(flip), describe_flip(flip)})};
+  }
+
+  std::optional<Finding> masks() const {
+    Words sentences;
+    Index probes = 0;
+    for (const ImplementationRecord& record : model_.implementations) {
+      probes += record.masks_probed;
+      if (const auto& wrong = record.mask_misreading) {
+        sentences.push_back(fmt::format("At layer {}, {} {}.", wrong->layer, record.name, describe_misreading(*wrong)));
+      }
+    }
+    if (probes == 0) return std::nullopt;
+    sentences.insert(sentences.begin(), sentences.empty() ? "Yes." : "No.");
+    const Words right =
+        names_where([](const auto& record) { return record.masks_probed > 0 && !record.mask_misreading; });
+    if (!right.empty()) {
+      sentences.push_back(fmt::format(
+          "Given values that mark each key, {} attended to exactly the keys that the model intends.", listed(right)));
+    }
+    return Finding{"Does each implementation read the mask alike?", joined(sentences)};
+  }
+
+  std::optional<Finding> repeats() const {
+    const Words steady = names_where([](const auto& record) { return record.repeatable == true; });
+    const Words varying = names_where([](const auto& record) { return record.repeatable == false; });
+    if (steady.empty() && varying.empty()) return std::nullopt;
+    return Finding{"Is a repeated run bit-identical?",
+                   varying.empty() ? fmt::format("Yes, for {}.", listed(steady))
+                                   : fmt::format("No: a second run of {} gave other logits.", listed(varying))};
+  }
+
+ private:
+  Words names_where(const auto& holds) const {
+    Words names;
+    for (const ImplementationRecord& record : model_.implementations) {
+      if (holds(record)) names.push_back(record.name);
+    }
+    return names;
+  }
+
+  const Result* first_without_pass(const std::string& name) const {
+    const auto found = std::ranges::find_if(report_.results, [&](const Result& result) {
+      return result.backend == name && result.verdict != Verdict::pass;
+    });
+    return found == report_.results.end() ? nullptr : &*found;
+  }
+
+  bool passed(const std::string& name) const { return first_without_pass(name) == nullptr; }
+
+  bool failed(const std::string& name) const {
+    return std::ranges::any_of(model_.implementations,
+                               [&](const auto& record) { return record.name == name && record.first_bad_layer; });
+  }
+
+  /// For an implementation that did not pass everywhere.
+  std::string shortfall(const ImplementationRecord& record) const {
+    if (const auto layer = record.first_bad_layer) {
+      return fmt::format("The first bad layer of {} is layer {}{}{}.", record.name, *layer,
+                         *layer < std::ssize(model_.layers) ? fmt::format(" ({})", model_.layers[*layer]) : "",
+                         record.first_bad_step ? fmt::format(", at step {} of decoding", *record.first_bad_step) : "");
+    }
+    const Result& result = *first_without_pass(record.name);
+    if (result.verdict == Verdict::unsupported) return fmt::format("{} could not run everything.", record.name);
+    return fmt::format("At layer {}, a bug in {} could not be told from rounding.", result.layer, record.name);
+  }
+
+  std::string within_budget(const Words& names) const {
+    double used = 0;
+    for (const Result& result : report_.results) {
+      if (std::ranges::find(names, result.backend) != names.end()) used = std::max(used, result.stats.budget_used);
+    }
+    return fmt::format("At every one of {}, {} stayed within {} of the error that rounding allows.",
+                       counted(std::ssize(model_.layers), "layer"), listed(names), percentage(used));
+  }
+
+  /// One with a failing implementation if there is one; else two implementations, and the two furthest apart.
+  const LogitComparison& most_telling_logits() const {
+    return *std::ranges::max_element(model_.logits, {}, [&](const LogitComparison& pair) {
+      return std::tuple(failed(pair.a) || failed(pair.b), pair.b != Propagation::exact_name, pair.mean_abs);
+    });
+  }
+
+  std::string expectation(const LogitComparison& pair) const {
+    const std::string& a = pair.a;
+    const std::string& b = pair.b;
+    if (failed(a) || failed(b))
+      return fmt::format("No: {} is wrong by more than rounding explains.", failed(a) ? a : b);
+    if (!std::isfinite(pair.max_abs)) return "No: some logits are NaN or infinite, though no attention call failed.";
+    if (passed(a) && passed(b))
+      return "Yes: every attention call passed, so it is rounding, carried through the layers.";
+    return fmt::format("Cannot tell: not every call of {} could be judged.", passed(a) ? b : a);
+  }
+
+  std::string cause_of(const Divergence& flip) const {
+    if (failed(flip.a) || failed(flip.b)) {
+      return fmt::format("{} {} has a bug.", flip.near_tie ? "It is a near tie, but" : "It is not a near tie, and",
+                         failed(flip.a) ? flip.a : flip.b);
+    }
+    if (flip.near_tie) return "It is a near tie, which rounding alone can flip.";
+    return "It is not a near tie, though no attention call failed: look outside attention.";
+  }
+
+  static std::string describe_flip(const Divergence& flip) {
+    const auto token = [](Index id, const std::string& text) {
+      return text.empty() ? fmt::format("token {}", id) : fmt::format("\"{}\" ({})", text, id);
+    };
+    return fmt::format(
+        "At step {} of sequence {}, {} chooses {} and {} chooses {}. In the fp64 model their logits are {:.2g} apart, "
+        "and rounding can move that margin by {:.2g}.{}",
+        flip.step, flip.sequence, flip.a, token(flip.token_a, flip.text_a), flip.b, token(flip.token_b, flip.text_b),
+        std::abs(flip.margin), flip.noise,
+        !flip.near_tie && std::abs(flip.margin) <= flip.noise ? " But a third token leads there by more." : "");
+  }
+
+  const Report& report_;
+  const ModelRecord& model_;
+};
+
+}  // namespace
+
+std::vector<Finding> answer_model_questions(const Report& report, const ModelRecord& model) {
+  const Answers answers(report, model);
+  std::vector<Finding> findings;
+  for (const auto& finding :
+       {answers.noise(), answers.logits(), answers.greedy(), answers.masks(), answers.repeats()}) {
+    if (finding) findings.push_back(*finding);
+  }
+  return findings;
+}
+
+std::string describe_misreading(const MaskMisreading& misreading) {
+  Words clauses;
+  if (misreading.extra_pairs > 0) {
+    clauses.push_back(
+        fmt::format("attends to {} that the model hides", counted(misreading.extra_pairs, "query-key pair")));
+  }
+  if (misreading.missing_pairs > 0) {
+    clauses.push_back(
+        fmt::format("ignores {} that the model shows", counted(misreading.missing_pairs, "query-key pair")));
+  }
+  const auto [b, h, q_idx, kv_idx] = misreading.first_pair;
+  return fmt::format("{}; the first is query {} and key {}, in sequence {} and head {}", listed(clauses), q_idx, kv_idx,
+                     b, h);
+}
+
+}  // namespace attnparity

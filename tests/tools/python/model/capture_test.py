@@ -1,0 +1,74 @@
+import json
+
+import attnparity as ap
+import pytest
+import torch
+from safetensors.torch import load_file
+
+
+@pytest.fixture
+def dump(tmp_path):
+    return tmp_path / "calls.safetensors"
+
+
+@pytest.fixture
+def check(attnparity, dump):
+    """The results of `attnparity check`, with no flags."""
+
+    def run():
+        done = attnparity("check", dump, "--json", dump.with_suffix(".json"))
+        assert done.returncode in (0, 1), done.stdout + done.stderr
+        return json.loads(dump.with_suffix(".json").read_text())["results"]
+
+    return run
+
+
+@pytest.mark.parametrize(("name", "verdict"), [("eager", "pass"), ("sdpa", "fail")])
+def test_the_dump_carries_the_intended_scale_cap_and_window(tiny, padded, dump, check, name, verdict):
+    model = tiny("gemma2", attn_logit_softcapping=2.0)
+    model.set_attn_implementation(name)
+    with ap.capture(model, dump):
+        logits = model(**padded).logits
+    assert model.config._attn_implementation == name
+    assert torch.equal(logits, model(**padded).logits)
+    assert logits.requires_grad
+    results = check()
+    assert [(r["layer"], r["backend"], r["verdict"]) for r in results] == [(layer, name, verdict) for layer in range(3)]
+    assert results[0]["stats"]["empty_rows"] == (5 + 7) * 4
+    assert load_file(dump)["layers.0.mask"][0, 0].sum(-1).tolist() == [1, 2, 3, 4, 5] + [6] * 15
+
+
+@pytest.mark.parametrize("cache", ["dynamic", "static"])
+def test_every_step_of_generate_is_a_case(tiny, padded, dump, check, cache):
+    model = tiny("qwen2")
+    options = {key: x[:2] for key, x in padded.items()} | {"max_new_tokens": 4, "cache_implementation": cache}
+    with ap.capture(model, dump):
+        tokens = model.generate(**options)
+    assert torch.equal(tokens, model.generate(**options))
+    results = check()
+    assert [r["verdict"] for r in results] == ["pass"] * 12
+    assert len({r["case"] for r in results}) == 4
+
+
+def test_an_unpadded_call_under_autocast_beside_another_model(tiny, padded, dump, check):
+    model, other = tiny(dtype=torch.float32), tiny("mistral")
+    with ap.capture(model, dump), torch.autocast("cpu", torch.bfloat16):
+        model(padded["input_ids"][:1])
+        other(**padded)
+    assert [(r["verdict"], r["problem"]) for r in check()] == [("pass", "bf16 1x4/2x20x16")] * 3
+
+
+def test_nothing_is_written_after_an_error(tiny, padded, dump):
+    dump.write_text("earlier")
+    model = tiny(attention_dropout=0.1)
+    with pytest.raises(ValueError, match="no call"), ap.capture(model, dump):
+        pass
+    with pytest.raises(RuntimeError, match="already"), ap.capture(model, dump), ap.capture(model, dump):
+        pass
+    with pytest.raises(ValueError, match="dropout"), ap.capture(model, dump):
+        model(**padded)
+        model.train()(**padded)
+    with pytest.raises(ValueError, match="folder that exists"), ap.capture(model, dump / "inside"):
+        pass
+    assert [file.read_text() for file in dump.parent.iterdir()] == ["earlier"]
+    assert model.config._attn_implementation == "sdpa"
