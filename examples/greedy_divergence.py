@@ -1,0 +1,42 @@
+"""Greedy text under SDPA and under FlashAttention differs from the same token on, every time. Is it a near tie?
+
+Usage: python examples/greedy_divergence.py [--model NAME_OR_FOLDER] [--steps N] [PROMPT...]. Without a GPU and
+flash-attn, attnparity's own flash kernel stands in, on the CPU. Which prompts diverge depends on the machine.
+"""
+
+import argparse
+import sys
+
+import attnparity as ap
+import torch
+from transformers import AutoModelForCausalLM, AutoTokenizer
+from transformers.utils import is_flash_attn_2_available
+
+PROMPTS = ["On the far side of the valley", "My favourite thing to cook is", "The committee decided", "Last summer we"]
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("prompts", nargs="*", default=PROMPTS)
+    parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-135M-Instruct")
+    parser.add_argument("--steps", type=int, default=24)
+    args = parser.parse_args()
+    has_flash_attn = is_flash_attn_2_available()
+
+    tokenizer = AutoTokenizer.from_pretrained(args.model, padding_side="left")
+    tokenizer.pad_token = tokenizer.pad_token or tokenizer.eos_token
+    report = ap.compare_model(
+        AutoModelForCausalLM.from_pretrained(args.model, dtype=torch.bfloat16).to("cuda" if has_flash_attn else "cpu"),
+        tokenizer(args.prompts, padding=True, return_tensors="pt"),
+        ["sdpa", "flash_attention_2" if has_flash_attn else "flash"],
+        max_new_tokens=args.steps,
+        tokenizer=tokenizer,
+    )
+
+    answers = [each for each in report.to_dict()["findings"] if "greedy" in each["question"]]
+    print(report, *(f"{each['question']} {each['answer']}" for each in answers), sep="\n\n")
+    return 0 if report.verdict == "pass" else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())
