@@ -105,7 +105,8 @@ Profile load_profile(const std::string& name_or_path) {
   if (!is_path) return named_profile(name_or_path);
   const std::string text = read_text_file(name_or_path);
   try {
-    return parse_profile(parse_guarded_json(text), std::filesystem::path(name_or_path).filename().string());
+    return parse_profile(parse_guarded_json(text, {.comments = true}),
+                         std::filesystem::path(name_or_path).filename().string());
   } catch (const InputError& error) {
     throw InputError(fmt::format("{}: {}", name_or_path, error.what()));
   }

@@ -31,6 +31,7 @@ TEST_CASE("a profile file changes the fields it names, and keeps its base's othe
   Profile unchanged = named_profile("eager");
   unchanged.name = "mine.json";
   CHECK(load(based_on_eager("")) == unchanged);
+  CHECK(load("// A comment.\r\n" + based_on_eager("")) == unchanged);
 
   const Profile changed = load(based_on_eager(R"(,
       "name": "split", "scores": "prescaled", "weights": "input_type", "keys_per_step": 8,
