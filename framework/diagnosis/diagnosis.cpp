@@ -108,8 +108,7 @@ std::vector<Cause> search_for_causes(Result& result, const Failure& failure, con
     if (explanation.covers_lse) of_lse.push_back(result.causes.back());
   }
   std::optional<std::string> looser;
-  if (!symptoms.of_lse &&
-      (result.causes.empty() || symptoms.faint() || result.causes[0].id == "low-precision-scores")) {
+  if (!symptoms.of_lse && (result.causes.empty() || result.causes[0].id == "low-precision-scores")) {
     looser = looser_profile_remark(failure, search);
   }
   if (looser) result.remarks.push_back(*looser);

@@ -8,6 +8,7 @@
 #include <set>
 
 #include "framework/core/words.hpp"
+#include "framework/diagnosis/hypotheses/band.hpp"
 #include "framework/diagnosis/location.hpp"
 #include "framework/tensor/elements.hpp"
 
@@ -92,6 +93,44 @@ std::optional<Cause> dead_memory(const Failure& failure, const Symptoms& symptom
                            counted(std::ssize(rows), "row"))};
 }
 
+/// Where the gaps of a view hold NaN and no row is spared, the kernel may have taken the view for contiguous.
+std::optional<Cause> strides_into_dead_memory(const Failure& failure, const Symptoms& symptoms) {
+  const auto has_dead_gaps = [](const Tensor& tensor) {
+    return !tensor.is_contiguous() && spans_dead_slots(tensor) && finite(tensor.values());
+  };
+  const auto spared = [](double share) { return share != Symptoms::unjudged && share != infinity; };
+  if (std::ranges::any_of(symptoms.rows, spared)) return std::nullopt;
+  if (!has_dead_gaps(failure.problem().k()) && !has_dead_gaps(failure.problem().v())) return std::nullopt;
+  return Cause{"layout", "The strides of K or V are ignored, so the NaN in the gaps of the view reaches every row."};
+}
+
+/// A row that sees nothing in the first tile that its block visits has a maximum of -inf there, and exp(-inf + inf).
+std::optional<Cause> empty_first_tile(const Failure& failure, const Symptoms& symptoms,
+                                      const std::vector<Index>& wrong) {
+  if (!std::ranges::all_of(wrong, [&](Index row) { return symptoms.rows[row] == infinity; })) return std::nullopt;
+  const Mask& mask = failure.problem().mask();
+  const Index length = failure.shape().q_len;
+  const auto fits = [&](Index queries, Index keys) {
+    const auto agrees = [&](Index row) {
+      const RowId at = RowId::of(row, failure.shape());
+      const Index first_visited = queries > 0 ? span_of(visited_keys(mask, at, queries, keys)).first : 0;
+      const bool starts_empty = span_of(mask_row(mask, at)).first >= first_visited + keys;
+      return symptoms.rows[row] == Symptoms::unjudged || starts_empty == symptoms.wrong(row);
+    };
+    bool all = agrees(wrong.front()) && agrees(wrong.back());
+    for (Index i = 0; i < length && all; i += ceil_div(length, 256)) all = agrees(wrong[0] / length * length + i);
+    return all;
+  };
+  for (const Index keys : {64, 128, 32, 16}) {
+    if (!(fits(0, keys) || fits(128, keys) || fits(64, keys) || fits(32, keys) || fits(16, keys))) continue;
+    if (!rest_is_noise(failure, wrong)) break;
+    return Cause{"empty-row-nan",
+                 fmt::format("Rows that see no key in the first tile of {} that they visit hold NaN: {}.", keys,
+                             describe_rows(wrong, failure.shape()))};
+  }
+  return std::nullopt;
+}
+
 /// A running maximum that starts above all of a row's scores makes every weight underflow: the row is 0 or 0/0.
 std::optional<Cause> finite_first_maximum(const Failure& failure, const Symptoms& symptoms,
                                           const std::vector<Index>& wrong) {
@@ -141,7 +180,11 @@ bool rest_is_noise(const Failure& failure, const std::vector<Index>& excused) {
 std::vector<Cause> blank_row_causes(const Failure& failure, const Symptoms& symptoms) {
   const std::vector<Index> wrong = symptoms.wrong_rows();
   if (wrong.empty()) return {};
-  if (const auto cause = dead_memory(failure, symptoms, wrong)) return {*cause};
+  if (const auto cause = dead_memory(failure, symptoms, wrong)) {
+    if (const auto rival = strides_into_dead_memory(failure, symptoms)) return {*cause, *rival};
+    return {*cause};
+  }
+  if (const auto cause = empty_first_tile(failure, symptoms, wrong)) return {*cause};
   std::vector<Cause> causes;
   for (const auto& cause : {finite_first_maximum(failure, symptoms, wrong), unwritten(failure, symptoms, wrong)}) {
     if (cause) causes.push_back(*cause);

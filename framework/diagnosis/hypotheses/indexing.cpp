@@ -95,6 +95,14 @@ std::optional<Tensor> without_strides(const Tensor& tensor) {
                 row_major_strides(tensor.shape()));
 }
 
+std::optional<Tensor> with_unit_stride(const Tensor& tensor) {
+  Dims strides = tensor.strides();
+  strides.back() = 1;
+  Tensor view(std::make_shared<Tensor>(tensor), tensor.bytes(), tensor.dtype(), tensor.shape(), strides);
+  if (tensor.stride(3) <= 1) return std::nullopt;  // A smaller stride stays inside the view's extent.
+  return view;
+}
+
 bool has_both_axes(const Tensor& tensor) { return tensor.size(1) > 1 && tensor.size(2) > 1; }
 
 std::optional<Tensor> as_bshd(const Tensor& tensor) {
@@ -182,6 +190,7 @@ void propose_layout(Search& search) {
   const Problem& problem = search.problem();
   for (const Addressing& addressing :
        {Addressing{"as if it were contiguous: its strides are ignored", without_strides},
+        Addressing{"as if its channels were adjacent: their stride is ignored", with_unit_stride},
         Addressing{"as (batch, sequence, heads, dim), while it holds (batch, heads, sequence, dim)", as_bshd},
         Addressing{"as (batch, heads, sequence, dim), while it holds (batch, sequence, heads, dim)", from_bshd}}) {
     const Views all{addressing.view(problem.q()), addressing.view(problem.k()), addressing.view(problem.v()),

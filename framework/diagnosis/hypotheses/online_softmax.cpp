@@ -225,8 +225,8 @@ void propose_truncation(Search& search) {
     for (double& x : call.shift) x = -std::copysign(ulp(x, format) / 2, x);
   };
   search.offer({fmt::format("The output is cut to {}, not rounded.", dtype_name(type)), cut_output});
-  std::vector<Tiling> walks = tilings(search);
-  walks.insert(walks.begin(), {search.shape().kv_len, false});
+  // Under any other tiling P loses as much on average, and the difference is noise like that of rounding.
+  const std::vector<Tiling> walks{{64, false}, {search.shape().kv_len, false}};
   for (const bool also_output : {false, true}) {
     for (const Tiling& tiling : walks) {
       search.offer(
