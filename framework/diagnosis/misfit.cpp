@@ -43,7 +43,7 @@ WeighedRow Misfit::weigh(RowCall call, Index row) const {
   const double lse = exact.lse->data<double>()[row];
   if (with_lse_) {
     const double allowed = expectation.rows[row].lse_allowance + ulp(lse, float_format(failure_.outputs.lse->dtype()));
-    weighed.precision[dim] = evidence_.spec.z / allowed;
+    weighed.precision[dim] = budget_spec(failure_.problem(), failure_.profile, failure_.options).z / allowed;
   }
   std::vector<double> residuals;
   append_residuals(weighed, weighed.call, {exact.out.data<double>() + row * dim, weighed.call.got.size()}, lse,

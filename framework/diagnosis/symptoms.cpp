@@ -19,9 +19,14 @@ Evidence Failure::evidence() const {
   const BudgetSpec spec = budget_spec(problem(), profile, options);
   const FloatFormat input = float_format(problem().dtype());
   const FloatFormat stored = float_format(outputs.out.dtype());
-  return {oracle,       spec,  oracle.expectation(spec),
-          outputs.out,  input, stored.epsilon > input.epsilon ? stored : input,
-          options.alpha};
+  const Expectation& expectation = oracle.expectation(spec);
+  return {.out = outputs.out,
+          .exact = oracle.exact().out,
+          .expectation = expectation,
+          .refine = [this, spec](std::span<const Index> rows) { return oracle.refine(spec, rows); },
+          .input = input,
+          .format = stored.epsilon > input.epsilon ? stored : input,
+          .alpha = options.alpha};
 }
 
 std::vector<Index> Symptoms::wrong_rows() const {
