@@ -11,6 +11,8 @@ namespace {
 using enum Hypothesis::Kind;
 
 constexpr auto table = std::to_array<Hypothesis>({
+    // First, since once it is found, the faults that only mimic its lost mass need not be judged.
+    {"truncation", formula, propose_truncation, "V = 1 on many rows"},
     {"causal-alignment", formula, propose_causal_alignment, "one-hot V with Q = 0, at another Lk - Lq"},
     {"mask-ignored", formula, propose_mask_ignored, "one-hot V with Q = 0, on longer rows"},
     {"mask-misindexed", formula, propose_mask_misindexed, "a mask and bias that differ by batch, head, query and key"},
@@ -25,7 +27,6 @@ constexpr auto table = std::to_array<Hypothesis>({
     {"tail-keys-admitted", formula, propose_tail_keys_admitted, "V = 1, with an Lk that fills its tiles"},
     {"sink-count", formula, propose_sink_count, "V = 1, with another sink"},
     {"finite-mask-value", formula, propose_finite_mask_value, "a constant added to every score of a row"},
-    {"truncation", tiling, propose_truncation, "V = 1 on many rows"},
     {"low-precision-scores", tiling, propose_low_precision_scores, "a large offset shared by all keys"},
     {"missed-rescale", tiling, propose_missed_rescale, "a maximum that rises from tile to tile, then one that falls"},
     {"split-merge", tiling, propose_split_merge, "one-hot V, on splits of unequal mass"},

@@ -12,6 +12,9 @@
 namespace attnparity {
 namespace {
 
+/// A variant that leaves a tenth more energy than a confirmed one can be told from it, and is not judged.
+constexpr double rival_ratio = 1.1;
+
 /// A likelihood ratio of five standard deviations, with the noise estimated from what is left.
 bool significantly_below(double misfit, double other, Index elements) {
   return misfit * (1 + std::min(25 / static_cast<double>(elements), 1.0)) < other;
@@ -158,13 +161,14 @@ std::optional<Explanation> Search::confirm(const Variant& variant) {
     if (own == infinity) break;
     if (misfit_.judgeable()) calls.push_back(edited_);
   }
-  if (!calls.empty() && clearly_better(misfit, baseline)) {
+  if (!calls.empty() && clearly_better(misfit, baseline) && misfit <= rival_ratio * best_confirmed_) {
     const SubProblem sub = make_sub_problem(failure_, calls);
     const auto results = judge(*failure_.make_oracle(sub.problem), failure_.profile, sub.outputs, failure_.options);
     const bool covers_lse = results.size() > 1 && results[1].verdict != Verdict::fail;
     const auto noise = static_cast<double>(std::ssize(calls) * shape().value_dim);
     const bool replayed = variant.approximate && baseline > 2 * noise && misfit - noise < (baseline - noise) / 3;
     if ((results[0].verdict != Verdict::fail || replayed) && (covers_lse || !symptoms_.of_lse)) {
+      best_confirmed_ = std::min(best_confirmed_, misfit);
       return Explanation{variant.text, misfit, covers_lse};
     }
   }

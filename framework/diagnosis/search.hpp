@@ -82,6 +82,7 @@ class Search {
   std::vector<Survivor> survivors_;
   std::optional<Variant> closest_;
   Index closest_rows_ = 0;
+  double best_confirmed_ = infinity;  ///< The least misfit of a confirmed variant, in the wide sample.
   RowCall edited_;
   bool widened_ = false;
 };

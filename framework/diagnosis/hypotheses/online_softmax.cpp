@@ -218,7 +218,7 @@ void propose_split_merge(Search& search) {
 
 void propose_truncation(Search& search) {
   const DType type = search.problem().dtype();
-  if (!is_16_bit_float(type) || search.widened()) return;
+  if (!is_16_bit_float(type)) return;
   const FloatFormat format = float_format(type);
   const auto cut_output = [=](RowCall& call) {  // Cutting is rounding, after a move of half a step towards 0.
     call.shift = call.got;

@@ -111,7 +111,9 @@ TEST_CASE("roundings are replayed for a kernel with tiles of its own") {
                std::pair(Emulation{.truncate_output = true}, "truncation"),
                std::pair(Emulation{.tile_keys = 48, .truncate_weights = true}, "truncation"),
                std::pair(Emulation{.tile_keys = 24, .round_accumulator = true}, "low-precision-accumulator"));
-  const Problem problem = problem_of({"seq_len=400", "heads=2", "inputs.v_offset=2"});
+  const Problem problem =
+      problem_of({"seq_len=400", "heads=2", how.round_scores ? "inputs.k_offset=4" : "inputs.v_offset=2"});
+  CAPTURE(id, how.tile_keys);
   check_first_cause(diagnosed(problem, run(problem, how)), id);
 }
 
