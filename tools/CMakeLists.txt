@@ -1,6 +1,9 @@
 add_subdirectory(wiring)
 add_subdirectory(tolerance)
 add_subdirectory(cli)
+if(NOT SKBUILD)  # A wheel holds no C++ libraries.
+  add_subdirectory(testing)
+endif()
 if(ATTNPARITY_PYTHON)
   add_subdirectory(python)
 endif()

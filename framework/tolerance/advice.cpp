@@ -11,9 +11,6 @@
 namespace attnparity {
 namespace {
 
-/// Below this many rows, a call says little of other inputs.
-constexpr Index few_rows = 16;
-
 /// Derives each tolerance once, however many backends round alike.
 class Deriver {
  public:
@@ -82,7 +79,8 @@ std::vector<Tolerance> series(const Report& report, const Tolerance& like, Mode 
 }
 
 std::string what_faults_show(const Tolerance& tolerance) {
-  if (!tolerance.faults_judged_wrong) return "It is weaker than the full judge: attnparity tolerance says by what.";
+  if (!tolerance.faults_judged_wrong)
+    return "It is weaker than the full judge: `attnparity tolerance` lists its misses.";
   if (*tolerance.faults_judged_wrong == 0) return "No known fault shows on these inputs, even to the full judge.";
   return fmt::format("It lets through {} of the {} that the full judge fails on these inputs.",
                      tolerance.faults_let_through.size(), counted(*tolerance.faults_judged_wrong, "faulty kernel"));
@@ -163,7 +161,7 @@ Finding tolerance_finding(const Report& report) {
     sentences.emplace_back("These outputs do not meet it, and a wider one would hide that.");
   }
   if (propagated.size() > 1) {
-    sentences.push_back(fmt::format("Each feeding its own next layer, they need atol={:g} at layer {}.",
+    sentences.push_back(fmt::format("Where each feeds its own next layer, atol grows to {:g} by layer {}.",
                                     propagated.back().atol, propagated.back().layer));
   }
   sentences.push_back(what_faults_show(first));

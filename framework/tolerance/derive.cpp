@@ -3,21 +3,20 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <array>
 #include <charconv>
 #include <cmath>
-#include <numeric>
 
 #include "framework/judge/judge.hpp"
+#include "framework/tolerance/tail.hpp"
 
 namespace attnparity {
 namespace {
 
 /// Rows are refined this many at a time.
 constexpr Index batch_rows = 16;
-/// The rows of a smaller call are too few to show how their distribution ends; see room_for_unseen_rows.
-constexpr double ample_rows = 4096;
-constexpr Index tail_rows = 8;
+/// A budget lets every weight err by u of itself, which only one with a mantissa m of 1 can. Over seeds m is spread
+/// evenly in its logarithm, and the root mean square of 1 / m is sqrt(3 / (8 ln 2)).
+constexpr double typical_share_of_sigma = 0.736;
 
 /// An output that is saved in a wider type than the inputs' has still been rounded to theirs.
 FloatFormat rounded_format(DType input, const Rounding& side) {
@@ -33,12 +32,35 @@ struct RowBudget {
   std::span<const double> centre;
   std::vector<double> allowance;
   std::vector<double> slack;
+  std::vector<double> sigma;  ///< From the rounding of P, over inputs of this distribution.
+  /// The largest error, among the replicas, of the part of that rounding which does not scale with the output.
+  double centred_noise = 0;
+
+  void refine(const RefinedRow& refined) {
+    allowance = refined.allowance;
+    slack = refined.slack;
+    for (std::size_t i = 0; i < centre.size(); ++i) {
+      double squares = 0;
+      for (Index m = 0; m < RefinedRow::replicas; ++m) {
+        const double noise = refined.noise[m * centre.size() + i];
+        squares += noise * noise;
+        centred_noise = std::max(centred_noise, std::abs(noise - refined.mass[m] * centre[i]));
+      }
+      // So few replicas scatter by a tenth, so they count only where they exceed what independent weights can give.
+      const double sampled = std::sqrt(squares / RefinedRow::replicas);
+      if (sampled > sigma[i] / typical_share_of_sigma) sigma[i] = sampled;
+    }
+  }
 };
+
+std::span<const double> row_of(const Tensor& tensor, Index row) {
+  return {tensor.data<double>() + row * tensor.size(3), static_cast<std::size_t>(tensor.size(3))};
+}
 
 /// One side's budgets, by row.
 class SideBudgets {
  public:
-  SideBudgets(Oracle& oracle, const Rounding& side) : oracle_(oracle), dim_(oracle.problem().shape().value_dim) {
+  SideBudgets(Oracle& oracle, const Rounding& side) : oracle_(oracle) {
     if (!side.profile) return;
     spec_ = budget_spec(oracle.problem(), *side.profile);
     expectation_ = &oracle.expectation(spec_);
@@ -48,56 +70,38 @@ class SideBudgets {
   double z() const { return spec_.z; }
 
   RowBudget streamed(Index row) const {
-    if (expectation_ == nullptr) return {row_of(oracle_.exact().out, row), zeros(), zeros()};
-    const auto allowance = std::span(expectation_->allowance).subspan(row * dim_, dim_);
-    const auto slack = std::span(expectation_->slack).subspan(row * dim_, dim_);
-    return {row_of(expectation_->centre, row), {allowance.begin(), allowance.end()}, {slack.begin(), slack.end()}};
+    const Index dim = oracle_.problem().shape().value_dim;
+    const std::vector<double> zeros(dim);
+    RowBudget budget{row_of(expectation_ != nullptr ? expectation_->centre : oracle_.exact().out, row), zeros, zeros,
+                     zeros};
+    for (Index i = 0; i < dim && expectation_ != nullptr; ++i) {
+      budget.allowance[i] = expectation_->allowance[row * dim + i];
+      budget.slack[i] = expectation_->slack[row * dim + i];
+      budget.sigma[i] = expectation_->sigma[row * dim + i] * typical_share_of_sigma;
+    }
+    return budget;
   }
 
-  /// Empty for the fp64 result.
-  std::vector<RefinedRow> refine(std::span<const Index> rows) const {
-    return expectation_ != nullptr ? oracle_.refine(spec_, rows) : std::vector<RefinedRow>{};
-  }
-
-  std::span<const double> row_of(const Tensor& tensor, Index row) const {
-    return {tensor.data<double>() + row * dim_, static_cast<std::size_t>(dim_)};
+  std::vector<RowBudget> refined(std::span<const Index> rows) const {
+    std::vector<RowBudget> budgets;
+    for (const Index row : rows) budgets.push_back(streamed(row));
+    if (expectation_ == nullptr) return budgets;
+    const std::vector<RefinedRow> full = oracle_.refine(spec_, rows);
+    for (std::size_t i = 0; i < rows.size(); ++i) budgets[i].refine(full[i]);
+    return budgets;
   }
 
  private:
-  std::vector<double> zeros() const { return std::vector<double>(dim_); }
-
   Oracle& oracle_;
-  Index dim_;
   BudgetSpec spec_;
   const Expectation* expectation_ = nullptr;
 };
 
-/// The largest error, among the replicas, of the part of the weights' rounding that does not scale with the output.
-/// Where V lies off zero, rtol may cover every element of these inputs, but other inputs can cancel to 0.
-double centred_noise(const RefinedRow& refined, std::span<const double> centre) {
-  double largest = 0;
-  for (Index m = 0; m < RefinedRow::replicas; ++m) {
-    for (std::size_t i = 0; i < centre.size(); ++i) {
-      largest = std::max(largest, std::abs(refined.noise[m * centre.size() + i] - refined.mass[m] * centre[i]));
-    }
-  }
-  return largest;
-}
-
-/// How much more than the worst of these rows the worst of ample_rows would need, if the tail is exponential.
-/// `needs` are in descending order.
-double room_for_unseen_rows(const std::vector<double>& needs) {
-  const Index tail = std::min(tail_rows, std::ssize(needs) - 1);
-  if (tail == 0) return 0;
-  const double tail_scale = std::reduce(needs.begin(), needs.begin() + tail) / tail - needs[tail];
-  return tail_scale * std::max(0.0, std::log(ample_rows / static_cast<double>(needs.size())));
-}
-
-/// The atol that each row needs, for two sides and one rtol.
-class RowNeeds {
+/// The atol that each element needs, for two sides and one rtol.
+class Needs {
  public:
-  RowNeeds(Oracle& oracle, const Rounding& a, const Rounding& b, double rtol)
-      : sides_{SideBudgets(oracle, a), SideBudgets(oracle, b)}, exact_(oracle.exact().out), rtol_(rtol) {
+  Needs(Oracle& oracle, const Rounding& a, const Rounding& b, double rtol)
+      : a_(oracle, a), b_(oracle, b), exact_(oracle.exact().out), rtol_(rtol), elements_(exact_.numel()) {
     const DType input = oracle.problem().dtype();
     for (const FloatFormat& format : {rounded_format(input, a), rounded_format(input, b)}) {
       roundoffs_ += format.unit_roundoff();
@@ -107,24 +111,22 @@ class RowNeeds {
   }
 
   std::optional<double> atol() {
-    std::vector<Index> rows = rows_that_see_a_key();
+    const std::vector<Index> rows = rows_that_see_a_key();
     if (rows.empty()) return std::nullopt;
     // That a few rows are each ruled by one key, and so err in proportion to their output, says nothing of the next.
-    if (std::ssize(rows) < batch_rows) spare_rtol_ = 0;
-    needs_.resize(exact_.numel() / exact_.size(3));
-    for (const Index row : rows) needs_[row] = need(row, {sides_[0].streamed(row), sides_[1].streamed(row)});
-    if (std::ranges::count(needs_, infinity) > 0) return std::nullopt;
-    refine_where_it_matters(rows);
-    std::vector<double> descending(rows.size());
-    std::ranges::transform(rows, descending.begin(), [&](Index row) { return needs_[row]; });
-    std::ranges::sort(descending, std::greater{});
-    if (descending.front() == infinity) return std::nullopt;
-    return descending.front() + room_for_unseen_rows(descending) + subnormal_steps_;
+    if (std::ssize(rows) < few_rows) spare_rtol_ = 0;
+    row_needs_.resize(exact_.numel() / exact_.size(3));
+    for (const Index row : rows) set_row(row, a_.streamed(row), b_.streamed(row));
+    if (finite_) refine_where_it_matters(rows);
+    if (!finite_) return std::nullopt;
+    std::vector<double> seen(rows.size());
+    std::ranges::transform(rows, seen.begin(), [&](Index row) { return row_needs_[row]; });
+    return std::max(atol_for_all(elements_), std::ranges::max(seen)) + room_for_unseen_rows(seen) + subnormal_steps_;
   }
 
  private:
   std::vector<Index> rows_that_see_a_key() const {
-    const Expectation& expectation = *sides_[sides_[0].expectation() != nullptr ? 0 : 1].expectation();
+    const Expectation& expectation = *(a_.expectation() != nullptr ? a_ : b_).expectation();
     std::vector<Index> rows;
     for (Index row = 0; row < std::ssize(expectation.rows); ++row) {
       if (expectation.rows[row].visible_keys > 0) rows.push_back(row);
@@ -133,52 +135,47 @@ class RowNeeds {
   }
 
   /// Replayed roundings part the centres. On other inputs that gap is one more random error, of this row's size.
-  double replay_gap(const std::array<RowBudget, 2>& budgets) const {
+  double replay_gap(const RowBudget& a, const RowBudget& b) const {
     double largest = 0;
     double squares = 0;
-    for (std::size_t i = 0; i < budgets[0].centre.size(); ++i) {
-      const double gap = budgets[0].centre[i] - budgets[1].centre[i];
+    for (std::size_t i = 0; i < a.centre.size(); ++i) {
+      const double gap = a.centre[i] - b.centre[i];
       largest = std::max(largest, std::abs(gap));
       squares += gap * gap;
     }
-    const double z = std::max(sides_[0].z(), sides_[1].z());
-    return std::max(z * std::sqrt(squares / static_cast<double>(budgets[0].centre.size())), largest);
+    return std::max(std::max(a_.z(), b_.z()) * std::sqrt(squares / static_cast<double>(a.centre.size())), largest);
   }
 
   /// If the unrounded results lie within d of each other and of o, then the rounded ones differ by at most
-  /// d (1 + roundoffs) + roundoffs |o|, and |b| is at least (|o| - d)(1 - u). Infinite where there is no budget.
-  double need(Index row, const std::array<RowBudget, 2>& budgets) const {
-    const auto& [a, b] = budgets;
-    const std::span<const double> exact = sides_[0].row_of(exact_, row);
-    const double gap = replay_gap(budgets);
-    double largest = 0;
+  /// d (1 + roundoffs) + roundoffs |o|, and |b| is at least (|o| - d)(1 - u). Two kernels' roundings of P are
+  /// independent, or alike and then cancel; their slack can add up.
+  void set_row(Index row, const RowBudget& a, const RowBudget& b) {
+    const std::span<const double> exact = row_of(exact_, row);
+    const double gap = replay_gap(a, b);
+    const double growth = 1 + roundoffs_ + rtol_;
+    const auto combined = [&](double x, double y) { return static_cast<float>(growth * std::sqrt(x * x + y * y)); };
+    // rtol may cover every element of these inputs, as where V lies off zero, but on others an element can cancel to 0.
+    const double at_zero =
+        combined(a.centred_noise, b.centred_noise) + std::ranges::min(a.slack) + std::ranges::min(b.slack);
+    double largest = std::max(row_needs_[row], at_zero);
     for (std::size_t i = 0; i < exact.size(); ++i) {
-      // Two kernels' random errors are independent, or alike and then cancel. The rest can add up.
-      const double random_a = a.allowance[i] - a.slack[i];
-      const double random_b = b.allowance[i] - b.slack[i];
-      const double d = std::sqrt(random_a * random_a + random_b * random_b) + a.slack[i] + b.slack[i] + gap;
-      const double element = d * (1 + roundoffs_ + rtol_) - spare_rtol_ * std::abs(exact[i]);
-      if (!std::isfinite(element)) return infinity;
-      largest = std::max(largest, element);
+      ElementNeed& element = elements_[row * exact.size() + i];
+      element = {static_cast<float>(growth * (a.slack[i] + b.slack[i] + gap) - spare_rtol_ * std::abs(exact[i])),
+                 combined(a.sigma[i], b.sigma[i]), combined(a.allowance[i] - a.slack[i], b.allowance[i] - b.slack[i])};
+      finite_ = finite_ && std::isfinite(element.fixed + element.cap);
+      largest = std::max(largest, element.alone());
     }
-    return largest;
+    row_needs_[row] = largest;
   }
 
-  /// Raises the needs of `rows` to those of their full budgets, and returns the largest.
+  /// Gives `rows` their full budgets, and returns the largest need among them.
   double refine(std::span<const Index> rows) {
-    const std::array refined{sides_[0].refine(rows), sides_[1].refine(rows)};
+    const std::vector<RowBudget> a = a_.refined(rows);
+    const std::vector<RowBudget> b = b_.refined(rows);
     double largest = 0;
     for (std::size_t i = 0; i < rows.size(); ++i) {
-      std::array budgets{sides_[0].streamed(rows[i]), sides_[1].streamed(rows[i])};
-      double noise = 0;
-      for (const int side : {0, 1}) {
-        if (refined[side].empty()) continue;
-        budgets[side].allowance = refined[side][i].allowance;
-        budgets[side].slack = refined[side][i].slack;
-        noise = std::hypot(noise, centred_noise(refined[side][i], budgets[side].centre));
-      }
-      needs_[rows[i]] = std::max({needs_[rows[i]], need(rows[i], budgets), noise});
-      largest = std::max(largest, needs_[rows[i]]);
+      set_row(rows[i], a[i], b[i]);
+      largest = std::max(largest, row_needs_[rows[i]]);
     }
     return largest;
   }
@@ -191,8 +188,9 @@ class RowNeeds {
     for (Index i = 0; i < batch_rows && count > batch_rows; ++i) {
       spread.push_back(rows[1 + i * (count - 2) / (batch_rows - 1)]);
     }
-    std::ranges::stable_sort(rows, std::greater{}, [&](Index row) { return needs_[row]; });
-    double largest = std::max(needs_[rows.front()], spread.empty() ? 0 : refine(spread));
+    std::ranges::stable_sort(rows, std::greater{}, [&](Index row) { return row_needs_[row]; });
+    double largest = spread.empty() ? 0 : refine(spread);
+    largest = std::max(largest, row_needs_[rows.front()]);
     for (Index begin = 0; begin < count; begin += batch_rows) {
       const double of_batch = refine(std::span(rows).subspan(begin, std::min(batch_rows, count - begin)));
       if (of_batch <= largest) return;
@@ -200,13 +198,16 @@ class RowNeeds {
     }
   }
 
-  std::array<SideBudgets, 2> sides_;  ///< Before exact_, which then comes free.
+  SideBudgets a_;  ///< These two come before exact_, which is then free.
+  SideBudgets b_;
   const Tensor& exact_;
   double rtol_;
   double roundoffs_ = 0;        ///< Of the two outputs.
   double subnormal_steps_ = 0;  ///< What rounding the outputs costs near 0, where it is not relative.
   double spare_rtol_ = 0;       ///< What rounding the outputs leaves of rtol.
-  std::vector<double> needs_;   ///< By row.
+  std::vector<ElementNeed> elements_;
+  std::vector<double> row_needs_;  ///< What each row's neediest element would be given alone.
+  bool finite_ = true;
 };
 
 }  // namespace
@@ -228,7 +229,7 @@ std::optional<Closeness> derive_tolerance(Oracle& oracle, const Rounding& a, con
   const double rtol = derive_rtol(input, a, b);
   // Two fp64 results are taken as a kernel that only rounds its output, against fp64.
   const Rounding kernel = a.profile || b.profile ? a : Rounding{named_profile("exact"), a.output};
-  const std::optional<double> atol = RowNeeds(oracle, kernel, b, rtol).atol();
+  const std::optional<double> atol = Needs(oracle, kernel, b, rtol).atol();
   if (!atol) return std::nullopt;
   return Closeness{round_up_to_two_digits(*atol), rtol};
 }

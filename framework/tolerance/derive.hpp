@@ -10,6 +10,9 @@
 
 namespace attnparity {
 
+/// Below this many rows that see a key, a call says little of other inputs.
+inline constexpr Index few_rows = 16;
+
 /// What a tolerance may know of one side of a comparison: where it rounds, and never what it gave.
 struct Rounding {
   /// Nothing for the fp64 result, whether or not it has been rounded to `output`.

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "backends/faulty/faulty_backends.hpp"
 #include "framework/core/error.hpp"
 #include "framework/core/words.hpp"
 #include "framework/harness/comparison.hpp"
@@ -22,7 +23,15 @@ std::vector<Backend*> borrowed(const Backends& owned) {
   return backends;
 }
 
-Backends fault_backends() { return {}; }
+Backends fault_backends() {
+  Backends backends;
+  for (const Fault& fault : fault_catalogue()) {
+    for (const FaultVariant& variant : fault.variants) {
+      backends.push_back(make_faulty_backend(fault.id + "/" + variant.name));
+    }
+  }
+  return backends;
+}
 
 /// A built-in kernel that has the profile and takes the problem, so that the tolerance meets one real output.
 std::unique_ptr<Backend> kernel_of_profile(const Profile& profile, const Problem& problem,

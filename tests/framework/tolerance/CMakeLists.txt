@@ -1,0 +1,1 @@
+attnparity_add_tests(tolerance attnparity_reference)

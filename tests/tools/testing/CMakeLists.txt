@@ -1,0 +1,1 @@
+attnparity_add_tests(testing attnparity_testing)

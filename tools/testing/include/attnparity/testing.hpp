@@ -1,0 +1,77 @@
+#pragma once
+
+// attnparity's judge for tests in C++17 or later. Link attnparity::testing.
+
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#define ATTNPARITY_EXPORT __attribute__((visibility("default")))
+
+namespace attnparity::api {
+
+enum class DType { bf16, fp16, fp32, fp64, boolean, i32, i64 };
+
+/// A view of host memory, which stays the caller's and is only read.
+struct Tensor {
+  const void* data = nullptr;  ///< Element (0, ..., 0).
+  DType dtype = DType::fp32;
+  std::vector<std::int64_t> shape = {};
+  std::vector<std::int64_t> strides_elems = {};  ///< Row-major if empty. They may be 0 or negative.
+};
+
+/// Whether a query sees a key. It is called from several threads at once.
+using MaskMod = std::function<bool(std::int64_t b, std::int64_t h, std::int64_t q_idx, std::int64_t kv_idx)>;
+
+/// One attention call. The score of query i and key j is, in this order:
+///   s = scale * q.k;   s = softcap * tanh(s / softcap);   s += bias - slope * |i + (Lk - Lq) - j|.
+struct Attention {
+  Tensor q;  ///< [B, Hq, Lq, D]
+  Tensor k;  ///< [B, Hkv, Lk, D]
+  Tensor v;  ///< [B, Hkv, Lk, Dv]
+
+  /// An expression, such as "q_idx >= kv_idx". With mask_mod too, a query sees the keys that both allow.
+  std::string mask = {};
+  std::map<std::string, Tensor> mask_tensors = {};  ///< Those that the expression names.
+  MaskMod mask_mod = {};
+
+  std::optional<double> scale = {};  ///< 1 / sqrt(D) if absent.
+  std::optional<double> softcap = {};
+  std::optional<Tensor> alibi_slopes = {};  ///< Broadcasts to [B, Hq].
+  std::optional<Tensor> bias = {};          ///< Broadcasts to [B, Hq, Lq, Lk].
+  std::optional<Tensor> sinks = {};         ///< Broadcasts to [Hq].
+
+  std::string profile = "fused";  ///< Where the kernel may round: a built-in's name, or a JSON file.
+};
+
+enum class Verdict { pass, fail, inconclusive };
+
+struct Judgement {
+  Verdict verdict = Verdict::inconclusive;
+  double budget_used = 0;  ///< Above 1 fails.
+  std::string text;        ///< The report, for people.
+  std::string json;        ///< The report, in the format attnparity.report/1.
+};
+
+/// For the test |actual - expected| <= atol + rtol |expected|.
+struct Tolerance {
+  double atol = 0;
+  double rtol = 0;
+};
+
+// These throw std::invalid_argument, naming the cause, where the tensors, mask or profile make no valid call.
+
+/// Applies the full judge to `out` [B, Hq, Lq, Dv], and to `lse` [B, Hq, Lq] if it is given.
+ATTNPARITY_EXPORT Judgement check(const Attention& call, const Tensor& out, const std::optional<Tensor>& lse = {});
+
+/// The fp64 output, [B, Hq, Lq, Dv] in row-major order.
+ATTNPARITY_EXPORT std::vector<double> reference(const Attention& call);
+
+/// What an honest kernel of the call's profile meets against reference(), rounded to the dtype or not; or against
+/// a kernel of `other_profile`.
+ATTNPARITY_EXPORT Tolerance tolerance(const Attention& call, const std::optional<std::string>& other_profile = {});
+
+}  // namespace attnparity::api

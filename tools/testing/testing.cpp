@@ -1,0 +1,121 @@
+#include "attnparity/testing.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <array>
+#include <stdexcept>
+
+#include "framework/core/error.hpp"
+#include "framework/core/version.hpp"
+#include "framework/judge/judge.hpp"
+#include "framework/mask/expression.hpp"
+#include "framework/mask/presets.hpp"
+#include "framework/tolerance/derive.hpp"
+#include "reference/reference.hpp"
+#include "reports/json.hpp"
+#include "reports/terminal.hpp"
+
+namespace attnparity {
+namespace {
+
+/// In the order of api::DType.
+constexpr std::array dtypes{DType::bf16, DType::fp16, DType::fp32, DType::fp64, DType::boolean, DType::i32, DType::i64};
+
+Tensor view_of(std::string_view name, const api::Tensor& tensor) {
+  const auto dtype = static_cast<std::size_t>(tensor.dtype);
+  if (dtype >= dtypes.size()) throw InputError(fmt::format("{} has an unknown dtype, number {}", name, dtype));
+  if (tensor.data == nullptr) throw InputError(fmt::format("{} has no data", name));
+  if (!tensor.strides_elems.empty() && tensor.strides_elems.size() != tensor.shape.size()) {
+    throw InputError(fmt::format("{} needs a stride for each axis of {}, got {}", name, format_dims(tensor.shape),
+                                 format_dims(tensor.strides_elems)));
+  }
+  return {nullptr, const_cast<void*>(tensor.data), dtypes[dtype], tensor.shape,
+          tensor.strides_elems.empty() ? row_major_strides(tensor.shape) : tensor.strides_elems};
+}
+
+std::optional<Tensor> view_of(std::string_view name, const std::optional<api::Tensor>& tensor) {
+  return tensor ? std::optional(view_of(name, *tensor)) : std::nullopt;
+}
+
+std::optional<Mask> mask_of(const api::Attention& call, const MaskShape& shape) {
+  std::optional<Mask> callable;
+  if (call.mask_mod) callable = Mask::from_callable(shape, call.mask_mod);
+  if (call.mask.empty()) return callable;
+  std::map<std::string, Tensor> tensors;
+  for (const auto& [name, tensor] : call.mask_tensors) tensors.emplace(name, view_of(name, tensor));
+  const Mask expression = expression_mask(shape, call.mask, tensors);
+  return callable ? intersect(expression, *callable) : expression;
+}
+
+Problem problem_of(const api::Attention& call) {
+  const Tensor q = view_of("q", call.q);
+  const Tensor k = view_of("k", call.k);
+  const Tensor v = view_of("v", call.v);
+  const ScoreTerms terms{.scale = call.scale,
+                         .softcap = call.softcap,
+                         .alibi_slopes = view_of("alibi_slopes", call.alibi_slopes),
+                         .bias = view_of("bias", call.bias),
+                         .sinks = view_of("sinks", call.sinks)};
+  return {q, k, v, mask_of(call, attention_shape(q, k, v).mask_shape()), terms};
+}
+
+/// InputError is private to this library, so callers get a standard exception.
+template <class Work>
+auto at_the_boundary(Work work) {
+  try {
+    return work();
+  } catch (const InputError& error) {
+    throw std::invalid_argument(error.what());
+  }
+}
+
+api::Verdict public_verdict(Verdict verdict) {
+  if (verdict == Verdict::pass) return api::Verdict::pass;
+  return verdict == Verdict::fail ? api::Verdict::fail : api::Verdict::inconclusive;
+}
+
+Report report_on(const api::Attention& call, const Outputs& outputs) {
+  const auto oracle = make_oracle(problem_of(call));
+  Report report;
+  report.provenance.version = version();
+  report.provenance.title = oracle->problem().describe();
+  report.results = judge(*oracle, load_profile(call.profile), outputs);
+  for (Result& result : report.results) {
+    result.case_name = "call";
+    result.backend = "out";
+    result.device = "unknown";
+  }
+  return report;
+}
+
+Closeness closeness_of(const api::Attention& call, const std::optional<std::string>& other_profile) {
+  const Problem problem = problem_of(call);
+  const Rounding kernel{load_profile(call.profile), problem.dtype()};
+  const Rounding other{other_profile ? std::optional(load_profile(*other_profile)) : std::nullopt, problem.dtype()};
+  if (const auto closeness = derive_tolerance(*make_oracle(problem), kernel, other)) return *closeness;
+  throw InputError(
+      "there is no tolerance where the inputs are fp64, no row sees a key, or a row overflows or sees NaN");
+}
+
+}  // namespace
+
+api::Judgement api::check(const Attention& call, const Tensor& out, const std::optional<Tensor>& lse) {
+  const Report report = at_the_boundary([&] { return report_on(call, {view_of("out", out), view_of("lse", lse)}); });
+  Judgement judgement{public_verdict(overall_verdict(report)), 0, render_terminal(report), render_json(report)};
+  for (const Result& result : report.results) {
+    judgement.budget_used = std::max(judgement.budget_used, result.stats.budget_used);
+  }
+  return judgement;
+}
+
+std::vector<double> api::reference(const Attention& call) {
+  return at_the_boundary([&] { return make_oracle(problem_of(call))->exact().out.values(); });
+}
+
+api::Tolerance api::tolerance(const Attention& call, const std::optional<std::string>& other_profile) {
+  const Closeness closeness = at_the_boundary([&] { return closeness_of(call, other_profile); });
+  return {closeness.atol, closeness.rtol};
+}
+
+}  // namespace attnparity
