@@ -13,7 +13,7 @@ namespace {
 
 constexpr Index most_comparisons = 6;
 constexpr Index most_layers = 32;
-constexpr Index most_faults = 12;
+constexpr Index most_faults = 16;
 
 /// One tensor of two sides, over the layers of a case.
 class Series {

@@ -13,6 +13,15 @@ def inputs(seed):
     return {"q": q.clone(), "k": k.clone(), "v": v.clone()}
 
 
+@pytest.fixture(autouse=True)
+def one_torch_thread():
+    """Hundreds of tiny calls are slow on a pool that has to wait for busy cores."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    yield
+    torch.set_num_threads(threads)
+
+
 @pytest.fixture
 def tolerance(attnparity, tmp_path):
     def run(*arguments, code=0):
