@@ -17,14 +17,17 @@ bool names_a_scenario(const std::vector<fs::path>& inputs) {
   const fs::path& input = inputs.front();
   if (input.has_extension()) return input.extension().string().starts_with(".json");
   std::error_code unreadable;
-  return !fs::is_regular_file(input, unreadable) ||
+  return !fs::exists(input, unreadable) ||
          std::ranges::count(builtin_scenarios(), input.string(), &ScenarioInfo::name) > 0;
 }
 
 void require_fitting_flags(const ToleranceCommand& command, bool is_scenario) {
   const CheckOptions& settings = command.settings;
-  if (is_scenario && (settings.mask || settings.causal || settings.scale || settings.softcap || settings.layout)) {
-    throw InputError("--mask, --causal, --scale, --softcap and --layout describe a dump; change a scenario with --set");
+  const bool describes_a_dump = settings.mask || settings.causal || settings.scale || settings.softcap ||
+                                settings.layout || settings.out_layout || settings.dtype || settings.mask_axes ||
+                                settings.masked_at || !settings.renames.empty();
+  if (is_scenario && describes_a_dump) {
+    throw InputError("flags such as --mask, --scale and --dtype describe a dump; change a scenario with --set");
   }
   if (!is_scenario && !command.overrides.empty()) {
     throw InputError("--set changes a scenario, and " + command.inputs.front() + " is read as a dump");
@@ -47,7 +50,7 @@ ExitCode execute(const ToleranceCommand& command) {
   return report_on(command.reporting, inputs, [&](const Progress& progress) {
     request.progress = progress;
     return is_scenario ? scenario_tolerances(load_scenario(command.inputs.front(), command.overrides), request)
-                       : dump_tolerances(read_dumps(files), command.settings, request);
+                       : dump_tolerances(read_dumps(files, command.settings.renames), command.settings, request);
   });
 }
 

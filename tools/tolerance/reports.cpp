@@ -159,12 +159,8 @@ Report scenario_tolerances(const Scenario& scenario, const ToleranceRequest& req
 
 Report dump_tolerances(std::vector<Dump> dumps, const CheckOptions& settings, const ToleranceRequest& request) {
   const Advisor advisor(request);
-  const CallSettings given{.mask = settings.mask,
-                           .causal = settings.causal,
-                           .scale = settings.scale,
-                           .softcap = settings.softcap,
-                           .layout = settings.layout ? std::optional(parse_layout(*settings.layout)) : std::nullopt,
-                           .profile = request.profile};
+  CallSettings given = call_settings(settings);
+  given.profile = request.profile;
   Report report;
   std::vector<std::string> names;
   for (Dump& dump : dumps) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "tools/cli/options/check.hpp"
 #include "tools/cli/options/shared.hpp"
 #include "tools/cli/tolerance.hpp"
 
@@ -24,6 +25,7 @@ inline void add_tolerance(CLI::App& program, Action& action) {
   app.add_option("--scale", dump.scale, "Dump: multiplies q.k")->type_name("X");
   app.add_option("--softcap", dump.softcap, "Dump: caps the scores")->type_name("X");
   app.add_option("--layout", dump.layout, "Dump: the order of the axes")->type_name("bhsd|bshd|sbhd");
+  add_file_options(app, dump);
   add_reporting(app, tolerance.reporting);
 }
 
