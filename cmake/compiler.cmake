@@ -20,3 +20,9 @@ add_compile_options("$<$<COMPILE_LANGUAGE:C,CXX>:-ffp-contract=off;-fno-math-err
 if(ATTNPARITY_WERROR)
   add_compile_options("$<$<COMPILE_LANGUAGE:C,CXX>:-Werror>")
 endif()
+
+# For sources that use ATTNPARITY_VECTORISED. Nothing reads floating-point exception flags, and no result changes
+# but by the order of a loop's declared reductions.
+function(attnparity_vectorise)
+  set_source_files_properties(${ARGN} PROPERTIES COMPILE_OPTIONS "-O3;-fopenmp-simd;-fno-trapping-math")
+endfunction()

@@ -1,5 +1,6 @@
 #include "reference/streamed_budget.hpp"
 
+#include "framework/linalg/vectorised.hpp"
 #include "reference/row_math.hpp"
 #include "reference/scratch.hpp"
 #include "reference/strip.hpp"
@@ -70,7 +71,7 @@ class StripBudget {
     }
   }
 
-  void budget_row(Index row) {
+  ATTNPARITY_VECTORISED void budget_row(Index row) {
     const NoiseModel model = *model_;
     const Strip::Softmax& softmax = softmaxes_[row];
     const row_math::WeightSums& sums = weight_sums_[row];
@@ -85,14 +86,26 @@ class StripBudget {
                                             .lse_allowance = lse_allowance(model, scale, u2 / 3 * sums.p2) +
                                                              lse_logit_reach(model) * (sums.p_width + sink_moved)};
 
-    for (Index channel = 0; channel < value_dim_; ++channel) {
-      const double o = strip_.out(row)[channel];
-      // The keys outside the whole chunks are taken to have the other sign.
-      const ValueSums values{.magnitude = p_abs_v_.row(row)[channel] * unit,
-                             .square = p2_v2_.row(row)[channel] * unit * unit,
-                             .reach = strip_.reach(row)[channel],
-                             .signs = std::max(0.0, std::abs(signs_[channel]) - (scale.keys - keys_in_signs_))};
-      const double centred = std::max(0.0, values.square - o * (2 * p2_v_.row(row)[channel] * unit - o * sums.p2));
+    const Index first = (first_row_ + row) * value_dim_;
+    const double* out = strip_.out(row).data();
+    const double* reach = strip_.reach(row).data();
+    const double* signs = signs_.data();
+    const float* p_abs_v = p_abs_v_.row(row);
+    const float* p2_v = p2_v_.row(row);
+    const float* p2_v2 = p2_v2_.row(row);
+    float* allowance = &expectation_->allowance[first];
+    float* slack = &expectation_->slack[first];
+    float* sigma = &expectation_->sigma[first];
+    float* gain_weights = gain_weights_.row(row);
+    const double p2 = sums.p2;
+    const double other_keys = scale.keys - keys_in_signs_;  // They are taken to have the other sign.
+    const Index dim = value_dim_;
+#pragma GCC ivdep
+    for (Index c = 0; c < dim; ++c) {
+      const double o = out[c];
+      const ValueSums values{p_abs_v[c] * unit, p2_v2[c] * unit * unit, reach[c],
+                             std::max(0.0, std::abs(signs[c]) - other_keys)};
+      const double centred = std::max(0.0, values.square - o * (2 * p2_v[c] * unit - o * p2));
       const double with_sink = centred + sink_p2 * o * o;
       const ElementTerms terms{.weights_variance = u2 / 3 * std::max(values.square, centred),
                                .weights_worst_case = model.weight_roundoff * values.magnitude,
@@ -100,16 +113,17 @@ class StripBudget {
                                .other_variance = width2 / 3 * with_sink + partials_variance(model, values),
                                .coherent = coherent_error(model, scale, values)};
       const ElementBudget budget = element_budget(model, terms);
-      const Index i = (first_row_ + row) * value_dim_ + channel;
-      expectation_->allowance[i] = static_cast<float>(budget.allowance);
-      expectation_->slack[i] = static_cast<float>(budget.slack);
-      expectation_->sigma[i] = static_cast<float>(std::sqrt(terms.weights_variance));
-      if (!expectation_->score_tilt.empty()) {
-        expectation_->score_tilt[i] = static_cast<float>(tilt_v_.row(row)[channel] * unit - sums.tilt * o);
-      }
-      const double size = spread(o, expectation_->sigma[i], expectation_->slack[i], model.input);
-      gain_weights_.row(row)[channel] = static_cast<float>(gain_weight(o, size) * unit * model.weight_roundoff);
+      allowance[c] = static_cast<float>(budget.allowance);
+      slack[c] = static_cast<float>(budget.slack);
+      sigma[c] = static_cast<float>(std::sqrt(terms.weights_variance));
+      const double size = spread(o, sigma[c], slack[c], model.input);
+      gain_weights[c] = static_cast<float>(gain_weight(o, size) * unit * model.weight_roundoff);
     }
+    if (expectation_->score_tilt.empty()) return;
+    float* tilt = &expectation_->score_tilt[first];
+    const float* tilt_v = tilt_v_.row(row);
+    const double tilt_sum = sums.tilt;
+    for (Index c = 0; c < dim; ++c) tilt[c] = static_cast<float>(tilt_v[c] * unit - tilt_sum * out[c]);
   }
 
   /// All channels of a row share each weight's rounding error, so their errors are correlated as V's channels are.

@@ -27,9 +27,9 @@ class Limits {
 
 /// statistic / limit, where 0 / 0 is 0 and NaN is infinite.
 inline double share_of(double statistic, double limit) {
-  if (statistic <= 0) return 0;
   const double share = statistic / limit;
-  return std::isnan(share) ? HUGE_VAL : share;
+  const double known = share >= 0 ? share : HUGE_VAL;
+  return statistic <= 0 ? 0 : known;
 }
 
 }  // namespace attnparity

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "framework/judge/limits.hpp"
+#include "framework/linalg/vectorised.hpp"
 
 namespace attnparity {
 namespace {
@@ -19,6 +20,7 @@ void add(ReplicaSums::Along& sum, const ReplicaSums::Along& other) {
 }
 
 double square(double x) { return x * x; }
+double positive_part(double x) { return x > 0 ? x : 0; }
 
 }  // namespace
 
@@ -34,8 +36,8 @@ ReplicaSums& ReplicaSums::operator+=(const ReplicaSums& other) {
 }
 
 RowView::RowView(const Evidence& evidence) : evidence_(evidence) {
-  for (auto* buffer :
-       {&got_, &allowance_, &slack_, &energy_weights_, &total_weights_, &gain_weights_, &tilt_weights_}) {
+  for (auto* buffer : {&got_, &allowance_, &slack_, &sigma_, &tilt_, &shares_, &energy_weights_, &total_weights_,
+                       &gain_weights_, &tilt_weights_}) {
     buffer->resize(evidence.dim());
   }
 }
@@ -45,25 +47,36 @@ bool RowView::load(Index row) {
   if (expectation.rows[row].visible_keys == 0) return false;
   read_row(evidence_.out, row, got_);
   centre_ = evidence_.centre(row);
-  double gain_variance = square(expectation.rows[row].gain_sigma);
+  const Index first = row * evidence_.dim();
+  std::copy_n(&expectation.allowance[first], evidence_.dim(), allowance_.begin());
+  std::copy_n(&expectation.slack[first], evidence_.dim(), slack_.begin());
+  std::copy_n(&expectation.sigma[first], evidence_.dim(), sigma_.begin());
+  if (!expectation.score_tilt.empty()) std::copy_n(&expectation.score_tilt[first], evidence_.dim(), tilt_.begin());
+  return weigh(expectation.rows[row].gain_sigma);
+}
+
+ATTNPARITY_VECTORISED bool RowView::weigh(double gain_sigma) {
+  const FloatFormat input = evidence_.input;
+  const FloatFormat format = evidence_.format;
+  const Index dim = evidence_.dim();
+  double gain_variance = square(gain_sigma);
   double tilt_variance = 0;
-  for (Index channel = 0, i = row * evidence_.dim(); channel < evidence_.dim(); ++channel, ++i) {
-    if (!std::isfinite(got_[channel] - centre_[channel]) || std::isnan(expectation.allowance[i])) return false;
-    allowance_[channel] = expectation.allowance[i];
-    slack_[channel] = expectation.slack[i];
-    const double sigma = expectation.sigma[i];
-    const double size = spread(centre_[channel], sigma, slack_[channel], evidence_.input);
-    const double rounding_variance = square(ulp(centre_[channel], evidence_.format)) / 12;
-    energy_weights_[channel] = 1 / (sigma + slack_[channel]);
-    total_weights_[channel] = 1 / std::sqrt(square(sigma) + square(slack_[channel]) + rounding_variance);
-    gain_weights_[channel] = gain_weight(centre_[channel], size);
-    tilt_weights_[channel] = expectation.score_tilt.empty() ? 0 : gain_weight(expectation.score_tilt[i], size);
-    gain_variance += square(gain_weights_[channel]) * rounding_variance;
-    tilt_variance += square(tilt_weights_[channel]) * (square(sigma) + rounding_variance);
+  double not_finite = 0;
+#pragma omp simd reduction(+ : gain_variance, tilt_variance, not_finite)
+  for (Index c = 0; c < dim; ++c) {
+    const double size = spread(centre_[c], sigma_[c], slack_[c], input);
+    const double rounding_variance = square(ulp(centre_[c], format)) * (1.0 / 12);
+    energy_weights_[c] = 1 / (sigma_[c] + slack_[c]);
+    total_weights_[c] = 1 / std::sqrt(square(sigma_[c]) + square(slack_[c]) + rounding_variance);
+    gain_weights_[c] = gain_weight(centre_[c], size);
+    tilt_weights_[c] = gain_weight(tilt_[c], size);
+    gain_variance += square(gain_weights_[c]) * rounding_variance;
+    tilt_variance += square(tilt_weights_[c]) * (square(sigma_[c]) + rounding_variance);
+    not_finite += (got_[c] - centre_[c]) * 0 + (allowance_[c] >= 0 ? 0 : 1);
   }
   normalise(gain_weights_, gain_variance);
   normalise(tilt_weights_, tilt_variance);
-  return true;
+  return not_finite == 0;
 }
 
 void RowView::use(const RefinedRow& refined) {
@@ -75,25 +88,43 @@ double RowView::allowed(Index channel) const {
   return rounding_room(got_[channel], centre_[channel], evidence_.format) + allowance_[channel];
 }
 
-RowMeasures RowView::measure() const {
-  RowMeasures measures;
-  for (Index channel = 0; channel < evidence_.dim(); ++channel) {
-    const double error = got_[channel] - centre_[channel];
+ATTNPARITY_VECTORISED RowMeasures RowView::measure() const {
+  const FloatFormat format = evidence_.format;
+  const Index dim = evidence_.dim();
+  double energy = 0;
+  double total_energy = 0;
+  double gain = 0;
+  double gain_slack = 0;
+  double tilt = 0;
+  double tilt_slack = 0;
+#pragma omp simd reduction(+ : energy, total_energy, gain, gain_slack, tilt, tilt_slack)
+  for (Index c = 0; c < dim; ++c) {
+    const double error = got_[c] - centre_[c];
     // The least by which the kernel's fp32 result must have been off.
-    const double excess = std::abs(error) - rounding_room(got_[channel], centre_[channel], evidence_.format);
-    const double share = share_of(excess, allowance_[channel]);
-    ++measures.histogram[share > 1 ? 10 : std::min(9, static_cast<int>(share * 10))];
-    if (share > measures.element) {
-      measures.element = share;
-      measures.worst_channel = channel;
-    }
-    measures.largest_allowance = std::max(measures.largest_allowance, allowance_[channel]);
-    measures.energy += square(std::max(0.0, excess - slack_[channel]) * energy_weights_[channel]);
-    measures.total_energy += square(std::max(0.0, std::abs(error) - slack_[channel]) * total_weights_[channel]);
-    measures.gain.value += gain_weights_[channel] * error;
-    measures.gain.slack += std::abs(gain_weights_[channel]) * slack_[channel];
-    measures.tilt.value += tilt_weights_[channel] * error;
-    measures.tilt.slack += std::abs(tilt_weights_[channel]) * slack_[channel];
+    const double excess = std::abs(error) - rounding_room(got_[c], centre_[c], format);
+    shares_[c] = share_of(excess, allowance_[c]);
+    energy += square(positive_part(excess - slack_[c]) * energy_weights_[c]);
+    total_energy += square(positive_part(std::abs(error) - slack_[c]) * total_weights_[c]);
+    gain += gain_weights_[c] * error;
+    gain_slack += std::abs(gain_weights_[c]) * slack_[c];
+    tilt += tilt_weights_[c] * error;
+    tilt_slack += std::abs(tilt_weights_[c]) * slack_[c];
+  }
+  const auto worst = std::ranges::max_element(shares_);
+  RowMeasures measures{.element = *worst,
+                       .worst_channel = worst - shares_.begin(),
+                       .largest_allowance = std::ranges::max(allowance_),
+                       .energy = energy,
+                       .total_energy = total_energy,
+                       .gain = {gain, gain_slack},
+                       .tilt = {tilt, tilt_slack}};
+  auto above = static_cast<std::int32_t>(dim);
+  for (int bin = 0; above > 0; ++bin) {
+    const double edge = bin < 10 ? (bin + 1) / 10.0 : infinity;
+    const auto still_above =
+        static_cast<std::int32_t>(std::ranges::count_if(shares_, [&](double share) { return share > edge; }));
+    measures.histogram[bin] = above - still_above;
+    above = still_above;
   }
   return measures;
 }

@@ -66,6 +66,7 @@ class RowView {
   std::vector<ReplicaSums> replicas(const RefinedRow& refined) const;
 
  private:
+  bool weigh(double gain_sigma);
   ReplicaSums replica(std::span<const double> noise, const RowMeasures& own) const;
 
   const Evidence& evidence_;
@@ -73,6 +74,9 @@ class RowView {
   std::vector<double> got_;
   std::vector<double> allowance_;
   std::vector<double> slack_;
+  std::vector<double> sigma_;
+  std::vector<double> tilt_;
+  mutable std::vector<double> shares_;
   std::vector<double> energy_weights_;
   std::vector<double> total_weights_;
   std::vector<double> gain_weights_;

@@ -6,6 +6,7 @@
 
 #include "framework/core/parallel.hpp"
 #include "framework/judge/evidence.hpp"
+#include "framework/linalg/vectorised.hpp"
 
 namespace attnparity {
 namespace {
@@ -15,7 +16,7 @@ class UlpCounts {
  public:
   void add(double ulps) {
     const std::int64_t above_least = std::bit_cast<std::int64_t>(ulps) - std::bit_cast<std::int64_t>(least);
-    ++counts_[std::clamp<Index>((above_least + bin_width - 1) / bin_width, 0, bins - 1)];
+    ++counts_[std::clamp<Index>((above_least + bin_width - 1) >> bin_shift, 0, bins - 1)];
   }
 
   void merge(const UlpCounts& other) {
@@ -39,7 +40,8 @@ class UlpCounts {
 
  private:
   static constexpr double least = 0x1p-12;
-  static constexpr std::int64_t bin_width = std::int64_t{1} << 47;  // In the bits of a double.
+  static constexpr int bin_shift = 47;
+  static constexpr std::int64_t bin_width = std::int64_t{1} << bin_shift;  // In the bits of a double.
   static constexpr Index bins = 32 * 40;
 
   std::array<Index, bins> counts_{};
@@ -70,36 +72,68 @@ struct Totals {
     }
   }
 
-  void add_row(std::span<const double> got, const double* exact, Index first_element, const FloatFormat& format) {
-    double largest = 0;
-    for (Index i = 0; i < std::ssize(got); ++i) largest = std::max(largest, std::abs(exact[i]));
-    const double per_row_ulp = 1 / ulp(largest, format);
-    for (Index i = 0; i < std::ssize(got); ++i) {
-      if (!std::isfinite(exact[i])) {
-        ++survey.undefined;
-      } else if (!std::isfinite(got[i])) {
-        count_non_finite(first_element + i);
+  /// `got` and `exact` are overwritten.
+  void add_row(std::vector<double>& got, std::vector<double>& exact, Index first_element, const FloatFormat& format) {
+    std::size_t kept = 0;
+    for (std::size_t i = 0; i < got.size(); ++i) {
+      if (std::isfinite(got[i] - exact[i])) {
+        got[kept] = got[i];
+        exact[kept++] = exact[i];
+      } else if (std::isfinite(exact[i])) {
+        count_non_finite(first_element + static_cast<Index>(i));
       } else {
-        add_element(got[i] - exact[i], exact[i], ulp(exact[i], format), per_row_ulp);
+        ++survey.undefined;
       }
     }
+    add_finite(got.data(), exact.data(), static_cast<Index>(kept), format);
   }
 
-  void add_element(double difference, double exact, double own_ulp, double per_row_ulp) {
+  /// Overwrites both rows, with the errors in ULPs.
+  ATTNPARITY_VECTORISED void add_finite(double* got, double* exact, Index count, FloatFormat format) {
+    double largest = 0;
+    double max_abs = 0;
+    double max_rel = 0;
+    double max_ulp = 0;
+    double sum_abs = 0;
+    double sum = 0;
+    double sum2 = 0;
+    double sum_exact2 = 0;
+    double within_half = 0;
+#pragma omp simd reduction(max : largest, max_abs, max_rel, max_ulp) \
+    reduction(+ : sum_abs, sum, sum2, sum_exact2, within_half)
+    for (Index i = 0; i < count; ++i) {
+      const double magnitude = std::abs(exact[i]);
+      const double size = std::abs(got[i] - exact[i]);
+      const double relative = size / (magnitude > 0 ? magnitude : infinity);
+      const double own_ulps = size / ulp(exact[i], format);
+      largest = magnitude > largest ? magnitude : largest;
+      max_abs = size > max_abs ? size : max_abs;
+      max_rel = relative > max_rel ? relative : max_rel;
+      max_ulp = own_ulps > max_ulp ? own_ulps : max_ulp;
+      sum_abs += size;
+      sum += got[i] - exact[i];
+      sum2 += size * size;
+      sum_exact2 += magnitude * magnitude;
+      within_half += own_ulps <= 0.5 ? 1 : 0;
+      got[i] = size;
+      exact[i] = own_ulps;
+    }
+    const double per_row_ulp = 1 / ulp(largest, format);
+    for (Index i = 0; i < count; ++i) {
+      ulps.add(exact[i]);
+      row_ulps.add(got[i] * per_row_ulp);
+    }
     Stats& stats = survey.stats;
-    const double size = std::abs(difference);
-    ++stats.elements;
-    abs_error += size;
-    error += difference;
-    error2 += size * size;
-    exact2 += exact * exact;
-    correctly_rounded += size <= own_ulp / 2 ? 1 : 0;
-    stats.max_abs = std::max(stats.max_abs, size);
-    if (exact != 0) stats.max_rel = std::max(stats.max_rel, size / std::abs(exact));
-    stats.max_ulp = std::max(stats.max_ulp, size / own_ulp);
-    stats.max_row_ulp = std::max(stats.max_row_ulp, size * per_row_ulp);
-    ulps.add(size / own_ulp);
-    row_ulps.add(size * per_row_ulp);
+    stats.elements += count;
+    stats.max_abs = std::max(stats.max_abs, max_abs);
+    stats.max_rel = std::max(stats.max_rel, max_rel);
+    stats.max_ulp = std::max(stats.max_ulp, max_ulp);
+    stats.max_row_ulp = std::max(stats.max_row_ulp, max_abs * per_row_ulp);
+    abs_error += sum_abs;
+    error += sum;
+    error2 += sum2;
+    exact2 += sum_exact2;
+    correctly_rounded += static_cast<Index>(within_half);
   }
 
   void merge(const Totals& other) {
@@ -144,10 +178,12 @@ ErrorSurvey survey_errors(const Tensor& got, const Tensor& exact, std::span<cons
   std::vector<Totals> totals(parts);
   parallel_for(parts, [&](Index part) {
     std::vector<double> values(dim);
+    std::vector<double> expected(dim);
     for (Index row = part * std::ssize(rows) / parts; row < (part + 1) * std::ssize(rows) / parts; ++row) {
       read_row(got, row, values);
       if (rows[row].visible_keys > 0) {
-        totals[part].add_row(values, exact.data<double>() + row * dim, row * dim, format);
+        std::copy_n(exact.data<double>() + row * dim, dim, expected.begin());
+        totals[part].add_row(values, expected, row * dim, format);
         continue;
       }
       ++totals[part].survey.stats.empty_rows;

@@ -6,6 +6,7 @@
 #include <span>
 #include <vector>
 
+#include "framework/core/zeroed.hpp"
 #include "framework/numeric/rounding.hpp"
 #include "framework/problem/profile.hpp"
 #include "framework/tensor/tensor.hpp"
@@ -55,11 +56,11 @@ struct Expectation {
   Tensor centre;
   Tensor lse_centre;
   std::vector<RowExpectation> rows;
-  std::vector<float> allowance;  ///< The most that an element may be off.
-  std::vector<float> sigma;      ///< The standard deviation from the rounding of P, which averages out.
-  std::vector<float> slack;      ///< The rest, which need not average out.
+  ZeroedVector<float> allowance;  ///< The most that an element may be off.
+  ZeroedVector<float> sigma;      ///< The standard deviation from the rounding of P, which averages out.
+  ZeroedVector<float> slack;      ///< The rest, which need not average out.
   /// How the output would move if the scores were rounded to the input type. Empty where that is no fault.
-  std::vector<float> score_tilt;
+  ZeroedVector<float> score_tilt;
 };
 
 /// The full budget of one row, in which equal weights round alike.

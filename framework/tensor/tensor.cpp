@@ -6,10 +6,10 @@
 #include <algorithm>
 #include <cstdlib>
 #include <cstring>
-#include <new>
 #include <utility>
 
 #include "framework/core/error.hpp"
+#include "framework/core/zeroed.hpp"
 #include "framework/tensor/elements.hpp"
 
 namespace attnparity {
@@ -66,8 +66,7 @@ Tensor::Tensor(std::shared_ptr<const void> owner, void* data, DType dtype, Dims 
       strides_(std::move(strides_elems)) {}
 
 Tensor Tensor::zeros(DType dtype, const Dims& shape) {
-  void* data = std::calloc(std::max<Index>(element_count(shape), 1), size_bytes(dtype));
-  if (data == nullptr) throw std::bad_alloc();
+  void* data = allocate_zeroed(std::max<Index>(element_count(shape), 1), size_bytes(dtype));
   return {std::shared_ptr<void>(data, std::free), data, dtype, shape, row_major_strides(shape)};
 }
 

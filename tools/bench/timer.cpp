@@ -1,13 +1,18 @@
-// bench_timer WORK THREADS REPEATS [KEY=VALUE]... prints the best wall time, in seconds, of one piece of work on the
-// scenario that the keys describe. WORK is `reference`, `budget`, `verdict`, or a backend's name.
+// bench_timer WORK THREADS REPEATS [KEY=VALUE]... prints the best wall time in seconds, and the peak memory in MB, of
+// one piece of work on the scenario that the keys describe. WORK is a word of prepare(), BACKEND or BACKEND@cuda.
 
 #include <fmt/format.h>
+#include <hwy/targets.h>
+#include <sys/resource.h>
 
 #include <chrono>
+#include <cstdlib>
 #include <functional>
 
+#include "backends/faulty/faulty_backends.hpp"
 #include "framework/core/parallel.hpp"
 #include "framework/judge/judge.hpp"
+#include "framework/mask/block_mask.hpp"
 #include "reference/reference.hpp"
 #include "scenarios/scenario.hpp"
 #include "tools/wiring/backends.hpp"
@@ -18,11 +23,30 @@ namespace {
 std::function<void()> prepare(const std::string& work, const Problem& problem) {
   if (work == "reference") return [&] { make_oracle(problem)->exact(); };
   if (work == "budget") return [&] { make_oracle(problem)->expectation(budget_spec(problem, {})); };
-  const std::shared_ptr<Backend> backend = std::move(make_backends({work == "verdict" ? "flash" : work})[0]);
-  if (work != "verdict") return [&, backend] { backend->run(problem); };
-  return [&, profile = backend->profile(), out = backend->run(problem).out] {
-    if (judge(*make_oracle(problem), profile, {out})[0].verdict != Verdict::pass) throw std::runtime_error("no pass");
-  };
+  if (work == "block-mask") return [&] { block_mask(problem.mask()); };
+  if (work == "gradients") {
+    return [problem = problem.with_dout(problem.q()), out = make_reference_backend()->run(problem).out] {
+      make_oracle(problem)->gradient_budgets(budget_spec(problem, {}), out);
+    };
+  }
+  if (work == "verdict") {
+    return [&, out = make_honest_twin()->run(problem).out] {
+      if (judge(*make_oracle(problem), {}, {out})[0].verdict != Verdict::pass) throw std::runtime_error("no pass");
+    };
+  }
+  if (work == "scale") {  // The reference, rounded, stands in for a kernel that would take longer than the verdict.
+    return [&] {
+      const auto oracle = make_oracle(problem);
+      const Tensor out = oracle->expectation(budget_spec(problem, {})).centre.to(problem.dtype());
+      if (judge(*oracle, {}, {out})[0].verdict != Verdict::pass) throw std::runtime_error("no pass");
+    };
+  }
+  const auto at = work.find('@');
+  const DeviceChoice device = at == std::string::npos ? DeviceChoice::host : DeviceChoice::cuda;
+  return
+      [&, backend = std::shared_ptr<Backend>(std::move(make_backends({work.substr(0, at)}, {.device = device})[0]))] {
+        backend->run(problem);
+      };
 }
 
 double best_seconds(const std::function<void()>& work, int repeats) {
@@ -43,7 +67,11 @@ int main(int argc, char** argv) try {
   if (argc < 4) throw std::runtime_error("usage: bench_timer WORK THREADS REPEATS [KEY=VALUE]...");
   set_thread_count(std::stoi(argv[2]));
   const Problem problem = make_problem(parse_scenario("{}", {argv + 4, argv + argc}));
-  fmt::print("{}\n", best_seconds(prepare(argv[1], problem), std::stoi(argv[3])));
+  if (std::getenv("ATTNPARITY_BENCH_AVX2") != nullptr) hwy::DisableTargets(HWY_AVX2 - 1);
+  const double seconds = best_seconds(prepare(argv[1], problem), std::stoi(argv[3]));
+  rusage usage{};
+  ::getrusage(RUSAGE_SELF, &usage);
+  fmt::print("{} {}\n", seconds, usage.ru_maxrss * 1024 / 1000000);
   return 0;
 } catch (const std::exception& error) {
   fmt::print(stderr, "bench_timer: {}\n", error.what());

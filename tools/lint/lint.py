@@ -99,7 +99,12 @@ def main() -> int:
             "clang-format": run_on(c_files, "clang-format", "--dry-run", "--Werror"),
             "ruff format": run_on(python_files, "ruff", "format", "--quiet", "--check"),
             "ruff": run_on(python_files, "ruff", "check", "--quiet"),
-            "mypy": run_on([name for name in python_files if not name.startswith("tests/")], "mypy", "--cache-dir", str(CACHE / "mypy")),
+            "mypy": run_on(
+                [name for name in python_files if not name.startswith("tests/")],
+                "mypy",
+                "--cache-dir",
+                str(CACHE / "mypy"),
+            ),
             "clang-tidy": tidy(c_files),
         }
     for tool, passed in outcomes.items():
