@@ -23,6 +23,7 @@ constexpr double largest = std::numeric_limits<double>::max();
 
 const auto& enumerator_names(Verdict /*tag*/) { return verdict_names; }
 const auto& enumerator_names(Mode /*tag*/) { return mode_names; }
+const auto& enumerator_names(Change /*tag*/) { return change_names; }
 
 /// Adds the fields of one struct to a JSON object, in the order they are stated.
 class Writer {

@@ -13,6 +13,20 @@
 namespace attnparity {
 namespace {
 
+std::string objections_headline(const GateRecord& gate) {
+  const auto count = [&](Change change) {
+    return std::ranges::count(gate.comparisons, change, &BaselineComparison::change);
+  };
+  const Index less_accurate = count(Change::less_accurate);
+  const Index lost = count(Change::lost);
+  const Index required = std::ssize(gate.objections) - less_accurate - lost;
+  std::vector<std::string> parts;
+  if (less_accurate > 0) parts.push_back(counted(less_accurate, "result") + " became less accurate");
+  if (lost > 0) parts.push_back(counted(lost, "result") + " of the baseline got lost");
+  if (required > 0) parts.push_back(counted(required, "required result") + " could not be had");
+  return listed(parts) + '.';
+}
+
 std::string failure_headline(const Report& report) {
   std::vector<std::string> sentences;
   if (const auto failed = backends_of(results_with(report, Verdict::fail)); !failed.empty()) {
@@ -22,6 +36,7 @@ std::string failure_headline(const Report& report) {
   if (const auto crashed = backends_of(results_with(report, Verdict::crashed)); !crashed.empty()) {
     sentences.push_back(fmt::format("{} crashed.", listed(crashed)));
   }
+  if (report.gate && !report.gate->objections.empty()) sentences.push_back(objections_headline(*report.gate));
   if (!std::ranges::all_of(report.mask_audits, &MaskAudit::agrees, &CaseAudit::audit)) {
     sentences.emplace_back("Two forms of a mask disagree.");
   }
@@ -91,6 +106,25 @@ std::string describe_worst(const WorstElement& worst) {
   const auto value = [&](double x) { return std::isnan(x) ? "NaN" : fmt::format("{:.{}g}", x, digits); };
   return fmt::format("Worst element [{}]: got {}, expected {} +/- {:.2g}", fmt::join(worst.index, ","),
                      value(worst.got), value(worst.expected), worst.allowed);
+}
+
+std::string place_of(const Result& result) {
+  return fmt::format("{} {}{}", result.case_name, result.layer > 0 ? fmt::format("layer {} ", result.layer) : "",
+                     result.tensor);
+}
+
+std::vector<std::string> evidence_of(const Result& result) {
+  std::vector<std::string> sentences;
+  if (!result.problem.empty())
+    sentences.push_back(fmt::format("The case is {}, on {}.", result.problem, result.device));
+  for (const Cause& cause : result.causes) sentences.push_back(cause.text);
+  sentences.insert(sentences.end(), result.remarks.begin(), result.remarks.end());
+  if (!result.stats.worst.index.empty()) sentences.push_back(describe_worst(result.stats.worst));
+  return sentences;
+}
+
+const std::string& replay_of(const Result& result, const Report& report) {
+  return result.replay.empty() ? report.provenance.replay : result.replay;
 }
 
 std::vector<BackendSummary> summarise_backends(const Report& report) {

@@ -55,6 +55,13 @@ std::string verdict_counts(const Report& report);
 /// "Worst element [0,3,412,17]: got 0.1182, expected 0.0871 +/- 0.0011".
 std::string describe_worst(const WorstElement& worst);
 
+/// "window-edge out", or "stack layer 3 out".
+std::string place_of(const Result& result);
+/// A sentence each: the problem, the causes, the remarks and the worst element.
+std::vector<std::string> evidence_of(const Result& result);
+/// The result's own command, or else the whole run's; empty if there is neither.
+const std::string& replay_of(const Result& result, const Report& report);
+
 /// One tensor of one backend, over all cases and layers. The errors are the largest among its judged results.
 struct BackendSummary {
   const Result* first = nullptr;

@@ -4,9 +4,11 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <set>
 
 #include "framework/core/words.hpp"
 #include "framework/report/names.hpp"
+#include "reports/gate_summary.hpp"
 #include "reports/summary.hpp"
 #include "reports/terminal/sections.hpp"
 #include "reports/text.hpp"
@@ -41,7 +43,7 @@ void add_verdict(Page& page, const Report& report) {
   page.detail({report.provenance.title});
   page.detail({verdict_counts(report)});
   add_reasons(page, report, Verdict::inconclusive);
-  add_reasons(page, report, Verdict::unsupported);
+  if (!report.gate) add_reasons(page, report, Verdict::unsupported);  // The gate has a section for them.
 }
 
 void add_findings(Page& page, const Report& report) {
@@ -71,6 +73,7 @@ void add_failure(Page& page, const Group<Result>& failures) {
     others.push_back(fmt::format("{}layer {} {}", place, other->layer, other->tensor));
   }
   if (!others.empty()) page.detail({fmt::format("It also fails at {}.", listed(others))});
+  if (!first.replay.empty()) page.line({{"  Replay: ", Tone::strong}, {first.replay}});
 }
 
 /// On one line, however long, so that it can be pasted.
@@ -78,12 +81,16 @@ void add_replay(Page& page, const Report& report, const char* lead) {
   if (!report.provenance.replay.empty()) page.line({{lead, Tone::strong}, {report.provenance.replay}});
 }
 
+bool needs_whole_replay(const std::vector<Result>& results) {
+  return std::ranges::any_of(results, [](const Result& result) { return is_failure(result) && result.replay.empty(); });
+}
+
 void add_failures(Page& page, const Report& report) {
-  const auto groups =
-      group_by(those_of(report.results, is_failure), [](const Result& result) { return result.backend; });
+  const std::vector<Result> results = results_with_objections(report);
+  const auto groups = group_by(those_of(results, is_failure), [](const Result& result) { return result.backend; });
   for (const Group<Result>& group : leading(groups, most_failures)) add_failure(page, group);
   page.omitted(std::ssize(groups) - most_failures, "failing backend");
-  if (!groups.empty()) add_replay(page, report, "  Replay: ");
+  if (needs_whole_replay(results)) add_replay(page, report, "  Replay: ");
 }
 
 std::vector<Span> summary_row(const BackendSummary& summary) {
@@ -130,6 +137,21 @@ void add_backends(Page& page, const Report& report) {
   add_empty_rows(page, report);
 }
 
+/// What passing results say of themselves, such as what their inputs could not have shown.
+void add_remarks(Page& page, const Report& report) {
+  std::vector<std::string> remarks;
+  std::set<std::string> seen;
+  for (const Result* result : results_with(report, Verdict::pass)) {
+    for (const std::string& remark : result->remarks) {
+      if (seen.insert(remark).second) remarks.push_back(remark);
+    }
+  }
+  if (remarks.empty()) return;
+  page.heading("Remarks on results that passed");
+  for (const std::string& remark : leading(remarks, most_remarks)) page.detail({remark});
+  page.omitted(std::ssize(remarks) - most_remarks, "remark");
+}
+
 void add_disagreement(Page& page, const MaskComparison& comparison) {
   std::vector<std::string> places;
   places.reserve(comparison.first_disagreements.size());
@@ -170,7 +192,7 @@ void add_footer(Page& page, const Report& report) {
   page.gap();
   for (const std::string& note : leading(report.notes, most_notes)) page.paragraph({"Note: ", Tone::strong}, {note});
   page.omitted(std::ssize(report.notes) - most_notes, "note");
-  if (std::ranges::none_of(report.results, is_failure)) add_replay(page, report, "Replay: ");
+  if (std::ranges::none_of(results_with_objections(report), is_failure)) add_replay(page, report, "Replay: ");
   const std::string seed = provenance.seed ? fmt::format(", seed {}", *provenance.seed) : "";
   page.paragraph({}, {fmt::format("attnparity {}{}", provenance.version, seed), Tone::faint});
 }
@@ -189,6 +211,7 @@ std::string render_terminal(const Report& report, Colour colour) {
   add_findings(page, report);
   add_failures(page, report);
   add_backends(page, report);
+  add_remarks(page, report);
   add_gate(page, report);
   add_model(page, report);
   add_tolerances(page, report);

@@ -7,16 +7,17 @@
 #include <array>
 #include <bit>
 #include <cmath>
+#include <utility>
 
 namespace attnparity {
 namespace {
 
 bool is_continuation(char byte) { return (byte & 0xC0) == 0x80; }
 
-/// Controls, line separators, and the marks that reorder the text around them.
+/// Controls, line separators, the marks that reorder the text around them, and the two codes that XML forbids.
 bool steers_terminal(char32_t code) {
   return code < 0x20 || (code >= 0x7F && code < 0xA0) || code == 0x061C || code == 0x200E || code == 0x200F ||
-         (code >= 0x2028 && code <= 0x202E) || (code >= 0x2066 && code <= 0x2069);
+         (code >= 0x2028 && code <= 0x202E) || (code >= 0x2066 && code <= 0x2069) || code == 0xFFFE || code == 0xFFFF;
 }
 
 /// The length in bytes of the first character of `text`, or 0 if it is broken or must not reach a terminal.
@@ -65,6 +66,14 @@ std::string printable(std::string_view text) {
     result += length > 0 ? std::string(text.substr(0, length))
                          : fmt::format("\\x{:02x}", static_cast<unsigned char>(text.front()));
     text.remove_prefix(std::max<std::size_t>(length, 1));
+  }
+  return result;
+}
+
+std::string markup_text(std::string_view text) {
+  std::string result = printable(text);
+  for (const auto& [letter, entity] : {std::pair{'&', "&amp;"}, {'<', "&lt;"}, {'>', "&gt;"}, {'"', "&quot;"}}) {
+    result = replaced(result, letter, entity);
   }
   return result;
 }

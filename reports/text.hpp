@@ -12,6 +12,9 @@ namespace attnparity {
 /// broken sequence is spelt out, as \x1b.
 std::string printable(std::string_view text);
 
+/// printable(), and safe in the text or a double-quoted attribute of XML or HTML.
+std::string markup_text(std::string_view text);
+
 // These three take valid UTF-8, and count one column for each code point.
 
 Index text_width(std::string_view text);

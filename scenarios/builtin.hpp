@@ -1,7 +1,11 @@
 #pragma once
 
 #include <span>
+#include <string>
 #include <string_view>
+#include <vector>
+
+#include "scenarios/scenario.hpp"
 
 namespace attnparity {
 
@@ -10,7 +14,13 @@ struct BuiltinFile {
   std::string_view json_text;
 };
 
-/// The files of scenarios/builtin, by name. The build writes the definition.
-std::span<const BuiltinFile> builtin_files();
+/// The files of scenarios/builtin and of scenarios/suites, by name. The build writes the definitions.
+std::span<const BuiltinFile> builtin_scenario_files();
+std::span<const BuiltinFile> builtin_suite_files();
+
+std::vector<ScenarioInfo> describe_builtins(std::span<const BuiltinFile> files);
+
+/// The text of the built-in of that name, or else of the file. Throws InputError, which calls it a `kind`.
+std::string builtin_or_file(std::string_view kind, std::span<const BuiltinFile> files, const std::string& name_or_path);
 
 }  // namespace attnparity

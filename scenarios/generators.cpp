@@ -21,11 +21,26 @@ class RowSource {
       : spec_(spec),
         role_(role),
         scale_(pattern.scale() != 0 ? pattern.scale() : 1),
+        kv_len_(pattern.shape().kv_len),
         values_(random.stream(static_cast<Index>(role))),
         tokens_(random.stream("tokens")) {}
 
   /// `head` counts through batch entries too.
   void draw(Index head, Index position, std::span<double> row) const {
+    draw_generator(head, position, row);
+    for (double& value : row) {
+      if (role_ == Role::q) value *= spec_.q_scale;
+      if (role_ == Role::k) value += spec_.k_offset;
+      if (role_ == Role::v) value = value * spec_.v_scale + spec_.v_offset;
+    }
+    if (spec_.logit_offset != 0 && role_ != Role::v) offset_logits(row);
+  }
+
+ private:
+  /// Channel 0 of every query, where a generator sets the logits through channel 0 of the keys.
+  static constexpr double query_level = 4;
+
+  void draw_generator(Index head, Index position, std::span<double> row) const {
     const Random random = values_.stream(head).stream(position);
     for (Index d = 0; d < std::ssize(row); ++d) row[d] = random.normal(d);
     switch (spec_.generator) {
@@ -38,13 +53,14 @@ class RowSource {
         return repeat_token(head, position, row);
       case Generator::sink:
         return add_sink(position, row);
+      case Generator::rising:
+        return add_rise(position, row);
       case Generator::normal:
       case Generator::offset:
         return;
     }
   }
 
- private:
   /// Unit-normal q and k give logits of deviation |scale| sqrt(D); the two share the gain that changes it.
   void spread_logits(std::span<double> row) const {
     if (role_ == Role::v) return;
@@ -67,26 +83,33 @@ class RowSource {
 
   /// Channel 0 is the same in every query, and 0 in every key but the sink, which has no other channel.
   void add_sink(Index position, std::span<double> row) const {
-    constexpr double query_level = 4;
     if (role_ == Role::q) row[0] = query_level;
     if (role_ != Role::k) return;
     if (position == spec_.key) std::ranges::fill(row, 0);
     row[0] = position == spec_.key ? spec_.nats / (scale_ * query_level) : 0;
   }
 
+  void add_rise(Index position, std::span<double> row) const {
+    if (role_ == Role::q) row[0] = query_level;
+    if (role_ == Role::k) row[0] = spec_.nats * position / kv_len_ / (scale_ * query_level);
+  }
+
+  /// Q and K share the product, so that both fit in fp16. Q's share is a power of two, which no dtype rounds.
+  void offset_logits(std::span<double> row) const {
+    const double product = spec_.logit_offset / scale_;
+    const double query_share = std::ldexp(1.0, std::ilogb(product) / 2);
+    row.back() = role_ == Role::q ? query_share : product / query_share;
+  }
+
   const InputSpec& spec_;
   Role role_;
   double scale_;  ///< 1 in place of 0, where no input can change a logit.
+  Index kv_len_;
   Random values_;
   Random tokens_;
 };
 
-struct Affine {
-  double gain = 1;
-  double offset = 0;
-};
-
-Tensor generate(std::string_view name, const Tensor& like, const RowSource& source, const Affine& affine) {
+Tensor generate(std::string_view name, const Tensor& like, const RowSource& source) {
   constexpr Index rows_per_task = 64;
   Tensor tensor = Tensor::zeros(like.dtype(), like.shape());
   const Index length = like.size(2);
@@ -96,8 +119,7 @@ Tensor generate(std::string_view name, const Tensor& like, const RowSource& sour
     for (Index at = task * rows_per_task; at < std::min(rows, (task + 1) * rows_per_task); ++at) {
       const Index head = at / length;
       source.draw(head, at % length, row);
-      for (double& value : row) {
-        value = value * affine.gain + affine.offset;
+      for (const double value : row) {
         if (std::isfinite(round_to(value, like.dtype()))) continue;
         throw InputError(
             fmt::format("inputs: {} reaches {:g}, which {} cannot hold", name, value, dtype_name(like.dtype())));
@@ -146,6 +168,18 @@ void add_junk(const Inputs& inputs, double junk, const Problem& pattern) {
   });
 }
 
+/// For each query of one tile of queries, whether it sees any key.
+std::vector<bool> live_queries(const Mask& mask, Index b, Index h, Index q_tile) {
+  std::vector<bool> live(mask.region(b, h, q_tile, 0).queries());
+  for (Index kv_tile = 0; kv_tile < mask.kv_tiles(); ++kv_tile) {
+    const TileBits bits = mask.bitmap(mask.region(b, h, q_tile, kv_tile));
+    for (Index i = 0; i < std::ssize(live); ++i) {
+      if (std::ranges::any_of(bits.rows[i], [](std::uint64_t word) { return word != 0; })) live[i] = true;
+    }
+  }
+  return live;
+}
+
 }  // namespace
 
 const std::vector<GeneratorInfo>& input_generators() {
@@ -157,17 +191,36 @@ const std::vector<GeneratorInfo>& input_generators() {
       {Generator::near_flat, "near-flat", "logits of a given small deviation, so that all weights are nearly equal"},
       {Generator::repeated, "repeated", "a few distinct tokens, repeated exactly or with jitter"},
       {Generator::sink, "sink", "one key scores a given number of nats above the rest"},
+      {Generator::rising, "rising", "logits rise from the first key to the last, so the running maximum keeps moving"},
   };
   return generators;
 }
 
 Inputs generate_inputs(const InputSpec& spec, const Problem& pattern, const Random& random) {
   const auto source = [&](Role role) { return RowSource(spec, role, pattern, random); };
-  Inputs inputs{generate("q", pattern.q(), source(Role::q), {}),
-                generate("k", pattern.k(), source(Role::k), {.offset = spec.k_offset}),
-                generate("v", pattern.v(), source(Role::v), {.gain = spec.v_scale, .offset = spec.v_offset})};
+  Inputs inputs{generate("q", pattern.q(), source(Role::q)), generate("k", pattern.k(), source(Role::k)),
+                generate("v", pattern.v(), source(Role::v))};
   if (spec.junk != 0) add_junk(inputs, spec.junk, pattern);
   return inputs;
+}
+
+Tensor generate_dout(const Problem& pattern, const Random& random) {
+  const Shape& shape = pattern.shape();
+  const Index tiles = pattern.mask().q_tiles();
+  Tensor dout = Tensor::zeros(pattern.dtype(), shape.out_dims());
+  parallel_for(shape.batch * shape.q_heads * tiles, [&](Index task) {
+    const Index b = task / tiles / shape.q_heads;
+    const Index h = task / tiles % shape.q_heads;
+    const std::vector<bool> live = live_queries(pattern.mask(), b, h, task % tiles);
+    std::vector<double> row(shape.value_dim);
+    for (Index i = 0; i < std::ssize(live); ++i) {
+      if (!live[i]) continue;
+      const Random values = random.stream(task).stream(i);
+      for (Index d = 0; d < shape.value_dim; ++d) row[d] = values.normal(d);
+      dout.write({b, h, task % tiles * mask_tile + i}, row);
+    }
+  });
+  return dout;
 }
 
 }  // namespace attnparity

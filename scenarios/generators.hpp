@@ -8,7 +8,7 @@
 
 namespace attnparity {
 
-enum class Generator { normal, peaked, outliers, offset, near_flat, repeated, sink };
+enum class Generator { normal, peaked, outliers, offset, near_flat, repeated, sink, rising };
 
 struct GeneratorInfo {
   Generator generator;
@@ -25,13 +25,16 @@ struct InputSpec {
   double size = 10;
   Index distinct = 4;  ///< repeated: how many different tokens there are.
   double jitter = 0;   ///< repeated: the deviation of each copy about its token.
-  double nats = 16;    ///< sink: the logit of key number `key`; the others' have mean 0.
+  double nats = 16;    ///< sink: the logit of key number `key`; the others' have mean 0. rising: the whole rise.
   Index key = 0;
 
-  // These apply after any generator: K + k_offset, and V x v_scale + v_offset.
+  // These apply after any generator: Q x q_scale, K + k_offset, and V x v_scale + v_offset.
+  double q_scale = 1;
   double k_offset = 0;
   double v_scale = 1;
   double v_offset = 0;
+  /// If not 0, the last channel of Q and K adds this to every logit, to within the rounding of K.
+  double logit_offset = 0;
   /// If not 0, K and V are +junk or -junk at the keys that no query sees.
   double junk = 0;
 
@@ -47,5 +50,8 @@ struct Inputs {
 /// Contiguous inputs for the shape, dtype, scale and mask of `pattern`, whose own q, k and v are not read.
 /// They are the same on any machine and thread count. Throws InputError if they overflow the dtype.
 Inputs generate_inputs(const InputSpec& spec, const Problem& pattern, const Random& random);
+
+/// A unit-normal gradient for the output of `pattern`, with 0 in the rows that see no key, where kernels differ.
+Tensor generate_dout(const Problem& pattern, const Random& random);
 
 }  // namespace attnparity

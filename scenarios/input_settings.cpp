@@ -40,7 +40,11 @@ void read_generator_keys(Settings& settings, const Shape& shape, InputSpec& spec
       break;
     case Generator::sink:
       spec.nats = settings.number("nats", 0, max_logit).value_or(spec.nats);
-      spec.key = settings.integer("key", 0, shape.kv_len - 1).value_or(spec.key);
+      spec.key = settings.integer("key", -shape.kv_len, shape.kv_len - 1).value_or(spec.key);
+      if (spec.key < 0) spec.key += shape.kv_len;
+      break;
+    case Generator::rising:
+      spec.nats = settings.number("nats", -max_logit, max_logit).value_or(spec.nats);
       break;
   }
 }
@@ -68,6 +72,8 @@ InputSpec read_inputs(Settings settings, const Shape& shape) {
   InputSpec spec{.generator = read_generator(settings)};
   read_generator_keys(settings, shape, spec);
   read_value_keys(settings, spec);
+  spec.q_scale = settings.number("q_scale", 0, max_factor).value_or(spec.q_scale);
+  spec.logit_offset = settings.number("logit_offset", -max_factor, max_factor).value_or(0);
   spec.k_offset = settings.number("k_offset", -max_factor, max_factor).value_or(spec.k_offset);
   spec.junk = settings.number("junk", 0, fp32_format.max_finite).value_or(0);
   settings.reject_unknown_keys();

@@ -9,8 +9,6 @@
 #include <numbers>
 
 #include "framework/core/error.hpp"
-#include "framework/core/file.hpp"
-#include "framework/core/names.hpp"
 #include "framework/harness/series.hpp"
 #include "framework/harness/stack.hpp"
 #include "scenarios/builtin.hpp"
@@ -27,12 +25,6 @@ constexpr Index max_length = Index{1} << 24;
 constexpr Index max_dim = 4096;
 constexpr Index max_layers = 1024;
 constexpr double max_pairs = 0x1p40;  // Hours for the reference alone.
-
-void require_format(Settings& settings) {
-  const auto format = settings.text("format");
-  if (!format || *format == scenario_format) return;
-  settings.fail("format", fmt::format("format must be '{}', got '{}'", scenario_format, *format));
-}
 
 DType read_dtype(Settings& settings) {
   const std::string name = settings.text("dtype").value_or("bf16");
@@ -69,6 +61,7 @@ Storage read_storage(Settings& settings) {
   const auto view = settings.choice<View>("view", {{"contiguous", View::contiguous},
                                                    {"transposed", View::transposed},
                                                    {"sliced", View::sliced},
+                                                   {"padded", View::padded},
                                                    {"broadcast", View::broadcast}});
   return {layout.value_or(layouts.front()), view.value_or(View::contiguous)};
 }
@@ -129,6 +122,7 @@ void require_stackable(const Scenario& scenario, const Settings& settings) {
   if (scenario.inputs != InputSpec{}) {
     settings.fail("inputs", "inputs needs layers=1: a stack makes its own Q, K and V, and scale sharpens its scores");
   }
+  if (scenario.gradients) settings.fail("gradients", "gradients needs layers=1");
   if (scenario.storage != Storage{}) {
     settings.fail(settings.has("view") ? "view" : "layout", "layout and view need layers=1: a stack is contiguous");
   }
@@ -173,7 +167,7 @@ void require_feasible(const Scenario& scenario, const TermSettings& terms, const
 Scenario parse_scenario(std::string_view json_text, const std::vector<std::string>& overrides,
                         const std::string& source) {
   Settings settings = Settings::parse(json_text, overrides, source);
-  require_format(settings);
+  settings.require_format(scenario_format);
   Scenario scenario;
   scenario.name = settings.text("name").value_or(std::filesystem::path(source).stem().string());
   scenario.description = settings.text("description").value_or("");
@@ -184,6 +178,10 @@ Scenario parse_scenario(std::string_view json_text, const std::vector<std::strin
   scenario.layers = settings.integer("layers", 1, max_layers).value_or(1);
   scenario.storage = read_storage(settings);
   scenario.closeness = read_closeness(settings);
+  scenario.gradients = settings.flag("gradients").value_or(false);
+  if (settings.number("dropout", 0, 1).value_or(0) > 0) {
+    scenario.unsupported = "attention dropout cannot be judged: each kernel draws its own pattern";
+  }
   const TermSettings terms = read_terms(settings);
   const Settings inputs = settings.group("inputs");
   const Settings mask = settings.group("mask");
@@ -196,29 +194,14 @@ Scenario parse_scenario(std::string_view json_text, const std::vector<std::strin
   return scenario;
 }
 
-std::vector<ScenarioInfo> builtin_scenarios() {
-  std::vector<ScenarioInfo> scenarios;
-  for (const BuiltinFile& file : builtin_files()) {
-    const std::string name(file.name);
-    scenarios.push_back({name, Settings::parse(file.json_text, {}, name).text("description").value_or("")});
-  }
-  return scenarios;
-}
+std::vector<ScenarioInfo> builtin_scenarios() { return describe_builtins(builtin_scenario_files()); }
 
 Scenario load_scenario(const std::string& name_or_path, const std::vector<std::string>& overrides) {
-  std::vector<std::string> names;
-  for (const BuiltinFile& file : builtin_files()) {
-    if (file.name == name_or_path) return parse_scenario(file.json_text, overrides, name_or_path);
-    names.emplace_back(file.name);
-  }
-  std::error_code ignored;
-  if (name_or_path.find_first_of("./") == std::string::npos && !std::filesystem::exists(name_or_path, ignored)) {
-    throw InputError(unknown_name_message("scenario", name_or_path, names));
-  }
-  return parse_scenario(read_text_file(name_or_path), overrides, name_or_path);
+  return parse_scenario(builtin_or_file("scenario", builtin_scenario_files(), name_or_path), overrides, name_or_path);
 }
 
 Problem problem_pattern(const Scenario& scenario) {
+  if (scenario.unsupported) throw InputError(fmt::format("{}: {}", scenario.name, *scenario.unsupported));
   const Shape& shape = scenario.shape;
   const Tensor zero = Tensor::zeros(scenario.dtype, {1});
   return {zero.broadcast_to({shape.batch, shape.q_heads, shape.q_len, shape.head_dim}),
@@ -231,7 +214,8 @@ Problem make_problem(const Scenario& scenario) {
   const Problem pattern = problem_pattern(scenario);
   const Inputs inputs =
       store(generate_inputs(scenario.inputs, pattern, Random(scenario.seed).stream("inputs")), scenario.storage);
-  return pattern.with_inputs(inputs.q, inputs.k, inputs.v);
+  const Problem problem = pattern.with_inputs(inputs.q, inputs.k, inputs.v);
+  return scenario.gradients ? problem.with_dout(generate_dout(pattern, Random(scenario.seed).stream("dout"))) : problem;
 }
 
 }  // namespace attnparity

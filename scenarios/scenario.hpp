@@ -27,7 +27,10 @@ struct Scenario {
   ScoreTerms terms;
   InputSpec inputs;
   Storage storage;
-  Closeness closeness;  ///< For the statistics of pairs; no verdict depends on it.
+  Closeness closeness;     ///< For the statistics of pairs; no verdict depends on it.
+  bool gradients = false;  ///< The problem has a dout.
+  /// Why no backend can be judged on it, as with dropout. Such a scenario has no Problem.
+  std::optional<std::string> unsupported;
 };
 
 struct ScenarioInfo {
@@ -44,7 +47,8 @@ Scenario load_scenario(const std::string& name_or_path, const std::vector<std::s
 Scenario parse_scenario(std::string_view json_text, const std::vector<std::string>& overrides = {},
                         const std::string& source = "scenario");
 
-/// The scenario as a single call, whatever its `layers`. Throws InputError if the inputs overflow the dtype.
+/// The scenario as a single call, whatever its `layers`. Throws InputError if the inputs overflow the dtype,
+/// or the scenario is unsupported.
 Problem make_problem(const Scenario& scenario);
 
 /// The scenario's shape, dtype, mask and terms, on inputs of 0 that take no memory.

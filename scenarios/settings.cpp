@@ -165,6 +165,22 @@ Settings Settings::group(const std::string& key) {
   return {std::make_shared<Json>(std::move(object)), origins_, path_of(key)};
 }
 
+std::vector<Settings> Settings::objects(const std::string& key) {
+  const Json* list = find(key);
+  if (list == nullptr) return {};
+  require(list->is_array() && std::ranges::all_of(*list, &Json::is_object), key, "a list of objects");
+  std::vector<Settings> items;
+  for (const Json& item : *list) {
+    items.push_back({std::make_shared<Json>(item), origins_, fmt::format("{}[{}]", path_of(key), items.size())});
+  }
+  return items;
+}
+
+void Settings::require_format(std::string_view format) {
+  const auto given = text("format");
+  if (given && *given != format) fail("format", fmt::format("format must be '{}', got '{}'", format, *given));
+}
+
 std::vector<std::string> Settings::keys() const {
   std::vector<std::string> found;
   for (const auto& item : object_->items()) found.push_back(item.key());

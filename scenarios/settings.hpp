@@ -48,6 +48,13 @@ class Settings {
   Settings group(const std::string& key);
   static inline const std::string shorthand;
 
+  /// The objects of the list at `key`; none if it is absent.
+  std::vector<Settings> objects(const std::string& key);
+
+  /// Throws if there is a "format", and it is another.
+  void require_format(std::string_view format);
+
+  const nlohmann::json& json() const { return *object_; }
   std::vector<std::string> keys() const;
   bool has(const std::string& key) const;
   bool is_overridden(const std::string& key) const;

@@ -18,14 +18,21 @@ Tensor buffer(DType dtype, const Dims& shape, const Storage& storage) {
   return storage.layout.to_bhsd(memory).permuted(order);
 }
 
+Tensor empty_view(DType dtype, const Dims& shape, const Storage& storage) {
+  constexpr Index unused_slots = 128;  // As many as the largest common tile could reach.
+  const Index length = shape[length_axis];
+  const Index dim = shape[dim_axis];
+  if (storage.view == View::sliced) {
+    return buffer(dtype, {shape[0], shape[1], 2 * length, dim + 3}, storage)
+        .sliced(length_axis, 0, 2 * length, 2)
+        .sliced(dim_axis, 1, 1 + dim);
+  }
+  const Index slots = length + (storage.view == View::padded ? unused_slots : 0);
+  return buffer(dtype, {shape[0], shape[1], slots, dim}, storage).sliced(length_axis, 0, length);
+}
+
 Tensor stored(const Tensor& values, const Storage& storage) {
-  const Index length = values.size(length_axis);
-  const Index dim = values.size(dim_axis);
-  Tensor view = storage.view != View::sliced
-                    ? buffer(values.dtype(), values.shape(), storage)
-                    : buffer(values.dtype(), {values.size(0), values.size(1), 2 * length, dim + 3}, storage)
-                          .sliced(length_axis, 0, 2 * length, 2)
-                          .sliced(dim_axis, 1, 1 + dim);
+  Tensor view = empty_view(values.dtype(), values.shape(), storage);
   view.assign(values);
   return view;
 }

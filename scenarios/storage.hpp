@@ -9,6 +9,7 @@ enum class View {
   contiguous,
   transposed,  ///< The length and dim axes change places in memory.
   sliced,      ///< Part of a larger buffer of NaN: every other token, and rows that start off alignment.
+  padded,      ///< The start of a longer buffer of NaN, as in a KV cache with unused slots.
   broadcast,   ///< K and V have stride 0 along batch and heads, and so repeat their first head.
 };
 

@@ -31,6 +31,7 @@ class PluginHost {
   };
 
   Catalogue start_worker();
+  protocol::Reply await_reply();
   void exchange(const StagedCall& call);
 
   std::filesystem::path library_;
@@ -39,6 +40,8 @@ class PluginHost {
   Catalogue catalogue_;
   std::mutex mutex_;
   std::unique_ptr<WorkerProcess> worker_;
+  std::chrono::milliseconds slowest_call_{0};
+  bool has_hung_ = false;
 };
 
 }  // namespace attnparity

@@ -100,11 +100,13 @@ void StagedCall::place(ap_tensor& field, const Tensor& tensor) {
     // The stride of an axis of size 1 can be anything here, but kernels check it like any other.
     field.stride_elems[axis] = tensor.size(axis) == 1 ? dense_strides[axis] : tensor.stride(axis);
   }
-  const Piece& piece = pieces_.emplace_back(Piece{tensor, request_.size_bytes});
+  Piece& piece = pieces_.emplace_back(Piece{tensor, request_.size_bytes + guard_bytes, 0});
+  const Index end_bytes = piece.offset_bytes + std::ssize(piece.bytes());
+  request_.size_bytes = round_up(end_bytes + guard_bytes, alignment_bytes);
+  piece.guard_after_bytes = request_.size_bytes - end_bytes;
   const auto fields = protocol::tensors_of(request_);
   const auto slot = std::ranges::find(fields, &field) - fields.begin();
   request_.offsets_bytes.at(slot) = piece.offset_bytes + (tensor.bytes() - piece.bytes().data());
-  request_.size_bytes += round_up(std::ssize(piece.bytes()), alignment_bytes);
 }
 
 void StagedCall::place_mask(const Mask& mask, std::uint64_t capabilities) {

@@ -11,10 +11,17 @@ namespace attnparity {
 /// A Problem as a plugin sees it, with a place in the shared memory for each tensor.
 class StagedCall {
  public:
+  /// Around each tensor. An input's guards read as NaN in every dtype, so that a kernel that uses them fails. An
+  /// output's hold a marker, which must outlast the call.
+  static constexpr Index guard_bytes = 32768;  // 64 rows of the widest common head.
+  static constexpr std::byte input_guard{0xFF};
+  static constexpr std::byte output_guard{0xA5};
+
   /// All the memory between the first and the last element of `tensor`, so that its strides are kept.
   struct Piece {
     Tensor tensor;
     Index offset_bytes;
+    Index guard_after_bytes;  ///< There are guard_bytes before it, and at least as many after it.
 
     std::span<std::byte> bytes() const;
   };

@@ -11,6 +11,8 @@ namespace attnparity {
 inline constexpr std::array<std::string_view, 5> verdict_names{"pass", "fail", "inconclusive", "unsupported",
                                                                "crashed"};
 inline constexpr std::array<std::string_view, 2> mode_names{"isolated", "propagated"};
+inline constexpr std::array<std::string_view, 5> change_names{"bit-identical", "as-accurate", "less-accurate", "new",
+                                                              "lost"};
 
 constexpr std::string_view verdict_name(Verdict verdict) { return verdict_names[static_cast<std::size_t>(verdict)]; }
 

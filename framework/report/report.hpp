@@ -78,8 +78,8 @@ struct Report {
   std::vector<std::string> notes;
 };
 
-/// `fail` if a result failed or crashed, or two forms of a mask disagree. Otherwise `inconclusive` if a result is,
-/// or if nothing was judged. Otherwise `pass`.
+/// `fail` if a result failed or crashed, two forms of a mask disagree, or the gate objects. Otherwise `inconclusive`
+/// if a result is, or if nothing was judged. Otherwise `pass`.
 Verdict overall_verdict(const Report& report);
 
 }  // namespace attnparity

@@ -5,6 +5,57 @@
 
 namespace attnparity::json_fields {
 
-void visit(auto& fields, MaybeConst<GateRecord> auto& gate) { fields.optional("suite", gate.suite); }
+void visit(auto& fields, MaybeConst<Shard> auto& shard) {
+  fields.required("index", shard.index);
+  fields.required("count", shard.count);
+}
+
+void visit(auto& fields, MaybeConst<Consistency> auto& consistency) {
+  fields.required("case", consistency.case_name);
+  fields.required("backend", consistency.backend);
+  fields.optional("repeatable", consistency.repeatable);
+  fields.optional("batch_invariant", consistency.batch_invariant);
+}
+
+/// The fields that say which result a record is about.
+void visit_place(auto& fields, auto& record) {
+  fields.required("case", record.case_name);
+  fields.required("backend", record.backend);
+  fields.required("tensor", record.tensor);
+}
+
+void visit(auto& fields, MaybeConst<Measurement> auto& measurement) {
+  visit_place(fields, measurement);
+  fields.required("error", measurement.mean_abs);
+  fields.required("spread", measurement.standard_error);
+  fields.required("hash", measurement.hash);
+  fields.required("case_hash", measurement.case_hash);
+}
+
+void visit(auto& fields, MaybeConst<BaselineComparison> auto& comparison) {
+  visit_place(fields, comparison);
+  fields.required("change", comparison.change);
+  fields.optional("error", comparison.error);
+  fields.optional("baseline_error", comparison.baseline_error);
+  fields.optional("allowed_error", comparison.allowed_error);
+}
+
+void visit(auto& fields, MaybeConst<Objection> auto& objection) {
+  visit_place(fields, objection);
+  fields.required("reason", objection.reason);
+  fields.optional("replay", objection.replay);
+}
+
+void visit(auto& fields, MaybeConst<GateRecord> auto& gate) {
+  fields.required("suite", gate.suite);
+  fields.required("run_hash", gate.run_hash);
+  fields.optional("replay", gate.replay);
+  fields.required("shard", gate.shard);
+  fields.required("cases", gate.cases);
+  fields.required("objections", gate.objections);
+  fields.optional("baseline", gate.comparisons);
+  fields.optional("consistency", gate.consistency);
+  fields.optional("measurements", gate.measurements);
+}
 
 }  // namespace attnparity::json_fields

@@ -48,6 +48,14 @@ Lines chart_of(const Amplification& stack) {
 
 }  // namespace
 
+TEST_CASE("a remark that passing results share is shown once") {
+  Report report = testing::sample_report(2);
+  for (Result& result : report.results) result.remarks = {"No row reached the window."};
+  const std::string text = render_terminal(report);
+  CHECK(text.find("No row reached") != std::string::npos);
+  CHECK(text.find("No row reached") == text.rfind("No row reached"));
+}
+
 TEST_CASE("a passing stack fits two screens, and leads with its verdict") {
   const std::string text = render_terminal(sample_report(24));
   check_fits(text, 60);

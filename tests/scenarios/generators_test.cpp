@@ -94,6 +94,30 @@ TEST_CASE("outliers, offsets, repeats and the sink are as described") {
   CHECK(std::abs(mean(logits(sink, 6))) < 0.1);
 }
 
+TEST_CASE("logits can rise, peak at the last key, lie far below 0 or be flat") {
+  const Problem rising = problem_of({"inputs=rising", "inputs.nats=-48"});
+  CHECK(std::abs(mean(logits(rising, 0, 1)) - mean(logits(rising, 90, 91)) - 45) < 1);
+  CHECK(std::abs(mean(logits(problem_of({"inputs=sink", "inputs.key=-1"}), length - 1)) - 16) < 0.1);
+  const Values low = logits(problem_of({"dtype=fp16", "inputs.logit_offset=-1e5"}));
+  CHECK(std::abs(mean(low) + 1e5) < 100);
+  CHECK(std::abs(deviation(low) - 1) < 0.2);
+  CHECK(deviation(logits(problem_of({"inputs.q_scale=0"}))) == 0);
+}
+
+TEST_CASE("a padded view has NaN after its last key") {
+  const Tensor k = problem_of({"view=padded"}).k();
+  CHECK(bit_identical(k, problem_of({}).k()));
+  CHECK(std::isnan(k.at({0, 0, length, 0})));
+}
+
+TEST_CASE("the gradient of the output is 0 just in the rows that see no key") {
+  CHECK_FALSE(problem_of({}).dout());
+  const Tensor dout = *problem_of({"gradients=true", "q_len=200", "kv_len=60", "mask=causal"}).dout();
+  CHECK(deviation(dout.sliced(2, 0, 140).values()) == 0);
+  CHECK(distinct_rows(dout.sliced(2, 104, 200)) == 61);
+  CHECK(std::abs(deviation(dout.sliced(2, 140, 200).values()) - 1) < 0.1);
+}
+
 TEST_CASE("the options for V combine with every generator and leave K alone") {
   for (const GeneratorInfo& info : input_generators()) {
     const auto with = [&](const std::string& kind) {

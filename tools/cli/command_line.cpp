@@ -14,14 +14,16 @@
 #include "tools/cli/commands.hpp"
 #include "tools/cli/console.hpp"
 #include "tools/cli/options/check.hpp"
+#include "tools/cli/options/gate.hpp"
 #include "tools/cli/options/shared.hpp"
+#include "tools/cli/options/tolerance.hpp"
 
 namespace attnparity::cli {
 namespace {
 
 constexpr const char* exit_codes = R"(Exit codes:
   0  something was judged, and all of it is rounding noise
-  1  a backend failed or crashed, or two forms of a mask disagree
+  1  a backend failed, crashed or fell behind its baseline, or two forms of a mask disagree
   2  bad usage or input
   3  nothing failed, but a result is inconclusive, or nothing could be judged
 
@@ -39,14 +41,10 @@ void add_run(CLI::App& program, Action& action) {
   app.add_option("SCENARIO", run.scenario, "A built-in name (see: attnparity list) or a JSON file")
       ->required()
       ->type_name("");
-  app.add_option("--backends", run.backends, "Run these instead of the scenario's own")->type_name("A,B");
+  add_backend_options(app, run.selection, run.backend_options, "the scenario's own");
   app.add_option("--set", run.overrides, "Change a key of the scenario, as in --set seq_len=2102; may be repeated")
       ->type_name("KEY=VALUE")
       ->allow_extra_args(false);
-  const std::map<std::string, DeviceChoice> devices{
-      {"auto", DeviceChoice::automatic}, {"cuda", DeviceChoice::cuda}, {"host", DeviceChoice::host}};
-  add_choice(app, "--device", run.backend_options.device, devices,
-             "Where kernels run; auto takes a GPU if there is one");
   app.add_flag("--aligned", run.backend_options.aligned, "Give flash and flex one tile size, order and arithmetic");
   add_reporting(app, run.reporting);
 }
@@ -90,6 +88,9 @@ Action parse_command_line(int argc, const char* const* argv) {
   Action action;
   add_run(program, action);
   add_check(program, action);
+  add_gate(program, action);
+  add_tolerance(program, action);
+  add_report(program, action);
   add_list(program, action);
   add_command<SelftestCommand>(program, action, "selftest",
                                "Compare the kernels on a GPU and on the host, bit for bit");

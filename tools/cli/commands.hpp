@@ -7,7 +7,7 @@
 #include "framework/harness/check.hpp"
 #include "tools/cli/exit_code.hpp"
 #include "tools/cli/reporting.hpp"
-#include "tools/wiring/backends.hpp"
+#include "tools/wiring/lineup.hpp"
 
 // What the user asked for, and a function that does it. Each throws InputError on bad input.
 
@@ -15,7 +15,7 @@ namespace attnparity::cli {
 
 struct RunCommand {
   std::string scenario;
-  std::optional<std::string> backends;  ///< Names between commas; the scenario's own if absent.
+  BackendSelection selection;  ///< The scenario's own, if it is empty.
   std::vector<std::string> overrides;
   BackendOptions backend_options;
   Reporting reporting;
@@ -29,6 +29,29 @@ struct CheckCommand {
   Reporting reporting;
 };
 ExitCode execute(const CheckCommand& command);
+
+struct GateCommand {
+  static constexpr double default_timeout_seconds = 30;  ///< The suites' cases take milliseconds.
+
+  std::string suite = "quick";
+  BackendSelection selection;
+  BackendOptions backend_options{.timeout_seconds = default_timeout_seconds};
+  std::vector<std::string> case_patterns;
+  std::vector<std::string> overrides;
+  std::string shard = "1/1";
+  std::optional<std::string> baseline;
+  bool update_baseline = false;  ///< Needs a baseline.
+  bool require_all = false;
+  bool print = false;
+  Reporting reporting;
+};
+ExitCode execute(const GateCommand& command);
+
+struct ReportCommand {
+  std::vector<std::string> files;
+  Reporting reporting;
+};
+ExitCode execute(const ReportCommand& command);
 
 struct ListCommand {
   std::optional<std::string> topic;  ///< All of them if absent.

@@ -1,13 +1,16 @@
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 
+#include "backends/faulty/faulty_backends.hpp"
 #include "framework/core/error.hpp"
 #include "framework/core/names.hpp"
 #include "framework/mask/presets.hpp"
 #include "framework/problem/profile.hpp"
 #include "scenarios/generators.hpp"
 #include "scenarios/scenario.hpp"
+#include "scenarios/suite.hpp"
 #include "tools/cli/commands.hpp"
 #include "tools/cli/console.hpp"
 
@@ -33,10 +36,25 @@ Topic topic(const char* name, const auto& infos) {
   return result;
 }
 
+Topic faults() {
+  Topic result{"faults", {}};
+  for (const Fault& fault : fault_catalogue()) {
+    std::vector<std::string> variants(fault.variants.size());
+    std::ranges::transform(fault.variants, variants.begin(), &FaultVariant::name);
+    result.entries.push_back(
+        {"faulty:" + fault.id, fmt::format("{}; variants /{}", fault.description, fmt::join(variants, " /"))});
+  }
+  return result;
+}
+
 std::vector<Topic> topics() {
-  return {topic("backends", backend_registry()), topic("scenarios", builtin_scenarios()),
-          topic("masks", mask_presets()), topic("generators", input_generators()),
-          topic("profiles", builtin_profiles())};
+  return {topic("backends", backend_registry()),
+          topic("scenarios", builtin_scenarios()),
+          topic("suites", builtin_suites()),
+          topic("masks", mask_presets()),
+          topic("generators", input_generators()),
+          topic("profiles", builtin_profiles()),
+          faults()};
 }
 
 void add_topic(Page& page, const Topic& topic) {

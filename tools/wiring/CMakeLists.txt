@@ -2,4 +2,5 @@ file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 add_library(attnparity_wiring STATIC ${sources})
 attnparity_expose_folder(attnparity_wiring tools)
 target_link_libraries(attnparity_wiring
-  PUBLIC attnparity_kernels attnparity_plugin attnparity_reference attnparity_reports attnparity_scenarios)
+  PUBLIC attnparity_faulty attnparity_kernels attnparity_plugin attnparity_reference
+         attnparity_reports attnparity_scenarios)

@@ -3,14 +3,17 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <cmath>
 
-#include "backends/plugin/plugin_backends.hpp"
+#include "backends/faulty/faulty_backends.hpp"
 #include "framework/core/error.hpp"
 #include "framework/core/names.hpp"
 #include "reference/reference.hpp"
 
 namespace attnparity {
 namespace {
+
+constexpr std::string_view faulty_prefix = "faulty:";
 
 std::unique_ptr<Backend> make_reference(const std::string& /*name*/, const BackendOptions& /*options*/) {
   return make_reference_backend();
@@ -21,10 +24,7 @@ std::unique_ptr<Backend> make_kernel(const std::string& name, const BackendOptio
 }
 
 std::unique_ptr<Backend> make_torch(const std::string& name, const BackendOptions& options) {
-  PluginOptions plugin;
-  if (options.device == DeviceChoice::cuda) plugin.device = PluginOptions::Device::cuda;
-  if (options.device == DeviceChoice::host) plugin.device = PluginOptions::Device::host;
-  return make_torch_backend(name, plugin);
+  return make_torch_backend(name, plugin_options(options));
 }
 
 const BackendEntry& find_entry(const std::vector<BackendEntry>& registry, const std::string& name) {
@@ -36,6 +36,17 @@ const BackendEntry& find_entry(const std::vector<BackendEntry>& registry, const 
 }
 
 }  // namespace
+
+PluginOptions plugin_options(const BackendOptions& options) {
+  const double seconds = options.timeout_seconds;
+  if (!(seconds >= 0.001 && seconds <= 1e6)) {
+    throw InputError(fmt::format("a timeout must be from 0.001 to 1000000 seconds, got {}", seconds));
+  }
+  PluginOptions plugin{.timeout = std::chrono::milliseconds(std::llround(1000 * seconds))};
+  if (options.device == DeviceChoice::cuda) plugin.device = PluginOptions::Device::cuda;
+  if (options.device == DeviceChoice::host) plugin.device = PluginOptions::Device::host;
+  return plugin;
+}
 
 std::vector<BackendEntry> backend_registry() {
   std::vector<BackendEntry> registry{
@@ -54,9 +65,9 @@ std::vector<std::unique_ptr<Backend>> make_backends(const std::vector<std::strin
   const std::vector<BackendEntry> registry = backend_registry();
   std::vector<std::unique_ptr<Backend>> backends;
   for (const std::string& name : names) {
-    const BackendEntry& entry = find_entry(registry, name);
     if (std::ranges::count(names, name) > 1) throw InputError(fmt::format("backend '{}' is named twice", name));
-    backends.push_back(entry.make(name, options));
+    backends.push_back(name.starts_with(faulty_prefix) ? make_faulty_backend(name.substr(faulty_prefix.size()))
+                                                       : find_entry(registry, name).make(name, options));
   }
   return backends;
 }

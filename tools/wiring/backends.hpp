@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "backends/cuda/kernel_backends.hpp"
+#include "backends/plugin/plugin_backends.hpp"
 #include "framework/backend/backend.hpp"
 
 namespace attnparity {
@@ -13,7 +14,11 @@ namespace attnparity {
 struct BackendOptions {
   DeviceChoice device = DeviceChoice::automatic;
   bool aligned = false;
+  double timeout_seconds = 600;  ///< For each call of a plugin, LibTorch's included.
 };
+
+/// Throws InputError for a timeout that is out of range.
+PluginOptions plugin_options(const BackendOptions& options);
 
 struct BackendEntry {
   std::string name;
@@ -24,7 +29,8 @@ struct BackendEntry {
 /// Every backend that has a name, whether or not it can run on this machine.
 std::vector<BackendEntry> backend_registry();
 
-/// Throws InputError for a name that is unknown or repeated, or a device that is missing.
+/// Also takes "faulty:" and the id of a fault. Throws InputError for a name that is unknown or repeated, or a device
+/// that is missing.
 std::vector<std::unique_ptr<Backend>> make_backends(const std::vector<std::string>& names,
                                                     const BackendOptions& options = {});
 

@@ -11,6 +11,8 @@
 #include "framework/core/error.hpp"
 #include "framework/core/file.hpp"
 #include "reports/json.hpp"
+#include "reports/junit.hpp"
+#include "reports/markdown.hpp"
 
 namespace attnparity {
 namespace {
@@ -44,7 +46,9 @@ std::error_code obstacle_to_writing(const fs::path& path) {
 }  // namespace
 
 std::span<const ReportFormat> report_formats() {
-  static constexpr std::array formats{ReportFormat{"json", "the whole report, as JSON", render_json}};
+  static constexpr std::array formats{ReportFormat{"json", "the whole report, as JSON", render_json},
+                                      ReportFormat{"junit", "a test for each result, as JUnit XML", render_junit},
+                                      ReportFormat{"markdown", "a summary, as Markdown", render_markdown}};
   return formats;
 }
 

@@ -26,6 +26,19 @@ BAD_USAGE = {
     "check absent.safetensors --causal yes": "unknown --causal 'yes'",
     "check absent.safetensors --profile fast": "'fast'",
     "check absent.safetensors --atol nan": "--atol must be",
+    "gate quik": "unknown suite 'quik' (did you mean 'quick'?)",
+    "gate broken.json": "broken.json",
+    "gate --shard 0/4": "I from 1 to N",
+    "gate --case absent": "no case 'absent'",
+    "gate --backends faulty:wrong-scal": "wrong-scale",
+    "gate --plugin absent.so": "absent.so",
+    "gate --timeout nan": "a timeout must be",
+    "gate --update-baseline": "requires --baseline",
+    "gate --baseline absent.json": "cannot read absent.json",
+    "gate --baseline broken.json --update-baseline": "broken.json",
+    "gate --baseline new.json --update-baseline --json new.json": "--json would overwrite",
+    "gate --json - --junit -": "cannot both go to -",
+    "report broken.json": "broken.json",
     "list colours": "unknown topic 'colours'",
     # The report's path is refused before the input is even read.
     "run broken.json --json absent/report.json": "cannot write absent/report.json",
@@ -68,6 +81,7 @@ def test_list_names_what_is_built_in(attnparity):
     assert (everything.returncode, profiles.returncode) == (0, 0)
     names = set(re.findall(r"^  (\S+)", everything.stdout, re.MULTILINE))
     assert names >= {"reference", "flash", "flex", "math", "eager", "torch-flash", "flex-vs-sdpa", "causal", "fused"}
+    assert names >= {"quick", "full", "faulty:wrong-scale"}
     assert profiles.stdout in everything.stdout
     assert "fused" in profiles.stdout and "flex-vs-sdpa" not in profiles.stdout
 

@@ -72,7 +72,8 @@ typedef int32_t ap_device;
 enum { AP_HOST = 0, AP_CUDA = 1 };
 
 /* A view of memory on the backend's device, which attnparity owns and which is valid until the call returns. The
- * lowest address that it reaches is a multiple of 256. An absent tensor is all zero. */
+ * lowest address that it reaches is a multiple of 256. An absent tensor is all zero. The memory next to an input
+ * reads as NaN, and a write next to a result is reported as a crash. */
 typedef struct ap_tensor {
   void* data; /* Element (0, ..., 0). */
   ap_dtype dtype;

@@ -1,0 +1,12 @@
+#pragma once
+
+#include "framework/harness/trial.hpp"
+#include "framework/report/gate.hpp"
+
+namespace attnparity {
+
+/// Calls the backend again, and on the last entry of the batch alone, and compares the bits with those of a `trial`
+/// that passed. Other bits are no failure; but a crash, or a second result that the judge fails, replaces the trial.
+Consistency test_consistency(Backend& backend, Oracle& oracle, const CaseLabel& label, Trial& trial);
+
+}  // namespace attnparity

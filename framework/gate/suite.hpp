@@ -1,0 +1,34 @@
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "framework/problem/problem.hpp"
+#include "framework/report/gate.hpp"
+
+namespace attnparity {
+
+struct GateCase {
+  std::string name;                             ///< No other case of its suite has it.
+  std::string definition;                       ///< Text that changes whenever the problem does.
+  std::function<Problem()> make_problem;        ///< Draws the inputs. May throw InputError.
+  std::optional<std::string> unsupported = {};  ///< Why no backend can be judged on it.
+};
+
+struct Suite {
+  std::string name;
+  std::vector<GateCase> cases;
+};
+
+/// Whether `name` is `pattern`, or matches it as a shell's wildcards would.
+bool matches_case(const std::string& pattern, const std::string& name);
+
+/// The cases that match any of the patterns; all, if there are none. Throws InputError for one that matches nothing.
+std::vector<GateCase> select_cases(const Suite& suite, const std::vector<std::string>& patterns);
+
+/// Reads "I/N". Throws InputError.
+Shard parse_shard(const std::string& text);
+
+}  // namespace attnparity

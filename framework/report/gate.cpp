@@ -1,0 +1,15 @@
+#include "framework/report/gate.hpp"
+
+#include <fmt/format.h>
+
+#include "framework/core/words.hpp"
+
+namespace attnparity {
+
+std::string gate_title(const GateRecord& gate) {
+  const Shard& shard = gate.shard;
+  return fmt::format("suite {}: {}{}", gate.suite, counted(std::ssize(gate.cases), "case"),
+                     shard.count > 1 ? fmt::format(", shard {} of {}", shard.index, shard.count) : "");
+}
+
+}  // namespace attnparity

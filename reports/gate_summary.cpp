@@ -1,0 +1,120 @@
+#include "reports/gate_summary.hpp"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <array>
+#include <functional>
+#include <map>
+#include <tuple>
+
+#include "framework/core/words.hpp"
+#include "reports/summary.hpp"
+
+namespace attnparity {
+namespace {
+
+constexpr std::size_t most_reasons = 8;
+
+template <class T>
+std::vector<Group<T>> by_backend(const Group<T>& items) {
+  return group_by(items, [](const T& item) { return item.backend; });
+}
+
+std::vector<BackendLine> baseline_lines(const GateRecord& gate) {
+  constexpr std::array phrases{"bit-identical", "changed but as accurate", "less accurate", "not in the baseline",
+                               "lost"};  // In the order of Change.
+  std::vector<BackendLine> lines;
+  for (const auto& group : by_backend(all_of(gate.comparisons))) {
+    std::vector<std::string> parts;
+    for (std::size_t change = 0; change < phrases.size(); ++change) {
+      const Index count = std::ranges::count(group, static_cast<Change>(change), &BaselineComparison::change);
+      if (count > 0) parts.push_back(fmt::format("{} {}", with_commas(count), phrases[change]));
+    }
+    lines.push_back({group.front()->backend, fmt::format("{}.", fmt::join(parts, ", "))});
+  }
+  return lines;
+}
+
+/// "repeatable in 40 of 42 cases (not in a and b)".
+std::string share_that_holds(const Group<Consistency>& group, std::optional<bool> Consistency::* property,
+                             std::string_view name) {
+  Index tested = 0;
+  std::vector<std::string> exceptions;
+  for (const Consistency* item : group) {
+    tested += (item->*property).has_value() ? 1 : 0;
+    if (item->*property == false) exceptions.push_back(item->case_name);
+  }
+  if (tested == 0) return fmt::format("no case tested whether it is {}", name);
+  return fmt::format("{} in {} of {}{}", name, with_commas(tested - std::ssize(exceptions)), counted(tested, "case"),
+                     exceptions.empty() ? "" : fmt::format(" (not in {})", listed(exceptions)));
+}
+
+std::vector<BackendLine> consistency_lines(const GateRecord& gate) {
+  std::vector<BackendLine> lines;
+  for (const auto& group : by_backend(all_of(gate.consistency))) {
+    lines.push_back({group.front()->backend,
+                     fmt::format("{}; {}.", share_that_holds(group, &Consistency::repeatable, "repeatable"),
+                                 share_that_holds(group, &Consistency::batch_invariant, "batch-invariant"))});
+  }
+  return lines;
+}
+
+Index count_cases(const Group<Result>& results) {
+  return std::ssize(group_by(results, [](const Result& result) { return result.case_name; }));
+}
+
+/// The commonest reasons first.
+std::vector<BackendLine> untested_lines(const Report& report) {
+  std::vector<BackendLine> lines;
+  for (const auto& group : by_backend(results_with(report, Verdict::unsupported))) {
+    auto reasons = group_by(group, [](const Result& result) { return result.reason; });
+    std::ranges::stable_sort(reasons, std::greater{}, count_cases);
+    const std::string& backend = group.front()->backend;
+    for (std::size_t i = 0; i < std::min(reasons.size(), most_reasons); ++i) {
+      lines.push_back(
+          {backend, fmt::format("{}: {}", counted(count_cases(reasons[i]), "case"), reasons[i].front()->reason)});
+    }
+    if (reasons.size() <= most_reasons) continue;
+    lines.push_back({backend, counted(reasons.size() - most_reasons, "more reason") + ", in the JSON report"});
+  }
+  return lines;
+}
+
+}  // namespace
+
+std::vector<GateSection> summarise_gate(const Report& report) {
+  if (!report.gate) return {};
+  std::vector<GateSection> sections{
+      {"Results against the baseline", baseline_lines(*report.gate)},
+      {"The same bits in a second call, and alone as in a batch; no verdict depends on this",
+       consistency_lines(*report.gate)},
+      {"Not tested", untested_lines(report)}};
+  std::erase_if(sections, [](const GateSection& section) { return section.lines.empty(); });
+  return sections;
+}
+
+std::vector<Result> results_with_objections(const Report& report) {
+  std::vector<Result> results = report.results;
+  if (!report.gate) return results;
+  std::map<std::tuple<std::string, std::string, std::string>, std::size_t> positions;
+  for (std::size_t i = 0; i < results.size(); ++i) {
+    positions.emplace(std::tie(results[i].case_name, results[i].backend, results[i].tensor), i);
+  }
+  for (const Objection& objection : report.gate->objections) {
+    const auto [position, is_new] =
+        positions.emplace(std::tie(objection.case_name, objection.backend, objection.tensor), results.size());
+    Result& result = is_new ? results.emplace_back() : results[position->second];
+    result.case_name = objection.case_name;
+    result.backend = objection.backend;
+    result.tensor = objection.tensor;
+    result.verdict = Verdict::fail;
+    result.reason = objection.reason;
+    result.replay = objection.replay;
+    result.stats.worst = {};  // It is inside its budget, and explains nothing.
+  }
+  return results;
+}
+
+}  // namespace attnparity

@@ -1,0 +1,163 @@
+#include "reports/markdown.hpp"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <cctype>
+#include <string_view>
+
+#include "framework/core/words.hpp"
+#include "framework/report/names.hpp"
+#include "reports/gate_summary.hpp"
+#include "reports/summary.hpp"
+#include "reports/text.hpp"
+
+namespace attnparity {
+namespace {
+
+constexpr std::size_t most_items = 50;
+
+using Cells = std::vector<std::string>;
+
+/// Shows only itself, anywhere but at the start of a line. "://" and "www." would start links.
+std::string plain(std::string_view text) {
+  constexpr std::string_view active = "\\`*_[]|~#!$@";
+  std::string result;
+  for (const char letter : markup_text(text)) {
+    const bool would_link = (letter == '/' && result.ends_with(":/")) || (letter == '.' && result.ends_with("www"));
+    if (would_link || active.find(letter) != std::string_view::npos) result += '\\';
+    result += letter;
+  }
+  return result;
+}
+
+/// Every line that holds a user's text starts with markup of ours, as this one does.
+std::string labelled(std::string_view label, std::string_view text) {
+  return fmt::format("**{}** {}", plain(label), plain(text));
+}
+
+/// The fence is longer than any run of backticks in the command.
+std::string command_block(const std::string& command) {
+  const std::string fence(std::max<Index>(3, std::ranges::count(command, '`') + 1), '`');
+  return fmt::format("{0}sh\n{1}\n{0}\n", fence, printable(command));
+}
+
+class Document {
+ public:
+  void block(const std::string& text) {
+    text_ += (text_.empty() ? "" : "\n") + text + (text.ends_with('\n') ? "" : "\n");
+  }
+
+  /// Adds nothing without items.
+  void section(std::string_view title, const std::vector<std::string>& items, const std::string& header = "") {
+    if (items.empty()) return;
+    block(fmt::format("### {}", title));
+    const std::size_t shown = std::min(items.size(), most_items);
+    block(fmt::format("{}{}", header, fmt::join(items.begin(), items.begin() + shown, "\n")));
+    if (shown < items.size()) block(fmt::format("And {} more, in the JSON report.", with_commas(items.size() - shown)));
+  }
+
+  void table(std::string_view title, const Cells& columns, const std::vector<Cells>& rows) {
+    std::vector<std::string> lines(rows.size());
+    std::ranges::transform(rows, lines.begin(), table_row);
+    section(title, lines, fmt::format("{}\n{}\n", table_row(columns), table_row(Cells(columns.size(), "---"))));
+  }
+
+  const std::string& text() const { return text_; }
+
+ private:
+  static std::string table_row(Cells cells) {
+    for (std::string& cell : cells) cell = plain(cell);
+    return fmt::format("| {} |", fmt::join(cells, " | "));
+  }
+
+  std::string text_;
+};
+
+void add_verdict(Document& document, const Report& report) {
+  std::string verdict(verdict_name(overall_verdict(report)));
+  std::ranges::transform(verdict, verdict.begin(), [](unsigned char letter) { return std::toupper(letter); });
+  document.block(fmt::format("## {}: {}", verdict, plain(headline(report))));
+  document.block(labelled("Run:", fmt::format("{}. {}.", report.provenance.title, verdict_counts(report))));
+  for (const Finding& finding : report.findings) document.block(labelled(finding.question, finding.answer));
+}
+
+void add_results(Document& document, const Report& report, std::string_view title, bool (*keep)(const Result&)) {
+  const std::vector<Result> results = results_with_objections(report);
+  std::vector<std::string> items;
+  for (const Result* result : those_of(results, keep)) {
+    const std::string name =
+        fmt::format("{}: {}, {}.", verdict_name(result->verdict), result->backend, place_of(*result));
+    const std::string& replay = replay_of(*result, report);
+    items.push_back(fmt::format(
+        "{}\n\n{}", labelled(name, fmt::format("{} {}", result->reason, fmt::join(evidence_of(*result), " "))),
+        replay.empty() ? "" : command_block(replay)));
+  }
+  document.section(title, items);
+}
+
+void add_backends(Document& document, const Report& report) {
+  std::vector<Cells> rows;
+  for (const BackendSummary& summary : summarise_backends(report)) {
+    const Result& first = *summary.first;
+    const auto measured = [&](const std::string& figure) { return summary.judged > 0 ? figure : "-"; };
+    rows.push_back({first.backend, first.device, first.profile, first.tensor,
+                    fmt::format("{}/{}", summary.passed, summary.results), measured(short_number(summary.max_abs)),
+                    measured(short_number(summary.rel_l2)), measured(budget_figure(summary.budget_used))});
+  }
+  document.table("Largest error against fp64; a budget above 1 fails",
+                 {"backend", "ran on", "profile", "tensor", "passed", "max abs", "rel L2", "budget"}, rows);
+}
+
+void add_gate_sections(Document& document, const Report& report) {
+  for (const GateSection& section : summarise_gate(report)) {
+    std::vector<std::string> items;
+    items.reserve(section.lines.size());
+    for (const BackendLine& line : section.lines) items.push_back("- " + labelled(line.backend, line.text));
+    document.section(section.title, items);
+  }
+}
+
+void add_comparisons(Document& document, const Report& report) {
+  std::vector<Cells> rows;
+  rows.reserve(report.tolerances.size());
+  for (const Tolerance& item : report.tolerances) {
+    rows.push_back({item.a, item.b, std::to_string(item.layer), item.tensor, fmt::to_string(item.atol),
+                    fmt::to_string(item.rtol)});
+  }
+  document.table("Tolerances", {"a", "b", "layer", "tensor", "atol", "rtol"}, rows);
+  rows.clear();
+  const auto key = [](const Pair& pair) { return std::tie(pair.case_name, pair.a, pair.b, pair.mode); };
+  for (const Group<Pair>& layers : group_by(all_of(report.pairs), key)) {
+    const Pair& pair = **std::ranges::max_element(layers, {}, [](const Pair* at) { return at->mismatch.max_abs; });
+    rows.push_back({pair.a, pair.b, std::string(mode_names[static_cast<std::size_t>(pair.mode)]),
+                    std::to_string(pair.layer), percentage(pair.mismatch.mismatch_fraction),
+                    short_number(pair.mismatch.max_abs)});
+  }
+  document.table("Backend against backend, at the layer where they differ most",
+                 {"a", "b", "mode", "layer", "mismatch", "max abs"}, rows);
+}
+
+}  // namespace
+
+std::string render_markdown(const Report& report) {
+  Document document;
+  add_verdict(document, report);
+  add_results(document, report, "Failures", is_failure);
+  add_results(document, report, "Inconclusive",
+              [](const Result& item) { return item.verdict == Verdict::inconclusive; });
+  add_backends(document, report);
+  if (!report.gate) {  // The gate has too many to list, and counts them by reason.
+    add_results(document, report, "Not tested",
+                [](const Result& item) { return item.verdict == Verdict::unsupported; });
+  }
+  add_gate_sections(document, report);
+  add_comparisons(document, report);
+  for (const std::string& note : report.notes) document.block(labelled("Note:", note));
+  document.block(labelled("attnparity", report.provenance.version));
+  if (!report.provenance.replay.empty()) document.block(command_block(report.provenance.replay));
+  return document.text();
+}
+
+}  // namespace attnparity

@@ -1,0 +1,12 @@
+#pragma once
+
+#include <string>
+
+#include "framework/report/report.hpp"
+
+namespace attnparity {
+
+/// GitHub-flavoured Markdown, for a job's summary or a comment. Lists and tables have limits, so that it fits in one.
+std::string render_markdown(const Report& report);
+
+}  // namespace attnparity

@@ -1,0 +1,164 @@
+#include "scenarios/suite.hpp"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <filesystem>
+#include <nlohmann/json.hpp>
+#include <set>
+
+#include "framework/core/error.hpp"
+#include "scenarios/builtin.hpp"
+#include "scenarios/covering_array.hpp"
+#include "scenarios/settings.hpp"
+
+namespace attnparity {
+namespace {
+
+namespace fs = std::filesystem;
+using Json = nlohmann::json;
+
+constexpr std::string_view suite_format = "attnparity.suite/1";
+constexpr int most_extensions = 8;
+constexpr Index most_factors = 16;
+constexpr Index default_strength = 3;
+
+/// A case as its file gives it.
+struct Draft {
+  std::string name;
+  Json scenario;
+  std::string source;
+};
+
+/// The keys of `patch` replace those of `scenario`; two objects under one key are merged likewise.
+Json patched(Json scenario, const Json& patch) {
+  scenario.merge_patch(patch);
+  return scenario;
+}
+
+/// A name goes into commands, patterns and baselines as it is.
+std::string read_name(Settings& entry) {
+  const std::string name = entry.text("name").value_or("");
+  if (!name.empty() && name.find_first_of("*?[\\") == std::string::npos && name.find('\0') == std::string::npos) {
+    return name;
+  }
+  entry.fail("name", fmt::format("a case needs a name without any of * ? [ \\, got '{}'", name));
+}
+
+std::vector<Index> count_levels(const std::vector<Settings>& factors, const Settings& entry) {
+  if (factors.empty() || std::ssize(factors) > most_factors) {
+    entry.fail("factors", fmt::format("factors must be 1 to {} objects, got {}", most_factors, factors.size()));
+  }
+  std::vector<Index> counts;
+  for (const Settings& factor : factors) {
+    if (factor.json().empty() || !std::ranges::all_of(factor.json(), &Json::is_object)) {
+      entry.fail("factors",
+                 fmt::format("factors[{}] must map each level's name to an object of scenario keys", counts.size()));
+    }
+    counts.push_back(std::ssize(factor.json()));
+  }
+  return counts;
+}
+
+/// The cases of an entry that has factors. Each is named after its levels.
+std::vector<Draft> combinations(Settings& entry, Draft common) {
+  const std::vector<Settings> factors = entry.objects("factors");
+  const std::vector<Index> counts = count_levels(factors, entry);
+  const Index strength =
+      entry.integer("strength", 1, std::ssize(counts)).value_or(std::min(default_strength, std::ssize(counts)));
+  common.scenario.erase("factors");
+  common.scenario.erase("strength");
+  std::vector<Draft> drafts;
+  for (const std::vector<Index>& row : covering_array(counts, strength)) {
+    Draft& draft = drafts.emplace_back(common);
+    for (std::size_t i = 0; i < row.size(); ++i) {
+      const auto level = std::next(factors[i].json().begin(), row[i]);
+      draft.name += '/' + level.key();
+      draft.scenario.merge_patch(*level);
+    }
+  }
+  return drafts;
+}
+
+void exclude(std::vector<Draft>& drafts, Settings& suite) {
+  for (const std::string& pattern : suite.names("exclude").value_or(std::vector<std::string>{})) {
+    if (std::erase_if(drafts, [&](const Draft& draft) { return matches_case(pattern, draft.name); }) > 0) continue;
+    suite.fail("exclude", fmt::format("exclude: no case matches '{}'", pattern));
+  }
+}
+
+Settings open_suite(const std::string& name_or_path) {
+  Settings suite = Settings::parse(builtin_or_file("suite", builtin_suite_files(), name_or_path), {}, name_or_path);
+  suite.require_format(suite_format);
+  suite.text("name");
+  suite.text("description");
+  return suite;
+}
+
+/// A path is taken from the folder of the file that names it.
+std::string locate(const std::string& base, const std::string& source) {
+  const bool is_builtin = std::ranges::count(builtin_suite_files(), base, &BuiltinFile::name) > 0;
+  return is_builtin ? base : (fs::path(source).parent_path() / base).string();
+}
+
+std::vector<Draft> read_drafts(const std::string& source, int depth) {
+  Settings suite = open_suite(source);
+  const auto base = suite.text("extends");
+  if (depth > most_extensions) suite.fail("extends", "suites extend one another in a circle, or over 8 deep");
+  std::vector<Draft> drafts = base ? read_drafts(locate(*base, source), depth + 1) : std::vector<Draft>{};
+  const Settings defaults = suite.group("defaults");
+  if (defaults.has(Settings::shorthand)) suite.fail("defaults", "defaults must be an object of scenario keys");
+  for (Settings& entry : suite.objects("cases")) {
+    const Draft draft{read_name(entry), patched(defaults.json(), entry.json()), source};
+    const std::vector<Draft> added = entry.has("factors") ? combinations(entry, draft) : std::vector{draft};
+    drafts.insert(drafts.end(), added.begin(), added.end());
+  }
+  exclude(drafts, suite);
+  suite.reject_unknown_keys();
+  return drafts;
+}
+
+GateCase make_case(Draft draft, const std::vector<std::string>& overrides) {
+  draft.scenario["name"] = draft.name;
+  draft.scenario.erase("description");
+  // From the name, so that no two cases share inputs, and a new case changes no other.
+  if (!draft.scenario.contains("seed")) draft.scenario["seed"] = Random(0).stream(draft.name).below(0, 1'000'000);
+  const std::string text = draft.scenario.dump();
+  const std::string source = fmt::format("{}: case '{}'", draft.source, draft.name);
+  const Scenario scenario = parse_scenario(text, overrides, source);
+  if (scenario.layers > 1) throw InputError(source + ": a case is one call, so layers must be 1");
+  return {.name = draft.name,
+          .definition = fmt::format("{}{}", text, fmt::join(overrides, "\n")),
+          .make_problem = [=] { return make_problem(parse_scenario(text, overrides, source)); },
+          .unsupported = scenario.unsupported};
+}
+
+}  // namespace
+
+std::vector<ScenarioInfo> builtin_suites() { return describe_builtins(builtin_suite_files()); }
+
+Suite load_suite(const std::string& name_or_path, const std::vector<std::string>& overrides) {
+  Suite suite{open_suite(name_or_path).text("name").value_or(fs::path(name_or_path).stem().string()), {}};
+  std::set<std::string> names;
+  for (const Draft& draft : read_drafts(name_or_path, 0)) {
+    if (!names.insert(draft.name).second) {
+      throw InputError(fmt::format("{}: two cases are named '{}'", draft.source, draft.name));
+    }
+    suite.cases.push_back(make_case(draft, overrides));
+  }
+  if (suite.cases.empty()) throw InputError(name_or_path + ": a suite needs at least one case");
+  return suite;
+}
+
+std::string render_suite(const std::vector<GateCase>& cases) {
+  std::vector<std::string> lines;
+  for (const GateCase& item : cases) {
+    nlohmann::ordered_json scenario{{"name", item.name}};
+    scenario.update(nlohmann::ordered_json::parse(item.definition));
+    lines.push_back(scenario.dump());
+  }
+  return fmt::format("{{\"format\": \"{}\", \"cases\": [\n{}\n]}}\n", suite_format, fmt::join(lines, ",\n"));
+}
+
+}  // namespace attnparity

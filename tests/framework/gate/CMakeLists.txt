@@ -1,0 +1,31 @@
+# flash_NAME.cpp: the real flash kernel, with one line of one of its files edited. The edited copies are made again
+# whenever the kernel changes, and a line that is gone is an error.
+function(add_edited_flash name file before after)
+  set(kernels "${PROJECT_SOURCE_DIR}/backends/cuda/kernels")
+  set(copies "${CMAKE_CURRENT_BINARY_DIR}/${name}")
+  file(GLOB originals CONFIGURE_DEPENDS RELATIVE "${kernels}" "${kernels}/*.cuh" "${kernels}/flash.cu")
+  foreach(original IN LISTS originals)
+    set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS "${kernels}/${original}")
+    file(READ "${kernels}/${original}" text)
+    if(original STREQUAL file)
+      string(FIND "${text}" "${before}" first)
+      string(FIND "${text}" "${before}" last REVERSE)
+      if(first EQUAL -1 OR NOT first EQUAL last)
+        message(FATAL_ERROR "The edit ${name} in ${CMAKE_CURRENT_LIST_FILE} needs '${before}' once in ${file}")
+      endif()
+      string(REPLACE "${before}" "${after}" text "${text}")
+    endif()
+    string(REGEX REPLACE "backends/cuda/kernels/([a-z_]+\\.cuh)" "\\1" text "${text}")  # The copies include each other.
+    file(CONFIGURE OUTPUT "${copies}/${original}" CONTENT "@text@" @ONLY)
+  endforeach()
+  configure_file(edited_flash.cpp.in flash_${name}.cpp @ONLY)
+  target_sources(edited_flash PRIVATE "${CMAKE_CURRENT_BINARY_DIR}/flash_${name}.cpp")
+endfunction()
+
+add_library(edited_flash STATIC)
+target_link_libraries(edited_flash PUBLIC attnparity_kernels attnparity_simt)
+add_edited_flash(mask_bound tile_mask.cuh "? attention.kv_len - first_key : 0" "? attention.kv_len - first_key + 1 : 0")
+add_edited_flash(lost_barrier flash.cu "__syncthreads();  // V has arrived" "// V has arrived")
+add_edited_flash(lost_rescale online_softmax.cuh "out_[panel][i] *= factor[fragment_half(i)]" "out_[panel][i] *= 1")
+
+attnparity_add_tests(gate attnparity_wiring edited_flash)

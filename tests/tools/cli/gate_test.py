@@ -1,0 +1,150 @@
+import json
+import re
+import resource
+import shlex
+import subprocess
+from pathlib import Path
+from xml.etree import ElementTree
+
+import pytest
+
+ROOT = Path(__file__).parents[3]
+FEW = ("--case", "plain/bf16/d64/*/[dln]*")
+HOSTILE = '<b>"x"</b> & `y` | ~z~ #1 @me http://a.b \x1b \uffff $(exit)'
+
+# Attention without a mask, in fp32, which misbehaves as BUG says on calls of 2 queries.
+PLUGIN = r"""
+#include <attnparity/plugin.h>
+#include <math.h>
+#include <signal.h>
+#include <unistd.h>
+
+static ap_status forward(const ap_call* call, ap_message* message) {
+  const float *q = call->q.data, *k = call->k.data, *v = call->v.data;
+  float* out = call->out.data;
+  const int64_t rows = call->q.shape[2], keys = call->k.shape[2];
+  for (int64_t i = 0; i < rows; ++i) {
+    double sum = 0, weighted = 0;
+    for (int64_t j = 0; j < keys; ++j) sum += exp(q[i] * k[j]), weighted += exp(q[i] * k[j]) * v[j];
+    out[i] = weighted / sum;
+  }
+  if (rows == 2) BUG;
+  return AP_OK;
+}
+
+static const ap_backend mine = {sizeof mine, AP_HOST, "mine", AP_CAN_FP32, forward};
+static const ap_backend* const backends[] = {&mine};
+static const ap_plugin plugin = {AP_ABI_VERSION, sizeof plugin, 1, backends};
+const ap_plugin* attnparity_plugin(void) { return &plugin; }
+"""
+
+
+def build_plugin(folder, bug):
+    include = ROOT / "backends/plugin/include"
+    command = ["cc", "-shared", "-fPIC", f"-I{include}", f"-DBUG={bug}", "-xc", "-", "-lm", "-o", folder / "mine.so"]
+    subprocess.run(command, input=PLUGIN, text=True, check=True)
+    cases = [{"name": f"{length} keys", "seq_len": length} for length in (1, 2, 3)]
+    suite = {"defaults": {"dtype": "fp32", "heads": 1, "head_dim": 1}, "cases": cases}
+    (folder / "suite.json").write_text(json.dumps(suite))
+
+
+def test_quick_passes_pytorchs_kernels_and_says_what_it_left_out(attnparity, tmp_path):
+    process = attnparity("gate", "--backends", "torch-math,torch-flash", "--json", tmp_path / "r.json")
+    assert process.returncode == 0, process.stdout
+    verdicts = [result["verdict"] for result in json.loads((tmp_path / "r.json").read_text())["results"]]
+    assert set(verdicts) == {"pass", "unsupported"} and verdicts.count("pass") > 4 * verdicts.count("unsupported")
+    assert "softcap" in process.stdout.partition("Not tested")[2]
+
+
+def test_every_failure_has_a_command_that_replays_it(attnparity, tmp_path):
+    process = attnparity("gate", "--backends", "faulty:tail-keys-admitted,flash", *FEW, "--json", tmp_path / "r.json")
+    assert process.returncode == 1
+    failures = [r for r in json.loads((tmp_path / "r.json").read_text())["results"] if r["verdict"] == "fail"]
+    assert len({failure["case"] for failure in failures}) > 1
+    assert all(failure["replay"] in process.stdout for failure in failures)
+    again = attnparity(*shlex.split(failures[-1]["replay"])[1:], "--json", "-")
+    assert again.returncode == 1 and failures[-1] in json.loads(again.stdout)["results"]
+
+
+@pytest.mark.parametrize(
+    ("bug", "verdict", "reason"),
+    [
+        ("", "pass", ""),
+        ("raise(SIGSEGV)", "crashed", "signal 11"),
+        ("pause()", "crashed", "timeout of 2 s"),
+        ("out[rows] = 0", "crashed", "4 bytes changed past the end"),
+        ("out[-1] = NAN", "crashed", "before the start"),
+        ("out[0] += 0 * v[keys]", "fail", "NaN"),
+    ],
+)
+def test_a_plugin_that_misbehaves_loses_only_that_case(attnparity, tmp_path, bug, verdict, reason):
+    build_plugin(tmp_path, bug)
+    process = attnparity("gate", "suite.json", "--plugin", "mine.so", "--timeout", 2, "--json", "-", cwd=tmp_path)
+    results = json.loads(process.stdout)["results"]
+    assert [result["verdict"] for result in results] == ["pass", verdict, "pass"]
+    assert reason in results[1]["reason"]
+    assert (
+        attnparity(*shlex.split(results[1]["replay"])[1:], cwd=tmp_path).returncode == process.returncode == bool(bug)
+    )
+
+
+def test_run_takes_a_plugin_and_does_not_judge_dropout(attnparity, tmp_path):
+    build_plugin(tmp_path, "")
+    (tmp_path / "call.json").write_text('{"dtype": "fp32", "heads": 1, "head_dim": 1, "seq_len": 9}')
+    command = ("run", "call.json", "--plugin", "mine.so", "--backends", "math", "--json", "-")
+    for more, code, verdict in [((), 0, "pass"), (("--set", "dropout=0.1"), 3, "unsupported")]:
+        process = attnparity(*command, *more, cwd=tmp_path)
+        assert process.returncode == code
+        results = json.loads(process.stdout)["results"]
+        assert {(r["backend"], r["verdict"]) for r in results} == {("mine", verdict), ("math", verdict)}
+
+
+def test_four_shards_merge_into_the_reports_of_a_whole_run(attnparity, tmp_path):
+    gate = ("gate", "--backends", "flash,faulty:tail-keys-admitted", *FEW)
+    formats = ("json", "junit", "markdown")
+    whole = attnparity(*gate, *(f"--{name}=whole.{name}" for name in formats), cwd=tmp_path)
+    for shard in "1234":
+        attnparity(*gate, "--shard", f"{shard}/4", "--json", shard, cwd=tmp_path)
+    merged = attnparity("report", *"3142", *(f"--{name}=merged.{name}" for name in formats), cwd=tmp_path)
+    assert (merged.returncode, merged.stdout) == (1, whole.stdout)
+    for name in formats:
+        assert (tmp_path / f"merged.{name}").read_text() == (tmp_path / f"whole.{name}").read_text()
+    incomplete = attnparity("report", *"124", cwd=tmp_path)
+    assert incomplete.returncode == 2 and "shard 3 of 4 is missing" in incomplete.stderr
+
+
+def test_a_baseline_survives_an_interrupted_update_and_a_failing_run(attnparity, tmp_path):
+    path = tmp_path / "baseline.json"
+    gate = ("gate", *FEW, "--baseline", path, "--backends")
+    assert attnparity(*gate, "math", "--update-baseline").returncode == 0
+    written = path.read_text()
+    assert "bit-identical" in attnparity(*gate, "math").stdout
+
+    coarser = attnparity(*gate, "flash")
+    assert coarser.returncode == 1 and "less accurate than the baseline" in coarser.stdout
+    assert attnparity(*gate, "flash,flex").returncode == 2
+    assert attnparity(*gate, "faulty:wrong-scale", "--update-baseline").returncode == 1
+
+    def stop_half_way():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (len(written) // 2,) * 2)
+
+    interrupted = attnparity(*gate, "flash", "--update-baseline", preexec_fn=stop_half_way)
+    assert interrupted.returncode == 2 and "cannot write" in interrupted.stderr
+    assert list(tmp_path.iterdir()) == [path] and path.read_text() == written
+
+
+def test_a_name_stays_text_in_junit_and_markdown(attnparity, tmp_path):
+    cases = [{"name": HOSTILE, "seq_len": 20}, {"name": "dropout", "dropout": 0.5}]
+    (tmp_path / "suite.json").write_text(json.dumps({"name": HOSTILE, "cases": cases}))
+    backends = ("--backends", "faulty:wrong-scale/one,reference")
+    process = attnparity("gate", "suite.json", *backends, "--junit", "r.xml", "--markdown", "-", cwd=tmp_path)
+    assert process.returncode == 1, process.stderr
+
+    root = ElementTree.parse(tmp_path / "r.xml").getroot()
+    for count, path in [("tests", "testcase"), ("failures", "failure"), ("skipped", "skipped")]:
+        assert int(root.get(count)) == len(list(root.iter(path))) > 0
+    assert root.find("*/testcase[failure]").get("name").startswith('<b>"x"</b> & `y`')
+
+    prose = re.sub(r"^(`{3,})sh\n.*\n\1$", "", process.stdout, flags=re.MULTILINE)
+    assert process.stdout.startswith("## FAIL") and r"\`y\` \| \~z\~ \#1" in prose
+    assert not re.search(r"<|(?<!\\)[`@$]|://|\x1b", prose)

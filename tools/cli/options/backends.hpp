@@ -1,0 +1,22 @@
+#pragma once
+
+#include "tools/cli/options/shared.hpp"
+#include "tools/wiring/lineup.hpp"
+
+namespace attnparity::cli {
+
+inline void add_backend_options(CLI::App& app, BackendSelection& selection, BackendOptions& options,
+                                const std::string& by_default) {
+  app.add_option("--backends", selection.names, fmt::format("Run these instead of {}", by_default))->type_name("A,B");
+  app.add_option("--plugin", selection.plugins, "Run the kernels of this shared library; may be repeated")
+      ->type_name("LIB")
+      ->allow_extra_args(false);
+  const std::map<std::string, DeviceChoice> devices{
+      {"auto", DeviceChoice::automatic}, {"cuda", DeviceChoice::cuda}, {"host", DeviceChoice::host}};
+  add_choice(app, "--device", options.device, devices, "Where kernels run; auto takes a GPU if there is one");
+  app.add_option("--timeout", options.timeout_seconds,
+                 fmt::format("A plugin's call that takes longer has crashed (default: {})", options.timeout_seconds))
+      ->type_name("SECONDS");
+}
+
+}  // namespace attnparity::cli

@@ -1,0 +1,48 @@
+#include "tools/wiring/lineup.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <utility>
+
+#include "framework/core/error.hpp"
+#include "framework/core/words.hpp"
+
+namespace attnparity {
+namespace {
+
+/// Takes the names that the library answers to out of `names`.
+void add_plugin(Lineup& lineup, const std::string& library, std::vector<std::string>& names,
+                const BackendOptions& options) {
+  auto offered = load_plugin(library, plugin_options(options));
+  const auto is_unnamed = [&](const auto& backend) { return std::ranges::count(names, backend->name()) == 0; };
+  if (!std::ranges::all_of(offered, is_unnamed)) std::erase_if(offered, is_unnamed);
+  for (auto& backend : offered) {
+    if (!lineup.plugin_of.emplace(backend->name(), library).second) {
+      throw InputError(fmt::format("{} and {} both have a backend '{}'", lineup.plugin_of[backend->name()], library,
+                                   backend->name()));
+    }
+    std::erase(names, backend->name());
+    lineup.owned.push_back(std::move(backend));
+  }
+}
+
+}  // namespace
+
+std::vector<Backend*> Lineup::backends() const {
+  std::vector<Backend*> pointers(owned.size());
+  std::ranges::transform(owned, pointers.begin(), [](const auto& backend) { return backend.get(); });
+  return pointers;
+}
+
+Lineup make_lineup(const BackendSelection& selection, const std::vector<std::string>& by_default,
+                   const BackendOptions& options) {
+  std::vector<std::string> names = selection.plugins.empty() ? by_default : std::vector<std::string>{};
+  if (selection.names) names = split(*selection.names, ',');
+  Lineup lineup;
+  for (const std::string& library : selection.plugins) add_plugin(lineup, library, names, options);
+  for (auto& backend : make_backends(names, options)) lineup.owned.push_back(std::move(backend));
+  return lineup;
+}
+
+}  // namespace attnparity
