@@ -39,10 +39,10 @@ void BackwardStrip::start(const Problem& problem, const NoiseModel& model, const
   }
 }
 
-PairRow BackwardStrip::finish(Index row, double lse) {
+PairRow BackwardStrip::finish(Index row, const QueryStats& stats) {
   flips_.assign(nudged_.empty() ? 0 : strip_.columns(), 0);
   for (Strip& nudged : nudged_) {
-    nudged.weigh_against(row, lse);
+    nudged.weigh_against(row, stats.lse, stats.top);
     for (std::size_t j = 0; j < flips_.size(); ++j) {
       flips_[j] = std::max(flips_[j], std::abs(nudged.scores()[j] - strip_.scores()[j]));  // Hidden: NaN, so 0.
     }
@@ -59,15 +59,15 @@ PairRow BackwardStrip::finish(Index row, double lse) {
 }
 
 PairRow BackwardStrip::pairs(Index row, const QueryStats& stats) {
-  strip_.weigh_against(row, stats.lse);
-  return finish(row, stats.lse);
+  strip_.weigh_against(row, stats.lse, stats.top);
+  return finish(row, stats);
 }
 
 PairRow BackwardStrip::survey(Index row, QueryStats& stats) {
   const Strip::Softmax softmax = strip_.weigh(row);
   row_math::scale(strip_.cells(row), softmax.normaliser, strip_.cells(row));
-  const PairRow pairs = finish(row, softmax.lse);
-  stats = {.keys = static_cast<double>(softmax.visible_keys), .lse = softmax.lse};
+  stats = {.keys = static_cast<double>(softmax.visible_keys), .lse = softmax.lse, .top = softmax.top};
+  const PairRow pairs = finish(row, stats);
   if (softmax.visible_keys == 0) return pairs;
   stats.delta = gradient_math::delta(pairs);
   if (model_->z == 0) return pairs;

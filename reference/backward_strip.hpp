@@ -25,6 +25,7 @@ struct BackwardHead {
 struct QueryStats {
   double keys = 0;
   double lse = -infinity;
+  double top = 0;
   double delta = 0;
   double dp_width = 0;      ///< Of dP, over |v|.
   double weight_width = 0;  ///< Relative, of every p that is rebuilt from the kernel's LSE.
@@ -62,7 +63,7 @@ class BackwardStrip {
   std::span<const double> dout(Index row) const { return douts_.span(row); }
 
  private:
-  PairRow finish(Index row, double lse);
+  PairRow finish(Index row, const QueryStats& stats);
   void find_errors(const PairRow& pairs, double largest_p, QueryStats& stats) const;
 
   const NoiseModel* model_ = nullptr;

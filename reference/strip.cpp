@@ -181,8 +181,17 @@ Index Strip::mask_scores(Index row) {
   return visible_keys;
 }
 
-void Strip::weigh_against(Index row, double lse) {
+/// Where the model replays that, rounds each score's distance from `top`. Returns the sink's score, treated alike.
+double Strip::round_distances(double top, double sink) {
+  if (model_->replay != ScoreReplay::stepwise_shifted) return sink;
+  const auto rounded = [&](double score) { return top + round_to(score - top, model_->input); };
+  std::ranges::transform(scores_, scores_.begin(), rounded);
+  return rounded(sink);
+}
+
+void Strip::weigh_against(Index row, double lse, double top) {
   const double offset = mask_scores(row) > 0 ? lse : 0;  // The LSE of a row without keys is -inf.
+  round_distances(top, 0);
   row_math::exponentiate(scores_, offset, cells(row));
   row_math::add_softmax_width(scores_, offset, softmax_width, widths_);
 }
@@ -190,7 +199,7 @@ void Strip::weigh_against(Index row, double lse) {
 Strip::Softmax Strip::weigh(Index row) {
   Softmax& softmax = softmaxes_[row];
   softmax.visible_keys = mask_scores(row);
-  const double sink = problem_->terms().sinks ? problem_->terms().sinks->at({range_.h}) : -infinity;
+  double sink = problem_->terms().sinks ? problem_->terms().sinks->at({range_.h}) : -infinity;
   if (softmax.visible_keys == 0) {
     std::ranges::fill(cells(row), 0);
     std::ranges::fill(widths_, 0);
@@ -198,6 +207,8 @@ Strip::Softmax Strip::weigh(Index row) {
     return softmax;
   }
   const double top = std::max(row_math::largest(scores_), sink);
+  softmax.top = top;
+  sink = round_distances(top, sink);
   const double sum = row_math::exponentiate(scores_, top, cells(row)) + std::exp(sink - top);
   softmax.lse = top + std::log(sum);
   softmax.normaliser = 1 / sum;

@@ -29,14 +29,15 @@ class Strip {
   struct Softmax {
     Index visible_keys = 0;
     double lse = -infinity;
+    double top = 0;
     double normaliser = 0;  ///< Turns weights into p; it is the largest p, the sink's included.
     double sink_p = 0;
     double sink_width = 0;
   };
   /// Turns a row's products into weights, exp(s - max s). Call it once for each row.
   Softmax weigh(Index row);
-  /// Instead, for a row whose LSE is known: turns its products into p.
-  void weigh_against(Index row, double lse);
+  /// Instead, for a row whose LSE and largest score are known: turns its products into p.
+  void weigh_against(Index row, double lse, double top);
   /// Of the row last weighed: the scores, -inf where hidden, and the half-widths of a kernel's errors in them.
   std::span<const double> scores() const { return scores_; }
   std::span<const double> score_widths() const { return widths_; }
@@ -65,6 +66,7 @@ class Strip {
   void add_bias(Index row);
   void mark_non_finite_values();
   Index mask_scores(Index row);
+  double round_distances(double top, double sink);
   std::span<const double> channels_of(const AlignedVector<double>& matrix, Index row) const {
     return {&matrix[row * head_->values.channels()], static_cast<std::size_t>(head_->values.channels())};
   }

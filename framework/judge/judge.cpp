@@ -36,7 +36,8 @@ std::vector<Reading> readings(const Problem& problem, const Profile& profile) {
   return {{ScoreReplay::stepwise, ""},
           unrounded,
           {ScoreReplay::query_stepwise, "with Q scaled and rounded before its product with K"},
-          {ScoreReplay::fused_product, "with q.k, its scale and the bias rounded in one step"}};
+          {ScoreReplay::fused_product, "with q.k, its scale and the bias rounded in one step"},
+          {ScoreReplay::stepwise_shifted, "with the scores rounded again after their maximum is subtracted"}};
 }
 
 Index failures(const std::vector<Result>& results) {

@@ -19,11 +19,12 @@ namespace attnparity {
 /// The roundings of the scores that depend only on the inputs, and so are replayed. T is the input type.
 enum class ScoreReplay {
   none,
-  query_log2,      ///< T(q x scale x log2(e)).
-  query,           ///< T(q x scale).
-  stepwise,        ///< T(q.k), then T after each further step.
-  query_stepwise,  ///< T(q x scale) first, then likewise.
-  fused_product,   ///< T(scale x q.k + bias) in one step, as baddbmm gives it.
+  query_log2,        ///< T(q x scale x log2(e)).
+  query,             ///< T(q x scale).
+  stepwise,          ///< T(q.k), then T after each further step.
+  query_stepwise,    ///< T(q x scale) first, then likewise.
+  fused_product,     ///< T(scale x q.k + bias) in one step, as baddbmm gives it.
+  stepwise_shifted,  ///< As stepwise, and then T(s - max s).
 };
 
 struct BudgetSpec {
