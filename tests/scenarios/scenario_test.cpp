@@ -86,7 +86,7 @@ TEST_CASE("a bad file gets a message with its name, and the key or line") {
       {R"({"view": "slice"})", "did you mean 'sliced'"},
       {R"({"inputs": 3})", "inputs must be a string or an object"},
       {R"({"inputs": {"generator": "normal", "nats": 3}})", "unknown key 'inputs.nats'"},
-      {R"({"inputs": {"generator": "sink", "key": 256}})", "inputs.key must be a whole number from 0 to 255"},
+      {R"({"inputs": {"generator": "sink", "key": 256}})", "inputs.key must be a whole number from -256 to 255"},
       {R"({"mask": "casual"})", "did you mean 'causal'"},
       {R"({"mask": "q_idx >= "})", "column"},
       {R"({"mask": {"preset": "sliding-window", "widow": 3}})", "did you mean 'mask.window'"},

@@ -123,7 +123,7 @@ TEST_CASE("a baseline notices a case or a tensor that is gone, and a case that w
 
 TEST_CASE("copies of a row are no further samples of the error") {
   Result result;
-  result.stats = {.elements = 6400, .max_abs = 4, .mean_abs = 1};
+  result.stats = {.elements = 6400, .max_abs = 4, .mean_abs = 1, .ulp = {}, .row_ulp = {}, .worst = {}};
   const Tensor distinct = testing::normal_tensor(DType::fp32, {100, 64}, 1);
   CHECK(measure(result, distinct, "").standard_error == 2.0 / 80);
   CHECK(measure(result, distinct.sliced(0, 0, 1).broadcast_to({100, 64}), "").standard_error == 2.0 / 8);
