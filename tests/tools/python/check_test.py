@@ -70,6 +70,12 @@ def test_a_likely_layout_is_suggested_as_a_keyword():
     assert 'layout="bshd"' in " ".join(ap.check(q, q, k, v).to_dict()["notes"])
 
 
+def test_the_report_names_the_mask_by_its_keyword():
+    q, k, v = inputs()
+    for keyword, mask in [("mask_mod", lambda b, h, i, j: i >= j), ("attn_mask", torch.zeros(56))]:
+        assert f"; mask from {keyword};" in ap.check(q, q, k, v, **{keyword: mask}).to_dict()["notes"][0]
+
+
 def test_a_batch_or_head_count_of_one_broadcasts():
     q, k, v = inputs(kv_heads=4)
     for given in [(q, k[:1], v[:1]), (q[:1], k, v[:, :1]), (q[:, :1], k, v)]:
@@ -129,12 +135,6 @@ def test_what_cannot_be_done_is_refused():
         ap.attention(q.double(), k.double(), v.double())
     with pytest.raises(ValueError, match="unknown backend 'flsh'"):
         ap.attention(q, k, v, backend="flsh")
-    with pytest.raises(NotImplementedError, match="dout"):
-        ap.check(q, q, k, v, dout=q)
-    with pytest.raises(NotImplementedError, match=r"^k requires grad"):
-        ap.attention(q, k.requires_grad_(), v)
-    with torch.no_grad():
-        ap.assert_attention(ap.attention(q, k, v, backend="reference"), q, k, v)
 
 
 Q, K, V = inputs()

@@ -7,8 +7,19 @@ from attnparity import _core
 from attnparity._core import InputError, set_thread_count
 from attnparity.functions import assert_attention, attention, check, reference
 from attnparity.report import Report
+from attnparity.tolerances import Tolerance, tolerance
 
-__all__ = ["InputError", "Report", "assert_attention", "attention", "check", "reference", "set_thread_count"]
+__all__ = [
+    "InputError",
+    "Report",
+    "Tolerance",
+    "assert_attention",
+    "attention",
+    "check",
+    "reference",
+    "set_thread_count",
+    "tolerance",
+]
 __version__ = _core.version()
 
 # These need torch, so their modules are imported on first use.

@@ -91,15 +91,23 @@ class Problem:
         bias: Tensor | None = None,
         sinks: Tensor | None = None,
     ) -> None: ...
-    def describe(self) -> str: ...
+    q: Tensor
+    k: Tensor
+    v: Tensor
+    dout: Tensor | None
+    mask: Mask  # Includes what the bias hides.
+    scale: float
+    softcap: float | None
+    alibi_slopes: Tensor | None  # These three are broadcast to their full shapes.
+    bias: Tensor | None
+    sinks: Tensor | None
 
 class Oracle:
     def __init__(self, problem: Problem) -> None: ...
     def exact(self) -> Tensor: ...
-    def judge(self, out: Tensor, *, lse: Tensor | None = None, profile: str = "fused") -> Report: ...
 
 def mask_shape(q: Tensor, k: Tensor, v: Tensor) -> list[int]: ...
-def run_backend(name: str, problem: Problem) -> Tensor: ...
+def exact_gradients(problem: Problem, dout: Tensor) -> list[Tensor]: ...
 
 # check.cpp: the tensors are those of a dump, in the given layout.
 
@@ -110,12 +118,23 @@ def check_tensors(
     tensors: Mapping[str, Tensor],
     *,
     mask: str | None,
+    mask_name: str,
     is_causal: bool,
     scale: float | None,
     softcap: float | None,
     layout: str,
     profile: str,
 ) -> Report: ...
+
+# backend.cpp
+
+class BackendCall:
+    def __init__(self, name: str, problem: Problem) -> None: ...
+    @property
+    def out(self) -> Tensor: ...
+    def backward(self, dout: Tensor) -> list[Tensor]: ...
+
+def tolerances(problem: Problem, *, backends: Sequence[str], profile: str | None, try_faults: bool) -> Report: ...
 
 # model.cpp
 

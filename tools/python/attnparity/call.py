@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+import os
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
 from typing import Any
 
@@ -45,6 +46,28 @@ def _number(value: Any, name: str) -> float | None:
     except (TypeError, ValueError, RuntimeError):
         pass
     raise TypeError(f"{name} must be one number, got {type(value).__name__}")
+
+
+def name_or_path(value: object, name: str) -> str:
+    if not isinstance(value, str | os.PathLike):
+        raise TypeError(f"{name} must be a name or a path, got {type(value).__name__}")
+    return os.fsdecode(value)
+
+
+def named_gradients(dout: Array | None, grads: Sequence[Array | None] | None) -> dict[str, Array | None]:
+    """By their names in a dump. Either without the other is refused, as it would pass unjudged."""
+    if grads is None:
+        if dout is not None:
+            raise ValueError("grads must be (dq, dk, dv) when dout is given, got None")
+        return {}
+    if not isinstance(grads, Sequence) or len(grads) != 3:
+        size = f" of length {len(grads)}" if isinstance(grads, Sequence) else ""
+        raise TypeError(f"grads must be (dq, dk, dv), got {type(grads).__name__}{size}")
+    if all(gradient is None for gradient in grads):
+        raise ValueError("grads must hold at least one gradient, got only None: has backward() been called?")
+    if dout is None:
+        raise ValueError("dout must be given with grads: it is the gradient that was passed to backward()")
+    return {"dout": dout, **dict(zip(("dq", "dk", "dv"), grads, strict=True))}
 
 
 def _floats(values: Mapping[str, Array | None]) -> dict[str, _core.Tensor]:
@@ -98,9 +121,9 @@ class Call:
             raise TypeError(f"is_causal must be True or False, got {type(options.is_causal).__name__}")
         if not isinstance(options.mask_tensors, Mapping | None):
             raise TypeError(f"mask_tensors must map names to tensors, got {type(options.mask_tensors).__name__}")
-        self._like = q
+        self._given = {"q": q, "k": k, "v": v}
         self._layout = options.layout
-        self._inputs = _read_inputs({"q": q, "k": k, "v": v}, options.layout)
+        self._inputs = _read_inputs(self._given, options.layout)
         self._terms = _floats({"sinks": options.sinks, "alibi_slopes": options.alibi_slopes})
         self._scale = _number(options.scale, "scale")
         self._softcap = _number(options.softcap, "softcap")
@@ -132,14 +155,18 @@ class Call:
 
     def as_given(self, out: _core.Tensor) -> Array:
         """A bhsd result in the layout and library of q, and on its device."""
-        return from_core(_rearranged(out, _CORE_LAYOUT, self._layout).contiguous(), self._like)
+        return from_core(_rearranged(out, _CORE_LAYOUT, self._layout).contiguous(), self._given["q"])
 
-    def check(self, out: Array, lse: Array | None, profile: str) -> _core.Report:
-        """Judges the call as a dump, so that it is told all that `attnparity check` would tell."""
+    def as_bhsd(self, value: Array, name: str) -> _core.Tensor:
+        return _rearranged(_float_tensor(value, name), self._layout, _CORE_LAYOUT)
+
+    def check(self, out: Array, others: Mapping[str, Array | None], profile: str) -> _core.Report:
+        """Judges the call as a dump, which also holds `others`, so that it is told all that a file would be."""
         masks = self._masks
-        tensors = {"out": _float_tensor(out, "out"), **_floats({"lse": lse}), **self._terms}
+        tensors = {"out": _float_tensor(out, "out"), **_floats(others), **self._terms}
         for name, tensor in zip("qkv", self._inputs, strict=True):
             tensors[name] = _rearranged(tensor, _CORE_LAYOUT, self._layout)
+            self._refuse_summed_gradient(name, tensors)
         saved = masks.forms[0].saved if masks.forms else None
         if isinstance(saved, _core.Tensor):
             tensors["mask"] = saved
@@ -147,6 +174,7 @@ class Call:
             _CASE_NAME,
             tensors,
             mask=saved if isinstance(saved, str) else None,
+            mask_name=masks.forms[0].name if masks.forms else "",
             is_causal=masks.causal is not None,
             scale=self._scale,
             softcap=self._softcap,
@@ -160,3 +188,12 @@ class Call:
         for note in masks.notes:
             report.add_note(note)
         return report
+
+    def _refuse_summed_gradient(self, name: str, tensors: Mapping[str, _core.Tensor]) -> None:
+        """The gradient of an input that was broadcast is a sum, which no budget covers."""
+        gradient, full_shape = tensors.get(f"d{name}"), tensors[name].shape
+        if gradient is not None and gradient.shape == to_core(self._given[name], name).shape != full_shape:
+            raise ValueError(
+                f"d{name} cannot be judged, as {name} is broadcast from {gradient.shape} to {full_shape}: take the "
+                f"gradient of {name} expanded to that shape, or give None for it"
+            )

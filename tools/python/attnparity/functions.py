@@ -4,12 +4,11 @@ from __future__ import annotations
 
 import functools
 import os
-import sys
 from collections.abc import Callable, Mapping, Sequence
 from typing import ParamSpec
 
 from attnparity import _core
-from attnparity.call import Call, Options
+from attnparity.call import Call, Options, name_or_path, named_gradients
 from attnparity.masks import MaskSource
 from attnparity.report import Report
 from attnparity.tensors import Array, is_torch
@@ -54,20 +53,18 @@ def check(
         sinks: One more score per head in the softmax's sum, with no value.
         alibi_slopes: Broadcasts to (batch, heads). Subtracts slope * |q_idx + Lk - Lq - kv_idx| from each score.
         enable_gqa: False refuses grouped heads, as PyTorch does.
-        layout: "bhsd", "bshd" or "sbhd", for q, k, v and out.
+        layout: "bhsd", "bshd" or "sbhd", for q, k, v, out and their gradients.
         profile: Where the kernel may round: a name from `attnparity list`, or a JSON file.
         lse: The natural log of each row's softmax sum, (batch, heads, Lq), to be judged too.
-        dout, grads: Not supported: gradients cannot be judged.
+        dout: The gradient that was passed to backward, in the output's shape and q's dtype.
+        grads: The (dq, dk, dv) that it gave, to be judged too. One that is None is left out.
 
     Raises:
         TypeError, ValueError: An argument cannot be used. A wrong output is a verdict, never an exception.
     """
     options = Options.of(locals())
-    if dout is not None or grads is not None:
-        raise NotImplementedError("dout and grads are not supported: only out and lse can be judged")
-    if not isinstance(profile, str | os.PathLike):
-        raise TypeError(f"profile must be a name or a path, got {type(profile).__name__}")
-    return Report(Call(q, k, v, options).check(out, lse, os.fspath(profile)))
+    others = {"lse": lse, **named_gradients(dout, grads)}
+    return Report(Call(q, k, v, options).check(out, others, name_or_path(profile, "profile")))
 
 
 def _asserting(judge: Callable[_Arguments, Report]) -> Callable[_Arguments, None]:
@@ -103,9 +100,8 @@ def reference(
     enable_gqa: bool = True,
     layout: str = "bhsd",
 ) -> Array:
-    """The output in fp64, detached, in q's layout and library and on its device. The keywords are `check`'s."""
-    call = Call(q, k, v, Options.of(locals()))
-    return call.as_given(_core.Oracle(call.problem()).exact())
+    """The output in fp64, in q's layout and library and on its device, with autograd. The keywords are `check`'s."""
+    return _compute(_ExactCall, q, k, v, Options.of(locals()))
 
 
 def attention(
@@ -126,23 +122,39 @@ def attention(
     layout: str = "bhsd",
     backend: str = "flash",
 ) -> Array:
-    """The output of a built-in backend, as a tensor like q. The other keywords are `check`'s.
+    """The output of a built-in backend, as a tensor like q, with autograd. The other keywords are `check`'s.
 
     Raises:
         ValueError: The backend does not support the call. It never falls back to another.
-        NotImplementedError: Autograd would have to record the call.
+        NotImplementedError: In the backward pass, if a tensor other than q, k and v requires grad.
     """
     options = Options.of(locals())
     if not isinstance(backend, str):
         raise TypeError(f"backend must be a name, got {type(backend).__name__}")
-    _refuse_autograd({"q": q, "k": k, "v": v, **vars(options)})
+    return _compute(functools.partial(_core.BackendCall, backend), q, k, v, options)
+
+
+class _ExactCall:
+    def __init__(self, problem: _core.Problem) -> None:
+        self.out = _core.Oracle(problem).exact()
+        self._problem = problem
+
+    def backward(self, dout: _core.Tensor) -> list[_core.Tensor]:
+        return _core.exact_gradients(self._problem, dout)
+
+
+def _compute(
+    run: Callable[[_core.Problem], _core.BackendCall | _ExactCall], q: Array, k: Array, v: Array, options: Options
+) -> Array:
     call = Call(q, k, v, options)
-    return call.as_given(_core.run_backend(backend, call.problem()))
+    forward = run(call.problem())
+    arguments = {"q": q, "k": k, "v": v, **vars(options)}
+    tensors = {name: value for name, value in arguments.items() if is_torch(value)}
+    if "q" not in tensors:
+        return call.as_given(forward.out)
+    from attnparity.autograd import recorded
 
+    def backward(dout: Array) -> list[Array]:
+        return [call.as_given(gradient) for gradient in forward.backward(call.as_bhsd(dout, "dout"))]
 
-def _refuse_autograd(arguments: Mapping[str, Array]) -> None:
-    for name, value in arguments.items():
-        if is_torch(value) and value.requires_grad and sys.modules["torch"].is_grad_enabled():
-            raise NotImplementedError(
-                f"{name} requires grad, but attention() has no backward pass: detach it, or use torch.no_grad()"
-            )
+    return recorded(lambda: call.as_given(forward.out), backward, tensors)

@@ -50,4 +50,4 @@ class Report:
         return self._core.to_text().rstrip("\n")
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Report.from_json, (self._core.to_json(),)
+        return type(self).from_json, (self._core.to_json(),)

@@ -11,6 +11,7 @@ void bind_mask(nanobind::module_& module);
 void bind_report(nanobind::module_& module);
 void bind_problem(nanobind::module_& module);
 void bind_check(nanobind::module_& module);
+void bind_backend(nanobind::module_& module);
 void bind_model(nanobind::module_& module);
 
 }  // namespace attnparity::python

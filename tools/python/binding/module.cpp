@@ -20,5 +20,6 @@ NB_MODULE(_core, module) {
   bind_report(module);
   bind_problem(module);
   bind_check(module);
+  bind_backend(module);
   bind_model(module);
 }
