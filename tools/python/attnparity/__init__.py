@@ -1,13 +1,16 @@
 """Tells whether an attention implementation differs from the truth by rounding or by a bug."""
 
 import importlib
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from attnparity import _core
 from attnparity._core import InputError, set_thread_count
 from attnparity.functions import assert_attention, attention, check, reference
 from attnparity.report import Report
 from attnparity.tolerances import Tolerance, tolerance
+
+if TYPE_CHECKING:
+    from attnparity.gating import gate as gate
 
 __all__ = [
     "InputError",
@@ -23,7 +26,7 @@ __all__ = [
 __version__ = _core.version()
 
 # These need torch, so their modules are imported on first use.
-_LAZY = {"capture": "attnparity.model", "compare_model": "attnparity.model"}
+_LAZY = {"capture": "attnparity.model", "compare_model": "attnparity.model", "gate": "attnparity.gating"}
 
 
 def __getattr__(name: str) -> Any:

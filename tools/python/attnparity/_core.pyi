@@ -1,7 +1,7 @@
 """The C++ core, a section per file of ../binding. Tensors here are in the layout (batch, heads, length, dim)."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, Protocol
 
 # module.cpp
 
@@ -135,6 +135,33 @@ class BackendCall:
     def backward(self, dout: Tensor) -> list[Tensor]: ...
 
 def tolerances(problem: Problem, *, backends: Sequence[str], profile: str | None, try_faults: bool) -> Report: ...
+
+# gate.cpp
+
+class _Kernel(Protocol):
+    name: str
+    def device_name(self) -> str: ...
+    def forward(self, problem: Problem) -> Tensor: ...
+    def backward(self) -> list[Tensor]: ...
+    def explain(self, error: BaseException) -> str: ...
+
+class _Replay(Protocol):
+    def whole(self, shard: str | None) -> str: ...
+    def one_case(self, case: str) -> str: ...
+
+def gate(
+    kernel: _Kernel,
+    replay: _Replay,
+    *,
+    suite: str,
+    overrides: Sequence[str],
+    profile: str,
+    cases: Sequence[str],
+    shard: str | None,
+    require_all: bool,
+    baseline: str | None,
+    update_baseline: bool,
+) -> Report: ...
 
 # model.cpp
 

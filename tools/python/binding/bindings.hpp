@@ -12,6 +12,7 @@ void bind_report(nanobind::module_& module);
 void bind_problem(nanobind::module_& module);
 void bind_check(nanobind::module_& module);
 void bind_backend(nanobind::module_& module);
+void bind_gate(nanobind::module_& module);
 void bind_model(nanobind::module_& module);
 
 }  // namespace attnparity::python

@@ -21,5 +21,6 @@ NB_MODULE(_core, module) {
   bind_problem(module);
   bind_check(module);
   bind_backend(module);
+  bind_gate(module);
   bind_model(module);
 }

@@ -1,0 +1,238 @@
+import functools
+import json
+import sys
+
+import attnparity as ap
+import pytest
+import torch
+from torch.nn.attention.flex_attention import create_mask, flex_attention
+from torch.nn.functional import scaled_dot_product_attention as sdpa
+
+CASES = {
+    "plain": {},
+    "causal": {"mask": "causal"},
+    "bottom-right": {"mask": "causal", "q_len": 5},
+    "per-head": {"batch": 2, "mask": "(kv_idx + q_idx + h + 2 * b) % 3 > 0"},
+    "bias": {"bias": True, "mask": "causal"},
+    "alibi": {"alibi": True},
+    "scale": {"scale": 0.3},
+    "softcap": {"softcap": 2},
+    "sinks": {"sinks": 2},
+    "gqa": {"heads": 4, "kv_heads": 2, "layout": "bshd", "view": "padded", "gradients": True},
+    "sliced": {"view": "sliced"},
+    "broadcast": {"batch": 2, "view": "broadcast", "gradients": True},
+}
+UNMASKED = {"plain", "gqa", "sliced", "broadcast"}
+
+
+@pytest.fixture
+def gate(tmp_path):
+    cases = [{"name": name, **keys} for name, keys in CASES.items()]
+    suite = {"format": "attnparity.suite/1", "defaults": {"heads": 2, "seq_len": 19, "head_dim": 32}, "cases": cases}
+    (tmp_path / "suite.json").write_text(json.dumps(suite))
+    return functools.partial(ap.gate, suite=tmp_path / "suite.json")
+
+
+def results(report, tensor="out"):
+    return {result["case"]: result for result in report.to_dict()["results"] if result["tensor"] == tensor}
+
+
+def cases(report, verdict, tensor="out"):
+    return {name for name, result in results(report, tensor).items() if result["verdict"] == verdict}
+
+
+def formula(q, k, v, attn_mask=None, scale=None, softcap=None, sinks=None):
+    scores = q.double() @ k.double().mT * (scale or q.shape[-1] ** -0.5)
+    if softcap is not None:
+        scores = softcap * torch.tanh(scores / softcap)
+    if attn_mask is not None:
+        scores = scores.where(attn_mask, -torch.inf) if attn_mask.dtype == torch.bool else scores + attn_mask
+    lse = scores.logsumexp(-1, keepdim=True)
+    if sinks is not None:
+        lse = torch.logaddexp(lse, sinks.double()[:, None, None])
+    return ((scores - lse).exp() @ v.double()).to(q.dtype)
+
+
+def one_key_too_many(q, k, v, is_causal=False):
+    return formula(q, k, v, torch.ones(q.shape[2], k.shape[2], dtype=torch.bool).tril(1) if is_causal else None)
+
+
+def test_pytorchs_sdpa_passes_the_quick_suite_as_it_is():
+    report = ap.gate(sdpa)
+    assert report.verdict == "pass", report
+    refusals = [result["reason"] for result in results(report).values() if result["verdict"] != "pass"]
+    assert all("softcap" in reason or "sinks" in reason for reason in refusals)
+    assert "so torch-cpu was used" in str(report)
+
+
+def test_every_kind_of_case_can_be_stated(gate):
+    report = gate(formula, require_all=True)
+    assert report.verdict == "pass", report
+    assert cases(report, "pass") == set(CASES)
+    assert cases(report, "pass", "dk") == {"gqa", "broadcast"}
+
+
+def test_a_planted_bug_fails_and_its_replay_repeats_it(gate):
+    report = gate(one_key_too_many)
+    assert (cases(report, "fail"), cases(report, "pass")) == ({"causal"}, UNMASKED)
+    assert "bottom-right" in cases(report, "unsupported")
+    replay = results(report)["causal"]["replay"]
+    assert replay in str(report)
+    again = eval(replay, {"ap": ap, "one_key_too_many": one_key_too_many, "fn": one_key_too_many})
+    assert results(again) == {"causal": results(report)["causal"]}
+
+
+def test_a_catch_all_declares_nothing(gate):
+    def catch_all(q, k, v, **options):
+        return formula(q, k, v, **options)
+
+    assert cases(gate(catch_all), "pass") == UNMASKED
+    assert cases(gate(catch_all, accepts=["scale"]), "pass") == UNMASKED | {"scale"}
+    assert cases(gate(functools.wraps(formula)(catch_all)), "pass") == set(CASES)
+    assert gate(lambda q, k, v: formula(q, k, v), require_all=True).verdict == "fail"
+
+
+def test_required_keywords_and_defaults_that_switch_something_on_are_given(gate):
+    class Module(torch.nn.Module):
+        def forward(self, q, k, v, mask_mod, scale=1.0, softcap=30.0):
+            return formula(q, k, v, create_mask(mask_mod, *q.shape[:3], k.shape[2], "cpu"), scale, softcap), None
+
+    assert cases(gate(Module()), "pass") == set(CASES) - {"bias", "alibi", "sinks"}
+
+
+@pytest.mark.filterwarnings("ignore:flex_attention called without")
+def test_flex_attention_is_given_a_block_mask_and_has_no_gradients_on_a_cpu(gate):
+    report = gate(flex_attention, case=["per-head", "gqa", "bias"])
+    assert (cases(report, "pass"), cases(report, "unsupported")) == ({"per-head", "gqa"}, {"bias"})
+    assert cases(report, "unsupported", "dq") == {"gqa"}
+
+
+def test_strides_and_poison_reach_the_function(gate):
+    seen = []
+
+    def reads_one_key_too_far(q, k, v):
+        seen.append((k.shape[1], k.stride(), k.data_ptr() % 16))
+        longer = (*k.shape[:2], k.shape[2] + 1, k.shape[3])
+        return formula(q, k, v) + 0 * k.as_strided(longer, k.stride()).sum()
+
+    for case, layout in [("gqa", (4, (147 * 128, 32, 128, 1), 0)), ("sliced", (2, (2660, 1330, 70, 1), 2))]:
+        assert cases(gate(reads_one_key_too_far, case=case), "fail") == {case}
+        assert seen[-1] == layout
+
+
+def test_overwritten_inputs_and_a_reused_result_do_not_reach_the_judge(gate):
+    def destructive(q, k, v, attn_mask=None, sinks=None):
+        out = formula(q, k, v, attn_mask, sinks=sinks)
+        for tensor in (q, k, v, attn_mask, sinks):
+            if tensor is not None:
+                tensor.zero_()
+        return out
+
+    assert cases(gate(destructive), "pass") == set(CASES) - {"scale", "softcap"}
+    assert gate(lambda q, k, v: v.zero_(), case="plain").verdict == "fail"
+    result = torch.zeros(1, 2, 19, 32, dtype=torch.bfloat16)
+    factors = iter([1, 2])
+    assert gate(lambda q, k, v: result.copy_(formula(q, k, v) * next(factors)), case="plain").verdict == "fail"
+
+
+def raising(error):
+    def fn(q, k, v):
+        raise error
+
+    return fn
+
+
+@pytest.mark.parametrize(
+    ("fn", "verdict", "reason"),
+    [
+        (raising(NotImplementedError("only fp16")), "unsupported", "only fp16"),
+        (raising(KeyError("tile")), "crashed", "KeyError at gate_test.py:"),
+        (lambda q, k, v: sys.exit(0), "crashed", "SystemExit"),
+        (lambda q, k, v: None, "crashed", "must return a torch tensor"),
+        (lambda q, k, v: formula(q, k, v).half(), "crashed", "must return q's dtype"),
+        (lambda q, k, v: q[0], "fail", "shape"),
+    ],
+)
+def test_what_goes_wrong_in_a_function_is_a_verdict(gate, fn, verdict, reason):
+    report = gate(fn, case=["plain", "gqa"])
+    assert cases(report, verdict) == {"plain", "gqa"}
+    assert reason in results(report)["plain"]["reason"]
+    assert not report
+
+
+def test_ctrl_c_stops_the_gate(gate):
+    with pytest.raises(KeyboardInterrupt):
+        gate(raising(KeyboardInterrupt()))
+
+
+def with_dq_hook(hook):
+    def fn(q, k, v):
+        q = q.view_as(q)
+        if q.requires_grad:
+            q.register_hook(hook)
+        return formula(q, k, v)
+
+    return fn
+
+
+@pytest.mark.parametrize(
+    ("fn", "verdict"),
+    [
+        (with_dq_hook(lambda dq: 1.1 * dq), "fail"),
+        (lambda q, k, v: formula(q.detach(), k, v), "fail"),
+        (with_dq_hook(lambda dq: 1 / 0), "crashed"),
+        (lambda q, k, v: formula(q, k, v).detach(), "unsupported"),
+        (lambda q, k, v: torch.from_numpy(formula(q, k, v).float().numpy()), "unsupported"),
+    ],
+)
+def test_gradients_are_judged_where_autograd_gives_them(gate, fn, verdict):
+    report = gate(fn, case="gqa")
+    assert cases(report, "pass") == cases(report, verdict, "dq") == {"gqa"}
+
+
+def test_a_wrapper_of_sdpa_is_told_which_profile_allows_its_sums(gate):
+    options = {"case": "plain", "overrides": {"gradients": True, "q_len": 8000, "kv_len": 4}}
+    report = gate(lambda q, k, v: sdpa(q, k, v), **options)
+    assert report.verdict == "fail"
+    assert 'profile="torch-cpu" allows that' in " ".join(report.to_dict()["notes"])
+    assert gate(lambda q, k, v: sdpa(q, k, v), profile="torch-cpu", **options)
+
+
+def test_a_baseline_holds_a_function_to_its_own_accuracy(gate, tmp_path):
+    def noisy(q, k, v):
+        weights = (q.float() @ k.float().mT * 32**-0.5).softmax(-1)
+        return weights.to(v.dtype) @ v
+
+    options = {"case": "plain", "overrides": {"seq_len": 200}, "baseline": tmp_path / "baseline.json"}
+    assert gate(formula, update_baseline=True, **options)
+    assert "bit-identical" in str(gate(formula, **options))
+    assert gate(noisy, **{**options, "baseline": None})
+    assert not gate(noisy, **options)
+
+
+def test_shards_share_out_the_cases(gate):
+    first, second = gate(formula, shard="1/2"), gate(formula, shard=(2, 2))
+    assert sorted([*results(first), *results(second)]) == sorted(CASES)
+    assert "shard='2/2')" in str(second)
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [
+        ("fn", "flash"),
+        ("fn", lambda q, k, v, window: q),
+        ("suite", 3),
+        ("profile", "fussed"),
+        ("device", "meta"),
+        ("accepts", "scale"),
+        ("accepts", ["causal"]),
+        ("case", "no-such"),
+        ("case", []),
+        ("shard", (0, 2)),
+        ("overrides", ["seed=1"]),
+        ("update_baseline", True),
+    ],
+)
+def test_a_bad_argument_is_named(gate, name, value):
+    with pytest.raises((TypeError, ValueError), match=rf"\b{name}\b"):
+        gate(**{"fn": formula, name: value})

@@ -1,0 +1,39 @@
+"""Writes the Python calls that repeat a run of the gate, or a part of it."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Mapping
+
+from attnparity.gating.signature import Function, is_sdpa
+
+
+def name_of(fn: Function) -> str:
+    """What reports and baselines call it."""
+    name = getattr(fn, "__name__", type(fn).__name__)
+    return name if isinstance(name, str) and name.isidentifier() else "fn"
+
+
+def _expression_for(fn: Function) -> str:
+    """Its name, if that is a global which means this very function, and not one that it wraps."""
+    if is_sdpa(fn):
+        return "torch.nn.functional.scaled_dot_product_attention"
+    module = sys.modules.get(getattr(fn, "__module__", ""))
+    return name_of(fn) if getattr(module, name_of(fn), None) is fn else "fn"
+
+
+class Replay:
+    def __init__(self, fn: Function, arguments: Mapping[str, object]) -> None:
+        """`arguments` are keywords of `gate`. Those that are None, false or empty are left out."""
+        self._fn = _expression_for(fn)
+        self._arguments = arguments
+
+    def whole(self, shard: str | None) -> str:
+        return self._call(shard=shard)
+
+    def one_case(self, case: str) -> str:
+        return self._call(case=case)
+
+    def _call(self, **changes: object) -> str:
+        keywords = [f"{name}={value!r}" for name, value in {**self._arguments, **changes}.items() if value]
+        return f"ap.gate({', '.join([self._fn, *keywords])})"
