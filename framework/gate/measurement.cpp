@@ -79,8 +79,12 @@ Measurement measure(const Result& result, const Tensor& tensor, const std::strin
   const Tensor contiguous = tensor.contiguous();
   const Stats& stats = result.stats;
   const Index samples = std::max<Index>(1, std::min(independent_elements(contiguous), stats.elements));
-  // The variance of |error| is at most the mean of its square, which is at most its largest value times its mean.
-  const double standard_error = std::sqrt(stats.max_abs * stats.mean_abs / samples);
+  // The variance of |error| is at most the mean of its square. A tensor that passed has about the reference's norm.
+  double norm2 = 0;
+  for (const double x : contiguous.values()) norm2 += std::isfinite(x) ? x * x : 0;
+  const double mean_square = stats.rel_l2 * stats.rel_l2 * norm2 / std::max<Index>(1, stats.elements);
+  const double bound = stats.max_abs * stats.mean_abs;  // Serves where the reference's norm is 0.
+  const double standard_error = std::sqrt((mean_square > 0 && mean_square < bound ? mean_square : bound) / samples);
   return {.case_name = result.case_name,
           .backend = result.backend,
           .tensor = result.tensor,

@@ -11,9 +11,9 @@ NO_GPU = 3
 
 
 def torch_seconds(backend: SDPBackend) -> float:
-    inputs = torch.randn(3, 1, HEADS, LENGTH, DIM, generator=torch.Generator().manual_seed(0)).bfloat16()
+    q, k, v = torch.randn(3, 1, HEADS, LENGTH, DIM, generator=torch.Generator().manual_seed(0)).bfloat16()
     with sdpa_kernel(backend):
-        return best_seconds(lambda: sdpa(*inputs.cuda(), is_causal=True).cpu())
+        return best_seconds(lambda: sdpa(q.cuda(), k.cuda(), v.cuda(), is_causal=True).cpu())
 
 
 def main() -> bool:

@@ -39,6 +39,7 @@ Lineup make_lineup(const BackendSelection& selection, const std::vector<std::str
                    const BackendOptions& options) {
   std::vector<std::string> names = selection.plugins.empty() ? by_default : std::vector<std::string>{};
   if (selection.names) names = split(*selection.names, ',');
+  plugin_options(options);  // Refuses a bad timeout, whether or not a plugin is named.
   Lineup lineup;
   for (const std::string& library : selection.plugins) add_plugin(lineup, library, names, options);
   for (auto& backend : make_backends(names, options)) lineup.owned.push_back(std::move(backend));
