@@ -112,6 +112,20 @@ void visit(auto& fields, MaybeConst<Amplification> auto& amplification) {
   fields.optional("band_loss_difference", amplification.band_loss_difference);
 }
 
+void visit(auto& fields, MaybeConst<MaskGrid> auto& grid) {
+  fields.optional("queries_per_cell", grid.queries_per_cell);
+  fields.optional("keys_per_cell", grid.keys_per_cell);
+  fields.optional("rows", grid.rows);
+}
+
+void visit(auto& fields, MaybeConst<MaskPicture> auto& picture) {
+  fields.optional("q_len", picture.q_len);
+  fields.optional("kv_len", picture.kv_len);
+  fields.optional("variants", picture.variants);
+  fields.optional("visible", picture.visible);
+  fields.optional("blocks", picture.blocks);
+}
+
 void visit(auto& fields, MaybeConst<MaskComparison> auto& comparison) {
   fields.optional("a", comparison.a);
   fields.optional("b", comparison.b);
@@ -119,6 +133,7 @@ void visit(auto& fields, MaybeConst<MaskComparison> auto& comparison) {
   fields.optional("only_in_a", comparison.only_in_a);
   fields.optional("only_in_b", comparison.only_in_b);
   fields.optional("first_disagreements", comparison.first_disagreements);
+  fields.optional("disagreements", comparison.disagreements);
 }
 
 void visit(auto& fields, MaybeConst<CaseAudit> auto& mask) {
@@ -130,6 +145,7 @@ void visit(auto& fields, MaybeConst<CaseAudit> auto& mask) {
   fields.optional("partial_blocks", mask.audit.partial_blocks);
   fields.optional("full_blocks", mask.audit.full_blocks);
   fields.optional("comparisons", mask.audit.comparisons);
+  fields.optional("picture", mask.audit.picture);
 }
 
 void visit(auto& fields, MaybeConst<Finding> auto& finding) {

@@ -59,32 +59,68 @@ Strip strip_of_blocks(const BlockMask& mask, const MaskRegion& region) {
   return strip;
 }
 
-MaskComparison compare_strips(const Strip& a, const Strip& b, const MaskRegion& region) {
-  MaskComparison comparison;
-  comparison.pairs = std::ssize(a);
-  if (a == b) return comparison;
-  for (Index at = 0; at < comparison.pairs; ++at) {
-    if (a[at] == b[at]) continue;
-    ++(a[at] != 0 ? comparison.only_in_a : comparison.only_in_b);
-    if (comparison.first_disagreements.size() == listed_disagreements) continue;
-    comparison.first_disagreements.push_back(
-        {region.b, region.h, region.q_begin + at / region.keys(), at % region.keys()});
-  }
-  return comparison;
-}
-
-MaskComparison total(const std::string& a, const std::string& b, const std::vector<MaskComparison>& strips) {
-  MaskComparison sum{a, b, 0, 0, 0, {}};
-  for (const MaskComparison& strip : strips) {
-    sum.pairs += strip.pairs;
-    sum.only_in_a += strip.only_in_a;
-    sum.only_in_b += strip.only_in_b;
-    for (const auto& pair : strip.first_disagreements) {
-      if (sum.first_disagreements.size() < listed_disagreements) sum.first_disagreements.push_back(pair);
+void count_strip(const Strip& strip, const MaskRegion& region, GridCounter& counter) {
+  for (Index i = 0; i < region.queries(); ++i) {
+    const auto row = strip.begin() + i * region.keys();
+    for (Index first = 0; first < region.keys(); first += counter.keys_per_cell()) {
+      const Index last = std::min(first + counter.keys_per_cell(), region.keys());
+      counter.add(region.q_begin + i, first, std::count(row + first, row + last, 1));
     }
   }
-  return sum;
 }
+
+MaskGrid grid_of_blocks(const Mask& mask, const BlockMask& blocks) {
+  GridCounter halves(mask.shape(), mask_tile);
+  for (Index q_tile = 0; q_tile < blocks.q_tiles; ++q_tile) {
+    for (Index at = blocks.row_begin[q_tile]; at < blocks.row_begin[q_tile + 1]; ++at) {
+      const auto [kv_tile, bitmap] = blocks.blocks[at];
+      const MaskRegion tile = mask.region(0, 0, q_tile, kv_tile);
+      halves.add(tile.q_begin, tile.kv_begin, tile.queries() * tile.keys() * (bitmap == BlockMask::full ? 2 : 1));
+    }
+  }
+  return halves.grid(2);
+}
+
+/// Compares two forms strip by strip, from several threads at once.
+class Comparer {
+ public:
+  Comparer(const MaskShape& shape, const TileRows& rows) : rows_(rows), strips_(rows.size()), disagreements_(shape) {}
+
+  void add(Index row, const Strip& a, const Strip& b, const MaskRegion& region) {
+    MaskComparison& comparison = strips_[row];
+    comparison.pairs = std::ssize(a);
+    if (a == b) return;
+    Strip differs(a.size());
+    for (Index at = 0; at < comparison.pairs; ++at) {
+      if (a[at] == b[at]) continue;
+      differs[at] = 1;
+      ++(a[at] != 0 ? comparison.only_in_a : comparison.only_in_b);
+      if (comparison.first_disagreements.size() == listed_disagreements) continue;
+      comparison.first_disagreements.push_back(
+          {region.b, region.h, region.q_begin + at / region.keys(), at % region.keys()});
+    }
+    count_strip(differs, region, disagreements_);
+  }
+
+  MaskComparison total(const std::string& a, const std::string& b) const {
+    MaskComparison sum{a, b, 0, 0, 0, {}};
+    for (const MaskComparison& strip : strips_) {
+      sum.pairs += strip.pairs;
+      sum.only_in_a += strip.only_in_a;
+      sum.only_in_b += strip.only_in_b;
+      for (const auto& pair : strip.first_disagreements) {
+        if (sum.first_disagreements.size() < listed_disagreements) sum.first_disagreements.push_back(pair);
+      }
+    }
+    if (!sum.first_disagreements.empty()) sum.disagreements = disagreements_.grid(rows_.batches * rows_.heads);
+    return sum;
+  }
+
+ private:
+  TileRows rows_;
+  std::vector<MaskComparison> strips_;
+  GridCounter disagreements_;
+};
 
 }  // namespace
 
@@ -95,15 +131,17 @@ bool MaskAudit::agrees() const {
 MaskAudit audit_mask(const Mask& mask) {
   const BlockMask blocks = block_mask(mask);
   const TileRows rows{blocks.batches, blocks.heads, blocks.q_tiles};
-  std::vector<MaskComparison> with_dense(rows.size());
-  std::vector<MaskComparison> with_blocks(rows.size());
+  Comparer with_dense(mask.shape(), rows);
+  Comparer with_blocks(mask.shape(), rows);
+  GridCounter visible(mask.shape());
   std::atomic<Index> visible_pairs = 0;
   std::atomic<Index> empty_rows = 0;
   parallel_for(rows.size(), [&](Index row) {
     const MaskRegion region = region_of(mask, rows[row]);
     const Strip truth = strip_of_rule(mask, region);
-    with_dense[row] = compare_strips(truth, strip_of_dense(mask, region), region);
-    with_blocks[row] = compare_strips(truth, strip_of_blocks(blocks, region), region);
+    with_dense.add(row, truth, strip_of_dense(mask, region), region);
+    with_blocks.add(row, truth, strip_of_blocks(blocks, region), region);
+    if (region.b == 0 && region.h == 0) count_strip(truth, region, visible);
     for (Index i = 0; i < region.queries(); ++i) {
       const Index seen = std::count(truth.begin() + i * region.keys(), truth.begin() + (i + 1) * region.keys(), 1);
       visible_pairs += seen;
@@ -116,7 +154,9 @@ MaskAudit audit_mask(const Mask& mask) {
           .empty_blocks = rows.size() * mask.kv_tiles() - std::ssize(blocks.blocks),
           .partial_blocks = std::ssize(blocks.bitmaps),
           .full_blocks = std::ssize(blocks.blocks) - std::ssize(blocks.bitmaps),
-          .comparisons = {total("mask_mod", "dense mask", with_dense), total("mask_mod", "block mask", with_blocks)}};
+          .comparisons = {with_dense.total("mask_mod", "dense mask"), with_blocks.total("mask_mod", "block mask")},
+          .picture = {mask.shape().q_len, mask.shape().kv_len, rows.batches * rows.heads, visible.grid(1),
+                      grid_of_blocks(mask, blocks)}};
 }
 
 MaskComparison compare_masks(const Mask& a, const std::string& a_name, const Mask& b, const std::string& b_name) {
@@ -126,12 +166,12 @@ MaskComparison compare_masks(const Mask& a, const std::string& a_name, const Mas
   }
   const TileRows rows{std::max(a.distinct_batches(), b.distinct_batches()),
                       std::max(a.distinct_heads(), b.distinct_heads()), a.q_tiles()};
-  std::vector<MaskComparison> strips(rows.size());
+  Comparer comparer(a.shape(), rows);
   parallel_for(rows.size(), [&](Index row) {
     const MaskRegion region = region_of(a, rows[row]);
-    strips[row] = compare_strips(strip_of_dense(a, region), strip_of_dense(b, region), region);
+    comparer.add(row, strip_of_dense(a, region), strip_of_dense(b, region), region);
   });
-  return total(a_name, b_name, strips);
+  return comparer.total(a_name, b_name);
 }
 
 }  // namespace attnparity

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "framework/mask/mask.hpp"
+#include "framework/mask/picture.hpp"
 
 namespace attnparity {
 
@@ -16,6 +17,7 @@ struct MaskComparison {
   Index only_in_a = 0;  ///< Pairs that `a` shows and `b` hides.
   Index only_in_b = 0;
   std::vector<std::array<Index, 4>> first_disagreements;  ///< A few (b, h, q_idx, kv_idx), in order.
+  MaskGrid disagreements = {};  ///< Over all heads and batch entries; no rows where the two agree.
 };
 
 /// Its counts, too, take one head or batch entry along an axis where the rule does not vary.
@@ -27,6 +29,7 @@ struct MaskAudit {
   Index partial_blocks = 0;
   Index full_blocks = 0;
   std::vector<MaskComparison> comparisons;
+  MaskPicture picture = {};
 
   bool agrees() const;
 };

@@ -10,6 +10,7 @@
 
 #include "framework/core/error.hpp"
 #include "framework/core/file.hpp"
+#include "reports/html.hpp"
 #include "reports/json.hpp"
 #include "reports/junit.hpp"
 #include "reports/markdown.hpp"
@@ -47,6 +48,7 @@ std::error_code obstacle_to_writing(const fs::path& path) {
 
 std::span<const ReportFormat> report_formats() {
   static constexpr std::array formats{ReportFormat{"json", "the whole report, as JSON", render_json},
+                                      ReportFormat{"html", "one page with charts, as HTML", render_html},
                                       ReportFormat{"junit", "a test for each result, as JUnit XML", render_junit},
                                       ReportFormat{"markdown", "a summary, as Markdown", render_markdown}};
   return formats;

@@ -49,5 +49,9 @@ class Report:
     def __repr__(self) -> str:
         return self._core.to_text().rstrip("\n")
 
+    def _repr_html_(self) -> str:
+        """What a notebook shows."""
+        return self._core.to_html()
+
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self).from_json, (self._core.to_json(),)

@@ -7,6 +7,7 @@
 #include <nanobind/stl/vector.h>
 
 #include "framework/core/error.hpp"
+#include "reports/html.hpp"
 #include "reports/json.hpp"
 #include "reports/terminal.hpp"
 #include "tools/python/binding/bindings.hpp"
@@ -47,6 +48,7 @@ void bind_report(nb::module_& module) {
   nb::class_<Report>(module, "Report")
       .def_static("from_json", parse_json_report, "text"_a)
       .def("to_json", [](const Report& self) { return render_json(self); })
+      .def("to_html", render_html)
       .def("to_text", [](const Report& self) { return render_terminal(self); })
       .def(
           "add_note", [](Report& self, const std::string& note) { self.notes.push_back(note); }, "note"_a)

@@ -1,0 +1,114 @@
+#include "reports/html.hpp"
+
+#include <fmt/format.h>
+
+#include <ranges>
+
+#include "framework/core/words.hpp"
+#include "framework/report/names.hpp"
+#include "reports/gate_summary.hpp"
+#include "reports/html/layout.hpp"
+#include "reports/html/sections.hpp"
+#include "reports/html/style.hpp"
+#include "reports/summary.hpp"
+
+namespace attnparity {
+namespace html {
+namespace {
+
+constexpr Index most_reasons = 6;
+constexpr Index most_findings = 16;
+constexpr Index most_notes = 32;
+constexpr Index most_gate_lines = 48;
+
+/// Results that share a backend are explained by the first of them.
+Markup reasons(const Report& report, Verdict verdict) {
+  const auto groups = group_by(results_with(report, verdict), [](const Result& result) { return result.backend; });
+  Markup lines;
+  for (const Group<Result>& group : groups | std::views::take(most_reasons)) {
+    lines += paragraph(badge(verdict) + fmt::format(" {} ({}{}): {}", group.front()->backend,
+                                                    counted(std::ssize(group), "result"),
+                                                    group.size() > 1 ? ", the first" : "", group.front()->reason));
+  }
+  return lines + omitted(std::ssize(groups) - most_reasons, "backend");
+}
+
+Markup verdict_banner(const Report& report) {
+  const Verdict verdict = overall_verdict(report);
+  return styled("header", tone_of(verdict),
+                element("h1", badge(verdict) + " " + headline(report)) + paragraph(report.provenance.title) +
+                    remark(verdict_counts(report)) + reasons(report, Verdict::inconclusive) +
+                    reasons(report, Verdict::unsupported));
+}
+
+Markup findings_section(const Report& report) {
+  Markup answers;
+  for (const Finding& finding : report.findings | std::views::take(most_findings)) {
+    answers += styled("div", "finding", element("h3", finding.question) + paragraph(finding.answer));
+  }
+  return section("Findings", "", answers + omitted(std::ssize(report.findings) - most_findings, "finding"));
+}
+
+Markup gate_section(const Report& report) {
+  Markup parts;
+  for (const GateSection& part : summarise_gate(report)) {
+    Table lines{.titles = {}, .text_columns = 2};
+    for (const BackendLine& line : part.lines | std::views::take(most_gate_lines)) {
+      lines.rows.push_back({short_name(line.backend), line.text});
+    }
+    parts += element("h3", part.title) + draw(lines) + omitted(std::ssize(part.lines) - most_gate_lines, "line");
+  }
+  return section("The gate", "", parts);
+}
+
+std::string devices_of(const Report& report) {
+  const auto ran = those_of(report.results, [](const Result& result) { return !result.device.empty(); });
+  std::vector<std::string> devices;
+  for (const auto& group : group_by(ran, [](const Result& result) { return result.device; })) {
+    devices.push_back(fmt::format("{} ({})", group.front()->device, listed(backends_of(group))));
+  }
+  return listed(devices);
+}
+
+Markup run_section(const Report& report) {
+  const Provenance& provenance = report.provenance;
+  Table facts{.titles = {}, .text_columns = 2};
+  const auto add = [&](const char* name, const Markup& fact) {
+    if (!fact.empty()) facts.rows.push_back({name, fact});
+  };
+  for (const std::string& note : report.notes | std::views::take(most_notes)) add("Note", note);
+  add("Version", "attnparity " + provenance.version);
+  add("Device", devices_of(report));
+  add("Seed", provenance.seed ? std::to_string(*provenance.seed) : "");
+  add("Replay", line_to_copy(provenance.replay));
+  return section("This run", "", draw(facts) + omitted(std::ssize(report.notes) - most_notes, "note"));
+}
+
+Markup head(const Report& report) {
+  // Escaping alone keeps users' text from loading or running anything; the policy is a second line of defence.
+  const Markup settings = Markup::verbatim(
+      R"(<meta charset="utf-8"><meta name="viewport" content="width=device-width,initial-scale=1">)"
+      R"(<meta http-equiv="Content-Security-Policy" content="default-src 'none';style-src 'unsafe-inline'">)");
+  const std::string title =
+      fmt::format("attnparity: {}, {}", verdict_name(overall_verdict(report)), report.provenance.title);
+  return element("head", settings + element("title", title) + style_sheet());
+}
+
+Markup body(const Report& report) {
+  const std::vector<Result> results = results_with_objections(report);
+  const Markup sections = verdict_banner(report) + findings_section(report) + failures_section(report, results) +
+                          amplification_section(report) + model_section(report) + backends_section(report, results) +
+                          gate_section(report) + errors_section(report) + pairs_section(report) +
+                          masks_section(report) + tolerances_section(report) + run_section(report);
+  return element("body", styled("div", root_class, sections));
+}
+
+}  // namespace
+}  // namespace html
+
+std::string render_html(const Report& report) {
+  const html::Markup page = html::element("html", {{"lang", "en"}}, html::head(report) + html::body(report));
+  return "<!DOCTYPE html>\n" + page.source() + '\n';
+}
+
+}  // namespace attnparity

@@ -1,0 +1,94 @@
+#include <fmt/format.h>
+
+#include <cmath>
+#include <ranges>
+
+#include "framework/core/words.hpp"
+#include "reports/html/charts.hpp"
+#include "reports/html/layout.hpp"
+#include "reports/html/sections.hpp"
+#include "reports/text.hpp"
+
+namespace attnparity::html {
+namespace {
+
+constexpr Index most_rows = 23;
+
+std::string versus(const auto& sides) { return short_name(sides.a) + " vs " + short_name(sides.b); }
+
+std::string loss_text(double loss) { return std::isnan(loss) ? "-" : fmt::format("{:.6f}", loss); }
+
+Markup first_failure(const ImplementationRecord& record, const ModelRecord& model) {
+  if (!record.first_bad_layer) return "-";
+  const Index layer = *record.first_bad_layer;
+  std::string place = fmt::format("layer {}", layer);
+  if (layer >= 0 && layer < std::ssize(model.layers)) place += fmt::format(" ({})", short_name(model.layers[layer]));
+  if (record.first_bad_step) place += fmt::format(", decoding step {}", *record.first_bad_step);
+  return alarming(place);
+}
+
+Markup implementations(const ModelRecord& model) {
+  Table table{{"implementation", "first failure", "mask as intended", "repeats its bits", "loss"}, 2};
+  for (const ImplementationRecord& record : model.implementations | std::views::take(most_rows)) {
+    table.rows.push_back({short_name(record.name), first_failure(record, model),
+                          record.masks_probed > 0 ? yes_or_alarming_no(!record.mask_misreading) : "-",
+                          record.repeatable ? yes_or_alarming_no(*record.repeatable) : "-", loss_text(record.loss)});
+  }
+  if (!std::isnan(model.reference_loss)) table.rows.push_back({"fp64", "", "", "", loss_text(model.reference_loss)});
+  return draw(table) + omitted(std::ssize(model.implementations) - most_rows, "implementation");
+}
+
+Markup logits(const ModelRecord& model) {
+  if (model.logits.empty()) return {};
+  IntervalChart differences{"Difference of the logits, from mean (○) to largest",
+                            {"absolute difference (log scale)", Spacing::log}};
+  IntervalChart divergences{"KL divergence of a token, from mean (○) to largest", {"nats (log scale)", Spacing::log}};
+  Table table{{"a vs b", "max abs", "mean abs", "same top-1", "mean KL", "max KL"}};
+  const auto add = [&](const LogitComparison& pair) {
+    differences.intervals.push_back({versus(pair), pair.mean_abs, pair.mean_abs, pair.max_abs});
+    divergences.intervals.push_back({versus(pair), pair.mean_kl, pair.mean_kl, pair.max_kl});
+    table.rows.push_back({versus(pair), short_number(pair.max_abs), short_number(pair.mean_abs),
+                          percentage(pair.top1_agreement), short_number(pair.mean_kl), short_number(pair.max_kl)});
+  };
+  for (const LogitComparison& pair : model.logits | std::views::take(most_rows)) add(pair);
+  Markup legend;
+  if (model.noise_logits) {
+    add(*model.noise_logits);
+    differences.reference = model.noise_logits->mean_abs;
+    divergences.reference = model.noise_logits->mean_kl;
+    legend = remark("The last row is two runs that differ by harmless rounding alone; the dashed line is its mean.");
+  }
+  return element("h3", "Logits at " + counted(model.logits.front().tokens, "token") + ", without padding") + legend +
+         side_by_side(draw(differences) + draw(divergences)) + draw(table) +
+         omitted(std::ssize(model.logits) - most_rows, "comparison");
+}
+
+std::string token_text(Index token, const std::string& text) {
+  return text.empty() ? std::to_string(token) : fmt::format("{} “{}”", token, short_name(text, 24));
+}
+
+Markup decoding(const ModelRecord& model) {
+  if (model.divergences.empty()) return {};
+  IntervalChart margins{"The margin (○) against what rounding can move it by", {"fp64 logit of a's token, less b's"}};
+  margins.reference = 0;
+  Table table{{"a vs b", "sequence", "step", "a's token", "b's token", "margin", "noise", "near tie"}};
+  for (const Divergence& flip : model.divergences | std::views::take(most_rows)) {
+    margins.intervals.push_back(
+        {fmt::format("{} #{}", versus(flip), flip.sequence), flip.margin, -flip.noise, flip.noise});
+    table.rows.push_back({versus(flip), std::to_string(flip.sequence), std::to_string(flip.step),
+                          token_text(flip.token_a, flip.text_a), token_text(flip.token_b, flip.text_b),
+                          short_number(flip.margin), short_number(flip.noise), yes_or_alarming_no(flip.near_tie)});
+  }
+  return element("h3", "Greedy decoding: the first step that differs") + side_by_side(draw(margins)) + draw(table) +
+         omitted(std::ssize(model.divergences) - most_rows, "divergence");
+}
+
+}  // namespace
+
+Markup model_section(const Report& report) {
+  if (!report.model) return {};
+  const ModelRecord& model = *report.model;
+  return section("The whole model", model.name, implementations(model) + logits(model) + decoding(model));
+}
+
+}  // namespace attnparity::html

@@ -1,0 +1,22 @@
+#pragma once
+
+#include <vector>
+
+#include "framework/report/report.hpp"
+#include "reports/html/markup.hpp"
+
+// The larger parts of the HTML report. Each is empty where the report has nothing for it.
+// `results` are those of the report, with the gate's objections among them.
+
+namespace attnparity::html {
+
+Markup failures_section(const Report& report, const std::vector<Result>& results);
+Markup backends_section(const Report& report, const std::vector<Result>& results);
+Markup errors_section(const Report& report);
+Markup amplification_section(const Report& report);
+Markup pairs_section(const Report& report);
+Markup masks_section(const Report& report);
+Markup model_section(const Report& report);
+Markup tolerances_section(const Report& report);
+
+}  // namespace attnparity::html

@@ -1,0 +1,1 @@
+attnparity_add_tests(html attnparity_reports)
