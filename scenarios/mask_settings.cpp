@@ -52,8 +52,11 @@ class MaskReader {
  public:
   using Build = std::function<Mask()>;
 
-  MaskReader(Settings& settings, const MaskShape& shape, const Random& random)
-      : settings_(settings), shape_(shape), random_(random) {}
+  MaskReader(Settings& settings, const MaskShape& shape, DType dtype, const Random& random)
+      : settings_(settings), shape_(shape), dtype_(dtype), random_(random) {}
+
+  /// Set by the step that builds the mask.
+  const std::optional<Tensor>& bias() const { return bias_; }
 
   Build causal() {
     return [this, diagonal = alignment()] { return causal_mask(shape_, diagonal); };
@@ -88,9 +91,14 @@ class MaskReader {
   Build top_k() {
     const Index k = settings_.integer("k", 1, max_span).value_or(ceil_div(shape_.kv_len, 4));
     const Build base = causal_if(true, [this] { return Mask::full(shape_); });
+    const bool added = settings_.flag("add_to_scores").value_or(false);
     return [=, this] {
-      const Tensor values = Tensor::zeros(DType::fp64, {shape_.batch, shape_.heads, shape_.kv_len});
+      Tensor values = Tensor::zeros(DType::fp64, {shape_.batch, shape_.heads, shape_.kv_len});
       for (Index i = 0, count = values.numel(); i < count; ++i) values.data<double>()[i] = random_.normal(i);
+      if (added) {
+        values = values.to(dtype_);
+        bias_ = values.unsqueezed(2);
+      }
       return top_k_mask(base(), values, k);
     };
   }
@@ -140,7 +148,9 @@ class MaskReader {
 
   Settings& settings_;
   MaskShape shape_;
+  DType dtype_;
   Random random_;
+  std::optional<Tensor> bias_;
 };
 
 /// Lower-case letters, '-' and '_' alone make no useful expression.
@@ -164,20 +174,20 @@ MaskReader::Build read_preset(Settings& settings, const std::string& key, MaskRe
 
 }  // namespace
 
-std::optional<Mask> read_mask(Settings settings, const MaskShape& shape, const Random& random) {
+DrawnMask read_mask(Settings settings, const MaskShape& shape, DType dtype, const Random& random) {
   const auto brief = settings.text(Settings::shorthand);
   const auto preset = settings.text("preset");
   const auto expression = settings.text("expression");
   if (preset && expression) settings.fail("expression", "mask takes a preset or an expression, not both");
   const std::string key = preset ? "preset" : expression ? "expression" : Settings::shorthand;
 
-  MaskReader reader(settings, shape, random);
+  MaskReader reader(settings, shape, dtype, random);
   const bool is_expression = expression || (!preset && brief && !names_a_preset(*brief));
   const auto build = is_expression ? reader.expression(*settings.text(key)) : read_preset(settings, key, reader);
   settings.reject_unknown_keys();
-  if (!build) return std::nullopt;
+  if (!build) return {};
   try {
-    return build();
+    return {build(), reader.bias()};
   } catch (const InputError& error) {
     settings.fail(key, std::string("mask: ") + error.what());
   }

@@ -4,11 +4,17 @@
 
 #include "framework/core/random.hpp"
 #include "framework/mask/mask.hpp"
+#include "framework/tensor/tensor.hpp"
 #include "scenarios/settings.hpp"
 
 namespace attnparity {
 
+struct DrawnMask {
+  std::optional<Mask> mask = {};
+  std::optional<Tensor> bias = {};  ///< [batch, heads, 1, Lk]: top-k's values, where they are added to the scores too.
+};
+
 /// The mask that a scenario's "mask" describes, if any. Per-token tensors are drawn to fit the shape.
-std::optional<Mask> read_mask(Settings settings, const MaskShape& shape, const Random& random);
+DrawnMask read_mask(Settings settings, const MaskShape& shape, DType dtype, const Random& random);
 
 }  // namespace attnparity

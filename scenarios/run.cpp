@@ -34,12 +34,29 @@ std::map<std::string, Profile> profiles_by_name(const std::vector<Backend*>& bac
   return profiles;
 }
 
+/// Every trial is diagnosed, and the first few failures of each backend are probed and shrunk.
+auto examiner(const OracleFactory& make_oracle, const InvestigationOptions& options) {
+  return [&, failures = std::map<const Backend*, Index>()](Backend& backend, Oracle& oracle, Trial& trial) mutable {
+    if (has_wrong_outputs(trial) && failures[&backend]++ < options.probed_failures) {
+      investigate(backend, oracle, make_oracle, trial, options);
+    } else {
+      diagnose_trial(backend, oracle, make_oracle, trial);
+    }
+  };
+}
+
+void run_once(const Comparison& comparison, Oracle& oracle, const Progress& progress, Report& report) {
+  compare_isolated(comparison, oracle, 0, report, progress);
+  progress("done", std::ssize(comparison.backends), std::ssize(comparison.backends));
+}
+
 }  // namespace
 
 Report run_scenario(const Scenario& scenario, const std::vector<Backend*>& backends, const OracleFactory& make_oracle,
                     const RunOptions& options) {
   FindingContext context{.profiles = profiles_by_name(backends), .aligned = options.aligned};
-  const Comparison comparison{scenario.name, backends, scenario.closeness, options.tolerances};
+  const Comparison comparison{scenario.name, backends, scenario.closeness, options.tolerances,
+                              examiner(make_oracle, options.investigation)};
   const Problem pattern = problem_pattern(scenario);
   Report report;
   report.provenance.title = fmt::format("{}: {}", scenario.name, pattern.describe());
@@ -51,9 +68,19 @@ Report run_scenario(const Scenario& scenario, const std::vector<Backend*>& backe
     const StackSpec spec{pattern, scenario.layers, Random(scenario.seed).stream("stack")};
     context.noise_mismatch_fractions = run_stack(spec, comparison, make_oracle, report, options.progress);
   } else {
-    compare_isolated(comparison, *make_oracle(make_problem(scenario)), 0, report, options.progress);
-    options.progress("done", std::ssize(backends), std::ssize(backends));
+    run_once(comparison, *make_oracle(make_problem(scenario)), options.progress, report);
   }
+  report.findings = answer_questions(report, context);
+  return report;
+}
+
+Report run_problem(const std::string& name, const Problem& problem, const std::vector<Backend*>& backends,
+                   const OracleFactory& make_oracle, const RunOptions& options) {
+  const FindingContext context{.profiles = profiles_by_name(backends), .aligned = options.aligned};
+  Report report;
+  report.provenance.title = fmt::format("{}: {}", name, problem.describe());
+  run_once({name, backends, {}, options.tolerances, examiner(make_oracle, options.investigation)},
+           *make_oracle(problem), options.progress, report);
   report.findings = answer_questions(report, context);
   return report;
 }

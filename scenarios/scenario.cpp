@@ -189,8 +189,12 @@ Scenario parse_scenario(std::string_view json_text, const std::vector<std::strin
 
   scenario.inputs = read_inputs(inputs, scenario.shape);
   require_feasible(scenario, terms, settings);
-  scenario.mask = read_mask(mask, scenario.shape.mask_shape(), Random(scenario.seed).stream("mask"));
+  const DrawnMask drawn =
+      read_mask(mask, scenario.shape.mask_shape(), scenario.dtype, Random(scenario.seed).stream("mask"));
+  scenario.mask = drawn.mask;
   scenario.terms = draw_terms(terms, scenario);
+  if (drawn.bias && scenario.terms.bias) settings.fail("bias", "bias and mask.add_to_scores cannot both be set");
+  if (drawn.bias) scenario.terms.bias = drawn.bias;
   return scenario;
 }
 

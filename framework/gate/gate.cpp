@@ -9,6 +9,7 @@
 #include "framework/core/error.hpp"
 #include "framework/core/version.hpp"
 #include "framework/gate/consistency.hpp"
+#include "framework/gate/first_failures.hpp"
 #include "framework/gate/measurement.hpp"
 #include "framework/gate/regression.hpp"
 
@@ -47,11 +48,17 @@ Problem problem_of(const GateCase& item) {
 /// Adds one case after another to a report.
 class Recorder {
  public:
-  Recorder(const GateOptions& options, Report& report) : options_(options), report_(report), gate_(*report.gate) {}
+  Recorder(const std::vector<GateCase>& cases, const OracleFactory& make_oracle, const GateOptions& options,
+           Report& report)
+      : make_oracle_(make_oracle),
+        options_(options),
+        report_(report),
+        gate_(*report.gate),
+        first_failures_(cases, options.shard, options.investigation.probed_failures, make_oracle) {}
 
-  void run_case(const GateCase& item, const std::vector<Backend*>& backends, const OracleFactory& make_oracle) {
+  void run_case(const GateCase& item, const std::vector<Backend*>& backends) {
     gate_.cases.push_back(item.name);
-    const auto oracle = item.unsupported ? nullptr : make_oracle(problem_of(item));
+    const auto oracle = item.unsupported ? nullptr : make_oracle_(problem_of(item));
     for (Backend* backend : backends) {
       const std::size_t earlier_objections = gate_.objections.size();
       Trial trial = oracle ? run(item, *backend, *oracle)
@@ -61,13 +68,17 @@ class Recorder {
 
       const std::string replay = options_.replay_case ? options_.replay_case(item.name, backend->name()) : "";
       for (Objection& objection : std::span(gate_.objections).subspan(earlier_objections)) objection.replay = replay;
-      for (Result& result : trial.results) report_.results.emplace_back(std::move(result)).replay = replay;
+      for (Result& result : trial.results) {
+        if (result.replay.empty()) result.replay = replay;
+        report_.results.push_back(std::move(result));
+      }
     }
   }
 
  private:
   Trial run(const GateCase& item, Backend& backend, Oracle& oracle) {
     Trial trial = run_trial(backend, oracle, {item.name});
+    if (has_wrong_outputs(trial)) explain(item, backend, oracle, trial);
     const Consistency consistency = test_consistency(backend, oracle, {item.name}, trial);
     if (consistency.repeatable.has_value()) gate_.consistency.push_back(consistency);
     for (const Result& result : trial.results) {
@@ -80,6 +91,15 @@ class Recorder {
     return trial;
   }
 
+  /// A pass gets no remark on what its inputs could not have shown: other cases of the suite are there for that.
+  void explain(const GateCase& item, Backend& backend, Oracle& oracle, Trial& trial) {
+    if (first_failures_.includes(backend, item)) {
+      investigate(backend, oracle, make_oracle_, trial, options_.investigation);
+    } else {
+      diagnose_trial(backend, oracle, make_oracle_, trial);
+    }
+  }
+
   void object_to_unsupported(const Trial& trial) {
     for (const Result& result : trial.results) {
       if (result.verdict != Verdict::unsupported) continue;
@@ -88,9 +108,11 @@ class Recorder {
     }
   }
 
+  const OracleFactory& make_oracle_;
   const GateOptions& options_;
   Report& report_;
   GateRecord& gate_;
+  FirstFailures first_failures_;
 };
 
 Provenance provenance_of(const GateRecord& gate) {
@@ -114,12 +136,12 @@ Report run_gate(const Suite& suite, const std::vector<Backend*>& backends, const
   Report report;
   GateRecord& gate =
       report.gate.emplace(GateRecord{suite.name, run_hash(cases, names, options), options.replay, shard});
-  Recorder recorder(options, report);
+  Recorder recorder(cases, make_oracle, options, report);
   const Index total = ceil_div(std::ssize(cases) - (shard.index - 1), shard.count);
   for (Index done = 0; done < total; ++done) {
     const GateCase& item = cases[shard.index - 1 + done * shard.count];
     options.progress(item.name, done, total);
-    recorder.run_case(item, backends, make_oracle);
+    recorder.run_case(item, backends);
   }
   if (options.baseline && options.case_patterns.empty() && shard.index == 1) {
     compare_suite(*options.baseline, suite, names, gate);

@@ -8,6 +8,7 @@
 #include "framework/core/progress.hpp"
 #include "framework/gate/baseline.hpp"
 #include "framework/gate/suite.hpp"
+#include "framework/harness/investigate.hpp"
 #include "framework/oracle/oracle.hpp"
 
 namespace attnparity {
@@ -22,6 +23,7 @@ struct GateOptions {
   /// A command that repeats one backend on one case.
   std::function<std::string(const std::string& case_name, const std::string& backend)> replay_case = {};
   Progress progress = ignore_progress;
+  InvestigationOptions investigation = {};
 };
 
 /// Runs and judges every backend on the chosen cases, with one oracle for each case. Backends are called on this

@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "framework/core/error.hpp"
+#include "framework/diagnosis/diagnosis.hpp"
 #include "framework/dump/mask_tensor.hpp"
 #include "framework/dump/notes.hpp"
 #include "framework/dump/saved_call.hpp"
@@ -41,9 +42,9 @@ std::string place_name(const Dump& dump, std::string_view prefix) {
 
 /// Runs `work` on one layer, and says which in its errors.
 template <class Work>
-void in_layer(const Dump& dump, const Layer& layer, LayerReader::Used& used, Work work) {
+auto in_layer(const Dump& dump, const Layer& layer, LayerReader::Used& used, Work work) {
   try {
-    work(LayerReader(dump, layer, used));
+    return work(LayerReader(dump, layer, used));
   } catch (const InputError& error) {
     throw InputError(fmt::format("{}: {}", place_name(dump, layer.prefix), error.what()));
   }
@@ -141,7 +142,9 @@ class Checker {
     bool passed = true;
     for (const SavedOutput& output : call.outputs) {
       outputs.push_back({output.backend, output.outputs.out});
-      for (Result& result : judge(*oracle, output.profile, output.outputs)) {
+      std::vector<Result> results = judge(*oracle, output.profile, output.outputs);
+      diagnose(*oracle, make_oracle_, output.profile, output.outputs, results);
+      for (Result& result : results) {
         passed = passed && result.verdict == Verdict::pass;
         result.case_name = name;
         result.backend = output.backend;
@@ -205,6 +208,16 @@ Report check_dumps(const std::vector<Dump>& dumps, const CheckOptions& options, 
 Report check_files(const std::vector<std::filesystem::path>& files, const CheckOptions& options,
                    const OracleFactory& make_oracle) {
   return check_dumps(read_dumps(files, options.renames), options, make_oracle);
+}
+
+Problem read_dumped_problem(const std::filesystem::path& file) {
+  const Dump dump = read_dumps({file}).front();
+  const std::vector<Layer> layers = complete_layers(dump);
+  if (layers.size() > 1) {
+    throw InputError(fmt::format("{}: a backend runs on a dump of one call, got {} layers", dump.name, layers.size()));
+  }
+  LayerReader::Used used;
+  return in_layer(dump, layers.front(), used, [](const LayerReader& reader) { return read_call(reader, {}).problem; });
 }
 
 }  // namespace attnparity

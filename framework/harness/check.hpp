@@ -44,4 +44,7 @@ Report check_dumps(const std::vector<Dump>& dumps, const CheckOptions& options, 
 Report check_files(const std::vector<std::filesystem::path>& files, const CheckOptions& options,
                    const OracleFactory& make_oracle);
 
+/// The call that a dump of one layer holds, as check_files() would read it with no options. Throws InputError.
+Problem read_dumped_problem(const std::filesystem::path& file);
+
 }  // namespace attnparity

@@ -8,7 +8,8 @@ std::vector<Trial> compare_isolated(const Comparison& comparison, Oracle& oracle
   std::vector<std::optional<Tensor>> outs;
   for (Backend* backend : comparison.backends) {
     progress(backend->name(), std::ssize(trials), std::ssize(comparison.backends));
-    const Trial& trial = trials.emplace_back(run_trial(*backend, oracle, {comparison.case_name, layer}));
+    Trial& trial = trials.emplace_back(run_trial(*backend, oracle, {comparison.case_name, layer}));
+    if (comparison.examine) comparison.examine(*backend, oracle, trial);
     report.results.insert(report.results.end(), trial.results.begin(), trial.results.end());
     outs.push_back(trial.attempt.outputs ? std::optional(trial.attempt.outputs->out) : std::nullopt);
   }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <string>
 #include <vector>
 
@@ -16,6 +17,8 @@ struct Comparison {
   std::vector<Backend*> backends;
   Closeness closeness = {};
   std::optional<ToleranceOptions> tolerances = {};  ///< None are derived without.
+  /// May add to a trial's results before they enter the report.
+  std::function<void(Backend&, Oracle&, Trial&)> examine = {};
 };
 
 /// Runs every backend once on the oracle's problem, and adds their results, isolated pairs and tolerances to

@@ -1,4 +1,4 @@
-"""Scores diagnosis from outputs alone over the fault catalogue, and its cost beside the check's."""
+"""Scores diagnosis over the fault catalogue, from outputs alone and with probes, and its cost beside the check's."""
 
 import statistics
 import subprocess
@@ -16,9 +16,14 @@ class Case:
     cost: float  # In checks.
 
 
-def parse(line: str) -> Case:
-    variant, _, check, diagnosis, causes, _ = line.split("\t")
-    return Case(variant.split("/")[0], causes.split(",") if causes else [], float(diagnosis) / float(check))
+def parse(line: str) -> tuple[Case, Case, int]:
+    """The case from its outputs alone, the same with probes and shrinking, and the rows that it shrank to."""
+    variant, _, check, alone_seconds, alone, probed_seconds, probed, rows, _, _ = line.split("\t")
+
+    def case(causes: str, seconds: str) -> Case:
+        return Case(variant.split("/")[0], causes.split(",") if causes else [], float(seconds) / float(check))
+
+    return case(alone, alone_seconds), case(probed, probed_seconds), int(rows)
 
 
 OUTCOMES: dict[str, Callable[[Case], bool]] = {
@@ -39,20 +44,28 @@ def print_row(label: str, cases: list[Case]) -> None:
     print(f"{label:27}{len(cases):6}{cells}{statistics.median(costs):13.1f}{max(costs):13.1f}")
 
 
-def main() -> bool:
-    """Prints the table, and returns whether every target was met."""
-    cases = [parse(line) for line in subprocess.check_output([str(PROGRAM)], text=True, timeout=1800).splitlines()]
-    print(f"{'fault':27}{'cases':>6}" + "".join(f"{name:>13}" for name in [*OUTCOMES, "median cost", "worst cost"]))
+def score(title: str, cases: list[Case], least_named: float) -> dict[str, bool]:
+    """Prints a table, and returns whether each target was met."""
+    print(f"{title:27}{'cases':>6}" + "".join(f"{name:>13}" for name in [*OUTCOMES, "median cost", "worst cost"]))
     for fault in dict.fromkeys(case.fault for case in cases):
         print_row(fault, [case for case in cases if case.fault == fault])
     print_row("all", cases)
+    print(f"One cause only, the true one: {statistics.mean(case.causes == [case.fault] for case in cases):.1%}\n")
     total = shares(cases)
-    targets = {
-        "the true cause named in 90%": total["named"] >= 0.9,
-        "named first in 80%": total["first"] >= 0.8,
-        "a wrong cause alone in under 2%": total["wrong alone"] < 0.02,
-        "at most 20 times the check's CPU time": max(case.cost for case in cases) <= 20,
+    return {
+        f"{title}, the true cause named in {least_named:.0%}": total["named"] >= least_named,
+        f"{title}, named first in 80%": total["first"] >= 0.8,
+        f"{title}, a wrong cause alone in under 2%": total["wrong alone"] < 0.02,
     }
+
+
+def main() -> bool:
+    """Prints the tables, and returns whether every target was met."""
+    lines = subprocess.check_output([str(PROGRAM)], text=True, timeout=1800).splitlines()
+    alone, probed, rows = map(list, zip(*map(parse, lines), strict=True))
+    targets = score("from outputs alone", alone, 0.9) | score("with probes", probed, 0.95)
+    targets["from outputs alone, at most 20 times the check's CPU time"] = max(case.cost for case in alone) <= 20
+    print(f"Rows of a shrunk case, over all heads: median {statistics.median(rows):g}, most {max(rows)}")
     for target, met in targets.items():
         print(f"{target}: {'met' if met else 'MISSED'}")
     return all(targets.values())

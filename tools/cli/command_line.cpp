@@ -38,7 +38,7 @@ void refuse_empty_values(CLI::App& app) {
 
 void add_run(CLI::App& program, Action& action) {
   auto [app, run] = add_command<RunCommand>(program, action, "run", "Run backends on a scenario, and judge them");
-  app.add_option("SCENARIO", run.scenario, "A built-in name (see: attnparity list) or a JSON file")
+  app.add_option("SCENARIO", run.scenario, "A built-in name (see: attnparity list), a JSON file or a .safetensors dump")
       ->required()
       ->type_name("");
   add_backend_options(app, run.selection, run.backend_options, "the scenario's own");
@@ -47,6 +47,7 @@ void add_run(CLI::App& program, Action& action) {
       ->allow_extra_args(false);
   app.add_flag("--aligned", run.backend_options.aligned, "Give flash and flex one tile size, order and arithmetic");
   add_reporting(app, run.reporting);
+  add_save_failures(app, run.failure_folder);
 }
 
 void add_list(CLI::App& program, Action& action) {

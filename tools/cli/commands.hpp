@@ -14,10 +14,11 @@
 namespace attnparity::cli {
 
 struct RunCommand {
-  std::string scenario;
+  std::string scenario;        ///< Or a dump.
   BackendSelection selection;  ///< The scenario's own, if it is empty.
   std::vector<std::string> overrides;
   BackendOptions backend_options;
+  std::optional<std::string> failure_folder;
   Reporting reporting;
 };
 ExitCode execute(const RunCommand& command);
@@ -43,6 +44,7 @@ struct GateCommand {
   bool update_baseline = false;  ///< Needs a baseline.
   bool require_all = false;
   bool print = false;
+  std::optional<std::string> failure_folder;
   Reporting reporting;
 };
 ExitCode execute(const GateCommand& command);

@@ -11,6 +11,7 @@
 #include "scenarios/suite.hpp"
 #include "tools/cli/commands.hpp"
 #include "tools/cli/console.hpp"
+#include "tools/cli/small_cases.hpp"
 
 namespace attnparity::cli {
 namespace {
@@ -108,6 +109,7 @@ Report run(const GateCommand& command, const Progress& progress) {
   const Lineup lineup = make_lineup(command.selection, {"flash", "flex", "math", "eager"}, command.backend_options);
   std::vector<std::string> notes;
   options.baseline = open_baseline(command, lineup, notes);
+  options.investigation = saving_small_cases(command.failure_folder, lineup, command.backend_options);
   const Replays replays(command, lineup);
   options.replay = replays.whole_run();
   options.replay_case = [&](const std::string& case_name, const std::string& backend) {

@@ -153,7 +153,8 @@ Report scenario_tolerances(const Scenario& scenario, const ToleranceRequest& req
   const Backends backends = request.backends.empty() && !request.profile
                                 ? make_backends(scenario.backends, request.backend_options)
                                 : advisor.backends(problem_pattern(scenario));
-  const RunOptions options{.progress = request.progress, .tolerances = advisor.options()};
+  const RunOptions options{
+      .progress = request.progress, .tolerances = advisor.options(), .investigation = {.probed_failures = 0}};
   return only_tolerances(run_scenario(scenario, borrowed(backends), make_oracle, options));
 }
 

@@ -78,7 +78,8 @@ TEST_CASE("every fault of the catalogue fails some case of the quick suite") {
 TEST_CASE("a one-line edit of the real flash kernel turns the gate red") {
   EditedFlash edited(
       GENERATE(kernels::mask_bound::run_flash, kernels::lost_barrier::run_flash, kernels::lost_rescale::run_flash));
-  const Report report = run_gate(load_suite("quick"), {&edited}, make_oracle, {.case_patterns = {"plain/bf16/d64/*"}});
+  const Report report = run_gate(load_suite("quick"), {&edited}, make_oracle,
+                                 {.case_patterns = {"plain/bf16/d64/*"}, .investigation = {.probed_failures = 0}});
   CHECK(overall_verdict(report) == Verdict::fail);
   CHECK(std::ranges::count(report.results, Verdict::fail, &Result::verdict) > 0);
 }

@@ -116,8 +116,9 @@ def test_strides_and_poison_reach_the_function(gate):
         return formula(q, k, v) + 0 * k.as_strided(longer, k.stride()).sum()
 
     for case, layout in [("gqa", (4, (147 * 128, 32, 128, 1), 0)), ("sliced", (2, (2660, 1330, 70, 1), 2))]:
+        seen.clear()
         assert cases(gate(reads_one_key_too_far, case=case), "fail") == {case}
-        assert seen[-1] == layout
+        assert seen[0] == layout
 
 
 def test_overwritten_inputs_and_a_reused_result_do_not_reach_the_judge(gate):

@@ -1,5 +1,6 @@
 // Diagnoses every variant of the catalogue, or those whose name begins with the argument, and prints a line for each
-// case that the judge fails: variant, case, CPU seconds of the check and of the diagnosis, causes, and what was said.
+// case that the judge fails: variant, case, CPU seconds of the check and of the diagnosis, and the causes; then the
+// same with probes and shrinking, the rows and keys of the small case, and what was said.
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>
@@ -10,6 +11,7 @@
 #include "backends/faulty/faulty_backends.hpp"
 #include "framework/core/parallel.hpp"
 #include "framework/diagnosis/diagnosis.hpp"
+#include "framework/harness/investigate.hpp"
 #include "reference/reference.hpp"
 #include "scenarios/scenario.hpp"
 
@@ -19,6 +21,25 @@ namespace {
 using Settings = std::vector<std::string>;
 
 double cpu_seconds() { return static_cast<double>(std::clock()) / CLOCKS_PER_SEC; }
+
+std::string ids_of(const Result& result) {
+  std::vector<std::string> ids(result.causes.size());
+  std::ranges::transform(result.causes, ids.begin(), &Cause::id);
+  return fmt::format("{}", fmt::join(ids, ","));
+}
+
+/// Prints the rest of the line.
+void measure_with_probes(Backend& backend, Oracle& oracle) {
+  Trial trial = run_trial(backend, oracle, {});
+  const auto print = [start = cpu_seconds()](const SmallCase& small, const Result& result) {
+    std::vector<std::string> said = result.remarks;
+    for (const Cause& cause : result.causes) said.push_back(cause.text);
+    const Shape& shape = small.problem.shape();
+    fmt::print("{:.6f}\t{}\t{}\t{}\t{}: {}\n", cpu_seconds() - start, ids_of(result), element_count(shape.lse_dims()),
+               shape.kv_len, result.tensor, fmt::join(said, " "));
+  };
+  investigate(backend, oracle, make_oracle, trial, {.on_small_case = print});
+}
 
 void measure(const std::string& variant, const Settings& settings) {
   const Problem problem = make_problem(parse_scenario("{}", settings));
@@ -33,14 +54,9 @@ void measure(const std::string& variant, const Settings& settings) {
   const double diagnosed = cpu_seconds();
   const auto failed = std::ranges::find(results, Verdict::fail, &Result::verdict);
   if (failed == results.end()) return;
-  std::vector<std::string> ids;
-  std::vector<std::string> said = failed->remarks;
-  for (const Cause& cause : failed->causes) {
-    ids.push_back(cause.id);
-    said.push_back(cause.text);
-  }
-  fmt::print("{}\t{}\t{:.6f}\t{:.6f}\t{}\t{}: {}\n", variant, fmt::join(settings, " "), checked - start,
-             diagnosed - checked, fmt::join(ids, ","), failed->tensor, fmt::join(said, " "));
+  fmt::print("{}\t{}\t{:.6f}\t{:.6f}\t{}\t", variant, fmt::join(settings, " "), checked - start, diagnosed - checked,
+             ids_of(*failed));
+  measure_with_probes(*backend, *oracle);
 }
 
 /// Each case that exposes the variant, as it is and with other seeds, types and sizes where it leaves those open.

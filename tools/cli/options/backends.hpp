@@ -19,4 +19,10 @@ inline void add_backend_options(CLI::App& app, BackendSelection& selection, Back
       ->type_name("SECONDS");
 }
 
+inline void add_save_failures(CLI::App& app, std::optional<std::string>& folder) {
+  app.add_option("--save-failures", folder, "Save each failure that was shrunk as a dump in this folder")
+      ->type_name("DIR")
+      ->group(reporting_group);
+}
+
 }  // namespace attnparity::cli

@@ -28,6 +28,7 @@ inline void add_gate(CLI::App& program, Action& action) {
   app.add_flag("--print", gate.print, "Run nothing: print the cases as a suite file, to copy and edit")
       ->excludes(set, shard, baseline);
   add_reporting(app, gate.reporting);
+  add_save_failures(app, gate.failure_folder);
 }
 
 inline void add_report(CLI::App& program, Action& action) {

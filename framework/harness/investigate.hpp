@@ -1,0 +1,35 @@
+#pragma once
+
+#include <functional>
+#include <string>
+
+#include "framework/harness/trial.hpp"
+
+namespace attnparity {
+
+/// A failure, shrunk.
+struct SmallCase {
+  Problem problem;
+  Outputs outputs;
+  Profile profile;
+};
+
+struct InvestigationOptions {
+  /// How many of each backend's failures, the first ones, are probed and shrunk. The others are only diagnosed.
+  Index probed_failures = 3;
+  /// Is given each small case, with the result that it came from, to which it may add where it was saved.
+  std::function<void(const SmallCase&, Result&)> on_small_case = {};
+};
+
+/// Whether the trial has outputs that the judge failed. A crash or a wrong shape leaves nothing to investigate.
+bool has_wrong_outputs(const Trial& trial);
+
+/// Diagnoses the results of the backend's trial on the oracle's problem. It makes no call of the backend.
+void diagnose_trial(const Backend& backend, Oracle& oracle, const OracleFactory& make_oracle, Trial& trial);
+
+/// Does diagnose_trial(). If the outputs are wrong, it then calls the backend a bounded number of times, to probe the
+/// first result that failed and to shrink it. That changes the result's causes and remarks, and never a verdict.
+void investigate(Backend& backend, Oracle& oracle, const OracleFactory& make_oracle, Trial& trial,
+                 const InvestigationOptions& options = {});
+
+}  // namespace attnparity

@@ -1,0 +1,78 @@
+#include "framework/probes/subject.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "framework/core/error.hpp"
+#include "framework/diagnosis/diagnosis.hpp"
+#include "framework/harness/trial.hpp"
+#include "framework/shrink/shrink.hpp"
+
+namespace attnparity {
+namespace {
+
+/// The user did not write this problem, so a complaint about it is only a refusal.
+Attempt attempt_probe(Backend& backend, const Problem& problem) {
+  try {
+    return attempt(backend, problem);
+  } catch (const InputError&) {
+    return {.verdict = Verdict::unsupported};
+  }
+}
+
+}  // namespace
+
+const Expectation& Observation::expectation() const { return oracle->expectation(budget_spec(problem(), profile)); }
+
+const Result* Observation::result(std::string_view tensor) const {
+  const auto found = std::ranges::find(results, tensor, &Result::tensor);
+  return found != results.end() ? &*found : nullptr;
+}
+
+bool Observation::fails(std::string_view tensor) const {
+  return result(tensor) != nullptr && result(tensor)->verdict == Verdict::fail;
+}
+
+bool Observation::passes(std::string_view tensor) const {
+  return result(tensor) != nullptr && result(tensor)->verdict == Verdict::pass;
+}
+
+void Subject::allow(const Allowance& allowance) {
+  left_ = allowance;
+  ran_out_ = false;
+}
+
+std::optional<Observation> Subject::observe(const Problem& problem) {
+  if (crash_) return std::nullopt;
+  const double work = work_of(problem.shape());
+  if (left_.calls == 0 || left_.work < work) {
+    ran_out_ = true;
+    return std::nullopt;
+  }
+  const Attempt call = attempt_probe(backend_, problem);
+  if (call.verdict == Verdict::unsupported) return std::nullopt;
+  left_ = {left_.calls - 1, left_.work - work};
+  ++calls_;
+  if (call.verdict == Verdict::crashed || call.backward_verdict == Verdict::crashed) {
+    crash_ = fmt::format("It crashed on a further call ({}), and was not called again: {}", problem.describe(),
+                         call.outputs ? call.backward_reason : call.reason);
+  }
+  if (!call.outputs) return std::nullopt;
+  Observation observation{make_oracle_(problem), backend_.profile(), *call.outputs, {}};
+  observation.results = judge(*observation.oracle, observation.profile, observation.outputs);
+  return observation;
+}
+
+std::vector<Cause> Subject::causes(const Observation& observation, std::string_view tensor) const {
+  if (!observation.fails(tensor)) return {};
+  std::vector<Result> results{*observation.result(tensor)};
+  diagnose(*observation.oracle, make_oracle_, observation.profile, observation.outputs, results);
+  return results.front().causes;
+}
+
+bool names(const std::vector<Cause>& causes, std::string_view id) {
+  return std::ranges::find(causes, id, &Cause::id) != causes.end();
+}
+
+}  // namespace attnparity

@@ -1,0 +1,80 @@
+#include "framework/problem/edits.hpp"
+
+#include <algorithm>
+#include <cstdint>
+#include <cstdlib>
+#include <cstring>
+#include <numeric>
+
+namespace attnparity {
+namespace {
+
+/// The widest load of a GPU, or of SSE.
+constexpr Index alignment_bytes = 16;
+
+Problem with_dout_of(const Problem& source, const Problem& problem) {
+  return source.dout() ? problem.with_dout(*source.dout()) : problem;
+}
+
+}  // namespace
+
+bool has_mask(const Problem& problem) {
+  return problem.mask().rule().describe() != Mask::full(problem.mask().shape()).rule().describe();
+}
+
+bool is_contiguous(const Problem& problem) {
+  return problem.q().is_contiguous() && problem.k().is_contiguous() && problem.v().is_contiguous();
+}
+
+Problem with_terms(const Problem& problem, const ScoreTerms& terms) {
+  const auto mask = has_mask(problem) ? std::optional(problem.mask()) : std::nullopt;
+  return with_dout_of(problem, {problem.q(), problem.k(), problem.v(), mask, terms});
+}
+
+Problem with_mask(const Problem& problem, const std::optional<Mask>& mask) {
+  return with_dout_of(problem, {problem.q(), problem.k(), problem.v(), mask, problem.terms()});
+}
+
+Problem with_packed_inputs(const Problem& problem, const std::vector<int>& order) {
+  return with_dout_of(
+      problem, problem.with_inputs(packed(problem.q(), order), packed(problem.k(), order), packed(problem.v(), order)));
+}
+
+bool has_gaps(const Tensor& view) {
+  const auto [begin, end] = view.extent();
+  return end - begin > view.unbroadcast().numel();
+}
+
+std::vector<int> memory_order(const Tensor& view) {
+  std::vector<int> order(view.rank());
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::stable_sort(order, std::greater{}, [&](int axis) { return std::abs(view.stride(axis)); });
+  return order;
+}
+
+Tensor packed(const Tensor& values, const std::vector<int>& order) {
+  std::vector<int> inverse(order.size());
+  for (int place = 0; const int axis : order) inverse[axis] = place++;
+  return values.permuted(order).clone().permuted(inverse);
+}
+
+Tensor stored_like(const Tensor& view, const Tensor& values, Gaps gaps) {
+  const auto [begin, end] = view.extent();
+  const auto item_bytes = static_cast<Index>(size_bytes(view.dtype()));
+  const std::byte* source = view.bytes() + begin * item_bytes;
+  const auto memory = std::make_shared<std::vector<std::byte>>((end - begin) * item_bytes + alignment_bytes);
+  const auto address = [](const std::byte* byte) { return reinterpret_cast<std::uintptr_t>(byte); };
+  std::byte* first = memory->data() + (address(source) - address(memory->data())) % alignment_bytes;
+  if (gaps == Gaps::kept) std::memcpy(first, source, (end - begin) * item_bytes);
+
+  const Tensor wanted = values.to(view.dtype()).broadcast_to(view.shape());
+  const Tensor stored(memory, first - begin * item_bytes, view.dtype(), view.shape(), view.strides());
+  Tensor part = wanted;
+  for (int axis = 0; axis < part.rank(); ++axis) {
+    if (stored.stride(axis) == 0) part = part.sliced(axis, 0, 1);
+  }
+  stored.unbroadcast().assign(part);
+  return bit_identical(stored, wanted) ? stored : wanted.clone();
+}
+
+}  // namespace attnparity

@@ -1,0 +1,1 @@
+attnparity_add_tests(probes attnparity_faulty attnparity_reference attnparity_scenarios)
