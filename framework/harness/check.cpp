@@ -12,6 +12,7 @@
 #include "framework/dump/notes.hpp"
 #include "framework/dump/saved_call.hpp"
 #include "framework/harness/comparison.hpp"
+#include "framework/harness/row_sample.hpp"
 #include "framework/judge/judge.hpp"
 
 namespace attnparity {
@@ -142,8 +143,11 @@ class Checker {
     bool passed = true;
     for (const SavedOutput& output : call.outputs) {
       outputs.push_back({output.backend, output.outputs.out});
-      std::vector<Result> results = judge(*oracle, output.profile, output.outputs);
-      diagnose(*oracle, make_oracle_, output.profile, output.outputs, results);
+      const auto sample = options_.sample_rows;
+      std::vector<Result> results =
+          sample ? judge_sample(call.problem, make_oracle_, output.profile, output.outputs, *sample)
+                 : judge(*oracle, output.profile, output.outputs);
+      if (!sample) diagnose(*oracle, make_oracle_, output.profile, output.outputs, results);
       for (Result& result : results) {
         passed = passed && result.verdict == Verdict::pass;
         result.case_name = name;

@@ -31,6 +31,7 @@ struct CheckOptions {
   std::optional<std::string> dtype = {};
   std::optional<std::string> mask_axes = {};
   std::optional<double> masked_at = {};
+  std::optional<Index> sample_rows = {};  ///< Judges only about this many rows of each head, and names no cause.
 };
 
 /// What `options` say of each call. Throws InputError for a value that means nothing.

@@ -26,7 +26,7 @@ struct Pickle {
   const Pickled* root = nullptr;
 
   Pickle() = default;
-  Pickle(Pickle&&) = default;  // A copy would point into the original.
+  Pickle(Pickle&&) noexcept = default;  // A copy would point into the original.
 };
 
 /// Reads protocols 2 to 5, up to a million opcodes, without recursion. Throws InputError with the cause.

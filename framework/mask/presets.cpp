@@ -52,7 +52,7 @@ struct Diagonal {
 
 class CausalRule final : public SpanRule {
  public:
-  explicit CausalRule(Diagonal diagonal) : diagonal_(diagonal) {}
+  explicit CausalRule(Diagonal diagonal) : diagonal_(std::move(diagonal)) {}
   bool visible(Index, Index, Index q_idx, Index kv_idx) const override { return kv_idx <= q_idx + diagonal_.offset; }
   std::string describe() const override { return fmt::format("causal{}", diagonal_.note); }
 
@@ -89,7 +89,7 @@ class WindowRule final : public SpanRule {
 
 class PrefixRule final : public SpanRule {
  public:
-  PrefixRule(Index prefix_len, Diagonal diagonal) : prefix_len_(prefix_len), diagonal_(diagonal) {}
+  PrefixRule(Index prefix_len, Diagonal diagonal) : prefix_len_(prefix_len), diagonal_(std::move(diagonal)) {}
   bool visible(Index, Index, Index q_idx, Index kv_idx) const override {
     return kv_idx < prefix_len_ || kv_idx <= q_idx + diagonal_.offset;
   }

@@ -45,6 +45,9 @@ inline void add_check(CLI::App& program, Action& action) {
     const auto help = fmt::format("Counts mismatches between outputs; decides no verdict (default: {})", *tolerance);
     app.add_option(flag, *tolerance, help)->type_name("X");
   }
+  app.add_option("--sample-rows", options.sample_rows,
+                 "Judge a seeded sample of about N rows of each head, with tile edges")
+      ->type_name("N");
   add_file_options(app, options);
   add_reporting(app, check.reporting);
 }
