@@ -200,7 +200,7 @@ TEST_CASE("a dump in memory is judged layer by layer, with one oracle for all of
   Names events;
   const Progress progress = [&](std::string_view label, Index, Index) { events.emplace_back(label); };
   const Report report = check_dumps({dump}, {.progress = progress}, [&](const Problem& problem) {
-    events.emplace_back("oracle");
+    if (problem.describe() == "bf16 1x2x20x8") events.emplace_back("oracle");  // Diagnosis cuts problems of its own.
     return make_oracle(problem);
   });
 

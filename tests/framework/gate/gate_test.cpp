@@ -159,11 +159,12 @@ TEST_CASE("a malformed baseline is refused, with the place") {
   const std::string entry =
       R"({"case": "a", "backend": "b", "tensor": "out", "hash": "", "case_hash": "", "spread": 0,)";
   const std::string start = R"({"format": "attnparity.baseline/1", "entries": [)" + entry;
+  const std::string repeated = start + R"("error": 1},)" + entry + R"("error": 2}]})";
   for (const auto& [text, message] : std::vector<std::pair<std::string, std::string>>{
            {"[]", "lacks the field 'format'"},
            {R"({"format": "attnparity.baseline/2"})", "format must be"},
            {start + R"("error": -1}]})", "entries[0]: error must be a number from 0 up"},
-           {start + R"("error": 1},)" + entry + R"("error": 2}]})", "entries[1]: an earlier entry"}}) {
+           {repeated, "entries[1]: an earlier entry"}}) {
     write_file_atomically(folder / "baseline", text);
     CHECK_THROWS_WITH(load_baseline(folder / "baseline"), ContainsSubstring(message));
   }
