@@ -2,6 +2,7 @@
 
 #include <functional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "backends/faulty/faulty_backends.hpp"
@@ -22,5 +23,10 @@ std::vector<Fault> mask_faults();
 std::vector<Fault> score_faults();
 std::vector<Fault> arithmetic_faults();
 std::vector<Fault> memory_faults();
+/// Adds the faults of the backward pass, and gives some of the others variants that occur there alone.
+void add_backward_faults(std::vector<Fault>& catalogue);
+
+/// Throws InputError.
+const FaultVariant& find_variant(const std::vector<Fault>& catalogue, std::string_view id);
 
 }  // namespace attnparity::faulty

@@ -4,6 +4,7 @@
 
 #include <utility>
 
+#include "backends/backward_inputs.hpp"
 #include "backends/faulty/catalogue.hpp"
 #include "backends/faulty/kernel.hpp"
 #include "framework/core/error.hpp"
@@ -14,7 +15,7 @@ namespace {
 
 class FaultyBackend final : public Backend {
  public:
-  FaultyBackend(std::string name, faulty::Injection inject) : name_(std::move(name)), inject_(std::move(inject)) {}
+  FaultyBackend(std::string name, FaultVariant variant) : name_(std::move(name)), variant_(std::move(variant)) {}
   std::string name() const override { return name_; }
   std::string device() const override { return "cpu"; }
   Profile profile() const override { return {}; }
@@ -26,13 +27,22 @@ class FaultyBackend final : public Backend {
 
   Outputs run(const Problem& problem) override {
     faulty::Call call(problem);
-    inject_(call);
+    if (!variant_.backward_only) variant_.inject(call);
     return faulty::forward(call);
+  }
+
+  Gradients backward(const Problem& problem, const Outputs& forward) override {
+    require_backward_inputs(problem, forward, /*needs_lse=*/true);
+    faulty::Call call(problem);
+    variant_.inject(call);
+    // A kernel knows the base of its own LSE: only its callers are misled.
+    const bool natural = std::exchange(call.steps.lse, faulty::Steps::Lse::natural) == faulty::Steps::Lse::natural;
+    return faulty::backward(call, natural ? forward : faulty::forward(call), *problem.dout());
   }
 
  private:
   std::string name_;
-  faulty::Injection inject_;
+  FaultVariant variant_;
 };
 
 template <class Entry>
@@ -48,6 +58,13 @@ const Entry& find_named(std::string_view kind, std::string_view name, const std:
 
 }  // namespace
 
+const FaultVariant& faulty::find_variant(const std::vector<Fault>& catalogue, std::string_view id) {
+  const auto slash = id.find('/');
+  const Fault& fault = find_named("fault", id.substr(0, slash), catalogue, &Fault::id);
+  if (slash == std::string_view::npos) return fault.variants.front();
+  return find_named(fault.id + " variant", id.substr(slash + 1), fault.variants, &FaultVariant::name);
+}
+
 const std::vector<Fault>& fault_catalogue() {
   static const std::vector<Fault> catalogue = [] {
     std::vector<Fault> all;
@@ -55,23 +72,18 @@ const std::vector<Fault>& fault_catalogue() {
          {faulty::mask_faults, faulty::score_faults, faulty::arithmetic_faults, faulty::memory_faults}) {
       for (Fault& fault : family()) all.push_back(std::move(fault));
     }
+    faulty::add_backward_faults(all);
     return all;
   }();
   return catalogue;
 }
 
 std::unique_ptr<Backend> make_faulty_backend(std::string_view id) {
-  const auto slash = id.find('/');
-  const Fault& fault = find_named("fault", id.substr(0, slash), fault_catalogue(), &Fault::id);
-  const FaultVariant& variant =
-      slash == std::string_view::npos
-          ? fault.variants.front()
-          : find_named(fault.id + " variant", id.substr(slash + 1), fault.variants, &FaultVariant::name);
-  return std::make_unique<FaultyBackend>(fmt::format("faulty:{}", id), variant.inject);
+  return std::make_unique<FaultyBackend>(fmt::format("faulty:{}", id), faulty::find_variant(fault_catalogue(), id));
 }
 
 std::unique_ptr<Backend> make_honest_twin() {
-  return std::make_unique<FaultyBackend>("honest-twin", [](faulty::Call&) {});
+  return std::make_unique<FaultyBackend>("honest-twin", FaultVariant{{}, {}, {}, [](faulty::Call&) {}});
 }
 
 }  // namespace attnparity

@@ -22,6 +22,8 @@ struct FaultVariant {
   std::vector<std::vector<std::string>> shows_on;
   /// Makes the one mistake, in a call that would otherwise be honest.
   std::function<void(faulty::Call&)> inject;
+  /// The forward pass is honest, so only the gradients show it. Any other mistake is made in both passes.
+  bool backward_only = false;
 };
 
 struct Fault {

@@ -1,13 +1,12 @@
 #include "backends/faulty/kernel.hpp"
 
 #include <algorithm>
-#include <bit>
 #include <cmath>
 #include <cstdint>
-#include <numbers>
 #include <span>
 #include <vector>
 
+#include "backends/faulty/tiles.hpp"
 #include "framework/core/parallel.hpp"
 #include "framework/linalg/gemm.hpp"
 #include "framework/mask/dense.hpp"
@@ -16,44 +15,9 @@
 namespace attnparity::faulty {
 namespace {
 
-constexpr float log2e = std::numbers::log2e_v<float>;
-
-/// e^x for x <= 0, without branches so that it vectorises. 2^f is Taylor's series, good to 6e-9 for |f| <= 1/2.
-inline float exp_negative(float x) {
-  constexpr float to_integer = 0x1.8p23F;  // Added to a small number, it leaves the nearest integer in the low bits.
-  const float power = x * log2e;
-  const float shifted = power + to_integer;
-  const float r = (power - (shifted - to_integer)) * std::numbers::ln2_v<float>;
-  const float tail = 1.0F / 24 + r * (1.0F / 120 + r * (1.0F / 720 + r * (1.0F / 5040)));
-  const float series = 1 + r * (1 + r * (0.5F + r * (1.0F / 6 + r * tail)));
-  const auto whole = std::bit_cast<float>((std::bit_cast<std::uint32_t>(shifted) + 127) << 23);
-  return power < -126 ? 0 : series * whole;
-}
-
-float rounded(float x, DType dtype) { return static_cast<float>(round_to(x, dtype)); }
-
 float truncated(float x, DType dtype) {
   const double step = ulp(x, float_format(dtype));
   return static_cast<float>(std::trunc(x / step) * step);
-}
-
-/// round_to for weights, which lie in [0, 1], in fp32 so that it vectorises.
-void round_weights(float* weights, Index count, const FloatFormat& format) {
-  const auto min_normal = static_cast<float>(format.min_normal);
-  const auto to_shift = static_cast<float>(format.epsilon * 0x1p23);
-#pragma omp simd
-  for (Index j = 0; j < count; ++j) {
-    const auto binade = std::bit_cast<float>(std::bit_cast<std::uint32_t>(weights[j]) & 0x7F800000);
-    const float shift = (binade > min_normal ? binade : min_normal) * to_shift;
-    weights[j] = (weights[j] + shift) - shift;
-  }
-}
-
-bool any_set(const std::uint8_t* flags, Index count) {
-  std::uint8_t any = 0;
-#pragma omp simd reduction(| : any)
-  for (Index j = 0; j < count; ++j) any |= flags[j];
-  return any != 0;
 }
 
 /// The inputs as contiguous fp32: q [B, Hq, Lq, D], k_transposed [B, Hkv, D, Lk] and v [B, Hkv, Lk, Dv].
@@ -62,10 +26,6 @@ struct Operands {
   Tensor k_transposed;
   Tensor v;
 };
-
-MatrixView<const float> head_matrix(const Tensor& tensor, Index b, Index h) {
-  return {tensor.data<float>() + tensor.offset_elems({b, h}), tensor.size(2), tensor.size(3), tensor.size(3)};
-}
 
 /// The online softmax of a strip's rows over one split of the keys.
 struct Running {
@@ -80,17 +40,18 @@ class Strip {
   Strip(const Call& call, const Operands& operands, Index b, Index h, Index q_tile)
       : steps_(call.steps),
         terms_(call.terms),
+        scores_(call, b, h),
         dtype_(call.q.dtype()),
         shape_(call.shape()),
         region_(call.mask.region(b, h, q_tile, 0)),
         rows_(region_.queries()),
         q_(head_matrix(operands.q, b, h).block(region_.q_begin, 0, rows_, shape_.head_dim)),
-        k_transposed_(head_matrix(operands.k_transposed, b, shape_.kv_head(h))),
-        v_(head_matrix(operands.v, b, shape_.kv_head(h))),
+        k_transposed_(head_matrix(operands.k_transposed, b, call.kv_head(h, shape_))),
+        v_(head_matrix(operands.v, b, call.kv_head(h, shape_))),
         visible_(rows_ * shape_.kv_len),
         tile_(rows_ * steps_.tile_keys),
         product_(rows_ * shape_.value_dim),
-        line_(std::max(steps_.tile_keys, shape_.value_dim)) {
+        line_(shape_.value_dim) {
     write_dense_rows(call.mask, b, h, q_tile, visible_);
   }
 
@@ -113,9 +74,7 @@ class Strip {
                     std::vector(product_.size(), 0.0F)};
     for (Index first = begin; first < end; first += steps_.tile_keys) {
       const Index keys = std::min(steps_.tile_keys, end - first);
-      bool seen = false;
-      for (Index i = 0; i < rows_ && !seen; ++i) seen = any_set(visible(i, first), keys);
-      if (seen) add_tile(first, keys, running);
+      if (any_set({visible(0, first), rows_, keys, shape_.kv_len})) add_tile(first, keys, running);
     }
     return running;
   }
@@ -125,55 +84,14 @@ class Strip {
     multiply_small(q_, k_transposed_.block(0, first, shape_.head_dim, keys), tile);
     for (Index i = 0; i < rows_; ++i) {
       const std::span row(tile.row(i), keys);
-      to_scores(row, region_.q_begin + i, first);
+      scores_.from_dots(row, region_.q_begin + i, first);
       to_weights(row, i, hide(row, visible(i, first)), running);
     }
     multiply_small(tile, v_.block(first, 0, keys, shape_.value_dim),
                    {product_.data(), rows_, shape_.value_dim, shape_.value_dim});
-    float* out = running.out.data();
-    const float* product = product_.data();
-    const Index count = std::ssize(product_);
-#pragma omp simd
-    for (Index at = 0; at < count; ++at) out[at] += product[at];
+    add_to(running.out.data(), product_);
     if (steps_.round_running_output) round_all(running.out, dtype_);
     if (steps_.round_running_sum) round_all(running.sum, dtype_);
-  }
-
-  static void round_all(std::span<float> values, DType dtype) {
-    for (float& x : values) x = rounded(x, dtype);
-  }
-
-  static void scale_all(std::span<float> values, float factor) {
-    float* x = values.data();
-    const Index count = std::ssize(values);
-#pragma omp simd
-    for (Index j = 0; j < count; ++j) x[j] *= factor;
-  }
-
-  void to_scores(std::span<float> dots, Index q_idx, Index first) {
-    if (steps_.dot_type) round_all(dots, *steps_.dot_type);
-    scale_all(dots, static_cast<float>(*terms_.scale));
-    if (!steps_.cap_after_bias) cap(dots);
-    add_bias(dots, q_idx, first);
-    if (steps_.cap_after_bias) cap(dots);
-    if (steps_.score_type) round_all(dots, *steps_.score_type);
-  }
-
-  void cap(std::span<float> scores) const {
-    if (!terms_.softcap) return;
-    const auto limit = static_cast<float>(*terms_.softcap);
-    for (float& s : scores) s = limit * std::tanh(s / limit);
-  }
-
-  void add_bias(std::span<float> scores, Index q_idx, Index first) {
-    if (terms_.bias) {
-      terms_.bias->read({region_.b, region_.h, q_idx, first}, std::span(line_).first(scores.size()));
-      for (Index j = 0; j < std::ssize(scores); ++j) scores[j] += static_cast<float>(line_[j]);
-    }
-    if (!terms_.alibi_slopes) return;
-    const auto slope = static_cast<float>(terms_.alibi_slopes->at({region_.b, region_.h}));
-    const Index diagonal = q_idx + shape_.kv_len - shape_.q_len - first;
-    for (Index j = 0; j < std::ssize(scores); ++j) scores[j] -= slope * static_cast<float>(std::abs(diagonal - j));
   }
 
   /// Applies the mask, and returns the largest score.
@@ -200,21 +118,21 @@ class Strip {
     float sum = 0;
 #pragma omp simd reduction(+ : sum)
     for (Index j = 0; j < keys; ++j) {
-      p[j] = exp_negative(p[j] - maximum);
+      p[j] = tile_exp(p[j] - maximum);
       sum += p[j];
     }
     running.sum[i] += sum;
     if (steps_.truncate_weights) {
       for (float& weight : scores) weight = truncated(weight, dtype_);
-    } else if (is_16_bit_float(dtype_)) {
-      round_weights(p, keys, float_format(dtype_));
+    } else {
+      round_factors(scores, dtype_);
     }
   }
 
   void raise_maximum(Index i, float largest, Running& running) const {
     if (largest <= running.maximum[i]) return;
     const float growth = largest - running.maximum[i];
-    const float rescale = exp_negative(-growth);
+    const float rescale = tile_exp(-growth);
     running.maximum[i] = largest;
     if (growth >= steps_.rescale_sum_from) running.sum[i] *= rescale;
     if (growth >= steps_.rescale_output_from) {
@@ -268,6 +186,7 @@ class Strip {
 
   const Steps& steps_;
   const ScoreTerms& terms_;
+  Scores scores_;
   DType dtype_;
   Shape shape_;
   MaskRegion region_;
@@ -278,16 +197,14 @@ class Strip {
   std::vector<std::uint8_t> visible_;  ///< [rows, Lk].
   std::vector<float> tile_;            ///< [rows, tile_keys]: dot products, then scores, then weights.
   std::vector<float> product_;         ///< [rows, Dv]: one tile's P V.
-  std::vector<double> line_;           ///< A run of elements on its way from or to a tensor.
+  std::vector<double> line_;           ///< A row on its way to the output.
 };
 
 }  // namespace
 
 Outputs forward(const Call& call) {
   const Shape shape = call.shape();
-  const Operands operands{call.q.to(DType::fp32).contiguous(),
-                          call.k.permuted({0, 1, 3, 2}).to(DType::fp32).contiguous(),
-                          call.v.to(DType::fp32).contiguous()};
+  const Operands operands{packed(call.q), packed_transposed(call.k), packed(call.v)};
   Outputs outputs{Tensor::zeros(call.q.dtype(), shape.out_dims()), Tensor::zeros(DType::fp32, shape.lse_dims())};
   const Index q_tiles = call.mask.q_tiles();
   parallel_for(shape.batch * shape.q_heads * q_tiles, [&](Index task) {

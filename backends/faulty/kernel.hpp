@@ -42,6 +42,21 @@ struct Steps {
   Index unstored_channels = 0;
 };
 
+/// How the backward pass takes the steps that are its own. The defaults are honest.
+struct BackwardSteps {
+  /// The rowsum(dO x O) that a query is given: its own, none, or that of its place in the first tile or head.
+  enum class Delta { own, dropped, first_tile, first_head };
+  /// The query heads of a group whose parts reach dK and dV.
+  enum class Group { all, last, all_but_last };
+
+  Delta delta = Delta::own;
+  Index delta_channels = std::numeric_limits<Index>::max();  ///< The rowsum stops after this many.
+  bool cap_slope = true;                                     ///< dS is multiplied by the softcap's derivative.
+  Group group = Group::all;
+  bool scale_dk = true;
+  float dq_factor = 1;
+};
+
 /// What the kernel is given. A fault edits one member.
 struct Call {
   explicit Call(const Problem& problem)
@@ -53,10 +68,16 @@ struct Call {
   Tensor v;
   Mask mask;
   ScoreTerms terms;
+  Index (*kv_head)(Index q_head, const Shape& shape) = [](Index h, const Shape& shape) { return shape.kv_head(h); };
   Steps steps = {};
+  BackwardSteps backward = {};
 };
 
 /// A tiled online softmax in fp32, which rounds P and the output to the input type.
 Outputs forward(const Call& call);
+
+/// Rebuilds P from the saved LSE and takes delta from the saved output, as FlashAttention-2 does. It sums in fp32, and
+/// rounds P, dS and the gradients to the input type.
+Gradients backward(const Call& call, const Outputs& saved, const Tensor& dout);
 
 }  // namespace attnparity::faulty

@@ -8,18 +8,8 @@
 namespace attnparity::faulty {
 namespace {
 
-/// Gives each query head its own copy of the KV head that `kv_head` chooses.
 Injection map_heads(Index (*kv_head)(Index q_head, const Shape& shape)) {
-  return [kv_head](Call& call) {
-    const Shape shape = call.shape();
-    for (Tensor* tensor : {&call.k, &call.v}) {
-      const Tensor mapped = Tensor::zeros(tensor->dtype(), {shape.batch, shape.q_heads, shape.kv_len, tensor->size(3)});
-      for (Index h = 0; h < shape.q_heads; ++h) {
-        mapped.sliced(1, h, h + 1).assign(tensor->sliced(1, kv_head(h, shape), kv_head(h, shape) + 1));
-      }
-      *tensor = mapped;
-    }
-  };
+  return [kv_head](Call& call) { call.kv_head = kv_head; };
 }
 
 Index group_of_next_head(Index h, const Shape& shape) {

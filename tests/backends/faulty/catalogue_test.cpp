@@ -30,7 +30,7 @@ TEST_CASE("every variant fails where it says it shows, and the honest twin passe
         CAPTURE(overrides);
         const auto oracle = make_oracle(problem_of(overrides));
         CHECK(count_verdicts(*make_faulty_backend(fault.id + "/" + variant.name), *oracle, Verdict::fail) > 0);
-        CHECK(count_verdicts(*twin, *oracle, Verdict::pass) == 2);
+        CHECK(count_verdicts(*twin, *oracle, Verdict::pass) == (variant.backward_only ? 5 : 2));
       }
     }
   }
@@ -78,6 +78,36 @@ TEST_CASE("a fault in an argument computes what an honest kernel would for the w
     Overrides instead = asked;
     instead.push_back(computed);
     CHECK(bit_identical(faulty_output(id, problem_of(asked)), make_honest_twin()->run(problem_of(instead)).out));
+  }
+}
+
+std::vector<std::string> failed_tensors(const std::string& id, const Overrides& overrides) {
+  std::vector<std::string> failed;
+  for (const Result& result : run_trial(*make_faulty_backend(id), *make_oracle(problem_of(overrides)), {}).results) {
+    if (result.verdict == Verdict::fail) failed.push_back(result.tensor);
+  }
+  return failed;
+}
+
+TEST_CASE("a fault of the backward pass fails just the gradients that it reaches") {
+  using Names = std::vector<std::string>;
+  const Overrides settings{"gradients=true", "seq_len=70", "heads=4", "kv_heads=2", "mask=causal", "softcap=3"};
+  CHECK(failed_tensors("backward-mask", settings) == Names{"dq", "dk", "dv"});
+  CHECK(failed_tensors("backward-delta", settings) == Names{"dq", "dk"});
+  CHECK(failed_tensors("softcap/backward-slope", settings) == Names{"dq", "dk"});
+  CHECK(failed_tensors("gqa-mapping/backward-lost-head", settings) == Names{"dk", "dv"});
+  CHECK(failed_tensors("wrong-scale/backward-dq", settings) == Names{"dq"});
+  CHECK(failed_tensors("lse-base", settings) == Names{"lse"});
+}
+
+TEST_CASE("a fault of the forward pass has the gradients of the function that it computes") {
+  const auto gradients = [](Backend& backend, const Overrides& overrides) {
+    return attempt(backend, problem_of(overrides)).outputs.value().gradients;
+  };
+  const Gradients got = gradients(*make_faulty_backend("softcap/added-30"), {"gradients=true", "seq_len=70"});
+  const Gradients honest = gradients(*make_honest_twin(), {"gradients=true", "seq_len=70", "softcap=30"});
+  for (const auto tensor : {&Gradients::dq, &Gradients::dk, &Gradients::dv}) {
+    CHECK(bit_identical((got.*tensor).value(), (honest.*tensor).value()));
   }
 }
 

@@ -1,5 +1,5 @@
 // bench_detection FIRST COUNT runs honest and faulty backends on COUNT of the sweep's cases from number FIRST on, and
-// on the cases that the catalogue names for each variant. It prints one line of JSON a run.
+// on the cases that the catalogue names for each variant of the forward pass. It prints one line of JSON a run.
 
 #include <fmt/format.h>
 
@@ -87,7 +87,9 @@ void run_drawn_cases(const Backends& honest, Index first, Index count) {
     Case drawn(chosen.ordinary ? "ordinary" : "hard", chosen.scenario, {});
     for (const auto& backend : honest) drawn.run_honest(*backend);
     for (const Fault& fault : fault_catalogue()) {
-      for (const FaultVariant& variant : fault.variants) drawn.run_faulty(*make_variant(fault, variant));
+      for (const FaultVariant& variant : fault.variants) {
+        if (!variant.backward_only) drawn.run_faulty(*make_variant(fault, variant));
+      }
     }
   }
 }
@@ -112,7 +114,9 @@ int main(int argc, char** argv) try {
   honest.push_back(make_honest_twin());
   bench::run_drawn_cases(honest, std::stoll(argv[1]), std::stoll(argv[2]));
   for (const Fault& fault : fault_catalogue()) {
-    for (const FaultVariant& variant : fault.variants) bench::run_named_cases(honest, fault, variant);
+    for (const FaultVariant& variant : fault.variants) {
+      if (!variant.backward_only) bench::run_named_cases(honest, fault, variant);
+    }
   }
   return 0;
 } catch (const std::exception& error) {
