@@ -5,6 +5,7 @@
 
 #include <algorithm>
 
+#include "framework/diagnosis/backward/gradients.hpp"
 #include "framework/diagnosis/blind_spots.hpp"
 #include "framework/diagnosis/hypotheses.hpp"
 #include "framework/diagnosis/location.hpp"
@@ -163,6 +164,7 @@ void diagnose(Oracle& oracle, const OracleFactory& make_oracle, const Profile& p
     if (const auto remark = blind_spots(oracle.problem(), failure.evidence().expectation))
       out->remarks.push_back(*remark);
   }
+  diagnose_gradients(failure, results);
 }
 
 }  // namespace attnparity

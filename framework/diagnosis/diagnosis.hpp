@@ -11,8 +11,8 @@ struct DiagnosisOptions {
   bool blind_spots = true;  ///< Whether a pass says what its inputs could not have shown.
 };
 
-/// Adds causes and remarks to the results for `out` and `lse` that judge(oracle, profile, outputs) gave. It changes no
-/// verdict, and leaves other results alone. `make_oracle` serves the sub-problems on which a cause is confirmed.
+/// Adds causes and remarks to the results that judge(oracle, profile, outputs) gave. It changes no verdict.
+/// `make_oracle` serves the sub-problems on which a cause is confirmed.
 void diagnose(Oracle& oracle, const OracleFactory& make_oracle, const Profile& profile, const Outputs& outputs,
               std::vector<Result>& results, const DiagnosisOptions& options = {});
 
