@@ -7,27 +7,59 @@
 #include <iterator>
 
 #include "framework/core/words.hpp"
+#include "framework/report/gradient_tensors.hpp"
 
 namespace attnparity {
 namespace {
 
+/// One tensor of a problem: its fp64 value, and an LSE that is -inf in the rows that a tolerance leaves out.
+struct Target {
+  std::string name;
+  Tensor exact;
+  Tensor lse;
+  std::optional<Tensor> Gradients::* gradient = nullptr;
+
+  const Tensor& in(const Outputs& outputs) const {
+    return gradient != nullptr ? (outputs.gradients.*gradient).value() : outputs.out;
+  }
+};
+
+/// The output, and then the gradients if the problem has a dout.
+std::vector<Target> targets_of(Oracle& oracle) {
+  const Tensor& lse = oracle.exact().lse.value();
+  std::vector<Target> targets{{"out", oracle.exact().out, lse}};
+  if (!oracle.problem().dout()) return targets;
+  const Shape& shape = oracle.problem().shape();
+  const Tensor every_key = Tensor::zeros(DType::fp64, {shape.batch, shape.kv_heads, shape.kv_len});
+  for (const auto& [which, name, tensor] : gradient_tensors) {
+    targets.push_back({std::string(name), (oracle.exact_gradients().*tensor).value(),
+                       which == Gradient::dq ? lse : every_key, tensor});
+  }
+  return targets;
+}
+
 /// Derives each tolerance once, however many backends round alike.
 class Deriver {
  public:
+  using Derived = std::vector<std::optional<Closeness>>;  ///< For each of targets_of().
+
   explicit Deriver(Oracle& oracle) : oracle_(oracle) {}
 
-  std::optional<Closeness> operator()(const Rounding& a, const Rounding& b) {
+  Derived operator()(const Rounding& a, const Rounding& b) {
     const auto known = std::ranges::find_if(known_, [&](const Known& k) { return k.a == a && k.b == b; });
-    if (known != known_.end()) return known->closeness;
-    known_.push_back({a, b, derive_tolerance(oracle_, a, b)});
-    return known_.back().closeness;
+    if (known != known_.end()) return known->derived;
+    Derived derived{derive_tolerance(oracle_, a, b)};
+    if (oracle_.problem().dout())
+      std::ranges::copy(derive_gradient_tolerances(oracle_, a, b), std::back_inserter(derived));
+    known_.push_back({a, b, derived});
+    return derived;
   }
 
  private:
   struct Known {
     Rounding a;
     Rounding b;
-    std::optional<Closeness> closeness;
+    Derived derived;
   };
   Oracle& oracle_;
   std::vector<Known> known_;
@@ -36,22 +68,42 @@ class Deriver {
 /// A tolerance, and the tensor that it takes as expected.
 struct Test {
   Tolerance tolerance;
+  const Target* target;
   Tensor expected;
 };
 
-/// A fault that changes nothing on these inputs, or that the judge cannot show either, is not counted.
+Test make_test(const Operand& a, const Operand& b, const Target& target, const Closeness& closeness,
+               const CaseLabel& label) {
+  Test test{{.case_name = label.case_name,
+             .a = a.name,
+             .b = b.name,
+             .layer = label.layer,
+             .tensor = target.name,
+             .atol = closeness.atol,
+             .rtol = closeness.rtol},
+            &target,
+            target.exact};
+  if (target.gradient != nullptr) return test;
+  test.tolerance.needed_atol = needed_atol(a, b, closeness.rtol, target.lse);
+  test.expected = b.out.value_or(target.exact);
+  return test;
+}
+
+/// A fault counts for a tensor only if the judge fails that tensor on these inputs.
 void try_faults(std::vector<Test>& tests, Oracle& oracle, const ToleranceOptions& options) {
   for (Test& test : tests) test.tolerance.faults_judged_wrong = 0;
   Index done = 0;
   for (Backend* fault : options.faults) {
     options.progress(fault->name(), done++, std::ssize(options.faults));
     const Trial trial = run_trial(*fault, oracle, {});
-    if (!trial.attempt.outputs || trial.results.front().verdict != Verdict::fail) continue;
-    const Tensor& out = trial.attempt.outputs->out;
-    const bool non_finite = trial.results.front().stats.non_finite > 0;
-    for (auto& [tolerance, expected] : tests) {
+    if (!trial.attempt.outputs) continue;
+    for (auto& [tolerance, target, expected] : tests) {
+      const auto result = std::ranges::find(trial.results, target->name, &Result::tensor);
+      if (result == trial.results.end() || result->verdict != Verdict::fail) continue;
       ++*tolerance.faults_judged_wrong;
-      if (non_finite || needed_atol(out, expected, tolerance.rtol, *oracle.exact().lse) > tolerance.atol) continue;
+      if (result->stats.non_finite > 0) continue;
+      if (needed_atol(target->in(*trial.attempt.outputs), expected, tolerance.rtol, target->lse) > tolerance.atol)
+        continue;
       tolerance.faults_let_through.push_back(fault->name());
     }
   }
@@ -76,6 +128,20 @@ std::vector<Tolerance> series(const Report& report, const Tolerance& like, Mode 
     return t.case_name == like.case_name && t.a == like.a && t.b == like.b && t.tensor == like.tensor && t.mode == mode;
   });
   return found;
+}
+
+/// "dq atol=0.02, rtol=0.012", for each gradient of the same comparison as `like`, at any layer.
+std::vector<std::string> gradient_parts(const Report& report, Tolerance like) {
+  std::vector<std::string> parts;
+  for (const GradientTensor& gradient : gradient_tensors) {
+    like.tensor = gradient.name;
+    const std::vector<Tolerance> layers = series(report, like, Mode::isolated);
+    if (layers.empty()) continue;
+    parts.push_back(fmt::format("{} atol={:g}, rtol={:g}", gradient.name,
+                                std::ranges::max(layers, {}, &Tolerance::atol).atol,
+                                std::ranges::max(layers, {}, &Tolerance::rtol).rtol));
+  }
+  return parts;
 }
 
 std::string what_faults_show(const Tolerance& tolerance) {
@@ -118,25 +184,20 @@ std::optional<double> needed_atol(const Operand& a, const Operand& b, double rto
 
 void add_tolerances(const std::vector<Operand>& sides, Oracle& oracle, const CaseLabel& label,
                     const ToleranceOptions& options, Report& report) {
-  const Outputs& exact = oracle.exact();
-  const Operand reference = reference_operand(exact.out, oracle.problem().dtype());
+  const std::vector<Target> targets = targets_of(oracle);
+  const Operand reference = reference_operand(targets.front().exact, oracle.problem().dtype());
   Deriver derive(oracle);
   std::vector<Test> tests;
   for (const auto& [a, b] : compared_operands(sides, reference, options)) {
-    const std::optional<Closeness> closeness = derive(a->rounding, b->rounding);
-    if (!closeness) {
+    const Deriver::Derived derived = derive(a->rounding, b->rounding);
+    for (std::size_t i = 0; i < targets.size(); ++i) {
+      if (const auto& closeness = derived[i]) {
+        tests.push_back(make_test(*a, *b, targets[i], *closeness, label));
+        continue;
+      }
       note_once("No tolerance is given where the inputs are fp64, no row sees a key, or a row overflows or sees NaN.",
                 report);
-      continue;
     }
-    tests.push_back({{.case_name = label.case_name,
-                      .a = a->name,
-                      .b = b->name,
-                      .layer = label.layer,
-                      .atol = closeness->atol,
-                      .rtol = closeness->rtol,
-                      .needed_atol = needed_atol(*a, *b, closeness->rtol, *exact.lse)},
-                     b->out.value_or(exact.out)});
   }
   if (tests.empty()) return;
   const bool first_of_case = std::ranges::count(report.tolerances, label.case_name, &Tolerance::case_name) == 0;
@@ -165,6 +226,9 @@ Finding tolerance_finding(const Report& report) {
                                     propagated.back().atol, propagated.back().layer));
   }
   sentences.push_back(what_faults_show(first));
+  if (const std::vector<std::string> parts = gradient_parts(report, first); !parts.empty()) {
+    sentences.push_back(fmt::format("For the gradients: {}.", fmt::join(parts, "; ")));
+  }
   return {"What tolerance should a unit test use?", fmt::format("{}", fmt::join(sentences, " "))};
 }
 

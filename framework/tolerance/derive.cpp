@@ -6,7 +6,9 @@
 #include <charconv>
 #include <cmath>
 
+#include "framework/core/random.hpp"
 #include "framework/judge/judge.hpp"
+#include "framework/report/gradient_tensors.hpp"
 #include "framework/tolerance/tail.hpp"
 
 namespace attnparity {
@@ -17,6 +19,8 @@ constexpr Index batch_rows = 16;
 /// A budget lets every weight err by u of itself, which only one with a mantissa m of 1 can. Over seeds m is spread
 /// evenly in its logarithm, and the root mean square of 1 / m is sqrt(3 / (8 ln 2)).
 constexpr double typical_share_of_sigma = 0.736;
+/// The error of a row's delta is close to normal, and stays within this many deviations in 997 rows of 1,000.
+constexpr double delta_deviations = 3;
 
 /// An output that is saved in a wider type than the inputs' has still been rounded to theirs.
 FloatFormat rounded_format(DType input, const Rounding& side) {
@@ -57,23 +61,20 @@ std::span<const double> row_of(const Tensor& tensor, Index row) {
   return {tensor.data<double>() + row * tensor.size(3), static_cast<std::size_t>(tensor.size(3))};
 }
 
-/// One side's budgets, by row.
+/// One side's budgets of one tensor, by row. The fp64 result has no `budgets`.
 class SideBudgets {
  public:
-  SideBudgets(Oracle& oracle, const Rounding& side) : oracle_(oracle) {
-    if (!side.profile) return;
-    spec_ = budget_spec(oracle.problem(), *side.profile);
-    expectation_ = &oracle.expectation(spec_);
-  }
+  SideBudgets(const Tensor& exact, Budgets budgets, double z)
+      : exact_(exact), budgets_(std::move(budgets)), expectation_(budgets_.expectation.get()), z_(z) {}
 
+  const Tensor& exact() const { return exact_; }
   const Expectation* expectation() const { return expectation_; }
-  double z() const { return spec_.z; }
+  double z() const { return z_; }
 
   RowBudget streamed(Index row) const {
-    const Index dim = oracle_.problem().shape().value_dim;
+    const Index dim = exact_.size(3);
     const std::vector<double> zeros(dim);
-    RowBudget budget{row_of(expectation_ != nullptr ? expectation_->centre : oracle_.exact().out, row), zeros, zeros,
-                     zeros};
+    RowBudget budget{row_of(expectation_ != nullptr ? expectation_->centre : exact_, row), zeros, zeros, zeros};
     for (Index i = 0; i < dim && expectation_ != nullptr; ++i) {
       budget.allowance[i] = expectation_->allowance[row * dim + i];
       budget.slack[i] = expectation_->slack[row * dim + i];
@@ -86,23 +87,74 @@ class SideBudgets {
     std::vector<RowBudget> budgets;
     for (const Index row : rows) budgets.push_back(streamed(row));
     if (expectation_ == nullptr) return budgets;
-    const std::vector<RefinedRow> full = oracle_.refine(spec_, rows);
+    const std::vector<RefinedRow> full = budgets_.refine(rows);
     for (std::size_t i = 0; i < rows.size(); ++i) budgets[i].refine(full[i]);
     return budgets;
   }
 
  private:
-  Oracle& oracle_;
-  BudgetSpec spec_;
-  const Expectation* expectation_ = nullptr;
+  const Tensor& exact_;
+  Budgets budgets_;
+  const Expectation* expectation_;
+  double z_;
 };
+
+SideBudgets output_budgets(Oracle& oracle, const Rounding& side) {
+  if (!side.profile) return {oracle.exact().out, {}, 0};
+  const BudgetSpec spec = budget_spec(oracle.problem(), *side.profile);
+  const std::shared_ptr<const Expectation> borrowed(std::shared_ptr<void>(), &oracle.expectation(spec));
+  const auto refine = [&oracle, spec](std::span<const Index> rows) { return oracle.refine(spec, rows); };
+  return {oracle.exact().out, {borrowed, refine}, spec.z};
+}
+
+/// The budgets of gradients allow for what the output's error does to delta = dO . O, and a tolerance may not see an
+/// output. This one stands in: each row is moved along dO, one way or the other, by `delta_deviations` of that error.
+Tensor stand_in_output(Oracle& oracle, const BudgetSpec& spec) {
+  const Expectation& expectation = oracle.expectation(spec);
+  const FloatFormat format = float_format(oracle.problem().dtype());
+  const std::vector<double> dout = oracle.problem().dout().value().values();
+  Tensor stand_in = expectation.centre.clone();
+  double* out = stand_in.data<double>();
+  const Index dim = stand_in.size(3);
+  const Random ways(0);
+  for (Index row = 0; row < std::ssize(expectation.rows); ++row) {
+    double variance = 0;
+    double squares = 0;
+    for (Index i = row * dim; i < (row + 1) * dim; ++i) {
+      const double error =
+          dout[i] * spread(out[i], expectation.sigma[i] * typical_share_of_sigma, expectation.slack[i], format);
+      variance += error * error;
+      squares += dout[i] * dout[i];
+    }
+    if (squares == 0) continue;
+    const double step = (ways.below(row, 2) == 0 ? 1 : -1) * delta_deviations * std::sqrt(variance) / squares;
+    for (Index i = row * dim; i < (row + 1) * dim; ++i) out[i] += step * dout[i];
+  }
+  return stand_in;
+}
+
+/// In the order of Gradient.
+std::vector<SideBudgets> gradient_budgets(Oracle& oracle, const Rounding& side) {
+  BudgetSpec spec;
+  std::array<Budgets, 3> budgets;
+  if (side.profile) {
+    spec = budget_spec(oracle.problem(), *side.profile);
+    budgets = oracle.gradient_budgets(spec, stand_in_output(oracle, spec));
+  }
+  std::vector<SideBudgets> sides;
+  sides.reserve(budgets.size());
+  for (const GradientTensor& gradient : gradient_tensors) {
+    sides.emplace_back((oracle.exact_gradients().*gradient.tensor).value(), budgets[sides.size()], spec.z);
+  }
+  return sides;
+}
 
 /// The atol that each element needs, for two sides and one rtol.
 class Needs {
  public:
-  Needs(Oracle& oracle, const Rounding& a, const Rounding& b, double rtol)
-      : a_(oracle, a), b_(oracle, b), exact_(oracle.exact().out), rtol_(rtol), elements_(exact_.numel()) {
-    const DType input = oracle.problem().dtype();
+  Needs(DType input, const Rounding& a, const Rounding& b, const SideBudgets& of_a, const SideBudgets& of_b,
+        double rtol)
+      : a_(of_a), b_(of_b), exact_(of_a.exact()), rtol_(rtol), elements_(exact_.numel()) {
     for (const FloatFormat& format : {rounded_format(input, a), rounded_format(input, b)}) {
       roundoffs_ += format.unit_roundoff();
       subnormal_steps_ += format.unit_roundoff() * format.min_normal;
@@ -198,8 +250,8 @@ class Needs {
     }
   }
 
-  SideBudgets a_;  ///< These two come before exact_, which is then free.
-  SideBudgets b_;
+  const SideBudgets& a_;
+  const SideBudgets& b_;
   const Tensor& exact_;
   double rtol_;
   double roundoffs_ = 0;        ///< Of the two outputs.
@@ -209,6 +261,19 @@ class Needs {
   std::vector<double> row_needs_;  ///< What each row's neediest element would be given alone.
   bool finite_ = true;
 };
+
+/// Two fp64 results are taken as a kernel that only rounds its output, against fp64.
+Rounding as_kernel(const Rounding& a, const Rounding& b) {
+  return a.profile || b.profile ? a : Rounding{named_profile("exact"), a.output};
+}
+
+std::optional<Closeness> from_budgets(DType input, const Rounding& a, const Rounding& b, const SideBudgets& of_a,
+                                      const SideBudgets& of_b) {
+  const double rtol = derive_rtol(input, a, b);
+  const std::optional<double> atol = Needs(input, a, b, of_a, of_b, rtol).atol();
+  if (!atol) return std::nullopt;
+  return Closeness{round_up_to_two_digits(*atol), rtol};
+}
 
 }  // namespace
 
@@ -226,12 +291,19 @@ double derive_rtol(DType input, const Rounding& a, const Rounding& b) {
 std::optional<Closeness> derive_tolerance(Oracle& oracle, const Rounding& a, const Rounding& b) {
   const DType input = oracle.problem().dtype();
   if (input == DType::fp64) return std::nullopt;
-  const double rtol = derive_rtol(input, a, b);
-  // Two fp64 results are taken as a kernel that only rounds its output, against fp64.
-  const Rounding kernel = a.profile || b.profile ? a : Rounding{named_profile("exact"), a.output};
-  const std::optional<double> atol = Needs(oracle, kernel, b, rtol).atol();
-  if (!atol) return std::nullopt;
-  return Closeness{round_up_to_two_digits(*atol), rtol};
+  const SideBudgets of_a = output_budgets(oracle, as_kernel(a, b));
+  return from_budgets(input, a, b, of_a, output_budgets(oracle, b));
+}
+
+std::array<std::optional<Closeness>, 3> derive_gradient_tolerances(Oracle& oracle, const Rounding& a,
+                                                                   const Rounding& b) {
+  const DType input = oracle.problem().dtype();
+  std::array<std::optional<Closeness>, 3> tolerances;
+  if (input == DType::fp64) return tolerances;
+  const std::vector<SideBudgets> of_a = gradient_budgets(oracle, as_kernel(a, b));
+  const std::vector<SideBudgets> of_b = a == b && a.profile ? of_a : gradient_budgets(oracle, b);
+  for (std::size_t i = 0; i < tolerances.size(); ++i) tolerances[i] = from_budgets(input, a, b, of_a[i], of_b[i]);
+  return tolerances;
 }
 
 double needed_atol(const Tensor& a, const Tensor& b, double rtol, const Tensor& exact_lse) {

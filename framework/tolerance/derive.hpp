@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <optional>
 #include <string>
 
@@ -29,6 +30,10 @@ double derive_rtol(DType input, const Rounding& a, const Rounding& b);
 /// the same distribution. Both numbers have two digits. Nothing if the inputs are fp64, if no row sees a key, or
 /// if a row has no finite result or budget.
 std::optional<Closeness> derive_tolerance(Oracle& oracle, const Rounding& a, const Rounding& b);
+
+/// The same for dQ, dK and dV, in that order. The problem has a dout.
+std::array<std::optional<Closeness>, 3> derive_gradient_tolerances(Oracle& oracle, const Rounding& a,
+                                                                   const Rounding& b);
 
 /// The least atol at which `a` meets `b`, in the rows whose exact LSE is not -inf. Infinite if either holds NaN.
 double needed_atol(const Tensor& a, const Tensor& b, double rtol, const Tensor& exact_lse);

@@ -71,7 +71,8 @@ void PropagatedTolerances::add_layer(const std::vector<Operand>& sides, const Ou
 void PropagatedTolerances::finish(const std::vector<NoiseSample>& noise, const Band& band, Report& report) const {
   for (Tolerance tolerance : tolerances_) {
     const auto isolated = std::ranges::find_if(report.tolerances, [&](const Tolerance& t) {
-      return t.case_name == case_name_ && t.a == tolerance.a && t.b == tolerance.b && t.layer == tolerance.layer;
+      return t.case_name == case_name_ && t.a == tolerance.a && t.b == tolerance.b && t.layer == tolerance.layer &&
+             t.tensor == tolerance.tensor;
     });
     if (isolated == report.tolerances.end()) continue;
     const std::vector<double>& errors = noise[tolerance.layer].noisy;

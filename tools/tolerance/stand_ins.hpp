@@ -41,6 +41,9 @@ class ProfiledBackend final : public Backend {
     if (const auto why = unsupported(problem)) throw Unsupported(*why);
     return backend_->run(problem);
   }
+  Gradients backward(const Problem& problem, const Outputs& forward) override {
+    return backend_ ? backend_->backward(problem, forward) : Backend::backward(problem, forward);
+  }
 
  private:
   Profile profile_;

@@ -1,1 +1,1 @@
-attnparity_add_tests(tolerance attnparity_reference)
+attnparity_add_tests(tolerance attnparity_faulty attnparity_reference attnparity_scenarios)
