@@ -36,6 +36,13 @@ Tensor without_empty_rows(const Tensor& out, const Tensor& exact_lse) {
   return cleared;
 }
 
+Tensor draw_dout(const Problem& problem, const Tensor& exact_lse, const Random& random) {
+  const Dims dims = problem.shape().out_dims();
+  std::vector<double> values(element_count(dims));
+  for (Index i = 0; i < std::ssize(values); ++i) values[i] = random.normal(i);
+  return without_empty_rows(Tensor::from_values(problem.dtype(), dims, values), exact_lse);
+}
+
 double error_against(const Outputs& truth, const Tensor& out) { return measure_mismatch(out, truth.out).rel_l2; }
 
 bool is_failure(const Result& result) { return result.verdict == Verdict::fail || result.verdict == Verdict::crashed; }
@@ -61,6 +68,7 @@ class StackRun {
     for (Backend* backend : comparison.backends) {
       tracks_.push_back({backend, rounded_once_, {.backend = backend->name(), .rel_l2 = {}}});
     }
+    if (spec.pattern.dout()) dout_random_ = spec.random.stream("dout");
     if (comparison.tolerances) tolerances_.emplace(comparison.case_name, *comparison.tolerances);
   }
 
@@ -70,7 +78,8 @@ class StackRun {
     decoder_.finish_layer(exact_, truth.out);
 
     const Problem shared = decoder_.attention_problem(rounded_once_);
-    const auto oracle = make_oracle_(shared);
+    const auto oracle = make_oracle_(
+        dout_random_ ? shared.with_dout(draw_dout(shared, *truth.lse, dout_random_->stream(layer))) : shared);
     const std::vector<Trial> trials = compare_isolated(comparison_, *oracle, layer, report_);
     const Tensor rounded = oracle->exact().out.to(shared.dtype());
     decoder_.finish_layer(rounded_once_, rounded);
@@ -174,6 +183,7 @@ class StackRun {
   const OracleFactory& make_oracle_;
   Report& report_;
   Random noise_random_;
+  std::optional<Random> dout_random_;  ///< Nothing where gradients are not judged.
   Decoder decoder_;
   Residual exact_;
   Residual rounded_once_;
