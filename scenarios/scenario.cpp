@@ -122,7 +122,6 @@ void require_stackable(const Scenario& scenario, const Settings& settings) {
   if (scenario.inputs != InputSpec{}) {
     settings.fail("inputs", "inputs needs layers=1: a stack makes its own Q, K and V, and scale sharpens its scores");
   }
-  if (scenario.gradients) settings.fail("gradients", "gradients needs layers=1");
   if (scenario.storage != Storage{}) {
     settings.fail(settings.has("view") ? "view" : "layout", "layout and view need layers=1: a stack is contiguous");
   }
@@ -208,10 +207,11 @@ Problem problem_pattern(const Scenario& scenario) {
   if (scenario.unsupported) throw InputError(fmt::format("{}: {}", scenario.name, *scenario.unsupported));
   const Shape& shape = scenario.shape;
   const Tensor zero = Tensor::zeros(scenario.dtype, {1});
-  return {zero.broadcast_to({shape.batch, shape.q_heads, shape.q_len, shape.head_dim}),
-          zero.broadcast_to({shape.batch, shape.kv_heads, shape.kv_len, shape.head_dim}),
-          zero.broadcast_to({shape.batch, shape.kv_heads, shape.kv_len, shape.value_dim}), scenario.mask,
-          scenario.terms};
+  const Problem pattern{zero.broadcast_to({shape.batch, shape.q_heads, shape.q_len, shape.head_dim}),
+                        zero.broadcast_to({shape.batch, shape.kv_heads, shape.kv_len, shape.head_dim}),
+                        zero.broadcast_to({shape.batch, shape.kv_heads, shape.kv_len, shape.value_dim}), scenario.mask,
+                        scenario.terms};
+  return scenario.gradients ? pattern.with_dout(zero.broadcast_to(shape.out_dims())) : pattern;
 }
 
 Problem make_problem(const Scenario& scenario) {
