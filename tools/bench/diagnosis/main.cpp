@@ -45,7 +45,7 @@ void measure(const std::string& variant, const Settings& settings) {
   const Problem problem = make_problem(parse_scenario("{}", settings));
   const auto backend = make_faulty_backend(variant);
   if (backend->unsupported(problem)) return;
-  const Outputs outputs = backend->run(problem);
+  const Outputs outputs = attempt(*backend, problem).outputs.value();
   const double start = cpu_seconds();
   const auto oracle = make_oracle(problem);
   std::vector<Result> results = judge(*oracle, backend->profile(), outputs);
