@@ -26,8 +26,21 @@ Injection each_row(void (*edit)(MaskPlane& plane, Index q_idx, MaskPlane::Ends e
   });
 }
 
+/// For a mask that is causal only in places, such as one of mixed modality: the rows that end at their own key.
+void move_causal_rows(MaskPlane& plane, Index by) {
+  std::vector<Index> rows;
+  for (Index i = 0; i < plane.q_len(); ++i) {
+    if (plane.ends(i) && plane.ends(i)->last == i) rows.push_back(i);
+  }
+  if (plane.q_len() != plane.kv_len() || 4 * std::ssize(rows) <= plane.q_len() + 4) return;  // A few do by chance.
+  for (const Index i : rows) {
+    plane.show(i, i + 1, i + by + 1);
+    plane.hide(i, i + by + 1, i + 1);
+  }
+}
+
 void move_diagonal(MaskPlane& plane, Index by) {
-  if (!plane.diagonal()) return;
+  if (!plane.diagonal()) return move_causal_rows(plane, by);
   for (Index i = 0; i < plane.q_len(); ++i) {
     const Index last = i + *plane.diagonal();
     const bool stops_there = last < 0 || (plane.ends(i) && plane.ends(i)->last == last);

@@ -73,7 +73,8 @@ struct Totals {
   }
 
   /// `got` and `exact` are overwritten.
-  void add_row(std::vector<double>& got, std::vector<double>& exact, Index first_element, const FloatFormat& format) {
+  void add_row(std::vector<double>& got, std::vector<double>& exact, Index first_element, const FloatFormat& format,
+               double typical) {
     std::size_t kept = 0;
     for (std::size_t i = 0; i < got.size(); ++i) {
       if (std::isfinite(got[i] - exact[i])) {
@@ -85,11 +86,11 @@ struct Totals {
         ++survey.undefined;
       }
     }
-    add_finite(got.data(), exact.data(), static_cast<Index>(kept), format);
+    add_finite(got.data(), exact.data(), static_cast<Index>(kept), format, typical);
   }
 
   /// Overwrites both rows, with the errors in ULPs.
-  ATTNPARITY_VECTORISED void add_finite(double* got, double* exact, Index count, FloatFormat format) {
+  ATTNPARITY_VECTORISED void add_finite(double* got, double* exact, Index count, FloatFormat format, double typical) {
     double largest = 0;
     double max_abs = 0;
     double max_rel = 0;
@@ -118,7 +119,8 @@ struct Totals {
       got[i] = size;
       exact[i] = own_ulps;
     }
-    const double per_row_ulp = 1 / ulp(largest, format);
+    // A row that cancels to nothing, as dQ does where a query sees one key, has no scale of its own.
+    const double per_row_ulp = 1 / ulp(largest > 0x1p-40 * typical ? largest : typical, format);
     for (Index i = 0; i < count; ++i) {
       ulps.add(exact[i]);
       row_ulps.add(got[i] * per_row_ulp);
@@ -183,7 +185,7 @@ ErrorSurvey survey_errors(const Tensor& got, const Tensor& exact, std::span<cons
       read_row(got, row, values);
       if (rows[row].visible_keys > 0) {
         std::copy_n(exact.data<double>() + row * dim, dim, expected.begin());
-        totals[part].add_row(values, expected, row * dim, format);
+        totals[part].add_row(values, expected, row * dim, format, rows[row].largest_value);
         continue;
       }
       ++totals[part].survey.stats.empty_rows;

@@ -42,7 +42,9 @@ def test_the_tolerances_of_a_dump_hold_for_its_gradients(report_of, tmp_path):
     def attend(dtype):
         inputs = [x.to(dtype).clone().requires_grad_() for x in (q, k, v)]
         out = sdpa(*inputs)
-        return out.detach(), dict(zip(("dq", "dk", "dv"), torch.autograd.grad(out, inputs, dout.to(dtype)), strict=True))
+        return out.detach(), dict(
+            zip(("dq", "dk", "dv"), torch.autograd.grad(out, inputs, dout.to(dtype)), strict=True)
+        )
 
     out, gradients = attend(torch.bfloat16)
     saved = {"q": q, "k": k, "v": v, "dout": dout, "out": out, **gradients}
