@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "framework/core/error.hpp"
+#include "framework/diagnosis/diagnosis.hpp"
 #include "framework/mask/audit.hpp"
 #include "framework/mask/dense.hpp"
 #include "framework/model/findings.hpp"
@@ -30,8 +31,6 @@ class CalledElsewhere : public Backend {
   static constexpr const char* refusal = "only its model can call it";
   ModelImplementation implementation_;
 };
-
-bool is_bad(const Result& result) { return result.verdict == Verdict::fail || result.verdict == Verdict::crashed; }
 
 bool supersedes(const Result& later, const Result& earlier) {
   const auto rank = [](const Result& result) {
@@ -58,32 +57,68 @@ std::size_t ModelComparison::position_of(const std::string& name) const {
   return found - spec_.implementations.begin();
 }
 
+ModelComparison::ResultKey ModelComparison::key_of(std::size_t position, const CallPlace& place,
+                                                   const std::string& tensor) {
+  return {place.step.has_value(), place.layer, position, tensor == "out" ? "" : tensor};
+}
+
+/// Diagnosis costs more than judging, so it is spent only on a failure that the report will keep.
+std::vector<Result> ModelComparison::judged(std::size_t position, const CallPlace& place, const Attempt& attempt,
+                                            Oracle& oracle) const {
+  const ModelImplementation& implementation = spec_.implementations[position];
+  const CaseLabel label{spec_.name + (place.step ? ", decoding" : ""), place.layer};
+  std::vector<Result> results = judge_attempt(attempt, CalledElsewhere(implementation), oracle, label);
+  const auto is_new_failure = [&](const Result& result) {
+    const auto kept = results_.find(key_of(position, place, result.tensor));
+    return is_bad(result) && (kept == results_.end() || !is_bad(kept->second));
+  };
+  if (attempt.outputs && std::ranges::any_of(results, is_new_failure)) {
+    diagnose(oracle, spec_.make_oracle, implementation.profile, *attempt.outputs, results, {.blind_spots = false});
+  }
+  return results;
+}
+
 void ModelComparison::keep(std::size_t position, const CallPlace& place, Result result) {
   ImplementationRecord& record = record_.implementations[position];
-  if (is_bad(result) && !record.first_bad_layer) {
+  const bool is_earliest = !record.first_bad_layer || (!place.step && place.layer < *record.first_bad_layer);
+  if (is_bad(result) && is_earliest) {
     record.first_bad_layer = place.layer;
     record.first_bad_step = place.step;
   }
-  const auto [kept, is_first] = results_.try_emplace({place.step.has_value(), place.layer, position}, result);
+  const auto [kept, is_first] = results_.try_emplace(key_of(position, place, result.tensor), result);
   if (!is_first && supersedes(result, kept->second)) kept->second = std::move(result);
 }
 
 Verdict ModelComparison::judge_call(const std::string& name, const CallPlace& place, const Attempt& attempt,
                                     Oracle& oracle) {
   const std::size_t position = position_of(name);
-  const CaseLabel label{spec_.name + (place.step ? ", decoding" : ""), place.layer};
-  Result result = judge_attempt(attempt, CalledElsewhere(spec_.implementations[position]), oracle, label).front();
+  Result result = judged(position, place, attempt, oracle).front();
   if (place.step) result.remarks.push_back(step_remark(*place.step));
   const Verdict verdict = result.verdict;
   keep(position, place, std::move(result));
   return verdict;
 }
 
+void ModelComparison::judge_gradients(const std::string& name, Index layer, const Attempt& attempt, Oracle& oracle) {
+  const std::size_t position = position_of(name);
+  for (Result& result : judged(position, {layer}, attempt, oracle)) {
+    if (attempt.outputs) {
+      // The output was judged before, but a kernel may take another path when it records gradients.
+      if (result.tensor != "out" || is_bad(result)) keep(position, {layer}, std::move(result));
+      continue;
+    }
+    for (const char* tensor : {"dq", "dk", "dv"}) {
+      result.tensor = tensor;
+      keep(position, {layer}, result);
+    }
+  }
+}
+
 void ModelComparison::judge_mask(const std::string& name, const CallPlace& place, const Mask& intended,
                                  const Tensor& seen) {
   const std::size_t position = position_of(name);
-  const auto judged = results_.find({place.step.has_value(), place.layer, position});
-  if (judged == results_.end()) throw InputError(fmt::format("layer {} of {} was not judged", place.layer, name));
+  const auto kept = results_.find(key_of(position, place));
+  if (kept == results_.end()) throw InputError(fmt::format("layer {} of {} was not judged", place.layer, name));
   ImplementationRecord& record = record_.implementations[position];
   ++record.masks_probed;
   const MaskComparison masks = compare_masks(mask_from_tensor(intended.shape(), seen), name, intended, "model");
@@ -92,11 +127,11 @@ void ModelComparison::judge_mask(const std::string& name, const CallPlace& place
   const MaskMisreading misreading{place.layer, masks.only_in_a, masks.only_in_b, masks.first_disagreements.front()};
   if (!record.mask_misreading) record.mask_misreading = misreading;
   const std::string sentence = fmt::format("It {}.", describe_misreading(misreading));
-  if (is_bad(judged->second)) {
-    judged->second.remarks.push_back(sentence);
+  if (is_bad(kept->second)) {
+    kept->second.remarks.push_back(sentence);
     return;
   }
-  Result failure = judged->second;
+  Result failure = kept->second;
   failure.verdict = Verdict::fail;
   failure.reason = sentence + " These inputs hide the effect, and others would not.";
   failure.stats.budget_used = infinity;
@@ -113,7 +148,8 @@ void ModelComparison::add_decoding(const std::string& name, Index steps) {
 
 bool ModelComparison::always_passed(const std::string& name) const {
   return std::ranges::all_of(results_, [&](const auto& entry) {
-    return entry.second.backend != name || entry.second.verdict == Verdict::pass;
+    const Result& result = entry.second;
+    return result.backend != name || result.tensor != "out" || result.verdict == Verdict::pass;
   });
 }
 

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <cmath>
 #include <optional>
+#include <ranges>
 
 #include "framework/core/words.hpp"
 #include "framework/model/propagation.hpp"
@@ -17,6 +18,8 @@ using Words = std::vector<std::string>;
 
 std::string joined(const Words& sentences) { return fmt::format("{}", fmt::join(sentences, " ")); }
 
+bool is_gradient(const Result& result) { return result.tensor != "out"; }
+
 /// The questions, over one report.
 class Answers {
  public:
@@ -25,9 +28,9 @@ class Answers {
   std::optional<Finding> noise() const {
     Words sentences;
     for (const ImplementationRecord& record : model_.implementations) {
-      if (!passed(record.name)) sentences.push_back(shortfall(record));
+      if (!always_passed(record.name)) sentences.push_back(shortfall(record));
     }
-    const Words good = names_where([&](const auto& record) { return passed(record.name); });
+    const Words good = names_where([&](const auto& record) { return always_passed(record.name); });
     std::string lead = sentences.empty() ? "Yes." : "Yes, as far as it could be judged.";
     if (overall_verdict(report_) != Verdict::pass)
       lead = overall_verdict(report_) == Verdict::fail ? "No." : "Cannot tell.";
@@ -52,6 +55,19 @@ class Answers {
                       noise->max_abs, noise->mean_abs));
     }
     return Finding{"Is the difference in the logits expected?", joined(sentences)};
+  }
+
+  std::optional<Finding> gradients() const {
+    if (model_.gradients.empty()) return std::nullopt;
+    Words sentences{gradient_verdict()};
+    const double exact = model_.gradients.front().norm;
+    Words norms;
+    for (const ModelGradients& pass : model_.gradients | std::views::drop(1)) {
+      norms.push_back(fmt::format("{:+.2g}% with {}", 100 * (pass.norm / exact - 1), pass.name));
+    }
+    sentences.push_back(
+        fmt::format("The gradient norm is {:.4g} in the fp64 model, and differs by {}.", exact, listed(norms)));
+    return Finding{"Are the gradients right?", joined(sentences)};
   }
 
   std::optional<Finding> greedy() const {
@@ -115,11 +131,36 @@ class Answers {
     return found == report_.results.end() ? nullptr : &*found;
   }
 
-  bool passed(const std::string& name) const { return first_without_pass(name) == nullptr; }
+  bool always_passed(const std::string& name) const { return first_without_pass(name) == nullptr; }
+
+  // These two are of the forward pass, which alone makes the logits.
+
+  bool passed(const std::string& name) const {
+    return std::ranges::all_of(report_.results, [&](const Result& result) {
+      return result.backend != name || is_gradient(result) || result.verdict == Verdict::pass;
+    });
+  }
 
   bool failed(const std::string& name) const {
-    return std::ranges::any_of(model_.implementations,
-                               [&](const auto& record) { return record.name == name && record.first_bad_layer; });
+    return std::ranges::any_of(report_.results, [&](const Result& result) {
+      return result.backend == name && !is_gradient(result) && is_bad(result);
+    });
+  }
+
+  std::string gradient_verdict() const {
+    const Result* open = nullptr;
+    for (const Result& result : report_.results | std::views::filter(is_gradient)) {
+      if (is_bad(result)) {
+        return fmt::format("No: {} of {} fails at layer {}.", result.tensor, result.backend, result.layer);
+      }
+      if (open == nullptr && result.verdict != Verdict::pass) open = &result;
+    }
+    if (open != nullptr) {
+      return fmt::format("None failed, but {} of {} could not be judged at layer {}.", open->tensor, open->backend,
+                         open->layer);
+    }
+    if (std::ranges::none_of(report_.results, is_gradient)) return "Cannot tell: no implementation could run.";
+    return "Yes: on the same inputs, every layer's dq, dk and dv differ from fp64 by rounding alone.";
   }
 
   /// For an implementation that did not pass everywhere.
@@ -192,7 +233,7 @@ std::vector<Finding> answer_model_questions(const Report& report, const ModelRec
   const Answers answers(report, model);
   std::vector<Finding> findings;
   for (const auto& finding :
-       {answers.noise(), answers.logits(), answers.greedy(), answers.masks(), answers.repeats()}) {
+       {answers.noise(), answers.logits(), answers.gradients(), answers.greedy(), answers.masks(), answers.repeats()}) {
     if (finding) findings.push_back(*finding);
   }
   return findings;

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "framework/core/index.hpp"
+#include "framework/report/training.hpp"
 
 namespace attnparity {
 
@@ -59,6 +60,22 @@ struct ImplementationRecord {
   Index decoding_steps = 0;
 };
 
+/// The gradients at one attention call's inputs. Errors are relative L2, against the fp64 model's.
+struct LayerGradients {
+  double norm = 0;  ///< Of dq, dk and dv together.
+  double dq_rel_l2 = 0;
+  double dk_rel_l2 = 0;
+  double dv_rel_l2 = 0;
+};
+
+/// A backward pass through the whole model, in which each layer inherits the errors of the others.
+struct ModelGradients {
+  std::string name;
+  double norm = 0;  ///< Of the gradients of all trainable weights.
+  double rel_l2 = 0;
+  std::vector<LayerGradients> layers = {};
+};
+
 /// What a comparison of a whole model adds to its results.
 struct ModelRecord {
   std::string name;
@@ -70,6 +87,10 @@ struct ModelRecord {
   /// Two runs that differ by harmless rounding alone.
   std::optional<LogitComparison> noise_logits = {};
   std::vector<Divergence> divergences = {};
+  /// With labels: the fp64 model's, then those with the reference rounded once, then each implementation's.
+  std::vector<ModelGradients> gradients = {};
+  /// Set by a comparison of training runs, which fills in nothing else but the name.
+  std::optional<TrainingRecord> training = {};
 };
 
 }  // namespace attnparity

@@ -2,6 +2,7 @@
 
 #include "framework/report/model.hpp"
 #include "reports/json/maybe_const.hpp"
+#include "reports/json/training_fields.hpp"
 
 namespace attnparity::json_fields {
 
@@ -48,6 +49,20 @@ void visit(auto& fields, MaybeConst<ImplementationRecord> auto& implementation) 
   fields.optional("decoding_steps", implementation.decoding_steps);
 }
 
+void visit(auto& fields, MaybeConst<LayerGradients> auto& layer) {
+  fields.optional("norm", layer.norm);
+  fields.required("dq_rel_l2", layer.dq_rel_l2);
+  fields.required("dk_rel_l2", layer.dk_rel_l2);
+  fields.required("dv_rel_l2", layer.dv_rel_l2);
+}
+
+void visit(auto& fields, MaybeConst<ModelGradients> auto& gradients) {
+  fields.required("name", gradients.name);
+  fields.optional("norm", gradients.norm);
+  fields.required("rel_l2", gradients.rel_l2);
+  fields.optional("layers", gradients.layers);
+}
+
 void visit(auto& fields, MaybeConst<ModelRecord> auto& model) {
   fields.optional("name", model.name);
   fields.optional("layers", model.layers);
@@ -56,6 +71,8 @@ void visit(auto& fields, MaybeConst<ModelRecord> auto& model) {
   fields.optional("logits", model.logits);
   fields.optional("noise_logits", model.noise_logits);
   fields.optional("divergences", model.divergences);
+  fields.optional("gradients", model.gradients);
+  fields.optional("training", model.training);
 }
 
 }  // namespace attnparity::json_fields

@@ -1,15 +1,19 @@
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <cmath>
 
 #include "framework/core/words.hpp"
+#include "reports/summary.hpp"
 #include "reports/terminal/sections.hpp"
+#include "reports/terminal/training.hpp"
 #include "reports/text.hpp"
 
 namespace attnparity {
 namespace {
 
 constexpr Index most_rows = 10;
+constexpr Index most_layers = 6;
 
 Table table_of(const char* subject, std::initializer_list<const char*> figures) {
   Table table{{{subject}}};
@@ -30,6 +34,7 @@ std::vector<Span> implementation_row(const ImplementationRecord& record) {
 }
 
 void add_implementations(Page& page, const ModelRecord& model) {
+  if (model.implementations.empty()) return;
   Table table = table_of("implementation", {"first bad layer", "mask as intended", "repeats its bits", "loss"});
   for (const auto& record : leading(model.implementations, most_rows)) table.rows.push_back(implementation_row(record));
   if (!std::isnan(model.reference_loss))
@@ -73,6 +78,30 @@ void add_divergences(Page& page, const ModelRecord& model) {
   page.omitted(std::ssize(model.divergences) - most_rows, "divergence");
 }
 
+/// The largest error of dq, dk and dv at evenly spaced layers, from the first to the last.
+void add_gradients(Page& page, const ModelRecord& model) {
+  if (model.gradients.empty()) return;
+  const Index depth = std::ssize(model.gradients.front().layers);
+  const Index shown = std::min(depth, most_layers);
+  const auto layer_in = [&](Index column) { return column == 0 ? 0 : column * (depth - 1) / (shown - 1); };
+  Table table{{{"attention"}, {"norm", Align::right, "of the weights"}, {"rel L2", Align::right}}};
+  for (Index column = 0; column < shown; ++column) {
+    table.columns.push_back({std::to_string(layer_in(column)), Align::right, column == 0 ? "rel L2 at layer" : ""});
+  }
+  for (const ModelGradients& pass : leading(model.gradients, most_rows)) {
+    std::vector<Span> row{{pass.name}, {fmt::format("{:#.6g}", pass.norm)}, {fmt::format("{:.1e}", pass.rel_l2)}};
+    for (Index column = 0; column < shown && layer_in(column) < std::ssize(pass.layers); ++column) {
+      const LayerGradients& layer = pass.layers[layer_in(column)];
+      row.push_back({fmt::format("{:.1e}", worse(layer.dq_rel_l2, worse(layer.dk_rel_l2, layer.dv_rel_l2)))});
+    }
+    row.resize(table.columns.size());
+    table.rows.push_back(row);
+  }
+  page.heading("Gradients through the whole model, against the fp64 model; at a layer, the worst of dq, dk and dv");
+  page.table(table);
+  page.omitted(std::ssize(model.gradients) - most_rows, "implementation");
+}
+
 }  // namespace
 
 void add_model(Page& page, const Report& report) {
@@ -80,6 +109,8 @@ void add_model(Page& page, const Report& report) {
   add_implementations(page, *report.model);
   add_logits(page, *report.model);
   add_divergences(page, *report.model);
+  add_gradients(page, *report.model);
+  if (report.model->training) add_training(page, *report.model->training);
 }
 
 }  // namespace attnparity

@@ -81,7 +81,8 @@ struct OneLayer {
   std::unique_ptr<Oracle> oracle = make_oracle(testing::normal_problem(DType::bf16, shape, 1, causal));
   Attempt right{.outputs = Outputs{oracle->exact().out.to(DType::bf16)}};
   Attempt wrong{.outputs = Outputs{Tensor::zeros(DType::bf16, shape.out_dims())}};
-  ModelComparison comparison{{.name = "m", .layers = {"attn"}, .implementations = {{"mine", "cpu", {}}}}};
+  ModelComparison comparison{
+      {.name = "m", .layers = {"attn"}, .implementations = {{"mine", "cpu", {}}}, .make_oracle = make_oracle}};
 
   Report report() const { return comparison.report(Propagation({{oracle->exact().out}, doubles({1, 1}, {0})}, {})); }
 };
@@ -107,6 +108,21 @@ TEST_CASE_METHOD(OneLayer, "a misread mask fails a call whose output passed") {
   CHECK(overall_verdict(report()) == Verdict::fail);
   CHECK(report().results[0].reason.starts_with(
       "It attends to 1 query-key pair that the model hides; the first is query 2"));
+}
+
+TEST_CASE_METHOD(OneLayer, "a wrong gradient fails its layer, beside an output that passed") {
+  const auto backward =
+      make_oracle(oracle->problem().with_dout(testing::normal_tensor(DType::bf16, shape.out_dims(), 2)));
+  const Gradients& exact = backward->exact_gradients();
+  Outputs outputs{oracle->exact().out.to(DType::bf16)};
+  outputs.gradients = {exact.dq.value().to(DType::bf16), Tensor::zeros(DType::bf16, shape.out_dims()),
+                       exact.dv.value().to(DType::bf16)};
+  comparison.judge_call("mine", {0}, right, *oracle);
+  comparison.judge_gradients("mine", 0, {.outputs = outputs}, *backward);
+  const Report made = report();
+  REQUIRE(made.results.size() == 4);
+  for (const Result& result : made.results) CHECK((result.verdict == Verdict::pass) == (result.tensor != "dk"));
+  CHECK(made.findings[0].answer == "No. The first bad layer of mine is layer 0 (attn).");
 }
 
 TEST_CASE("a pass with other calls than the fp64 model's is refused") {

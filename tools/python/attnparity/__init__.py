@@ -26,7 +26,12 @@ __all__ = [
 __version__ = _core.version()
 
 # These need torch, so their modules are imported on first use.
-_LAZY = {"capture": "attnparity.model", "compare_model": "attnparity.model", "gate": "attnparity.gating"}
+_LAZY = {
+    "capture": "attnparity.model",
+    "compare_model": "attnparity.model",
+    "compare_training": "attnparity.model",
+    "gate": "attnparity.gating",
+}
 
 
 def __getattr__(name: str) -> Any:

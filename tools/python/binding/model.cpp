@@ -1,3 +1,4 @@
+#include <nanobind/stl/array.h>
 #include <nanobind/stl/map.h>
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/pair.h>
@@ -11,6 +12,7 @@
 #include "framework/core/version.hpp"
 #include "framework/io/safetensors.hpp"
 #include "framework/model/comparison.hpp"
+#include "framework/model/training.hpp"
 #include "framework/report/names.hpp"
 #include "reference/reference.hpp"
 #include "tools/python/binding/bindings.hpp"
@@ -24,8 +26,32 @@ namespace nb = nanobind;
 using namespace nb::literals;
 
 using Step = std::optional<Index>;
-/// A call's output; or nothing, with a verdict and its reason.
-using Outcome = std::tuple<std::optional<Tensor>, std::string, std::string>;
+/// A call's output, with its dq, dk and dv if it had a dout; or no tensors, with a verdict and its reason.
+using Outcome = std::tuple<std::vector<Tensor>, std::string, std::string>;
+
+Verdict verdict_of_refusal(const std::string& name) {
+  if (name == verdict_name(Verdict::unsupported)) return Verdict::unsupported;
+  return name == verdict_name(Verdict::fail) ? Verdict::fail : Verdict::crashed;
+}
+
+Attempt as_attempt(const Outcome& outcome) {
+  const auto& [tensors, verdict, reason] = outcome;
+  if (tensors.empty()) return {.verdict = verdict_of_refusal(verdict), .reason = reason};
+  Outputs outputs{tensors.front()};
+  if (tensors.size() > 1) outputs.gradients = {tensors.at(1), tensors.at(2), tensors.at(3)};
+  return {.outputs = outputs};
+}
+
+Outcome refusal(Verdict verdict, const std::string& reason) {
+  return {std::vector<Tensor>(), std::string(verdict_name(verdict)), reason};
+}
+
+Report with_provenance(Report report, const std::string& title, std::optional<std::uint64_t> seed,
+                       const std::vector<std::string>& notes) {
+  report.provenance = {.version = std::string(version()), .title = title, .replay = "", .seed = seed};
+  report.notes = notes;
+  return report;
+}
 
 /// A built-in backend, as a model's attention.
 struct ModelKernel {
@@ -38,16 +64,19 @@ std::vector<std::string> kernel_names() {
   return names;
 }
 
-Outcome run_kernel(const ModelKernel& kernel, const Problem& problem) {
-  const Attempt call = without_gil([&] { return attempt(*kernel.backend, problem); });
-  return {call.outputs ? std::optional(call.outputs->out) : std::nullopt, std::string(verdict_name(call.verdict)),
-          call.reason};
+Outcome run_kernel(const ModelKernel& kernel, const Problem& problem, const std::optional<Tensor>& dout) {
+  const Attempt call = without_gil([&] { return attempt(*kernel.backend, dout ? problem.with_dout(*dout) : problem); });
+  if (!call.outputs) return refusal(call.verdict, call.reason);
+  if (!dout) return {std::vector{call.outputs->out}, "", ""};
+  const auto& [dq, dk, dv] = call.outputs->gradients;
+  if (!dq || !dk || !dv) return refusal(call.backward_verdict, call.backward_reason);
+  return {std::vector{call.outputs->out, *dq, *dk, *dv}, "", ""};
 }
 
 ModelComparison make_comparison(std::string name, std::vector<std::string> layers,
                                 const std::vector<std::tuple<std::string, std::string, std::string>>& implementations,
                                 double atol, double rtol) {
-  ModelSpec spec{std::move(name), std::move(layers), {}, {atol, rtol}};
+  ModelSpec spec{std::move(name), std::move(layers), {}, make_oracle, {atol, rtol}};
   for (const auto& [label, device, profile] : implementations) {
     spec.implementations.push_back({label, device, load_profile(profile)});
   }
@@ -56,13 +85,19 @@ ModelComparison make_comparison(std::string name, std::vector<std::string> layer
 
 std::string_view judge_call(ModelComparison& self, const std::string& name, Index layer, Step step, Oracle& oracle,
                             const Outcome& outcome) {
-  const auto& [out, verdict, reason] = outcome;
-  Attempt call{.verdict = Verdict::crashed, .reason = reason};
-  for (const Verdict other : {Verdict::fail, Verdict::unsupported}) {
-    if (verdict == verdict_name(other)) call.verdict = other;
-  }
-  if (out) call.outputs = Outputs{*out};
-  return verdict_name(without_gil([&] { return self.judge_call(name, {layer, step}, call, oracle); }));
+  return verdict_name(without_gil([&] { return self.judge_call(name, {layer, step}, as_attempt(outcome), oracle); }));
+}
+
+void judge_gradients(ModelComparison& self, const std::string& name, Index layer, Oracle& oracle,
+                     const Outcome& outcome) {
+  run_without_gil([&] { self.judge_gradients(name, layer, as_attempt(outcome), oracle); });
+}
+
+void add_gradients(ModelComparison& self, const std::string& name, double norm, double rel_l2,
+                   const std::vector<std::array<double, 4>>& layers) {
+  ModelGradients gradients{name, norm, rel_l2};
+  for (const auto& [layer_norm, dq, dk, dv] : layers) gradients.layers.push_back({layer_norm, dq, dk, dv});
+  self.add_gradients(std::move(gradients));
 }
 
 void judge_mask(ModelComparison& self, const std::string& name, Index layer, Step step, const Oracle& oracle,
@@ -89,10 +124,27 @@ void add_divergence(ModelComparison& self, Index sequence, Index step, const Cho
 
 Report make_report(const ModelComparison& self, const Propagation& propagation, const std::string& title,
                    std::uint64_t seed, const std::vector<std::string>& notes) {
-  Report report = without_gil([&] { return self.report(propagation); });
-  report.provenance = {.version = std::string(version()), .title = title, .replay = "", .seed = seed};
-  report.notes = notes;
-  return report;
+  return with_provenance(without_gil([&] { return self.report(propagation); }), title, seed, notes);
+}
+
+/// A name, a device, and the verdict and reason with which it stopped, or two empty strings.
+using Trainee = std::array<std::string, 4>;
+
+Report training_report(const std::string& name, const std::vector<Trainee>& implementations,
+                       const std::vector<TrainingRun>& runs, bool has_metric, const std::string& title,
+                       const std::vector<std::string>& notes) {
+  TrainingExperiment experiment{name, {}, runs, has_metric};
+  for (const auto& [label, device, verdict, reason] : implementations) {
+    experiment.implementations.push_back({label, device, verdict_of_refusal(verdict), reason});
+  }
+  return with_provenance(judge_training(experiment), title, std::nullopt, notes);
+}
+
+void bind_training(nb::module_& module) {
+  nb::class_<TrainingRun>(module, "TrainingRun")
+      .def(nb::init<std::string, Index, std::uint64_t, std::vector<double>, std::vector<double>, double>());
+  module.attr("TRAINING_CONTROL") = TrainingRecord::control;
+  module.def("training_report", training_report);
 }
 
 void bind_attention(nb::module_& module) {
@@ -101,7 +153,8 @@ void bind_attention(nb::module_& module) {
       .def_static("names", kernel_names)
       .def_prop_ro("device", [](const ModelKernel& self) { return self.backend->device(); })
       .def_prop_ro("profile", [](const ModelKernel& self) { return self.backend->profile().name; })
-      .def("run", run_kernel);
+      .def("run", run_kernel, "problem"_a, "dout"_a = nb::none());
+  module.def("with_dout", &Problem::with_dout);
   module.def("rounded_attention", [](Oracle& oracle) {
     return without_gil([&] { return oracle.exact().out.to(oracle.problem().dtype()); });
   });
@@ -133,9 +186,12 @@ void bind_propagation(nb::module_& module) {
 void bind_model(nb::module_& module) {
   bind_attention(module);
   bind_propagation(module);
+  bind_training(module);
   nb::class_<ModelComparison>(module, "ModelComparison")
       .def(nb::new_(&make_comparison))
-      .def("judge_call", judge_call, "name"_a, "layer"_a, "step"_a.none(), "oracle"_a, "outcome"_a.none())
+      .def("judge_call", judge_call, "name"_a, "layer"_a, "step"_a.none(), "oracle"_a, "outcome"_a)
+      .def("judge_gradients", judge_gradients)
+      .def("add_gradients", add_gradients)
       .def("judge_mask", judge_mask, "name"_a, "layer"_a, "step"_a.none(), "oracle"_a, "seen"_a)
       .def("add_isolated_pairs", add_isolated_pairs)
       .def("add_decoding", &ModelComparison::add_decoding)

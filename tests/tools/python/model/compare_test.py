@@ -55,6 +55,7 @@ def test_sdpa_fails_on_gemma2_where_scores_reach_the_cap(tiny, padded):
     assert layers_with("fail", report, "sdpa") == [0, 1, 2]
     assert record(report, "sdpa")["mask_misreading"] is None
     assert answer(report, "logits").startswith("No: sdpa")
+    assert all("softcap" in r["causes"][0]["id"] for r in report.to_dict()["results"] if r["verdict"] == "fail")
 
 
 def test_a_window_one_key_off_is_traced_to_its_layer(tiny, padded, drops_oldest_key):
@@ -156,7 +157,7 @@ def test_encoders_biases_cross_attention_and_sinks(tiny, padded):
     t5 = tiny("t5", auto_class=transformers.AutoModelForSeq2SeqLM, decoder_start_token_id=0, num_decoder_layers=1)
     report = ap.compare_model(t5, padded | {"labels": padded["input_ids"]}, ["eager", "sdpa"])
     assert report.verdict == "pass", report
-    assert report.to_dict()["results"][-1]["stats"]["empty_rows"] == 0  # The padding is the encoder's.
+    assert report.to_dict()["results"][-4]["stats"]["empty_rows"] == 0  # The padding is the encoder's.
     with_sinks = tiny("gpt_oss", torch.float32, num_local_experts=2, num_experts_per_tok=2, sliding_window=6)
     report = ap.compare_model(with_sinks, padded, {"eager": "eager", "sinkless": sdpa_attention_forward})
     assert layers_with("pass", report, "eager") == layers_with("fail", report, "sinkless") == [0, 1, 2]

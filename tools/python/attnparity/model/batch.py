@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from functools import cached_property
 from typing import Any
 
 import torch
@@ -53,6 +54,39 @@ class Batch:
         mask = self.keywords.get("decoder_attention_mask" if model.config.is_encoder_decoder else "attention_mask")
         self.real: Tensor | None = mask.bool() if isinstance(mask, Tensor) and mask.ndim == 2 else None
 
+    @property
+    def has_labels(self) -> bool:
+        """Whether the caller gave any that are scored."""
+        return self.keywords.get("labels") is not None and self.label_count > 0
+
+    @cached_property
+    def labelled(self) -> dict[str, Any]:
+        """The arguments for a pass that gives a loss, in which no padding is scored and no padding predicts."""
+        labels = self.keywords.get("labels")
+        if labels is None and self._is_causal:
+            labels = self.keywords.get("input_ids")
+        if labels is None:
+            return self.keywords
+        if self.real is not None and labels.shape == self.real.shape and not labels.is_floating_point():
+            scored = self.real & pad(self.real[:, :-1], (1, 0), value=True) if self._is_causal else self.real
+            labels = torch.where(scored, labels, IGNORED)
+        return self.keywords | {"labels": labels}
+
+    @cached_property
+    def label_count(self) -> int:
+        """How many terms the loss is the mean of."""
+        labels: Tensor | None = self.labelled.get("labels")
+        return 0 if labels is None else int(((labels[..., 1:] if self._is_causal else labels) != IGNORED).sum())
+
+    @staticmethod
+    def loss_of(output: Any) -> Tensor:
+        loss = output.get("loss")
+        if not isinstance(loss, Tensor):
+            raise ValueError(
+                "the model gives no loss for its labels: load it with a head, such as AutoModelForCausalLM"
+            )
+        return loss.mean()
+
     def rows(self, output: Tensor) -> Tensor:
         """[tokens, last axis] of an output, without padding where it has a row for each token."""
         if self.real is not None and output.ndim == 3 and output.shape[:2] == self.real.shape:
@@ -61,12 +95,9 @@ class Batch:
 
     def targets(self, logits: Tensor) -> Tensor | None:
         """What each of `rows(logits)` should predict: its label, or for a language model the next token."""
-        labels: Tensor | None = self.keywords.get("labels")
-        if labels is None and self._is_causal:
-            labels = self.keywords.get("input_ids")
+        labels: Tensor | None = self.labelled.get("labels")
         if labels is None or labels.is_floating_point() or labels.shape != logits.shape[:-1]:
             return None
         if self._is_causal:
-            real_labels = labels if self.real is None else torch.where(self.real, labels, IGNORED)
-            labels = pad(real_labels[:, 1:], (0, 1), value=IGNORED)
+            labels = pad(labels[:, 1:], (0, 1), value=IGNORED)
         return self.rows(labels[..., None])[:, 0]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -32,6 +32,19 @@ class Call:
     mask: Tensor | None  # As eager attention gets it, so the window is in it.
     options: dict[str, Any]
     eager: AttentionFunction  # The model's own.
+
+    @property
+    def inputs(self) -> tuple[Tensor, Tensor, Tensor]:
+        return self.q, self.k, self.v
+
+    @property
+    def dtype(self) -> torch.dtype:
+        """In which a kernel receives q, k and v."""
+        is_autocast = torch.is_autocast_enabled(self.q.device.type) and self.q.dtype != torch.float64
+        return torch.get_autocast_dtype(self.q.device.type) if is_autocast else self.v.dtype
+
+    def detached(self) -> Call:
+        return replace(self, q=self.q.detach(), k=self.k.detach(), v=self.v.detach())
 
     @property
     def mask_shape(self) -> tuple[int, int, int, int]:
@@ -71,9 +84,7 @@ class Call:
 
     def tensors(self) -> dict[str, Tensor]:
         """q, k and v as a kernel receives them, and any `bias` and `sinks`."""
-        tensors = {"q": self.q, "k": self.k, "v": self.v}
-        if torch.is_autocast_enabled(self.q.device.type) and self.q.dtype != torch.float64:
-            tensors = {name: x.to(torch.get_autocast_dtype(self.q.device.type)) for name, x in tensors.items()}
+        tensors = {name: x.to(self.dtype) for name, x in zip("qkv", self.inputs, strict=True)}
         biases = [x for x in (self.visible_and_added[1], self.options.get("position_bias")) if x is not None]
         if biases:
             tensors["bias"] = biases[0] if len(biases) == 1 else biases[0].float() + biases[1]

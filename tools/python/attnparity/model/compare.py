@@ -16,8 +16,9 @@ from attnparity import _core
 from attnparity.model.batch import Batch
 from attnparity.model.call import Call
 from attnparity.model.decoding import Decoder, compare_decoding
+from attnparity.model.gradients import compare_gradients
 from attnparity.model.implementations import Choices, Implementation, NoOutput, resolve
-from attnparity.model.interception import Model, no_calls_error, transformers_model
+from attnparity.model.interception import Model, model_name, no_calls_error, transformers_model
 from attnparity.model.judging import Judge
 from attnparity.model.runner import Attention, exact_attention, inference, noisy_attention, run_forward
 from attnparity.report import Report
@@ -75,6 +76,8 @@ def _notes(batch: Batch, implementations: Sequence[Implementation]) -> list[str]
             f"Padding, {int((~batch.real).sum())} of {batch.real.numel()} tokens, is reported apart as rows that see "
             "no key, and is left out of every other figure."
         )
+    if batch.has_labels:
+        notes.append("Gradients pass through q, k and v: a learned bias or sink is held constant.")
     notes += [
         f"{each.name} is not registered with AttentionMaskInterface, so transformers gives it no mask."
         for each in implementations
@@ -100,7 +103,8 @@ def compare_model(
     The model is left as it was found, also after an exception.
 
     Args:
-        inputs: a tokenizer's output, a dict of the model's arguments, or a tensor of token ids.
+        inputs: a tokenizer's output, a dict of the model's arguments, or a tensor of token ids. With `labels`,
+            gradients are judged too.
         implementations: names known to transformers, names of attnparity's kernels, or attention functions with
             transformers' signature. A dict gives each its name in the report.
         profiles: by name, where an implementation may round. The default for one's own is "fused".
@@ -118,7 +122,7 @@ def compare_model(
     chosen = resolve(implementations, profiles or {}, model)
     batch = Batch(inputs, inner)
     decoder = Decoder(model, batch, max_new_tokens) if max_new_tokens else None
-    name = inner.name_or_path or type(inner).__name__
+    name = model_name(model)
 
     exact = _record(model, batch, exact_attention, fp64=True)
     described = [(each.name, each.device, each.profile) for each in chosen]
@@ -131,6 +135,8 @@ def compare_model(
         own = partial(judge.propagated, implementation)
         with suppress(NoOutput):  # The judge has recorded it.
             propagation.add_run(implementation.name, _record(model, batch, own).core, _record(model, batch, own).logits)
+    if batch.has_labels:
+        compare_gradients(model, batch, judge)
     if decoder:
         compare_decoding(decoder, judge, seed, tokenizer)
     title = _title(name, inner, batch, len(exact.paths))

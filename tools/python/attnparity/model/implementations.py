@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import ExitStack
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -13,10 +13,11 @@ from torch import Tensor
 from transformers.modeling_utils import ALL_ATTENTION_FUNCTIONS
 
 from attnparity import _core
+from attnparity.autograd import recorded
 from attnparity.model.call import AttentionFunction, Call
 from attnparity.model.interception import Model, replaced, transformers_model
 from attnparity.model.masks import recipe_of
-from attnparity.tensors import from_core
+from attnparity.tensors import from_core, to_core
 
 Choice = str | AttentionFunction
 Choices = Sequence[Choice] | Mapping[str, Choice]
@@ -31,6 +32,10 @@ class NoOutput(Exception):
         super().__init__(reason)
         self.verdict = verdict
         self.reason = reason
+
+    @property
+    def outcome(self) -> tuple[list[_core.Tensor], str, str]:
+        return [], self.verdict, self.reason
 
 
 @dataclass(frozen=True)
@@ -94,19 +99,30 @@ def _describe(error: Exception) -> str:
     return f"{type(error).__name__}: {first_line}"
 
 
-def _guarded(run: Callable[[Call], Any], verdict_on_error: str, call: Call) -> Tensor:
+@contextmanager
+def refusals(verdict_on_error: str) -> Iterator[None]:
+    """Turns what an implementation raises into NoOutput."""
     try:
-        returned = run(replace(call, q=_copy(call.q), k=_copy(call.k), v=_copy(call.v)))
+        yield
+    except NoOutput:
+        raise
     except (NotImplementedError, torch.OutOfMemoryError) as error:
         raise NoOutput("unsupported", _describe(error)) from error
     except Exception as error:
         raise NoOutput(verdict_on_error, _describe(error)) from error
+
+
+def _guarded(run: Callable[[Call], Any], verdict_on_error: str, call: Call) -> Tensor:
+    with refusals(verdict_on_error):
+        returned = run(replace(call, q=_copy(call.q), k=_copy(call.k), v=_copy(call.v)))
     out = returned[0] if isinstance(returned, tuple) and returned else returned
     batch, heads, queries, _ = call.mask_shape
-    shape, dtype = [batch, queries, heads, call.v.shape[3]], call.tensors()["v"].dtype
+    shape, dtype = [batch, queries, heads, call.v.shape[3]], call.dtype
     if not isinstance(out, Tensor) or list(out.shape) != shape or out.dtype != dtype:
         got = f"{out.dtype} {list(out.shape)}" if isinstance(out, Tensor) else type(out).__name__
         raise NoOutput("fail", f"its output must be {dtype} {shape}, as (batch, length, heads, dim), got {got}")
+    if torch.is_grad_enabled() and any(x.requires_grad for x in call.inputs) and not out.requires_grad:
+        raise NoOutput("unsupported", "it has no backward pass: its output does not require grad")
     return out.transpose(1, 2)
 
 
@@ -115,11 +131,16 @@ def _refuse(reason: str, call: Call) -> Tensor:
 
 
 def _run_kernel(kernel: _core.ModelKernel, call: Call) -> Tensor:
-    out, verdict, reason = kernel.run(call.problem())
-    if out is None:
-        raise NoOutput(verdict, reason)
-    result: Tensor = from_core(out, call.q)
-    return result
+    problem = call.problem()
+
+    def run(dout: Tensor | None = None) -> list[Tensor]:
+        tensors, verdict, reason = kernel.run(problem, None if dout is None else to_core(dout, "dout"))
+        if not tensors:
+            raise NoOutput(verdict, reason)
+        return [from_core(x, call.q) for x in tensors]
+
+    out: Tensor = recorded(lambda: run()[0], lambda dout: run(dout)[1:], call.tensors())
+    return out
 
 
 def _from_transformers(name: str, model: Any) -> Callable[[Call], Tensor]:

@@ -32,6 +32,11 @@ def transformers_model(model: Model) -> Any:
     raise TypeError(f"model must be a transformers model, got {type(model).__name__}")
 
 
+def model_name(model: Model) -> str:
+    inner = transformers_model(model)
+    return str(inner.name_or_path or type(inner).__name__)
+
+
 def configs_of(model: Model) -> list[Any]:
     configs = (getattr(module, "config", None) for module in model.modules())
     return list({id(config): config for config in configs if isinstance(config, PreTrainedConfig)}.values())

@@ -61,8 +61,7 @@ class Judge:
         try:
             return implementation.attend(call)
         except NoOutput as refusal:
-            outcome = (None, refusal.verdict, refusal.reason)
-            self.core.judge_call(implementation.name, layer, step, _core.Oracle(call.problem()), outcome)
+            self.core.judge_call(implementation.name, layer, step, _core.Oracle(call.problem()), refusal.outcome)
             raise
 
     def _judge(
@@ -77,7 +76,7 @@ class Judge:
     ) -> None:
         """The mask is probed if `probe` says so, and at an implementation's first failure."""
         name = implementation.name
-        verdict = self.core.judge_call(name, *place, oracle, (to_core(out, "out"), "", ""))
+        verdict = self.core.judge_call(name, *place, oracle, ([to_core(out, "out")], "", ""))
         is_first_failure = verdict == "fail" and name not in self._failed
         if is_first_failure:
             self._failed.add(name)

@@ -12,17 +12,23 @@ from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
 from attnparity import _core
+from attnparity.autograd import recorded
 from attnparity.model.call import Call
 from attnparity.model.interception import Model, configs_of, intercepted, preserved, replaced
-from attnparity.tensors import from_core
+from attnparity.tensors import from_core, to_core
 
 Attention = Callable[[int, Call], Tensor]
 """From a call and its number in the forward pass, which is its layer, to the output [B, Hq, Lq, Dv]."""
 
 
 def exact_attention(layer: int, call: Call) -> Tensor:
-    """The attention of the fp64 model: see run_forward."""
-    out: Tensor = from_core(_core.Oracle(call.problem()).exact(), call.q)
+    """The reference in fp64, with autograd: the attention of the fp64 model."""
+    problem = call.problem()
+
+    def backward(dout: Tensor) -> list[Tensor]:
+        return [from_core(x, call.q) for x in _core.exact_gradients(problem, to_core(dout, "dout"))]
+
+    out: Tensor = recorded(lambda: from_core(_core.Oracle(problem).exact(), call.q), backward, call.tensors())
     return out
 
 
@@ -56,7 +62,7 @@ def inference(model: Model) -> Iterator[None]:
 
 
 def run_forward(model: Model, inputs: Mapping[str, Any], attention: Attention, *, fp64: bool = False) -> Any:
-    """One forward pass, to be made under `inference`."""
+    """One forward pass, which may change the model unless it is `preserved`."""
     layers = count()
 
     def handle(call: Call) -> tuple[Tensor, None]:
