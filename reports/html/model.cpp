@@ -7,6 +7,7 @@
 #include "reports/html/charts.hpp"
 #include "reports/html/layout.hpp"
 #include "reports/html/sections.hpp"
+#include "reports/html/training.hpp"
 #include "reports/text.hpp"
 
 namespace attnparity::html {
@@ -88,6 +89,7 @@ Markup decoding(const ModelRecord& model) {
 Markup model_section(const Report& report) {
   if (!report.model) return {};
   const ModelRecord& model = *report.model;
+  if (model.training) return training_section(*model.training);
   return section("The whole model", model.name, implementations(model) + logits(model) + decoding(model));
 }
 

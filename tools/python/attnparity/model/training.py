@@ -37,7 +37,7 @@ def _distinct_integers(values: object, name: str, least: int) -> list[int]:
 
 
 def _starting_model(source: Model | Callable[[], Model], seed: int) -> Model:
-    model = source
+    model: Model = source
     if callable(source) and not isinstance(source, torch.nn.Module):
         torch.manual_seed(seed)
         model = source()
