@@ -85,7 +85,9 @@ inline double coherent_error(const NoiseModel& model, const RowScale& row, const
 
 /// The variance from partial outputs that are rounded to the input type before they are merged.
 inline double partials_variance(const NoiseModel& model, const ValueSums& sums) {
-  const double width = model.partials_roundoff * (sums.accumulator() + model.input.min_normal);
+  // The splits' outputs, weighted, add up to sum p |v| at most: z deviations need not reach past that worst case.
+  const double size = std::min(sums.accumulator(), sums.magnitude / model.half_widths());
+  const double width = model.partials_roundoff * (size + model.input.min_normal);
   return width * width / 3;
 }
 

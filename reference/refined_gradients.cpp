@@ -120,7 +120,7 @@ class RowRefiner {
     Channels noise(replicas * channels);
     if (noise_.weight_roundoff > 0) {
       sample_roundings(independent, noise);
-      sample_partial_sums(noise);
+      sample_partial_sums(independent, noise);
     }
     const Sums sums(weighted([](const Term& term) { return term.x; }), origin_);
     const Channels other = other_squares();
@@ -232,7 +232,7 @@ class RowRefiner {
   }
 
   /// Sums that are stored in the input type: the running one after each block, or else each query head's own.
-  void sample_partial_sums(Channels& noise) const {
+  void sample_partial_sums(Channels& independent, Channels& noise) const {
     if (model_.block == 0 && !model_.rounds_each_head) return;
     // Stretches errors to the half-width u at any mantissa, as rounding_errors does: a mantissa m has u / m, and
     // the mean of 1 / m^2 over an octave is 3 / (8 ln 2).
@@ -258,6 +258,9 @@ class RowRefiner {
         row_math::add_scaled(sum, stretch / multiplier, error);
       }
       std::ranges::fill(part, 0);
+      // Among subnormals a sum is off by half a step whatever its size, which few replicas of a small one show.
+      const double half_step = noise_.weight_roundoff * noise_.input.min_normal / unit;
+      for (double& variance : independent) variance += half_step * half_step / 3;
     }
   }
 

@@ -27,6 +27,17 @@ std::string objections_headline(const GateRecord& gate) {
   return listed(parts) + '.';
 }
 
+/// Its results compare training runs with one another, and nothing with fp64.
+bool is_training(const Report& report) { return report.model && report.model->training; }
+
+std::string training_headline(const Report& report) {
+  const Verdict verdict = overall_verdict(report);
+  if (verdict == Verdict::pass) return "Among the runs that could be made, every difference is within noise.";
+  if (verdict == Verdict::inconclusive) return "These runs cannot tell a bias from noise.";
+  return fmt::format("Training is biased or breaks with {}.",
+                     listed(backends_of(those_of(report.results, is_failure))));
+}
+
 std::string failure_headline(const Report& report) {
   std::vector<std::string> sentences;
   if (const auto failed = backends_of(results_with(report, Verdict::fail)); !failed.empty()) {
@@ -78,6 +89,7 @@ std::vector<std::string> backends_of(const Group<Result>& results) {
 }
 
 std::string headline(const Report& report) {
+  if (is_training(report)) return training_headline(report);
   const Verdict verdict = overall_verdict(report);
   if (verdict == Verdict::fail) return failure_headline(report);
   if (verdict == Verdict::pass) {
@@ -128,6 +140,7 @@ const std::string& replay_of(const Result& result, const Report& report) {
 }
 
 std::vector<BackendSummary> summarise_backends(const Report& report) {
+  if (is_training(report)) return {};
   const auto key = [](const Result& result) {
     return std::tie(result.backend, result.device, result.profile, result.tensor);
   };

@@ -58,7 +58,8 @@ std::vector<std::pair<Profile, std::string>> looser_profiles(const Profile& prof
   };
   const auto add_field = [&](bool Profile::* field, std::string_view name) {
     if (profile.*field) return;
-    looser.emplace_back(profile, fmt::format("a looser profile, with `{}` set", name)).first.*field = true;
+    looser.emplace_back(profile, fmt::format("a looser profile, a file (docs/dumps.md) with `{}` set", name)).first.*
+        field = true;
   };
   if (!is_16_bit_float(dtype)) {
     add_field(&Profile::tf32, "tf32");

@@ -104,6 +104,7 @@ Dump merge(const std::vector<Dump>& parts) {
   Dump merged{fmt::format("{} and {} more", parts.front().name, parts.size() - 1), {}};
   merged.from_files = true;
   for (const Dump& part : parts) {
+    if (part.tensors.size() == 1) merged.lone_tensors.push_back(part.tensors.begin()->first);
     for (const auto& tensor : part.tensors) {
       if (merged.tensors.insert(tensor).second) continue;
       const auto first = std::ranges::find_if(parts, [&](const Dump& p) { return p.tensors.contains(tensor.first); });

@@ -20,6 +20,7 @@ struct Dump {
   std::vector<std::string> notes = {};  ///< What the user should know of how it was read.
   /// Files are read as people save them: in more shapes, and upcast. Tensors in memory are exactly what they say.
   bool from_files = false;
+  std::vector<std::string> lone_tensors = {};       ///< Those that had a file to themselves.
   std::map<std::string, std::string> aliases = {};  ///< The name of each renamed tensor, by the one it was saved with.
 };
 

@@ -28,11 +28,13 @@ std::vector<std::string> names_of(const std::vector<Backend*>& backends) {
   return names;
 }
 
-/// Not of the baseline's content, which shards that update it change for one another.
 std::string run_hash(const std::vector<GateCase>& cases, const std::vector<std::string>& backends,
                      const GateOptions& options) {
   std::string text =
       fmt::format("{}\n{} {}\n", fmt::join(backends, ","), options.require_all, options.baseline.has_value());
+  if (options.baseline && !options.updates_baseline) {
+    for (const auto& [key, entry] : *options.baseline) text += fmt::format("{} {}\n", entry.hash, entry.mean_abs);
+  }
   for (const GateCase& item : cases) text += fmt::format("{} {}\n", item.name, item.definition);
   return stable_hash(text);
 }

@@ -24,6 +24,7 @@ struct GateOptions {
   std::function<std::string(const std::string& case_name, const std::string& backend)> replay_case = {};
   Progress progress = ignore_progress;
   InvestigationOptions investigation = {};
+  bool updates_baseline = false;  ///< Shards may then have read different states of its file.
 };
 
 /// Runs and judges every backend on the chosen cases, with one oracle for each case. Backends are called on this

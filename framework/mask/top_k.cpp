@@ -73,7 +73,10 @@ class TopKRule final : public MaskRule {
 
   bool varies_by_batch() const override { return batches_ > 1; }
   bool varies_by_head() const override { return heads_ > 1; }
-  std::string describe() const override { return fmt::format("top {} of {}", k_, base_.rule().describe()); }
+  std::string describe() const override {
+    const std::string base = base_.rule().describe();
+    return base == "none" ? fmt::format("top {} keys", k_) : fmt::format("top {} of {}", k_, base);
+  }
 
  private:
   struct Ranking {

@@ -109,6 +109,7 @@ Report run(const GateCommand& command, const Progress& progress) {
   const Lineup lineup = make_lineup(command.selection, {"flash", "flex", "math", "eager"}, command.backend_options);
   std::vector<std::string> notes;
   options.baseline = open_baseline(command, lineup, notes);
+  options.updates_baseline = command.update_baseline;
   options.investigation = saving_small_cases(command.failure_folder, lineup, command.backend_options);
   const Replays replays(command, lineup);
   options.replay = replays.whole_run();

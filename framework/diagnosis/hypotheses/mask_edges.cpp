@@ -160,7 +160,7 @@ void propose_mask_ignored(Search& search) {
   offer.moved_bounds(no_lower, {-keys, 0});
   offer.moved_bounds("The window is ignored on both sides.", {-keys, keys});
   for (const Index offset : std::set<Index>{keys - search.shape().q_len, 0}) {
-    offer("Only a causal mask is applied: the rest of the mask is ignored.",
+    offer("Only a causal mask is applied, and no other. If that is meant, say so with --causal or is_causal.",
           [=](RowCall& call, const Band&) { show_only(call, 0, call.at.i + offset + 1); });
   }
   offer("Only the diagonal and the window are applied: documents or padding are ignored.",

@@ -133,6 +133,15 @@ def test_a_baseline_survives_an_interrupted_update_and_a_failing_run(attnparity,
     assert list(tmp_path.iterdir()) == [path] and path.read_text() == written
 
 
+def test_shards_against_different_baselines_do_not_merge(attnparity, tmp_path):
+    for shard, earlier in (("1", "flash"), ("2", "math")):
+        gate = ("gate", *FEW, "--baseline", f"{earlier}.json", "--backends")
+        attnparity(*gate, earlier, "--update-baseline", cwd=tmp_path)
+        attnparity(*gate, "flash", "--shard", f"{shard}/2", "--json", shard, cwd=tmp_path)
+    merged = attnparity("report", "1", "2", cwd=tmp_path)
+    assert merged.returncode == 2 and "options differ" in merged.stderr
+
+
 def test_a_name_stays_text_in_junit_and_markdown(attnparity, tmp_path):
     cases = [{"name": HOSTILE, "seq_len": 20}, {"name": "dropout", "dropout": 0.5}]
     (tmp_path / "suite.json").write_text(json.dumps({"name": HOSTILE, "cases": cases}))

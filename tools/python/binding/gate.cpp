@@ -107,6 +107,7 @@ Report gate(nb::handle kernel, nb::handle replay, const std::string& suite, cons
   };
   std::vector<std::string> notes;
   if (baseline) {
+    options.updates_baseline = updates_baseline;
     options.baseline =
         updates_baseline ? entries_before_update(*baseline) : entries_for(backend.name(), *baseline, notes);
   }
