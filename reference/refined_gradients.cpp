@@ -289,15 +289,30 @@ class RowRefiner {
     return total;
   }
 
+  /// dS may be stored before or after the scale, and from the exact delta or the kernel's own: the worst of the four.
+  Channels underflow_error(const Rounding& source) const {
+    const bool is_ds = gradient_ != Gradient::dv && source.stored == source.effect;
+    Channels worst(origin_.size());
+    for (int way = 0; way < (is_ds ? 4 : 1); ++way) {
+      Underflow underflow(noise_);
+      for (const Term& term : terms_) {
+        const double shift = way < 2 ? 0 : term.sloped * term.query->delta_shift;
+        underflow.add((source.stored(term) - shift) * (way % 2 == 0 ? 1 : model_.ds_stored_as),
+                      source.effect(term) - shift, term.y);
+      }
+      std::ranges::transform(worst, underflow.error(origin_), worst.begin(),
+                             [](double a, double b) { return std::max(a, b); });
+    }
+    return worst;
+  }
+
   Channels coherent_errors() const {
     Channels total = Sums(weighted([](const Term& term) { return term.flipped; }), origin_).magnitudes;
     const auto add = [&](const Channels& error, double factor) { row_math::add_scaled(error, factor, total); };
-    for (const Rounding& source : roundings()) {
-      Underflow underflow(noise_);
-      const double stored_as = source.stored == source.effect ? model_.ds_stored_as : 1;
-      for (const Term& term : terms_) underflow.add(source.stored(term) * stored_as, source.effect(term), term.y);
-      add(underflow.error(origin_), std::sqrt(source.count));
-    }
+    for (const Rounding& source : roundings()) add(underflow_error(source), std::sqrt(source.count));
+    // What the kernel's own delta adds to dS goes through the roundings of P, the LSE and dS too.
+    add(Sums(weighted([](const Term& term) { return term.sloped * term.query->delta_shift; }), origin_).magnitudes,
+        noise_.weight_roundoff * (model_.ds_roundings + 2));
     add(size_of_sum([](const Term& term) { return term.sloped * term.query->delta_shift; }), 1);
     const Channels size = size_of_sum([](const Term& term) { return term.x; });
     add(size, model_.operand_roundoff);
