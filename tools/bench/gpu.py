@@ -8,7 +8,6 @@ import attnparity as ap
 import torch
 from _timing import DIM, HEADS, LENGTH, REPEATS, best_seconds
 from torch import Tensor
-from torch.autograd import DeviceType
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.nn.functional import scaled_dot_product_attention as sdpa
 from torch.profiler import ProfilerActivity, profile
@@ -26,7 +25,7 @@ def kernel_seconds(work: Callable[[], object]) -> float:
     """The time that the GPU spends in kernels, without copies."""
     with profile(activities=[ProfilerActivity.CUDA]) as trace:
         work()
-    on_device = [event for event in trace.events() if event.device_type == DeviceType.CUDA]
+    on_device = [event for event in trace.events() if event.device_type.name == "CUDA"]
     kernels = [event for event in on_device if not event.name.startswith(("Memcpy", "Memset"))]
     if not kernels:
         raise RuntimeError("the profiler saw no kernel on the GPU")
