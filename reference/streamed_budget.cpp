@@ -42,9 +42,11 @@ class StripBudget {
   void weigh_rows() {
     for (Scratch<float>* factor : {&p_, &p2_, &tilt_}) factor->reshape(rows_, strip_.columns());
     softmaxes_.resize(rows_);
+    row_scales_.resize(rows_);
     weight_sums_.resize(rows_);
     for (Index row = 0; row < rows_; ++row) {
       softmaxes_[row] = strip_.weigh(row);
+      row_scales_[row] = strip_.row_scale(row);  // Now, while the row is in the cache.
       expectation_->lse_centre.data<double>()[first_row_ + row] = softmaxes_[row].lse;
       weight_sums_[row] =
           row_math::weight_factors(strip_.cells(row), softmaxes_[row].normaliser, strip_.scores(),
@@ -75,7 +77,7 @@ class StripBudget {
     const NoiseModel model = *model_;
     const Strip::Softmax& softmax = softmaxes_[row];
     const row_math::WeightSums& sums = weight_sums_[row];
-    const RowScale scale = strip_.row_scale(row);
+    const RowScale scale = row_scales_[row];
     const double unit = head_->values.unit();
     const double u2 = model.weight_roundoff * model.weight_roundoff;
     const double sink_p2 = softmax.sink_p * softmax.sink_p;
@@ -154,6 +156,7 @@ class StripBudget {
   Index value_dim_ = 0;
   Strip strip_;
   std::vector<Strip::Softmax> softmaxes_;
+  std::vector<RowScale> row_scales_;
   std::vector<row_math::WeightSums> weight_sums_;
   std::vector<double> signs_;  ///< sum sign v over the chunks that every row sees whole.
   double keys_in_signs_ = 0;

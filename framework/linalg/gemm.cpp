@@ -1,6 +1,7 @@
 #include "framework/linalg/gemm.hpp"
 
 #include <algorithm>
+#include <cstdint>
 
 #include "framework/core/parallel.hpp"
 #include "framework/linalg/aligned.hpp"
@@ -36,11 +37,27 @@ struct Product {
   T left(Index i, Index k) const { return a.data[i * a_row_stride + k * a_inner_stride]; }
 };
 
+/// Asks for a line to be brought into the second-level cache. The address need not be valid.
+HWY_INLINE void fetch(std::uintptr_t address) {
+  __builtin_prefetch(reinterpret_cast<const void*>(address), 0, 2);  // NOLINT(performance-no-int-to-ptr)
+}
+
+/// Fetches the block of the same size to the right of these rows.
+template <class T>
+HWY_INLINE void fetch_right_of(MatrixView<const T> matrix, Index first_row, Index rows) {
+  const std::uintptr_t bytes = matrix.cols * sizeof(T);
+  for (Index i = first_row; i < first_row + rows; ++i) {
+    const auto next = reinterpret_cast<std::uintptr_t>(matrix.row(i)) + bytes;
+    for (std::uintptr_t offset = 0; offset < bytes; offset += 64) fetch(next + offset);
+  }
+}
+
 #if ATTNPARITY_VECTOR_ARRAYS
 
-/// Rows x Vectors sums, held in registers over the whole inner index.
+/// Rows x Vectors sums, held in registers over the whole inner index. It fetches from `ahead` on, at a pace that
+/// covers as many bytes as b has in a product of 32 rows.
 template <int Rows, int Vectors, class D, class T>
-HWY_INLINE void block(D d, const Product<T>& product, Index row, Index col) {
+HWY_INLINE void block(D d, const Product<T>& product, Index row, Index col, std::uintptr_t& ahead) {
   const auto& [a, b, c, add, a_row_stride, a_inner_stride] = product;
   const auto lanes = static_cast<Index>(hn::Lanes(d));
   hn::Vec<D> sums[Rows][Vectors];
@@ -49,7 +66,10 @@ HWY_INLINE void block(D d, const Product<T>& product, Index row, Index col) {
 #pragma GCC unroll 8
     for (int j = 0; j < Vectors; ++j) sums[i][j] = add ? hn::LoadU(d, c.row(row + i) + col + j * lanes) : hn::Zero(d);
   }
+  if (Rows > 1 && col == 0 && a_inner_stride == 1) fetch_right_of<T>(add ? a : c, row, Rows);
   for (Index k = 0; k < b.rows; ++k) {
+    fetch(ahead);
+    ahead += Vectors * lanes * sizeof(T) * Rows / 32;
     hn::Vec<D> right[Vectors];
 #pragma GCC unroll 8
     for (int j = 0; j < Vectors; ++j) right[j] = hn::LoadU(d, b.row(k) + col + j * lanes);
@@ -70,7 +90,7 @@ HWY_INLINE void block(D d, const Product<T>& product, Index row, Index col) {
 #else
 
 template <int Rows, int Vectors, class D, class T>
-HWY_INLINE void block(D d, const Product<T>& product, Index row, Index col) {
+HWY_INLINE void block(D d, const Product<T>& product, Index row, Index col, std::uintptr_t& /*ahead*/) {
   const auto& [a, b, c, add, a_row_stride, a_inner_stride] = product;
   const auto lanes = static_cast<Index>(hn::Lanes(d));
   for (Index i = row; i < row + Rows; ++i) {
@@ -91,11 +111,13 @@ template <int Vectors, class D, class T>
 Index columns(D d, const Product<T>& shared, Index col) {
   const Product<T> product = shared;  // A copy that the stores cannot alias.
   const auto width = static_cast<Index>(Vectors * hn::Lanes(d));
+  const Index rows = product.c.rows;
+  auto ahead = reinterpret_cast<std::uintptr_t>(product.b.data) + product.b.rows * product.b.stride_elems * sizeof(T);
   for (; col + width <= product.c.cols; col += width) {
     Index row = 0;
-    for (; row + 6 <= product.c.rows && product.c.rows - row != 8; row += 6) block<6, Vectors>(d, product, row, col);
-    for (; row + 4 <= product.c.rows; row += 4) block<4, Vectors>(d, product, row, col);
-    for (; row < product.c.rows; ++row) block<1, Vectors>(d, product, row, col);
+    for (; row + 6 <= rows && rows - row != 8; row += 6) block<6, Vectors>(d, product, row, col, ahead);
+    for (; row + 4 <= rows; row += 4) block<4, Vectors>(d, product, row, col, ahead);
+    for (; row < rows; ++row) block<1, Vectors>(d, product, row, col, ahead);
   }
   return col;
 }

@@ -23,6 +23,9 @@ struct MatrixView {
 /// depend on the thread count or, among CPUs that have FMA, on the vector width.
 void multiply(MatrixView<const double> a, MatrixView<const double> b, MatrixView<double> c);
 
+// The products below are meant for a walk along a long matrix, and fetch the next step's operands into the cache as
+// they go: what follows b in memory, and the block to the right of a (when adding) or of c.
+
 /// c += a b on the calling thread, with the same chains, for operands that fit in its cache.
 void multiply_add(MatrixView<const double> a, MatrixView<const double> b, MatrixView<double> c);
 void multiply_add(MatrixView<const float> a, MatrixView<const float> b, MatrixView<float> c);
