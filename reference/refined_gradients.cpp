@@ -6,102 +6,12 @@
 #include "framework/core/random.hpp"
 #include "reference/gradient_model.hpp"
 #include "reference/key_sums.hpp"
+#include "reference/pair_terms.hpp"
 
 namespace attnparity {
 namespace {
 
-/// One visible pair, as a term x y of a gradient's row.
-struct Term {
-  const double* y;
-  const QueryStats* query;
-  Index head;
-  Index position;  ///< Of the key in dQ, and of the query in dK and dV.
-  double x;
-  double p;
-  double dp;
-  double sloped;  ///< p * slope: what an error of dP or delta is multiplied by. 0 in dV.
-  double tilt;    ///< p * (dP - delta) * tanh^2. 0 in dV.
-  double score;
-  double width;
-  double flipped;  ///< How far x moves if a replayed score goes the other way.
-  double dp_width;
-};
-
-class TermCollector {
- public:
-  TermCollector(const Problem& problem, const NoiseModel& model, const BackwardHead& head, Gradient gradient,
-                std::span<const QueryStats> queries)
-      : problem_(problem),
-        shape_(problem.shape()),
-        model_(model),
-        head_(head),
-        gradient_(gradient),
-        queries_(queries) {}
-
-  std::vector<Term> of_query(Index row) {
-    const Index head = row / shape_.q_len;
-    strip_.start(problem_, model_, head_, {head / shape_.q_heads, head % shape_.q_heads, row % shape_.q_len, 1}, true);
-    const PairRow pairs = strip_.pairs(0, queries_[row]);
-    for (Index column = 0; column < strip_.strip().columns(); ++column) {
-      const Index key = strip_.strip().key_at(column);
-      add(pairs, column, queries_[row], head_.keys.row(key), 0, key);
-    }
-    return std::move(terms_);
-  }
-
-  std::vector<Term> of_key(Index row) {
-    const Index key = row % shape_.kv_len;
-    const Index group = shape_.q_heads / shape_.kv_heads;
-    const PackedRows& operand = gradient_ == Gradient::dk ? head_.queries : head_.douts;
-    for (const RowRange& range : row_ranges(shape_, row / shape_.kv_len * group, group)) {
-      strip_.start(problem_, model_, head_, range, true, key / mask_tile, key / mask_tile + 1);
-      const std::vector<Index>& chunks = strip_.strip().chunks();
-      const Index c = std::ranges::find(chunks, key / chunk_keys) - chunks.begin();
-      for (Index i = 0; i < range.count && c < std::ssize(chunks); ++i) {
-        if (((strip_.strip().visible(i, c) >> (key % chunk_keys)) & 1) == 0) continue;
-        const QueryStats& query = queries_[range.first_row(shape_) + i];
-        const Index token = range.h % group * round_up(shape_.q_len, chunk_keys) + range.q_begin + i;
-        add(strip_.pairs(i, query), c * chunk_keys + key % chunk_keys, query, operand.row(token), range.h,
-            range.q_begin + i);
-      }
-    }
-    return std::move(terms_);
-  }
-
- private:
-  void add(const PairRow& pairs, Index j, const QueryStats& query, const double* y, Index head, Index position) {
-    if (pairs.scores[j] == -infinity) return;
-    const double p = pairs.p[j];
-    const double tanh2 = pairs.tanh.empty() ? 0 : pairs.tanh[j] * pairs.tanh[j];
-    const double residual = pairs.dp[j] - query.delta;
-    const bool is_dv = gradient_ == Gradient::dv;
-    const double per_p = is_dv ? 1 : residual * (1 - tanh2);
-    const double flip = pairs.flips.empty() ? 0 : pairs.flips[j];
-    terms_.push_back(
-        {.y = y,
-         .query = &query,
-         .head = head,
-         .position = position,
-         .x = p * per_p,
-         .p = p,
-         .dp = pairs.dp[j],
-         .sloped = is_dv ? 0 : p * (1 - tanh2),
-         .tilt = is_dv ? 0 : p * residual * tanh2,
-         .score = pairs.scores[j],
-         .width = pairs.widths[j],
-         .flipped = flip == 0 ? 0 : std::min(1.0, std::exp(pairs.scores[j] - query.lse + flip) - p) * per_p,
-         .dp_width = query.dp_width * pairs.value_norms[j]});
-  }
-
-  const Problem& problem_;
-  const Shape& shape_;
-  const NoiseModel& model_;
-  const BackwardHead& head_;
-  Gradient gradient_;
-  std::span<const QueryStats> queries_;
-  BackwardStrip strip_;
-  std::vector<Term> terms_;
-};
+using Term = PairTerm;
 
 class RowRefiner {
  public:
@@ -346,9 +256,7 @@ std::vector<RefinedRow> refine_gradient_rows(const Problem& problem, const Noise
     const std::vector<Index>& members = entry.second;
     head.pack(problem, entry.first / shape.kv_heads, entry.first % shape.kv_heads, false);
     parallel_for(std::ssize(members), [&](Index i) {
-      TermCollector collector(problem, model, head, gradient, queries);
-      const Index row = rows[members[i]];
-      std::vector<Term> terms = gradient == Gradient::dq ? collector.of_query(row) : collector.of_key(row);
+      std::vector<Term> terms = pair_terms(problem, model, head, gradient, queries, rows[members[i]]);
       refined[members[i]] = RowRefiner(problem, model, gradient, std::move(terms)).refine();
     });
   }
