@@ -8,6 +8,11 @@ namespace {
 /// A bias below a tenth of a row's noise raises its error by half a percent. It is no fault, however significant.
 constexpr double least_effect = 0.1;
 
+/// Where nothing is random, every replica is the correctly rounded result, and a limit is that result's own statistic,
+/// summed in another order. The square of a row's sum of d terms of size 1 is off by under d^2 2^-50 in fp64, which is
+/// this for 1,024 channels.
+constexpr double own_rounding = 0x1p-30;
+
 /// A variance or energy, from replicas with and without the output's rounding. Where rounding hides the noise from
 /// them, many equal outputs may still step at once, too rarely for a replica to meet it. Such a step is at most twice
 /// the noise, so the hidden part counts four times.
@@ -73,7 +78,7 @@ double Pool::sampled_energy_limit(const Limits& limits, double ReplicaSums::* fi
   for (const Sample& sample : by_family(replicas_, [&](const ReplicaSums& sums) { return sums.*field; })) {
     if (sample.mean > 0) limit = std::max(limit, limits.energy(sample.mean, sample.variance / (2 * sample.mean)));
   }
-  return limit;
+  return limit * (1 + own_rounding);
 }
 
 Pool::Shares Pool::shares(const Limits& limits) const {

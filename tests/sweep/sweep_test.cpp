@@ -49,10 +49,17 @@ Problem with_dout(const Problem& problem, Index number) {
       normal_tensor(problem.dtype(), problem.shape().out_dims(), number, deviation, constant ? 1 : 0));
 }
 
-/// Counts the verdicts of the output, or of dQ. A failure prints its scenario.
-void sweep(Index count, bool gradients) {
+/// Of the results of one call: a failure if there is one, else anything that is not a pass.
+Verdict worst_verdict(const std::vector<Result>& results) {
+  for (const Verdict verdict : {Verdict::crashed, Verdict::fail, Verdict::inconclusive, Verdict::unsupported}) {
+    if (std::ranges::count(results, verdict, &Result::verdict) > 0) return verdict;
+  }
+  return Verdict::pass;
+}
+
+/// Prints the count of each verdict. A failure prints its scenario.
+void sweep(Index first, Index count, bool gradients) {
   const auto backends = honest_backends(gradients);
-  const Index first = from_environment("ATTNPARITY_SWEEP_FIRST", 0);
   std::map<std::string, std::map<Verdict, Index>> verdicts;
   for (Index number = first; number < first + count; ++number) {
     const SweepCase chosen = sweep_case(number);
@@ -66,11 +73,10 @@ void sweep(Index count, bool gradients) {
         ++verdicts[label][Verdict::unsupported];
         continue;
       }
-      const auto dq = std::ranges::find(results, "dq", &Result::tensor);
-      ++verdicts[label][(dq == results.end() ? results[0] : *dq).verdict];
+      ++verdicts[label][worst_verdict(results)];
       for (const Result& result : results) {
-        // Eager's gradients are the exception: a score of 100 that may round either way moves its weight by half.
-        const bool may_be_inconclusive = !chosen.ordinary || (backend->name() == "eager" && result.tensor[0] == 'd');
+        // Gradients can cancel to less than their honest error on ordinary inputs, as they do behind a sink.
+        const bool may_be_inconclusive = !chosen.ordinary || result.tensor[0] == 'd';
         if (result.verdict == Verdict::pass || result.verdict == Verdict::unsupported) continue;
         if (result.verdict == Verdict::inconclusive && may_be_inconclusive) continue;
         FAIL_CHECK(fmt::format("{}, {}: {}\n{}", label, result.tensor, result.reason, chosen.scenario));
@@ -84,15 +90,27 @@ void sweep(Index count, bool gradients) {
                counts[Verdict::fail] + counts[Verdict::crashed], counts[Verdict::inconclusive],
                counts[Verdict::unsupported]);
     if (!label.starts_with("torch")) CHECK(2 * counts[Verdict::pass] > count);
+    CHECK(counts[Verdict::inconclusive] <= 1 + count / 20);
   }
 }
 
 // `./dev sweep` runs many more cases of both.
 TEST_CASE("no honest backend fails, and no ordinary case is inconclusive") {
-  sweep(from_environment("ATTNPARITY_SWEEP_CASES", 90), false);
+  sweep(from_environment("ATTNPARITY_SWEEP_FIRST", 0), from_environment("ATTNPARITY_SWEEP_CASES", 90), false);
 }
 
-TEST_CASE("no honest backward pass fails") { sweep(from_environment("ATTNPARITY_SWEEP_GRADIENT_CASES", 30), true); }
+TEST_CASE("no honest backward pass fails") {
+  sweep(from_environment("ATTNPARITY_SWEEP_FIRST", 0),
+        from_environment("ATTNPARITY_SWEEP_GRADIENT_CASES", from_environment("ATTNPARITY_SWEEP_CASES", 90) / 3), true);
+}
+
+TEST_CASE("a correctly rounded dV passes where a constant dO makes all its channels round alike") {
+  const Problem forward = make_problem(parse_scenario(R"({"seed": 271, "batch": 2, "kv_heads": 1, "heads": 2,
+    "seq_len": 65, "head_dim": 128, "mask": {"preset": "padding", "side": "left", "causal": true}, "softcap": 50,
+    "alibi": true, "inputs": "near-flat"})"));
+  const auto oracle = make_oracle(with_dout(forward, 1));
+  CHECK(worst_verdict(run_trial(*make_reference_backend(), *oracle, {}).results) == Verdict::pass);
+}
 
 }  // namespace
 }  // namespace attnparity::testing
