@@ -1,40 +1,58 @@
 """Measures the memory and time of the reference, its budget and the verdict on long inputs."""
 
-import resource
+import os
 import subprocess
+import time
 
-from _timing import PROGRAMS, Cost, Targets, best_seconds, ours
+from _timing import PROGRAMS, Cost, Targets, ours
 
-WINDOW = "mask=sliding_window(1024)"
+WINDOW = 1024
 
 
-def long_case(*keys: str) -> Cost:
-    return ours("scale", "heads=1", *keys, repeats=1)
+def one_head(*keys: str, repeats: int = 3) -> Cost:
+    return ours("scale", "heads=1", *keys, repeats=repeats)
 
 
 def describe(cost: Cost) -> str:
-    return f"{cost.seconds:7.2f} s, {cost.megabytes:5.0f} MB"
+    return f"{cost.seconds:7.3f} s, {cost.megabytes:5.0f} MB"
+
+
+def visible_pairs(length: int, window: int) -> int:
+    return sum(min(query + 1, window) for query in range(length))
+
+
+def tenfold(targets: Targets, label: str, length: int, window: int, mask: str) -> Cost:
+    """Shows how the cost grows from a tenth of `length` to all of it, and returns that of the longer case."""
+    tenth = round(length / 10)
+    short, long = one_head(f"seq_len={tenth}", mask, repeats=15), one_head(f"seq_len={length}", mask)
+    targets.show(f"{label}, length {tenth:,}", describe(short))
+    targets.show(f"{label}, length {length:,}", describe(long))
+    memory = long.megabytes / short.megabytes
+    targets.show("  memory grows", f"{memory:7.1f} times", "10", memory <= 10)
+    pairs = visible_pairs(length, window) / visible_pairs(tenth, window)
+    targets.show("  time grows", f"{long.seconds / short.seconds:7.1f} times, and the visible pairs {pairs:.1f} times")
+    return long
+
+
+def command_cost(*words: str) -> Cost:
+    start = time.perf_counter()
+    with subprocess.Popen([PROGRAMS / "attnparity", *words], stdout=subprocess.DEVNULL) as process:
+        _, status, usage = os.wait4(process.pid, 0)
+    if status != 0:
+        raise subprocess.CalledProcessError(os.waitstatus_to_exitcode(status), words)
+    return Cost(time.perf_counter() - start, usage.ru_maxrss * 1024 / 1e6)
 
 
 def main() -> bool:
     targets = Targets()
-    short, long = ours("scale", "heads=1", "seq_len=3277"), long_case("seq_len=32768")
-    targets.show("causal, one head, length 3,277", describe(short))
-    targets.show("causal, one head, length 32,768", describe(long), "500 MB", long.megabytes < 500)
-    growth = long.megabytes / short.megabytes
-    figure = f"memory {growth:.1f} times, time {long.seconds / short.seconds:.0f} times"
-    targets.show("  ten times the length, a hundred times the pairs", figure, "memory 10", growth <= 10)
-    targets.show("decode, 1 query on 1,048,576 keys", describe(long_case("q_len=1", "kv_len=1048576")))
-    for length in (13107, 131072):
-        targets.show(f"window of 1,024, length {length:,}", describe(long_case(f"seq_len={length}", WINDOW)))
-        blocks = ours("block-mask", "heads=1", f"seq_len={length}", WINDOW, repeats=1)
-        targets.show("  its block mask alone", f"{blocks.seconds:7.2f} s")
-
-    command = [str(PROGRAMS / "attnparity"), "run", "flex-vs-sdpa", "--set", "seq_len=2102"]
-    seconds = best_seconds(lambda: subprocess.run(command, check=True, capture_output=True), 1)
-    # The largest of all the children so far, so an upper bound.
-    stack = Cost(seconds, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * 1024 / 1e6)
-    targets.show(
-        "run flex-vs-sdpa --set seq_len=2102", describe(stack), "300 s, 4 GB", seconds < 300 and stack.megabytes < 4000
-    )
+    causal = tenfold(targets, "causal, one head", 32768, 32768, "mask=causal")
+    targets.show("  memory at that length", f"{causal.megabytes:7.0f} MB", "500", causal.megabytes < 500)
+    window = f"mask=sliding_window({WINDOW})"
+    tenfold(targets, f"window of {WINDOW:,}", 131072, WINDOW, window)
+    blocks = ours("block-mask", "heads=1", "seq_len=131072", window, repeats=1)
+    targets.show("  its block mask alone", f"{blocks.seconds:7.3f} s")
+    targets.show("decode, 1 query on 1,048,576 keys", describe(one_head("q_len=1", "kv_len=1048576", repeats=1)))
+    words = ("run", "flex-vs-sdpa", "--set", "seq_len=2102")
+    stack = command_cost(*words)
+    targets.show(" ".join(words), describe(stack), "300 s, 4 GB", stack.seconds < 300 and stack.megabytes < 4000)
     return targets.met

@@ -1,5 +1,5 @@
 // bench_timer WORK THREADS REPEATS [KEY=VALUE]... prints the best wall time in seconds, and the peak memory in MB, of
-// one piece of work on the scenario that the keys describe. WORK is a word of prepare(), BACKEND or BACKEND@cuda.
+// one piece of work on the scenario that the keys describe. WORK is a word of prepare(), or a backend.
 
 #include <fmt/format.h>
 #include <hwy/targets.h>
@@ -41,12 +41,8 @@ std::function<void()> prepare(const std::string& work, const Problem& problem) {
       if (judge(*oracle, {}, {out})[0].verdict != Verdict::pass) throw std::runtime_error("no pass");
     };
   }
-  const auto at = work.find('@');
-  const DeviceChoice device = at == std::string::npos ? DeviceChoice::host : DeviceChoice::cuda;
-  return
-      [&, backend = std::shared_ptr<Backend>(std::move(make_backends({work.substr(0, at)}, {.device = device})[0]))] {
-        backend->run(problem);
-      };
+  const std::shared_ptr<Backend> backend = std::move(make_backends({work}, {.device = DeviceChoice::host})[0]);
+  return [&problem, backend] { backend->run(problem); };
 }
 
 double best_seconds(const std::function<void()>& work, int repeats) {
