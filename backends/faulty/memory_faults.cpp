@@ -1,6 +1,5 @@
 // Faults in which memory is read or written. None reads outside the extent of the view that it was given.
 #include <cmath>
-#include <functional>
 
 #include "backends/faulty/catalogue.hpp"
 #include "framework/tensor/elements.hpp"

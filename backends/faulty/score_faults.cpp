@@ -2,7 +2,6 @@
 #include <bit>
 #include <cmath>
 #include <cstdint>
-#include <functional>
 
 #include "backends/faulty/catalogue.hpp"
 #include "framework/numeric/rounding.hpp"

@@ -92,12 +92,11 @@ void remark_on_rivals(Result& result) {
   probes.reserve(result.causes.size());
   for (const Cause& cause : result.causes)
     probes.push_back(fmt::format("for {}, {}", cause.id, hypothesis(cause.id).probe));
-  result.remarks.push_back(
-      fmt::format("Each of these causes fits. To tell them apart, try: {}.", fmt::join(probes, "; ")));
+  result.remarks.push_back(fmt::format("{}. To tell them apart, try: {}.", rivals_lead, fmt::join(probes, "; ")));
 }
 
 void remark_unexplained(Result& result, const Failure& failure, const Symptoms& symptoms) {
-  result.remarks.push_back(fmt::format("The error is unexplained: no known fault leaves only noise. {}",
+  result.remarks.push_back(fmt::format("{}: no known fault leaves only noise. {}", unexplained_lead,
                                        fmt::join(locate(failure, symptoms), " ")));
 }
 

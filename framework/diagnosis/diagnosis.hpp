@@ -1,10 +1,15 @@
 #pragma once
 
+#include <string_view>
 #include <vector>
 
 #include "framework/judge/judge.hpp"
 
 namespace attnparity {
+
+// How the two remarks begin that probes may make untrue.
+inline constexpr std::string_view unexplained_lead = "The error is unexplained";
+inline constexpr std::string_view rivals_lead = "Each of these causes fits";
 
 struct DiagnosisOptions {
   JudgeOptions judge = {};  ///< What the results were judged with.

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <numeric>
 
+#include "framework/judge/limits.hpp"
+
 namespace attnparity {
 namespace {
 
@@ -32,11 +34,16 @@ WeighedRow Misfit::weigh(RowCall call, Index row) const {
   const Index dim = evidence_.dim();
   WeighedRow weighed{std::move(call), std::vector<double>(dim + 1)};
   const bool finite = weighed.call.got_finite();
+  const std::span<const double> centre = evidence_.centre(row);
+  const double norm = std::sqrt(sum_of_squares(centre));
   // A fault that enlarges the output enlarges its noise too.
-  const double size = finite ? std::sqrt(sum_of_squares(weighed.call.got) / dim) : 0;
-  const double growth = std::max(0.0, size - std::sqrt(sum_of_squares(evidence_.centre(row)) / dim));
+  const double growth = finite ? std::max(0.0, std::sqrt(sum_of_squares(weighed.call.got)) - norm) / std::sqrt(dim) : 0;
+  // One that moves the weight to other keys moves the noise to other channels, so none of them can be taken as quiet.
+  const std::span<const float> sigmas(&expectation.sigma[row * dim], dim);
+  const double moved = finite ? std::min(1.0, share_of(distance(weighed.call.got, centre), norm)) : 0;
+  const double least_sigma = moved * std::reduce(sigmas.begin(), sigmas.end(), 0.0) / static_cast<double>(dim);
   for (Index c = 0, i = row * dim; c < dim; ++c, ++i) {
-    const double sigma = expectation.sigma[i] + growth * evidence_.input.unit_roundoff();
+    const double sigma = std::max<double>(sigmas[c], least_sigma) + growth * evidence_.input.unit_roundoff();
     weighed.precision[c] = 1 / spread(finite ? weighed.call.got[c] : 0, sigma, expectation.slack[i], evidence_.format);
   }
   const Outputs& exact = failure_.oracle.exact();

@@ -101,8 +101,8 @@ class Investigation {
         departure.cause ? std::vector{*departure.cause} : find_causes(subject_, part, result_.tensor, departure.stage);
     if (result_.causes.empty()) return;
     for (std::string& remark : result_.remarks) {
-      constexpr std::string_view unexplained = "The error is unexplained";
-      if (remark.starts_with(unexplained)) remark.replace(0, unexplained.size(), "These outputs alone do not show it");
+      if (!remark.starts_with(unexplained_lead)) continue;
+      remark.replace(0, unexplained_lead.size(), "These outputs alone do not show it");
     }
   }
 
@@ -110,8 +110,7 @@ class Investigation {
     const Separation separation = separate_causes(subject_, part, result_.tensor, diagnosed_);
     if (separation.text.empty()) return;
     result_.causes = separation.causes;
-    std::erase_if(result_.remarks,
-                  [](const std::string& remark) { return remark.starts_with("Each of these causes"); });
+    std::erase_if(result_.remarks, [](const std::string& remark) { return remark.starts_with(rivals_lead); });
     result_.remarks.push_back(separation.text);
   }
 

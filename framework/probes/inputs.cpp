@@ -23,11 +23,12 @@ Tensor first_channel_only(const Tensor& view, double value) {
   return stored_like(view, channels);
 }
 
-}  // namespace
-
+/// `values` broadcasts to V's shape.
 Problem with_values(const Problem& problem, const Tensor& values) {
   return problem.with_inputs(problem.q(), problem.k(), stored_like(problem.v(), values));
 }
+
+}  // namespace
 
 Problem with_unit_values(const Problem& problem) { return with_values(problem, constant(1)); }
 

@@ -6,8 +6,6 @@
 
 namespace attnparity {
 
-/// `values` broadcasts to V's shape.
-Problem with_values(const Problem& problem, const Tensor& values);
 /// V = 1: each element of the output is the sum of its row's weights.
 Problem with_unit_values(const Problem& problem);
 /// Channel c of the output is the weight of key `first_key` + c.

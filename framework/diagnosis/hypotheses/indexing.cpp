@@ -6,6 +6,7 @@
 #include <map>
 
 #include "framework/diagnosis/hypotheses/proposals.hpp"
+#include "framework/problem/edits.hpp"
 
 namespace attnparity {
 namespace {
@@ -150,7 +151,7 @@ void propose_mask_misindexed(Search& search) {
                     [=, &bias](RowCall& call) { misread_bias(call, *bias, misreading); }});
     }
     for (const bool with_bias : {false, true}) {
-      if (with_bias && !bias) continue;
+      if (with_bias ? !bias : !has_mask(search.problem())) continue;
       const auto edit = [=, &mask, &bias](RowCall& call) {
         misread_mask(call, mask, misreading);
         if (with_bias) misread_bias(call, *bias, misreading);

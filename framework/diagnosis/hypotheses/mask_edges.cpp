@@ -111,6 +111,35 @@ void show_only(RowCall& call, Index begin, Index end) {
   show(call, begin, end);
 }
 
+/// The largest power of two that divides `count`.
+Index binary_factor(Index count) { return count & -count; }
+
+/// The usual tile sizes, then those that the worst rows suggest, the roundest first.
+std::vector<Index> tail_tiles(const Search& search) {
+  const Index keys = search.shape().kv_len;
+  std::vector<Index> tiles;
+  for (const RowCall* call : search.suspects(2)) {  // A size must divide the number of keys that were kept.
+    const Index kept = best_edge(*call, 1) + 1;
+    for (Index tile = std::max<Index>(keys - kept + 1, 4); tile <= 256 && kept < keys; ++tile) {
+      if (kept % tile == 0) tiles.push_back(tile);
+    }
+  }
+  std::ranges::stable_sort(tiles, std::greater{}, binary_factor);
+  tiles.insert(tiles.begin(), {128, 64, 32, 16, 256, 8, 512, 1024});
+  return tiles;
+}
+
+/// `tile`, or for a power of two all those that leave the same tail of `keys`.
+std::string describe_tiles_like(Index tile, Index keys) {
+  Index least = tile;
+  Index most = tile;
+  if (tile == binary_factor(tile)) {
+    while (least > 2 && keys % (least / 2) == keys % tile) least /= 2;
+    while (most < 256 && keys % (most * 2) == keys % tile) most *= 2;
+  }
+  return least == most ? std::to_string(tile) : fmt::format("a power of two from {} to {}", least, most);
+}
+
 }  // namespace
 
 void propose_causal_alignment(Search& search) {
@@ -178,18 +207,11 @@ void propose_mask_ignored(Search& search) {
 void propose_tail_keys_dropped(Search& search) {
   const BandOffers offer(search);
   const Index keys = search.shape().kv_len;
-  std::vector<Index> tiles{128, 64, 32, 16, 256, 8, 512, 1024};
-  for (const RowCall* call : search.suspects(2)) {  // Any other size must divide the number of keys that were kept.
-    const Index kept = best_edge(*call, 1) + 1;
-    for (Index tile = std::max<Index>(keys - kept + 1, 4); tile <= 256 && kept < keys; ++tile) {
-      if (kept % tile == 0) tiles.push_back(tile);
-    }
-  }
   std::set<Index> tails{0};
-  for (const Index tile : tiles) {
+  for (const Index tile : tail_tiles(search)) {
     if (!tails.insert(keys % tile).second) continue;
     offer(fmt::format("The keys from {} on are dropped: the last, partial tile, if tiles hold {}.", keys - keys % tile,
-                      tile),
+                      describe_tiles_like(tile, keys)),
           [=](RowCall& call, const Band&) { std::fill_n(call.visible.rbegin(), keys % tile, 0); });
   }
   for (const Index tile : {128, 64, 32, 16}) {

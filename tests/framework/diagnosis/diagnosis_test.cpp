@@ -86,11 +86,27 @@ TEST_CASE("a parameter is fitted from the output, whatever its value") {
        {"q_len=31", "mask=causal", "mask.alignment=top-left"},
        "causal-alignment",
        "169 keys"},
-      {{}, {"mask=kv_idx < 168"}, "tail-keys-dropped", "from 168 on"},
+      {{},
+       {"mask=kv_idx < 168"},
+       "tail-keys-dropped",
+       "from 168 on are dropped: the last, partial tile, if tiles hold 56"},
+      {{}, {"mask=kv_idx < 192"}, "tail-keys-dropped", "if tiles hold a power of two from 16 to 64"},
   }));
   const Result result = diagnosed(problem_of(asked), run(problem_of(used)));
   check_first_cause(result, id);
   check_says(result, words);
+}
+
+TEST_CASE("a fit is not misled by channels that are quiet in the reference alone") {
+  const Problem peaked =
+      make_problem(parse_scenario("{}", {"seed=3", "batch=2", "head_dim=128", "seq_len=130", "scale=0.3"}));
+  check_says(diagnosed(peaked, make_faulty_backend("wrong-scale/default")->run(peaked)), "the default, 1/sqrt(D)");
+}
+
+TEST_CASE("a causal mask that was not declared has one cause, and no absent mask is said to be transposed") {
+  const Result result = diagnosed(problem_of({}), run(problem_of({"mask=causal"})));
+  check_says(result, "Only a causal mask is applied");
+  CHECK(result.causes.size() == 1);
 }
 
 TEST_CASE("any head map is read from the output") {
