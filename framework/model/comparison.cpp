@@ -40,8 +40,6 @@ bool supersedes(const Result& later, const Result& earlier) {
   return !is_bad(earlier) && rank(later) > rank(earlier);
 }
 
-std::string step_remark(Index step) { return fmt::format("This is step {} of greedy decoding.", step); }
-
 }  // namespace
 
 ModelComparison::ModelComparison(ModelSpec spec)
@@ -93,7 +91,9 @@ Verdict ModelComparison::judge_call(const std::string& name, const CallPlace& pl
                                     Oracle& oracle) {
   const std::size_t position = position_of(name);
   Result result = judged(position, place, attempt, oracle).front();
-  if (place.step) result.remarks.push_back(step_remark(*place.step));
+  if (place.step && result.verdict != Verdict::pass) {
+    result.remarks.push_back(fmt::format("This is step {} of greedy decoding.", *place.step));
+  }
   const Verdict verdict = result.verdict;
   keep(position, place, std::move(result));
   return verdict;

@@ -31,10 +31,7 @@ class Answers {
       if (!always_passed(record.name)) sentences.push_back(shortfall(record));
     }
     const Words good = names_where([&](const auto& record) { return always_passed(record.name); });
-    std::string lead = sentences.empty() ? "Yes." : "Yes, as far as it could be judged.";
-    if (overall_verdict(report_) != Verdict::pass)
-      lead = overall_verdict(report_) == Verdict::fail ? "No." : "Cannot tell.";
-    sentences.insert(sentences.begin(), lead);
+    sentences.insert(sentences.begin(), noise_verdict());
     if (!good.empty()) sentences.push_back(within_budget(good));
     return Finding{"Is the difference rounding noise?", joined(sentences)};
   }
@@ -147,6 +144,18 @@ class Answers {
     });
   }
 
+  std::string noise_verdict() const {
+    const auto all = [&](const auto& holds) { return names_where(holds).size() == model_.implementations.size(); };
+    if (overall_verdict(report_) == Verdict::fail) return "No.";
+    if (overall_verdict(report_) == Verdict::pass) {
+      return all([&](const auto& record) { return always_passed(record.name); }) ? "Yes."
+                                                                                 : "Yes, as far as it could be judged.";
+    }
+    const bool outputs_passed =
+        !report_.results.empty() && all([&](const auto& record) { return passed(record.name); });
+    return outputs_passed ? "Yes for every output, but a gradient is in doubt." : "Cannot tell.";
+  }
+
   std::string gradient_verdict() const {
     const Result* open = nullptr;
     for (const Result& result : report_.results | std::views::filter(is_gradient)) {
@@ -172,7 +181,8 @@ class Answers {
     }
     const Result& result = *first_without_pass(record.name);
     if (result.verdict == Verdict::unsupported) return fmt::format("{} could not run everything.", record.name);
-    return fmt::format("At layer {}, a bug in {} could not be told from rounding.", result.layer, record.name);
+    return fmt::format("At layer {}, a bug in {}{} could not be told from rounding.", result.layer,
+                       is_gradient(result) ? result.tensor + " of " : "", record.name);
   }
 
   std::string within_budget(const Words& names) const {

@@ -89,7 +89,9 @@ struct OneLayer {
 
 TEST_CASE_METHOD(OneLayer, "decoding keeps the first failure of a layer") {
   CHECK(comparison.judge_call("mine", {0}, right, *oracle) == Verdict::pass);
-  for (Index step = 0; step < 5; ++step) comparison.judge_call("mine", {0, step}, step % 2 ? wrong : right, *oracle);
+  comparison.judge_call("mine", {0, 0}, right, *oracle);
+  CHECK(report().results[1].remarks.empty());
+  for (Index step = 1; step < 5; ++step) comparison.judge_call("mine", {0, step}, step % 2 ? wrong : right, *oracle);
   const Report made = report();
   REQUIRE(made.results.size() == 2);
   CHECK(made.results[1].verdict == Verdict::fail);
@@ -123,6 +125,19 @@ TEST_CASE_METHOD(OneLayer, "a wrong gradient fails its layer, beside an output t
   REQUIRE(made.results.size() == 4);
   for (const Result& result : made.results) CHECK((result.verdict == Verdict::pass) == (result.tensor != "dk"));
   CHECK(made.findings[0].answer == "No. The first bad layer of mine is layer 0 (attn).");
+}
+
+TEST_CASE_METHOD(OneLayer, "a gradient in doubt casts none on the outputs") {
+  const Tensor dout = testing::normal_tensor(DType::bf16, shape.out_dims(), 2);
+  dout.set({0, 0, 0, 0}, infinity);
+  Outputs outputs{oracle->exact().out.to(DType::bf16)};
+  outputs.gradients = {outputs.out, outputs.out, outputs.out};
+  comparison.judge_call("mine", {0}, right, *oracle);
+  comparison.judge_gradients("mine", 0, {.outputs = outputs}, *make_oracle(oracle->problem().with_dout(dout)));
+  CHECK(overall_verdict(report()) == Verdict::inconclusive);
+  CHECK(report().findings[0].answer ==
+        "Yes for every output, but a gradient is in doubt. At layer 0, a bug in dk of mine could not be told from "
+        "rounding.");
 }
 
 TEST_CASE("a pass with other calls than the fp64 model's is refused") {
