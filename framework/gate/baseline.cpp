@@ -5,6 +5,7 @@
 #include <fmt/ranges.h>
 #include <sys/file.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <memory>
 #include <nlohmann/json.hpp>
@@ -91,6 +92,10 @@ auto lock_folder_of(const fs::path& path) {
 
 void add_measurements(Baseline& baseline, const std::vector<Measurement>& measurements) {
   for (const Measurement& entry : measurements) baseline[{entry.case_name, entry.backend, entry.tensor}] = entry;
+}
+
+bool has_backend(const Baseline& baseline, const std::string& backend) {
+  return std::ranges::any_of(baseline, [&](const auto& entry) { return entry.second.backend == backend; });
 }
 
 Baseline load_baseline(const fs::path& path) {

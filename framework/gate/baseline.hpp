@@ -13,6 +13,7 @@ namespace attnparity {
 using Baseline = std::map<std::tuple<std::string, std::string, std::string>, Measurement>;
 
 void add_measurements(Baseline& baseline, const std::vector<Measurement>& measurements);
+bool has_backend(const Baseline& baseline, const std::string& backend);
 
 /// Throws InputError, naming the file and the entry.
 Baseline load_baseline(const std::filesystem::path& path);

@@ -2,16 +2,15 @@
 
 #include <fmt/format.h>
 
-#include <algorithm>
 #include <filesystem>
 
-#include "framework/core/error.hpp"
 #include "reference/reference.hpp"
 #include "reports/text.hpp"
 #include "scenarios/suite.hpp"
 #include "tools/cli/commands.hpp"
 #include "tools/cli/console.hpp"
 #include "tools/cli/small_cases.hpp"
+#include "tools/wiring/baseline_file.hpp"
 
 namespace attnparity::cli {
 namespace {
@@ -66,38 +65,8 @@ class Replays {
   const Lineup& lineup_;
 };
 
-bool has_backend(const Baseline& baseline, const std::string& backend) {
-  return std::ranges::any_of(baseline, [&](const auto& entry) { return entry.second.backend == backend; });
-}
-
-/// A baseline with nothing about these backends would pass them unseen. But one backend may be held to the entries of
-/// one other, as when a kernel is replaced.
-Baseline adopt(const Baseline& baseline, const Lineup& lineup, const std::string& path,
-               std::vector<std::string>& notes) {
-  const auto is_known = [&](const auto& backend) { return has_backend(baseline, backend->name()); };
-  if (std::ranges::any_of(lineup.owned, is_known)) return baseline;
-  const std::string other = baseline.empty() ? "" : baseline.begin()->second.backend;
-  const auto is_of_other = [&](const auto& entry) { return entry.second.backend == other; };
-  const std::string name = lineup.owned.front()->name();
-  if (baseline.empty() || lineup.owned.size() > 1 || !std::ranges::all_of(baseline, is_of_other)) {
-    throw InputError(fmt::format("{} has no entry for {}; add them with --update-baseline", path, name));
-  }
-  notes.push_back(fmt::format("The baseline has only {}, so {} was held to those entries.", other, name));
-  Baseline adopted;
-  for (auto [key, entry] : baseline) {
-    entry.backend = name;
-    add_measurements(adopted, {entry});
-  }
-  return adopted;
-}
-
-std::optional<Baseline> open_baseline(const GateCommand& command, const Lineup& lineup,
-                                      std::vector<std::string>& notes) {
-  if (!command.baseline) return std::nullopt;
-  const std::string& path = *command.baseline;
-  if (!command.update_baseline) return adopt(load_baseline(path), lineup, path, notes);
-  require_writable(path);
-  return fs::exists(path) ? load_baseline(path) : Baseline{};
+BaselineFile baseline_file(const GateCommand& command) {
+  return {command.baseline.value(), command.update_baseline, "--update-baseline"};
 }
 
 Report run(const GateCommand& command, const Progress& progress) {
@@ -108,7 +77,7 @@ Report run(const GateCommand& command, const Progress& progress) {
   const Suite suite = load_suite(command.suite, command.overrides);
   const Lineup lineup = make_lineup(command.selection, {"flash", "flex", "math", "eager"}, command.backend_options);
   std::vector<std::string> notes;
-  options.baseline = open_baseline(command, lineup, notes);
+  if (command.baseline) options.baseline = baseline_file(command).open(lineup.backends(), notes);
   options.updates_baseline = command.update_baseline;
   options.investigation = saving_small_cases(command.failure_folder, lineup, command.backend_options);
   const Replays replays(command, lineup);
@@ -121,14 +90,6 @@ Report run(const GateCommand& command, const Progress& progress) {
   return report;
 }
 
-std::string update_message(const std::string& path, bool updated) {
-  if (updated) return fmt::format("Updated {}.\n", path);
-  return fmt::format(
-      "{} was not updated: that takes a run in which something passes and nothing fails. To accept a loss, delete its "
-      "entries, or the file.\n",
-      path);
-}
-
 }  // namespace
 
 ExitCode execute(const GateCommand& command) {
@@ -139,13 +100,13 @@ ExitCode execute(const GateCommand& command) {
   std::vector<fs::path> inputs(command.selection.plugins.begin(), command.selection.plugins.end());
   inputs.emplace_back(command.suite);
   if (command.baseline) inputs.emplace_back(*command.baseline);
-  bool updated = false;
+  std::string update_message;
   const ExitCode code = report_on(command.reporting, inputs, [&](const Progress& progress) {
     Report report = run(command, progress);
-    updated = command.update_baseline && update_baseline(*command.baseline, report);
+    if (command.update_baseline) update_message = baseline_file(command).update(report);
     return report;
   });
-  if (command.update_baseline) write_status(update_message(printable(*command.baseline), updated));
+  if (command.update_baseline) write_status(printable(update_message) + "\n");
   return code;
 }
 

@@ -7,6 +7,7 @@ import pytest
 import torch
 from torch.nn.attention.flex_attention import create_mask, flex_attention
 from torch.nn.functional import scaled_dot_product_attention as sdpa
+from torch.utils._python_dispatch import TorchDispatchMode
 
 CASES = {
     "plain": {},
@@ -92,6 +93,31 @@ def test_a_catch_all_declares_nothing(gate):
     assert gate(lambda q, k, v: formula(q, k, v), require_all=True).verdict == "fail"
 
 
+def test_a_partial_has_the_keywords_of_its_function(gate):
+    report = gate(functools.partial(sdpa, dropout_p=0.0, enable_gqa=True))
+    assert cases(report, "pass") == set(CASES) - {"softcap", "sinks"}
+    assert (results(report)["plain"]["backend"], results(report)["plain"]["profile"]) == (sdpa.__name__, "torch-cpu")
+    assert cases(gate(functools.partial(lambda tile, q, k, v, scale: formula(q, k, v, scale=scale), 64)), "pass") == {
+        *UNMASKED,
+        "scale",
+    }
+
+
+@pytest.mark.parametrize(
+    ("fn", "judged"),
+    [
+        (functools.partial(sdpa, is_causal=True), {"causal"}),
+        (functools.partial(sdpa, attn_mask=None, scale=32**-0.5), UNMASKED | {"causal"}),
+        (functools.partial(formula, softcap=2), {"softcap"}),
+        (functools.partial(formula, sinks=torch.zeros(2)), set()),
+    ],
+)
+def test_what_a_partial_fixes_is_never_overridden(gate, fn, judged):
+    report = gate(fn)
+    assert (cases(report, "pass"), cases(report, "unsupported")) == (judged, set(CASES) - judged)
+    assert f"The partial fixes {', '.join(fn.keywords)}" in " ".join(report.to_dict()["notes"])
+
+
 def test_required_keywords_and_defaults_that_switch_something_on_are_given(gate):
     class Module(torch.nn.Module):
         def forward(self, q, k, v, mask_mod, scale=1.0, softcap=30.0):
@@ -159,6 +185,36 @@ def test_what_goes_wrong_in_a_function_is_a_verdict(gate, fn, verdict, reason):
     assert cases(report, verdict) == {"plain", "gqa"}
     assert reason in results(report)["plain"]["reason"]
     assert not report
+
+
+class StickyDevice(TorchDispatchMode):
+    """Fails every operation once it is broken, as a GPU does."""
+
+    is_broken = False
+
+    def __torch_dispatch__(self, func, types, args=(), kwargs=None):
+        if self.is_broken:
+            raise RuntimeError("an earlier error")
+        return func(*args, **kwargs or {})
+
+
+@pytest.mark.parametrize("error", [RuntimeError, NotImplementedError])
+def test_cases_after_a_crash_that_breaks_the_device_are_not_run(gate, error):
+    device = StickyDevice()
+
+    def fn(q, k, v):
+        if q.shape[1] == 4:
+            device.is_broken = True
+            raise error("misaligned address")
+        return formula(q, k, v)
+
+    with device:
+        report = gate(fn, case=sorted(UNMASKED))
+    assert (cases(report, "pass"), cases(report, "crashed")) == ({"plain"}, {"gqa"})
+    assert "misaligned address" in results(report)["gqa"]["reason"]
+    for later in ("sliced", "broadcast"):
+        assert "not run, as the crash in case 'gqa'" in results(report)[later]["reason"]
+    assert "case= or shard=" in " ".join(report.to_dict()["notes"])
 
 
 def test_ctrl_c_stops_the_gate(gate):

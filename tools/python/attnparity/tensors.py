@@ -46,6 +46,8 @@ def _from_numpy(array: Array) -> _core.Tensor:
 
 
 def _from_any(value: Array) -> _core.Tensor:
+    if is_instance(value, "jax.core", "Tracer"):
+        raise ValueError("a JAX tracer has no values to read: make the call outside jit, grad and vmap")
     if is_torch(value):
         return _from_torch(value)
     if is_instance(value, "numpy", "ndarray") or is_instance(value, "jax", "Array"):
@@ -87,6 +89,11 @@ def to_torch(tensor: _core.Tensor) -> Array:
     import torch
 
     return torch.utils.dlpack.from_dlpack(tensor.to_dlpack())
+
+
+def device_name(device: Any) -> str:
+    """What a report calls a torch device."""
+    return f"cuda:{sys.modules['torch'].cuda.get_device_name(device)}" if device.type == "cuda" else str(device.type)
 
 
 def _to_jax(tensor: _core.Tensor, like: Array) -> Array:

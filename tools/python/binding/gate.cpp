@@ -6,14 +6,12 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
-#include <set>
-
 #include "framework/core/error.hpp"
 #include "reference/reference.hpp"
 #include "scenarios/suite.hpp"
 #include "tools/python/binding/bindings.hpp"
 #include "tools/python/binding/without_gil.hpp"
-#include "tools/wiring/report_files.hpp"
+#include "tools/wiring/baseline_file.hpp"
 
 namespace attnparity::python {
 namespace {
@@ -33,7 +31,11 @@ class PythonBackend final : public Backend {
   std::string name() const override { return name_; }
   std::string device() const override { return device_; }
   Profile profile() const override { return profile_; }
-  std::optional<std::string> unsupported(const Problem& /*problem*/) override { return std::nullopt; }
+
+  std::optional<std::string> unsupported(const Problem& /*problem*/) override {
+    if (!fatal_case_) return std::nullopt;
+    return fmt::format("it was not run, as the crash in case '{}' left the device unusable", *fatal_case_);
+  }
 
   // The results are copied, since the function may reuse their memory in its next call.
 
@@ -44,17 +46,22 @@ class PythonBackend final : public Backend {
     return {dq.clone(), dk.clone(), dv.clone()};
   }
 
+  void begin_case(std::string_view name) { case_ = name; }
+  /// The case after which the device failed every call, as a GPU does after an illegal or misaligned access.
+  const std::optional<std::string>& fatal_case() const { return fatal_case_; }
+
  private:
   /// KeyboardInterrupt passes through. SystemExit must not, or a function could end the gate with status 0.
   template <class Value, class... Arguments>
-  Value call(const char* method, const Arguments&... arguments) const {
+  Value call(const char* method, const Arguments&... arguments) {
     const nb::gil_scoped_acquire gil;
     try {
       return nb::cast<Value>(kernel_.attr(method)(nb::cast(arguments, nb::rv_policy::copy)...));
     } catch (const nb::python_error& error) {
       if (!error.matches(PyExc_Exception) && !error.matches(PyExc_SystemExit)) throw;
       const auto reason = nb::cast<std::string>(kernel_.attr("explain")(error.value()));
-      if (error.matches(PyExc_NotImplementedError)) throw Unsupported(reason);
+      if (!nb::cast<bool>(kernel_.attr("device_works")())) fatal_case_ = case_;
+      if (!fatal_case_ && error.matches(PyExc_NotImplementedError)) throw Unsupported(reason);
       throw BackendCrash(reason);
     }
   }
@@ -63,34 +70,15 @@ class PythonBackend final : public Backend {
   std::string name_;
   std::string device_;
   Profile profile_;
+  std::string case_;
+  std::optional<std::string> fatal_case_;
 };
 
-/// The entries that the function `name` is held to: its own, or else those of the file's only backend.
-Baseline entries_for(const std::string& name, const std::string& path, std::vector<std::string>& notes) {
-  Baseline baseline = load_baseline(path);
-  std::set<std::string> owners;
-  for (const auto& entry : baseline) owners.insert(entry.second.backend);
-  if (owners.contains(name)) return baseline;
-  if (owners.size() != 1) {
-    throw InputError(fmt::format("baseline {} has no entry for {}; add them with update_baseline=True", path, name));
-  }
-  notes.push_back(fmt::format("The baseline has only {}, so {} was held to those entries.", *owners.begin(), name));
-  std::vector<Measurement> renamed;
-  for (const auto& entry : baseline) renamed.emplace_back(entry.second).backend = name;
-  baseline.clear();
-  add_measurements(baseline, renamed);
-  return baseline;
-}
-
-/// So that an update cannot accept a loss.
-Baseline entries_before_update(const std::string& path) {
-  require_writable(path);
-  return std::filesystem::exists(path) ? load_baseline(path) : Baseline{};
-}
-
-std::string update_and_tell(const std::string& path, const Report& report) {
-  if (without_gil([&] { return update_baseline(path, report); })) return fmt::format("Updated {}.", path);
-  return fmt::format("{} was not updated, as something failed or nothing passed.", path);
+std::string advice_on_lost_device(const std::string& case_name) {
+  return fmt::format(
+      "The crash in case '{}' left the device unusable in this process, so no later case was run. Start a new process, "
+      "and replay that case, or choose others with case= or shard=.",
+      case_name);
 }
 
 Report gate(nb::handle kernel, nb::handle replay, const std::string& suite, const std::vector<std::string>& overrides,
@@ -100,21 +88,23 @@ Report gate(nb::handle kernel, nb::handle replay, const std::string& suite, cons
   GateOptions options{.case_patterns = cases,
                       .shard = shard ? parse_shard(*shard) : Shard{},
                       .require_all = require_all,
-                      .replay = nb::cast<std::string>(replay.attr("whole")(nb::none()))};
+                      .replay = nb::cast<std::string>(replay.attr("whole")(nb::none())),
+                      .updates_baseline = updates_baseline};
   options.replay_case = [&](const std::string& case_name, const std::string& /*backend*/) {
     const nb::gil_scoped_acquire gil;
     return nb::cast<std::string>(replay.attr("one_case")(case_name));
   };
+  options.progress = [&](std::string_view case_name, Index /*done*/, Index /*total*/) {
+    backend.begin_case(case_name);
+  };
+  const BaselineFile file{baseline.value_or(""), updates_baseline, "update_baseline=True"};
   std::vector<std::string> notes;
-  if (baseline) {
-    options.updates_baseline = updates_baseline;
-    options.baseline =
-        updates_baseline ? entries_before_update(*baseline) : entries_for(backend.name(), *baseline, notes);
-  }
+  if (baseline) options.baseline = file.open({&backend}, notes);
 
   Report report = without_gil([&] { return run_gate(load_suite(suite, overrides), {&backend}, make_oracle, options); });
   report.provenance.replay = nb::cast<std::string>(replay.attr("whole")(shard));
-  if (baseline && updates_baseline) notes.push_back(update_and_tell(*baseline, report));
+  if (const auto& culprit = backend.fatal_case()) notes.push_back(advice_on_lost_device(*culprit));
+  if (updates_baseline) notes.push_back(without_gil([&] { return file.update(report); }));
   report.notes.insert(report.notes.end(), notes.begin(), notes.end());
   return report;
 }

@@ -14,9 +14,9 @@ import torch._dynamo
 
 from attnparity import _core
 from attnparity.gating.keywords import keywords_for
-from attnparity.gating.signature import Defaults, Function
+from attnparity.gating.signature import Function, Keywords
 from attnparity.gating.views import private_view
-from attnparity.tensors import to_core, to_torch
+from attnparity.tensors import device_name, to_core, to_torch
 
 # Autograd has no exception type of its own with which to say that it cannot follow a function.
 _AUTOGRAD_REFUSAL = re.compile(
@@ -56,10 +56,17 @@ def _node_names(out: torch.Tensor) -> Iterator[str]:
             yield node.name()
 
 
+def try_out(device: str | torch.device) -> torch.device:
+    """Raises unless a tensor can be made there and read back. Returns the device with its index."""
+    probe = torch.zeros(1, device=torch.device(device))
+    probe.cpu()
+    return probe.device
+
+
 class Kernel:
     """The core calls `forward`, and then `backward` if the case has a dout. Either may raise anything."""
 
-    def __init__(self, fn: Function, name: str, keywords: Defaults, device: torch.device) -> None:
+    def __init__(self, fn: Function, name: str, keywords: Keywords, device: torch.device) -> None:
         self.name = name
         self.used_cpu_flash_backward = False
         self._fn = fn
@@ -68,8 +75,15 @@ class Kernel:
         self._graph: tuple[_core.Problem, torch.Tensor, list[torch.Tensor]] | Exception | None = None
 
     def device_name(self) -> str:
-        is_cuda = self._device.type == "cuda"
-        return f"cuda:{torch.cuda.get_device_name(self._device)}" if is_cuda else self._device.type
+        return device_name(self._device)
+
+    def device_works(self) -> bool:
+        """After some errors, such as a misaligned address, CUDA fails every later call in the process."""
+        try:
+            try_out(self._device)
+        except Exception:
+            return False
+        return True
 
     def forward(self, problem: _core.Problem) -> _core.Tensor:
         """Where there are gradients, the output that is judged is the one that they belong to."""
@@ -81,6 +95,8 @@ class Kernel:
                 self._graph = (problem, out, inputs)
                 return to_core(out, "its result")
             except Exception as error:
+                if not self.device_works():
+                    raise
                 self._graph = error
         return to_core(self._call(problem, with_grad=False)[0], "its result")
 
@@ -112,7 +128,7 @@ class Kernel:
     def _call(self, problem: _core.Problem, *, with_grad: bool) -> tuple[torch.Tensor, list[torch.Tensor]]:
         with torch.inference_mode(False), torch.set_grad_enabled(with_grad), _always_compiling():
             keywords = keywords_for(problem, self._keywords, self._device)
-            repeats = 1 if "enable_gqa" in self._keywords else problem.q.shape[1] // problem.k.shape[1]
+            repeats = 1 if "enable_gqa" in self._keywords.defaults else problem.q.shape[1] // problem.k.shape[1]
             q = private_view(problem.q, self._device)
             k, v = (private_view(tensor, self._device, repeats) for tensor in (problem.k, problem.v))
             inputs = [tensor.requires_grad_(with_grad) for tensor in (q, k, v)]

@@ -10,9 +10,9 @@ import torch
 
 from attnparity import _core
 from attnparity.call import name_or_path
-from attnparity.gating.kernel import Kernel
+from attnparity.gating.kernel import Kernel, try_out
 from attnparity.gating.replay import Replay, name_of
-from attnparity.gating.signature import KEYWORDS, Function, is_sdpa, keywords_of
+from attnparity.gating.signature import KEYWORDS, Function, Keywords, is_sdpa, keywords_of, without_partial
 from attnparity.report import Report
 
 _CPU_FLASH_PROFILE = "torch-cpu"
@@ -39,6 +39,7 @@ def gate(
         fn: Takes torch tensors of (batch, heads, length, dim). It is given only those of `attn_mask`, `mask_mod`,
             `block_mask`, `is_causal`, `scale`, `enable_gqa`, `softcap` and `sinks` that it declares. A case that needs
             another, or for which it raises NotImplementedError, is `unsupported`. Any other exception is `crashed`.
+            A keyword that a `functools.partial` fixes is never overridden.
         suite: "quick", "full" or a JSON file.
         profile: Where `fn` may round: `fused` by default, but `torch-cpu` for PyTorch's own SDPA on a CPU.
         device: Where the tensors lie.
@@ -59,7 +60,7 @@ def gate(
         raise ValueError("baseline must name a file when update_baseline is true")
     keywords, place = keywords_of(fn, accepts), _usable(device)
     kernel = Kernel(fn, name_of(fn), keywords, place)
-    is_cpu_sdpa = is_sdpa(fn) and place.type == "cpu"
+    is_cpu_sdpa = is_sdpa(without_partial(fn)) and place.type == "cpu"
     chosen_profile = _CPU_FLASH_PROFILE if is_cpu_sdpa else "fused"
     if profile is not None:
         chosen_profile = name_or_path(profile, "profile")
@@ -69,7 +70,7 @@ def gate(
         "suite": suite,
         "profile": profile and chosen_profile,
         "device": place.type != "cpu" and str(place),
-        "accepts": accepts and list(keywords),
+        "accepts": accepts and list(keywords.defaults),
         "case": cases,
         "overrides": overrides and dict(overrides),
         "require_all": require_all,
@@ -92,21 +93,26 @@ def gate(
         core.add_note(f"No profile was given, so {_CPU_FLASH_PROFILE} was used: {_CPU_FLASH_FACT}.")
     elif kernel.used_cpu_flash_backward and chosen_profile != _CPU_FLASH_PROFILE and _a_gradient_failed(report):
         core.add_note(f'{_CPU_FLASH_FACT}, and {kernel.name} calls it. profile="{_CPU_FLASH_PROFILE}" allows that.')
-    if not keywords:
-        core.add_note(
-            f"{kernel.name} declares none of {', '.join(KEYWORDS)}. If it takes some through **kwargs, list them in "
-            "accepts."
-        )
+    if note := _note_on(keywords, kernel.name):
+        core.add_note(note)
     return report
+
+
+def _note_on(keywords: Keywords, name: str) -> str | None:
+    if keywords.fixed:
+        return f"The partial fixes {', '.join(keywords.fixed)}, so cases that need another value are unsupported."
+    if not keywords.defaults:
+        return (
+            f"{name} declares none of {', '.join(KEYWORDS)}. If it takes some through **kwargs, list them in accepts."
+        )
+    return None
 
 
 def _usable(device: str | torch.device) -> torch.device:
     try:
-        probe = torch.zeros(1, device=torch.device(device))
-        probe.cpu()
+        return try_out(device)
     except Exception as error:
         raise ValueError(f"device must be one that PyTorch can use here, got {device!r}: {error}") from None
-    return probe.device
 
 
 def _patterns(case: object) -> list[str]:

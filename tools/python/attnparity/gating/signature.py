@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import torch
@@ -14,7 +16,35 @@ Defaults = dict[str, Any]
 
 REQUIRED = inspect.Parameter.empty
 KEYWORDS = ("attn_mask", "mask_mod", "block_mask", "is_causal", "scale", "enable_gqa", "softcap", "sinks")
-_SDPA_DEFAULTS: Defaults = {"attn_mask": None, "is_causal": False, "scale": None, "enable_gqa": False}
+
+
+@dataclass(frozen=True)
+class Keywords:
+    defaults: Defaults  # Of those that can serve a case. One that a partial switches off is not among them.
+    fixed: dict[str, Any]  # By a partial.
+
+
+def is_off(value: object) -> bool:
+    return value is None or (isinstance(value, int | float) and value == 0)
+
+
+def _sdpa(
+    query: Any,
+    key: Any,
+    value: Any,
+    attn_mask: Any = None,
+    dropout_p: float = 0.0,
+    is_causal: bool = False,
+    *,
+    scale: float | None = None,
+    enable_gqa: bool = False,
+    **listed: Any,
+) -> None:
+    """The signature of PyTorch's SDPA, which cannot be inspected. A wrapper may take more keywords."""
+
+
+def without_partial(fn: Function) -> Function:
+    return without_partial(fn.func) if isinstance(fn, partial) else fn
 
 
 def is_sdpa(fn: Function) -> bool:
@@ -45,24 +75,38 @@ def _listed(accepts: Iterable[str] | None) -> Defaults:
     return listed
 
 
-def keywords_of(fn: Function, accepts: Iterable[str] | None) -> Defaults:
-    """Those that `fn` declares or `accepts` lists. A decorator with `**kwargs` has those of the function it wraps."""
-    listed = _listed(accepts)
+def _called_by(fn: Function) -> tuple[inspect.Signature | None, tuple[Any, ...], dict[str, Any]]:
+    """The signature behind partials and decorators with `**kwargs`, and the arguments that the partials give it."""
     called = fn.forward if isinstance(fn, torch.nn.Module) else fn
-    inner = inspect.unwrap(called, stop=_spells_out_keywords)
-    if is_sdpa(inner):
-        return listed | _SDPA_DEFAULTS
-    # Unwrapping a method loses its binding to self.
-    signature = _signature(called, follow_wrapped=True) if inspect.ismethod(called) else _signature(inner)
-    if signature is None:
-        return listed
-    keywords = listed | {
+    if inspect.ismethod(called):  # Unwrapping it would lose its binding to self.
+        return _signature(called, follow_wrapped=True), (), {}
+    inner = inspect.unwrap(called, stop=lambda outer: isinstance(outer, partial) or _spells_out_keywords(outer))
+    if not isinstance(inner, partial):
+        return _signature(_sdpa if is_sdpa(inner) else inner), (), {}
+    signature, args, given = _called_by(inner.func)
+    return signature, args + inner.args, given | inner.keywords
+
+
+def _declared(signature: inspect.Signature, positional: int) -> Defaults:
+    """Less the first `positional` parameters, which are taken."""
+    return {
         name: parameter.default
-        for name, parameter in signature.parameters.items()
-        if name in KEYWORDS and parameter.kind in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY)
+        for place, (name, parameter) in enumerate(signature.parameters.items())
+        if name in KEYWORDS
+        if parameter.kind is parameter.KEYWORD_ONLY
+        or (parameter.kind is parameter.POSITIONAL_OR_KEYWORD and place >= positional)
     }
-    try:
-        signature.bind("q", "k", "v", **keywords)
-    except TypeError as error:
-        raise TypeError(f"fn must be callable as fn({', '.join(['q', 'k', 'v', *keywords])}): {error}") from None
-    return keywords
+
+
+def keywords_of(fn: Function, accepts: Iterable[str] | None) -> Keywords:
+    """Those that `fn` declares or `accepts` lists."""
+    signature, args, given = _called_by(fn)
+    fixed = {name: value for name, value in given.items() if name in KEYWORDS}
+    declared = {} if signature is None else _declared(signature, len(args))
+    defaults = _listed(accepts) | declared | fixed
+    if signature is not None:
+        try:
+            signature.bind(*args, "q", "k", "v", **given | defaults)
+        except TypeError as error:
+            raise TypeError(f"fn must be callable as fn({', '.join(['q', 'k', 'v', *defaults])}): {error}") from None
+    return Keywords({name: x for name, x in defaults.items() if not (name in fixed and is_off(x))}, fixed)

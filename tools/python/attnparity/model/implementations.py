@@ -17,7 +17,7 @@ from attnparity.autograd import recorded
 from attnparity.model.call import AttentionFunction, Call
 from attnparity.model.interception import Model, replaced, transformers_model
 from attnparity.model.masks import recipe_of
-from attnparity.tensors import from_core, to_core
+from attnparity.tensors import device_name, from_core, to_core
 
 Choice = str | AttentionFunction
 Choices = Sequence[Choice] | Mapping[str, Choice]
@@ -58,10 +58,6 @@ def default_profile(name: str, device: torch.device) -> str:
     if name == "eager":
         return "eager"
     return "torch-cpu" if name == "sdpa" and device.type == "cpu" else "fused"
-
-
-def device_name(device: torch.device) -> str:
-    return f"cuda:{torch.cuda.get_device_name(device)}" if device.type == "cuda" else device.type
 
 
 def call_by_name(name: str, call: Call) -> tuple[Tensor, Any]:
