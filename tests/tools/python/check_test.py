@@ -2,6 +2,7 @@ import json
 import pickle
 import subprocess
 import sys
+import types
 
 import attnparity as ap
 import ml_dtypes
@@ -76,6 +77,45 @@ def test_the_report_names_the_mask_by_its_keyword():
         assert f"; mask from {keyword};" in ap.check(q, q, k, v, **{keyword: mask}).to_dict()["notes"][0]
 
 
+def test_the_programs_flags_are_never_advised():
+    q, k, v = inputs(heads=40, kv_heads=40, q_len=40, kv_len=30)
+    notes = " ".join(ap.check(q, q, k, v, attn_mask=torch.full([30], -1e9)).to_dict()["notes"])
+    assert "use -inf." in notes
+    assert "--" not in notes
+    with pytest.raises(ValueError, match=r"^[^-]*$"):
+        ap.check(q.transpose(0, 1), q, k, v)
+
+
+@pytest.mark.parametrize(("dtype", "name"), [(torch.bfloat16, "bf16"), (torch.float16, "fp16")])
+def test_upcast_tensors_fail_as_fp32_and_are_told_why(dtype, name):
+    out = exact(*inputs(dtype))
+    wide = [tensor.float() for tensor in inputs(dtype)]
+    ap.assert_attention(out.float(), *wide)
+
+    def remarks(out):
+        [result] = ap.check(out, *wide).to_dict()["results"]
+        assert result["verdict"] == "fail"
+        return " ".join(result["remarks"])
+
+    narrow = ap.attention(*inputs(dtype))
+    for rounded in (narrow, narrow.float()):
+        assert f"hold only {name} values, and as {name} it would pass" in remarks(rounded)
+        assert "tf32" not in remarks(rounded)
+    assert f"hold only {name} values. If" in remarks(2 * narrow.float())
+    assert "hold only" not in remarks(2 * out.float())
+
+
+def test_a_sample_of_rows_is_judged_and_said_to_be():
+    q, k, v = inputs(batch=1, heads=2, q_len=1000)
+    out = exact(q, k, v).bfloat16()
+    report = ap.check(out, q, k, v, sample_rows=64)
+    assert report.verdict == "pass"
+    assert "Only a seeded sample was judged" in str(report)
+    out[0, 1, -1] *= 2
+    with pytest.raises(AssertionError, match="Only a seeded sample was judged"):
+        ap.assert_attention(out, q, k, v, sample_rows=64)
+
+
 def test_a_batch_or_head_count_of_one_broadcasts():
     q, k, v = inputs(kv_heads=4)
     for given in [(q, k[:1], v[:1]), (q[:1], k, v[:, :1]), (q[:, :1], k, v)]:
@@ -117,6 +157,13 @@ def test_any_dlpack_producer_is_read():
 
     q, k, v = inputs()
     torch.testing.assert_close(torch.from_dlpack(ap.reference(*map(Foreign, (q, k, v)))), exact(q, k, v))
+
+
+def test_a_jax_tracer_is_refused_as_one(monkeypatch):
+    tracer = type("Tracer", (), {"__dlpack__": None})
+    monkeypatch.setitem(sys.modules, "jax.core", types.SimpleNamespace(Tracer=tracer))
+    with pytest.raises(ValueError, match="q: a JAX tracer"):
+        to_core(tracer(), "q")
 
 
 @pytest.mark.parametrize(
@@ -175,6 +222,8 @@ Q, K, V = inputs()
         ("layout", "bdhs", ValueError),
         ("layout", "bshd", ValueError),
         ("profile", "fussed", ValueError),
+        ("sample_rows", 0, ValueError),
+        ("sample_rows", 0.1, TypeError),
     ],
 )
 def test_a_bad_argument_is_named(name, value, error):

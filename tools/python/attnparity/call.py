@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import numbers
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
@@ -46,6 +47,16 @@ def _number(value: Any, name: str) -> float | None:
     except (TypeError, ValueError, RuntimeError):
         pass
     raise TypeError(f"{name} must be one number, got {type(value).__name__}")
+
+
+def _row_count(value: Any) -> int | None:
+    if value is None:
+        return None
+    if isinstance(value, bool) or not isinstance(value, numbers.Integral):
+        raise TypeError(f"sample_rows must be an integer or None, got {type(value).__name__}")
+    if not 1 <= int(value) < 2**63:
+        raise ValueError(f"sample_rows must be from 1 to 2**63 - 1, got {value}")
+    return int(value)
 
 
 def name_or_path(value: object, name: str) -> str:
@@ -160,7 +171,9 @@ class Call:
     def as_bhsd(self, value: Array, name: str) -> _core.Tensor:
         return _rearranged(_float_tensor(value, name), self._layout, _CORE_LAYOUT)
 
-    def check(self, out: Array, others: Mapping[str, Array | None], profile: str) -> _core.Report:
+    def check(
+        self, out: Array, others: Mapping[str, Array | None], profile: str, sample_rows: int | None
+    ) -> _core.Report:
         """Judges the call as a dump, which also holds `others`, so that it is told all that a file would be."""
         masks = self._masks
         tensors = {"out": _float_tensor(out, "out"), **_floats(others), **self._terms}
@@ -180,6 +193,7 @@ class Call:
             softcap=self._softcap,
             layout=self._layout,
             profile=profile,
+            sample_rows=_row_count(sample_rows),
         )
         intended = masks.intended()
         if intended is not None and len(masks.forms) > 1:

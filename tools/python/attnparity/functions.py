@@ -37,6 +37,7 @@ def check(
     lse: Array | None = None,
     dout: Array | None = None,
     grads: Sequence[Array | None] | None = None,
+    sample_rows: int | None = None,
 ) -> Report:
     """Judges whether `out` is the attention of q, k and v, apart from the rounding that `profile` allows.
 
@@ -58,13 +59,14 @@ def check(
         lse: The natural log of each row's softmax sum, (batch, heads, Lq), to be judged too.
         dout: The gradient that was passed to backward, in the output's shape and q's dtype.
         grads: The (dq, dk, dv) that it gave, to be judged too. One that is None is left out.
+        sample_rows: For very long inputs: judges only a seeded sample of about this many rows of each head.
 
     Raises:
         TypeError, ValueError: An argument cannot be used. A wrong output is a verdict, never an exception.
     """
     options = Options.of(locals())
     others = {"lse": lse, **named_gradients(dout, grads)}
-    return Report(Call(q, k, v, options).check(out, others, name_or_path(profile, "profile")))
+    return Report(Call(q, k, v, options).check(out, others, name_or_path(profile, "profile"), sample_rows))
 
 
 def _asserting(judge: Callable[_Arguments, Report]) -> Callable[_Arguments, None]:

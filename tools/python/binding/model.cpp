@@ -154,7 +154,6 @@ void bind_attention(nb::module_& module) {
       .def_prop_ro("device", [](const ModelKernel& self) { return self.backend->device(); })
       .def_prop_ro("profile", [](const ModelKernel& self) { return self.backend->profile().name; })
       .def("run", run_kernel, "problem"_a, "dout"_a = nb::none());
-  module.def("with_dout", &Problem::with_dout);
   module.def("rounded_attention", [](Oracle& oracle) {
     return without_gil([&] { return oracle.exact().out.to(oracle.problem().dtype()); });
   });

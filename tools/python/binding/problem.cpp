@@ -45,6 +45,7 @@ void bind_problem(nb::module_& module) {
   nb::class_<Problem>(module, "Problem")
       .def(nb::new_(&make_problem), "q"_a, "k"_a, "v"_a, nb::kw_only(), "mask"_a = nb::none(), "scale"_a = nb::none(),
            "softcap"_a = nb::none(), "alibi_slopes"_a = nb::none(), "bias"_a = nb::none(), "sinks"_a = nb::none())
+      .def("with_dout", &Problem::with_dout, "dout"_a)
       .def_prop_ro("q", &Problem::q)
       .def_prop_ro("k", &Problem::k)
       .def_prop_ro("v", &Problem::v)

@@ -119,7 +119,7 @@ def _judge_layer(
 ) -> list[Implementation]:
     """Returns those that gave gradients."""
     dout = layer.call.without_padding(layer.dout)
-    oracle = _core.Oracle(_core.with_dout(layer.call.problem(), to_core(dout, "dout")))
+    oracle = _core.Oracle(layer.call.problem().with_dout(to_core(dout, "dout")))
     running = []
     for implementation in implementations:
         try:
