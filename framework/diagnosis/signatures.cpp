@@ -150,6 +150,21 @@ std::optional<Cause> finite_first_maximum(const Failure& failure, const Symptoms
                            highest)};
 }
 
+/// Padding with score 0 does the same as such a maximum to the rows that run to the last key, but never gives NaN.
+std::optional<Cause> padding_takes_all(const Failure& failure, const std::vector<Index>& wrong) {
+  const Index keys = failure.shape().kv_len;
+  const auto sees_last_key = [&](Index row) {
+    const auto [b, h, i] = RowId::of(row, failure.shape());
+    return failure.problem().mask().visible(b, h, i, keys - 1);
+  };
+  if (keys % mask_tile == 0 || !std::ranges::all_of(wrong, sees_last_key)) return std::nullopt;
+  if (rows_holding(failure.outputs.out, wrong, 0).size() < wrong.size()) return std::nullopt;
+  return Cause{"tail-keys-admitted",
+               fmt::format("The softmax counts padding with score 0 after the {}, which takes all the weight from "
+                           "scores as low as these.",
+                           counted(keys, "key"))};
+}
+
 }  // namespace
 
 std::optional<Cause> empty_row_cause(const Failure& failure) {
@@ -186,7 +201,9 @@ std::vector<Cause> blank_row_causes(const Failure& failure, const Symptoms& symp
   }
   if (const auto cause = empty_first_tile(failure, symptoms, wrong)) return {*cause};
   std::vector<Cause> causes;
-  for (const auto& cause : {finite_first_maximum(failure, symptoms, wrong), unwritten(failure, symptoms, wrong)}) {
+  const std::optional<Cause> underflow = finite_first_maximum(failure, symptoms, wrong);
+  const std::optional<Cause> padding = underflow ? padding_takes_all(failure, wrong) : std::nullopt;
+  for (const auto& cause : {underflow, padding, unwritten(failure, symptoms, wrong)}) {
     if (cause) causes.push_back(*cause);
   }
   return causes;

@@ -1,5 +1,6 @@
 #include "framework/diagnosis/diagnosis.hpp"
 
+#include <algorithm>
 #include <catch2/catch_test_macros.hpp>
 #include <catch2/generators/catch_generators.hpp>
 #include <cmath>
@@ -160,6 +161,15 @@ TEST_CASE("causes that are one function on these inputs are all named, with thei
   check_first_cause(result, "tail-keys-admitted");
   check_says(result, "sink-count: ");
   check_says(result, "To tell them apart");
+}
+
+TEST_CASE("padding is a cause of blank rows only where it could reach them") {
+  const Problem low = problem_of({"inputs.logit_offset=-200"});
+  check_says(diagnosed(low, make_faulty_backend("tail-keys-admitted")->run(low)), "tail-keys-admitted: ");
+  const Problem causal = problem_of({"inputs.logit_offset=-200", "mask=causal"});
+  const Result result = diagnosed(causal, make_faulty_backend("finite-mask-value/maximum-0")->run(causal));
+  check_first_cause(result, "finite-mask-value");
+  CHECK(std::ranges::count(result.causes, "tail-keys-admitted", &Cause::id) == 0);
 }
 
 TEST_CASE("an output that fits only the other layout or a looser profile is said to") {
