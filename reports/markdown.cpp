@@ -123,17 +123,16 @@ void add_comparisons(Document& document, const Report& report) {
   std::vector<Cells> rows;
   rows.reserve(report.tolerances.size());
   for (const Tolerance& item : report.tolerances) {
-    rows.push_back({item.a, item.b, std::to_string(item.layer), item.tensor, fmt::to_string(item.atol),
-                    fmt::to_string(item.rtol)});
+    rows.push_back({item.a, item.b, mode_name(item.mode), std::to_string(item.layer), item.tensor,
+                    fmt::to_string(item.atol), fmt::to_string(item.rtol)});
   }
-  document.table("Tolerances", {"a", "b", "layer", "tensor", "atol", "rtol"}, rows);
+  document.table("Tolerances", {"a", "b", "mode", "layer", "tensor", "atol", "rtol"}, rows);
   rows.clear();
   const auto key = [](const Pair& pair) { return std::tie(pair.case_name, pair.a, pair.b, pair.mode); };
   for (const Group<Pair>& layers : group_by(all_of(report.pairs), key)) {
     const Pair& pair = **std::ranges::max_element(layers, {}, [](const Pair* at) { return at->mismatch.max_abs; });
-    rows.push_back({pair.a, pair.b, std::string(mode_names[static_cast<std::size_t>(pair.mode)]),
-                    std::to_string(pair.layer), percentage(pair.mismatch.mismatch_fraction),
-                    short_number(pair.mismatch.max_abs)});
+    rows.push_back({pair.a, pair.b, mode_name(pair.mode), std::to_string(pair.layer),
+                    percentage(pair.mismatch.mismatch_fraction), short_number(pair.mismatch.max_abs)});
   }
   document.table("Backend against backend, at the layer where they differ most",
                  {"a", "b", "mode", "layer", "mismatch", "max abs"}, rows);

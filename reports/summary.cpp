@@ -59,11 +59,10 @@ BackendSummary summarise(const Group<Result>& results) {
   for (const Result* result : results) {
     summary.passed += result->verdict == Verdict::pass ? 1 : 0;
     summary.failed += is_failure(*result) ? 1 : 0;
-    if (result->verdict == Verdict::unsupported || result->verdict == Verdict::crashed) continue;
+    if (!was_judged(*result)) continue;
     ++summary.judged;
     summary.max_abs = worse(summary.max_abs, result->stats.max_abs);
     summary.rel_l2 = worse(summary.rel_l2, result->stats.rel_l2);
-    summary.max_ulp = worse(summary.max_ulp, result->stats.max_ulp);
     summary.max_row_ulp = worse(summary.max_row_ulp, result->stats.max_row_ulp);
     summary.budget_used = worse(summary.budget_used, result->stats.budget_used);
   }
@@ -73,8 +72,6 @@ BackendSummary summarise(const Group<Result>& results) {
 }  // namespace
 
 double worse(double a, double b) { return std::isnan(a) || a > b ? a : b; }
-
-bool is_failure(const Result& result) { return result.verdict == Verdict::fail || result.verdict == Verdict::crashed; }
 
 Group<Result> results_with(const Report& report, Verdict verdict) {
   return those_of(report.results, [&](const Result& result) { return result.verdict == verdict; });
@@ -148,6 +145,16 @@ std::vector<BackendSummary> summarise_backends(const Report& report) {
   for (const auto& group : group_by(all_of(report.results), key)) summaries.push_back(summarise(group));
   std::ranges::stable_partition(summaries, [](const BackendSummary& summary) { return summary.failed > 0; });
   return summaries;
+}
+
+std::string row_ulp_figure(const BackendSummary& summary) {
+  return summary.first->tensor == "out" ? short_number(summary.max_row_ulp) : "-";
+}
+
+Group<CaseAudit> audits_by_urgency(const Report& report) {
+  Group<CaseAudit> audits = all_of(report.mask_audits);
+  std::ranges::stable_partition(audits, [](const CaseAudit* mask) { return !mask->audit.agrees(); });
+  return audits;
 }
 
 }  // namespace attnparity

@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "framework/report/outcome.hpp"
 #include "framework/report/report.hpp"
 
 // What every format for people says about a Report, before it is laid out.
@@ -43,7 +44,6 @@ Group<T> all_of(const std::vector<T>& items) {
 /// The larger of two errors; NaN is larger than any.
 double worse(double a, double b);
 
-bool is_failure(const Result& result);
 Group<Result> results_with(const Report& report, Verdict verdict);
 /// Each once, in order.
 std::vector<std::string> backends_of(const Group<Result>& results);
@@ -71,12 +71,17 @@ struct BackendSummary {
   Index failed = 0;
   double max_abs = 0;
   double rel_l2 = 0;
-  double max_ulp = 0;
   double max_row_ulp = 0;
   double budget_used = 0;
 };
 
 /// Those with a failure come first.
 std::vector<BackendSummary> summarise_backends(const Report& report);
+
+/// "-" for any tensor but the output: an LSE, or a whole row of a gradient, can cancel to 0, where ULPs say nothing.
+std::string row_ulp_figure(const BackendSummary& summary);
+
+/// Those whose forms disagree come first.
+Group<CaseAudit> audits_by_urgency(const Report& report);
 
 }  // namespace attnparity

@@ -105,8 +105,7 @@ std::vector<Span> summary_row(const BackendSummary& summary) {
           {fmt::format("{}/{}", summary.passed, summary.results), tone},
           {measured(fmt::format("{:.1e}", summary.max_abs))},
           {measured(fmt::format("{:.1e}", summary.rel_l2))},
-          {first.tensor == "lse" ? "-" : measured(short_number(summary.max_row_ulp))},  // An LSE is a row by itself.
-          {measured(short_number(summary.max_ulp))},
+          {measured(row_ulp_figure(summary))},
           {measured(budget_figure(summary.budget_used)), tone}};
 }
 
@@ -125,15 +124,14 @@ void add_backends(Page& page, const Report& report) {
   const std::vector<BackendSummary> summaries = summarise_backends(report);
   if (std::ranges::all_of(summaries, [](const BackendSummary& summary) { return summary.judged == 0; })) return;
   Table table{{{"backend"}, {"ran on"}, {"profile"}, {"tensor"}}};
-  for (const char* title : {"passed", "max abs", "rel L2", "row ULP", "own ULP", "budget"}) {
+  for (const char* title : {"passed", "max abs", "rel L2", "row ULP", "budget"}) {
     table.columns.push_back({title, Align::right});
   }
   for (const BackendSummary& summary : leading(summaries, most_summaries)) table.rows.push_back(summary_row(summary));
   page.heading("Largest error against fp64 on the same inputs; a budget above 1 fails");
   page.table(table);
   page.omitted(std::ssize(summaries) - most_summaries, "row");
-  page.detail(
-      {"Row ULP: in ULPs of the row's largest element. Own ULP: of the element itself, so huge near 0.", Tone::faint});
+  page.detail({"Row ULP: the output's error, in ULPs of the largest element of its row.", Tone::faint});
   add_empty_rows(page, report);
 }
 
@@ -181,8 +179,7 @@ void add_audit(Page& page, const CaseAudit& mask) {
 }
 
 void add_audits(Page& page, const Report& report) {
-  Group<CaseAudit> audits = all_of(report.mask_audits);
-  std::ranges::stable_partition(audits, [](const CaseAudit* mask) { return !mask->audit.agrees(); });
+  const Group<CaseAudit> audits = audits_by_urgency(report);
   for (const CaseAudit* mask : leading(audits, most_audits)) add_audit(page, *mask);
   page.omitted(std::ssize(audits) - most_audits, "mask");
 }

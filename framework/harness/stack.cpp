@@ -11,6 +11,7 @@
 #include "framework/harness/decoder.hpp"
 #include "framework/harness/noise.hpp"
 #include "framework/numeric/rounding.hpp"
+#include "framework/report/outcome.hpp"
 #include "framework/tolerance/propagated.hpp"
 
 namespace attnparity {
@@ -44,8 +45,6 @@ Tensor draw_dout(const Problem& problem, const Tensor& exact_lse, const Random& 
 }
 
 double error_against(const Outputs& truth, const Tensor& out) { return measure_mismatch(out, truth.out).rel_l2; }
-
-bool is_failure(const Result& result) { return result.verdict == Verdict::fail || result.verdict == Verdict::crashed; }
 
 /// A backend's own stack, in propagated mode.
 struct Track {

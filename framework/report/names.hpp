@@ -15,5 +15,6 @@ inline constexpr std::array<std::string_view, 5> change_names{"bit-identical", "
                                                               "lost"};
 
 constexpr std::string_view verdict_name(Verdict verdict) { return verdict_names[static_cast<std::size_t>(verdict)]; }
+inline std::string mode_name(Mode mode) { return std::string(mode_names[static_cast<std::size_t>(mode)]); }
 
 }  // namespace attnparity

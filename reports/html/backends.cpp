@@ -19,10 +19,6 @@ constexpr Index most_cells = 1000;
 constexpr Index most_tensors = 5;
 constexpr Index widest_title = 36;
 
-bool was_judged(const Result& result) {
-  return result.verdict != Verdict::unsupported && result.verdict != Verdict::crashed;
-}
-
 Markup meter(double budget_used) {
   if (!(budget_used <= 1)) return alarming(budget_figure(budget_used));
   const std::string fill = fmt::format("--used:{:.0f}%", 100 * std::max(budget_used, 0.0));
@@ -34,10 +30,8 @@ std::vector<Markup> summary_row(const BackendSummary& summary) {
   const std::string passed = fmt::format("{}/{}", summary.passed, summary.results);
   std::vector<Markup> row{short_name(first.backend), short_name(first.tensor), short_name(first.device),
                           short_name(first.profile), summary.failed > 0 ? alarming(passed) : passed};
-  for (const Markup& figure : std::initializer_list<Markup>{
-           short_number(summary.max_abs), short_number(summary.rel_l2),
-           first.tensor == "lse" ? "-" : short_number(summary.max_row_ulp),  // An LSE is a row by itself.
-           short_number(summary.max_ulp), meter(summary.budget_used)}) {
+  for (const Markup& figure : std::initializer_list<Markup>{short_number(summary.max_abs), short_number(summary.rel_l2),
+                                                            row_ulp_figure(summary), meter(summary.budget_used)}) {
     row.push_back(summary.judged > 0 ? figure : "-");
   }
   return row;
@@ -45,8 +39,7 @@ std::vector<Markup> summary_row(const BackendSummary& summary) {
 
 Markup summary_table(const Report& report) {
   const std::vector<BackendSummary> summaries = summarise_backends(report);
-  Table table{{"backend", "tensor", "ran on", "profile", "passed", "max abs", "rel L2", "row ULP", "own ULP", "budget"},
-              4};
+  Table table{{"backend", "tensor", "ran on", "profile", "passed", "max abs", "rel L2", "row ULP", "budget"}, 4};
   for (const auto& summary : summaries | std::views::take(most_summaries)) table.rows.push_back(summary_row(summary));
   return draw(table) + omitted(std::ssize(summaries) - most_summaries, "row");
 }

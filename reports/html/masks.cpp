@@ -92,8 +92,7 @@ Markup mask_in_detail(const CaseAudit& mask) {
 }  // namespace
 
 Markup masks_section(const Report& report) {
-  Group<CaseAudit> masks = all_of(report.mask_audits);
-  std::ranges::stable_partition(masks, [](const CaseAudit* mask) { return !mask->audit.agrees(); });
+  const Group<CaseAudit> masks = audits_by_urgency(report);
   Markup details;
   for (const CaseAudit* mask : masks | std::views::take(most_masks)) details += mask_in_detail(*mask);
   return section("The mask", "", details + omitted(std::ssize(masks) - most_masks, "mask"));

@@ -7,7 +7,6 @@
 #include "reports/html/charts.hpp"
 #include "reports/html/layout.hpp"
 #include "reports/html/sections.hpp"
-#include "reports/html/training.hpp"
 #include "reports/text.hpp"
 
 namespace attnparity::html {

@@ -18,8 +18,6 @@ namespace {
 constexpr Index most_couples = 10;
 constexpr Index most_layers = 128;
 
-std::string mode_name(Mode mode) { return std::string(mode_names[static_cast<std::size_t>(mode)]); }
-
 std::vector<Group<Pair>> by_mode(const Group<Pair>& pairs) {
   auto modes = group_by(pairs, [](const Pair& pair) { return pair.mode; });
   if (modes.front().front()->mode != Mode::isolated) std::ranges::reverse(modes);

@@ -17,6 +17,7 @@ Markup amplification_section(const Report& report);
 Markup pairs_section(const Report& report);
 Markup masks_section(const Report& report);
 Markup model_section(const Report& report);
+Markup training_section(const TrainingRecord& training);
 Markup tolerances_section(const Report& report);
 
 }  // namespace attnparity::html

@@ -1,10 +1,9 @@
-#include "reports/html/training.hpp"
-
 #include <cmath>
 #include <ranges>
 
 #include "reports/html/charts.hpp"
 #include "reports/html/layout.hpp"
+#include "reports/html/sections.hpp"
 #include "reports/text.hpp"
 #include "reports/training_summary.hpp"
 

@@ -6,7 +6,6 @@
 #include "framework/core/words.hpp"
 #include "reports/summary.hpp"
 #include "reports/terminal/sections.hpp"
-#include "reports/terminal/training.hpp"
 #include "reports/text.hpp"
 
 namespace attnparity {

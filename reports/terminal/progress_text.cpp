@@ -14,7 +14,6 @@ constexpr double line_interval_seconds = 10;
 // Together these stay within 80 columns: a bar that wraps cannot be drawn over.
 constexpr Index bar_width = 24;
 constexpr Index label_width = 30;
-constexpr std::string_view erase_line = "\r\x1b[K";
 
 }  // namespace
 

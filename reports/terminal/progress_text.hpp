@@ -6,6 +6,8 @@
 
 namespace attnparity {
 
+inline constexpr std::string_view erase_line = "\r\x1b[K";
+
 struct ProgressState {
   std::string label;
   Index done = 0;

@@ -12,6 +12,7 @@ namespace attnparity {
 
 void add_gate(Page& page, const Report& report);
 void add_model(Page& page, const Report& report);
+void add_training(Page& page, const TrainingRecord& training);
 void add_tolerances(Page& page, const Report& report);
 void add_pairs(Page& page, const Report& report);
 void add_amplification(Page& page, const Amplification& amplification);

@@ -1,12 +1,8 @@
 #include <fmt/format.h>
 
-#include <tuple>
-
-#include "framework/core/words.hpp"
-#include "framework/tolerance/advice.hpp"
-#include "reports/summary.hpp"
 #include "reports/terminal/sections.hpp"
 #include "reports/text.hpp"
+#include "reports/tolerance_summary.hpp"
 
 namespace attnparity {
 namespace {
@@ -18,13 +14,9 @@ constexpr Index most_faults = 16;
 /// One tensor of two sides, over the layers of a case.
 class Series {
  public:
-  explicit Series(const Group<Tolerance>& tolerances) : first_(*tolerances.front()), widest_(first_) {
+  explicit Series(const Group<Tolerance>& tolerances) : first_(*tolerances.front()), widest_(widest(tolerances)) {
     for (const Tolerance* tolerance : tolerances) {
       (tolerance->mode == Mode::isolated ? isolated_ : propagated_).push_back(tolerance);
-      if (tolerance->mode != first_.mode) continue;
-      widest_.atol = std::max(widest_.atol, tolerance->atol);
-      widest_.rtol = std::max(widest_.rtol, tolerance->rtol);
-      widest_.needed_atol = std::max(widest_.needed_atol, tolerance->needed_atol);
     }
   }
 
@@ -37,15 +29,10 @@ class Series {
 
   /// Unwrapped, so that they can be pasted.
   void add_lines_to_paste(Page& page) const {
-    const bool against_fp64 = first_.b == reference_name;
     page.detail({fmt::format("On the same inputs{}; expected is {}.", isolated_.size() > 1 ? ", at any layer" : "",
-                             against_fp64 ? "fp64 attention of them, rounded to their dtype or not" : first_.b),
+                             describe_expected(first_)),
                  Tone::faint});
-    page.line({{fmt::format("  torch.testing.assert_close(actual, expected, atol={:g}, rtol={:g}{})", widest_.atol,
-                            widest_.rtol, against_fp64 ? ", check_dtype=False" : "")}});
-    page.line(
-        {{fmt::format("  CHECK_THAT(actual, Catch::Matchers::WithinAbs(expected, {:g} + {:g} * std::abs(expected)));",
-                      widest_.atol, widest_.rtol)}});
+    for (const std::string& line : lines_to_paste(widest_)) page.line({{"  " + line}});
   }
 
   void add_evidence(Page& page) const {
@@ -53,12 +40,10 @@ class Series {
       page.detail({fmt::format("These outputs need atol={} at that rtol.", short_number(*widest_.needed_atol)),
                    widest_.needed_atol <= widest_.atol ? Tone::plain : Tone::bad});
     }
-    if (first_.faults_judged_wrong.value_or(0) == 0) return;
+    const std::string misses = describe_misses(first_);
+    if (misses.empty()) return;
+    page.detail({(isolated_.size() > 1 ? fmt::format("The tolerance of layer {} ", first_.layer) : "It ") + misses});
     const std::vector<std::string>& missed = first_.faults_let_through;
-    page.detail({fmt::format("{} lets through {} of the {} that the full judge fails{}",
-                             isolated_.size() > 1 ? fmt::format("The tolerance of layer {}", first_.layer) : "It",
-                             missed.size(), counted(*first_.faults_judged_wrong, "faulty kernel"),
-                             missed.empty() ? "." : ":")});
     std::string names;
     for (const std::string& name : leading(missed, most_faults)) names += (names.empty() ? "" : ", ") + name;
     if (!names.empty()) page.paragraph({"    "}, {names, Tone::doubtful});
@@ -102,9 +87,7 @@ class Series {
 
 // Beside pairs and curves, the first comparison's lines must do. A report of tolerances alone has room for more.
 void add_tolerances(Page& page, const Report& report) {
-  const auto groups = group_by(all_of(report.tolerances), [](const Tolerance& tolerance) {
-    return std::tuple(tolerance.case_name, tolerance.a, tolerance.b, tolerance.tensor);
-  });
+  const auto groups = tolerance_series(report);
   if (groups.empty()) return;
   const bool in_full = report.pairs.empty() && report.amplifications.empty();
   const bool several_cases = groups.front().front()->case_name != groups.back().front()->case_name;

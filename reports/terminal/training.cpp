@@ -1,5 +1,3 @@
-#include "reports/terminal/training.hpp"
-
 #include <fmt/format.h>
 
 #include <algorithm>

@@ -56,6 +56,15 @@ TEST_CASE("a remark that passing results share is shown once") {
   CHECK(text.find("No row reached") == text.rfind("No row reached"));
 }
 
+TEST_CASE("ULPs are not shown where they can be huge for a correct kernel") {
+  Report report;
+  report.results = {sample_result("flash"), sample_result("flash")};
+  report.results[1].tensor = "dq";
+  report.results[1].stats.max_row_ulp = 3e33;
+  const std::string text = render_terminal(report);
+  CHECK_THAT(text, ContainsSubstring(" 0.75 ") && !ContainsSubstring("5120") && !ContainsSubstring("e+33"));
+}
+
 TEST_CASE("a passing stack fits two screens, and leads with its verdict") {
   const std::string text = render_terminal(sample_report(24));
   check_fits(text, 60);
