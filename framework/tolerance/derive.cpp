@@ -6,9 +6,8 @@
 #include <charconv>
 #include <cmath>
 
-#include "framework/core/random.hpp"
-#include "framework/judge/judge.hpp"
-#include "framework/report/gradient_tensors.hpp"
+#include "framework/numeric/rounding.hpp"
+#include "framework/tolerance/side_budgets.hpp"
 #include "framework/tolerance/tail.hpp"
 
 namespace attnparity {
@@ -16,12 +15,6 @@ namespace {
 
 /// Rows are refined this many at a time.
 constexpr Index batch_rows = 16;
-/// A budget lets every weight err by u of itself, which only one with a mantissa m of 1 can. Over seeds m is spread
-/// evenly in its logarithm, and the root mean square of 1 / m is sqrt(3 / (8 ln 2)).
-constexpr double typical_share_of_sigma = 0.736;
-/// The error of a row's delta is close to normal, and stays within this many deviations in 997 rows of 1,000.
-constexpr double delta_deviations = 3;
-
 /// An output that is saved in a wider type than the inputs' has still been rounded to theirs.
 FloatFormat rounded_format(DType input, const Rounding& side) {
   return std::ranges::max({float_format(input), float_format(side.output)}, {}, &FloatFormat::epsilon);
@@ -29,124 +22,6 @@ FloatFormat rounded_format(DType input, const Rounding& side) {
 
 bool rounds_weights(DType input, const Rounding& side) {
   return is_16_bit_float(input) && side.profile && side.profile->weights != Profile::Weights::fp32;
-}
-
-/// One side's budget of one row. The fp64 result has zeros.
-struct RowBudget {
-  std::span<const double> centre;
-  std::vector<double> allowance;
-  std::vector<double> slack;
-  std::vector<double> sigma;  ///< From the rounding of P, over inputs of this distribution.
-  /// The largest error, among the replicas, of the part of that rounding which does not scale with the output.
-  double centred_noise = 0;
-
-  void refine(const RefinedRow& refined) {
-    allowance = refined.allowance;
-    slack = refined.slack;
-    for (std::size_t i = 0; i < centre.size(); ++i) {
-      double squares = 0;
-      for (Index m = 0; m < RefinedRow::replicas; ++m) {
-        const double noise = refined.noise[m * centre.size() + i];
-        squares += noise * noise;
-        centred_noise = std::max(centred_noise, std::abs(noise - refined.mass[m] * centre[i]));
-      }
-      // So few replicas scatter by a tenth, so they count only where they exceed what independent weights can give.
-      const double sampled = std::sqrt(squares / RefinedRow::replicas);
-      if (sampled > sigma[i] / typical_share_of_sigma) sigma[i] = sampled;
-    }
-  }
-};
-
-std::span<const double> row_of(const Tensor& tensor, Index row) {
-  return {tensor.data<double>() + row * tensor.size(3), static_cast<std::size_t>(tensor.size(3))};
-}
-
-/// One side's budgets of one tensor, by row. The fp64 result has no `budgets`.
-class SideBudgets {
- public:
-  SideBudgets(const Tensor& exact, Budgets budgets, double z)
-      : exact_(exact), budgets_(std::move(budgets)), expectation_(budgets_.expectation.get()), z_(z) {}
-
-  const Tensor& exact() const { return exact_; }
-  const Expectation* expectation() const { return expectation_; }
-  double z() const { return z_; }
-
-  RowBudget streamed(Index row) const {
-    const Index dim = exact_.size(3);
-    const std::vector<double> zeros(dim);
-    RowBudget budget{row_of(expectation_ != nullptr ? expectation_->centre : exact_, row), zeros, zeros, zeros};
-    for (Index i = 0; i < dim && expectation_ != nullptr; ++i) {
-      budget.allowance[i] = expectation_->allowance[row * dim + i];
-      budget.slack[i] = expectation_->slack[row * dim + i];
-      budget.sigma[i] = expectation_->sigma[row * dim + i] * typical_share_of_sigma;
-    }
-    return budget;
-  }
-
-  std::vector<RowBudget> refined(std::span<const Index> rows) const {
-    std::vector<RowBudget> budgets;
-    for (const Index row : rows) budgets.push_back(streamed(row));
-    if (expectation_ == nullptr) return budgets;
-    const std::vector<RefinedRow> full = budgets_.refine(rows);
-    for (std::size_t i = 0; i < rows.size(); ++i) budgets[i].refine(full[i]);
-    return budgets;
-  }
-
- private:
-  const Tensor& exact_;
-  Budgets budgets_;
-  const Expectation* expectation_;
-  double z_;
-};
-
-SideBudgets output_budgets(Oracle& oracle, const Rounding& side) {
-  if (!side.profile) return {oracle.exact().out, {}, 0};
-  const BudgetSpec spec = budget_spec(oracle.problem(), *side.profile);
-  const std::shared_ptr<const Expectation> borrowed(std::shared_ptr<void>(), &oracle.expectation(spec));
-  const auto refine = [&oracle, spec](std::span<const Index> rows) { return oracle.refine(spec, rows); };
-  return {oracle.exact().out, {borrowed, refine}, spec.z};
-}
-
-/// The budgets of gradients allow for what the output's error does to delta = dO . O, and a tolerance may not see an
-/// output. This one stands in: each row is moved along dO, one way or the other, by `delta_deviations` of that error.
-Tensor stand_in_output(Oracle& oracle, const BudgetSpec& spec) {
-  const Expectation& expectation = oracle.expectation(spec);
-  const FloatFormat format = float_format(oracle.problem().dtype());
-  const std::vector<double> dout = oracle.problem().dout().value().values();
-  Tensor stand_in = expectation.centre.clone();
-  double* out = stand_in.data<double>();
-  const Index dim = stand_in.size(3);
-  const Random ways(0);
-  for (Index row = 0; row < std::ssize(expectation.rows); ++row) {
-    double variance = 0;
-    double squares = 0;
-    for (Index i = row * dim; i < (row + 1) * dim; ++i) {
-      const double error =
-          dout[i] * spread(out[i], expectation.sigma[i] * typical_share_of_sigma, expectation.slack[i], format);
-      variance += error * error;
-      squares += dout[i] * dout[i];
-    }
-    if (squares == 0) continue;
-    const double step = (ways.below(row, 2) == 0 ? 1 : -1) * delta_deviations * std::sqrt(variance) / squares;
-    for (Index i = row * dim; i < (row + 1) * dim; ++i) out[i] += step * dout[i];
-  }
-  return stand_in;
-}
-
-/// In the order of Gradient.
-std::vector<SideBudgets> gradient_budgets(Oracle& oracle, const Rounding& side) {
-  BudgetSpec spec;
-  std::array<Budgets, 3> budgets;
-  if (side.profile) {
-    spec = budget_spec(oracle.problem(), *side.profile);
-    budgets = oracle.gradient_budgets(spec, stand_in_output(oracle, spec));
-  }
-  std::vector<SideBudgets> sides;
-  sides.reserve(budgets.size());
-  for (const GradientTensor& gradient : gradient_tensors) {
-    sides.emplace_back((oracle.exact_gradients().*gradient.tensor).value(), budgets[sides.size()], spec.z);
-  }
-  return sides;
 }
 
 /// The atol that each element needs, for two sides and one rtol.
@@ -202,7 +77,7 @@ class Needs {
   /// d (1 + roundoffs) + roundoffs |o|, and |b| is at least (|o| - d)(1 - u). Two kernels' roundings of P are
   /// independent, or alike and then cancel; their slack can add up.
   void set_row(Index row, const RowBudget& a, const RowBudget& b) {
-    const std::span<const double> exact = row_of(exact_, row);
+    const std::span<const double> exact = a_.exact_row(row);
     const double gap = replay_gap(a, b);
     const double growth = 1 + roundoffs_ + rtol_;
     const auto combined = [&](double x, double y) { return static_cast<float>(growth * std::sqrt(x * x + y * y)); };
@@ -263,8 +138,8 @@ class Needs {
 };
 
 /// Two fp64 results are taken as a kernel that only rounds its output, against fp64.
-Rounding as_kernel(const Rounding& a, const Rounding& b) {
-  return a.profile || b.profile ? a : Rounding{named_profile("exact"), a.output};
+std::optional<Profile> profile_of_first(const Rounding& a, const Rounding& b) {
+  return a.profile || b.profile ? a.profile : named_profile("exact");
 }
 
 std::optional<Closeness> from_budgets(DType input, const Rounding& a, const Rounding& b, const SideBudgets& of_a,
@@ -291,8 +166,8 @@ double derive_rtol(DType input, const Rounding& a, const Rounding& b) {
 std::optional<Closeness> derive_tolerance(Oracle& oracle, const Rounding& a, const Rounding& b) {
   const DType input = oracle.problem().dtype();
   if (input == DType::fp64) return std::nullopt;
-  const SideBudgets of_a = output_budgets(oracle, as_kernel(a, b));
-  return from_budgets(input, a, b, of_a, output_budgets(oracle, b));
+  const SideBudgets of_a = output_budgets(oracle, profile_of_first(a, b));
+  return from_budgets(input, a, b, of_a, output_budgets(oracle, b.profile));
 }
 
 std::array<std::optional<Closeness>, 3> derive_gradient_tolerances(Oracle& oracle, const Rounding& a,
@@ -300,8 +175,8 @@ std::array<std::optional<Closeness>, 3> derive_gradient_tolerances(Oracle& oracl
   const DType input = oracle.problem().dtype();
   std::array<std::optional<Closeness>, 3> tolerances;
   if (input == DType::fp64) return tolerances;
-  const std::vector<SideBudgets> of_a = gradient_budgets(oracle, as_kernel(a, b));
-  const std::vector<SideBudgets> of_b = a == b && a.profile ? of_a : gradient_budgets(oracle, b);
+  const std::vector<SideBudgets> of_a = gradient_budgets(oracle, profile_of_first(a, b));
+  const std::vector<SideBudgets> of_b = a == b && a.profile ? of_a : gradient_budgets(oracle, b.profile);
   for (std::size_t i = 0; i < tolerances.size(); ++i) tolerances[i] = from_budgets(input, a, b, of_a[i], of_b[i]);
   return tolerances;
 }
