@@ -19,7 +19,7 @@ namespace {
 using Json = nlohmann::json;
 
 constexpr const char* profile_format = "attnparity.profile/1";
-constexpr int max_keys_per_step = 1 << 20;
+constexpr int max_count = 1 << 20;
 
 bool is_builtin(const std::string& name) {
   return std::ranges::any_of(builtin_profiles(), [&](const ProfileInfo& info) { return info.profile.name == name; });
@@ -44,6 +44,12 @@ struct Field {
     return value.get<bool>();
   }
 
+  int count(int least) const {
+    require(value.is_number_integer() && value.get<double>() >= least && value.get<double>() <= max_count,
+            fmt::format("a whole number from {} to {}", least, max_count));
+    return value.get<int>();
+  }
+
   /// `names` are in the order of the enumerators.
   template <class Enum>
   Enum choice(const std::vector<std::string>& names) const {
@@ -63,9 +69,11 @@ void apply(const Field& field, Profile& profile) {
   } else if (key == "weights") {
     profile.weights = field.choice<Profile::Weights>({"fp32", "input_type", "normalised_input_type"});
   } else if (key == "keys_per_step") {
-    field.require(value.is_number_integer() && value.get<double>() >= 1 && value.get<double>() <= max_keys_per_step,
-                  fmt::format("a whole number from 1 to {}", max_keys_per_step));
-    profile.keys_per_step = value.get<int>();
+    profile.keys_per_step = field.count(1);
+  } else if (key == "gradient_block_queries") {
+    profile.gradient_block_queries = field.count(0);
+  } else if (key == "gradient_block_keys") {
+    profile.gradient_block_keys = field.count(0);
   } else if (key == "exp_error" || key == "tanh_error") {
     field.require(value.is_number() && value.get<double>() >= 0 && value.get<double>() < 1, "at least 0 and below 1");
     (key == "exp_error" ? profile.exp_error : profile.tanh_error) = value.get<double>();
@@ -74,9 +82,10 @@ void apply(const Field& field, Profile& profile) {
   } else if (key == "tf32") {
     profile.tf32 = field.flag();
   } else if (key != "format" && key != "base") {
-    throw InputError(unknown_name_message("key", key,
-                                          {"format", "base", "name", "scores", "weights", "keys_per_step", "exp_error",
-                                           "tanh_error", "low_precision_partials", "tf32"}));
+    throw InputError(
+        unknown_name_message("key", key,
+                             {"format", "base", "name", "scores", "weights", "keys_per_step", "exp_error", "tanh_error",
+                              "low_precision_partials", "tf32", "gradient_block_queries", "gradient_block_keys"}));
   }
 }
 

@@ -35,7 +35,8 @@ TEST_CASE("a profile file changes the fields it names, and keeps its base's othe
 
   const Profile changed = load(based_on_eager(R"(,
       "name": "split", "scores": "prescaled", "weights": "input_type", "keys_per_step": 8,
-      "exp_error": 0.001, "tanh_error": 0.002, "low_precision_partials": true, "tf32": true)"));
+      "exp_error": 0.001, "tanh_error": 0.002, "low_precision_partials": true, "tf32": true,
+      "gradient_block_queries": 32, "gradient_block_keys": 512)"));
   CHECK(changed == Profile{.name = "split",
                            .scores = Profile::Scores::prescaled,
                            .weights = Profile::Weights::input_type,
@@ -43,7 +44,9 @@ TEST_CASE("a profile file changes the fields it names, and keeps its base's othe
                            .exp_error = 0.001,
                            .tanh_error = 0.002,
                            .low_precision_partials = true,
-                           .tf32 = true});
+                           .tf32 = true,
+                           .gradient_block_queries = 32,
+                           .gradient_block_keys = 512});
 }
 
 TEST_CASE("a bad profile file is refused with its name and the cause") {
@@ -61,6 +64,7 @@ TEST_CASE("a bad profile file is refused with its name and the cause") {
       {based_on_eager(R"(, "keys_per_step": 0)"), "keys_per_step must be"},
       {based_on_eager(R"(, "keys_per_step": 1.5)"), "keys_per_step must be"},
       {based_on_eager(R"(, "keys_per_step": 4294967297)"), "keys_per_step must be"},
+      {based_on_eager(R"(, "gradient_block_keys": -1)"), "gradient_block_keys must be a whole number from 0"},
       {based_on_eager(R"(, "exp_error": -1e-4)"), "exp_error must be"},
       {based_on_eager(R"(, "exp_error": 1e999)"), "overflow"},
       {based_on_eager(R"(, "name": "fused")"), "name must be"}};
