@@ -8,52 +8,30 @@
 #include "framework/core/error.hpp"
 #include "framework/core/words.hpp"
 #include "framework/mask/integers.hpp"
+#include "framework/mask/span_rule.hpp"
 
 namespace attnparity {
 namespace {
 
-class PackedRule final : public MaskRule {
+class PackedRule final : public SpanRule {
  public:
   PackedRule(Packing packing, std::optional<Alignment> causal) : packing_(std::move(packing)), causal_(causal) {}
 
-  bool visible(Index /*b*/, Index /*h*/, Index q_idx, Index kv_idx) const override {
-    const Keys keys = keys_of(q_idx);
+  bool visible(Index b, Index /*h*/, Index q_idx, Index kv_idx) const override {
+    const Span keys = span(b, q_idx);
     return keys.begin <= kv_idx && kv_idx < keys.end;
   }
 
-  /// Neither end of a query's keys ever moves back, so the region's first and last query decide.
-  Coverage bound(const MaskRegion& region) const override {
-    const Keys first = keys_of(region.q_begin);
-    const Keys last = keys_of(region.q_end - 1);
-    if (last.end <= region.kv_begin || first.begin >= region.kv_end) return Coverage::empty;
-    return last.begin <= region.kv_begin && first.end >= region.kv_end ? Coverage::full : Coverage::partial;
-  }
-
-  void fill(const MaskRegion& tile, TileBits& bits) const override {
-    const auto column = [&](Index kv_idx) { return std::clamp(kv_idx, tile.kv_begin, tile.kv_end) - tile.kv_begin; };
-    for (Index i = 0; i < tile.queries(); ++i) {
-      const Keys keys = keys_of(tile.q_begin + i);
-      bits.set_span(i, column(keys.begin), column(keys.end));
-    }
-  }
-
-  bool varies_by_batch() const override { return false; }
-  bool varies_by_head() const override { return false; }
   std::string describe() const override {
     return counted(std::ssize(packing_.q_starts) - 1, "packed sequence") +
            (causal_ ? fmt::format(", each causal ({})", alignment_name(*causal_)) : "");
   }
 
  private:
-  struct Keys {
-    Index begin;
-    Index end;
-  };
-
-  Keys keys_of(Index q_idx) const {
+  Span span(Index /*b*/, Index q_idx) const override {
     const auto& [q_starts, kv_starts] = packing_;
     const Index next = std::ranges::upper_bound(q_starts, q_idx) - q_starts.begin();
-    const Keys all{kv_starts[next - 1], kv_starts[next]};
+    const Span all{kv_starts[next - 1], kv_starts[next]};
     if (!causal_) return all;
     const Index diagonal =
         q_idx + (*causal_ == Alignment::top_left ? all.begin - q_starts[next - 1] : all.end - q_starts[next]);
