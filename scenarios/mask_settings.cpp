@@ -90,7 +90,7 @@ class MaskReader {
 
   Build top_k() {
     const Index k = settings_.integer("k", 1, max_span).value_or(ceil_div(shape_.kv_len, 4));
-    const Build base = causal_if(true, [this] { return Mask::full(shape_); });
+    const bool causal = settings_.flag("causal").value_or(true);
     const bool added = settings_.flag("add_to_scores").value_or(false);
     return [=, this] {
       Tensor values = Tensor::zeros(DType::fp64, {shape_.batch, shape_.heads, shape_.kv_len});
@@ -99,7 +99,7 @@ class MaskReader {
         values = values.to(dtype_);
         bias_ = values.unsqueezed(2);
       }
-      return top_k_mask(base(), values, k);
+      return top_k_mask(causal ? causal_mask(shape_, Alignment::bottom_right) : Mask::full(shape_), values, k);
     };
   }
 
@@ -153,9 +153,9 @@ class MaskReader {
   std::optional<Tensor> bias_;
 };
 
-/// Lower-case letters, '-' and '_' alone make no useful expression.
+/// Lower-case letters, '-' and '_' alone make no useful expression, but for causal_top_left and causal_bottom_right.
 bool names_a_preset(const std::string& text) {
-  return text.find_first_not_of("abcdefghijklmnopqrstuvwxyz-_") == std::string::npos;
+  return text.find_first_not_of("abcdefghijklmnopqrstuvwxyz-_") == std::string::npos && !text.starts_with("causal_");
 }
 
 /// Empty for no mask.

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "framework/core/error.hpp"
+#include "framework/gate/gate.hpp"
 #include "framework/harness/comparison.hpp"
 #include "framework/harness/findings.hpp"
 #include "framework/harness/stack.hpp"
@@ -45,43 +46,84 @@ auto examiner(const OracleFactory& make_oracle, const InvestigationOptions& opti
   };
 }
 
-void run_once(const Comparison& comparison, Oracle& oracle, const Progress& progress, Report& report) {
-  compare_isolated(comparison, oracle, 0, report, progress);
-  progress("done", std::ssize(comparison.backends), std::ssize(comparison.backends));
+/// One run of some backends, on any number of calls.
+class Run {
+ public:
+  Run(const std::vector<Backend*>& backends, const Closeness& closeness, const OracleFactory& make_oracle,
+      const RunOptions& options)
+      : make_oracle_(make_oracle),
+        options_(options),
+        comparison_{"", backends, closeness, options.tolerances, examiner(make_oracle, options.investigation)},
+        context_{.profiles = profiles_by_name(backends), .aligned = options.aligned} {}
+
+  void add_call(const Problem& problem, const CaseLabel& label, Report& report, const Progress& progress) {
+    comparison_.case_name = label.case_name;
+    if (const auto sample = RowSample::of(problem, make_oracle_, options_.sample_rows)) {
+      context_.sampled = true;
+      compare_sampled(comparison_, *sample, label.layer, report, progress);
+    } else {
+      compare_isolated(comparison_, *make_oracle_(problem), label.layer, report, progress);
+    }
+  }
+
+  void add_stack(const StackSpec& spec, const std::string& case_name, Report& report) {
+    comparison_.case_name = case_name;
+    context_.noise_mismatch_fractions = run_stack(spec, comparison_, make_oracle_, report, options_.progress);
+  }
+
+  void add_findings(Report& report) const { report.findings = answer_questions(report, context_); }
+
+ private:
+  const OracleFactory& make_oracle_;
+  const RunOptions& options_;
+  Comparison comparison_;
+  FindingContext context_;
+};
+
+Report unsupported_report(const std::string& name, const std::string& reason, const std::vector<Backend*>& backends) {
+  Report report;
+  report.provenance.title = name;
+  for (const Backend* backend : backends) report.results.push_back(unsupported_result(*backend, name, reason));
+  return report;
 }
 
 }  // namespace
 
 Report run_scenario(const Scenario& scenario, const std::vector<Backend*>& backends, const OracleFactory& make_oracle,
                     const RunOptions& options) {
-  FindingContext context{.profiles = profiles_by_name(backends), .aligned = options.aligned};
-  const Comparison comparison{scenario.name, backends, scenario.closeness, options.tolerances,
-                              examiner(make_oracle, options.investigation)};
+  if (scenario.unsupported) return unsupported_report(scenario.name, *scenario.unsupported, backends);
+  if (options.sample_rows && scenario.layers > 1) {
+    throw InputError(
+        fmt::format("--sample-rows needs layers=1, got {}: each layer of a stack takes every row of the one before",
+                    scenario.layers));
+  }
+  Run run(backends, scenario.closeness, make_oracle, options);
   const Problem pattern = problem_pattern(scenario);
   Report report;
   report.provenance.title = fmt::format("{}: {}", scenario.name, pattern.describe());
   report.provenance.seed = scenario.seed;
   if (scenario.mask) audit(scenario, *scenario.mask, report);
-
   if (scenario.layers > 1) {
     report.provenance.title += fmt::format(", {} layers", scenario.layers);
-    const StackSpec spec{pattern, scenario.layers, Random(scenario.seed).stream("stack")};
-    context.noise_mismatch_fractions = run_stack(spec, comparison, make_oracle, report, options.progress);
+    run.add_stack({pattern, scenario.layers, Random(scenario.seed).stream("stack")}, scenario.name, report);
   } else {
-    run_once(comparison, *make_oracle(make_problem(scenario)), options.progress, report);
+    run.add_call(make_problem(scenario), {scenario.name}, report, options.progress);
+    options.progress("done", std::ssize(backends), std::ssize(backends));
   }
-  report.findings = answer_questions(report, context);
+  run.add_findings(report);
   return report;
 }
 
-Report run_problem(const std::string& name, const Problem& problem, const std::vector<Backend*>& backends,
-                   const OracleFactory& make_oracle, const RunOptions& options) {
-  const FindingContext context{.profiles = profiles_by_name(backends), .aligned = options.aligned};
-  Report report;
-  report.provenance.title = fmt::format("{}: {}", name, problem.describe());
-  run_once({name, backends, {}, options.tolerances, examiner(make_oracle, options.investigation)},
-           *make_oracle(problem), options.progress, report);
-  report.findings = answer_questions(report, context);
+Report run_dumps(const DumpedCalls& calls, const std::vector<Backend*>& backends, const OracleFactory& make_oracle,
+                 const RunOptions& options) {
+  Run run(backends, {}, make_oracle, options);
+  const auto run_call = [&](const DumpedCall& call, Report& report) -> std::vector<std::string> {
+    run.add_call(call.saved.problem, call.label, report, calls.count() > 1 ? ignore_progress : options.progress);
+    if (call.saved.outputs.empty()) return {};
+    return {"the saved outputs were not judged: `attnparity check` does that"};
+  };
+  Report report = calls.report_on(run_call, options.progress);
+  run.add_findings(report);
   return report;
 }
 

@@ -3,6 +3,7 @@
 #include <vector>
 
 #include "framework/core/progress.hpp"
+#include "framework/harness/dumped_calls.hpp"
 #include "framework/harness/investigate.hpp"
 #include "framework/oracle/oracle.hpp"
 #include "framework/report/report.hpp"
@@ -16,6 +17,7 @@ struct RunOptions {
   Progress progress = ignore_progress;
   ToleranceOptions tolerances = {};
   InvestigationOptions investigation = {};
+  std::optional<Index> sample_rows = {};  ///< Judges only about this many rows of each head. Not for a stack.
 };
 
 /// Audits the mask, runs and judges every backend, and answers the user's questions. The caller fills in
@@ -23,8 +25,8 @@ struct RunOptions {
 Report run_scenario(const Scenario& scenario, const std::vector<Backend*>& backends, const OracleFactory& make_oracle,
                     const RunOptions& options = {});
 
-/// The same for one call whose inputs are given, as a dump's are.
-Report run_problem(const std::string& name, const Problem& problem, const std::vector<Backend*>& backends,
-                   const OracleFactory& make_oracle, const RunOptions& options = {});
+/// The same on the inputs of dumps. Their outputs are not judged.
+Report run_dumps(const DumpedCalls& calls, const std::vector<Backend*>& backends, const OracleFactory& make_oracle,
+                 const RunOptions& options = {});
 
 }  // namespace attnparity

@@ -1,14 +1,13 @@
 #include "scenarios/scenario.hpp"
 
 #include <fmt/format.h>
-#include <unistd.h>
 
-#include <algorithm>
 #include <filesystem>
 #include <limits>
 #include <numbers>
 
 #include "framework/core/error.hpp"
+#include "framework/core/memory.hpp"
 #include "framework/harness/series.hpp"
 #include "framework/harness/stack.hpp"
 #include "scenarios/builtin.hpp"
@@ -153,11 +152,10 @@ void require_feasible(const Scenario& scenario, const TermSettings& terms, const
     settings.fail("seq_len",
                   fmt::format("{} make {:.2g} query-key pairs; the limit is {:.2g}", sizes, pairs, max_pairs));
   }
-  const double needed = memory_bytes(scenario, terms);
-  const double installed = static_cast<double>(sysconf(_SC_PHYS_PAGES)) * sysconf(_SC_PAGESIZE);
-  if (needed > installed) {
-    settings.fail("seq_len", fmt::format("{} need at least {:.0f} GB of memory; this machine has {:.0f} GB", sizes,
-                                         needed / 1e9, installed / 1e9));
+  try {
+    require_memory("a run with " + sizes, memory_bytes(scenario, terms));
+  } catch (const InputError& error) {
+    settings.fail("seq_len", error.what());
   }
 }
 
@@ -169,7 +167,7 @@ Scenario parse_scenario(std::string_view json_text, const std::vector<std::strin
   settings.require_format(scenario_format);
   Scenario scenario;
   scenario.name = settings.text("name").value_or(std::filesystem::path(source).stem().string());
-  scenario.description = settings.text("description").value_or("");
+  settings.text("description");  // For whoever reads the file.
   scenario.seed = settings.integer("seed", 0, std::numeric_limits<Index>::max()).value_or(0);
   scenario.backends = settings.names("backends").value_or(std::vector<std::string>{"flash", "flex", "math"});
   scenario.dtype = read_dtype(settings);
@@ -204,7 +202,6 @@ Scenario load_scenario(const std::string& name_or_path, const std::vector<std::s
 }
 
 Problem problem_pattern(const Scenario& scenario) {
-  if (scenario.unsupported) throw InputError(fmt::format("{}: {}", scenario.name, *scenario.unsupported));
   const Shape& shape = scenario.shape;
   const Tensor zero = Tensor::zeros(scenario.dtype, {1});
   const Problem pattern{zero.broadcast_to({shape.batch, shape.q_heads, shape.q_len, shape.head_dim}),
@@ -215,6 +212,7 @@ Problem problem_pattern(const Scenario& scenario) {
 }
 
 Problem make_problem(const Scenario& scenario) {
+  if (scenario.unsupported) throw InputError(fmt::format("{}: {}", scenario.name, *scenario.unsupported));
   const Problem pattern = problem_pattern(scenario);
   const Inputs inputs =
       store(generate_inputs(scenario.inputs, pattern, Random(scenario.seed).stream("inputs")), scenario.storage);

@@ -17,7 +17,6 @@ namespace attnparity {
 /// change a scenario through overrides rather than through its fields.
 struct Scenario {
   std::string name;
-  std::string description;
   std::uint64_t seed = 0;
   std::vector<std::string> backends;  ///< Those to run where the user names none.
   DType dtype = DType::bf16;

@@ -1,7 +1,6 @@
 #include "framework/dump/call_tensors.hpp"
 
 #include <fmt/format.h>
-#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <utility>
@@ -57,8 +56,8 @@ class ResultReader {
     const auto dout = reader_.tensor("dout");
     if (!dout) {
       throw InputError(
-          fmt::format("{} cannot be judged without dout, the gradient that was passed to backward: save "
-                      "that too, or leave the gradients out",
+          fmt::format("{} cannot be judged without dout, the gradient that was passed to backward: save that too, or "
+                      "leave the gradients out",
                       gradients.front()));
     }
     tensors_.dout = like_output(*dout);
@@ -88,7 +87,7 @@ class ResultReader {
 
   /// A gradient that was left out would look as if it had passed.
   void require_owner(const std::string& gradient) const {
-    if (reader_.was_read(gradient)) return;
+    if (reader_.was_read(gradient) || tensors_.outputs.empty()) return;
     throw InputError(fmt::format(
         "{} belongs to no output: dq.NAME, dk.NAME and dv.NAME go with out.NAME, which may be saved twice", gradient));
   }

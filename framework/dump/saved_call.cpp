@@ -19,15 +19,6 @@ std::optional<Tensor> read_term(const LayerReader& reader, const std::string& na
   return term ? std::optional(term->value) : std::nullopt;
 }
 
-std::string describe_profiles(const std::vector<SavedOutput>& outputs) {
-  const auto like_first = [&](const SavedOutput& output) { return output.profile == outputs.front().profile; };
-  if (std::ranges::all_of(outputs, like_first)) return "profile " + outputs.front().profile.name;
-  std::vector<std::string> each;
-  each.reserve(outputs.size());
-  for (const SavedOutput& output : outputs) each.push_back(output.profile.name + " for " + output.backend);
-  return fmt::format("profile {}", fmt::join(each, ", "));
-}
-
 std::string describe(const SavedCall& call, const CallSettings& settings, const std::string& layout_words,
                      const std::vector<std::string>& mask_parts) {
   const ScoreTerms& terms = call.problem.terms();
@@ -40,7 +31,6 @@ std::string describe(const SavedCall& call, const CallSettings& settings, const 
   if (terms.bias) facts.emplace_back("an additive bias");
   if (terms.alibi_slopes) facts.emplace_back("ALiBi");
   if (terms.sinks) facts.emplace_back("sinks");
-  facts.push_back(describe_profiles(call.outputs));
   return fmt::format("{}", fmt::join(facts, "; "));
 }
 
@@ -133,10 +123,20 @@ SavedCall read_call(const LayerReader& reader, const CallSettings& given) {
   });
 }
 
-void require_shapes(const LayerReader& reader, const CallSettings& given) {
-  advising_on_layout(reader, given, [&](const Layout& layout, const CallSettings& settings) {
-    read_call_tensors(reader, settings, layout);
+Shape read_shape(const LayerReader& reader, const CallSettings& given) {
+  return advising_on_layout(reader, given, [&](const Layout& layout, const CallSettings& settings) {
+    const CallTensors tensors = read_call_tensors(reader, settings, layout);
+    return attention_shape(tensors.q, tensors.k, tensors.v);
   });
+}
+
+std::string describe_profiles(const std::vector<SavedOutput>& outputs) {
+  const auto like_first = [&](const SavedOutput& output) { return output.profile == outputs.front().profile; };
+  if (std::ranges::all_of(outputs, like_first)) return "profile " + outputs.front().profile.name;
+  std::vector<std::string> each;
+  each.reserve(outputs.size());
+  for (const SavedOutput& output : outputs) each.push_back(output.profile.name + " for " + output.backend);
+  return fmt::format("profile {}", fmt::join(each, ", "));
 }
 
 }  // namespace attnparity

@@ -12,15 +12,18 @@ namespace attnparity {
 struct SavedCall {
   Problem problem;
   std::vector<SavedOutput> outputs;
-  std::string description;                  ///< The layout, mask, score terms and profiles, in words.
+  std::string description;                  ///< The layout, mask and score terms, in words.
   std::optional<std::string> warning = {};  ///< What the file left open, and the flags that settle it.
 };
 
-/// `given` overrides the dump's settings. The layer must have no missing_tensors(). Throws InputError, which names
+/// `given` overrides the dump's settings. The layer must have q, k and v. Throws InputError, which names
 /// another layout if that one would fit.
 SavedCall read_call(const LayerReader& reader, const CallSettings& given);
 
 /// Throws what read_call() would for a shape that does not fit or a call too big for memory, and reads no value.
-void require_shapes(const LayerReader& reader, const CallSettings& given);
+Shape read_shape(const LayerReader& reader, const CallSettings& given);
+
+/// "profile fused", or "profile exact for a, eager for b". There is at least one output.
+std::string describe_profiles(const std::vector<SavedOutput>& outputs);
 
 }  // namespace attnparity

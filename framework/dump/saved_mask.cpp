@@ -52,8 +52,7 @@ class MaskReader {
       if (packing ? packing->q_starts != packing->kv_starts : shape_.q_len != shape_.kv_len) {
         throw InputError(
             "causal is true, which is ambiguous where Lq and Lk differ: give --causal top-left for PyTorch's meaning, "
-            "or "
-            "--causal bottom-right for FlashAttention's");
+            "or --causal bottom-right for FlashAttention's");
       }
       causal = Alignment::top_left;
     }

@@ -6,7 +6,7 @@
 
 #include "framework/dump/layers.hpp"
 #include "framework/dump/layout.hpp"
-#include "framework/mask/presets.hpp"
+#include "framework/mask/alignment.hpp"
 #include "framework/problem/profile.hpp"
 
 namespace attnparity {

@@ -41,6 +41,7 @@ bool inputs_hold_only(const CallTensors& tensors, DType dtype) {
 /// proves nothing of the others, since the file's format did not force the upcast.
 bool outputs_show(const CallTensors& tensors, DType dtype) {
   const auto kept = [&](const SavedOutput& output) { return output.outputs.out.dtype() == dtype; };
+  if (tensors.outputs.empty()) return false;
   return std::ranges::all_of(tensors.outputs, kept) ||
          std::ranges::any_of(tensors.outputs, [&](const SavedOutput& output) {
            return !kept(output) && was_rounded_to(output.outputs.out, dtype);
@@ -88,10 +89,10 @@ void guess_dtype(CallTensors& tensors) {
     possible.emplace_back(dtype_name(dtype));
   }
   if (possible.empty()) return;
-  tensors.doubts.push_back(fmt::format(
-      "q, k and v hold only {0} values, but the output does not show a {0} kernel, so they are taken as the "
-      "{1} that they are stored in. If the kernel ran in {0}, give --dtype {0}",
-      possible.front(), dtype_name(stored)));
+  tensors.doubts.push_back(
+      fmt::format("q, k and v hold only {0} values, but no output shows a {0} kernel, so they are taken as the "
+                  "{1} that they are stored in. If the kernel ran in {0}, give --dtype {0}",
+                  possible.front(), dtype_name(stored)));
 }
 
 }  // namespace

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <filesystem>
 #include <optional>
 #include <string>
 #include <vector>
@@ -8,7 +7,7 @@
 #include "framework/core/progress.hpp"
 #include "framework/dump/dump.hpp"
 #include "framework/dump/settings.hpp"
-#include "framework/mask/presets.hpp"
+#include "framework/harness/dumped_calls.hpp"
 #include "framework/oracle/oracle.hpp"
 #include "framework/problem/profile.hpp"
 #include "framework/report/report.hpp"
@@ -25,7 +24,7 @@ struct CheckOptions {
   std::optional<Profile> profile = {};
   Closeness closeness = {};  ///< For the pairs of outputs; it has no part in the verdict.
   Progress progress = ignore_progress;
-  std::vector<Rename> renames = {};  ///< For check_files alone.
+  std::vector<Rename> renames = {};  ///< For read_dumps().
   // As in CallSettings.
   std::optional<std::string> out_layout = {};
   std::optional<std::string> dtype = {};
@@ -37,15 +36,11 @@ struct CheckOptions {
 /// What `options` say of each call. Throws InputError for a value that means nothing.
 CallSettings call_settings(const CheckOptions& options);
 
-/// Judges every output of every layer, one layer at a time; each dump is a case. The caller fills in
-/// provenance.version and provenance.replay. Throws InputError.
+/// Judges every output of every call, and diagnoses those that fail. The caller fills in provenance.version and
+/// provenance.replay. Throws InputError.
+Report check_calls(const DumpedCalls& calls, const CheckOptions& options, const OracleFactory& make_oracle);
+
+/// The same for the calls of `dumps`, read as `options` say.
 Report check_dumps(const std::vector<Dump>& dumps, const CheckOptions& options, const OracleFactory& make_oracle);
-
-/// The same for `files`, which hold the parts of one dump or several complete dumps.
-Report check_files(const std::vector<std::filesystem::path>& files, const CheckOptions& options,
-                   const OracleFactory& make_oracle);
-
-/// The call that a dump of one layer holds, as check_files() would read it with no options. Throws InputError.
-Problem read_dumped_problem(const std::filesystem::path& file);
 
 }  // namespace attnparity

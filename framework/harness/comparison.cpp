@@ -1,24 +1,52 @@
 #include "framework/harness/comparison.hpp"
 
 namespace attnparity {
+namespace {
+
+std::vector<std::optional<Tensor>> outs_of(const std::vector<Trial>& trials) {
+  std::vector<std::optional<Tensor>> outs(trials.size());
+  for (std::size_t i = 0; i < trials.size(); ++i) {
+    if (const auto& outputs = trials[i].attempt.outputs) outs[i] = outputs->out;
+  }
+  return outs;
+}
+
+/// Adds the results of `trial_of` each backend, and their pairs.
+std::vector<Trial> add_trials(const Comparison& comparison, const std::function<Trial(Backend&)>& trial_of, Index layer,
+                              Report& report, const Progress& progress) {
+  std::vector<Trial> trials;
+  for (Backend* backend : comparison.backends) {
+    progress(backend->name(), std::ssize(trials), std::ssize(comparison.backends));
+    const Trial& trial = trials.emplace_back(trial_of(*backend));
+    report.results.insert(report.results.end(), trial.results.begin(), trial.results.end());
+  }
+  add_pairs(comparison, outs_of(trials), layer, Mode::isolated, report);
+  return trials;
+}
+
+}  // namespace
 
 std::vector<Trial> compare_isolated(const Comparison& comparison, Oracle& oracle, Index layer, Report& report,
                                     const Progress& progress) {
-  std::vector<Trial> trials;
-  std::vector<std::optional<Tensor>> outs;
-  for (Backend* backend : comparison.backends) {
-    progress(backend->name(), std::ssize(trials), std::ssize(comparison.backends));
-    Trial& trial = trials.emplace_back(run_trial(*backend, oracle, {comparison.case_name, layer}));
-    if (comparison.examine) comparison.examine(*backend, oracle, trial);
-    report.results.insert(report.results.end(), trial.results.begin(), trial.results.end());
-    outs.push_back(trial.attempt.outputs ? std::optional(trial.attempt.outputs->out) : std::nullopt);
-  }
-  add_pairs(comparison, outs, layer, Mode::isolated, report);
+  const CaseLabel label{comparison.case_name, layer};
+  const auto examined = [&](Backend& backend) {
+    Trial trial = run_trial(backend, oracle, label);
+    if (comparison.examine) comparison.examine(backend, oracle, trial);
+    return trial;
+  };
+  std::vector<Trial> trials = add_trials(comparison, examined, layer, report, progress);
   if (comparison.tolerances) {
-    add_tolerances(operands_of(comparison, outs, oracle.problem().dtype()), oracle, {comparison.case_name, layer},
+    add_tolerances(operands_of(comparison, outs_of(trials), oracle.problem().dtype()), oracle, label,
                    *comparison.tolerances, report);
   }
   return trials;
+}
+
+void compare_sampled(const Comparison& comparison, const RowSample& sample, Index layer, Report& report,
+                     const Progress& progress) {
+  const auto sampled = [&](Backend& backend) { return sample.run_trial(backend, {comparison.case_name, layer}); };
+  add_trials(comparison, sampled, layer, report, progress);
+  note_once("On a sample of the rows, no cause is named and no tolerance is given.", report);
 }
 
 void add_pairs(const std::vector<BackendOutput>& outputs, const Closeness& closeness, const std::string& case_name,

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "framework/core/progress.hpp"
+#include "framework/harness/row_sample.hpp"
 #include "framework/harness/trial.hpp"
 #include "framework/report/report.hpp"
 #include "framework/tolerance/advice.hpp"
@@ -25,6 +26,10 @@ struct Comparison {
 /// `report`. Returns a trial for each backend.
 std::vector<Trial> compare_isolated(const Comparison& comparison, Oracle& oracle, Index layer, Report& report,
                                     const Progress& progress = ignore_progress);
+
+/// The same on a sample of the rows: no trial is examined, and no tolerance is derived.
+void compare_sampled(const Comparison& comparison, const RowSample& sample, Index layer, Report& report,
+                     const Progress& progress);
 
 struct BackendOutput {
   std::string backend;

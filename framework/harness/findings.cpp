@@ -21,7 +21,11 @@ Finding finding(std::string question, const Names& sentences) {
   return {std::move(question), fmt::format("{}", fmt::join(sentences, " "))};
 }
 
-Index layer_count(const Report& report) { return std::ranges::max(report.results, {}, &Result::layer).layer + 1; }
+Index layer_count(const Report& report) {
+  std::set<Index> layers;
+  for (const Result& result : report.results) layers.insert(result.layer);
+  return std::ssize(layers);
+}
 
 /// For each backend, the first of its results that has its worst verdict.
 std::vector<Result> worst_results(const Report& report) {
@@ -75,7 +79,7 @@ std::string within_budget(const Names& passed, const Report& report) {
                      listed(passed), percentage(most_used), layers > 1 ? fmt::format(", over {} layers", layers) : "");
 }
 
-Finding is_it_noise(const Report& report) {
+Finding is_it_noise(const Report& report, const FindingContext& context) {
   const Names passed = backends_with(Verdict::pass, report);
   const std::string others = exceptions(report);
   Names sentences{"Yes."};
@@ -86,6 +90,7 @@ Finding is_it_noise(const Report& report) {
                                 : fmt::format("Yes for {}, but {}.", listed(passed), others)};
   }
   if (!passed.empty()) sentences.push_back(within_budget(passed, report));
+  if (context.sampled) sentences.emplace_back("Only a sample of the rows was judged.");
   if (std::ranges::any_of(report.results, [](const Result& result) { return result.stats.empty_rows_max_abs > 0; })) {
     sentences.emplace_back("Rows that see no key are left out, as kernels differ there by convention.");
   }
@@ -168,8 +173,7 @@ Finding what_depth_does(const Amplification& amplification, const Report& report
     grows = last.mismatch.rel_l2 > first.mismatch.rel_l2;
     sentences.push_back(
         fmt::format("Each feeding its own next layer, {} and {} mismatch on {} of elements at layer {} and {} at layer "
-                    "{} (atol {}, "
-                    "rtol {}).",
+                    "{} (atol {}, rtol {}).",
                     first.a, first.b, percentage(first.mismatch.mismatch_fraction), first.layer,
                     percentage(last.mismatch.mismatch_fraction), last.layer, last.mismatch.closeness.atol,
                     last.mismatch.closeness.rtol));
@@ -229,7 +233,7 @@ Finding can_bits_agree(const Report& report, const FindingContext& context) {
 
 std::vector<Finding> answer_questions(const Report& report, const FindingContext& context) {
   if (report.results.empty()) return {};
-  std::vector<Finding> findings{is_it_noise(report)};
+  std::vector<Finding> findings{is_it_noise(report, context)};
   for (const CaseAudit& audited : report.mask_audits) findings.push_back(do_masks_agree(audited.audit, report));
   for (const Amplification& amplification : report.amplifications) {
     if (!amplification.curves.empty()) findings.push_back(what_depth_does(amplification, report, context));

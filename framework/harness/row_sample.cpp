@@ -10,6 +10,7 @@
 #include "framework/core/random.hpp"
 #include "framework/judge/judge.hpp"
 #include "framework/mask/presets.hpp"
+#include "framework/problem/edits.hpp"
 
 namespace attnparity {
 namespace {
@@ -27,17 +28,14 @@ class SampledQueries final : public MaskRule {
     const Index count =
         std::ranges::lower_bound(queries_, region.q_end) - std::ranges::lower_bound(queries_, region.q_begin);
     if (count == 0) return Coverage::empty;
-    return count == region.q_end - region.q_begin ? Coverage::full : Coverage::partial;
+    return count == region.queries() ? Coverage::full : Coverage::partial;
   }
 
   void fill(const MaskRegion& tile, TileBits& bits) const override {
-    TileBits whole;
-    for (Index j = 0; j < tile.kv_end - tile.kv_begin; ++j) whole.set(0, j);
-    for (Index q_idx = tile.q_begin; q_idx < tile.q_end; ++q_idx) {
-      if (visible(0, 0, q_idx, 0)) bits.rows[q_idx - tile.q_begin] = whole.rows[0];
+    for (Index i = 0; i < tile.queries(); ++i) {
+      if (visible(0, 0, tile.q_begin + i, 0)) bits.set_span(i, 0, tile.keys());
     }
   }
-
   bool varies_by_batch() const override { return false; }
   bool varies_by_head() const override { return false; }
   std::string describe() const override { return "a sample of queries"; }
@@ -45,6 +43,13 @@ class SampledQueries final : public MaskRule {
  private:
   std::vector<Index> queries_;
 };
+
+Problem only_queries(const Problem& problem, const std::vector<Index>& queries) {
+  const Mask sampled(problem.mask().shape(), std::make_shared<SampledQueries>(queries));
+  return with_mask(problem, intersect(sampled, problem.mask()));
+}
+
+Outputs by_query(const Outputs& outputs) { return {outputs.out, outputs.lse, {.dq = outputs.gradients.dq}}; }
 
 }  // namespace
 
@@ -69,38 +74,59 @@ std::vector<Index> sample_queries(Index q_len, Index wanted) {
   return queries;
 }
 
-std::vector<Result> judge_sample(const Problem& problem, const OracleFactory& make_oracle, const Profile& profile,
-                                 const Outputs& outputs, Index wanted) {
-  const Shape& shape = problem.shape();
-  const std::vector<Index> queries = sample_queries(shape.q_len, wanted);
-  if (std::ssize(queries) == shape.q_len) return judge(*make_oracle(problem), profile, outputs);
+RowSample::RowSample(const Problem& problem, const OracleFactory& make_oracle, const std::vector<Index>& queries)
+    : problem_(problem), queries_(std::ssize(queries)), oracle_(make_oracle(only_queries(problem, queries))) {}
 
-  const Mask sampled = intersect(Mask(shape.mask_shape(), std::make_shared<SampledQueries>(queries)), problem.mask());
-  Problem part(problem.q(), problem.k(), problem.v(), sampled, problem.terms());
-  if (problem.dout()) part = part.with_dout(*problem.dout());
-  std::vector<Result> results =
-      judge(*make_oracle(part), profile, {outputs.out, outputs.lse, {.dq = outputs.gradients.dq}});
+std::optional<RowSample> RowSample::of(const Problem& problem, const OracleFactory& make_oracle,
+                                       std::optional<Index> wanted) {
+  if (!wanted) return std::nullopt;
+  const std::vector<Index> queries = sample_queries(problem.shape().q_len, *wanted);
+  if (std::ssize(queries) == problem.shape().q_len) return std::nullopt;
+  return RowSample(problem, make_oracle, queries);
+}
+
+std::vector<Result> RowSample::judge(const Profile& profile, const Outputs& outputs) const {
+  std::vector<Result> results = attnparity::judge(*oracle_, profile, by_query(outputs));
+  qualify(results, outputs);
+  return results;
+}
+
+Trial RowSample::run_trial(Backend& backend, const CaseLabel& label) const {
+  const Attempt whole = attempt(backend, problem_);
+  Attempt part = whole;
+  if (whole.outputs) part.outputs = by_query(*whole.outputs);
+  std::vector<Result> results = judge_attempt(part, backend, *oracle_, label);
+  if (whole.outputs) qualify(results, *whole.outputs);
+  return {whole, results};
+}
+
+void RowSample::qualify(std::vector<Result>& results, const Outputs& outputs) const {
+  const Shape& shape = problem_.shape();
+  const Index left_out = shape.batch * shape.q_heads * (shape.q_len - queries_);
   for (Result& result : results) {
-    const Index left_out = shape.batch * shape.q_heads * (shape.q_len - std::ssize(queries));
+    // The judge takes the rows that were left out for rows that see no key, and says so after its first sentence.
     result.stats.empty_rows = std::max<Index>(0, result.stats.empty_rows - left_out);
     result.stats.empty_rows_max_abs = 0;
-    if (result.stats.non_finite > 0)
-      result.reason.resize(result.reason.find('.') + 1);  // It takes those rows for empty.
-    result.remarks.push_back(
-        fmt::format("Only a seeded sample was judged: {} of the {} rows of each head, with tile edges.", queries.size(),
-                    shape.q_len));
+    if (result.stats.non_finite > 0) result.reason.resize(result.reason.find('.') + 1);
+    result.remarks.push_back(fmt::format(
+        "Only a seeded sample was judged: {} of the {} rows of each head, with tile edges.", queries_, shape.q_len));
   }
-  for (const auto& [name, gradient] :
-       {std::pair("dk", &outputs.gradients.dk), std::pair("dv", &outputs.gradients.dv)}) {
-    if (!*gradient) continue;
-    Result& result = results.emplace_back();
-    result.profile = profile.name;
-    result.problem = problem.describe();
-    result.tensor = name;
-    result.verdict = Verdict::unsupported;
-    result.reason = "it sums over every query, so it cannot be judged on a sample of them";
+  const Result out = results.front();
+  for (const auto& [name, gradient] : {std::pair("dk", outputs.gradients.dk), {"dv", outputs.gradients.dv}}) {
+    if (!gradient) continue;
+    results.push_back({.case_name = out.case_name,
+                       .backend = out.backend,
+                       .device = out.device,
+                       .profile = out.profile,
+                       .layer = out.layer,
+                       .tensor = name,
+                       .problem = out.problem,
+                       .verdict = Verdict::unsupported,
+                       .reason = "dK and dV sum over every query, so they cannot be judged on a sample",
+                       .stats = {},
+                       .tests = {},
+                       .causes = {}});
   }
-  return results;
 }
 
 }  // namespace attnparity

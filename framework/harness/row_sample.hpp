@@ -1,8 +1,10 @@
 #pragma once
 
+#include <memory>
+#include <optional>
 #include <vector>
 
-#include "framework/judge/result.hpp"
+#include "framework/harness/trial.hpp"
 #include "framework/oracle/oracle.hpp"
 
 namespace attnparity {
@@ -11,9 +13,27 @@ namespace attnparity {
 /// first, the last, and seeded ones, half of which lie on the two sides of an edge between tiles.
 std::vector<Index> sample_queries(Index q_len, Index wanted);
 
-/// As judge(), on those queries of every head. NaN and infinity are still sought in every row, and each result says
-/// that it is of a sample. dK and dV, which sum over every query, are unsupported.
-std::vector<Result> judge_sample(const Problem& problem, const OracleFactory& make_oracle, const Profile& profile,
-                                 const Outputs& outputs, Index wanted);
+/// Judges those queries of every head, with one reference for all outputs. NaN and infinity are still sought in every
+/// row, and each result says that it is of a sample. dK and dV, which sum over every query, are unsupported.
+class RowSample {
+ public:
+  /// Nothing if no sample is `wanted`, or it would leave no row out.
+  static std::optional<RowSample> of(const Problem& problem, const OracleFactory& make_oracle,
+                                     std::optional<Index> wanted);
+
+  /// As the functions of these names. The backend still computes every row.
+  std::vector<Result> judge(const Profile& profile, const Outputs& outputs) const;
+  Trial run_trial(Backend& backend, const CaseLabel& label) const;
+
+ private:
+  RowSample(const Problem& problem, const OracleFactory& make_oracle, const std::vector<Index>& queries);
+
+  /// Turns the judge's results for the sample into those for `outputs`.
+  void qualify(std::vector<Result>& results, const Outputs& outputs) const;
+
+  Problem problem_;
+  Index queries_;
+  std::unique_ptr<Oracle> oracle_;  ///< In its problem, the other queries see no key.
+};
 
 }  // namespace attnparity

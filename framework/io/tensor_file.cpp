@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+#include <array>
 #include <system_error>
 
 #include "framework/core/error.hpp"
@@ -85,6 +87,16 @@ TensorFile parse_tensor_file(const FileBytes& bytes, const fs::path& path) {
         "this is a bare pickle, or torch.save's legacy format: load it, and save it again with torch.save's defaults");
   }
   throw InputError("this is neither safetensors, nor from torch.save, nor a .npy or .npz file");
+}
+
+bool holds_tensors(const fs::path& path) {
+  constexpr std::array<std::string_view, 5> extensions{".safetensors", ".pt", ".pth", ".npz", npy_extension};
+  std::error_code ignored;
+  if (std::ranges::count(extensions, path.extension().string()) > 0 || fs::is_directory(path, ignored)) return true;
+  if (!fs::is_regular_file(path, ignored)) return false;
+  const FileBytes bytes = map_file(path);
+  return looks_like_npy(bytes.view) || looks_like_safetensors(bytes.view) || looks_like_zip(bytes.view) ||
+         looks_like_pickle(bytes.view);
 }
 
 TensorFile read_tensor_file(const fs::path& path) {

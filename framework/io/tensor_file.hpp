@@ -27,6 +27,9 @@ struct TensorFile {
 /// The most axes that a stored tensor may have: NumPy's own limit.
 inline constexpr std::size_t max_stored_rank = 64;
 
+/// Whether `path` is meant for read_tensor_file(), by its extension or its first bytes. It may still be damaged.
+bool holds_tensors(const std::filesystem::path& path);
+
 /// Reads a safetensors, torch.save, .npz or .npy file, whichever its content is, or the .npy files of a folder. A lone
 /// tensor is named by its file's stem. Tensors are views of the mapped file where they can be. Throws InputError with
 /// the path and the cause.

@@ -43,7 +43,6 @@ TEST_CASE("a file may have comments, a byte-order mark and CRLF, and is named af
       "\"description\": \"a \\\" // b /* c\", \"dtype\": \"float16\", \"value_dim\": 8} // end");
   const Scenario scenario = load_scenario(folder / "mine.json");
   CHECK(scenario.name == "mine");
-  CHECK(scenario.description == "a \" // b /* c");
   CHECK(make_problem(scenario).describe() == "fp16 1x6/2x10/256x64/8");
   CHECK_THROWS_WITH(load_scenario(folder / "none.json"), ContainsSubstring("none.json"));
   CHECK_THROWS_WITH(load_scenario("flex-vs-spda"), ContainsSubstring("did you mean 'flex-vs-sdpa'"));
@@ -61,6 +60,7 @@ TEST_CASE("overrides beat the file, and reach inside groups") {
   CHECK(scenario.backends == Overrides{"a", "b"});
   CHECK(scenario.closeness.atol == 0.5);
   CHECK_FALSE(parse_scenario(text, {"mask=none"}).mask);
+  CHECK(load_scenario("dynamic-mask", {"mask.k=3"}).mask->rule().describe() == "top 3 of causal");
   CHECK(load_scenario("flex-vs-sdpa", {"mask.preset=causal", "mask.samples=null"}).mask->rule().describe() == "causal");
 }
 
@@ -121,6 +121,7 @@ TEST_CASE("every preset can be named, at any length") {
 TEST_CASE("presets and expressions describe the same masks") {
   const auto [preset, expression] = GENERATE(table<std::string, std::string>({
       {"causal", "q_idx >= kv_idx"},
+      {"causal", "causal_top_left"},
       {R"({"preset": "sliding-window", "window": 5, "after": 2})", "(q_idx - kv_idx < 5) & (kv_idx - q_idx <= 2)"},
       {R"({"preset": "prefix-lm", "prefix_len": 7})", "(kv_idx < 7) | (q_idx >= kv_idx)"},
       {R"({"preset": "padding", "side": "left", "lengths": [3, 40]})",

@@ -28,7 +28,9 @@ ExitCode execute(const CheckCommand& command) {
   }
   return report_on(command.reporting, inputs, [&](const Progress& progress) {
     options.progress = progress;
-    return check_files(files, options, make_oracle);
+    const DumpedCalls calls(read_dumps(files, options.renames), call_settings(options), DumpedCalls::Needs::outputs);
+    if (!options.sample_rows) suggest_sampling(calls.pairs());
+    return check_calls(calls, options, make_oracle);
   });
 }
 

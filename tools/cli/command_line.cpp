@@ -4,18 +4,16 @@
 #include <fmt/ranges.h>
 
 #include <CLI/CLI.hpp>
-#include <map>
-#include <memory>
 
 #include "framework/core/error.hpp"
 #include "framework/core/names.hpp"
 #include "framework/core/version.hpp"
-#include "reports/text.hpp"
 #include "tools/cli/commands.hpp"
 #include "tools/cli/console.hpp"
 #include "tools/cli/options/check.hpp"
 #include "tools/cli/options/gate.hpp"
 #include "tools/cli/options/shared.hpp"
+#include "tools/cli/options/source.hpp"
 #include "tools/cli/options/tolerance.hpp"
 
 namespace attnparity::cli {
@@ -37,15 +35,13 @@ void refuse_empty_values(CLI::App& app) {
 }
 
 void add_run(CLI::App& program, Action& action) {
-  auto [app, run] = add_command<RunCommand>(program, action, "run", "Run backends on a scenario, and judge them");
-  app.add_option("SCENARIO", run.scenario, "A built-in name (see: attnparity list), a JSON file or a .safetensors dump")
-      ->required()
-      ->type_name("");
+  auto [app, run] =
+      add_command<RunCommand>(program, action, "run", "Run backends on a scenario or a dump, and judge them");
+  add_source(app, "SCENARIO", run.source);
   add_backend_options(app, run.selection, run.backend_options, "the scenario's own");
-  app.add_option("--set", run.overrides, "Change a key of the scenario, as in --set seq_len=2102; may be repeated")
-      ->type_name("KEY=VALUE")
-      ->allow_extra_args(false);
   app.add_flag("--aligned", run.backend_options.aligned, "Give flash and flex one tile size, order and arithmetic");
+  add_sample_rows(app, run.sample_rows);
+  add_dump_options(app, run.source.settings);
   add_reporting(app, run.reporting);
   add_save_failures(app, run.failure_folder);
 }

@@ -7,6 +7,7 @@
 #include "framework/harness/check.hpp"
 #include "tools/cli/exit_code.hpp"
 #include "tools/cli/reporting.hpp"
+#include "tools/cli/source.hpp"
 #include "tools/wiring/lineup.hpp"
 
 // What the user asked for, and a function that does it. Each throws InputError on bad input.
@@ -14,9 +15,9 @@
 namespace attnparity::cli {
 
 struct RunCommand {
-  std::string scenario;        ///< Or a dump.
+  Source source;
   BackendSelection selection;  ///< The scenario's own, if it is empty.
-  std::vector<std::string> overrides;
+  std::optional<Index> sample_rows;
   BackendOptions backend_options;
   std::optional<std::string> failure_folder;
   Reporting reporting;
@@ -30,6 +31,15 @@ struct CheckCommand {
   Reporting reporting;
 };
 ExitCode execute(const CheckCommand& command);
+
+struct ToleranceCommand {
+  Source source;
+  std::optional<std::string> backends;  ///< One name, or two with a comma between.
+  std::optional<std::string> profile;   ///< A name or a path.
+  bool skip_faults = false;
+  Reporting reporting;
+};
+ExitCode execute(const ToleranceCommand& command);
 
 struct GateCommand {
   static constexpr double default_timeout_seconds = 30;  ///< The suites' cases take milliseconds.

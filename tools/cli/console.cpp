@@ -8,6 +8,7 @@
 #include <system_error>
 
 #include "framework/core/error.hpp"
+#include "reports/terminal/progress_text.hpp"
 
 namespace attnparity::cli {
 namespace {
@@ -37,5 +38,9 @@ void write_output(std::string_view text) {
 }
 
 void write_status(std::string_view text) { write_to(stderr, text); }
+
+void write_notice(std::string_view message) {
+  write_status(std::string(can_draw_progress() ? erase_line : "").append("attnparity: ").append(message) + '\n');
+}
 
 }  // namespace attnparity::cli

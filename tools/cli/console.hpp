@@ -16,4 +16,7 @@ void write_output(std::string_view text);
 /// Writes standard error, where a failure has nowhere to be reported.
 void write_status(std::string_view text);
 
+/// A line on standard error, in place of any progress bar.
+void write_notice(std::string_view message);
+
 }  // namespace attnparity::cli

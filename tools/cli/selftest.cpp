@@ -5,7 +5,6 @@
 #include "backends/cuda/kernel_backends.hpp"
 #include "framework/core/words.hpp"
 #include "reports/terminal.hpp"
-#include "reports/text.hpp"
 #include "tools/cli/commands.hpp"
 #include "tools/cli/console.hpp"
 #include "tools/cli/progress_meter.hpp"

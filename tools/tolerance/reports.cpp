@@ -58,9 +58,10 @@ class Advisor {
     }
   }
 
+  /// A profile has a tolerance whether or not a kernel can stand for it. A backend that cannot run has none.
   ToleranceOptions options() const {
     return {.pairs_only = request_.backends.size() == 2,
-            .without_outputs = true,
+            .without_outputs = request_.backends.empty(),
             .faults = borrowed(faults_),
             .progress = request_.progress};
   }
@@ -96,46 +97,26 @@ class Advisor {
   Backends faults_;
 };
 
+/// Where one of two backends cannot run, the other's pass must not read as an answer.
+void explain_absence(Report& report) {
+  const auto refusal = std::ranges::find(report.results, Verdict::unsupported, &Result::verdict);
+  if (refusal == report.results.end()) return;
+  note_once(fmt::format("No tolerance is given, as {} is unsupported: {}.", refusal->backend, refusal->reason), report);
+  std::erase_if(report.results, [](const Result& result) { return result.verdict == Verdict::pass; });
+}
+
 /// Drops what answers other questions.
 Report only_tolerances(Report report) {
   report.pairs.clear();
   report.amplifications.clear();
   std::erase_if(report.mask_audits, [](const CaseAudit& mask) { return mask.audit.agrees(); });
   report.findings.clear();
-  if (!report.tolerances.empty()) report.findings.push_back(tolerance_finding(report));
+  if (report.tolerances.empty()) {
+    explain_absence(report);
+  } else {
+    report.findings.push_back(tolerance_finding(report));
+  }
   return report;
-}
-
-/// A layer is read together with its outputs. One that has none is given zeros, which take no memory.
-void add_blank_output(Dump& dump, Layer& layer) {
-  LayerReader::Used used;
-  const LayerReader reader(dump, layer, used);
-  const auto input = [&](const char* name) {
-    if (const auto tensor = reader.tensor(name)) return tensor->value;
-    throw InputError(fmt::format("missing {}{}. A tolerance needs q, k and v", layer.prefix, name));
-  };
-  Dims shape = input("q").shape();
-  input("k");
-  const Dims values = input("v").shape();
-  if (!layer.output_suffixes.empty()) return;
-  if (!shape.empty() && !values.empty()) shape.back() = values.back();
-  dump.tensors.emplace(layer.prefix + "out", Tensor::zeros(DType::fp32, {}).broadcast_to(shape));
-  layer.output_suffixes = {""};
-}
-
-void add_layer(const Advisor& advisor, Dump& dump, Layer layer, const CallSettings& settings,
-               const std::string& case_name, Report& report) {
-  const bool has_outputs = !layer.output_suffixes.empty();
-  add_blank_output(dump, layer);
-  LayerReader::Used used;
-  const SavedCall call = read_call(LayerReader(dump, layer, used), settings);
-  const Backends backends = advisor.backends(call.problem, has_outputs ? call.outputs : std::vector<SavedOutput>{},
-                                             call.outputs.front().profile);
-  note_once(
-      fmt::format("{}: read with {}.", case_name, call.description.substr(0, call.description.rfind("; profile"))),
-      report);
-  if (call.warning) note_once(fmt::format("{}: {}.", case_name, *call.warning), report);
-  advisor.add_call(call.problem, backends, {case_name, layer.number}, report);
 }
 
 }  // namespace
@@ -150,11 +131,12 @@ Report problem_tolerances(const Problem& problem, const ToleranceRequest& reques
 
 Report scenario_tolerances(const Scenario& scenario, const ToleranceRequest& request) {
   const Advisor advisor(request);
-  const Backends backends = request.backends.empty() && !request.profile
-                                ? make_backends(scenario.backends, request.backend_options)
-                                : advisor.backends(problem_pattern(scenario));
-  const RunOptions options{
+  const bool its_own = request.backends.empty() && !request.profile;
+  const Backends backends =
+      its_own ? make_backends(scenario.backends, request.backend_options) : advisor.backends(problem_pattern(scenario));
+  RunOptions options{
       .progress = request.progress, .tolerances = advisor.options(), .investigation = {.probed_failures = 0}};
+  if (its_own) options.tolerances.without_outputs = false;
   return only_tolerances(run_scenario(scenario, borrowed(backends), make_oracle, options));
 }
 
@@ -162,24 +144,12 @@ Report dump_tolerances(std::vector<Dump> dumps, const CheckOptions& settings, co
   const Advisor advisor(request);
   CallSettings given = call_settings(settings);
   given.profile = request.profile;
-  Report report;
-  std::vector<std::string> names;
-  for (Dump& dump : dumps) {
-    names.push_back(dump.name);
-    const std::vector<Layer> layers = find_layers(dump);
-    const bool one_stack = name_pattern(layers.front().prefix) == name_pattern(layers.back().prefix);
-    for (const Layer& layer : layers) {
-      const std::string stack = one_stack ? "" : ", " + name_pattern(layer.prefix);
-      try {
-        add_layer(advisor, dump, layer, given, dump.name + stack, report);
-      } catch (const InputError& error) {
-        throw InputError(fmt::format("{}: {}", dump.name + stack, error.what()));
-      }
-    }
-    for (const std::string& note : dump.notes) note_once(note, report);
-  }
-  report.provenance.title = listed(names);
-  return only_tolerances(std::move(report));
+  const DumpedCalls calls(std::move(dumps), given, DumpedCalls::Needs::inputs);
+  return only_tolerances(calls.report_on([&](const DumpedCall& call, Report& report) {
+    const Problem& problem = call.saved.problem;
+    advisor.add_call(problem, advisor.backends(problem, call.saved.outputs, call.profile), call.label, report);
+    return std::vector<std::string>{};
+  }));
 }
 
 }  // namespace attnparity

@@ -9,6 +9,7 @@
 #include "framework/harness/check.hpp"
 #include "framework/io/safetensors.hpp"
 #include "framework/mask/dense.hpp"
+#include "framework/mask/presets.hpp"
 #include "framework/numeric/rounding.hpp"
 #include "reference/reference.hpp"
 #include "tests/support/temporary_folder.hpp"
@@ -71,8 +72,10 @@ TEST_CASE("a flag overrides a layer's setting, which overrides a shared one") {
   Dump dump = dump_of({"q", "k", "v", "l.0.out.a", "l.0.out.b", "l.1.out.a", "l.1.out.b"});
   dump.settings = {{"scale", "0.5"},     {"l.1.scale", "2e-1"},  {"softcap", "30"},         {"l.1.softcap", "none"},
                    {"profile", "exact"}, {"profile.b", "eager"}, {"l.1.profile.b", "fused"}};
-  CHECK(call_of(dump).description == "layout bhsd; no mask; scale 0.5; softcap 30; profile exact for a, eager for b");
-  CHECK(call_of(dump, {}, 1).description == "layout bhsd; no mask; scale 0.2; profile exact for a, fused for b");
+  CHECK(call_of(dump).description == "layout bhsd; no mask; scale 0.5; softcap 30");
+  CHECK(call_of(dump, {}, 1).description == "layout bhsd; no mask; scale 0.2");
+  CHECK(describe_profiles(call_of(dump).outputs) == "profile exact for a, eager for b");
+  CHECK(describe_profiles(call_of(dump, {}, 1).outputs) == "profile exact for a, fused for b");
   const SavedCall overridden = call_of(dump, {.scale = 3, .profile = named_profile("prescaled")}, 1);
   CHECK(overridden.problem.scale() == 3);
   CHECK(overridden.outputs.at(1).profile == named_profile("prescaled"));

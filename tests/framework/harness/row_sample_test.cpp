@@ -27,7 +27,9 @@ TEST_CASE("a sampled verdict says so, sees its own rows, and sees NaN in any") {
   const Problem problem = normal_problem(DType::bf16, shape, 1, causal_mask(shape.mask_shape(), Alignment::top_left));
   const Tensor out = make_oracle(problem)->exact().out.to(DType::bf16);
   const std::vector<Index> queries = sample_queries(1000, 100);
-  const auto judged = [&] { return judge_sample(problem, make_oracle, {}, {out}, 100)[0]; };
+  const RowSample sample = RowSample::of(problem, make_oracle, 100).value();
+  CHECK_FALSE(RowSample::of(problem, make_oracle, 1000));
+  const auto judged = [&] { return sample.judge({}, {out})[0]; };
   const Result honest = judged();
   CHECK(honest.verdict == Verdict::pass);
   CHECK(honest.stats.elements == 16 * std::ssize(queries));

@@ -199,7 +199,7 @@ TEST_CASE("check judges a written dump with no flags") {
   const TemporaryFolder folder;
   const auto verdict = [&](Backend& backend) {
     CHECK(write_dump(folder / "case.safetensors", problem, backend.run(problem), {}));
-    return overall_verdict(check_files({folder / "case.safetensors"}, {}, make_oracle));
+    return overall_verdict(check_dumps(read_dumps({folder / "case.safetensors"}), {}, make_oracle));
   };
   CHECK(verdict(*make_honest_twin()) == Verdict::pass);
   CHECK(verdict(*make_faulty_backend("softcap")) == Verdict::fail);

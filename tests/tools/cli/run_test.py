@@ -116,10 +116,10 @@ def test_a_failed_write_to_standard_output_is_an_error(attnparity):
     assert process.stderr == "attnparity: cannot write standard output: No space left on device\n"
 
 
-def test_running_out_of_memory_is_a_message(attnparity):
+def test_a_scenario_is_held_to_the_memory_limit_before_it_runs(attnparity):
     def limit_memory():
         resource.setrlimit(resource.RLIMIT_AS, (2**30, 2**30))
 
-    process = attnparity(*SMALL, "--set", "batch=50000", "--threads", 1, preexec_fn=limit_memory)
+    process = attnparity(*SMALL, "--set", "batch=2000", "--threads", 1, preexec_fn=limit_memory)
     assert process.returncode == 2
-    assert "memory" in process.stderr
+    assert "ulimit allows 1.1 GB" in process.stderr

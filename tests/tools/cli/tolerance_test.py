@@ -65,6 +65,12 @@ def test_a_stack_has_a_tolerance_for_each_layer_and_mode(tolerance):
     assert all(t["needed_atol"] <= t["atol"] for t in tolerances) and "propagated" in text
 
 
+def test_markdown_tells_the_two_modes_apart(attnparity):
+    arguments = ("flex-vs-sdpa", *SMALL, "--set=layers=2", "--backends", "math", "--skip-faults", "--markdown", "-")
+    text = attnparity("tolerance", *arguments).stdout
+    assert "| isolated | 1 | out |" in text and "| propagated | 1 | out |" in text
+
+
 def test_a_wrong_saved_output_fails_and_earns_no_wider_tolerance(tolerance, tmp_path):
     tensors = inputs(0)
     outputs = {"out.right": sdpa(*tensors.values()), "out.wrong": sdpa(*tensors.values(), scale=0.3)}
@@ -77,6 +83,24 @@ def test_a_wrong_saved_output_fails_and_earns_no_wider_tolerance(tolerance, tmp_
 def test_a_profile_that_no_kernel_has_gives_a_tolerance_and_judges_nothing(tolerance):
     _, [advice] = tolerance("causal", *SMALL, "--profile", "prescaled", "--skip-faults", code=3)
     assert advice["a"] == "kernel" and advice["atol"] > 0 and advice["needed_atol"] is None
+
+
+@pytest.mark.parametrize(
+    ("arguments", "reason"),
+    [
+        (["--set=dtype=fp32", "--backends", "flash"], "takes bf16 and fp16"),
+        (["--set=dtype=fp32", "--backends", "math,flash"], "takes bf16 and fp16"),
+        (["--set=dropout=0.1"], "dropout"),
+    ],
+)
+def test_a_backend_that_cannot_run_gets_no_tolerance(tolerance, arguments, reason):
+    text, tolerances = tolerance("causal", *SMALL, *arguments, code=3)
+    assert tolerances == [] and "unsupported: flash" in text and reason in text and "atol" not in text
+
+
+def test_the_backends_that_can_run_keep_their_tolerances(tolerance):
+    text, [advice] = tolerance("causal", *SMALL, "--set=dtype=fp32", "--skip-faults")
+    assert advice["a"] == "math" and "unsupported: flex" in text
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,141 @@
+#include "framework/harness/dumped_calls.hpp"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <utility>
+
+#include "framework/core/error.hpp"
+#include "framework/dump/notes.hpp"
+
+namespace attnparity {
+namespace {
+
+void require_tensors(const Dump& dump, const Layer& layer, DumpedCalls::Needs needs) {
+  const bool needs_output = needs == DumpedCalls::Needs::outputs;
+  std::vector<std::string> missing = missing_tensors(dump, layer);
+  if (!needs_output) std::erase(missing, layer.prefix + "out");
+  if (missing.empty()) return;
+  std::vector<std::string> held;
+  held.reserve(dump.tensors.size());
+  for (const auto& entry : dump.tensors) held.push_back(entry.first);
+  throw InputError(fmt::format("{}: missing {}. A dump needs {}; this one holds {:.300}{}", dump.name,
+                               fmt::join(missing, ", "), needs_output ? "q, k, v and out (or out.NAME)" : "q, k and v",
+                               held.empty() ? "nothing" : list_names(held),
+                               dump.from_files ? ". Map other names with --name, as in --name q=my_query" : ""));
+}
+
+/// "dump.safetensors, layers.3" for the prefix "layers.3.".
+std::string place_name(const Dump& dump, std::string_view prefix) {
+  return prefix.empty() ? dump.name : fmt::format("{}, {}", dump.name, prefix.substr(0, prefix.size() - 1));
+}
+
+/// Runs `work` on one layer, and says which in its errors.
+template <class Work>
+auto in_layer(const Dump& dump, const Layer& layer, LayerReader::Used& used, Work work) {
+  try {
+    return work(LayerReader(dump, layer, used));
+  } catch (const InputError& error) {
+    throw InputError(fmt::format("{}: {}", place_name(dump, layer.prefix), error.what()));
+  }
+}
+
+/// Each stack of a dump that has several, such as an encoder and a decoder, is a case of its own.
+std::string case_name(const Dump& dump, const std::vector<Layer>& layers, const Layer& layer) {
+  const bool one_stack = name_pattern(layers.front().prefix) == name_pattern(layers.back().prefix);
+  return place_name(dump, one_stack ? "" : name_pattern(layer.prefix));
+}
+
+/// Gathers what is said of each layer, to say it once for all the layers of which it is true.
+class LayerNotes {
+ public:
+  void add(const std::string& case_name, Index layer, const std::string& text) {
+    layers_of_case_[case_name].insert(layer);
+    auto entry =
+        std::ranges::find_if(entries_, [&](const Entry& e) { return e.case_name == case_name && e.text == text; });
+    if (entry == entries_.end()) entry = entries_.insert(entry, {case_name, text, {}});
+    entry->layers.insert(layer);
+  }
+
+  std::vector<std::string> notes() const {
+    std::vector<std::string> notes;
+    for (const auto& [case_name, text, layers] : entries_) {
+      const std::string which = fmt::format(", layer{} {}", layers.size() == 1 ? "" : "s", fmt::join(layers, ", "));
+      notes.push_back(fmt::format("{}{}: {}.", case_name, layers == layers_of_case_.at(case_name) ? "" : which, text));
+    }
+    return notes;
+  }
+
+ private:
+  struct Entry {
+    std::string case_name;
+    std::string text;
+    std::set<Index> layers;
+  };
+  std::vector<Entry> entries_;
+  std::map<std::string, std::set<Index>> layers_of_case_;
+};
+
+}  // namespace
+
+DumpedCalls::DumpedCalls(std::vector<Dump> dumps, CallSettings given, Needs needs)
+    : given_(std::move(given)), needs_(needs) {
+  for (Dump& dump : dumps) {
+    std::vector<Layer> layers = find_layers(dump);
+    for (const Layer& layer : layers) require_tensors(dump, layer, needs);
+    LayerReader::Used used;
+    for (const Layer& layer : layers) {
+      const Shape shape = in_layer(dump, layer, used, [&](const auto& reader) { return read_shape(reader, given_); });
+      pairs_ += static_cast<double>(shape.batch) * shape.q_heads * shape.q_len * shape.kv_len;
+    }
+    count_ += std::ssize(layers);
+    sources_.push_back({std::move(dump), std::move(layers)});
+  }
+}
+
+Report DumpedCalls::report_on(const Visitor& visit, const Progress& progress) const {
+  Report report;
+  Index done = 0;
+  for (const auto& [dump, layers] : sources_) {
+    LayerReader::Used used;
+    LayerNotes layer_notes;
+    for (const Layer& layer : layers) {
+      const CaseLabel label{case_name(dump, layers, layer), layer.number};
+      progress(place_name(dump, layer.prefix), done++, count_);
+      const auto work = [&](const LayerReader& reader) { return visit_layer(reader, label, visit, report); };
+      for (const std::string& note : in_layer(dump, layer, used, work)) {
+        layer_notes.add(label.case_name, label.layer, note);
+      }
+    }
+    for (const auto& notes : {layer_notes.notes(), dump.notes, unused_notes(dump, used)}) {
+      report.notes.insert(report.notes.end(), notes.begin(), notes.end());
+    }
+  }
+  report.provenance.title = title(report.results);
+  return report;
+}
+
+std::vector<std::string> DumpedCalls::visit_layer(const LayerReader& reader, const CaseLabel& label,
+                                                  const Visitor& visit, Report& report) const {
+  DumpedCall call{read_call(reader, given_), label};
+  const SavedCall& saved = call.saved;
+  if (saved.outputs.empty()) call.profile = output_profile(given_, reader, "");
+  std::vector<std::string> notes{
+      needs_ == Needs::outputs ? fmt::format("judged with {}; {}", saved.description, describe_profiles(saved.outputs))
+                               : "read with " + saved.description};
+  if (saved.warning) notes.push_back(*saved.warning);
+  for (std::string& note : visit(call, report)) notes.push_back(std::move(note));
+  return notes;
+}
+
+std::string DumpedCalls::title(const std::vector<Result>& results) const {
+  if (sources_.size() != 1) return fmt::format("{} dumps", sources_.size());
+  std::vector<std::string> facts;
+  const std::string& problem = results.front().problem;
+  if (std::ranges::count(results, problem, &Result::problem) == std::ssize(results)) facts.push_back(problem);
+  if (count_ > 1) facts.push_back(fmt::format("{} layers", count_));
+  return fmt::format("{}: {}", sources_.front().dump.name, fmt::join(facts, ", "));
+}
+
+}  // namespace attnparity

@@ -1,0 +1,57 @@
+#pragma once
+
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "framework/core/progress.hpp"
+#include "framework/dump/saved_call.hpp"
+#include "framework/harness/trial.hpp"
+#include "framework/report/report.hpp"
+
+namespace attnparity {
+
+struct DumpedCall {
+  SavedCall saved;
+  CaseLabel label;
+  Profile profile = {};  ///< What the dump says of its kernel, where it holds no output.
+};
+
+/// The attention calls of some dumps, one for each layer. Each dump is a case, or each stack of a dump that has
+/// several.
+class DumpedCalls {
+ public:
+  /// What every layer must hold: q, k and v, or those and an output.
+  enum class Needs { inputs, outputs };
+
+  /// Adds its results to the report, and returns what else there is to note of the call.
+  using Visitor = std::function<std::vector<std::string>(const DumpedCall&, Report&)>;
+
+  /// Checks the shapes of every layer, so that a bad last one is refused before the first is used. Throws InputError.
+  DumpedCalls(std::vector<Dump> dumps, CallSettings given, Needs needs);
+
+  Index count() const { return count_; }
+  /// Of query and key, visible or not, over all calls and heads.
+  double pairs() const { return pairs_; }
+
+  /// Reads and visits one call at a time. The report gets a title, and notes on how each dump was read.
+  Report report_on(const Visitor& visit, const Progress& progress = ignore_progress) const;
+
+ private:
+  struct Source {
+    Dump dump;
+    std::vector<Layer> layers;
+  };
+
+  std::vector<std::string> visit_layer(const LayerReader& reader, const CaseLabel& label, const Visitor& visit,
+                                       Report& report) const;
+  std::string title(const std::vector<Result>& results) const;
+
+  std::vector<Source> sources_;
+  CallSettings given_;
+  Needs needs_;
+  Index count_ = 0;
+  double pairs_ = 0;
+};
+
+}  // namespace attnparity
