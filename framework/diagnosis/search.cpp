@@ -62,38 +62,40 @@ std::vector<RowCall> Search::row_of_each_head() {
   return calls;
 }
 
-double Search::fit(const std::function<void(RowCall&, double)>& edit, std::span<const double> starts) {
-  const auto misfit_at = [&](double x, std::vector<double>& residuals, std::size_t rows, double limit) {
-    residuals.clear();
-    double sum = 0;
-    for (std::size_t i = 0; i < std::min(rows, sample_.suspects.size()) && sum < limit; ++i) {
-      if (!screen_[i].call.got_finite()) continue;
-      edit(edited_ = screen_[i].call, x);
-      misfit_.add_residuals(screen_[i], edited_, residuals);
-      sum = sum_of_squares(residuals);
-    }
-    return sum;
-  };
+double Search::residuals_at(const Parametrised& edit, double x, std::vector<double>& residuals, std::size_t rows,
+                            double limit) {
+  residuals.clear();
+  double sum = 0;
+  for (std::size_t i = 0; i < std::min(rows, sample_.suspects.size()) && sum < limit; ++i) {
+    if (!screen_[i].call.got_finite()) continue;
+    edit(edited_ = screen_[i].call, x);
+    misfit_.add_residuals(screen_[i], edited_, residuals);
+    sum = sum_of_squares(residuals);
+  }
+  return sum;
+}
+
+double Search::fit(const Parametrised& edit, std::span<const double> starts) {
   std::vector<double> residuals;
   std::vector<double> moved;
   double x = starts[0];
   double best = infinity;
   for (const double start : starts) {
-    if (const double misfit = misfit_at(start, residuals, 3, best); misfit < best)
+    if (const double misfit = residuals_at(edit, start, residuals, 3, best); misfit < best)
       std::tie(x, best) = std::pair(start, misfit);
   }
   constexpr double nudge = 1e-5;
   const std::size_t all = sample_.suspects.size();
-  best = misfit_at(x, residuals, all, infinity);
+  best = residuals_at(edit, x, residuals, all, infinity);
   for (int iteration = 0; iteration < 16 && std::isfinite(best); ++iteration) {
-    if (!std::isfinite(misfit_at(x + nudge, moved, all, infinity))) break;
+    if (!std::isfinite(residuals_at(edit, x + nudge, moved, all, infinity))) break;
     std::ranges::transform(moved, residuals, moved.begin(), std::minus{});
     double step =
         -nudge * std::transform_reduce(moved.begin(), moved.end(), residuals.begin(), 0.0) / sum_of_squares(moved);
     if (!std::isfinite(step)) break;
     step = std::clamp(step, -2.0, 2.0);
-    double next = misfit_at(x + step, residuals, all, best);
-    if (!(next < best)) next = misfit_at(x + (step /= 4), residuals, all, best);
+    double next = residuals_at(edit, x + step, residuals, all, best);
+    if (!(next < best)) next = residuals_at(edit, x + (step /= 4), residuals, all, best);
     if (!(next < best)) break;
     x += step;
     if (next > 0.9 * std::exchange(best, next)) break;  // It has reached the noise, or never will.

@@ -20,6 +20,9 @@ struct Variant {
   bool approximate = false;
 };
 
+/// The edit of a fault that has one free parameter.
+using Parametrised = std::function<void(RowCall&, double)>;
+
 /// A variant that leaves only noise in the wide sample.
 struct Explanation {
   std::string text;
@@ -43,7 +46,7 @@ class Search {
   std::vector<RowCall> row_of_each_head();
   /// The x at which `edit` fits the suspects best, by Gauss-Newton from the best of `starts`. A change of 1 in x
   /// should be a large one.
-  double fit(const std::function<void(RowCall&, double)>& edit, std::span<const double> starts);
+  double fit(const Parametrised& edit, std::span<const double> starts);
   /// Offer the plainest variants first: a later one wins only if it fits clearly better.
   void offer(Variant variant);
   /// Whether to offer unusual tile sizes instead of the usual ones.
@@ -68,6 +71,9 @@ class Search {
   };
 
   const std::vector<WeighedRow>& wide();
+  /// Over the first `rows` suspects, or until the sum of their squares, which it returns, reaches `limit`.
+  double residuals_at(const Parametrised& edit, double x, std::vector<double>& residuals, std::size_t rows,
+                      double limit);
   double misfit_of(const WeighedRow& row, const Variant& variant);
   std::optional<double> screen(const Variant& variant);
   std::optional<Explanation> confirm(const Variant& variant);

@@ -37,7 +37,7 @@ double fit_extra_logit(Search& search, double lse) {
   return search.fit([](RowCall& call, double logit) { call.sink = log_add(call.sink, logit); }, grid(lse - 8, 4, 6));
 }
 
-void offer_factors(Search& search, std::string_view term, const std::function<void(RowCall&, double)>& multiply) {
+void offer_factors(Search& search, std::string_view term, const Parametrised& multiply) {
   const double scale = search.problem().scale();
   const auto offer = [&](double factor, std::string_view how) {
     search.offer({fmt::format("{} is {}.", term, how), [=](RowCall& call) { multiply(call, factor); }});

@@ -60,10 +60,9 @@ def gate(
         raise ValueError("baseline must name a file when update_baseline is true")
     keywords, place = keywords_of(fn, accepts), _usable(device)
     kernel = Kernel(fn, name_of(fn), keywords, place)
-    is_cpu_sdpa = is_sdpa(without_partial(fn)) and place.type == "cpu"
-    chosen_profile = _CPU_FLASH_PROFILE if is_cpu_sdpa else "fused"
-    if profile is not None:
-        chosen_profile = name_or_path(profile, "profile")
+    infers_cpu_flash = profile is None and is_sdpa(without_partial(fn)) and place.type == "cpu"
+    default_profile = _CPU_FLASH_PROFILE if infers_cpu_flash else "fused"
+    chosen_profile = default_profile if profile is None else name_or_path(profile, "profile")
     suite, cases, assignments = name_or_path(suite, "suite"), _patterns(case), _assignments(overrides)
     baseline = None if baseline is None else name_or_path(baseline, "baseline")
     arguments = {
@@ -88,24 +87,27 @@ def gate(
         baseline=baseline,
         update_baseline=bool(update_baseline),
     )
-    report = Report(core)
-    if is_cpu_sdpa and profile is None:
+    if infers_cpu_flash:
         core.add_note(f"No profile was given, so {_CPU_FLASH_PROFILE} was used: {_CPU_FLASH_FACT}.")
-    elif kernel.used_cpu_flash_backward and chosen_profile != _CPU_FLASH_PROFILE and _a_gradient_failed(report):
-        core.add_note(f'{_CPU_FLASH_FACT}, and {kernel.name} calls it. profile="{_CPU_FLASH_PROFILE}" allows that.')
-    if note := _note_on(keywords, kernel.name):
+    for note in _advice(kernel, keywords, chosen_profile, Report(core)):
         core.add_note(note)
-    return report
+    return Report(core)
 
 
-def _note_on(keywords: Keywords, name: str) -> str | None:
+def _advice(kernel: Kernel, keywords: Keywords, profile: str, report: Report) -> list[str]:
+    notes = []
+    if kernel.used_cpu_flash_backward and profile != _CPU_FLASH_PROFILE and _a_gradient_failed(report):
+        notes.append(f'{_CPU_FLASH_FACT}, and {kernel.name} calls it. profile="{_CPU_FLASH_PROFILE}" allows that.')
     if keywords.fixed:
-        return f"The partial fixes {', '.join(keywords.fixed)}, so cases that need another value are unsupported."
-    if not keywords.defaults:
-        return (
-            f"{name} declares none of {', '.join(KEYWORDS)}. If it takes some through **kwargs, list them in accepts."
+        notes.append(
+            f"The partial fixes {', '.join(keywords.fixed)}, so cases that need another value are unsupported."
         )
-    return None
+    elif not keywords.defaults:
+        notes.append(
+            f"{kernel.name} declares none of {', '.join(KEYWORDS)}. If it takes some through **kwargs, list them in "
+            "accepts."
+        )
+    return notes
 
 
 def _usable(device: str | torch.device) -> torch.device:
