@@ -9,6 +9,7 @@
 #include "framework/diagnosis/blind_spots.hpp"
 #include "framework/diagnosis/hypotheses.hpp"
 #include "framework/diagnosis/location.hpp"
+#include "framework/diagnosis/looser_profile.hpp"
 #include "framework/diagnosis/search.hpp"
 #include "framework/diagnosis/signatures.hpp"
 
@@ -50,42 +51,6 @@ std::vector<Finding> explain(Search& search, const Symptoms& symptoms) {
   return findings;
 }
 
-/// Profiles that allow a rounding which this one does not, each with how to ask for it; the strictest first.
-std::vector<std::pair<Profile, std::string>> looser_profiles(const Profile& profile, DType dtype) {
-  std::vector<std::pair<Profile, std::string>> looser;
-  const auto add_named = [&](std::string_view name) {
-    looser.emplace_back(named_profile(name), fmt::format("the looser profile `{}`", name));
-  };
-  const auto add_field = [&](bool Profile::* field, std::string_view name) {
-    if (profile.*field) return;
-    looser.emplace_back(profile, fmt::format("a looser profile, a file (docs/dumps.md) with `{}` set", name)).first.*
-        field = true;
-  };
-  if (!is_16_bit_float(dtype)) {
-    add_field(&Profile::tf32, "tf32");
-    return looser;
-  }
-  if (profile.weights == Profile::Weights::fp32) add_named("fused");
-  if (profile.scores != Profile::Scores::prescaled) add_named("prescaled");
-  if (profile.scores != Profile::Scores::input_type) add_named("eager");
-  add_field(&Profile::low_precision_partials, "low_precision_partials");
-  return looser;
-}
-
-/// The first looser profile that passes the sample, and then the whole output.
-std::optional<std::string> looser_profile_remark(const Failure& failure, Search& search) {
-  const std::optional<SubProblem> sample = search.unedited_sample();
-  if (!sample) return std::nullopt;
-  const auto sample_oracle = failure.make_oracle(sample->problem);
-  for (const auto& [profile, name] : looser_profiles(failure.profile, failure.problem().dtype())) {
-    if (judge(*sample_oracle, profile, {sample->outputs.out}, failure.options)[0].verdict == Verdict::fail) continue;
-    if (judge(failure.oracle, profile, {failure.outputs.out}, failure.options)[0].verdict != Verdict::pass) continue;
-    return fmt::format("The output is rounding noise under {}. If the kernel is meant to round so, judge it by that.",
-                       name);
-  }
-  return std::nullopt;
-}
-
 void remark_on_rivals(Result& result) {
   if (result.causes.size() < 2) return;
   std::vector<std::string> probes;
@@ -110,7 +75,7 @@ std::vector<Cause> search_for_causes(Result& result, const Failure& failure, con
   }
   std::optional<std::string> looser;
   if (!symptoms.of_lse && (result.causes.empty() || result.causes[0].id == "low-precision-scores")) {
-    looser = looser_profile_remark(failure, search);
+    if (const auto sample = search.unedited_sample()) looser = looser_profile_for_output(failure, *sample);
   }
   if (looser) result.remarks.push_back(*looser);
   if (result.causes.empty() && !looser) {

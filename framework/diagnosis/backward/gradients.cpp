@@ -9,6 +9,7 @@
 #include "framework/diagnosis/backward/residuals.hpp"
 #include "framework/diagnosis/backward/variants.hpp"
 #include "framework/diagnosis/location.hpp"
+#include "framework/diagnosis/looser_profile.hpp"
 #include "framework/report/gradient_tensors.hpp"
 
 namespace attnparity {
@@ -165,13 +166,13 @@ void diagnose_gradients(const Failure& failure, std::vector<Result>& results) {
   if (!any) return;
   const std::vector<Judged> gradients = judged_gradients(failure, results);
   const std::vector<Cause> causes = explain(failure, gradients);
+  const std::optional<std::string> looser = causes.empty() ? looser_profile_for_gradients(failure) : std::nullopt;
   for (const Judged& gradient : gradients) {
     if (!gradient.failed()) continue;
     gradient.result.causes = causes;
-    if (causes.empty()) {
-      gradient.result.remarks.push_back("The error is unexplained: no known fault leaves only noise. " +
-                                        locate(gradient));
-    }
+    if (!causes.empty()) continue;
+    gradient.result.remarks.push_back(
+        looser ? *looser : "The error is unexplained: no known fault leaves only noise. " + locate(gradient));
   }
 }
 

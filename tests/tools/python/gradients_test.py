@@ -29,6 +29,21 @@ def test_pytorchs_gradients_pass_and_a_wrong_one_fails(layout):
     assert verdicts(wrong) == {"out": "pass", "dq": "pass", "dk": "fail"}
 
 
+def test_gradients_that_fail_only_for_their_profile_are_told_so_and_wrong_ones_are_not():
+    *inputs, dout = torch.randn(4, 1, 1, 700, 32, generator=torch.Generator().manual_seed(0)).bfloat16()
+    inputs = [x.clone().requires_grad_() for x in inputs]
+    out = sdpa(*inputs)
+    dq, dk, dv = torch.autograd.grad(out, inputs, dout)
+
+    def remarks(*grads):
+        report = ap.check(out, *inputs, dout=dout, grads=grads)
+        assert report.verdict == "fail"
+        return " ".join(remark for result in report.to_dict()["results"] for remark in result.get("remarks", []))
+
+    assert "The gradients are rounding noise under the looser profile `torch-cpu`" in remarks(dq, dk, dv)
+    assert "looser" not in remarks(dq, dk, dv.flip(2))
+
+
 @pytest.mark.parametrize(("backend", "profile"), [("flash", "fused"), ("math", "exact"), ("reference", "exact")])
 def test_a_backend_has_gradients(backend, profile):
     inputs, dout = tensors()
