@@ -122,6 +122,11 @@ std::string place_of(const Result& result) {
                      result.tensor);
 }
 
+std::string layer_label(const Result& result, const Report& report, std::string_view after) {
+  const auto is_deeper = [&](const Result& other) { return other.layer > 0 && other.case_name == result.case_name; };
+  return std::ranges::any_of(report.results, is_deeper) ? fmt::format("layer {}{}", result.layer, after) : "";
+}
+
 std::vector<std::string> evidence_of(const Result& result) {
   std::vector<std::string> sentences;
   if (!result.problem.empty())

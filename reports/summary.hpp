@@ -57,6 +57,9 @@ std::string describe_worst(const WorstElement& worst);
 
 /// "window-edge out", or "stack layer 3 out".
 std::string place_of(const Result& result);
+
+/// "layer 3" and then `after`, or nothing if the result's case has no other layer.
+std::string layer_label(const Result& result, const Report& report, std::string_view after);
 /// A sentence each: the problem, the causes, the remarks and the worst element.
 std::vector<std::string> evidence_of(const Result& result);
 /// The result's own command, or else the whole run's; empty if there is neither.

@@ -57,11 +57,11 @@ void add_findings(Page& page, const Report& report) {
 }
 
 /// The first of one backend's failures in full, and where the others are.
-void add_failure(Page& page, const Group<Result>& failures) {
+void add_failure(Page& page, const Group<Result>& failures, const Report& report) {
   const Result& first = *failures.front();
   page.gap();
-  page.paragraph(badge(first.verdict), {fmt::format("{}  {}  layer {}  {}  {}", first.backend, first.case_name,
-                                                    first.layer, first.tensor, first.problem),
+  page.paragraph(badge(first.verdict), {fmt::format("{}  {}  {}{}  {}", first.backend, first.case_name,
+                                                    layer_label(first, report, "  "), first.tensor, first.problem),
                                         Tone::strong});
   page.detail({first.reason});
   for (const Cause& cause : leading(first.causes, most_causes)) page.detail({cause.text});
@@ -70,7 +70,7 @@ void add_failure(Page& page, const Group<Result>& failures) {
   std::vector<std::string> others;
   for (const Result* other : std::span(failures).subspan(1)) {
     const std::string place = other->case_name == first.case_name ? "" : other->case_name + " ";
-    others.push_back(fmt::format("{}layer {} {}", place, other->layer, other->tensor));
+    others.push_back(place + layer_label(*other, report, " ") + other->tensor);
   }
   if (!others.empty()) page.detail({fmt::format("It also fails at {}.", listed(others))});
   if (!first.replay.empty()) page.line({{"  Replay: ", Tone::strong}, {first.replay}});
@@ -88,7 +88,7 @@ bool needs_whole_replay(const std::vector<Result>& results) {
 void add_failures(Page& page, const Report& report) {
   const std::vector<Result> results = results_with_objections(report);
   const auto groups = group_by(those_of(results, is_failure), [](const Result& result) { return result.backend; });
-  for (const Group<Result>& group : leading(groups, most_failures)) add_failure(page, group);
+  for (const Group<Result>& group : leading(groups, most_failures)) add_failure(page, group, report);
   page.omitted(std::ssize(groups) - most_failures, "failing backend");
   if (needs_whole_replay(results)) add_replay(page, report, "  Replay: ");
 }

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "framework/gate/measurement.hpp"
+#include "framework/report/outcome.hpp"
 
 namespace attnparity {
 namespace {
@@ -55,12 +56,10 @@ bool same_bits(const Trial& trial, const Outputs& other, Tensor (*view)(const Te
   });
 }
 
-bool has_failed(const Result& result) { return result.verdict == Verdict::fail || result.verdict == Verdict::crashed; }
-
 void replace_if_failed(Trial& trial, Trial later, const std::string& remark) {
-  if (std::ranges::none_of(later.results, has_failed)) return;
+  if (std::ranges::none_of(later.results, is_failure)) return;
   for (Result& result : later.results) {
-    if (has_failed(result)) result.remarks.insert(result.remarks.begin(), remark);
+    if (is_failure(result)) result.remarks.insert(result.remarks.begin(), remark);
   }
   trial = std::move(later);
 }
@@ -69,7 +68,7 @@ void replace_if_failed(Trial& trial, Trial later, const std::string& remark) {
 
 Consistency test_consistency(Backend& backend, Oracle& oracle, const CaseLabel& label, Trial& trial) {
   Consistency consistency{label.case_name, backend.name()};
-  const auto is_sound = [&] { return trial.attempt.outputs && std::ranges::none_of(trial.results, has_failed); };
+  const auto is_sound = [&] { return trial.attempt.outputs && std::ranges::none_of(trial.results, is_failure); };
   const auto judged = [&](const Attempt& later) { return Trial{later, judge_attempt(later, backend, oracle, label)}; };
   if (!is_sound()) return consistency;
 

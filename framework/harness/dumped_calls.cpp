@@ -108,6 +108,8 @@ Report DumpedCalls::report_on(const Visitor& visit, const Progress& progress) co
         layer_notes.add(label.case_name, label.layer, note);
       }
     }
+    refuse_unread_settings(dump, used);
+    if (needs_ == Needs::outputs) refuse_unjudged_outputs(dump, used);
     for (const auto& notes : {layer_notes.notes(), dump.notes, unused_notes(dump, used)}) {
       report.notes.insert(report.notes.end(), notes.begin(), notes.end());
     }

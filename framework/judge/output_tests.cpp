@@ -126,17 +126,18 @@ class OutputTests {
   void describe_worst(Index row, double share) {
     const Index channel = rows_[row]->measures.worst_channel;
     std::vector<Index> index = evidence_.row_index(row);
+    const double got = evidence_.out.at({index[0], index[1], index[2], channel});
+    const double expected = evidence_.centre(row)[channel];
     if (share > 1) {
       findings_.failure =
           rows_[row]->measures.element > 1
               ? fmt::format("An element is off by {:.3g} times what rounding could explain.",
-                            rows_[row]->measures.element)
+                            std::abs(got - expected) / rows_[row]->allowed)
               : fmt::format("The errors of row {} are, taken together, {:.3g} times what rounding could explain.",
                             format_dims(index), share);
     }
-    const double got = evidence_.out.at({index[0], index[1], index[2], channel});
     index.push_back(channel);
-    findings_.worst = {index, got, evidence_.centre(row)[channel], rows_[row]->allowed};
+    findings_.worst = {index, got, expected, rows_[row]->allowed};
   }
 
   void map_errors() {

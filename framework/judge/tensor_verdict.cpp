@@ -112,7 +112,9 @@ void judge_lse(Result& result, const Evidence& evidence, const Tensor& lse, cons
   result.stats = survey.stats;
   result.tests = {{"element", share}};
   decide(result, survey,
-         share > 1 ? fmt::format("An LSE is off by {:.3g} times what rounding could explain.", share) : "");
+         share > 1 ? fmt::format("An LSE is off by {:.3g} times what rounding could explain.",
+                                 std::abs(got[worst] - centre[worst]) / allowed[worst])
+                   : "");
   if (survey.stats.non_finite > 0) worst = survey.first_non_finite;
   if (survey.stats.non_finite + survey.stats.elements > 0) {
     result.stats.worst = {evidence.row_index(worst), got[worst], centre[worst], allowed[worst]};

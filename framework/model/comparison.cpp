@@ -12,6 +12,7 @@
 #include "framework/mask/dense.hpp"
 #include "framework/model/findings.hpp"
 #include "framework/numeric/rounding.hpp"
+#include "framework/report/outcome.hpp"
 
 namespace attnparity {
 namespace {
@@ -37,7 +38,7 @@ bool supersedes(const Result& later, const Result& earlier) {
     constexpr std::array order{Verdict::pass, Verdict::unsupported, Verdict::inconclusive};
     return std::pair(std::ranges::find(order, result.verdict) - order.begin(), result.stats.budget_used);
   };
-  return !is_bad(earlier) && rank(later) > rank(earlier);
+  return !is_failure(earlier) && rank(later) > rank(earlier);
 }
 
 }  // namespace
@@ -68,7 +69,7 @@ std::vector<Result> ModelComparison::judged(std::size_t position, const CallPlac
   std::vector<Result> results = judge_attempt(attempt, CalledElsewhere(implementation), oracle, label);
   const auto is_new_failure = [&](const Result& result) {
     const auto kept = results_.find(key_of(position, place, result.tensor));
-    return is_bad(result) && (kept == results_.end() || !is_bad(kept->second));
+    return is_failure(result) && (kept == results_.end() || !is_failure(kept->second));
   };
   if (attempt.outputs && std::ranges::any_of(results, is_new_failure)) {
     diagnose(oracle, spec_.make_oracle, implementation.profile, *attempt.outputs, results, {.blind_spots = false});
@@ -79,7 +80,7 @@ std::vector<Result> ModelComparison::judged(std::size_t position, const CallPlac
 void ModelComparison::keep(std::size_t position, const CallPlace& place, Result result) {
   ImplementationRecord& record = record_.implementations[position];
   const bool is_earliest = !record.first_bad_layer || (!place.step && place.layer < *record.first_bad_layer);
-  if (is_bad(result) && is_earliest) {
+  if (is_failure(result) && is_earliest) {
     record.first_bad_layer = place.layer;
     record.first_bad_step = place.step;
   }
@@ -104,7 +105,7 @@ void ModelComparison::judge_gradients(const std::string& name, Index layer, cons
   for (Result& result : judged(position, {layer}, attempt, oracle)) {
     if (attempt.outputs) {
       // The output was judged before, but a kernel may take another path when it records gradients.
-      if (result.tensor != "out" || is_bad(result)) keep(position, {layer}, std::move(result));
+      if (result.tensor != "out" || is_failure(result)) keep(position, {layer}, std::move(result));
       continue;
     }
     for (const char* tensor : {"dq", "dk", "dv"}) {
@@ -127,7 +128,7 @@ void ModelComparison::judge_mask(const std::string& name, const CallPlace& place
   const MaskMisreading misreading{place.layer, masks.only_in_a, masks.only_in_b, masks.first_disagreements.front()};
   if (!record.mask_misreading) record.mask_misreading = misreading;
   const std::string sentence = fmt::format("It {}.", describe_misreading(misreading));
-  if (is_bad(kept->second)) {
+  if (is_failure(kept->second)) {
     kept->second.remarks.push_back(sentence);
     return;
   }

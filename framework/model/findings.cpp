@@ -10,6 +10,7 @@
 
 #include "framework/core/words.hpp"
 #include "framework/model/propagation.hpp"
+#include "framework/report/outcome.hpp"
 
 namespace attnparity {
 namespace {
@@ -140,7 +141,7 @@ class Answers {
 
   bool failed(const std::string& name) const {
     return std::ranges::any_of(report_.results, [&](const Result& result) {
-      return result.backend == name && !is_gradient(result) && is_bad(result);
+      return result.backend == name && !is_gradient(result) && is_failure(result);
     });
   }
 
@@ -159,7 +160,7 @@ class Answers {
   std::string gradient_verdict() const {
     const Result* open = nullptr;
     for (const Result& result : report_.results | std::views::filter(is_gradient)) {
-      if (is_bad(result)) {
+      if (is_failure(result)) {
         return fmt::format("No: {} of {} fails at layer {}.", result.tensor, result.backend, result.layer);
       }
       if (open == nullptr && result.verdict != Verdict::pass) open = &result;

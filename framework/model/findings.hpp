@@ -12,10 +12,6 @@ namespace attnparity {
 /// alike; do runs repeat.
 std::vector<Finding> answer_model_questions(const Report& report, const ModelRecord& model);
 
-inline bool is_bad(const Result& result) {
-  return result.verdict == Verdict::fail || result.verdict == Verdict::crashed;
-}
-
 /// What follows a subject: "attends to 3 query-key pairs that ...".
 std::string describe_misreading(const MaskMisreading& misreading);
 

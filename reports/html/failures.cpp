@@ -38,7 +38,7 @@ Markup further_failures(const Group<Result>& failures, Index most) {
 Markup failure_card(const Group<Result>& failures, const Report& report, Index most_further) {
   const Result& first = *failures.front();
   const std::string title =
-      fmt::format(" {}: {}, layer {}, {}", first.backend, first.case_name, first.layer, first.tensor);
+      fmt::format(" {}: {}, {}{}", first.backend, first.case_name, layer_label(first, report, ", "), first.tensor);
   const std::string setting = fmt::format("{} on {}, profile {}", first.problem, first.device, first.profile);
   return styled("article", "bad",
                 element("h3", badge(first.verdict) + title) + remark(first.problem.empty() ? "" : setting) +

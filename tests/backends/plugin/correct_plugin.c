@@ -1,6 +1,7 @@
 /* Attention as <attnparity/plugin.h> describes it, for fp32 and fp64, under several sets of capabilities. */
 
 #include <attnparity/plugin.h>
+#include <float.h>
 #include <math.h>
 #include <stddef.h>
 
@@ -49,21 +50,25 @@ static double score(const ap_call* call, int64_t b, int64_t h, int64_t kv_head, 
 
 enum { most_value_dims = 64 };
 
-/* The tests' scores are small, so no maximum is taken off them. */
 static void attend_row(const ap_call* call, int64_t b, int64_t h, int64_t i) {
   const int64_t kv_head = h / (call->q.shape[1] / call->k.shape[1]);
-  double sum = call->sinks.data ? exp(get(&call->sinks, h, 0, 0, 0)) : 0;
+  const double sink = call->sinks.data ? get(&call->sinks, h, 0, 0, 0) : -INFINITY;
+  double top = fmax(sink, -DBL_MAX);
+  for (int64_t j = 0; j < call->k.shape[2]; ++j) {
+    if (visible(&call->mask, b, h, i, j)) top = fmax(top, score(call, b, h, kv_head, i, j));
+  }
+  double sum = exp(sink - top);
   double out[most_value_dims] = {0};
   for (int64_t j = 0; j < call->k.shape[2]; ++j) {
     if (!visible(&call->mask, b, h, i, j)) continue;
-    const double weight = exp(score(call, b, h, kv_head, i, j));
+    const double weight = exp(score(call, b, h, kv_head, i, j) - top);
     sum += weight;
     for (int64_t d = 0; d < call->v.shape[3]; ++d) out[d] += weight * get(&call->v, b, kv_head, j, d);
   }
   for (int64_t d = 0; d < call->v.shape[3]; ++d) {
     put(&call->out, offset(&call->out, b, h, i, d), sum > 0 ? out[d] / sum : 0);
   }
-  if (call->lse.data) put(&call->lse, offset(&call->lse, b, h, i, 0), log(sum));
+  if (call->lse.data) put(&call->lse, offset(&call->lse, b, h, i, 0), top + log(sum));
 }
 
 static ap_status forward(const ap_call* call, ap_message* message) {
