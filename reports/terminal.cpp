@@ -157,7 +157,7 @@ void add_disagreement(Page& page, const MaskComparison& comparison) {
   page.paragraph(
       {"  DISAGREE  ", Tone::bad},
       {fmt::format("Of {}, {} visible only in the {} and {} only in the {}.{}", counted(comparison.pairs, "pair"),
-                   comparison.only_in_a, comparison.a, comparison.only_in_b, comparison.b,
+                   with_commas(comparison.only_in_a), comparison.a, with_commas(comparison.only_in_b), comparison.b,
                    places.empty() ? "" : fmt::format(" (b,h,q_idx,kv_idx): {}.", listed(places)))});
 }
 

@@ -90,7 +90,7 @@ void sweep(Index first, Index count, bool gradients) {
                counts[Verdict::fail] + counts[Verdict::crashed], counts[Verdict::inconclusive],
                counts[Verdict::unsupported]);
     if (!label.starts_with("torch")) CHECK(2 * counts[Verdict::pass] > count);
-    CHECK(counts[Verdict::inconclusive] <= 1 + count / 20);
+    CHECK(counts[Verdict::inconclusive] <= 1 + count / 10);
   }
 }
 

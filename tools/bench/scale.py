@@ -1,8 +1,9 @@
 """Measures the memory and time of the reference, its budget and the verdict on long inputs."""
 
-import os
+import re
 import subprocess
 import time
+from pathlib import Path
 
 from _timing import PROGRAMS, Cost, Targets, ours
 
@@ -35,12 +36,16 @@ def tenfold(targets: Targets, label: str, length: int, window: int, mask: str) -
 
 
 def command_cost(*words: str) -> Cost:
-    start = time.perf_counter()
+    """The peak memory is read while it runs: the figure that comes with its exit would be at least this process's."""
+    start, kibibytes = time.perf_counter(), 0
     with subprocess.Popen([PROGRAMS / "attnparity", *words], stdout=subprocess.DEVNULL) as process:
-        _, status, usage = os.wait4(process.pid, 0)
-    if status != 0:
-        raise subprocess.CalledProcessError(os.waitstatus_to_exitcode(status), words)
-    return Cost(time.perf_counter() - start, usage.ru_maxrss * 1024 / 1e6)
+        while process.poll() is None:
+            if peak := re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{process.pid}/status").read_text()):
+                kibibytes = int(peak[1])
+            time.sleep(0.05)
+    if process.returncode != 0:
+        raise subprocess.CalledProcessError(process.returncode, words)
+    return Cost(time.perf_counter() - start, kibibytes * 1024 / 1e6)
 
 
 def main() -> bool:

@@ -3,10 +3,10 @@
 
 #include <fmt/format.h>
 #include <hwy/targets.h>
-#include <sys/resource.h>
 
 #include <chrono>
 #include <cstdlib>
+#include <fstream>
 #include <functional>
 
 #include "backends/faulty/faulty_backends.hpp"
@@ -55,6 +55,15 @@ double best_seconds(const std::function<void()>& work, int repeats) {
   return best;
 }
 
+/// getrusage's figure would be at least that of the process that started this one.
+Index peak_megabytes() {
+  std::ifstream status("/proc/self/status");
+  for (std::string word; status >> word;) {
+    if (Index kibibytes = 0; word == "VmHWM:" && status >> kibibytes) return kibibytes * 1024 / 1000000;
+  }
+  throw std::runtime_error("/proc/self/status has no VmHWM");
+}
+
 }  // namespace
 }  // namespace attnparity
 
@@ -65,9 +74,7 @@ int main(int argc, char** argv) try {
   const Problem problem = make_problem(parse_scenario("{}", {argv + 4, argv + argc}));
   if (std::getenv("ATTNPARITY_BENCH_AVX2") != nullptr) hwy::DisableTargets(HWY_AVX2 - 1);
   const double seconds = best_seconds(prepare(argv[1], problem), std::stoi(argv[3]));
-  rusage usage{};
-  ::getrusage(RUSAGE_SELF, &usage);
-  fmt::print("{} {}\n", seconds, usage.ru_maxrss * 1024 / 1000000);
+  fmt::print("{} {}\n", seconds, peak_megabytes());
   return 0;
 } catch (const std::exception& error) {
   fmt::print(stderr, "bench_timer: {}\n", error.what());
