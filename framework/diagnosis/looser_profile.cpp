@@ -36,7 +36,7 @@ std::vector<Looser> looser_profiles(const Failure& failure, bool of_gradients) {
   }
   if (profile.weights == Profile::Weights::fp32) looser.push_back(named("fused"));
   if (of_gradients && profile.gradient_block_queries == 0) looser.push_back(named("torch-cpu"));
-  if (profile.scores != Profile::Scores::prescaled) looser.push_back(named("prescaled"));
+  if (!of_gradients && profile.scores != Profile::Scores::prescaled) looser.push_back(named("prescaled"));
   if (profile.scores != Profile::Scores::input_type) looser.push_back(named("eager"));
   if (!of_gradients && !profile.low_precision_partials) {
     looser.push_back(with_field(profile, &Profile::low_precision_partials, "low_precision_partials"));

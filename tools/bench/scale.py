@@ -10,8 +10,9 @@ from _timing import PROGRAMS, Cost, Targets, ours
 WINDOW = 1024
 
 
-def one_head(*keys: str, repeats: int = 3) -> Cost:
-    return ours("scale", "heads=1", *keys, repeats=repeats)
+def one_head(*keys: str, processes: int = 5) -> Cost:
+    """Each call has a new process. Repeated in one, a short case would reuse its pages, which a long one cannot."""
+    return min((ours("scale", "heads=1", *keys, repeats=1) for _ in range(processes)), key=lambda cost: cost.seconds)
 
 
 def describe(cost: Cost) -> str:
@@ -25,7 +26,7 @@ def visible_pairs(length: int, window: int) -> int:
 def tenfold(targets: Targets, label: str, length: int, window: int, mask: str) -> Cost:
     """Shows how the cost grows from a tenth of `length` to all of it, and returns that of the longer case."""
     tenth = round(length / 10)
-    short, long = one_head(f"seq_len={tenth}", mask, repeats=15), one_head(f"seq_len={length}", mask)
+    short, long = one_head(f"seq_len={tenth}", mask, processes=15), one_head(f"seq_len={length}", mask)
     targets.show(f"{label}, length {tenth:,}", describe(short))
     targets.show(f"{label}, length {length:,}", describe(long))
     memory = long.megabytes / short.megabytes
@@ -56,7 +57,7 @@ def main() -> bool:
     tenfold(targets, f"window of {WINDOW:,}", 131072, WINDOW, window)
     blocks = ours("block-mask", "heads=1", "seq_len=131072", window, repeats=1)
     targets.show("  its block mask alone", f"{blocks.seconds:7.3f} s")
-    targets.show("decode, 1 query on 1,048,576 keys", describe(one_head("q_len=1", "kv_len=1048576", repeats=1)))
+    targets.show("decode, 1 query on 1,048,576 keys", describe(one_head("q_len=1", "kv_len=1048576", processes=2)))
     words = ("run", "flex-vs-sdpa", "--set", "seq_len=2102")
     stack = command_cost(*words)
     targets.show(" ".join(words), describe(stack), "300 s, 4 GB", stack.seconds < 300 and stack.megabytes < 4000)

@@ -30,6 +30,8 @@ struct Judged {
   GradientResiduals residuals;
 
   bool failed() const { return result.verdict == Verdict::fail; }
+  /// By more than another profile is likely to explain. Trying them costs several checks.
+  bool failed_grossly() const { return failed() && (result.stats.non_finite > 0 || result.stats.rel_l2 > 0.1); }
 };
 
 /// Tries variants on one KV head and its query heads: each on a few rows of dQ, and then on all three gradients.
@@ -166,7 +168,8 @@ void diagnose_gradients(const Failure& failure, std::vector<Result>& results) {
   if (!any) return;
   const std::vector<Judged> gradients = judged_gradients(failure, results);
   const std::vector<Cause> causes = explain(failure, gradients);
-  const std::optional<std::string> looser = causes.empty() ? looser_profile_for_gradients(failure) : std::nullopt;
+  const bool may_be_rounding = causes.empty() && std::ranges::none_of(gradients, &Judged::failed_grossly);
+  const std::optional<std::string> looser = may_be_rounding ? looser_profile_for_gradients(failure) : std::nullopt;
   for (const Judged& gradient : gradients) {
     if (!gradient.failed()) continue;
     gradient.result.causes = causes;
