@@ -117,6 +117,17 @@ class Objections final : public c10::WarningHandler {
   std::string text;
 };
 
+/// The fused CUDA kernels load 16 bytes at a time. PyTorch does not check that, and they fault or give NaN.
+bool is_misaligned(const at::Tensor& x) {
+  constexpr std::int64_t vector_bytes = 16;
+  if (reinterpret_cast<std::uintptr_t>(x.data_ptr()) % vector_bytes != 0) return true;
+  if (x.size(3) * x.element_size() % vector_bytes != 0) return false;  // Such rows are padded, or refused.
+  for (const int axis : {0, 1, 2}) {
+    if (x.size(axis) > 1 && x.stride(axis) * x.element_size() % vector_bytes != 0) return true;
+  }
+  return false;
+}
+
 /// Turns every other kernel off. Returns why PyTorch will not use this one; nothing if it will.
 std::optional<std::string> force(Kernel kernel, const Arguments& in) {
   at::Context& context = at::globalContext();
@@ -124,6 +135,8 @@ std::optional<std::string> force(Kernel kernel, const Arguments& in) {
   context.setSDPUseFlash(kernel == Kernel::flash_attention);
   context.setSDPUseMemEfficient(kernel == Kernel::efficient_attention);
   context.setSDPUseCuDNN(kernel == Kernel::cudnn_attention);
+  context.setSDPUseOverrideable(
+      false);  // Left on, it ends the search with "Invalid backend", before any reason is given.
   Objections objections;
   const c10::WarningUtils::WarningHandlerGuard guard(&objections);
   try {
@@ -175,6 +188,10 @@ ap_status run(Kernel kernel, const ap_call& call, bool with_autograd, ap_message
     const Arguments arguments = arguments_of(call);
     for (const at::Tensor& input : {arguments.q, arguments.k, arguments.v}) input.requires_grad_(with_autograd);
     if (const auto objection = force(kernel, arguments)) return answer(AP_UNSUPPORTED, *objection, message);
+    if (call.device == AP_CUDA && kernel != Kernel::math &&
+        (is_misaligned(arguments.q) || is_misaligned(arguments.k) || is_misaligned(arguments.v))) {
+      return answer(AP_UNSUPPORTED, "the rows of q, k and v must be aligned to 16 bytes", message);
+    }
     finish(arguments, attend(kernel, arguments));
     return AP_OK;
   } catch (const c10::Error& error) {

@@ -6,6 +6,7 @@
 #include <map>
 
 #include "backends/cuda/kernel_backends.hpp"
+#include "backends/cuda/target.hpp"
 #include "backends/faulty/faulty_backends.hpp"
 #include "backends/plugin/plugin_backends.hpp"
 #include "framework/harness/trial.hpp"
@@ -25,6 +26,9 @@ std::vector<std::unique_ptr<Backend>> honest_backends(bool with_backward) {
   backends.push_back(
       make_kernel_backend("flash", {.device = DeviceChoice::host, .host_architecture = Architecture::sm80}));
   for (const char* name : {"torch-math", "torch-flash"}) backends.push_back(make_torch_backend(name));
+  if (find_gpu().target) {
+    for (const char* name : {"torch-efficient", "torch-cudnn"}) backends.push_back(make_torch_backend(name));
+  }
   if (with_backward) return backends;
   backends.push_back(make_honest_twin());
   for (const Emulation& emulation : honest_emulations()) backends.push_back(make_emulated_kernel(emulation));

@@ -222,7 +222,7 @@ void propose_truncation(Search& search) {
   const FloatFormat format = float_format(type);
   const auto cut_output = [=](RowCall& call) {  // Cutting is rounding, after a move of half a step towards 0.
     call.shift = call.got;
-    for (double& x : call.shift) x = -std::copysign(ulp(x, format) / 2, x);
+    for (double& x : call.shift) x = std::isfinite(x) ? -std::copysign(ulp(x, format) / 2, x) : 0;
   };
   search.offer({fmt::format("The output is cut to {}, not rounded.", dtype_name(type)), cut_output});
   // Under any other tiling P loses as much on average, and the difference is noise like that of rounding.

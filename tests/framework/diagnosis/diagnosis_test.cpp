@@ -196,6 +196,12 @@ TEST_CASE("faults that are in no hypothesis are unexplained, and located") {
     out.sliced(2, 15, 200, 16).assign(out.sliced(2, 14, 199, 16).clone());
     check_unexplained(diagnosed(problem, {out}), "row 15 of every 16");
   }
+  SECTION("scattered rows are NaN, as where eager's fp16 scores overflow") {
+    const Problem peaked = problem_of({"seq_len=7", "dtype=fp16", "inputs=peaked", "inputs.deviation=10000"});
+    const Tensor overflowed = run(peaked).out;
+    for (const Index row : {0, 2, 3, 5}) multiply(overflowed.sliced(1, 1, 2).sliced(2, row, row + 1), std::nan(""));
+    check_unexplained(diagnosed(peaked, {overflowed}), "NaN or infinity is in 4 of them");
+  }
   SECTION("the whole output is 3% too small") {
     multiply(out, 0.97);
     check_unexplained(diagnosed(problem, {out}), "times the reference");

@@ -70,6 +70,22 @@ def test_a_wrong_backward_pass_is_traced_to_its_layer(tiny, padded):
     assert answers["Is the difference in the logits expected?"].startswith("Yes")
 
 
+def test_a_backward_pass_that_is_wrong_only_inside_the_model_fails(tiny, padded):
+    douts = []
+
+    def mine(module, query, *args, **options):
+        out, _ = sdpa_attention_forward(module, query, *args, **options)
+        if module.layer_idx == 1 and out.requires_grad:
+            out.register_hook(lambda dout: douts.append(dout))
+            query.register_hook(lambda dq: dq * len(douts))  # Right at first, as with a stale cache.
+        return out, None
+
+    report = ap.compare_model(tiny(), labelled(padded), [mine], profiles={"mine": "torch-cpu"})
+    assert places_with("fail", report, "mine") == {(1, "dq")}
+    isolated, in_the_model = douts
+    assert isolated.stride() == in_the_model.stride()
+
+
 @pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])
 def test_real_activations_raise_no_false_alarm(distilgpt2, dtype):
     tokenizer = transformers.AutoTokenizer.from_pretrained(distilgpt2, pad_token="<|endoftext|>")

@@ -79,8 +79,9 @@ class Call:
         )
 
     def without_padding(self, rows: Tensor) -> Tensor:
-        """A copy of `rows` [B, Hq, Lq, any], with 0 in those that are not judged."""
-        return rows.clone() if self.judged_pairs is None else rows.masked_fill(~self.judged_pairs.any(-1, True), 0)
+        """A copy of `rows` [B, Hq, Lq, any], in the same layout, with 0 in those that are not judged."""
+        copy = rows.clone()
+        return copy if self.judged_pairs is None else copy.masked_fill_(~self.judged_pairs.any(-1, True), 0)
 
     def tensors(self) -> dict[str, Tensor]:
         """q, k and v as a kernel receives them, and any `bias` and `sinks`."""

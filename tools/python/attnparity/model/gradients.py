@@ -6,6 +6,7 @@ import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import torch
@@ -21,11 +22,14 @@ from attnparity.model.runner import Attention, exact_attention, run_forward
 from attnparity.tensors import to_core
 
 ROUNDED_NAME = "rounded once"
+# A pass is judged on its own inputs if it errs this many times as much as one that only rounds. The judge then decides.
+SUSPECT_ERROR = 4
 
 
 @dataclass(frozen=True)
 class _Layer:
     call: Call
+    out: Tensor
     dout: Tensor
     gradients: Sequence[Tensor]  # dq, dk and dv.
 
@@ -80,8 +84,8 @@ def _backward_pass(model: Model, batch: Batch, attention: Attention, *, fp64: bo
         found = iter(torch.autograd.grad(loss, [*outputs, *inputs, *weights], materialize_grads=True))
     douts = [next(found).detach() for _ in calls]
     layers = [
-        _Layer(call.detached(), dout, [next(found) for _ in call.inputs])
-        for call, dout in zip(calls, douts, strict=True)
+        _Layer(call.detached(), out.detach(), dout, [next(found) for _ in call.inputs])
+        for call, out, dout in zip(calls, outputs, douts, strict=True)
     ]
     return _BackwardPass(list(found), layers)
 
@@ -96,12 +100,18 @@ def _relative_error(got: Sequence[Tensor], exact: Sequence[Tensor]) -> float:
     return error and (error / size if size else math.inf)
 
 
-def _add_pass(judge: Judge, name: str, got: _BackwardPass, exact: _BackwardPass) -> None:
+def _add_pass(judge: Judge, name: str, got: _BackwardPass, exact: _BackwardPass) -> list[float]:
+    """Returns the relative errors of dq, dk and dv, layer after layer."""
     layers = [
         [norm_of(a.gradients), *(_relative_error([x], [y]) for x, y in zip(a.gradients, b.gradients, strict=True))]
         for a, b in zip(got.layers, exact.layers, strict=True)
     ]
     judge.core.add_gradients(name, norm_of(got.weights), _relative_error(got.weights, exact.weights), layers)
+    return [error for _, *errors in layers for error in errors]
+
+
+def _judged_tensors(out: Tensor, gradients: Sequence[Tensor], dout: Tensor) -> list[_core.Tensor]:
+    return [to_core(x.to(dout.dtype), "a gradient") for x in (out, *gradients)]
 
 
 def _output_and_gradients(implementation: Implementation, call: Call, dout: Tensor) -> list[_core.Tensor]:
@@ -111,7 +121,7 @@ def _output_and_gradients(implementation: Implementation, call: Call, dout: Tens
         out = implementation.attend(call)
         with refusals("crashed"):
             gradients = torch.autograd.grad(out, call.inputs, dout, materialize_grads=True)
-    return [to_core(x.to(dout.dtype), "a gradient") for x in (out, *gradients)]
+    return _judged_tensors(out, gradients, dout)
 
 
 def _judge_layer(
@@ -131,30 +141,43 @@ def _judge_layer(
     return running
 
 
-def _judge_isolated(model: Model, batch: Batch, judge: Judge, exact: _BackwardPass) -> list[Implementation]:
-    """On the inputs and dout of a pass with the reference, rounded once. Returns those that always gave gradients."""
+def _judge_isolated(
+    model: Model, batch: Batch, judge: Judge, exact: _BackwardPass
+) -> tuple[list[Implementation], list[float]]:
+    """On the inputs and dout of a pass with the reference, rounded once.
+
+    Returns the implementations that always gave gradients, and that pass's errors.
+    """
     rounded = _backward_pass(model, batch, lambda layer, call: exact_attention(layer, call).to(call.dtype))
-    _add_pass(judge, ROUNDED_NAME, rounded, exact)
+    errors = _add_pass(judge, ROUNDED_NAME, rounded, exact)
     running = judge.running
     with preserved(model):
         model.eval()
         for number, layer in enumerate(rounded.layers):
             running = _judge_layer(judge, running, number, layer)
-    return running
+    return running, errors
 
 
-def _propagate(model: Model, batch: Batch, judge: Judge, implementation: Implementation, exact: _BackwardPass) -> None:
-    """NaN on an implementation's own inputs counts, even if the shared ones did not show it."""
-    own = _backward_pass(model, batch, lambda layer, call: judge.propagated(implementation, layer, call))
-    _add_pass(judge, implementation.name, own, exact)
+def _judge_own_pass(judge: Judge, implementation: Implementation, own: _BackwardPass) -> None:
+    """The gradients that the model really got: a kernel with a cache or other state may not give them again."""
     for number, layer in enumerate(own.layers):
-        if math.isfinite(norm_of([*layer.call.inputs, layer.dout])) and not math.isfinite(norm_of(layer.gradients)):
+        if not math.isfinite(norm_of([*layer.call.inputs, layer.dout])):
+            continue
+        if torch.equal(layer.dout, layer.call.without_padding(layer.dout)):
+            oracle = _core.Oracle(layer.call.problem().with_dout(to_core(layer.dout, "dout")))
+            outcome = (_judged_tensors(layer.out, layer.gradients, layer.dout), "", "")
+            judge.core.judge_gradients(implementation.name, number, oracle, outcome)
+        else:  # They hold the part of the padding, which has no reference.
             _judge_layer(judge, [implementation], number, layer)
 
 
 def compare_gradients(model: Model, batch: Batch, judge: Judge) -> None:
     exact = _backward_pass(model, batch, exact_attention, fp64=True)
     _add_pass(judge, _core.Propagation.EXACT_NAME, exact, exact)
-    for implementation in _judge_isolated(model, batch, judge, exact):
+    running, rounding_errors = _judge_isolated(model, batch, judge, exact)
+    for implementation in running:
         with suppress(NoOutput):  # The judge has recorded it.
-            _propagate(model, batch, judge, implementation, exact)
+            own = _backward_pass(model, batch, partial(judge.propagated, implementation))
+            errors = _add_pass(judge, implementation.name, own, exact)
+            if not all(error <= SUSPECT_ERROR * usual for error, usual in zip(errors, rounding_errors, strict=True)):
+                _judge_own_pass(judge, implementation, own)
