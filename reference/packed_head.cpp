@@ -28,6 +28,33 @@ void PackedColumns::pack(const Tensor& tensor, Index b, Index head) {
   });
 }
 
+void Fp32Forms::resize(Index chunks, Index channels) {
+  channels_ = channels;
+  for (auto* form : {&linear_, &squared_, &absolute_, &transposed_}) form->resize(chunks * chunk_keys * channels);
+}
+
+void Fp32Forms::fill(Index c, MatrixView<const double> rows, double unit) {
+  const double factor = 1 / unit;
+  const Index first = c * chunk_keys * channels_;
+  for (Index token = 0; token < chunk_keys; ++token) {
+    for (Index channel = 0; channel < channels_; ++channel) {
+      const Index i = first + token * channels_ + channel;
+      const auto x = static_cast<float>(std::clamp(rows.row(token)[channel] * factor, -0x1p40, 0x1p40));
+      linear_[i] = transposed_[first + channel * chunk_keys + token] = x;
+      squared_[i] = x * x;
+      absolute_[i] = std::abs(x);
+    }
+  }
+}
+
+Fp32Chunk Fp32Forms::chunk(Index c) const {
+  const auto view = [&](const AlignedVector<float>& form, Index rows, Index cols) {
+    return MatrixView<const float>{&form[c * rows * cols], rows, cols, cols};
+  };
+  return {view(linear_, chunk_keys, channels_), view(squared_, chunk_keys, channels_),
+          view(absolute_, chunk_keys, channels_), view(transposed_, channels_, chunk_keys)};
+}
+
 void PackedRows::pack(const Tensor& tensor, Index b, Index first_head, Index head_count) {
   const Index length = tensor.size(2);
   const Index head_chunks = ceil_div(length, chunk_keys);
@@ -70,19 +97,8 @@ void PackedRows::survey_row(Index token) {
 }
 
 void PackedRows::add_fp32_forms() {
-  for (auto* form : {&linear_, &squared_, &absolute_, &transposed_}) form->resize(rows_.size());
-  parallel_for(std::ssize(non_finite_), [&, factor = 1 / unit_](Index c) {
-    const Index first = c * chunk_keys * channels_;
-    for (Index token = 0; token < chunk_keys; ++token) {
-      for (Index channel = 0; channel < channels_; ++channel) {
-        const Index i = first + token * channels_ + channel;
-        const auto x = static_cast<float>(std::clamp(rows_[i] * factor, -0x1p40, 0x1p40));
-        linear_[i] = transposed_[first + channel * chunk_keys + token] = x;
-        squared_[i] = x * x;
-        absolute_[i] = std::abs(x);
-      }
-    }
-  });
+  fp32_forms_.resize(std::ssize(non_finite_), channels_);
+  parallel_for(std::ssize(non_finite_), [&](Index c) { fp32_forms_.fill(c, chunk(c), unit_); });
 }
 
 std::vector<RowRange> row_ranges(const Shape& shape, Index first_head, Index head_count) {

@@ -32,17 +32,41 @@ class PackedColumns {
   AlignedVector<double> norms_;
 };
 
+/// One chunk of rows in the fp32 forms that budgets are summed from. They hold x / unit, clamped so that its square is
+/// finite.
+struct Fp32Chunk {
+  MatrixView<const float> linear;  ///< These three are [chunk_keys, channels].
+  MatrixView<const float> squared;
+  MatrixView<const float> absolute;
+  MatrixView<const float> transposed;
+};
+
+/// Room for such chunks. Each form's chunks are consecutive.
+class Fp32Forms {
+ public:
+  void resize(Index chunks, Index channels);
+  void fill(Index c, MatrixView<const double> rows, double unit);
+  Fp32Chunk chunk(Index c) const;
+  bool empty() const { return linear_.empty(); }
+
+ private:
+  Index channels_ = 0;
+  AlignedVector<float> linear_;
+  AlignedVector<float> squared_;
+  AlignedVector<float> absolute_;
+  AlignedVector<float> transposed_;
+};
+
 /// Heads with a row for each token, as V is in P V; one head's chunks follow another's. NaN and infinity are stored
 /// as 0, so that a weight of 0 removes them.
 class PackedRows {
  public:
   void pack(const Tensor& tensor, Index b, Index first_head, Index head_count = 1);
-  /// The fp32 forms, which budgets are summed from. They hold x / unit(), clamped so that its square is finite.
   void add_fp32_forms();
 
   Index channels() const { return channels_; }  ///< The dim, padded to whole vectors.
   /// [chunk_keys, channels].
-  MatrixView<const double> chunk(Index c) const { return chunk_of(rows_, c); }
+  MatrixView<const double> chunk(Index c) const { return {row(c * chunk_keys), chunk_keys, channels_, channels_}; }
   const double* row(Index token) const { return &rows_[token * channels_]; }
   /// The largest magnitude in each row.
   std::span<const double> peaks(Index c) const { return {&peaks_[c * chunk_keys], chunk_keys}; }
@@ -58,19 +82,10 @@ class PackedRows {
   /// A power of two near a typical row's peak.
   double unit() const { return unit_; }
   double largest() const { return largest_; }
-  MatrixView<const float> linear(Index c) const { return chunk_of(linear_, c); }
-  MatrixView<const float> squared(Index c) const { return chunk_of(squared_, c); }
-  MatrixView<const float> absolute(Index c) const { return chunk_of(absolute_, c); }
-  /// [channels, chunk_keys].
-  MatrixView<const float> transposed(Index c) const {
-    return {&transposed_[c * chunk_keys * channels_], channels_, chunk_keys, chunk_keys};
-  }
+  /// Empty until add_fp32_forms().
+  const Fp32Forms& fp32_forms() const { return fp32_forms_; }
 
  private:
-  template <class T>
-  MatrixView<const T> chunk_of(const AlignedVector<T>& matrix, Index c) const {
-    return {&matrix[c * chunk_keys * channels_], chunk_keys, channels_, channels_};
-  }
   void survey_row(Index token);
 
   Index channels_ = 0;
@@ -80,10 +95,7 @@ class PackedRows {
   std::vector<std::vector<Position>> non_finite_;
   double unit_ = 1;
   double largest_ = 0;
-  AlignedVector<float> linear_;
-  AlignedVector<float> squared_;
-  AlignedVector<float> absolute_;
-  AlignedVector<float> transposed_;
+  Fp32Forms fp32_forms_;
 };
 
 /// One KV head.

@@ -54,16 +54,26 @@ class StripBudget {
     }
   }
 
+  /// Valid until the next call.
+  Fp32Chunk fp32_values(Index chunk) {
+    const PackedRows& values = head_->values;
+    if (!values.fp32_forms().empty()) return values.fp32_forms().chunk(chunk);
+    one_chunk_.resize(1, values.channels());
+    one_chunk_.fill(0, values.chunk(chunk), values.unit());
+    return one_chunk_.chunk(0);
+  }
+
   void sum_over_keys() {
     for (Scratch<float>* sum : {&p_abs_v_, &p2_v_, &p2_v2_, &tilt_v_}) sum->clear(rows_, head_->values.channels());
     signs_.assign(value_dim_, 0);
     keys_in_signs_ = 0;
     for (Index c = 0; c < std::ssize(strip_.chunks()); ++c) {
       const Index chunk = strip_.chunks()[c];
-      multiply_add(p_.chunk(c), head_->values.absolute(chunk), p_abs_v_.view());
-      multiply_add(p2_.chunk(c), head_->values.squared(chunk), p2_v2_.view());
-      multiply_add(p2_.chunk(c), head_->values.linear(chunk), p2_v_.view());
-      if (!expectation_->score_tilt.empty()) multiply_add(tilt_.chunk(c), head_->values.linear(chunk), tilt_v_.view());
+      const Fp32Chunk values = fp32_values(chunk);
+      multiply_add(p_.chunk(c), values.absolute, p_abs_v_.view());
+      multiply_add(p2_.chunk(c), values.squared, p2_v2_.view());
+      multiply_add(p2_.chunk(c), values.linear, p2_v_.view());
+      if (!expectation_->score_tilt.empty()) multiply_add(tilt_.chunk(c), values.linear, tilt_v_.view());
       std::uint64_t hidden = 0;
       for (Index row = 0; row < rows_; ++row) hidden |= ~strip_.visible(row, c);
       if (hidden != 0) continue;
@@ -132,7 +142,7 @@ class StripBudget {
   void find_gain_sigmas() {
     Scratch<float>& projections = tilt_;  // Becomes u * gain_weights . v, key by key.
     for (Index c = 0; c < std::ssize(strip_.chunks()); ++c) {
-      multiply_small(gain_weights_.view(), head_->values.transposed(strip_.chunks()[c]), projections.chunk(c));
+      multiply_small(gain_weights_.view(), fp32_values(strip_.chunks()[c]).transposed, projections.chunk(c));
     }
     for (Index row = 0; row < rows_; ++row) {
       const auto [first, second] =
@@ -155,6 +165,7 @@ class StripBudget {
   Index first_row_ = 0;
   Index value_dim_ = 0;
   Strip strip_;
+  Fp32Forms one_chunk_;
   std::vector<Strip::Softmax> softmaxes_;
   std::vector<RowScale> row_scales_;
   std::vector<row_math::WeightSums> weight_sums_;
@@ -194,7 +205,10 @@ Expectation stream_expectation(const Problem& problem, const NoiseModel& model) 
   if (is_16_bit_float(problem.dtype()) && !model.rounds_scores())
     expectation.score_tilt.resize(expectation.sigma.size());
   const std::vector<RowRange> ranges = row_ranges(shape, 0, shape.batch * shape.q_heads);
-  for_each_range(problem, ranges, true, [&](Index i, const PackedHead& head) {
+  // Stored, V's fp32 forms double the memory. Decode on a long cache reads them too seldom to pay for that.
+  const bool few_strips = std::ssize(ranges) <= 16 * shape.batch * shape.kv_heads;
+  const bool store_fp32_forms = !few_strips || shape.kv_len * shape.value_dim < (1 << 22);
+  for_each_range(problem, ranges, store_fp32_forms, [&](Index i, const PackedHead& head) {
     thread_local StripBudget budget;
     budget.run(problem, model, head, ranges[i], expectation);
   });

@@ -116,9 +116,9 @@ class HeadPasses {
       const Index chunk = strip.strip().chunks()[c];
       multiply_add(ds.exact.chunk(c), head_.keys.chunk(chunk), sums.exact.view());
       if (out_ == nullptr) continue;
-      multiply_add(ds.rounding.chunk(c), head_.keys.squared(chunk), sums.rounding.view());
-      multiply_add(ds.other.chunk(c), head_.keys.squared(chunk), sums.other.view());
-      multiply_add(ds.shift.chunk(c), head_.keys.linear(chunk), sums.shift.view());
+      multiply_add(ds.rounding.chunk(c), head_.keys.fp32_forms().chunk(chunk).squared, sums.rounding.view());
+      multiply_add(ds.other.chunk(c), head_.keys.fp32_forms().chunk(chunk).squared, sums.other.view());
+      multiply_add(ds.shift.chunk(c), head_.keys.fp32_forms().chunk(chunk).linear, sums.shift.view());
     }
     for (Index row = 0; row < range.count; ++row) {
       const QueryStats& query = stats[row];
@@ -175,11 +175,11 @@ class HeadPasses {
       add(ds.exact.chunk(c), head_.queries.chunk(chunk), space.first.exact);
       add(strip.chunk_cells(c), head_.douts.chunk(chunk), space.dv.exact);
       if (out_ == nullptr) continue;
-      add(ds.rounding.chunk(c), head_.queries.squared(chunk), space.first.rounding);
-      add(ds.other.chunk(c), head_.queries.squared(chunk), space.first.other);
-      add(ds.shift.chunk(c), head_.queries.linear(chunk), space.first.shift);
-      add(p.rounding.chunk(c), head_.douts.squared(chunk), space.dv.rounding);
-      add(p.other.chunk(c), head_.douts.squared(chunk), space.dv.other);
+      add(ds.rounding.chunk(c), head_.queries.fp32_forms().chunk(chunk).squared, space.first.rounding);
+      add(ds.other.chunk(c), head_.queries.fp32_forms().chunk(chunk).squared, space.first.other);
+      add(ds.shift.chunk(c), head_.queries.fp32_forms().chunk(chunk).linear, space.first.shift);
+      add(p.rounding.chunk(c), head_.douts.fp32_forms().chunk(chunk).squared, space.dv.rounding);
+      add(p.other.chunk(c), head_.douts.fp32_forms().chunk(chunk).squared, space.dv.other);
     }
   }
 

@@ -89,5 +89,19 @@ TEST_CASE("refining changes an ordinary budget little, and widens one with repea
   if (profile != "exact") CHECK(repeated[repeated.size() / 2] > 2);
 }
 
+TEST_CASE("a long cache gets the same budget whether its fp32 forms are stored or made as they are needed") {
+  const Problem many = problem_of(R"({"heads": 17, "kv_heads": 1, "q_len": 1, "kv_len": 65536})");
+  const Problem one(many.q().sliced(1, 0, 1), many.k(), many.v());
+  const auto of_many = make_oracle(many);
+  const auto of_one = make_oracle(one);
+  const BudgetSpec spec = budget_spec(one, {});
+  const Expectation& stored = of_many->expectation(spec);
+  const Expectation& made = of_one->expectation(spec);
+  CHECK(made.rows[0].gain_sigma > 0);
+  CHECK(made.rows[0].gain_sigma == stored.rows[0].gain_sigma);
+  CHECK(std::equal(made.allowance.begin(), made.allowance.end(), stored.allowance.begin()));
+  CHECK(std::equal(made.score_tilt.begin(), made.score_tilt.end(), stored.score_tilt.begin()));
+}
+
 }  // namespace
 }  // namespace attnparity
