@@ -96,7 +96,7 @@ def test_a_catch_all_declares_nothing(gate):
 def test_a_partial_has_the_keywords_of_its_function(gate):
     report = gate(functools.partial(sdpa, dropout_p=0.0, enable_gqa=True))
     assert cases(report, "pass") == set(CASES) - {"softcap", "sinks"}
-    assert (results(report)["plain"]["backend"], results(report)["plain"]["profile"]) == (sdpa.__name__, "torch-cpu")
+    assert (results(report)["plain"]["backend"], results(report)["plain"]["profile"]) == ("partial", "torch-cpu")
     assert cases(gate(functools.partial(lambda tile, q, k, v, scale: formula(q, k, v, scale=scale), 64)), "pass") == {
         *UNMASKED,
         "scale",
@@ -104,18 +104,33 @@ def test_a_partial_has_the_keywords_of_its_function(gate):
 
 
 @pytest.mark.parametrize(
-    ("fn", "judged"),
+    ("fn", "unsupported"),
     [
-        (functools.partial(sdpa, is_causal=True), {"causal"}),
-        (functools.partial(sdpa, attn_mask=None, scale=32**-0.5), UNMASKED | {"causal"}),
-        (functools.partial(formula, softcap=2), {"softcap"}),
-        (functools.partial(formula, sinks=torch.zeros(2)), set()),
+        (functools.partial(sdpa, is_causal=True, scale=0.5), {"softcap", "sinks"}),
+        (functools.partial(formula, attn_mask=None, softcap=3, sinks=torch.zeros(2)), set()),
     ],
 )
-def test_what_a_partial_fixes_is_never_overridden(gate, fn, judged):
+def test_what_a_partial_gives_is_overridden_as_any_default(gate, fn, unsupported):
     report = gate(fn)
-    assert (cases(report, "pass"), cases(report, "unsupported")) == (judged, set(CASES) - judged)
-    assert f"The partial fixes {', '.join(fn.keywords)}" in " ".join(report.to_dict()["notes"])
+    assert (cases(report, "pass"), cases(report, "unsupported")) == (set(CASES) - unsupported, unsupported)
+
+
+def test_a_keyword_that_a_partial_turns_off_is_still_tested(gate):
+    assert cases(gate(functools.partial(lambda q, k, v, scale: formula(q, k, v), scale=None)), "fail") == {"scale"}
+
+
+def test_a_partial_is_held_to_the_baseline_entries_named_partial(gate, tmp_path):
+    def partial(q, k, v, scale=None):
+        return formula(q, k, v, scale=scale)
+
+    stored = {"case": ["plain", "scale"], "baseline": tmp_path / "baseline.json"}
+    for fn in (partial, formula):
+        gate(fn, update_baseline=True, **stored)
+    assert (
+        gate(functools.partial(lambda q, k, v, scale: partial(q, k, v, scale), scale=0.5), **stored).verdict == "pass"
+    )
+    lossy = functools.partial(lambda q, k, v: formula(q, k, v))
+    assert gate(lossy, update_baseline=True, **stored).verdict == "fail"
 
 
 def test_required_keywords_and_defaults_that_switch_something_on_are_given(gate):

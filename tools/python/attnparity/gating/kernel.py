@@ -14,7 +14,7 @@ import torch._dynamo
 
 from attnparity import _core
 from attnparity.gating.keywords import keywords_for
-from attnparity.gating.signature import Function, Keywords
+from attnparity.gating.signature import Defaults, Function
 from attnparity.gating.views import private_view
 from attnparity.tensors import device_name, to_core, to_torch
 
@@ -66,7 +66,7 @@ def try_out(device: str | torch.device) -> torch.device:
 class Kernel:
     """The core calls `forward`, and then `backward` if the case has a dout. Either may raise anything."""
 
-    def __init__(self, fn: Function, name: str, keywords: Keywords, device: torch.device) -> None:
+    def __init__(self, fn: Function, name: str, keywords: Defaults, device: torch.device) -> None:
         self.name = name
         self.used_cpu_flash_backward = False
         self._fn = fn
@@ -128,7 +128,7 @@ class Kernel:
     def _call(self, problem: _core.Problem, *, with_grad: bool) -> tuple[torch.Tensor, list[torch.Tensor]]:
         with torch.inference_mode(False), torch.set_grad_enabled(with_grad), _always_compiling():
             keywords = keywords_for(problem, self._keywords, self._device)
-            repeats = 1 if "enable_gqa" in self._keywords.defaults else problem.q.shape[1] // problem.k.shape[1]
+            repeats = 1 if "enable_gqa" in self._keywords else problem.q.shape[1] // problem.k.shape[1]
             q = private_view(problem.q, self._device)
             k, v = (private_view(tensor, self._device, repeats) for tensor in (problem.k, problem.v))
             inputs = [tensor.requires_grad_(with_grad) for tensor in (q, k, v)]

@@ -4,14 +4,13 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from numbers import Real
 from typing import Any
 
 import torch
 from torch.nn.attention.flex_attention import create_block_mask
 
 from attnparity import _core
-from attnparity.gating.signature import REQUIRED, Defaults, Keywords, is_off
+from attnparity.gating.signature import REQUIRED, Defaults
 from attnparity.tensors import to_torch
 
 _MASK_FORMS = ("attn_mask", "block_mask", "mask_mod")
@@ -66,7 +65,7 @@ def _first_taken(names: tuple[str, ...], taken: Defaults, need: str) -> str:
     for name in names:
         if name in taken:
             return name
-    raise NotImplementedError(f"{need} needs the keyword {' or '.join(names)}, which the function does not take")
+    raise NotImplementedError(f"{need} needs the keyword {' or '.join(names)}, which the function does not declare")
 
 
 def _mask_keywords(case: _Case, taken: Defaults) -> dict[str, Any]:
@@ -79,16 +78,8 @@ def _mask_keywords(case: _Case, taken: Defaults) -> dict[str, Any]:
     return {name: True if name == "is_causal" else getattr(case, name)() for name in sorted(names)}
 
 
-def _require_fixed_value(name: str, fixed: object, needed: object) -> None:
-    """Grouped heads may be allowed where there are none."""
-    if name == "enable_gqa" or (isinstance(fixed, Real) and isinstance(needed, Real) and math.isclose(fixed, needed)):
-        return
-    raise NotImplementedError(f"the case needs another {name} than the partial fixes")
-
-
-def keywords_for(problem: _core.Problem, keywords: Keywords, device: torch.device) -> dict[str, Any]:
-    """Raises NotImplementedError if the case needs a keyword that the function lacks, or fixes at another value."""
-    taken = keywords.defaults
+def keywords_for(problem: _core.Problem, taken: Defaults, device: torch.device) -> dict[str, Any]:
+    """Raises NotImplementedError if the case needs a keyword that is not among `taken`."""
     default_scale = 1 / math.sqrt(problem.q.shape[3])
     needed = _mask_keywords(_Case(problem, device), taken)
     if problem.scale != default_scale:
@@ -102,8 +93,8 @@ def keywords_for(problem: _core.Problem, keywords: Keywords, device: torch.devic
 
     # The others are left to their defaults, which are then tested too, unless those would switch something on.
     neutral = {"is_causal": False, "enable_gqa": False, "scale": default_scale}
-    values = {name: neutral.get(name) for name, default in taken.items() if not is_off(default)} | needed
-    for name, fixed in keywords.fixed.items():
-        if name in values:
-            _require_fixed_value(name, fixed, values.pop(name))
-    return values
+    return {name: neutral.get(name) for name, default in taken.items() if not _is_off(default)} | needed
+
+
+def _is_off(default: object) -> bool:
+    return default is None or (isinstance(default, int | float) and default == 0)

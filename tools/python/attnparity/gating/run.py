@@ -12,7 +12,7 @@ from attnparity import _core
 from attnparity.call import name_or_path
 from attnparity.gating.kernel import Kernel, try_out
 from attnparity.gating.replay import Replay, name_of
-from attnparity.gating.signature import KEYWORDS, Function, Keywords, is_sdpa, keywords_of, without_partial
+from attnparity.gating.signature import KEYWORDS, Defaults, Function, is_sdpa, keywords_of, without_partial
 from attnparity.report import Report
 
 _CPU_FLASH_PROFILE = "torch-cpu"
@@ -39,7 +39,7 @@ def gate(
         fn: Takes torch tensors of (batch, heads, length, dim). It is given only those of `attn_mask`, `mask_mod`,
             `block_mask`, `is_causal`, `scale`, `enable_gqa`, `softcap` and `sinks` that it declares. A case that needs
             another, or for which it raises NotImplementedError, is `unsupported`. Any other exception is `crashed`.
-            A keyword that a `functools.partial` fixes is never overridden.
+            The value that a `functools.partial` gives one of them is overridden, as any default is.
         suite: "quick", "full" or a JSON file.
         profile: Where `fn` may round: `fused` by default, but `torch-cpu` for PyTorch's own SDPA on a CPU.
         device: Where the tensors lie.
@@ -69,7 +69,7 @@ def gate(
         "suite": suite,
         "profile": profile and chosen_profile,
         "device": place.type != "cpu" and str(place),
-        "accepts": accepts and list(keywords.defaults),
+        "accepts": accepts and list(keywords),
         "case": cases,
         "overrides": overrides and dict(overrides),
         "require_all": require_all,
@@ -94,15 +94,11 @@ def gate(
     return Report(core)
 
 
-def _advice(kernel: Kernel, keywords: Keywords, profile: str, report: Report) -> list[str]:
+def _advice(kernel: Kernel, keywords: Defaults, profile: str, report: Report) -> list[str]:
     notes = []
     if kernel.used_cpu_flash_backward and profile != _CPU_FLASH_PROFILE and _a_gradient_failed(report):
         notes.append(f'{_CPU_FLASH_FACT}, and {kernel.name} calls it. profile="{_CPU_FLASH_PROFILE}" allows that.')
-    if keywords.fixed:
-        notes.append(
-            f"The partial fixes {', '.join(keywords.fixed)}, so cases that need another value are unsupported."
-        )
-    elif not keywords.defaults:
+    if not keywords:
         notes.append(
             f"{kernel.name} declares none of {', '.join(KEYWORDS)}. If it takes some through **kwargs, list them in "
             "accepts."

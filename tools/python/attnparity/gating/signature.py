@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -16,16 +15,6 @@ Defaults = dict[str, Any]
 
 REQUIRED = inspect.Parameter.empty
 KEYWORDS = ("attn_mask", "mask_mod", "block_mask", "is_causal", "scale", "enable_gqa", "softcap", "sinks")
-
-
-@dataclass(frozen=True)
-class Keywords:
-    defaults: Defaults  # Of those that can serve a case. One that a partial switches off is not among them.
-    fixed: dict[str, Any]  # By a partial.
-
-
-def is_off(value: object) -> bool:
-    return value is None or (isinstance(value, int | float) and value == 0)
 
 
 def _sdpa(
@@ -98,15 +87,14 @@ def _declared(signature: inspect.Signature, positional: int) -> Defaults:
     }
 
 
-def keywords_of(fn: Function, accepts: Iterable[str] | None) -> Keywords:
-    """Those that `fn` declares or `accepts` lists."""
+def keywords_of(fn: Function, accepts: Iterable[str] | None) -> Defaults:
+    """Those that `fn` declares or `accepts` lists. The value that a partial gives one is its default."""
     signature, args, given = _called_by(fn)
-    fixed = {name: value for name, value in given.items() if name in KEYWORDS}
-    declared = {} if signature is None else _declared(signature, len(args))
-    defaults = _listed(accepts) | declared | fixed
+    taken = _listed(accepts) | ({} if signature is None else _declared(signature, len(args)))
+    keywords = {name: given.get(name, default) for name, default in taken.items()}
     if signature is not None:
         try:
-            signature.bind(*args, "q", "k", "v", **given | defaults)
+            signature.bind(*args, "q", "k", "v", **given | keywords)
         except TypeError as error:
-            raise TypeError(f"fn must be callable as fn({', '.join(['q', 'k', 'v', *defaults])}): {error}") from None
-    return Keywords({name: x for name, x in defaults.items() if not (name in fixed and is_off(x))}, fixed)
+            raise TypeError(f"fn must be callable as fn({', '.join(['q', 'k', 'v', *keywords])}): {error}") from None
+    return keywords
