@@ -164,17 +164,15 @@ std::vector<std::pair<const Operand*, const Operand*>> compared_operands(const s
                                                                          const Operand& reference,
                                                                          const ToleranceOptions& options) {
   std::vector<const Operand*> kernels;
-  Index named_kernels = 0;
   for (const Operand& side : sides) {
-    if (side.name == reference.name && sides.size() > 1) continue;
-    ++named_kernels;
-    if (side.out || options.without_outputs) kernels.push_back(&side);
+    const bool is_the_reference = side.name == reference.name && sides.size() > 1;
+    if (!is_the_reference && (side.out || options.without_outputs)) kernels.push_back(&side);
   }
   std::vector<std::pair<const Operand*, const Operand*>> compared;
   for (auto a = kernels.begin(); a != kernels.end(); ++a) {
     for (auto b = a + 1; b != kernels.end(); ++b) compared.emplace_back(*a, *b);
   }
-  if (options.pairs_only && named_kernels > 1) return compared;
+  if (options.pairs_only && !compared.empty()) return compared;
   for (const Operand* kernel : kernels) compared.emplace_back(kernel, &reference);
   return compared;
 }

@@ -58,10 +58,9 @@ class Advisor {
     }
   }
 
-  /// A profile has a tolerance whether or not a kernel can stand for it. A backend that cannot run has none.
   ToleranceOptions options() const {
     return {.pairs_only = request_.backends.size() == 2,
-            .without_outputs = request_.backends.empty(),
+            .without_outputs = true,
             .faults = borrowed(faults_),
             .progress = request_.progress};
   }
@@ -97,12 +96,16 @@ class Advisor {
   Backends faults_;
 };
 
-/// Where one of two backends cannot run, the other's pass must not read as an answer.
-void explain_absence(Report& report) {
-  const auto refusal = std::ranges::find(report.results, Verdict::unsupported, &Result::verdict);
-  if (refusal == report.results.end()) return;
-  note_once(fmt::format("No tolerance is given, as {} is unsupported: {}.", refusal->backend, refusal->reason), report);
-  std::erase_if(report.results, [](const Result& result) { return result.verdict == Verdict::pass; });
+/// A tolerance needs no output, so it must not read as a sign that its backend ran.
+void note_absent_backends(Report& report) {
+  for (const Result& result : report.results) {
+    const bool absent = result.verdict == Verdict::unsupported || result.verdict == Verdict::crashed;
+    const auto names_it = [&](const Tolerance& t) { return t.a == result.backend || t.b == result.backend; };
+    if (!absent || result.tensor != "out" || std::ranges::none_of(report.tolerances, names_it)) continue;
+    note_once(fmt::format("{} did not run, so the tolerance comes from its profile, {}, alone: {}{}", result.backend,
+                          result.profile, result.reason, result.reason.ends_with('.') ? "" : "."),
+              report);
+  }
 }
 
 /// Drops what answers other questions.
@@ -111,11 +114,8 @@ Report only_tolerances(Report report) {
   report.amplifications.clear();
   std::erase_if(report.mask_audits, [](const CaseAudit& mask) { return mask.audit.agrees(); });
   report.findings.clear();
-  if (report.tolerances.empty()) {
-    explain_absence(report);
-  } else {
-    report.findings.push_back(tolerance_finding(report));
-  }
+  if (!report.tolerances.empty()) report.findings.push_back(tolerance_finding(report));
+  note_absent_backends(report);
   return report;
 }
 
@@ -131,12 +131,11 @@ Report problem_tolerances(const Problem& problem, const ToleranceRequest& reques
 
 Report scenario_tolerances(const Scenario& scenario, const ToleranceRequest& request) {
   const Advisor advisor(request);
-  const bool its_own = request.backends.empty() && !request.profile;
-  const Backends backends =
-      its_own ? make_backends(scenario.backends, request.backend_options) : advisor.backends(problem_pattern(scenario));
-  RunOptions options{
+  const Backends backends = request.backends.empty() && !request.profile
+                                ? make_backends(scenario.backends, request.backend_options)
+                                : advisor.backends(problem_pattern(scenario));
+  const RunOptions options{
       .progress = request.progress, .tolerances = advisor.options(), .investigation = {.probed_failures = 0}};
-  if (its_own) options.tolerances.without_outputs = false;
   return only_tolerances(run_scenario(scenario, borrowed(backends), make_oracle, options));
 }
 

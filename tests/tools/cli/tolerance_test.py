@@ -86,21 +86,18 @@ def test_a_profile_that_no_kernel_has_gives_a_tolerance_and_judges_nothing(toler
 
 
 @pytest.mark.parametrize(
-    ("arguments", "reason"),
-    [
-        (["--set=dtype=fp32", "--backends", "flash"], "takes bf16 and fp16"),
-        (["--set=dtype=fp32", "--backends", "math,flash"], "takes bf16 and fp16"),
-        (["--set=dropout=0.1"], "dropout"),
-    ],
+    ("backends", "pair", "code"), [("flash", ("flash", "reference"), 3), ("math,flash", ("math", "flash"), 0)]
 )
-def test_a_backend_that_cannot_run_gets_no_tolerance(tolerance, arguments, reason):
-    text, tolerances = tolerance("causal", *SMALL, *arguments, code=3)
-    assert tolerances == [] and "unsupported: flash" in text and reason in text and "atol" not in text
+def test_a_backend_that_cannot_run_gets_the_tolerance_of_its_profile(tolerance, backends, pair, code):
+    text, [advice] = tolerance("causal", *SMALL, "--set=dtype=fp32", "--skip-faults", "--backends", backends, code=code)
+    assert (advice["a"], advice["b"]) == pair and advice["atol"] > 0 and advice["needed_atol"] is None
+    note = " ".join(text.split()).partition("flash did not run, so the tolerance comes from its profile, fused, alone")
+    assert "takes bf16 and fp16" in note[2] and "math did not run" not in text
 
 
-def test_the_backends_that_can_run_keep_their_tolerances(tolerance):
-    text, [advice] = tolerance("causal", *SMALL, "--set=dtype=fp32", "--skip-faults")
-    assert advice["a"] == "math" and "unsupported: flex" in text
+def test_a_problem_that_cannot_be_stated_has_no_tolerance(tolerance):
+    text, tolerances = tolerance("causal", *SMALL, "--set=dropout=0.1", code=3)
+    assert tolerances == [] and "dropout" in text and "atol" not in text
 
 
 @pytest.mark.parametrize(

@@ -36,6 +36,12 @@ def test_a_tolerance_follows_the_rounding_of_both_sides():
     assert pair.faults_let_through is None
 
 
+def test_a_backend_that_cannot_run_has_the_tolerance_of_its_profile():
+    q, k, v = torch.randn(3, 1, 1, 20, 16, generator=torch.Generator().manual_seed(0))
+    tolerance = ap.tolerance(q, k, v, backend="flash", try_faults=False)
+    assert tolerance.atol > 0 and tolerance.verdict == "inconclusive" and "flash did not run" in str(tolerance)
+
+
 def test_what_has_no_tolerance_is_refused():
     with pytest.raises(ValueError, match="fp64"):
         ap.tolerance(*inputs(0).double())
