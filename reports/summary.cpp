@@ -8,6 +8,7 @@
 #include <tuple>
 
 #include "framework/core/words.hpp"
+#include "framework/report/sampling.hpp"
 #include "reports/text.hpp"
 
 namespace attnparity {
@@ -36,6 +37,16 @@ std::string training_headline(const Report& report) {
   if (verdict == Verdict::inconclusive) return "These runs cannot tell a bias from noise.";
   return fmt::format("Training is biased or breaks with {}.",
                      listed(backends_of(those_of(report.results, is_failure))));
+}
+
+std::string pass_headline(const Report& report) {
+  const bool all_judged = results_with(report, Verdict::unsupported).empty();
+  if (is_of_a_sample(report)) {
+    return fmt::format("On a sample of the rows, {} is rounding noise.",
+                       all_judged ? "every difference from fp64" : "all that could be judged");
+  }
+  return all_judged ? "Every difference from fp64 is rounding noise."
+                    : "All that was judged is rounding noise, but not everything could run.";
 }
 
 std::string failure_headline(const Report& report) {
@@ -89,11 +100,7 @@ std::string headline(const Report& report) {
   if (is_training(report)) return training_headline(report);
   const Verdict verdict = overall_verdict(report);
   if (verdict == Verdict::fail) return failure_headline(report);
-  if (verdict == Verdict::pass) {
-    return results_with(report, Verdict::unsupported).empty()
-               ? "Every difference from fp64 is rounding noise."
-               : "All that was judged is rounding noise, but not everything could run.";
-  }
+  if (verdict == Verdict::pass) return pass_headline(report);
   const auto open = backends_of(results_with(report, Verdict::inconclusive));
   if (open.empty()) return "Nothing could be judged.";
   return fmt::format("Nothing failed, but for {} a bug cannot be told from rounding.", listed(open));

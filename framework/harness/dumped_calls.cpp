@@ -8,6 +8,7 @@
 
 #include "framework/core/error.hpp"
 #include "framework/dump/notes.hpp"
+#include "framework/report/sampling.hpp"
 
 namespace attnparity {
 namespace {
@@ -115,6 +116,7 @@ Report DumpedCalls::report_on(const Visitor& visit, const Progress& progress) co
     }
   }
   report.provenance.title = title(report.results);
+  name_sample_in_title(report);
   return report;
 }
 

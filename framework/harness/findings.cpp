@@ -27,7 +27,12 @@ Index layer_count(const Report& report) {
   return std::ssize(layers);
 }
 
-/// For each backend, the first of its results that has its worst verdict.
+/// Of a call whose output was judged, such as a gradient of a kernel that has no backward pass.
+bool is_unsupported_tensor(const Result& result) {
+  return result.verdict == Verdict::unsupported && result.tensor != "out";
+}
+
+/// For each backend, the first of its results that has its worst verdict. Unsupported tensors do not count.
 std::vector<Result> worst_results(const Report& report) {
   const auto severity = [](const Result& result) {
     constexpr std::array order{Verdict::pass, Verdict::unsupported, Verdict::inconclusive, Verdict::crashed,
@@ -36,6 +41,7 @@ std::vector<Result> worst_results(const Report& report) {
   };
   std::vector<Result> worst;
   for (const Result& result : report.results) {
+    if (is_unsupported_tensor(result)) continue;
     const auto known = std::ranges::find(worst, result.backend, &Result::backend);
     if (known == worst.end()) {
       worst.push_back(result);
@@ -69,6 +75,20 @@ std::string exceptions(const Report& report) {
   return fmt::format("{}", fmt::join(clauses, "; "));
 }
 
+/// "dk and dv of flash; dq, dk and dv of mine"; empty if there are none.
+std::string unsupported_tensors(const Report& report) {
+  std::map<std::string, Names> by_backend;
+  for (const Result& result : report.results) {
+    if (!is_unsupported_tensor(result)) continue;
+    Names& tensors = by_backend[result.backend];
+    if (std::ranges::count(tensors, result.tensor) == 0) tensors.push_back(result.tensor);
+  }
+  Names clauses;
+  for (const auto& [backend, tensors] : by_backend)
+    clauses.push_back(fmt::format("{} of {}", listed(tensors), backend));
+  return fmt::format("{}", fmt::join(clauses, "; "));
+}
+
 std::string within_budget(const Names& passed, const Report& report) {
   double most_used = 0;
   for (const Result& result : report.results) {
@@ -82,7 +102,8 @@ std::string within_budget(const Names& passed, const Report& report) {
 Finding is_it_noise(const Report& report, const FindingContext& context) {
   const Names passed = backends_with(Verdict::pass, report);
   const std::string others = exceptions(report);
-  Names sentences{"Yes."};
+  const std::string unjudged = unsupported_tensors(report);
+  Names sentences{unjudged.empty() ? "Yes." : "Yes, in what was judged."};
   if (!backends_with(Verdict::fail, report).empty()) {
     sentences = {fmt::format("No: {}.", others)};
   } else if (!others.empty()) {
@@ -90,6 +111,7 @@ Finding is_it_noise(const Report& report, const FindingContext& context) {
                                 : fmt::format("Yes for {}, but {}.", listed(passed), others)};
   }
   if (!passed.empty()) sentences.push_back(within_budget(passed, report));
+  if (!unjudged.empty()) sentences.push_back(fmt::format("Unsupported, and so not judged: {}.", unjudged));
   if (context.sampled) sentences.emplace_back("Only a sample of the rows was judged.");
   if (std::ranges::any_of(report.results, [](const Result& result) { return result.stats.empty_rows_max_abs > 0; })) {
     sentences.emplace_back("Rows that see no key are left out, as kernels differ there by convention.");

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <optional>
 #include <vector>
@@ -13,8 +14,9 @@ namespace attnparity {
 /// first, the last, and seeded ones, half of which lie on the two sides of an edge between tiles.
 std::vector<Index> sample_queries(Index q_len, Index wanted);
 
-/// Judges those queries of every head, with one reference for all outputs. NaN and infinity are still sought in every
-/// row, and each result says that it is of a sample. dK and dV, which sum over every query, are unsupported.
+/// Judges those queries of every head, with one reference for all outputs, and each result says that it is of a sample.
+/// NaN and infinity are still sought in every row, and some of the rows that hold them join the sample. dK and dV,
+/// which sum over every query, are unsupported unless they hold any.
 class RowSample {
  public:
   /// Nothing if no sample is `wanted`, or it would leave no row out.
@@ -26,13 +28,16 @@ class RowSample {
   Trial run_trial(Backend& backend, const CaseLabel& label) const;
 
  private:
-  RowSample(const Problem& problem, const OracleFactory& make_oracle, const std::vector<Index>& queries);
+  using Judge = std::function<std::vector<Result>(Oracle&, const Outputs&)>;
 
-  /// Turns the judge's results for the sample into those for `outputs`.
-  void qualify(std::vector<Result>& results, const Outputs& outputs) const;
+  RowSample(const Problem& problem, const OracleFactory& make_oracle, std::vector<Index> queries);
+
+  /// The results for `outputs`, from those that `judge_part` gives for a part of them.
+  std::vector<Result> results_for(const Outputs& outputs, const Judge& judge_part) const;
 
   Problem problem_;
-  Index queries_;
+  OracleFactory make_oracle_;
+  std::vector<Index> queries_;
   std::unique_ptr<Oracle> oracle_;  ///< In its problem, the other queries see no key.
 };
 

@@ -39,7 +39,9 @@ void suggest_sampling(double pairs) {
   constexpr double many_pairs = 0x1p33;
   if (pairs <= many_pairs) return;
   write_notice(
-      fmt::format("{:.2g} query-key pairs may take long; --sample-rows N judges only N rows of each head", pairs));
+      fmt::format("if the mask hides few of the {:.2g} query-key pairs, this may take long; --sample-rows N judges "
+                  "only N rows of each head",
+                  pairs));
 }
 
 }  // namespace attnparity::cli

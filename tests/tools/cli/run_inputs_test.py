@@ -57,8 +57,25 @@ def test_a_sampled_run_says_so_and_its_replay_samples_too(run):
     assert {name: result["verdict"] for name, result in flash.items()} == verdicts
     assert 64 * 16 <= flash["out"]["stats"]["elements"] < 200 * 16
     assert "seeded sample" in flash["out"]["remarks"][-1] and "Only a sample" in report["findings"][0]["answer"]
+    assert report["findings"][0]["answer"].startswith("Yes, in what was judged.")
+    assert "not judged: dk and dv of flash;" in report["findings"][0]["answer"]
+    assert report["provenance"]["title"].endswith("x16, on a sample of the rows")
     assert report["tolerances"] == [] and report["pairs"][0]["elements"] == 700 * 16
     assert run(*shlex.split(report["provenance"]["replay"])[2:]) == report
+
+
+@pytest.mark.parametrize("form", ["--markdown", "--junit", "--html"])
+def test_every_format_says_that_it_is_of_a_sample(attnparity, tmp_path, form):
+    x = torch.ones(1, 1, 200, 8)
+    torch.save({"q": x, "k": x, "v": x, "out": x}, tmp_path / "call.pt")
+    process = attnparity("check", "call.pt", "--sample-rows", 1, form, "-", cwd=tmp_path, timeout=60)
+    assert process.returncode == 0 and "x8, on a sample of the rows" in process.stdout
+    assert "Every difference" not in process.stdout
+
+
+def test_a_sample_whose_rows_see_no_key_does_not_speak_for_the_others(run):
+    report = run(*LONG, "--set=mask=q_idx == 350", "--backends", "math", "--sample-rows", 1, code=3)
+    assert report["results"][0]["reason"].startswith("No row of the sample sees a key")
 
 
 def test_a_sample_fails_a_wrong_kernel_and_one_of_every_row_is_a_whole_run(run):
@@ -71,6 +88,7 @@ def test_very_many_pairs_bring_up_the_flag(attnparity, tmp_path):
     """Each input here is refused only once the work starts, which spares the test that work."""
     process = attnparity("run", "causal", "--set=seq_len=65536", "--set=dtype=fp16", "--set=inputs.k_offset=1e6")
     assert "fp16 cannot hold" in process.stderr and "--sample-rows" in process.stderr
+    assert "if the mask hides few of the" in process.stderr
 
     x = torch.zeros(1, 1, 1, 1).expand(1, 1, 2**17, 1)
     torch.save({"q": x, "k": x, "v": x, "out": x}, tmp_path / "long.pt")

@@ -111,6 +111,7 @@ def test_a_sample_of_rows_is_judged_and_said_to_be():
     report = ap.check(out, q, k, v, sample_rows=64)
     assert report.verdict == "pass"
     assert "Only a seeded sample was judged" in str(report)
+    assert str(report).startswith("PASS  On a sample of the rows, every difference")
     out[0, 1, -1] *= 2
     with pytest.raises(AssertionError, match="Only a seeded sample was judged"):
         ap.assert_attention(out, q, k, v, sample_rows=64)

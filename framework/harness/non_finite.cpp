@@ -1,0 +1,101 @@
+#include "framework/harness/non_finite.hpp"
+
+#include <algorithm>
+#include <bitset>
+#include <cmath>
+#include <functional>
+#include <set>
+
+#include "framework/judge/evidence.hpp"
+
+namespace attnparity {
+namespace {
+
+bool is_non_finite(double x) { return !std::isfinite(x); }
+
+/// Calls visit(row, values) for each row of a tensor of at most four axes, in row-major order.
+void for_each_row(Tensor tensor, const std::function<void(Index, const std::vector<double>&)>& visit) {
+  while (tensor.rank() < 4) tensor = tensor.unsqueezed(0);
+  std::vector<double> values(tensor.size(3));
+  for (Index row = 0; row < tensor.size(0) * tensor.size(1) * tensor.size(2); ++row) {
+    read_row(tensor, row, values);
+    visit(row, values);
+  }
+}
+
+Index count_where(const Tensor& tensor, bool (*counts)(double)) {
+  Index count = 0;
+  for_each_row(tensor, [&](Index, const auto& values) { count += std::ranges::count_if(values, counts); });
+  return count;
+}
+
+/// Tells whether a row sees a key. Asked in order, it visits each tile of the mask at most once.
+class LiveRows {
+ public:
+  explicit LiveRows(const Mask& mask) : mask_(mask) {}
+
+  bool operator()(Index row) {
+    const Index q_idx = row % mask_.shape().q_len;
+    if (const Index first_row = row - q_idx % mask_tile; first_row != first_row_) {
+      first_row_ = first_row;
+      read_tiles(row / mask_.shape().q_len, q_idx / mask_tile);
+    }
+    return live_[q_idx % mask_tile];
+  }
+
+ private:
+  void read_tiles(Index head, Index q_tile) {
+    const Index heads = mask_.shape().heads;
+    live_.reset();
+    TileBits bits;
+    for (Index kv_tile = 0; kv_tile < mask_.kv_tiles() && !live_.all(); ++kv_tile) {
+      const Coverage coverage = mask_.tile(head / heads, head % heads, q_tile, kv_tile, bits);
+      if (coverage == Coverage::full) live_.set();
+      if (coverage != Coverage::partial) continue;
+      for (Index i = 0; i < mask_tile; ++i) {
+        if (std::ranges::any_of(bits.rows[i], [](std::uint64_t word) { return word != 0; })) live_.set(i);
+      }
+    }
+  }
+
+  const Mask& mask_;
+  Index first_row_ = -1;  ///< Of the tile of queries that `live_` is about.
+  std::bitset<mask_tile> live_;
+};
+
+}  // namespace
+
+Index count_non_finite(const Tensor& tensor) { return count_where(tensor, is_non_finite); }
+
+bool has_finite_inputs(const Problem& problem) {
+  const auto holds = [](const std::optional<Tensor>& input, bool (*is_bad)(double)) {
+    return input && count_where(input->unbroadcast(), is_bad) > 0;
+  };
+  const ScoreTerms& terms = problem.terms();
+  for (const auto& input : {{problem.q()}, {problem.k()}, {problem.v()}, problem.dout(), terms.alibi_slopes}) {
+    if (holds(input, is_non_finite)) return false;
+  }
+  const auto is_bad_score = [](double x) { return !(x < infinity); };
+  return !holds(terms.bias, is_bad_score) && !holds(terms.sinks, is_bad_score);
+}
+
+std::vector<Index> non_finite_queries(const Outputs& outputs, const Mask& mask, const std::vector<Index>& known,
+                                      Index most) {
+  std::vector<Index> queries;
+  const auto add = [&](const Tensor& tensor, const std::function<bool(Index)>& matters) {
+    std::set<Index> found;
+    for_each_row(tensor, [&](Index row, const std::vector<double>& values) {
+      if (std::ssize(found) == most || std::ranges::none_of(values, is_non_finite)) return;
+      const Index q_idx = row % mask.shape().q_len;
+      if (!std::ranges::binary_search(known, q_idx) && matters(row)) found.insert(q_idx);
+    });
+    queries.insert(queries.end(), found.begin(), found.end());
+  };
+  const auto any_row = [](Index) { return true; };
+  add(outputs.out, any_row);
+  if (outputs.lse) add(outputs.lse->unsqueezed(3), LiveRows(mask));
+  if (outputs.gradients.dq) add(*outputs.gradients.dq, any_row);
+  return queries;
+}
+
+}  // namespace attnparity

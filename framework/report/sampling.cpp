@@ -1,0 +1,30 @@
+#include "framework/report/sampling.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+namespace attnparity {
+namespace {
+
+constexpr std::string_view remark_opening = "Only a seeded sample was judged";
+
+}  // namespace
+
+std::string sample_remark(Index judged, Index q_len) {
+  return fmt::format("{}: {} of the {} rows of each head, with tile edges.", remark_opening, judged, q_len);
+}
+
+bool is_of_a_sample(const Report& report) {
+  const auto says_so = [](const std::string& remark) { return remark.starts_with(remark_opening); };
+  return std::ranges::any_of(report.results,
+                             [&](const Result& result) { return std::ranges::any_of(result.remarks, says_so); });
+}
+
+void name_sample_in_title(Report& report) {
+  constexpr std::string_view ending = ", on a sample of the rows";
+  std::string& title = report.provenance.title;
+  if (!title.ends_with(ending) && is_of_a_sample(report)) title += ending;
+}
+
+}  // namespace attnparity
