@@ -25,7 +25,7 @@ def torch_seconds(backend: SDPBackend, mask: torch.Tensor | None = None, backwar
             torch.autograd.grad(out, inputs, dout)
 
     with sdpa_kernel(backend):
-        return best_seconds(work, 1 if backend == SDPBackend.MATH else REPEATS)
+        return best_seconds(work, 3 if backend == SDPBackend.MATH else REPEATS)
 
 
 def dgemm_seconds() -> float:
