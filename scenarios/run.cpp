@@ -7,6 +7,7 @@
 #include "framework/harness/comparison.hpp"
 #include "framework/harness/findings.hpp"
 #include "framework/harness/stack.hpp"
+#include "framework/report/sampling.hpp"
 
 namespace attnparity {
 namespace {
@@ -108,6 +109,7 @@ Report run_scenario(const Scenario& scenario, const std::vector<Backend*>& backe
     run.add_stack({pattern, scenario.layers, Random(scenario.seed).stream("stack")}, scenario.name, report);
   } else {
     run.add_call(make_problem(scenario), {scenario.name}, report, options.progress);
+    name_sample_in_title(report);
     options.progress("done", std::ssize(backends), std::ssize(backends));
   }
   run.add_findings(report);

@@ -1,7 +1,5 @@
 #include "framework/harness/comparison.hpp"
 
-#include "framework/report/sampling.hpp"
-
 namespace attnparity {
 namespace {
 
@@ -49,7 +47,6 @@ void compare_sampled(const Comparison& comparison, const RowSample& sample, Inde
   const auto sampled = [&](Backend& backend) { return sample.run_trial(backend, {comparison.case_name, layer}); };
   add_trials(comparison, sampled, layer, report, progress);
   note_once("On a sample of the rows, no cause is named and no tolerance is given.", report);
-  name_sample_in_title(report);
 }
 
 void add_pairs(const std::vector<BackendOutput>& outputs, const Closeness& closeness, const std::string& case_name,

@@ -22,9 +22,7 @@ bool is_of_a_sample(const Report& report) {
 }
 
 void name_sample_in_title(Report& report) {
-  constexpr std::string_view ending = ", on a sample of the rows";
-  std::string& title = report.provenance.title;
-  if (!title.ends_with(ending) && is_of_a_sample(report)) title += ending;
+  if (is_of_a_sample(report)) report.provenance.title += ", on a sample of the rows";
 }
 
 }  // namespace attnparity
