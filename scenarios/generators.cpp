@@ -7,6 +7,7 @@
 
 #include "framework/core/error.hpp"
 #include "framework/core/parallel.hpp"
+#include "framework/mask/live_queries.hpp"
 #include "framework/numeric/rounding.hpp"
 
 namespace attnparity {
@@ -166,18 +167,6 @@ void add_junk(const Inputs& inputs, double junk, const Problem& pattern) {
       }
     }
   });
-}
-
-/// For each query of one tile of queries, whether it sees any key.
-std::vector<bool> live_queries(const Mask& mask, Index b, Index h, Index q_tile) {
-  std::vector<bool> live(mask.region(b, h, q_tile, 0).queries());
-  for (Index kv_tile = 0; kv_tile < mask.kv_tiles(); ++kv_tile) {
-    const TileBits bits = mask.bitmap(mask.region(b, h, q_tile, kv_tile));
-    for (Index i = 0; i < std::ssize(live); ++i) {
-      if (std::ranges::any_of(bits.rows[i], [](std::uint64_t word) { return word != 0; })) live[i] = true;
-    }
-  }
-  return live;
 }
 
 }  // namespace

@@ -6,6 +6,7 @@
 
 #include "framework/core/error.hpp"
 #include "framework/judge/limits.hpp"
+#include "framework/judge/non_finite.hpp"
 #include "framework/judge/tensor_verdict.hpp"
 
 namespace attnparity {
@@ -44,10 +45,6 @@ Index failures(const std::vector<Result>& results) {
   return std::ranges::count(results, Verdict::fail, &Result::verdict);
 }
 
-bool all_finite(const Tensor& tensor) {
-  return std::ranges::all_of(tensor.values(), [](double x) { return std::isfinite(x); });
-}
-
 struct NamedGradient {
   const char* name;
   std::optional<Tensor> Gradients::* tensor;
@@ -80,7 +77,7 @@ class Hearing {
                                           [&](std::span<const Index> rows) { return oracle_.refine(spec_, rows); });
     Result out = blank("out");
     judge_tensor(out, evidence);
-    if (out.stats.non_finite > 0 && !all_finite(problem_.v())) {
+    if (out.stats.non_finite > 0 && count_non_finite(problem_.v()) > 0) {
       out.reason += " V holds NaN or infinity; at keys that the mask hides, a weight of 0 does not remove it.";
     }
     if (!outputs_.lse) return {out};
@@ -101,7 +98,7 @@ class Hearing {
       judge_tensor(result, evidence_of(*(got.*tensor), *(oracle_.exact_gradients().*tensor), *budgets[i].expectation,
                                        budgets[i].refine));
       if (result.verdict != Verdict::fail) continue;
-      if (!all_finite(*problem_.dout())) {
+      if (count_non_finite(*problem_.dout()) > 0) {
         conclude(result, Verdict::inconclusive, "dout holds NaN or infinity.");
       } else if (tensor != &Gradients::dq && result.stats.non_finite == 0 && empty_rows_attend()) {
         conclude(result, Verdict::inconclusive,

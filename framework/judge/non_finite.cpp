@@ -1,12 +1,12 @@
-#include "framework/harness/non_finite.hpp"
+#include "framework/judge/non_finite.hpp"
 
 #include <algorithm>
-#include <bitset>
 #include <cmath>
 #include <functional>
 #include <set>
 
 #include "framework/judge/evidence.hpp"
+#include "framework/mask/live_queries.hpp"
 
 namespace attnparity {
 namespace {
@@ -35,32 +35,20 @@ class LiveRows {
   explicit LiveRows(const Mask& mask) : mask_(mask) {}
 
   bool operator()(Index row) {
-    const Index q_idx = row % mask_.shape().q_len;
+    const MaskShape& shape = mask_.shape();
+    const Index q_idx = row % shape.q_len;
     if (const Index first_row = row - q_idx % mask_tile; first_row != first_row_) {
       first_row_ = first_row;
-      read_tiles(row / mask_.shape().q_len, q_idx / mask_tile);
+      const Index head = row / shape.q_len;
+      live_ = live_queries(mask_, head / shape.heads, head % shape.heads, q_idx / mask_tile);
     }
     return live_[q_idx % mask_tile];
   }
 
  private:
-  void read_tiles(Index head, Index q_tile) {
-    const Index heads = mask_.shape().heads;
-    live_.reset();
-    TileBits bits;
-    for (Index kv_tile = 0; kv_tile < mask_.kv_tiles() && !live_.all(); ++kv_tile) {
-      const Coverage coverage = mask_.tile(head / heads, head % heads, q_tile, kv_tile, bits);
-      if (coverage == Coverage::full) live_.set();
-      if (coverage != Coverage::partial) continue;
-      for (Index i = 0; i < mask_tile; ++i) {
-        if (std::ranges::any_of(bits.rows[i], [](std::uint64_t word) { return word != 0; })) live_.set(i);
-      }
-    }
-  }
-
   const Mask& mask_;
   Index first_row_ = -1;  ///< Of the tile of queries that `live_` is about.
-  std::bitset<mask_tile> live_;
+  std::vector<bool> live_;
 };
 
 }  // namespace
