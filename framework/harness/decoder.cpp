@@ -173,7 +173,7 @@ void Decoder::finish_layer(Residual& residual, const Tensor& attention) {
   add_product(residual, gated_, down_weights_);
 }
 
-Prediction Decoder::predict(const Residual& residual) {
+StackPrediction Decoder::predict(const Residual& residual) {
   normalise(residual);
   DenseMatrix logits(token_count_, vocabulary);
   multiply(normed_.view(), logit_weights_.view(), logits.view());

@@ -29,7 +29,7 @@ struct Residual {
   DenseMatrix tokens;  ///< [B x L, width].
 };
 
-struct Prediction {
+struct StackPrediction {
   Tensor logits;  ///< [B x L, vocabulary].
   double loss;    ///< The mean cross-entropy against seeded targets.
 };
@@ -53,7 +53,7 @@ class Decoder {
   Problem attention_problem(const Residual& residual);
   /// `attention` is [B, Hq, L, Dv].
   void finish_layer(Residual& residual, const Tensor& attention);
-  Prediction predict(const Residual& residual);
+  StackPrediction predict(const Residual& residual);
 
  private:
   /// Sets normed_ to rms_norm(residual).

@@ -83,14 +83,14 @@ bool rounds_more_than_noise(const Profile& profile) {
 // Honest kernels lie between the stack that rounds once and the noisy stacks, give or take chance. Chance is a
 // prediction interval for one more log error, taken as normal, with band_alpha shared among the layers. A few stacks
 // say little about one layer's variance, so it is pooled over the layers; a layer that scatters more keeps its own.
-Band noise_band(const std::vector<NoiseSample>& layers) {
+NoiseBand noise_band(const std::vector<NoiseSample>& layers) {
   const auto depth = static_cast<double>(layers.size());
   const auto stacks = static_cast<double>(layers.front().noisy.size());
   double pooled_variance = 0;
   for (const NoiseSample& layer : layers) pooled_variance += log_moments(layer.noisy).variance / depth;
   const double limit = student_limit(band_alpha / depth, (stacks - 1) * depth);
 
-  Band band;
+  NoiseBand band;
   for (const NoiseSample& layer : layers) {
     const Moments moments = log_moments(layer.noisy);
     const double chance = std::exp(limit * std::sqrt(std::max(moments.variance, pooled_variance) * (1 + 1 / stacks)));

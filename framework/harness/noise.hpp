@@ -20,12 +20,12 @@ struct NoiseSample {
   std::vector<double> noisy;  ///< With noisy_attention; at least two, and as many at every layer.
 };
 
-struct Band {
+struct NoiseBand {
   std::vector<double> low;
   std::vector<double> high;
 };
 
 /// The range, at each layer, in which the error of one more honest stack is expected.
-Band noise_band(const std::vector<NoiseSample>& layers);
+NoiseBand noise_band(const std::vector<NoiseSample>& layers);
 
 }  // namespace attnparity

@@ -99,8 +99,8 @@ class StackRun {
   }
 
   Amplification amplification() {
-    const Prediction truth = decoder_.predict(exact_);
-    Band band = noise_band(noise_);
+    const StackPrediction truth = decoder_.predict(exact_);
+    NoiseBand band = noise_band(noise_);
     Amplification result;
     for (Track& track : tracks_) {
       if (!track.curve.rel_l2.empty()) result.curves.push_back(finished_curve(track, truth, band));
@@ -164,14 +164,14 @@ class StackRun {
     }
   }
 
-  Curve finished_curve(const Track& track, const Prediction& truth, const Band& band) {
+  Curve finished_curve(const Track& track, const StackPrediction& truth, const NoiseBand& band) {
     Curve curve = track.curve;
     for (Index layer = 0; layer < std::ssize(curve.rel_l2) && !curve.leaves_band_at; ++layer) {
       if (!(curve.rel_l2[layer] <= band.high[layer])) curve.leaves_band_at = layer;
     }
     curve.loss = curve.logits_rel_l2 = std::numeric_limits<double>::quiet_NaN();
     if (track.residual) {
-      const Prediction prediction = decoder_.predict(*track.residual);
+      const StackPrediction prediction = decoder_.predict(*track.residual);
       curve.logits_rel_l2 = measure_mismatch(prediction.logits, truth.logits).rel_l2;
       curve.loss = prediction.loss;
     }

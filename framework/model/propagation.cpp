@@ -85,7 +85,7 @@ void Propagation::add_run(const std::string& name, ForwardPass pass, const Tenso
 
 Amplification Propagation::amplification(const std::string& case_name) const {
   const Index passes = noise_.empty() ? 0 : std::ssize(noise_.front().noisy);
-  const Band band = passes < 2 ? Band{} : noise_band(noise_);
+  const NoiseBand band = passes < 2 ? NoiseBand{} : noise_band(noise_);
   std::vector<Curve> curves;
   for (const Run& run : runs_) {
     Curve& curve = curves.emplace_back(run.curve);

@@ -68,7 +68,7 @@ void PropagatedTolerances::add_layer(const std::vector<Operand>& sides, const Ou
 
 // The band's top lies some factor above the noisy stacks, and so does the tolerance. It is never below the isolated
 // one, which covers what the layer itself adds.
-void PropagatedTolerances::finish(const std::vector<NoiseSample>& noise, const Band& band, Report& report) const {
+void PropagatedTolerances::finish(const std::vector<NoiseSample>& noise, const NoiseBand& band, Report& report) const {
   for (Tolerance tolerance : tolerances_) {
     const auto isolated = std::ranges::find_if(report.tolerances, [&](const Tolerance& t) {
       return t.case_name == case_name_ && t.a == tolerance.a && t.b == tolerance.b && t.layer == tolerance.layer &&

@@ -18,7 +18,7 @@ class PropagatedTolerances {
   void add_layer(const std::vector<Operand>& sides, const Outputs& truth, const std::vector<Tensor>& noisy);
 
   /// `noise` and `band` have an entry for each layer added, and `report` holds those layers' isolated tolerances.
-  void finish(const std::vector<NoiseSample>& noise, const Band& band, Report& report) const;
+  void finish(const std::vector<NoiseSample>& noise, const NoiseBand& band, Report& report) const;
 
  private:
   std::string case_name_;

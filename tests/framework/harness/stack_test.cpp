@@ -115,12 +115,12 @@ TEST_CASE("the decoder gives unit-variance inputs whose scores depend on distanc
 }
 
 TEST_CASE("the band spans the stacks that only round, and widens with their scatter") {
-  const Band tight = noise_band(std::vector(8, NoiseSample{1.0, {2.0, 2.0, 2.0, 2.0}}));
+  const NoiseBand tight = noise_band(std::vector(8, NoiseSample{1.0, {2.0, 2.0, 2.0, 2.0}}));
   CHECK(std::abs(tight.low.at(7) - 1) < 1e-12);
   CHECK(std::abs(tight.high.at(7) - 2) < 1e-12);
   // Student's t with 24 degrees of freedom passes 4.29 with a chance of 1e-3 / 8. The logs' deviation is 0.1155.
   const double step = std::exp(0.1);
-  const Band loose = noise_band(std::vector(8, NoiseSample{1.0, {2 / step, 2 / step, 2 * step, 2 * step}}));
+  const NoiseBand loose = noise_band(std::vector(8, NoiseSample{1.0, {2 / step, 2 / step, 2 * step, 2 * step}}));
   const double limit = std::log(loose.high.at(0) / 2) / (0.1155 * std::sqrt(1.25));
   CHECK((limit > 4.29 && limit < 5));
   CHECK(std::isfinite(noise_band({{0, {0, 0}}}).high.at(0)));
