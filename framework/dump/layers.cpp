@@ -46,15 +46,12 @@ std::map<std::string, Layer> candidate_layers(const Dump& dump) {
   return candidates;
 }
 
-[[noreturn]] void reject(const Dump& dump, const std::string& name, const UnknownDType& dtype) {
+[[noreturn]] void reject(const Dump& dump, const std::string& name, const Unreadable& value) {
   const auto alias = std::ranges::find(dump.aliases, name, [](const auto& entry) { return entry.second; });
   const std::string& saved_as = alias != dump.aliases.end() ? alias->first : name;
-  if (dtype.name == "|O") {
-    throw InputError(fmt::format(
-        "{} is a pickled Python object, which is how NumPy saves None. Leave it out, or save an array", saved_as));
-  }
-  throw InputError(fmt::format("{} must be bf16, fp16, fp32, fp64, bool, u8 or a signed integer, got the dtype '{}'",
-                               saved_as, dtype.name));
+  throw InputError(
+      fmt::format("{} must be bf16, fp16, fp32, fp64, bool, u8 or a signed integer in a plain tensor, and it is {}",
+                  saved_as, value.what));
 }
 
 }  // namespace
@@ -126,7 +123,7 @@ std::optional<NamedTensor> LayerReader::tensor_in_full(const std::string& name) 
   auto found = dump_.tensors.find(name);
   if (found == dump_.tensors.end() && dump_.aliases.contains(name)) found = dump_.tensors.find(dump_.aliases.at(name));
   if (found == dump_.tensors.end()) return std::nullopt;
-  if (const auto* unknown = std::get_if<UnknownDType>(&found->second)) reject(dump_, found->first, *unknown);
+  if (const auto* unknown = std::get_if<Unreadable>(&found->second)) reject(dump_, found->first, *unknown);
   used_.tensors.insert(found->first);
   return NamedTensor{found->first, std::get<Tensor>(found->second)};
 }

@@ -159,7 +159,10 @@ StoredTensor parse_npy(const FileBytes& bytes) {
   const Header header = parse_header(trimmed(take_header_text(file)));
   const FileBytes data{bytes.owner, file.rest()};
   const std::optional<DType> dtype = numpy_dtype(header.descr);
-  if (!dtype) return UnknownDType{std::string(header.descr)};
+  if (header.descr == "|O") {
+    return Unreadable{.what = "a pickled Python object, which is how NumPy saves None", .is_tensor = false};
+  }
+  if (!dtype) return Unreadable::of_dtype(header.descr, header.shape);
 
   const std::size_t needed_bytes = element_count(header.shape) * size_bytes(*dtype);
   if (needed_bytes != data.view.size()) {

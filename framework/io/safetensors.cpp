@@ -175,7 +175,7 @@ TensorFile parse_safetensors(const FileBytes& bytes) {
     if (entry.dtype) {
       file.tensors.emplace(entry.name, tensor_at(data.from(entry.begin_bytes), *entry.dtype, entry.shape));
     } else {
-      file.tensors.emplace(entry.name, UnknownDType{entry.dtype_code});
+      file.tensors.emplace(entry.name, Unreadable::of_dtype(entry.dtype_code, entry.shape));
     }
   }
   return file;

@@ -69,6 +69,10 @@ TensorFile read_folder(const fs::path& path) {
 
 }  // namespace
 
+Unreadable Unreadable::of_dtype(std::string_view dtype, std::optional<Dims> shape) {
+  return {.what = fmt::format("a tensor of the dtype '{:.100}'", dtype), .shape = std::move(shape)};
+}
+
 TensorFile parse_tensor_file(const FileBytes& bytes, const fs::path& path) {
   if (bytes.view.empty()) throw InputError("the file is empty");
   if (looks_like_npy(bytes.view)) return {{{path.stem().string(), parse_npy(bytes)}}, {}};

@@ -2,7 +2,9 @@
 
 #include <filesystem>
 #include <map>
+#include <optional>
 #include <string>
+#include <string_view>
 #include <variant>
 
 #include "framework/io/mapped_file.hpp"
@@ -10,11 +12,15 @@
 
 namespace attnparity {
 
-/// Stands for a tensor whose dtype has no DType. That is an error only to one who needs the tensor.
-struct UnknownDType {
-  std::string name;  ///< As the file spells it.
+/// Stands for a saved value that cannot be read as a Tensor. That is an error only to one who needs it.
+struct Unreadable {
+  std::string what;                ///< Follows "it is": "a tensor of the dtype 'F8_E4M3'", "a pathlib.PosixPath".
+  bool is_tensor = true;           ///< False for any other object.
+  std::optional<Dims> shape = {};  ///< Of a tensor, where the file gives it.
+
+  static Unreadable of_dtype(std::string_view dtype, std::optional<Dims> shape = {});
 };
-using StoredTensor = std::variant<Tensor, UnknownDType>;
+using StoredTensor = std::variant<Tensor, Unreadable>;
 
 using Metadata = std::map<std::string, std::string>;
 

@@ -99,7 +99,7 @@ StoredTensor numpy_scalar(const Pickled& arguments) {
   const Pickled& dtype_arguments = item(item(arguments, 0, Kind::call, "dtype"), 1, Kind::sequence, "dtype");
   const std::string_view code = item(dtype_arguments, 0, Kind::text, "dtype").text.substr(0, 16);
   const std::optional<DType> dtype = numpy_dtype(code);
-  if (!dtype) return UnknownDType{std::string(code)};
+  if (!dtype) return Unreadable::of_dtype(code, Dims{});
   const std::string bytes = arguments.items.size() == 2 ? bytes_of(*arguments.items[1]) : "";
   if (bytes.size() != size_bytes(*dtype)) throw InputError("damaged: the pickle gives no valid number");
   return tensor_at({nullptr, bytes}, *dtype, {}).clone();
@@ -161,7 +161,7 @@ StoredTensor TensorRebuilder::view_of_storage(const Pickled& arguments, Callee c
   const bool own_dtype = callee == Callee::tensor_with_dtype;
   const std::string_view type = item(own_dtype ? arguments : id, own_dtype ? 6 : 1, Kind::global, "dtype").text;
   const std::optional<DType> dtype = dtype_of(type);
-  if (!dtype) return UnknownDType{std::string(type.substr(0, 100))};
+  if (!dtype) return Unreadable::of_dtype(type, sizes(arguments, 2, "shape"));
   if (const std::size_t flags = own_dtype ? 7 : 6;
       flags < arguments.items.size() && !arguments.items[flags]->items.empty()) {
     throw InputError("it is a lazily negated or conjugated view: save its clone()");

@@ -124,7 +124,7 @@ TEST_CASE("a tensor that does not fit is named") {
   };
   refused("q", bf16({3, 2}), "must have 4 axes");
   refused("k", Tensor::zeros(DType::fp16, {1, 1, 3, 2}), "must have q's dtype");
-  refused("v", UnknownDType{"F8_E5M2"}, "must be bf16");
+  refused("v", Unreadable::of_dtype("F8_E5M2"), "must be bf16");
   refused("out.a", Tensor::zeros(DType::i64, {1, 1, 3, 2}), "must have a floating-point dtype");
   refused("out.a", bf16({1, 3, 2}), "must have the shape [1, 1, 3, 2]");
   refused("out.", bf16({1, 1, 3, 2}), "needs a backend name");
@@ -181,7 +181,7 @@ TEST_CASE("packed sequences see their own keys, whatever their lengths") {
 
 TEST_CASE("whatever is not used is named in a note") {
   Dump dump = dump_of({"q", "k", "v", "out.a", "out.b", "lse", "dout", "x.0.y", "x.1.y", "x.2.y"});
-  dump = with(dump, {{"id", row(DType::i64, {0, 0, 1})}, {"id2", UnknownDType{"C64"}}});
+  dump = with(dump, {{"id", row(DType::i64, {0, 0, 1})}, {"id2", Unreadable::of_dtype("C64")}});
   dump.settings = {{"sclae", "2"}, {"scale", "3"}};
   const Report report = check_dumps({dump}, {.mask = "id[q_idx] == id[kv_idx]", .scale = 1}, make_oracle);
   CHECK(report.notes == Names{"dump: judged with layout bhsd; mask `id[q_idx] == id[kv_idx]`; scale 1; profile fused.",
