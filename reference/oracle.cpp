@@ -1,6 +1,7 @@
 #include <list>
 #include <utility>
 
+#include "framework/problem/edits.hpp"
 #include "reference/reference.hpp"
 #include "reference/refined_budget.hpp"
 #include "reference/refined_gradients.hpp"
@@ -37,6 +38,12 @@ class TiledOracle final : public Oracle {
       added.centre = exact_->out;  // The same bits; keep one copy.
     }
     return added;
+  }
+
+  Tensor without_scores() override {
+    ScoreTerms terms = problem_.terms();
+    terms.scale = 0;
+    return stream_outputs(with_terms(problem_, terms)).out;
   }
 
   std::vector<RefinedRow> refine(const BudgetSpec& spec, std::span<const Index> rows) override {

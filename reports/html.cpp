@@ -6,6 +6,7 @@
 
 #include "framework/core/words.hpp"
 #include "framework/report/names.hpp"
+#include "reports/coverage.hpp"
 #include "reports/gate_summary.hpp"
 #include "reports/html/layout.hpp"
 #include "reports/html/sections.hpp"
@@ -21,14 +22,24 @@ constexpr Index most_findings = 16;
 constexpr Index most_notes = 32;
 constexpr Index most_gate_lines = 48;
 
+Markup open_lines(const Report& report) {
+  const std::vector<Asked> items = open_items(report);
+  Markup lines;
+  for (const Asked& item : items | std::views::take(most_reasons)) {
+    lines += paragraph(badge(Verdict::inconclusive) + (" " + describe(item)));
+  }
+  return lines + omitted(std::ssize(items) - most_reasons, "open item");
+}
+
 /// Results that share a backend are explained by the first of them.
-Markup reasons(const Report& report, Verdict verdict) {
-  const auto groups = group_by(results_with(report, verdict), [](const Result& result) { return result.backend; });
+Markup refusals(const Report& report) {
+  const auto groups =
+      group_by(results_with(report, Verdict::unsupported), [](const Result& result) { return result.backend; });
   Markup lines;
   for (const Group<Result>& group : groups | std::views::take(most_reasons)) {
-    lines += paragraph(badge(verdict) + fmt::format(" {} ({}{}): {}", group.front()->backend,
-                                                    counted(std::ssize(group), "result"),
-                                                    group.size() > 1 ? ", the first" : "", group.front()->reason));
+    lines += paragraph(badge(Verdict::unsupported) +
+                       fmt::format(" {} ({}{}): {}", group.front()->backend, counted(std::ssize(group), "result"),
+                                   group.size() > 1 ? ", the first" : "", group.front()->reason));
   }
   return lines + omitted(std::ssize(groups) - most_reasons, "backend");
 }
@@ -36,9 +47,9 @@ Markup reasons(const Report& report, Verdict verdict) {
 Markup verdict_banner(const Report& report) {
   const Verdict verdict = overall_verdict(report);
   return styled("header", tone_of(verdict),
-                element("h1", badge(verdict) + " " + headline(report)) + paragraph(report.provenance.title) +
-                    remark(verdict_counts(report)) + reasons(report, Verdict::inconclusive) +
-                    reasons(report, Verdict::unsupported));
+                element("h1", badge(verdict) + " " + headline(report)) + open_lines(report) +
+                    paragraph(report.provenance.title) + paragraph(coverage(report)) + remark(verdict_counts(report)) +
+                    refusals(report));
 }
 
 Markup findings_section(const Report& report) {

@@ -13,16 +13,21 @@
 #include "framework/io/json.hpp"
 #include "framework/numeric/rounding.hpp"
 #include "framework/report/names.hpp"
+#include "reports/coverage.hpp"
 #include "reports/json_fields.hpp"
 
 namespace attnparity {
 namespace {
 
-constexpr std::string_view format_version = "attnparity.report/1";
+constexpr std::string_view first_format = "attnparity.report/1";
+/// The same fields, for a report that only an open item keeps from a pass. A reader of the first format goes by the
+/// results alone, and would pass it.
+constexpr std::string_view open_format = "attnparity.report/2";
 constexpr double largest = std::numeric_limits<double>::max();
 
 const auto& enumerator_names(Verdict /*tag*/) { return verdict_names; }
 const auto& enumerator_names(Mode /*tag*/) { return mode_names; }
+const auto& enumerator_names(Asked::Kind /*tag*/) { return asked_names; }
 const auto& enumerator_names(Change /*tag*/) { return change_names; }
 
 /// Adds the fields of one struct to a JSON object, in the order they are stated.
@@ -150,13 +155,22 @@ class Reader {
   std::string path_;
 };
 
+bool results_alone_pass(const Report& report) {
+  const auto any = [&](Verdict verdict) { return std::ranges::count(report.results, verdict, &Result::verdict) > 0; };
+  return any(Verdict::pass) && !any(Verdict::inconclusive);
+}
+
 }  // namespace
 
 std::string render_json(const Report& report) {
   Writer::Json document = Writer::Json::object();
   Writer writer(document);
-  writer.required("format", std::string(format_version));
-  writer.required("verdict", overall_verdict(report));
+  const Verdict verdict = overall_verdict(report);
+  const bool needs_open = verdict == Verdict::inconclusive && results_alone_pass(report);
+  writer.required("format", std::string(needs_open ? open_format : first_format));
+  writer.required("verdict", verdict);
+  writer.required("covers", coverage(report));
+  writer.required("open", open_items(report));
   json_fields::visit(writer, report);
   return document.dump(2, ' ', /*ensure_ascii=*/true, Writer::Json::error_handler_t::replace) + '\n';
 }
@@ -167,8 +181,8 @@ Report parse_json_report(std::string_view text) {
   const Reader reader(document, "report");
   std::string format;
   reader.required("format", format);
-  if (format != format_version) {
-    throw InputError(fmt::format("report.format must be '{}', got '{}'", format_version, format));
+  if (format != first_format && format != open_format) {
+    throw InputError(fmt::format("report.format must be '{}' or '{}', got '{}'", first_format, open_format, format));
   }
   Report report;
   reader.decode(report);

@@ -75,6 +75,7 @@ void visit(auto& fields, MaybeConst<Result> auto& result) {
   fields.required("causes", result.causes);
   fields.optional("remarks", result.remarks);
   fields.optional("replay", result.replay);
+  fields.optional("budget_is_blind", result.budget_is_blind);
 }
 
 void visit(auto& fields, MaybeConst<Pair> auto& pair) {
@@ -160,10 +161,21 @@ void visit(auto& fields, MaybeConst<Provenance> auto& provenance) {
   fields.optional("seed", provenance.seed);
 }
 
+void visit(auto& fields, MaybeConst<Asked> auto& item) {
+  fields.required("kind", item.kind);
+  fields.required("name", item.name);
+  fields.optional("reason", item.reason);
+  fields.optional("remedy", item.remedy);
+  fields.optional("excused", item.excused);
+  fields.optional("backends", item.backends);
+  fields.optional("layer", item.layer);
+}
+
 void visit(auto& fields, MaybeConst<Report> auto& report) {
   fields.optional("provenance", report.provenance);
   fields.optional("findings", report.findings);
   fields.optional("notes", report.notes);
+  fields.optional("asked", report.asked);
   fields.required("results", report.results);
   fields.required("pairs", report.pairs);
   fields.optional("tolerances", report.tolerances);

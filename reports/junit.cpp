@@ -6,6 +6,7 @@
 #include <string_view>
 
 #include "framework/report/names.hpp"
+#include "reports/coverage.hpp"
 #include "reports/gate_summary.hpp"
 #include "reports/summary.hpp"
 #include "reports/text.hpp"
@@ -20,12 +21,14 @@ std::string_view element_for(Verdict verdict) {
   return verdict == Verdict::unsupported ? "skipped" : "error";
 }
 
+Index count_of(const Group<Result>& results, std::string_view element) {
+  return std::ranges::count(results, element, [](const Result* result) { return element_for(result->verdict); });
+}
+
+/// Readers expect a time. A report holds none, so that the same run gives the same bytes.
 std::string counts(const Group<Result>& results) {
-  const auto count = [&](std::string_view element) {
-    return std::ranges::count(results, element, [](const Result* result) { return element_for(result->verdict); });
-  };
-  return fmt::format(R"(tests="{}" failures="{}" errors="{}" skipped="{}")", results.size(), count("failure"),
-                     count("error"), count("skipped"));
+  return fmt::format(R"(tests="{}" failures="{}" errors="{}" time="0")", results.size(), count_of(results, "failure"),
+                     count_of(results, "error"));
 }
 
 std::string outcome(const Result& result, const Report& report) {
@@ -40,8 +43,8 @@ std::string outcome(const Result& result, const Report& report) {
 }
 
 std::string test_case(const Result& result, const Report& report) {
-  const std::string start = fmt::format(R"(    <testcase classname="{}" name="{}")", markup_text(result.backend),
-                                        markup_text(place_of(result)));
+  const std::string start = fmt::format(R"(    <testcase classname="{}" name="{}" time="0")",
+                                        markup_text(result.backend), markup_text(place_of(result)));
   if (result.verdict == Verdict::pass) return start + "/>\n";
   return fmt::format("{}>\n      {}\n    </testcase>\n", start, outcome(result, report));
 }
@@ -57,15 +60,44 @@ Result as_result(const CaseAudit& mask) {
   return result;
 }
 
+/// An error for each open item that is no result already.
+std::vector<Result> open_tests(const Report& report) {
+  std::vector<Result> tests;
+  for (const Asked& item : open_items(report)) {
+    if (item.kind == Asked::Kind::result) continue;
+    Result& test = tests.emplace_back();
+    test.case_name = asked_names[static_cast<std::size_t>(item.kind)];
+    test.backend = "open items";
+    test.layer = item.layer;
+    test.tensor = item.name;
+    test.reason = describe(item);
+  }
+  return tests;
+}
+
+std::string properties(const Report& report) {
+  std::string xml = "    <properties>\n";
+  for (const auto& [name, value] : {std::pair("verdict", std::string(verdict_name(overall_verdict(report)))),
+                                    {"headline", headline(report)},
+                                    {"covers", coverage(report)}}) {
+    xml += fmt::format("      <property name=\"{}\" value=\"{}\"/>\n", name, markup_text(value));
+  }
+  return xml + "    </properties>\n";
+}
+
 }  // namespace
 
 std::string render_junit(const Report& report) {
-  std::vector<Result> results = results_with_objections(report);
+  std::vector<Result> results = open_tests(report);
+  std::ranges::move(results_with_objections(report), std::back_inserter(results));
   for (const CaseAudit& mask : report.mask_audits) results.push_back(as_result(mask));
-  std::string xml = fmt::format("<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<testsuites name=\"{}\" {}>\n",
-                                markup_text(report.provenance.title), counts(all_of(results)));
+  std::string xml = fmt::format(
+      "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<!-- attnparity report -->\n<testsuites name=\"{}\" {}>\n",
+      markup_text(report.provenance.title), counts(all_of(results)));
+  const std::string of_the_run = properties(report);
   for (const auto& group : group_by(all_of(results), [](const Result& result) { return result.backend; })) {
-    xml += fmt::format("  <testsuite name=\"{}\" {}>\n", markup_text(group.front()->backend), counts(group));
+    xml += fmt::format("  <testsuite name=\"{}\" {} skipped=\"{}\">\n{}", markup_text(group.front()->backend),
+                       counts(group), count_of(group, "skipped"), of_the_run);
     for (const Result* result : group) xml += test_case(*result, report);
     xml += "  </testsuite>\n";
   }

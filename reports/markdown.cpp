@@ -5,10 +5,12 @@
 
 #include <algorithm>
 #include <cctype>
+#include <ranges>
 #include <string_view>
 
 #include "framework/core/words.hpp"
 #include "framework/report/names.hpp"
+#include "reports/coverage.hpp"
 #include "reports/gate_summary.hpp"
 #include "reports/summary.hpp"
 #include "reports/text.hpp"
@@ -43,6 +45,8 @@ std::string command_block(const std::string& command) {
   return fmt::format("{0}sh\n{1}\n{0}\n", fence, printable(command));
 }
 
+std::string more_in_json(Index count) { return fmt::format("And {} more, in the JSON report.", with_commas(count)); }
+
 class Document {
  public:
   void block(const std::string& text) {
@@ -55,7 +59,7 @@ class Document {
     block(fmt::format("### {}", title));
     const std::size_t shown = std::min(items.size(), most_items);
     block(fmt::format("{}{}", header, fmt::join(items.begin(), items.begin() + shown, "\n")));
-    if (shown < items.size()) block(fmt::format("And {} more, in the JSON report.", with_commas(items.size() - shown)));
+    if (shown < items.size()) block(more_in_json(items.size() - shown));
   }
 
   void table(std::string_view title, const Cells& columns, const std::vector<Cells>& rows) {
@@ -79,7 +83,11 @@ void add_verdict(Document& document, const Report& report) {
   std::string verdict(verdict_name(overall_verdict(report)));
   std::ranges::transform(verdict, verdict.begin(), [](unsigned char letter) { return std::toupper(letter); });
   document.block(fmt::format("## {}: {}", verdict, plain(headline(report))));
-  document.block(labelled("Run:", fmt::format("{}. {}.", report.provenance.title, verdict_counts(report))));
+  const std::vector<Asked> items = open_items(report);
+  for (const Asked& item : items | std::views::take(most_items)) document.block(labelled("Open:", describe(item)));
+  if (items.size() > most_items) document.block(more_in_json(items.size() - most_items));
+  document.block(
+      labelled("Run:", fmt::format("{}. {} {}.", report.provenance.title, coverage(report), verdict_counts(report))));
   for (const Finding& finding : report.findings) document.block(labelled(finding.question, finding.answer));
 }
 

@@ -9,6 +9,7 @@
 
 #include "framework/core/words.hpp"
 #include "framework/report/sampling.hpp"
+#include "reports/coverage.hpp"
 #include "reports/text.hpp"
 
 namespace attnparity {
@@ -45,8 +46,20 @@ std::string pass_headline(const Report& report) {
     return fmt::format("On a sample of the rows, {} is rounding noise.",
                        all_judged ? "every difference from fp64" : "all that could be judged");
   }
-  return all_judged ? "Every difference from fp64 is rounding noise."
-                    : "All that was judged is rounding noise, but not everything could run.";
+  if (const std::string tested = tested_cases(report); !tested.empty()) {
+    return tested + " All that was judged is rounding noise, but not everything could run.";
+  }
+  if (!all_judged) return "All that was judged is rounding noise, but not everything could run.";
+  return "Every difference from fp64 is rounding noise.";
+}
+
+std::string inconclusive_headline(const Report& report) {
+  if (std::ranges::none_of(report.results, was_judged)) return "Nothing could be judged.";
+  if (open_items(report).front().kind != Asked::Kind::result) {
+    return "Nothing failed, but not all that was asked could be judged.";
+  }
+  return fmt::format("Nothing failed, but for {} a bug cannot be told from rounding.",
+                     listed(backends_of(results_with(report, Verdict::inconclusive))));
 }
 
 std::string failure_headline(const Report& report) {
@@ -100,10 +113,7 @@ std::string headline(const Report& report) {
   if (is_training(report)) return training_headline(report);
   const Verdict verdict = overall_verdict(report);
   if (verdict == Verdict::fail) return failure_headline(report);
-  if (verdict == Verdict::pass) return pass_headline(report);
-  const auto open = backends_of(results_with(report, Verdict::inconclusive));
-  if (open.empty()) return "Nothing could be judged.";
-  return fmt::format("Nothing failed, but for {} a bug cannot be told from rounding.", listed(open));
+  return verdict == Verdict::pass ? pass_headline(report) : inconclusive_headline(report);
 }
 
 std::string verdict_counts(const Report& report) {

@@ -8,6 +8,7 @@
 
 #include "framework/core/words.hpp"
 #include "framework/report/names.hpp"
+#include "reports/coverage.hpp"
 #include "reports/gate_summary.hpp"
 #include "reports/summary.hpp"
 #include "reports/terminal/sections.hpp"
@@ -16,6 +17,7 @@
 namespace attnparity {
 namespace {
 
+constexpr Index most_open_items = 4;
 constexpr Index most_reasons = 3;
 constexpr Index most_findings = 6;
 constexpr Index most_failures = 4;
@@ -27,23 +29,34 @@ constexpr Index most_audits = 2;
 constexpr Index most_notes = 6;
 
 /// Results that share a backend are explained by the first of them.
-void add_reasons(Page& page, const Report& report, Verdict verdict) {
-  const auto groups = group_by(results_with(report, verdict), [](const Result& result) { return result.backend; });
+void add_refusals(Page& page, const Report& report) {
+  const auto groups =
+      group_by(results_with(report, Verdict::unsupported), [](const Result& result) { return result.backend; });
   for (const Group<Result>& group : leading(groups, most_reasons)) {
     const auto reasons = group_by(group, [](const Result& result) { return result.reason; });
-    page.paragraph({fmt::format("  {}: ", verdict_name(verdict)), Tone::doubtful},
+    page.paragraph({"  unsupported: ", Tone::doubtful},
                    {fmt::format("{} ({}{}): {}", group.front()->backend, counted(std::ssize(group), "result"),
                                 reasons.size() > 1 ? ", the first" : "", group.front()->reason)});
   }
   page.omitted(std::ssize(groups) - most_reasons, "backend");
 }
 
+void add_open_items(Page& page, const Report& report) {
+  const std::vector<Asked> items = open_items(report);
+  for (const Asked& item : leading(items, most_open_items)) {
+    page.paragraph({item.kind == Asked::Kind::result ? "  inconclusive: " : "  open: ", Tone::doubtful}, {item.reason});
+    if (!item.remedy.empty()) page.paragraph({"        "}, {item.remedy});
+  }
+  page.omitted(std::ssize(items) - most_open_items, "open item");
+}
+
 void add_verdict(Page& page, const Report& report) {
   page.paragraph(badge(overall_verdict(report)), {headline(report), Tone::strong});
+  add_open_items(page, report);
   page.detail({report.provenance.title});
+  page.detail({coverage(report)});
   page.detail({verdict_counts(report)});
-  add_reasons(page, report, Verdict::inconclusive);
-  if (!report.gate) add_reasons(page, report, Verdict::unsupported);  // The gate has a section for them.
+  if (!report.gate) add_refusals(page, report);  // The gate has a section for them.
 }
 
 void add_findings(Page& page, const Report& report) {

@@ -119,12 +119,15 @@ Report run_scenario(const Scenario& scenario, const std::vector<Backend*>& backe
 Report run_dumps(const DumpedCalls& calls, const std::vector<Backend*>& backends, const OracleFactory& make_oracle,
                  const RunOptions& options) {
   Run run(backends, {}, make_oracle, options);
+  bool has_outputs = false;
   const auto run_call = [&](const DumpedCall& call, Report& report) -> std::vector<std::string> {
     run.add_call(call.saved.problem, call.label, report, calls.count() > 1 ? ignore_progress : options.progress);
     if (call.saved.outputs.empty()) return {};
+    has_outputs = true;
     return {"the saved outputs were not judged: `attnparity check` does that"};
   };
   Report report = calls.report_on(run_call, options.progress);
+  if (has_outputs) report.asked.push_back({.name = "the saved outputs", .excused = true});
   run.add_findings(report);
   return report;
 }

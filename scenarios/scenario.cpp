@@ -8,6 +8,7 @@
 
 #include "framework/core/error.hpp"
 #include "framework/core/memory.hpp"
+#include "framework/core/words.hpp"
 #include "framework/harness/series.hpp"
 #include "framework/harness/stack.hpp"
 #include "scenarios/builtin.hpp"
@@ -170,6 +171,7 @@ Scenario parse_scenario(std::string_view json_text, const std::vector<std::strin
   settings.text("description");  // For whoever reads the file.
   scenario.seed = settings.integer("seed", 0, std::numeric_limits<Index>::max()).value_or(0);
   scenario.backends = settings.names("backends").value_or(std::vector<std::string>{"flash", "flex", "math"});
+  scenario.user_named_backends = settings.names("backends").has_value();
   scenario.dtype = read_dtype(settings);
   scenario.shape = read_shape(settings);
   scenario.layers = settings.integer("layers", 1, max_layers).value_or(1);
@@ -198,7 +200,13 @@ Scenario parse_scenario(std::string_view json_text, const std::vector<std::strin
 std::vector<ScenarioInfo> builtin_scenarios() { return describe_builtins(builtin_scenario_files()); }
 
 Scenario load_scenario(const std::string& name_or_path, const std::vector<std::string>& overrides) {
-  return parse_scenario(builtin_or_file("scenario", builtin_scenario_files(), name_or_path), overrides, name_or_path);
+  Scenario scenario =
+      parse_scenario(builtin_or_file("scenario", builtin_scenario_files(), name_or_path), overrides, name_or_path);
+  if (std::ranges::count(builtin_scenarios(), name_or_path, &ScenarioInfo::name) > 0) {
+    scenario.user_named_backends =
+        std::ranges::any_of(overrides, [](const std::string& text) { return split(text, '=')[0] == "backends"; });
+  }
+  return scenario;
 }
 
 Problem problem_pattern(const Scenario& scenario) {

@@ -19,6 +19,7 @@ struct Scenario {
   std::string name;
   std::uint64_t seed = 0;
   std::vector<std::string> backends;  ///< Those to run where the user names none.
+  bool user_named_backends = false;   ///< They come from the user's own file, or an override.
   DType dtype = DType::bf16;
   Shape shape;
   Index layers = 1;  ///< 1 is a single call on generated inputs; more is a decoder stack.

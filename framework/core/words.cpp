@@ -33,6 +33,13 @@ std::string listed(const std::vector<std::string>& names) {
                      rest == 1 ? names.back() : fmt::format("{} more", rest));
 }
 
+std::string lower_case(std::string text) {
+  for (char& letter : text) letter = letter >= 'A' && letter <= 'Z' ? static_cast<char>(letter - 'A' + 'a') : letter;
+  return text;
+}
+
+std::string sentence(std::string text) { return text.ends_with('.') ? text : text + '.'; }
+
 std::vector<std::string> split(std::string_view text, char separator) {
   std::vector<std::string> parts(1);
   for (const char letter : text) {

@@ -17,6 +17,11 @@ std::string counted(Index count, std::string_view noun);
 /// "a", "a and b", "a, b, c and 7 more".
 std::string listed(const std::vector<std::string>& names);
 
+/// Of ASCII letters, in any locale.
+std::string lower_case(std::string text);
+/// `text` with a full stop, unless it has one.
+std::string sentence(std::string text);
+
 /// The parts between separators, empty ones too, each without the spaces around it.
 std::vector<std::string> split(std::string_view text, char separator);
 

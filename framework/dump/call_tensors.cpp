@@ -11,14 +11,42 @@
 namespace attnparity {
 namespace {
 
-Tensor read_input(const LayerReader& reader, const std::string& name, const Layout& layout) {
-  const NamedTensor input = reader.tensor(name).value();
-  const int rank = input.value.rank();
-  if (rank == 4) return layout.to_bhsd(input.value);
-  if (reader.from_files() && rank == 3) return layout.to_bhsd(input.value.unsqueezed(layout.axes[0]));
-  if (reader.from_files() && rank == 2) return input.value.unsqueezed(0).unsqueezed(0);
-  throw InputError(fmt::format("{} must have 4 axes ({}){}, got shape {}", input.name, layout.name,
-                               reader.from_files() ? ", or 3 without a batch" : "", format_dims(input.value.shape())));
+/// The size of a head in the last axis of q, k or v, where that holds them all.
+Index merged_dim(const LayerReader& reader, const std::string& name, Index q_heads) {
+  const auto width = [&](const char* input) {
+    const NamedTensor tensor = reader.tensor(input).value();
+    if ((tensor.value.rank() == 2 || tensor.value.rank() == 3) && tensor.value.numel() > 0)
+      return tensor.value.shape().back();
+    throw InputError(fmt::format("with --heads, {} must have 2 or 3 axes, the last of heads x dim, got shape {}",
+                                 tensor.name, format_dims(tensor.value.shape())));
+  };
+  const auto quotient = [&](const char* input, Index divisor) {
+    if (divisor > 0 && width(input) % divisor == 0) return width(input) / divisor;
+    throw InputError(fmt::format("--heads {} does not fit the last axes of q, k and v: {}, {} and {}", q_heads,
+                                 width("q"), width("k"), width("v")));
+  };
+  const Index head_dim = quotient("q", q_heads);
+  const Index value_dim = quotient("v", quotient("k", head_dim));
+  return name == "v" ? value_dim : head_dim;
+}
+
+Tensor read_input(const LayerReader& reader, const std::string& name, const Layout& layout,
+                  const CallSettings& settings) {
+  Tensor input = with_batch_of_q(reader, reader.tensor(name).value(), 3).value;
+  if (settings.heads) {
+    const Index dim = merged_dim(reader, name, *settings.heads);
+    if (layout.axes[1] != 2)
+      throw InputError(fmt::format("--heads needs the layout bshd or sbhd, got {}", layout.name));
+    Dims dims = input.shape();
+    dims.back() /= dim;
+    dims.push_back(dim);
+    input = input.reshaped(dims);
+  }
+  if (input.rank() == 4) return layout.to_bhsd(input);
+  if (input.rank() == 3) return layout.to_bhsd(input.unsqueezed(layout.axes[0]));
+  if (input.rank() == 2) return input.unsqueezed(0).unsqueezed(0);
+  throw InputError(fmt::format("{} must have 4 axes ({}), or 3 without a batch, got shape {}",
+                               reader.tensor(name)->name, layout.name, format_dims(input.shape())));
 }
 
 /// The judge holds about 40 bytes for each element that it judges, and the reference about 32 for each element of
@@ -87,12 +115,13 @@ class ResultReader {
 
   /// A gradient that was left out would look as if it had passed.
   void require_owner(const std::string& gradient) const {
-    if (reader_.was_read(gradient) || tensors_.outputs.empty()) return;
+    if (reader_.used().tensors.contains(gradient) || tensors_.outputs.empty()) return;
     throw InputError(fmt::format(
         "{} belongs to no output: dq.NAME, dk.NAME and dv.NAME go with out.NAME, which may be saved twice", gradient));
   }
 
-  Tensor like_output(const NamedTensor& tensor) {
+  Tensor like_output(const NamedTensor& stored) {
+    const NamedTensor tensor = with_batch_of_q(reader_, stored, 3);
     const Dims dims = shape_.out_dims();
     const Layout layout = settings_.out_layout.value_or(layout_);
     const std::optional<Tensor> view = view_in(layout, tensor, dims);
@@ -100,15 +129,13 @@ class ResultReader {
     if (settings_.out_layout && !view) reject(tensor, dims, layout);
     if (!view) return in_another_layout(tensor, dims);
     if (const auto rivals = fitting_layouts(tensor, dims, layout); !settings_.out_layout && !rivals.empty()) {
-      add_doubt(
-          fmt::format("the output's shape {0} fits both {1} and {2}, and it was read as {1}; if that is wrong, "
-                      "give --out-layout {2}",
-                      format_dims(tensor.value.shape()), layout.name, rivals.front().name));
+      add_doubt(tensor, layout, rivals);
     }
     return *view;
   }
 
-  Tensor like_input(const NamedTensor& gradient, const Tensor& input) {
+  Tensor like_input(const NamedTensor& stored, const Tensor& input) {
+    const NamedTensor gradient = with_batch_of_q(reader_, stored, 3);
     for (const Layout& layout : {layout_, settings_.out_layout.value_or(layout_)}) {
       if (const auto view = view_in(layout, gradient, input.shape())) return *view;
     }
@@ -116,7 +143,9 @@ class ResultReader {
   }
 
   /// Most kernels return (batch, heads, Lq) whatever their inputs' layout, so that reading comes first.
-  Tensor fit_lse(const NamedTensor& lse) const {
+  Tensor fit_lse(const NamedTensor& stored) const {
+    const bool keeps_dim = stored.value.rank() == reader_.tensor("q")->value.rank();
+    const NamedTensor lse = with_batch_of_q(reader_, stored, keeps_dim ? 3 : 2);
     const Dims dims = shape_.lse_dims();
     for (const Tensor& column : {lse.value.unsqueezed(lse.value.rank()), lse.value}) {
       for (const Layout& layout : {layouts.front(), settings_.out_layout.value_or(layout_), layout_}) {
@@ -145,7 +174,7 @@ class ResultReader {
     std::vector<Layout> fitting;
     for (const Layout& layout : layouts) {
       const auto repeats = [&](const Layout& other) { return layout.orders_alike(other, dims); };
-      if (!reader_.from_files() || (known && repeats(*known)) || std::ranges::any_of(fitting, repeats)) continue;
+      if ((known && repeats(*known)) || std::ranges::any_of(fitting, repeats)) continue;
       if (layout.can_store(dims, tensor.value.shape())) fitting.push_back(layout);
     }
     return fitting;
@@ -154,7 +183,7 @@ class ResultReader {
   std::optional<Tensor> view_in(const Layout& layout, const NamedTensor& tensor, const Dims& dims) const {
     require_float(tensor);
     if (tensor.value.shape() == layout.stored_dims(dims)) return layout.to_bhsd(tensor.value);
-    if (!reader_.from_files() || !layout.can_store(dims, tensor.value.shape())) return std::nullopt;
+    if (!layout.can_store(dims, tensor.value.shape())) return std::nullopt;
     return layout.to_bhsd(tensor.value.reshaped(layout.stored_dims(dims)));
   }
 
@@ -170,8 +199,17 @@ class ResultReader {
         fmt::format(", {} in {}", tensor.name.substr(own ? reader_.layer().prefix.size() : 0), layout.name);
   }
 
-  void add_doubt(std::string doubt) {
-    if (std::ranges::count(tensors_.doubts, doubt) == 0) tensors_.doubts.push_back(std::move(doubt));
+  void add_doubt(const NamedTensor& tensor, const Layout& layout, const std::vector<Layout>& rivals) {
+    if (!tensors_.doubts.choices.empty()) return;
+    tensors_.doubts.notes.push_back(
+        fmt::format("the output's shape {0} fits both {1} and {2}, and it was read as {1}; if that is wrong, "
+                    "give --out-layout {2}",
+                    format_dims(tensor.value.shape()), layout.name, rivals.front().name));
+    Choice& choice = tensors_.doubts.choices.emplace_back(fmt::format("--out-layout {}", layout.name));
+    for (const Layout& rival : rivals) {
+      choice.others.push_back({fmt::format("--out-layout {}", rival.name),
+                               [rival](CallSettings& settings) { settings.out_layout = rival; }});
+    }
   }
 
   const LayerReader& reader_;
@@ -183,10 +221,17 @@ class ResultReader {
 
 }  // namespace
 
+NamedTensor with_batch_of_q(const LayerReader& reader, NamedTensor tensor, int inner_rank) {
+  const Dims q_dims = reader.tensor("q")->value.shape();
+  if (q_dims.size() <= 4) return tensor;
+  return {tensor.name, with_one_batch_axis(tensor.name, tensor.value, {q_dims.begin(), q_dims.end() - 3}, inner_rank)};
+}
+
 CallTensors read_call_tensors(const LayerReader& reader, const CallSettings& settings, const Layout& layout) {
-  CallTensors tensors{read_input(reader, "q", layout), read_input(reader, "k", layout),
-                      read_input(reader, "v", layout)};
-  tensors.layouts = fmt::format("{}{}", layout.name, reader.tensor("q")->value.rank() < 4 ? " with no batch axis" : "");
+  CallTensors tensors{read_input(reader, "q", layout, settings), read_input(reader, "k", layout, settings),
+                      read_input(reader, "v", layout, settings)};
+  const int rank = reader.tensor("q")->value.rank() + (settings.heads ? 1 : 0);
+  tensors.layouts = fmt::format("{}{}", layout.name, rank < 4 ? " with no batch axis" : "");
   ResultReader(reader, settings, layout, tensors).read();
   return tensors;
 }

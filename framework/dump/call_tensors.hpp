@@ -14,6 +14,8 @@ struct SavedOutput {
   std::string backend;  ///< NAME for `out.NAME`, and "out" for `out`.
   Profile profile;
   Outputs outputs;
+  /// What its kernel ran in, if that is wider than the dtype that another output shows the inputs to have had.
+  std::optional<DType> wider_dtype = {};
 };
 
 /// The inputs and results of one layer, viewed as (batch, heads, length, dim), in the dtypes that they are stored in.
@@ -23,9 +25,12 @@ struct CallTensors {
   Tensor v;
   std::optional<Tensor> dout = {};  ///< Only if an output has a gradient.
   std::vector<SavedOutput> outputs = {};
-  std::string layouts = {};              ///< In words: "bhsd, out in bshd".
-  std::vector<std::string> doubts = {};  ///< What the file left open, how it was read, and the flag that settles it.
+  std::string layouts = {};  ///< In words: "bhsd, out in bshd".
+  Doubts doubts = {};
 };
+
+/// `tensor` with one batch axis before its last `inner_rank`, if the layer's q has several.
+NamedTensor with_batch_of_q(const LayerReader& reader, NamedTensor tensor, int inner_rank);
 
 /// Looks at shapes, and at no value. Throws InputError if one does not fit, or the call would not fit in memory.
 CallTensors read_call_tensors(const LayerReader& reader, const CallSettings& settings, const Layout& layout);

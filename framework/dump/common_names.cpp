@@ -13,6 +13,7 @@
 #include "framework/core/error.hpp"
 #include "framework/core/words.hpp"
 #include "framework/dump/layers.hpp"
+#include "framework/dump/settings.hpp"
 
 namespace attnparity {
 namespace {
@@ -47,9 +48,9 @@ const Spellings& spellings_by_word() {
   return spellings;
 }
 
-std::optional<std::string> word_for(std::string spelling) {
+std::optional<std::string> word_for(const std::string& spelling) {
   static const Spellings words = [] {
-    Spellings table;
+    Spellings table{{"grads.0", "dq"}, {"grads.1", "dk"}, {"grads.2", "dv"}};
     for (const auto& [word, others] : spellings_by_word()) {
       for (const std::string& other : split(fmt::format("{} {}", word, others), ' ')) {
         table[other] = word;
@@ -62,9 +63,7 @@ std::optional<std::string> word_for(std::string spelling) {
     }
     return table;
   }();
-  for (char& letter : spelling)
-    letter = letter >= 'A' && letter <= 'Z' ? static_cast<char>(letter - 'A' + 'a') : letter;
-  const auto found = words.find(spelling);
+  const auto found = words.find(lower_case(spelling));
   return found == words.end() ? std::nullopt : std::optional(found->second);
 }
 
@@ -87,6 +86,8 @@ bool is_group(const std::string& part) {
   return groups.contains(part);
 }
 
+}  // namespace
+
 std::string common_name(const std::string& saved) {
   constexpr std::ptrdiff_t most_dots = 64;
   if (std::ranges::count(saved, '.') > most_dots) return saved;
@@ -96,10 +97,45 @@ std::string common_name(const std::string& saved) {
     const auto own = name_from(rest);
     const auto grouped = is_group(rest[0]) ? name_from(rest.subspan(1)) : std::nullopt;
     if (grouped && (!own || own->starts_with("out"))) return prefix + *grouped;
+    // The fields of a result: output.out, output.lse.
+    const auto field = own && own->starts_with("out.") ? name_from(rest.subspan(1)) : std::nullopt;
+    if (field == "lse" || (field == "out" && rest.size() == 2)) return prefix + *field;
     if (own) return prefix + *own;
     prefix += rest[0] + ".";
   }
   return saved;
+}
+
+namespace {
+
+bool has_fields(const Dump& dump, const std::string& name) {
+  const auto next = dump.tensors.lower_bound(name + '.');
+  return next != dump.tensors.end() && next->first.starts_with(name + '.');
+}
+
+/// A weight of a model that was saved beside the call, or the bias that goes with one.
+bool is_parameter(const Dump& dump, const std::string& saved) {
+  constexpr std::string_view bias = ".bias";
+  return saved.ends_with(".weight") ||
+         (saved.ends_with(bias) && dump.tensors.contains(saved.substr(0, saved.size() - bias.size()) + ".weight"));
+}
+
+/// Whether the value `saved` is not the `name` that it spells, and must not be taken for one: the k of top-k, the path
+/// of an output, the object whose fields hold the results.
+bool only_shares_a_word(const Dump& dump, const std::string& saved, const std::string& name) {
+  if (is_parameter(dump, saved)) return true;
+  if (!split_name(name, {"q", "k", "v", "out", "lse", "dout", "dq", "dk", "dv"}) || names_a_setting(name)) return false;
+  const StoredTensor& value = dump.tensors.at(saved);
+  const auto* tensor = std::get_if<Tensor>(&value);
+  if (tensor != nullptr ? tensor->rank() > 0 : std::get<Unreadable>(value).is_tensor) return false;
+  return saved != name || saved.find('.') != std::string::npos || has_fields(dump, saved);
+}
+
+/// `attention_bias=False` in a model's config is a switch of its projections, and no term of the scores.
+bool is_switch(const StoredTensor& value, const std::string& name) {
+  const auto* tensor = std::get_if<Tensor>(&value);
+  return tensor != nullptr && tensor->rank() == 0 && !is_float(tensor->dtype()) &&
+         split_name(name, {"mask", "bias", "sinks", "alibi_slopes", "key_padding_mask"});
 }
 
 /// Where in `name` the rename's whole dotted parts begin.
@@ -115,8 +151,8 @@ struct Claim {
   auto operator<=>(const Claim&) const = default;
 };
 
-/// By the name that they claim.
-std::map<std::string, std::set<Claim>> gather_claims(const Dump& dump, const std::vector<Rename>& renames) {
+/// By the name that they claim. What claims none is added to `dump.skipped`.
+std::map<std::string, std::set<Claim>> gather_claims(Dump& dump, const std::vector<Rename>& renames) {
   std::map<std::string, std::set<Claim>> claims;
   for (const auto& entry : dump.tensors) {
     const std::string& saved = entry.first;
@@ -128,10 +164,21 @@ std::map<std::string, std::set<Claim>> gather_claims(const Dump& dump, const std
           {Claim::Ground::renamed, saved});
     }
     if (renamed) continue;
-    const std::string name = common_name(saved);
+    std::string name = common_name(saved);
+    if (is_switch(entry.second, name)) name = saved;
+    if (only_shares_a_word(dump, saved, name)) {
+      dump.skipped.push_back(saved);
+      continue;
+    }
     claims[name].insert({name == saved ? Claim::Ground::already_named : Claim::Ground::common_name, saved});
   }
   return claims;
+}
+
+bool hold_the_same(const Dump& dump, const std::string& a, const std::string& b) {
+  const auto* first = std::get_if<Tensor>(&dump.tensors.at(a));
+  const auto* second = std::get_if<Tensor>(&dump.tensors.at(b));
+  return first != nullptr && second != nullptr && bit_identical(*first, *second);
 }
 
 }  // namespace
@@ -150,6 +197,7 @@ void adopt_common_names(Dump& dump, const std::vector<Rename>& renames) {
   for (const auto& [name, claims] : gather_claims(dump, renames)) {
     const Claim& best = *claims.begin();
     tensors.emplace(name, dump.tensors.at(best.saved));
+    if (best.ground == Claim::Ground::renamed) dump.chosen.insert(name);
     if (best.saved != name) {
       dump.aliases.emplace(best.saved, name);
       changes.insert(name_pattern(name) == name
@@ -157,6 +205,8 @@ void adopt_common_names(Dump& dump, const std::vector<Rename>& renames) {
                          : fmt::format("{} as {}", name_pattern(best.saved), name_pattern(name)));
     }
     for (auto other = std::next(claims.begin()); other != claims.end(); ++other) {
+      if (hold_the_same(dump, best.saved, other->saved)) continue;
+      if (best.ground == Claim::Ground::renamed) dump.excused.insert(other->saved);
       if (other->ground == best.ground) {
         throw InputError(
             fmt::format("{0}: both '{1}' and '{2}' could be {3}; choose with --name {3}={1} or --name {3}={2}",

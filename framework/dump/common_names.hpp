@@ -13,9 +13,12 @@ Rename parse_rename(const std::string& text);
 /// Whether `rename` applies to the tensor that was saved as `name`.
 bool applies_to(const Rename& rename, const std::string& name);
 
+/// Our name for one that was saved in a common spelling, such as `inputs.Query`; else the same.
+std::string common_name(const std::string& saved);
+
 /// Gives the tensors of a file the names of docs/dumps.md, and notes what it changed. A rename comes before a tensor
 /// that already has the name, which comes before one with a common name such as `Query`. Throws InputError where two
-/// tensors have the same claim to a name.
+/// tensors that differ have the same claim to a name.
 void adopt_common_names(Dump& dump, const std::vector<Rename>& renames);
 
 }  // namespace attnparity

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>
+#include <fnmatch.h>
 
 #include <algorithm>
 #include <set>
@@ -11,6 +12,7 @@
 #include "framework/dump/common_names.hpp"
 #include "framework/dump/layers.hpp"
 #include "framework/dump/notes.hpp"
+#include "framework/dump/result_names.hpp"
 #include "framework/dump/settings.hpp"
 
 namespace attnparity {
@@ -33,6 +35,7 @@ void adopt_metadata(Metadata metadata, Dump& dump) {
   for (const auto& [key, value] : metadata) {
     if (names_a_setting(key)) ignored.push_back(key);
   }
+  dump.strings = std::move(metadata);
   if (ignored.empty()) return;
   dump.notes.push_back(fmt::format(R"({}: metadata not used, as it lacks "format": "{}": {}.)", dump.name, dump_format,
                                    fmt::join(ignored, ", ")));
@@ -54,13 +57,29 @@ std::vector<Dump> read_parts(const std::vector<fs::path>& files) {
     TensorFile file = read_tensor_file(path);
     const bool unique = std::ranges::count(files, name_of(path), name_of) == 1;
     Dump& part = parts.emplace_back(Dump{(unique ? name_of(path) : path).string(), std::move(file.tensors)});
-    part.from_files = true;
     adopt_metadata(std::move(file.metadata), part);
-    for (const auto& [key, value] : file.strings) {
-      if (names_a_setting(key)) part.settings.emplace(key, value);
-    }
+    for (const auto& entry : file.strings) (names_a_setting(entry.first) ? part.settings : part.strings).insert(entry);
   }
   return parts;
+}
+
+/// A pattern stands for a name in any layer, and for what it groups, unless it is a tensor's own: `lse` beside `lse.a`.
+void drop_ignored(Dump& part, const std::string& pattern) {
+  const auto matches = [](const std::string& wildcards, const std::string& name) {
+    return wildcards == name || ::fnmatch(wildcards.c_str(), name.c_str(), 0) == 0;
+  };
+  const auto own = part.tensors.find(pattern);
+  const bool groups = own == part.tensors.end() || !std::holds_alternative<Tensor>(own->second);
+  const auto is_ignored = [&](const auto& entry) {
+    const std::string& name = entry.first;
+    const bool ignored = matches(pattern, name) || matches("*." + pattern, name) || pattern == part.name ||
+                         (groups && matches("*." + pattern + ".*", "." + name));
+    if (ignored) part.excused.insert(name);
+    return ignored;
+  };
+  std::erase_if(part.tensors, is_ignored);
+  std::erase_if(part.settings, is_ignored);
+  std::erase_if(part.strings, is_ignored);
 }
 
 void require_effect(const Rename& rename, const std::vector<Dump>& parts) {
@@ -102,10 +121,9 @@ bool is_complete(const Dump& dump) {
 
 Dump merge(const std::vector<Dump>& parts) {
   Dump merged{fmt::format("{} and {} more", parts.front().name, parts.size() - 1), {}};
-  merged.from_files = true;
   for (const Dump& part : parts) {
-    if (part.tensors.size() == 1) merged.lone_tensors.push_back(part.tensors.begin()->first);
     for (const auto& tensor : part.tensors) {
+      merged.files[part.name].push_back(tensor.first);
       if (merged.tensors.insert(tensor).second) continue;
       const auto first = std::ranges::find_if(parts, [&](const Dump& p) { return p.tensors.contains(tensor.first); });
       throw InputError(fmt::format(
@@ -113,12 +131,20 @@ Dump merge(const std::vector<Dump>& parts) {
           first->name, part.name, tensor.first, std::ranges::find_if_not(parts, is_complete)->name));
     }
     for (const auto& setting : part.settings) {
+      merged.files[part.name].push_back(setting.first);
       const std::string& kept = merged.settings.insert(setting).first->second;
       if (kept == setting.second) continue;
       const auto first = std::ranges::find_if(parts, [&](const Dump& p) { return p.settings.contains(setting.first); });
       throw InputError(fmt::format("the metadata's {} is '{}' in {} and '{}' in {}", setting.first, kept, first->name,
                                    setting.second, part.name));
     }
+    for (const auto& text : part.strings) {
+      if (merged.strings.insert(text).first->second == text.second) continue;
+      merged.strings.emplace(fmt::format("{}.{}", part.name, text.first), text.second);
+    }
+    merged.chosen.insert(part.chosen.begin(), part.chosen.end());
+    merged.excused.insert(part.excused.begin(), part.excused.end());
+    merged.skipped.insert(merged.skipped.end(), part.skipped.begin(), part.skipped.end());
     merged.aliases.insert(part.aliases.begin(), part.aliases.end());
     merged.notes.insert(merged.notes.end(), part.notes.begin(), part.notes.end());
   }
@@ -127,17 +153,35 @@ Dump merge(const std::vector<Dump>& parts) {
 
 }  // namespace
 
-std::vector<Dump> read_dumps(const std::vector<fs::path>& files, const std::vector<Rename>& renames) {
+std::string Dump::saved_name(std::string key) const {
+  // A name is changed by at most four steps of the reading. --name can make a cycle.
+  for (int step = 0; step < 4; ++step) {
+    const auto alias = std::ranges::find(aliases, key, [](const auto& entry) { return entry.second; });
+    if (alias == aliases.end()) break;
+    const bool is_the_users = chosen.contains(key);
+    key = alias->first;
+    if (is_the_users) break;
+  }
+  return key;
+}
+
+std::vector<Dump> read_dumps(const std::vector<fs::path>& files, const Naming& naming) {
   if (files.empty()) throw InputError("there is no file to check");
   std::vector<Dump> parts = read_parts(files);
-  for (const Rename& rename : renames) require_effect(rename, parts);
   for (Dump& part : parts) {
-    adopt_common_names(part, renames);
+    for (const std::string& pattern : naming.ignored) drop_ignored(part, pattern);
+  }
+  for (const Rename& rename : naming.renames) require_effect(rename, parts);
+  for (Dump& part : parts) {
+    adopt_common_names(part, naming.renames);
     adopt_scalars(part);
+    adopt_result_names(part);
   }
   if (parts.size() == 1 || std::ranges::all_of(parts, is_complete)) return parts;
   name_results_by_file(parts);
-  return {merge(parts)};
+  Dump merged = merge(parts);
+  adopt_result_names(merged);
+  return {merged};
 }
 
 }  // namespace attnparity

@@ -2,6 +2,7 @@
 
 #include <filesystem>
 #include <map>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -17,11 +18,16 @@ struct Dump {
   std::string name;  ///< Names the case in a report, and the place in an error.
   std::map<std::string, StoredTensor> tensors;
   Metadata settings = {};
-  std::vector<std::string> notes = {};  ///< What the user should know of how it was read.
-  /// Files are read as people save them: in more shapes, and upcast. Tensors in memory are exactly what they say.
-  bool from_files = false;
-  std::vector<std::string> lone_tensors = {};       ///< Those that had a file to themselves.
-  std::map<std::string, std::string> aliases = {};  ///< The name of each renamed tensor, by the one it was saved with.
+  std::vector<std::string> notes = {};              ///< What the user should know of how it was read.
+  Metadata strings = {};                            ///< All its other text, which is never applied.
+  std::map<std::string, std::string> aliases = {};  ///< The name of each renamed value, by the one it had before.
+  std::set<std::string> chosen = {};                ///< The names that the user gave to tensors.
+  std::set<std::string> excused = {};  ///< What the user ignored, or passed over for another tensor, as it was saved.
+  std::vector<std::string> skipped = {};  ///< Taken out, as they only share a word with us: `o.weight`, `args.k`.
+  std::map<std::string, std::vector<std::string>> files = {};  ///< Where several were merged, what each held.
+
+  /// What the file calls the tensor or setting that is `key` here.
+  std::string saved_name(std::string key) const;
 };
 
 /// The user's word that the tensor, or the dotted parts of a name, saved as `saved` is our `name`.
@@ -30,7 +36,13 @@ struct Rename {
   std::string saved;
 };
 
+/// What the user says about the names in a dump.
+struct Naming {
+  std::vector<Rename> renames = {};
+  std::vector<std::string> ignored = {};  ///< Names of values, groups of them or files, with a shell's wildcards.
+};
+
 /// A dump per file or folder if each is complete, else one dump merged from them all. Throws InputError.
-std::vector<Dump> read_dumps(const std::vector<std::filesystem::path>& files, const std::vector<Rename>& renames = {});
+std::vector<Dump> read_dumps(const std::vector<std::filesystem::path>& files, const Naming& naming = {});
 
 }  // namespace attnparity

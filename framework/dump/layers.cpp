@@ -47,11 +47,9 @@ std::map<std::string, Layer> candidate_layers(const Dump& dump) {
 }
 
 [[noreturn]] void reject(const Dump& dump, const std::string& name, const Unreadable& value) {
-  const auto alias = std::ranges::find(dump.aliases, name, [](const auto& entry) { return entry.second; });
-  const std::string& saved_as = alias != dump.aliases.end() ? alias->first : name;
   throw InputError(
       fmt::format("{} must be bf16, fp16, fp32, fp64, bool, u8 or a signed integer in a plain tensor, and it is {}",
-                  saved_as, value.what));
+                  dump.saved_name(name), value.what));
 }
 
 }  // namespace
@@ -152,6 +150,11 @@ std::map<std::string, Tensor> LayerReader::undotted_tensors() const {
     for (const auto& [saved, name] : dump_.aliases) offer(saved, name);
   }
   return tensors;
+}
+
+std::string LayerReader::name_in_any_layer(const std::string& full_name) const {
+  const std::string saved = dump_.saved_name(full_name);
+  return saved.starts_with(layer_.prefix) ? saved.substr(layer_.prefix.size()) : saved;
 }
 
 std::vector<std::string> LayerReader::own_gradient_names() const {

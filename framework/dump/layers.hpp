@@ -53,7 +53,7 @@ class LayerReader {
   LayerReader(const Dump& dump, const Layer& layer, Used& used) : dump_(dump), layer_(layer), used_(used) {}
 
   const Layer& layer() const { return layer_; }
-  bool from_files() const { return dump_.from_files; }
+  const Dump& dump() const { return dump_; }
   /// These two throw InputError if the tensor's dtype is unknown.
   std::optional<Named<Tensor>> tensor(const std::string& name) const;
   std::optional<Named<Tensor>> own_tensor(const std::string& name) const;
@@ -62,7 +62,9 @@ class LayerReader {
   std::map<std::string, Tensor> undotted_tensors() const;
   /// The full names of the layer's dq, dk and dv, of every backend.
   std::vector<std::string> own_gradient_names() const;
-  bool was_read(const std::string& full_name) const { return used_.tensors.contains(full_name); }
+  /// What the file calls a tensor or setting, without this layer's prefix: --name and --ignore take it so.
+  std::string name_in_any_layer(const std::string& full_name) const;
+  const Used& used() const { return used_; }
 
  private:
   std::optional<Named<Tensor>> tensor_in_full(const std::string& name) const;

@@ -1,5 +1,7 @@
 #include "framework/dump/layout.hpp"
 
+#include <fmt/format.h>
+
 #include <utility>
 
 #include "framework/core/error.hpp"
@@ -35,6 +37,23 @@ bool Layout::orders_alike(const Layout& other, const Dims& shape) const {
     if (shape[a] > 1 && shape[b] > 1 && (axes[a] < axes[b]) != (other.axes[a] < other.axes[b])) return false;
   }
   return true;
+}
+
+Tensor with_one_batch_axis(std::string_view name, const Tensor& tensor, const Dims& batch, int inner_rank) {
+  if (tensor.rank() <= inner_rank) return tensor;
+  const auto after = [&](Dims leading, const Tensor& view) {
+    leading.insert(leading.end(), view.shape().end() - inner_rank, view.shape().end());
+    return leading;
+  };
+  if (!tensor.broadcasts_to(after(batch, tensor))) {
+    throw InputError(fmt::format("{} must begin with axes that broadcast to the batch {}, got shape {}", name,
+                                 format_dims(batch), format_dims(tensor.shape())));
+  }
+  const Tensor stored = tensor.unbroadcast();
+  const bool is_shared = element_count(after({}, tensor)) == tensor.numel();
+  const Index size = is_shared ? 1 : element_count(batch);
+  const Tensor whole = is_shared ? stored : stored.broadcast_to(after(batch, stored));
+  return whole.reshaped(after({size}, stored)).broadcast_to(after({size}, tensor));
 }
 
 Layout parse_layout(std::string_view name) {

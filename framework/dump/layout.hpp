@@ -28,6 +28,10 @@ struct Layout {
 /// The first is the default.
 inline constexpr std::array<Layout, 3> layouts{{{"bhsd", {0, 1, 2}}, {"bshd", {0, 2, 1}}, {"sbhd", {1, 2, 0}}}};
 
+/// `tensor` with one axis for all that come before its last `inner_rank`, which must broadcast to `batch`, as the
+/// leading axes of PyTorch's SDPA do. It has size 1 if they all have. Throws InputError, which calls it `name`.
+Tensor with_one_batch_axis(std::string_view name, const Tensor& tensor, const Dims& batch, int inner_rank);
+
 /// Also takes the names without a batch axis: hsd, and shd or thd. Throws InputError.
 Layout parse_layout(std::string_view name);
 

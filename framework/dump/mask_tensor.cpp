@@ -41,7 +41,7 @@ double largest_visible_term(const Problem& problem, Index b, Index h, Index q_id
 }  // namespace
 
 Tensor with_mask_axes(const NamedTensor& mask, const MaskShape& shape, const std::optional<std::string>& axes,
-                      std::vector<std::string>& doubts) {
+                      Doubts& doubts) {
   const std::string dims = format_dims(mask.value.shape());
   if (axes) {
     if (const auto view = spread(mask.value, *axes)) return *view;
@@ -58,10 +58,25 @@ Tensor with_mask_axes(const NamedTensor& mask, const MaskShape& shape, const std
                     "(batch, Lk), or --mask-axes qk for (Lq, Lk)",
                     mask.name, dims));
   }
-  doubts.push_back(fmt::format(
+  doubts.choices.push_back(
+      {"--mask-axes hqk", {{"--mask-axes bqk", [](CallSettings& settings) { settings.mask_axes = "bqk"; }}}});
+  doubts.notes.push_back(fmt::format(
       "the mask {} was read as (heads, Lq, Lk); if its first axis is the batch, of the same size, give --mask-axes bqk",
       dims));
   return mask.value;
+}
+
+std::vector<Tensor> views_as_mask(const Tensor& tensor, const MaskShape& shape) {
+  std::vector<Tensor> views;
+  for (const auto& view : {std::optional(tensor), spread(tensor, tensor.rank() == 2 ? "bk" : "bqk")}) {
+    if (view && view->broadcasts_to(shape.dims())) views.push_back(view->broadcast_to(shape.dims()));
+  }
+  return views;
+}
+
+bool holds_zeros_and_ones(const Tensor& tensor) {
+  return is_float(tensor.dtype()) && every_value(tensor, [](double x) { return x == 0 || x == 1; }) &&
+         !every_value(tensor, [](double x) { return x == 0; });
 }
 
 Tensor masked_at(const Tensor& term, double threshold) {
@@ -69,7 +84,7 @@ Tensor masked_at(const Tensor& term, double threshold) {
   return with_each_value(term, term.dtype(), [&](double x) { return x <= highest ? -infinity : x; });
 }
 
-std::optional<std::string> finite_mask_note(const Problem& problem) {
+std::optional<FinitelyMaskedRow> finitely_masked_row(const Problem& problem) {
   const std::optional<Tensor>& bias = problem.terms().bias;
   if (!bias || every_value(*bias, [](double x) { return x > meant_to_hide || x == -infinity; })) return std::nullopt;
   const Shape& shape = problem.shape();
@@ -77,11 +92,7 @@ std::optional<std::string> finite_mask_note(const Problem& problem) {
   for (Index row = 0; row < element_count(shape.lse_dims()); ++row) {
     const Dims at{row / shape.q_len / shape.q_heads, row / shape.q_len % shape.q_heads, row % shape.q_len};
     const double largest = largest_visible_term(problem, at[0], at[1], at[2], terms);
-    if (largest == -infinity || largest > meant_to_hide) continue;
-    return fmt::format(
-        "row {0} sees only keys whose additive term is {1} or less. A finite term hides no key, and rounds "
-        "the scores away. If those keys are meant to be masked, use -inf, or give --masked-at {1}",
-        format_dims(at), largest);
+    if (largest != -infinity && largest <= meant_to_hide) return FinitelyMaskedRow{at, largest};
   }
   return std::nullopt;
 }

@@ -19,28 +19,14 @@ std::optional<Tensor> read_term(const LayerReader& reader, const std::string& na
   return term ? std::optional(term->value) : std::nullopt;
 }
 
-std::string describe(const SavedCall& call, const CallSettings& settings, const std::string& layout_words,
-                     const std::vector<std::string>& mask_parts) {
-  const ScoreTerms& terms = call.problem.terms();
-  std::vector<std::string> facts{"layout " + layout_words,
-                                 mask_parts.empty() ? "no mask" : fmt::format("mask {}", fmt::join(mask_parts, " & ")),
-                                 settings.scale ? fmt::format("scale {}", *settings.scale)
-                                                : fmt::format("scale 1/sqrt({})", call.problem.shape().head_dim)};
-  if (settings.masked_at) facts.push_back(fmt::format("masked at {} and below", *settings.masked_at));
-  if (terms.softcap) facts.push_back(fmt::format("softcap {}", *terms.softcap));
-  if (terms.bias) facts.emplace_back("an additive bias");
-  if (terms.alibi_slopes) facts.emplace_back("ALiBi");
-  if (terms.sinks) facts.emplace_back("sinks");
-  return fmt::format("{}", fmt::join(facts, "; "));
-}
-
-void add_doubts(SavedCall& call, const std::vector<std::string>& doubts) {
-  for (const std::string& doubt : doubts) call.warning = call.warning ? *call.warning + ". Also, " + doubt : doubt;
+void add_doubts(SavedCall& call, const Doubts& doubts) {
+  for (const std::string& note : doubts.notes) call.warning = call.warning ? *call.warning + ". Also, " + note : note;
+  call.choices.insert(call.choices.end(), doubts.choices.begin(), doubts.choices.end());
 }
 
 SavedCall read_as(const Layout& layout, const LayerReader& reader, const CallSettings& settings) {
   CallTensors tensors = read_call_tensors(reader, settings, layout);
-  if (reader.from_files() || settings.dtype) restore_dtype(tensors, settings.dtype);
+  restore_dtype(tensors, settings.dtype);
   const MaskShape shape = attention_shape(tensors.q, tensors.k, tensors.v).mask_shape();
   const SavedMask mask = read_mask(reader, settings, shape, tensors.q.dtype());
   const Problem problem(tensors.q, tensors.k, tensors.v, mask.mask,
@@ -50,7 +36,8 @@ SavedCall read_as(const Layout& layout, const LayerReader& reader, const CallSet
                          .bias = mask.bias,
                          .sinks = read_term(reader, "sinks")});
   SavedCall call{tensors.dout ? problem.with_dout(*tensors.dout) : problem, std::move(tensors.outputs), {}};
-  call.description = describe(call, settings, tensors.layouts, mask.parts);
+  call.description = describe_call(problem, settings.scale.has_value(), tensors.layouts, mask.parts);
+  if (settings.masked_at) call.description += fmt::format("; masked at {} and below", *settings.masked_at);
   add_doubts(call, tensors.doubts);
   add_doubts(call, mask.doubts);
   return call;
@@ -78,25 +65,50 @@ bool lacks_batch_axis(const LayerReader& reader) { return reader.tensor("q")->va
 /// Packed tokens come first wherever cu_seqlens is used.
 Layout chosen_layout(const LayerReader& reader, const CallSettings& settings) {
   if (settings.layout) return *settings.layout;
-  return lacks_batch_axis(reader) && is_packed(reader) ? parse_layout("thd") : layouts.front();
+  return settings.heads || (lacks_batch_axis(reader) && is_packed(reader)) ? parse_layout("thd") : layouts.front();
 }
 
 /// Plain self-attention fits every layout, so a wrong default can show only as an unlikely shape.
 std::vector<std::string> doubt_default_layout(const Shape& shape, const LayerReader& reader,
                                               const CallSettings& settings) {
+  if (settings.heads) return {};
   if (lacks_batch_axis(reader)) {
     if (is_packed(reader)) return {};
     return {
-        "q has 3 axes, read as (heads, length, dim). For (length, heads, dim) give --layout bshd; inputs whose heads "
-        "and dim are merged must be split before saving"};
+        "q has 3 axes, read as (heads, length, dim). For (length, heads, dim) give --layout bshd, and for (batch, "
+        "length, heads x dim) give --heads N"};
   }
-  const bool square = reader.from_files() && shape.q_heads == shape.q_len && shape.q_len > 1;
+  const bool square = shape.q_heads == shape.q_len && shape.q_len > 1;
   if (!square && std::max(shape.batch, shape.kv_heads) <= shape.kv_len) return {};
   const std::string others = other_fitting_layouts(layouts.front(), reader, settings);
   if (others.empty()) return {};
   return {fmt::format(
       "the layout is ambiguous: read as {}, k has batch {}, {} heads and length {}; if that is wrong, give {}",
       layouts.front().name, shape.batch, shape.kv_heads, shape.kv_len, others)};
+}
+
+/// The other orders of the axes, and each count of heads that q's last axis could hold.
+Choice layout_choice(const Layout& taken, const LayerReader& reader, const CallSettings& settings) {
+  constexpr Index least_head_dim = 4;
+  constexpr Index most_heads = 256;
+  const Tensor q = reader.tensor("q")->value;
+  Choice choice{fmt::format("--layout {}", taken.name)};
+  for (const Layout& layout : layouts) {
+    if (layout == taken || q.rank() == 2) continue;
+    choice.others.push_back(
+        {fmt::format("--layout {}", layout.name), [layout](auto& given) { given.layout = layout; }});
+  }
+  if (q.rank() > 3 || settings.heads) return choice;
+  for (Index heads = 2; heads <= std::min(most_heads, q.shape().back() / least_head_dim); ++heads) {
+    if (q.shape().back() % heads != 0) continue;
+    choice.others.push_back({fmt::format("--heads {}", heads), [heads](auto& given) { given.heads = heads; }});
+    if (q.rank() == 2) continue;
+    choice.others.push_back({fmt::format("--heads {} --layout sbhd", heads), [heads](auto& given) {
+                               given.heads = heads;
+                               given.layout = parse_layout("sbhd");
+                             }});
+  }
+  return choice;
 }
 
 /// Runs `read`, and adds to its error the other layouts that would fit.
@@ -108,6 +120,11 @@ auto advising_on_layout(const LayerReader& reader, const CallSettings& given, Re
     return read(layout, settings);
   } catch (const InputError& error) {
     const std::string others = other_fitting_layouts(layout, reader, settings);
+    const Tensor q = reader.tensor("q")->value;
+    const Tensor k = reader.tensor("k")->value;
+    if (!settings.heads && q.rank() <= 3 && std::min(q.rank(), k.rank()) >= 2 && q.shape().back() > k.shape().back()) {
+      throw InputError(fmt::format("{}. If the last axis holds all the heads, give --heads N", error.what()));
+    }
     if (others.empty()) throw;
     throw InputError(fmt::format("{}. The layout is {}; the shapes fit {}", error.what(), layout.name, others));
   }
@@ -115,10 +132,26 @@ auto advising_on_layout(const LayerReader& reader, const CallSettings& given, Re
 
 }  // namespace
 
+std::string describe_call(const Problem& problem, bool scale_is_given, const std::string& layout_words,
+                          const std::vector<std::string>& mask_parts) {
+  const ScoreTerms& terms = problem.terms();
+  std::vector<std::string> facts{"layout " + layout_words,
+                                 mask_parts.empty() ? "no mask" : fmt::format("mask {}", fmt::join(mask_parts, " & ")),
+                                 scale_is_given ? fmt::format("scale {}", problem.scale())
+                                                : fmt::format("scale 1/sqrt({})", problem.shape().head_dim)};
+  if (terms.softcap) facts.push_back(fmt::format("softcap {}", *terms.softcap));
+  if (terms.bias) facts.emplace_back("an additive bias");
+  if (terms.alibi_slopes) facts.emplace_back("ALiBi");
+  if (terms.sinks) facts.emplace_back("sinks");
+  return fmt::format("{}", fmt::join(facts, "; "));
+}
+
 SavedCall read_call(const LayerReader& reader, const CallSettings& given) {
   return advising_on_layout(reader, given, [&](const Layout& layout, const CallSettings& settings) {
     SavedCall call = read_as(layout, reader, settings);
-    if (!settings.layout) add_doubts(call, doubt_default_layout(call.problem.shape(), reader, settings));
+    if (settings.layout) return call;
+    add_doubts(call, {doubt_default_layout(call.problem.shape(), reader, settings),
+                      {layout_choice(layout, reader, settings)}});
     return call;
   });
 }

@@ -14,7 +14,12 @@ struct SavedCall {
   std::vector<SavedOutput> outputs;
   std::string description;                  ///< The layout, mask and score terms, in words.
   std::optional<std::string> warning = {};  ///< What the file left open, and the flags that settle it.
+  std::vector<Choice> choices = {};
 };
+
+/// "layout bhsd; mask causal (top-left); scale 1/sqrt(64); sinks".
+std::string describe_call(const Problem& problem, bool scale_is_given, const std::string& layout_words,
+                          const std::vector<std::string>& mask_parts);
 
 /// `given` overrides the dump's settings. The layer must have q, k and v. Throws InputError, which names
 /// another layout if that one would fit.

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "framework/core/error.hpp"
+#include "framework/dump/call_tensors.hpp"
 #include "framework/dump/mask_tensor.hpp"
 #include "framework/dump/packed.hpp"
 #include "framework/dump/upcast.hpp"
@@ -24,14 +25,15 @@ class MaskReader {
       : reader_(reader), settings_(settings), shape_(shape), dtype_(dtype) {}
 
   SavedMask read() && {
-    if (const auto bias = reader_.tensor("bias")) saved_.bias = additive(broadcastable(*bias));
+    if (const auto bias = reader_.tensor("bias")) add_bias(with_batch_of_q(reader_, *bias, 3));
     add_packing_and_causal();
     if (settings_.mask) add_expression(*settings_.mask);
-    if (auto mask = unexplained("mask")) {
-      if (reader_.from_files()) mask->value = with_mask_axes(*mask, shape_, settings_.mask_axes, saved_.doubts);
-      add_tensor(*mask);
+    if (const auto stored = unexplained("mask")) {
+      NamedTensor mask = with_batch_of_q(reader_, *stored, 3);
+      mask.value = with_mask_axes(mask, shape_, settings_.mask_axes, saved_.doubts);
+      add_tensor(mask);
     }
-    if (reader_.from_files() && unexplained("key_padding_mask")) {
+    if (unexplained("key_padding_mask")) {
       throw InputError(
           "a padding mask is ambiguous: true hides a key in torch.nn.MultiheadAttention, and shows it elsewhere. Give "
           "--mask 'key_padding_mask[b, kv_idx] == 0' for the first, or --mask 'key_padding_mask[b, kv_idx] != 0'");
@@ -85,24 +87,39 @@ class MaskReader {
                                  format_dims(shape_.dims()), format_dims(tensor.value.shape())));
   }
 
+  void add_bias(const NamedTensor& bias) {
+    if (bias.value.rank() == 0 && bias.value.dtype() == DType::boolean) return;  // The switch of a projection.
+    if (holds_zeros_and_ones(broadcastable(bias)) && swaps(bias, "bias", "mask")) {
+      add_zeros_and_ones(bias);
+    } else {
+      saved_.bias = additive(bias.value);
+    }
+  }
+
   void add_tensor(const NamedTensor& mask) {
     const Tensor& tensor = broadcastable(mask);
-    const bool floating = is_float(tensor.dtype());
     if (tensor.dtype() == DType::boolean) {
       add(mask_from_tensor(shape_, tensor), "the boolean tensor 'mask'");
-    } else if (floating && (!every_value(tensor, [](double x) { return x == 0 || x == 1; }) ||
-                            every_value(tensor, [](double x) { return x == 0; }))) {
-      add_additive(mask.name, additive(tensor));
-    } else if (reader_.from_files()) {
+    } else if (!is_float(tensor.dtype())) {
       add_zeros_and_ones(mask);
-    } else if (floating) {
-      throw InputError(fmt::format(
-          "{} is {} and holds only 0 and 1: make it bool if 1 means visible, or name it bias if it is added to scores",
-          mask.name, dtype_name(tensor.dtype())));
+    } else if (!holds_zeros_and_ones(tensor) || swaps(mask, "mask", "bias")) {
+      add_additive(mask.name, additive(tensor));
     } else {
-      throw InputError(fmt::format("{} must be bool (true = visible) or floating-point (added to the scores), got {}",
-                                   mask.name, dtype_name(tensor.dtype())));
+      add_zeros_and_ones(mask);
+      saved_.doubts.notes.emplace_back(
+          "the mask is floating-point and holds only 0 and 1, and 1 was read as visible. If the kernel adds it to the "
+          "scores, as PyTorch's SDPA does, give --name bias=NAME with the mask's name");
     }
+  }
+
+  /// Whether floating-point 0 and 1, saved as `own`, are to be read as `other`. Only the user's --name settles it.
+  bool swaps(const NamedTensor& tensor, std::string_view own, std::string_view other) {
+    if (reader_.dump().chosen.contains(tensor.name)) return false;
+    const std::string saved = reader_.name_in_any_layer(tensor.name);
+    saved_.doubts.choices.push_back({fmt::format("--name {}={}", own, saved),
+                                     {{fmt::format("--name {}={}", other, saved),
+                                       [](CallSettings& settings) { settings.swaps_zeros_and_ones = true; }}}});
+    return settings_.swaps_zeros_and_ones;
   }
 
   void add_zeros_and_ones(const NamedTensor& mask) {
@@ -112,10 +129,6 @@ class MaskReader {
                                    mask.name, dtype_name(mask.value.dtype()), x));
     });
     add(mask_from_tensor(shape_, visible), "the 0/1 tensor 'mask', 1 = visible");
-    if (!is_float(mask.value.dtype())) return;
-    saved_.doubts.emplace_back(
-        "the mask is floating-point and holds only 0 and 1, and 1 was read as visible. If the kernel adds it to the "
-        "scores, as PyTorch's SDPA does, give --name bias=NAME with the mask's name");
   }
 
   void add_additive(const std::string& name, const Tensor& mask) {
@@ -137,7 +150,7 @@ class MaskReader {
   Tensor additive(Tensor term) const {
     if (!is_float(term.dtype())) return term;
     for (const DType dtype : {dtype_, DType::fp32}) {
-      if (reader_.from_files() && size_bytes(dtype) < size_bytes(term.dtype())) term = converted_if_exact(term, dtype);
+      if (size_bytes(dtype) < size_bytes(term.dtype())) term = converted_if_exact(term, dtype);
     }
     return settings_.masked_at ? masked_at(term, *settings_.masked_at) : term;
   }

@@ -12,10 +12,10 @@ namespace attnparity {
 
 /// All that hides keys from a saved call, or adds to its scores pair by pair.
 struct SavedMask {
-  std::optional<Mask> mask;         ///< The intersection of `parts`.
-  std::vector<std::string> parts;   ///< In words: "causal (top-left)".
-  std::optional<Tensor> bias;       ///< The tensor `bias`, or an additive `mask` that does more than hide.
-  std::vector<std::string> doubts;  ///< As in CallTensors.
+  std::optional<Mask> mask;        ///< The intersection of `parts`.
+  std::vector<std::string> parts;  ///< In words: "causal (top-left)".
+  std::optional<Tensor> bias;      ///< The tensor `bias`, or an additive `mask` that does more than hide.
+  Doubts doubts;
 };
 
 /// `dtype` is the call's. Throws InputError.

@@ -5,6 +5,7 @@
 #include <charconv>
 
 #include "framework/core/error.hpp"
+#include "framework/dump/bystanders.hpp"
 
 namespace attnparity {
 namespace {
@@ -54,12 +55,18 @@ void adopt_scalars(Dump& dump) {
     const auto* tensor = std::get_if<Tensor>(&stored);
     if (tensor == nullptr || tensor->numel() != 1) return false;
     const double value = tensor->at({});
+    if (names_another_step(name)) return false;
     if (name == "dropout_p" || name.ends_with(".dropout_p")) {
       if (value == 0) return true;
-      throw InputError(fmt::format("{}: {} is {}, and a call with dropout cannot be judged", dump.name, name, value));
+      throw InputError(
+          fmt::format("{0}: {1} is {2}, and a call with dropout cannot be judged. If it was off, as in eval mode, give "
+                      "--ignore {1}",
+                      dump.name, dump.saved_name(name), value));
     }
     const auto setting = setting_of(name, value);
-    return setting && dump.settings.insert(*setting).second;
+    if (!setting || !dump.settings.insert(*setting).second) return false;
+    if (setting->first != name) dump.aliases.emplace(name, setting->first);
+    return true;
   });
 }
 

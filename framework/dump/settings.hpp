@@ -1,8 +1,10 @@
 #pragma once
 
+#include <functional>
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "framework/dump/layers.hpp"
 #include "framework/dump/layout.hpp"
@@ -23,7 +25,25 @@ struct CallSettings {
   std::optional<DType> dtype = {};            ///< That the kernel ran in.
   std::optional<std::string> mask_axes = {};  ///< Of the tensor `mask`: some of the letters "bhqk".
   std::optional<double> masked_at = {};       ///< An additive entry at or below it hides its key.
+  std::optional<Index> heads = {};            ///< Of q, whose last axis holds them all.
   bool causal_without_alignment = false;      ///< The file says only that the call is causal.
+  bool swaps_zeros_and_ones = false;  ///< A floating-point `mask` of 0 and 1 is added, and such a `bias` hides keys.
+};
+
+/// A point that a file leaves open, at which one of its usual readings was taken.
+struct Choice {
+  struct Other {
+    std::string flags;
+    std::function<void(CallSettings&)> apply;
+  };
+  std::string own_flags;  ///< Those that settle it as it was read.
+  std::vector<Other> others = {};
+};
+
+/// How one layer was read, where its file could mean two things.
+struct Doubts {
+  std::vector<std::string> notes = {};  ///< Each says how it was read, and names the flag that settles it.
+  std::vector<Choice> choices = {};
 };
 
 /// Whether a metadata key is one that we read, such as "scale" or "layers.3.profile.eager".

@@ -37,15 +37,11 @@ bool inputs_hold_only(const CallTensors& tensors, DType dtype) {
   return holds_only(tensors.q, dtype) && holds_only(tensors.k, dtype) && holds_only(tensors.v, dtype);
 }
 
-/// Narrow inputs alone prove nothing: fp32 kernels are often given them. An output that kept its own narrow dtype
-/// proves nothing of the others, since the file's format did not force the upcast.
+/// Narrow inputs alone prove nothing: fp32 kernels are often given them.
 bool outputs_show(const CallTensors& tensors, DType dtype) {
-  const auto kept = [&](const SavedOutput& output) { return output.outputs.out.dtype() == dtype; };
-  if (tensors.outputs.empty()) return false;
-  return std::ranges::all_of(tensors.outputs, kept) ||
-         std::ranges::any_of(tensors.outputs, [&](const SavedOutput& output) {
-           return !kept(output) && was_rounded_to(output.outputs.out, dtype);
-         });
+  return std::ranges::any_of(tensors.outputs, [&](const SavedOutput& output) {
+    return output.outputs.out.dtype() == dtype || was_rounded_to(output.outputs.out, dtype);
+  });
 }
 
 void convert(CallTensors& tensors, DType dtype) {
@@ -63,16 +59,18 @@ void convert(CallTensors& tensors, DType dtype) {
   }
 }
 
-std::string assumption(const CallTensors& converted, DType stored) {
+/// One output never sets another's budget: those with wider values are not taken for 16-bit kernels.
+std::string keep_wide_outputs(CallTensors& converted) {
   std::vector<std::string> wider;
-  for (const SavedOutput& output : converted.outputs) {
-    if (output.outputs.out.dtype() == stored) wider.push_back(output.backend);
+  for (SavedOutput& output : converted.outputs) {
+    if (size_bytes(output.outputs.out.dtype()) <= size_bytes(converted.q.dtype())) continue;
+    if (converted.q.dtype() == DType::fp32) continue;  // Nothing is judged as fp64.
+    output.wider_dtype = DType::fp32;
+    wider.push_back(output.backend);
   }
-  return fmt::format(
-      "assumed {0}: q, k and v are stored as {1}, but they and the output hold only {0} values{2}. If the "
-      "kernel ran in {1}, give --dtype {1}",
-      dtype_name(converted.q.dtype()), dtype_name(stored),
-      wider.empty() ? "" : fmt::format(" (but for {}, which gets the same loose budget)", listed(wider)));
+  if (wider.empty()) return "";
+  return fmt::format(" (but for {}, which is held to fp32 unless you give --dtype {})", listed(wider),
+                     dtype_name(converted.q.dtype()));
 }
 
 void guess_dtype(CallTensors& tensors) {
@@ -83,13 +81,16 @@ void guess_dtype(CallTensors& tensors) {
     if (size_bytes(dtype) >= size_bytes(stored) || !inputs_hold_only(tensors, dtype)) continue;
     if (outputs_show(tensors, dtype)) {
       convert(tensors, dtype);
-      tensors.doubts.push_back(assumption(tensors, stored));
+      tensors.doubts.notes.push_back(
+          fmt::format("assumed {0}: q, k and v are stored as {1}, but they and the output hold only {0} values{2}. If "
+                      "the kernel ran in {1}, give --dtype {1}",
+                      dtype_name(dtype), dtype_name(stored), keep_wide_outputs(tensors)));
       return;
     }
     possible.emplace_back(dtype_name(dtype));
   }
   if (possible.empty()) return;
-  tensors.doubts.push_back(
+  tensors.doubts.notes.push_back(
       fmt::format("q, k and v hold only {0} values, but no output shows a {0} kernel, so they are taken as the "
                   "{1} that they are stored in. If the kernel ran in {0}, give --dtype {0}",
                   possible.front(), dtype_name(stored)));

@@ -47,7 +47,8 @@ void add_entry(Baseline& baseline, const Json& entry) {
                                  .mean_abs = error_size(entry, "error"),
                                  .standard_error = error_size(entry, "spread"),
                                  .hash = text(entry, "hash"),
-                                 .case_hash = text(entry, "case_hash")}});
+                                 .case_hash = text(entry, "case_hash"),
+                                 .source = entry.contains("source") ? text(entry, "source") : ""}});
     if (baseline.size() == earlier) throw InputError("an earlier entry has the same case, backend and tensor");
   } catch (const InputError& error) {
     throw InputError(fmt::format("entries[{}]: {}", earlier, error.what()));
@@ -72,9 +73,10 @@ std::string render_baseline(const Baseline& baseline) {
   std::vector<std::string> lines;
   for (const auto& [key, entry] : baseline) {
     lines.push_back(fmt::format(
-        R"({{"case": {}, "backend": {}, "tensor": {}, "error": {}, "spread": {}, "hash": {}, "case_hash": {}}})",
+        R"({{"case": {}, "backend": {}, "tensor": {}, "error": {}, "spread": {}, "hash": {}, "case_hash": {}{}}})",
         quoted(entry.case_name), quoted(entry.backend), quoted(entry.tensor), entry.mean_abs, entry.standard_error,
-        quoted(entry.hash), quoted(entry.case_hash)));
+        quoted(entry.hash), quoted(entry.case_hash),
+        entry.source.empty() ? "" : R"(, "source": )" + quoted(entry.source)));
   }
   return fmt::format("{{\"format\": \"{}\", \"entries\": [\n{}\n]}}\n", baseline_format, fmt::join(lines, ",\n"));
 }
@@ -86,6 +88,16 @@ auto lock_folder_of(const fs::path& path) {
   if (folder && ::flock(::dirfd(folder.get()), LOCK_EX) == 0) return folder;
   throw InputError(
       fmt::format("cannot lock the folder of {}: {}", path.string(), std::generic_category().message(errno)));
+}
+
+/// The lower error stays, or losses that are each too small to fail would add up over many updates.
+Measurement updated(const Baseline& baseline, Measurement now) {
+  const auto before = baseline.find({now.case_name, now.backend, now.tensor});
+  if (before != baseline.end() && before->second.case_hash == now.case_hash && before->second.mean_abs < now.mean_abs) {
+    now.mean_abs = before->second.mean_abs;
+    now.standard_error = before->second.standard_error;
+  }
+  return now;
 }
 
 }  // namespace
@@ -111,7 +123,7 @@ bool update_baseline(const fs::path& path, const Report& report) {
   if (!report.gate || report.gate->measurements.empty() || overall_verdict(report) == Verdict::fail) return false;
   const auto lock = lock_folder_of(path);
   Baseline baseline = fs::exists(path) ? load_baseline(path) : Baseline{};
-  add_measurements(baseline, report.gate->measurements);
+  for (const Measurement& now : report.gate->measurements) add_measurements(baseline, {updated(baseline, now)});
   write_file_atomically(path, render_baseline(baseline));
   return true;
 }

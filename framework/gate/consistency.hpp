@@ -6,7 +6,8 @@
 namespace attnparity {
 
 /// Calls the backend again, and on the last entry of the batch alone, and compares the bits with those of a `trial`
-/// that passed. Other bits are no failure; but a crash, or a second result that the judge fails, replaces the trial.
-Consistency test_consistency(Backend& backend, Oracle& oracle, const CaseLabel& label, Trial& trial);
+/// that passed. Other bits are no failure, but are judged: a call that crashes or fails replaces the trial.
+Consistency test_consistency(Backend& backend, Oracle& oracle, const OracleFactory& make_oracle, const CaseLabel& label,
+                             Trial& trial);
 
 }  // namespace attnparity

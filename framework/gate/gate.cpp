@@ -1,7 +1,6 @@
 #include "framework/gate/gate.hpp"
 
 #include <fmt/format.h>
-#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <utility>
@@ -9,9 +8,9 @@
 #include "framework/core/error.hpp"
 #include "framework/core/version.hpp"
 #include "framework/gate/consistency.hpp"
-#include "framework/gate/first_failures.hpp"
 #include "framework/gate/measurement.hpp"
 #include "framework/gate/regression.hpp"
+#include "framework/gate/witness.hpp"
 
 namespace attnparity {
 namespace {
@@ -28,10 +27,18 @@ std::vector<std::string> names_of(const std::vector<Backend*>& backends) {
   return names;
 }
 
-std::string run_hash(const std::vector<GateCase>& cases, const std::vector<std::string>& backends,
+std::string describe_in_full(const Profile& profile) {
+  const auto& [name, scores, weights, step, exp_error, tanh_error, partials, tf32, queries, keys] = profile;
+  return fmt::format("{} {} {} {} {} {} {} {} {} {}", name, static_cast<int>(scores), static_cast<int>(weights), step,
+                     exp_error, tanh_error, partials, tf32, queries, keys);
+}
+
+std::string run_hash(const std::vector<GateCase>& cases, const std::vector<Backend*>& backends,
                      const GateOptions& options) {
-  std::string text =
-      fmt::format("{}\n{} {}\n", fmt::join(backends, ","), options.require_all, options.baseline.has_value());
+  std::string text = fmt::format("{} {}\n", options.require_all, options.baseline.has_value());
+  for (const Backend* backend : backends) {
+    text += fmt::format("{} {} {}\n", backend->name(), backend->device(), describe_in_full(backend->profile()));
+  }
   if (options.baseline && !options.updates_baseline) {
     for (const auto& [key, entry] : *options.baseline) text += fmt::format("{} {}\n", entry.hash, entry.mean_abs);
   }
@@ -50,13 +57,8 @@ Problem problem_of(const GateCase& item) {
 /// Adds one case after another to a report.
 class Recorder {
  public:
-  Recorder(const std::vector<GateCase>& cases, const OracleFactory& make_oracle, const GateOptions& options,
-           Report& report)
-      : make_oracle_(make_oracle),
-        options_(options),
-        report_(report),
-        gate_(*report.gate),
-        first_failures_(cases, options.shard, options.investigation.probed_failures, make_oracle) {}
+  Recorder(const OracleFactory& make_oracle, const GateOptions& options, Report& report)
+      : make_oracle_(make_oracle), options_(options), report_(report), gate_(*report.gate) {}
 
   void run_case(const GateCase& item, const std::vector<Backend*>& backends) {
     gate_.cases.push_back(item.name);
@@ -72,30 +74,49 @@ class Recorder {
       for (Objection& objection : std::span(gate_.objections).subspan(earlier_objections)) objection.replay = replay;
       for (Result& result : trial.results) {
         if (result.replay.empty()) result.replay = replay;
+        if (result.budget_is_blind) count_as_untested(result);
         report_.results.push_back(std::move(result));
       }
     }
+    if (options_.baseline) compare_gone_backends(*options_.baseline, item.name, options_.gone_backends, gate_);
   }
 
  private:
   Trial run(const GateCase& item, Backend& backend, Oracle& oracle) {
     Trial trial = run_trial(backend, oracle, {item.name});
-    if (has_wrong_outputs(trial)) explain(item, backend, oracle, trial);
-    const Consistency consistency = test_consistency(backend, oracle, {item.name}, trial);
+    if (has_wrong_outputs(trial)) explain(backend, oracle, trial);
+    const Consistency consistency = test_consistency(backend, oracle, make_oracle_, {item.name}, trial);
     if (consistency.repeatable.has_value()) gate_.consistency.push_back(consistency);
     for (const Result& result : trial.results) {
-      if (result.verdict != Verdict::pass) continue;
-      const Tensor& tensor = *output_named(*trial.attempt.outputs, result.tensor);
-      gate_.measurements.push_back(measure(result, tensor, stable_hash(item.definition).substr(0, 8)));
-      if (!options_.baseline) continue;
-      compare_result(*options_.baseline, gate_.measurements.back(), reordering_growth(tensor.dtype(), oracle), gate_);
+      if (result.verdict == Verdict::pass || result.budget_is_blind) add_measurement(item, result, trial, oracle);
+    }
+    if (trial.results.front().verdict == Verdict::pass &&
+        std::ranges::count(gate_.witnesses, backend.name(), &Witness::backend) == 0 &&
+        could_show_basic_faults(oracle, make_oracle_, backend.profile())) {
+      gate_.witnesses.push_back({item.name, backend.name()});
     }
     return trial;
   }
 
+  void add_measurement(const GateCase& item, const Result& result, const Trial& trial, Oracle& oracle) {
+    const Tensor& tensor = *output_named(*trial.attempt.outputs, result.tensor);
+    Measurement& now =
+        gate_.measurements.emplace_back(measure(result, tensor, stable_hash(item.definition).substr(0, 8)));
+    if (options_.sources.contains(now.backend)) now.source = options_.sources.at(now.backend);
+    if (options_.baseline) compare_result(*options_.baseline, now, reordering_growth(tensor.dtype(), oracle), gate_);
+  }
+
+  /// The backend took the case, so --require-all is met and a baseline still holds it to its error.
+  static void count_as_untested(Result& result) {
+    result.verdict = Verdict::unsupported;
+    result.reason = "the budget of its profile would admit an output that ignores the scores";
+    result.stats = {};
+    result.tests = {};
+  }
+
   /// A pass gets no remark on what its inputs could not have shown: other cases of the suite are there for that.
-  void explain(const GateCase& item, Backend& backend, Oracle& oracle, Trial& trial) {
-    if (first_failures_.includes(backend, item)) {
+  void explain(Backend& backend, Oracle& oracle, Trial& trial) {
+    if (failures_[&backend]++ < options_.investigation.probed_failures) {
       investigate(backend, oracle, make_oracle_, trial, options_.investigation);
     } else {
       diagnose_trial(backend, oracle, make_oracle_, trial);
@@ -114,7 +135,7 @@ class Recorder {
   const GateOptions& options_;
   Report& report_;
   GateRecord& gate_;
-  FirstFailures first_failures_;
+  std::map<const Backend*, Index> failures_;
 };
 
 Provenance provenance_of(const GateRecord& gate) {
@@ -129,7 +150,8 @@ Provenance provenance_of(const GateRecord& gate) {
 
 Report run_gate(const Suite& suite, const std::vector<Backend*>& backends, const OracleFactory& make_oracle,
                 const GateOptions& options) {
-  const std::vector<std::string> names = names_of(backends);
+  std::vector<std::string> names = names_of(backends);
+  names.insert(names.end(), options.gone_backends.begin(), options.gone_backends.end());
   const std::vector<GateCase> cases = select_cases(suite, options.case_patterns);
   const Shard& shard = options.shard;
   if (shard.index < 1 || shard.index > shard.count) {
@@ -137,8 +159,8 @@ Report run_gate(const Suite& suite, const std::vector<Backend*>& backends, const
   }
   Report report;
   GateRecord& gate =
-      report.gate.emplace(GateRecord{suite.name, run_hash(cases, names, options), options.replay, shard});
-  Recorder recorder(cases, make_oracle, options, report);
+      report.gate.emplace(GateRecord{suite.name, run_hash(cases, backends, options), options.replay, shard});
+  Recorder recorder(make_oracle, options, report);
   const Index total = ceil_div(std::ssize(cases) - (shard.index - 1), shard.count);
   for (Index done = 0; done < total; ++done) {
     const GateCase& item = cases[shard.index - 1 + done * shard.count];

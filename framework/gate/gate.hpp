@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -24,7 +25,9 @@ struct GateOptions {
   std::function<std::string(const std::string& case_name, const std::string& backend)> replay_case = {};
   Progress progress = ignore_progress;
   InvestigationOptions investigation = {};
-  bool updates_baseline = false;  ///< Shards may then have read different states of its file.
+  bool updates_baseline = false;                    ///< Shards may then have read different states of its file.
+  std::map<std::string, std::string> sources = {};  ///< Measurement::source, by backend.
+  std::vector<std::string> gone_backends = {};      ///< Of the baseline, which their plugin no longer has.
 };
 
 /// Runs and judges every backend on the chosen cases, with one oracle for each case. Backends are called on this

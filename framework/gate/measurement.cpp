@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <charconv>
 #include <cmath>
 #include <cstdint>
 #include <unordered_set>
@@ -55,7 +56,11 @@ Index independent_elements(const Tensor& contiguous) {
 }
 
 /// Four digits are more than the samples justify, and keep a baseline short.
-double rounded(double value) { return std::stod(fmt::format("{:.3e}", value)); }
+double rounded(double value) {
+  const std::string digits = fmt::format("{:.3e}", value);
+  std::from_chars(digits.data(), digits.data() + digits.size(), value);  // Unlike stod, it ignores the locale.
+  return value;
+}
 
 }  // namespace
 

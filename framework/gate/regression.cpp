@@ -27,6 +27,16 @@ void require_tensor(const Measurement& entry, const Trial& trial, GateRecord& ga
   }
 }
 
+std::vector<Measurement> entries_of(const Baseline& baseline, const std::string& case_name,
+                                    const std::string& backend) {
+  std::vector<Measurement> entries;
+  for (auto at = baseline.lower_bound({case_name, backend, ""}); at != baseline.end(); ++at) {
+    if (at->second.case_name != case_name || at->second.backend != backend) break;
+    entries.push_back(at->second);
+  }
+  return entries;
+}
+
 }  // namespace
 
 void compare_result(const Baseline& baseline, const Measurement& now, double growth, GateRecord& gate) {
@@ -51,10 +61,15 @@ void compare_result(const Baseline& baseline, const Measurement& now, double gro
 
 void compare_trial(const Baseline& baseline, const Trial& trial, GateRecord& gate) {
   const Result& label = trial.results.front();
-  for (auto at = baseline.lower_bound({label.case_name, label.backend, ""}); at != baseline.end(); ++at) {
-    const Measurement& entry = at->second;
-    if (entry.case_name != label.case_name || entry.backend != label.backend) break;
-    require_tensor(entry, trial, gate);
+  for (const auto& entry : entries_of(baseline, label.case_name, label.backend)) require_tensor(entry, trial, gate);
+}
+
+void compare_gone_backends(const Baseline& baseline, const std::string& case_name, const std::vector<std::string>& gone,
+                           GateRecord& gate) {
+  for (const std::string& backend : gone) {
+    for (const auto& entry : entries_of(baseline, case_name, backend)) {
+      lose(entry, "its plugin no longer has that kernel.", gate);
+    }
   }
 }
 

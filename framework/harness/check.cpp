@@ -2,86 +2,233 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+#include <map>
 #include <utility>
 
-#include "framework/core/error.hpp"
+#include "framework/core/version.hpp"
 #include "framework/diagnosis/diagnosis.hpp"
 #include "framework/dump/mask_tensor.hpp"
+#include "framework/dump/upcast.hpp"
 #include "framework/harness/comparison.hpp"
 #include "framework/harness/row_sample.hpp"
 #include "framework/judge/judge.hpp"
+#include "framework/problem/edits.hpp"
+#include "framework/report/outcome.hpp"
+#include "framework/report/sampling.hpp"
 
 namespace attnparity {
 namespace {
 
-/// A dump does not say where its outputs were computed.
-constexpr const char* dump_device = "unknown";
+/// The outputs do not say where they were computed.
+constexpr const char* unknown_device = "unknown";
 
-std::vector<std::string> dtype_notes(const SavedCall& call) {
-  std::vector<std::string> notes;
-  for (const SavedOutput& output : call.outputs) {
-    const DType dtype = output.outputs.out.dtype();
-    if (dtype == call.problem.dtype()) continue;
-    notes.push_back(fmt::format("{} is {} and q is {}, so the output is allowed the coarser rounding of the two",
-                                output.backend, dtype_name(dtype), dtype_name(call.problem.dtype())));
-  }
-  return notes;
+constexpr const char* zeros_and_ones_remark =
+    "The additive mask holds only 0 and 1, so it hides no key, and was judged so. If 1 means visible, make it boolean.";
+
+bool is_narrower(DType a, DType b) { return float_format(a).epsilon > float_format(b).epsilon; }
+
+Problem in_dtype(const Problem& problem, DType dtype) {
+  if (dtype == problem.dtype()) return problem;
+  const Problem cast = problem.with_inputs(problem.q().to(dtype), problem.k().to(dtype), problem.v().to(dtype));
+  return problem.dout() ? cast.with_dout(problem.dout()->to(dtype)) : cast;
 }
 
-/// Returns what there is to note of the call.
-std::vector<std::string> check_call(const DumpedCall& call, const CheckOptions& options,
-                                    const OracleFactory& make_oracle, Report& report) {
-  const Problem& problem = call.saved.problem;
-  const std::optional<RowSample> sample = RowSample::of(problem, make_oracle, options.sample_rows);
-  const std::unique_ptr<Oracle> oracle = sample ? nullptr : make_oracle(problem);
-  std::vector<BackendOutput> outs;
-  bool passed = true;
-  for (const auto& [backend, profile, outputs] : call.saved.outputs) {
-    outs.push_back({backend, outputs.out});
-    std::vector<Result> results = sample ? sample->judge(profile, outputs) : judge(*oracle, profile, outputs);
-    if (!sample) diagnose(*oracle, make_oracle, profile, outputs, results);
+/// Autocast rounds an additive mask too.
+Problem as_autocast_makes_it(const Problem& problem, DType dtype) {
+  ScoreTerms terms = problem.terms();
+  if (terms.bias) terms.bias = terms.bias->unbroadcast().to(dtype);
+  return with_terms(in_dtype(problem, dtype), terms);
+}
+
+void for_each_tensor(auto& outputs, const auto& visit) {
+  visit("out", outputs.out);
+  auto& [dq, dk, dv] = outputs.gradients;
+  for (const auto& [name, tensor] : {std::pair("lse", &outputs.lse), {"dq", &dq}, {"dk", &dk}, {"dv", &dv}}) {
+    if (*tensor) visit(name, **tensor);
+  }
+}
+
+/// The reference of one problem, on all its rows or a sample.
+class Reference {
+ public:
+  Reference(const Problem& problem, const OracleFactory& make_oracle, std::optional<Index> sample_rows)
+      : make_oracle_(make_oracle),
+        sample_(RowSample::of(problem, make_oracle, sample_rows)),
+        oracle_(sample_ ? nullptr : make_oracle(problem)) {}
+
+  std::vector<Result> judge(const SavedOutput& output) const {
+    return sample_ ? sample_->judge(output.profile, output.outputs)
+                   : attnparity::judge(*oracle_, output.profile, output.outputs);
+  }
+
+  void diagnose(const SavedOutput& output, std::vector<Result>& results) const {
+    if (oracle_) attnparity::diagnose(*oracle_, make_oracle_, output.profile, output.outputs, results);
+  }
+
+ private:
+  const OracleFactory& make_oracle_;
+  std::optional<RowSample> sample_;
+  std::unique_ptr<Oracle> oracle_;
+};
+
+class Check {
+ public:
+  Check(const Problem& problem, const OracleFactory& make_oracle, const CheckOptions& options)
+      : problem_(problem), make_oracle_(make_oracle), options_(options) {}
+
+  void add(SavedOutput output) {
+    if (options_.out_dtype) restore_out_dtype(output.outputs);
+    const DType dtype = output.wider_dtype.value_or(problem_.dtype());
+    if (!references_.contains(dtype)) {
+      references_.try_emplace(dtype, in_dtype(problem_, dtype), make_oracle_, options_.sample_rows);
+    }
+    std::vector<Result> results = references_.at(dtype).judge(output);
+    ask_about_dtype(output, dtype, results);
+    references_.at(dtype).diagnose(output, results);
+    if (options_.front != Front::program) remark_on_upcast(output, results);
+    if (const auto& bias = problem_.terms().bias; bias && holds_zeros_and_ones(*bias)) {
+      results[0].remarks.insert(results[0].remarks.begin(), zeros_and_ones_remark);
+    }
     for (Result& result : results) {
-      passed = passed && result.verdict == Verdict::pass;
-      result.case_name = call.label.case_name;
-      result.backend = backend;
-      result.device = dump_device;
-      result.layer = call.label.layer;
-      report.results.push_back(std::move(result));
+      result.case_name = options_.label.case_name;
+      result.layer = options_.label.layer;
+      result.backend = output.backend;
+      result.device = unknown_device;
+      report_.results.push_back(std::move(result));
+    }
+    outs_.push_back({output.backend, output.outputs.out});
+  }
+
+  Report finish() && {
+    const auto& [case_name, layer] = options_.label;
+    add_pairs(outs_, options_.closeness, case_name, layer, Mode::isolated, report_);
+    if (overall_verdict(report_) != Verdict::pass) note_finite_mask();
+    report_.provenance.version = version();
+    report_.provenance.title = fmt::format("{}: {}", case_name, problem_.describe());
+    name_sample_in_title(report_);
+    return std::move(report_);
+  }
+
+ private:
+  /// Results are often upcast for saving.
+  void restore_out_dtype(Outputs& outputs) const {
+    for_each_tensor(outputs, [&](std::string_view name, Tensor& tensor) {
+      if (name == "lse" || !is_float(tensor.dtype()) || !is_narrower(*options_.out_dtype, tensor.dtype())) return;
+      tensor = converted_if_exact(tensor, *options_.out_dtype);
+    });
+  }
+
+  std::string out_dtype_option(DType dtype) const {
+    constexpr std::array spellings{"--out-dtype {}", "out_dtype=\"{}\"", "Extras::out_dtype = DType::{}"};
+    return fmt::format(fmt::runtime(spellings[static_cast<int>(options_.front)]), dtype_name(dtype));
+  }
+
+  /// The judge allows a result the rounding of its own dtype, which a narrower one would thus earn for itself.
+  void ask_about_dtype(const SavedOutput& output, DType input, std::vector<Result>& results) {
+    const DType allowed = options_.out_dtype && is_narrower(*options_.out_dtype, input) ? *options_.out_dtype : input;
+    std::optional<std::pair<std::string, DType>> narrow;
+    for_each_tensor(output.outputs, [&](const char* name, const Tensor& tensor) {
+      if (!narrow && is_narrower(tensor.dtype(), allowed)) narrow = {name, tensor.dtype()};
+    });
+    const DType out_dtype = output.outputs.out.dtype();
+    if (out_dtype != input) {
+      report_.notes.push_back(
+          fmt::format("{} is {} and q is {}, so the output is allowed the coarser rounding of the two.", output.backend,
+                      dtype_name(out_dtype), dtype_name(input)));
+    }
+    if (!narrow || input == DType::fp64) return;
+    const auto& [tensor, dtype] = *narrow;
+    const std::string name = output.backend == "out" ? tensor : fmt::format("{}.{}", tensor, output.backend);
+    const bool was_cast = tensor == "out" && withdraw_if_cast(output, results);
+    const std::string as_cast =
+        fmt::format("If they were cast to {} first, as autocast does, give them so{}.", dtype_name(dtype),
+                    options_.front == Front::python ? ", or check inside the autocast block" : "");
+    report_.asked.push_back({Asked::Kind::dtype, name,
+                             fmt::format("{} is {}, which is narrower than the {} of q, k and v.", name,
+                                         dtype_name(dtype), dtype_name(input)),
+                             was_cast ? as_cast
+                                      : fmt::format("If the kernel is meant to round it so, give {}. {}",
+                                                    out_dtype_option(dtype), as_cast)});
+  }
+
+  bool withdraw_if_cast(const SavedOutput& output, std::vector<Result>& results) const {
+    if (std::ranges::none_of(results, is_failure)) return false;
+    const DType dtype = output.outputs.out.dtype();
+    const std::vector<Result> cast =
+        judge_other_reading(as_autocast_makes_it(problem_, dtype), {output.backend, output.profile, output.outputs},
+                            make_oracle_, options_.sample_rows);
+    if (cast[0].verdict != Verdict::pass) return false;
+    for (std::size_t i = 0; i < std::min(results.size(), cast.size()); ++i) {
+      if (cast[i].verdict != Verdict::pass) continue;
+      withdraw_failure(results[i], fmt::format("It fits the inputs only once they are cast to {}.", dtype_name(dtype)));
+    }
+    return true;
+  }
+
+  /// A file may have forced an upcast, and gets its dtype back. A tensor in memory is judged as what it is, or else a
+  /// kernel that wrongly computes in 16 bits would pass; but a failure says what else it may mean.
+  void remark_on_upcast(SavedOutput output, std::vector<Result>& results) const {
+    const auto failure = std::ranges::find(results, Verdict::fail, &Result::verdict);
+    if (failure == results.end() || is_16_bit_float(problem_.dtype())) return;
+    for (const DType dtype : {DType::bf16, DType::fp16}) {
+      const auto fits = [&](const Tensor& tensor) { return converted_if_exact(tensor, dtype).dtype() == dtype; };
+      if (!std::ranges::all_of(std::array{problem_.q(), problem_.k(), problem_.v(), output.outputs.out}, fits))
+        continue;
+      const auto narrow = judge_other_reading(in_dtype(problem_, dtype), output, make_oracle_, options_.sample_rows);
+      const bool passes = narrow[0].verdict == Verdict::pass && std::ranges::none_of(narrow, is_failure);
+      if (passes && !options_.sample_rows) failure->remarks.clear();  // They seek another cause for its roundings.
+      failure->remarks.insert(
+          failure->remarks.begin(),
+          fmt::format("The call is judged as {0}, which q is, but q, k, v and out hold only {1} values{2}. If the "
+                      "kernel ran in {1}, pass those tensors themselves, without a cast such as .float().",
+                      dtype_name(problem_.dtype()), dtype_name(dtype),
+                      passes ? fmt::format(", and as {} it would pass", dtype_name(dtype)) : ""));
+      return;
     }
   }
-  add_pairs(outs, options.closeness, call.label.case_name, call.label.layer, Mode::isolated, report);
 
-  std::vector<std::string> notes = dtype_notes(call.saved);
-  if (const auto note = passed ? std::nullopt : finite_mask_note(problem)) notes.push_back(*note);
-  return notes;
-}
+  void note_finite_mask() {
+    const auto row = finitely_masked_row(problem_);
+    if (!row) return;
+    report_.notes.push_back(fmt::format(
+        "row {} sees only keys whose additive term is {} or less. A finite term hides no key, and rounds the scores "
+        "away. If those keys are meant to be masked, use -inf{}.",
+        format_dims(row->index), row->largest_term,
+        options_.front == Front::program ? fmt::format(", or give --masked-at {}", row->largest_term) : ""));
+  }
+
+  const Problem& problem_;
+  const OracleFactory& make_oracle_;
+  const CheckOptions& options_;
+  std::map<DType, Reference> references_;
+  std::vector<BackendOutput> outs_;
+  Report report_;
+};
 
 }  // namespace
 
-CallSettings call_settings(const CheckOptions& options) {
-  if (options.masked_at && !(*options.masked_at < 0)) {
-    throw InputError(fmt::format("--masked-at must be negative, got {}", *options.masked_at));
-  }
-  return {.mask = options.mask,
-          .causal = options.causal,
-          .scale = options.scale,
-          .softcap = options.softcap,
-          .layout = options.layout ? std::optional(parse_layout(*options.layout)) : std::nullopt,
-          .profile = options.profile,
-          .out_layout = options.out_layout ? std::optional(parse_layout(*options.out_layout)) : std::nullopt,
-          .dtype = options.dtype ? std::optional(parse_float_dtype(*options.dtype)) : std::nullopt,
-          .mask_axes = options.mask_axes,
-          .masked_at = options.masked_at};
+Report check(const Problem& problem, const std::vector<SavedOutput>& outputs, const OracleFactory& make_oracle,
+             const CheckOptions& options) {
+  Check check(problem, make_oracle, options);
+  for (const SavedOutput& output : outputs) check.add(output);
+  return std::move(check).finish();
 }
 
-Report check_calls(const DumpedCalls& calls, const CheckOptions& options, const OracleFactory& make_oracle) {
-  return calls.report_on(
-      [&](const DumpedCall& call, Report& report) { return check_call(call, options, make_oracle, report); },
-      options.progress);
+std::vector<Result> judge_other_reading(const Problem& problem, const SavedOutput& output,
+                                        const OracleFactory& make_oracle, std::optional<Index> sample_rows) {
+  const Problem own = in_dtype(problem, output.wider_dtype.value_or(problem.dtype()));
+  const Problem forward = own.with_inputs(own.q(), own.k(), own.v());
+  std::vector<Result> first_look = Reference(forward, make_oracle, 1).judge({"", output.profile, {output.outputs.out}});
+  return first_look[0].verdict == Verdict::fail ? first_look : Reference(own, make_oracle, sample_rows).judge(output);
 }
 
-Report check_dumps(const std::vector<Dump>& dumps, const CheckOptions& options, const OracleFactory& make_oracle) {
-  return check_calls({dumps, call_settings(options), DumpedCalls::Needs::outputs}, options, make_oracle);
+void withdraw_failure(Result& result, const std::string& reason) {
+  if (result.verdict != Verdict::fail) return;
+  result.verdict = Verdict::inconclusive;
+  result.reason = reason;
+  result.causes.clear();
+  if (!is_of_a_sample(result)) result.remarks.clear();
 }
 
 }  // namespace attnparity

@@ -4,43 +4,34 @@
 #include <string>
 #include <vector>
 
-#include "framework/core/progress.hpp"
-#include "framework/dump/dump.hpp"
-#include "framework/dump/settings.hpp"
-#include "framework/harness/dumped_calls.hpp"
-#include "framework/oracle/oracle.hpp"
-#include "framework/problem/profile.hpp"
+#include "framework/dump/call_tensors.hpp"
+#include "framework/harness/trial.hpp"
 #include "framework/report/report.hpp"
 
 namespace attnparity {
 
-/// What the user says about saved tensors. Each field that is set overrides the files' metadata.
+/// Where the user called from, in whose words a remedy is given.
+enum class Front { program, python, cpp };
+
 struct CheckOptions {
-  std::optional<std::string> mask = {};  ///< An expression. It, `causal` and a mask tensor intersect.
-  std::optional<Alignment> causal = {};
-  std::optional<double> scale = {};
-  std::optional<double> softcap = {};
-  std::optional<std::string> layout = {};  ///< bhsd, bshd or sbhd.
-  std::optional<Profile> profile = {};
-  Closeness closeness = {};  ///< For the pairs of outputs; it has no part in the verdict.
-  Progress progress = ignore_progress;
-  std::vector<Rename> renames = {};  ///< For read_dumps().
-  // As in CallSettings.
-  std::optional<std::string> out_layout = {};
-  std::optional<std::string> dtype = {};
-  std::optional<std::string> mask_axes = {};
-  std::optional<double> masked_at = {};
+  Front front = Front::program;
   std::optional<Index> sample_rows = {};  ///< Judges only about this many rows of each head, and names no cause.
+  std::optional<DType> out_dtype = {};    ///< The kernel is meant to round its results to this narrower dtype.
+  Closeness closeness = {};               ///< For the pairs of outputs; it has no part in the verdict.
+  CaseLabel label = {"call"};
 };
 
-/// What `options` say of each call. Throws InputError for a value that means nothing.
-CallSettings call_settings(const CheckOptions& options);
+/// The check of every front: judges the outputs of one call, with one reference for all, and diagnoses those that
+/// fail. Throws InputError if one does not fit the problem.
+Report check(const Problem& problem, const std::vector<SavedOutput>& outputs, const OracleFactory& make_oracle,
+             const CheckOptions& options = {});
 
-/// Judges every output of every call, and diagnoses those that fail. The caller fills in provenance.version and
-/// provenance.replay. Throws InputError.
-Report check_calls(const DumpedCalls& calls, const CheckOptions& options, const OracleFactory& make_oracle);
+/// The verdicts of `output` alone on another reading of its call. A reading that is plainly wrong costs only a sample
+/// of its rows.
+std::vector<Result> judge_other_reading(const Problem& problem, const SavedOutput& output,
+                                        const OracleFactory& make_oracle, std::optional<Index> sample_rows);
 
-/// The same for the calls of `dumps`, read as `options` say.
-Report check_dumps(const std::vector<Dump>& dumps, const CheckOptions& options, const OracleFactory& make_oracle);
+/// Makes a failure inconclusive, since the call may not have been read as it was meant.
+void withdraw_failure(Result& result, const std::string& reason);
 
 }  // namespace attnparity

@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "framework/core/error.hpp"
+#include "framework/core/words.hpp"
 #include "framework/dump/notes.hpp"
 #include "framework/report/sampling.hpp"
 
@@ -24,7 +25,7 @@ void require_tensors(const Dump& dump, const Layer& layer, DumpedCalls::Needs ne
   throw InputError(fmt::format("{}: missing {}. A dump needs {}; this one holds {:.300}{}", dump.name,
                                fmt::join(missing, ", "), needs_output ? "q, k, v and out (or out.NAME)" : "q, k and v",
                                held.empty() ? "nothing" : list_names(held),
-                               dump.from_files ? ". Map other names with --name, as in --name q=my_query" : ""));
+                               ". Map other names with --name, as in --name q=my_query"));
 }
 
 /// "dump.safetensors, layers.3" for the prefix "layers.3.".
@@ -63,7 +64,8 @@ class LayerNotes {
     std::vector<std::string> notes;
     for (const auto& [case_name, text, layers] : entries_) {
       const std::string which = fmt::format(", layer{} {}", layers.size() == 1 ? "" : "s", fmt::join(layers, ", "));
-      notes.push_back(fmt::format("{}{}: {}.", case_name, layers == layers_of_case_.at(case_name) ? "" : which, text));
+      notes.push_back(
+          fmt::format("{}{}: {}", case_name, layers == layers_of_case_.at(case_name) ? "" : which, sentence(text)));
     }
     return notes;
   }
@@ -78,7 +80,37 @@ class LayerNotes {
   std::map<std::string, std::set<Index>> layers_of_case_;
 };
 
+/// A file that was merged into the dump, and of which nothing was read.
+void ask_about_files(const Dump& dump, const LayerReader::Used& used, Report& report) {
+  const auto was_read = [&](std::string name) {
+    while (!dump.tensors.contains(name) && !dump.settings.contains(name) && dump.aliases.contains(name)) {
+      name = dump.aliases.at(name);
+    }
+    return used.tensors.contains(name) || used.settings.contains(name) || dump.excused.contains(name);
+  };
+  for (const auto& [file, names] : dump.files) {
+    const bool is_asked = names.size() == 1 && std::ranges::count(report.asked, names[0], &Asked::name) > 0;
+    if (is_asked || std::ranges::any_of(names, was_read)) continue;
+    report.asked.push_back({Asked::Kind::tensor, file, fmt::format("Nothing in {} was read.", file),
+                            fmt::format("Say what it holds with --name, or give --ignore {}.", file)});
+  }
+}
+
 }  // namespace
+
+SavedCall DumpedCall::read_as(const CallSettings& settings) const {
+  LayerReader::Used used;
+  return read_call(LayerReader(dump, layer, used), settings);
+}
+
+Asked DumpedCall::asked(const Unread& item) const {
+  return {item.kind == Unread::Kind::setting ? Asked::Kind::setting : Asked::Kind::tensor, item.name,
+          fmt::format("{}: '{}' {}.", dump.name, item.name, item.reason), item.remedy};
+}
+
+void ask_once(const Asked& item, Report& report) {
+  if (std::ranges::count(report.asked, item.remedy, &Asked::remedy) == 0) report.asked.push_back(item);
+}
 
 DumpedCalls::DumpedCalls(std::vector<Dump> dumps, CallSettings given, Needs needs)
     : given_(std::move(given)), needs_(needs) {
@@ -97,34 +129,48 @@ DumpedCalls::DumpedCalls(std::vector<Dump> dumps, CallSettings given, Needs need
 
 Report DumpedCalls::report_on(const Visitor& visit, const Progress& progress) const {
   Report report;
-  Index done = 0;
+  std::vector<Asked> calls;
+  std::set<std::string> excused;
   for (const auto& [dump, layers] : sources_) {
+    const UnreadFinder finder(dump, layers);
     LayerReader::Used used;
     LayerNotes layer_notes;
     for (const Layer& layer : layers) {
       const CaseLabel label{case_name(dump, layers, layer), layer.number};
-      progress(place_name(dump, layer.prefix), done++, count_);
-      const auto work = [&](const LayerReader& reader) { return visit_layer(reader, label, visit, report); };
-      for (const std::string& note : in_layer(dump, layer, used, work)) {
+      progress(place_name(dump, layer.prefix), std::ssize(calls), count_);
+      calls.push_back({.kind = Asked::Kind::call, .name = label.case_name, .layer = label.layer});
+      LayerReader::Used own;
+      const auto work = [&](const LayerReader& reader) { return visit_layer(reader, finder, label, visit, report); };
+      for (const std::string& note : in_layer(dump, layer, own, work))
         layer_notes.add(label.case_name, label.layer, note);
-      }
+      used.tensors.merge(own.tensors);
+      used.settings.merge(own.settings);
     }
-    refuse_unread_settings(dump, used);
-    if (needs_ == Needs::outputs) refuse_unjudged_outputs(dump, used);
+    if (needs_ == Needs::outputs) ask_about_files(dump, used, report);
+    excused.insert(dump.excused.begin(), dump.excused.end());
     for (const auto& notes : {layer_notes.notes(), dump.notes, unused_notes(dump, used)}) {
       report.notes.insert(report.notes.end(), notes.begin(), notes.end());
     }
   }
+  if (!excused.empty()) {
+    report.asked.push_back(
+        {.name = fmt::format("{:.200}", list_names({excused.begin(), excused.end()})), .excused = true});
+  }
+  report.asked.insert(report.asked.end(), calls.begin(), calls.end());
   report.provenance.title = title(report.results);
   name_sample_in_title(report);
   return report;
 }
 
-std::vector<std::string> DumpedCalls::visit_layer(const LayerReader& reader, const CaseLabel& label,
-                                                  const Visitor& visit, Report& report) const {
-  DumpedCall call{read_call(reader, given_), label};
+std::vector<std::string> DumpedCalls::visit_layer(const LayerReader& reader, const UnreadFinder& finder,
+                                                  const CaseLabel& label, const Visitor& visit, Report& report) const {
+  DumpedCall call{read_call(reader, given_), label, reader.dump(), reader.layer(), given_};
   const SavedCall& saved = call.saved;
   if (saved.outputs.empty()) call.profile = output_profile(given_, reader, "");
+  call.unread = finder.in_layer(reader, saved, given_);
+  for (const Unread& unread : call.unread) {
+    if (unread.kind != Unread::Kind::result) ask_once(call.asked(unread), report);
+  }
   std::vector<std::string> notes{
       needs_ == Needs::outputs ? fmt::format("judged with {}; {}", saved.description, describe_profiles(saved.outputs))
                                : "read with " + saved.description};

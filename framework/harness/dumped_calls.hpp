@@ -5,17 +5,29 @@
 #include <vector>
 
 #include "framework/core/progress.hpp"
-#include "framework/dump/saved_call.hpp"
+#include "framework/dump/unread.hpp"
 #include "framework/harness/trial.hpp"
 #include "framework/report/report.hpp"
 
 namespace attnparity {
 
+/// It is valid while its layer is visited.
 struct DumpedCall {
   SavedCall saved;
   CaseLabel label;
+  const Dump& dump;
+  const Layer& layer;
+  const CallSettings& given;
+  std::vector<Unread> unread = {};
   Profile profile = {};  ///< What the dump says of its kernel, where it holds no output.
+
+  /// The same layer under other settings. Throws InputError.
+  SavedCall read_as(const CallSettings& settings) const;
+  Asked asked(const Unread& item) const;
 };
+
+/// Adds `item`, unless one that the same flags settle is there, as from another layer or file.
+void ask_once(const Asked& item, Report& report);
 
 /// The attention calls of some dumps, one for each layer. Each dump is a case, or each stack of a dump that has
 /// several.
@@ -34,7 +46,8 @@ class DumpedCalls {
   /// Of query and key, visible or not, over all calls and heads.
   double pairs() const { return pairs_; }
 
-  /// Reads and visits one call at a time. The report gets a title, and notes on how each dump was read.
+  /// Reads and visits one call at a time. The report gets a title, notes on how each dump was read, and as what was
+  /// asked, each call and whatever may be a part of one and was not applied.
   Report report_on(const Visitor& visit, const Progress& progress = ignore_progress) const;
 
  private:
@@ -43,8 +56,8 @@ class DumpedCalls {
     std::vector<Layer> layers;
   };
 
-  std::vector<std::string> visit_layer(const LayerReader& reader, const CaseLabel& label, const Visitor& visit,
-                                       Report& report) const;
+  std::vector<std::string> visit_layer(const LayerReader& reader, const UnreadFinder& finder, const CaseLabel& label,
+                                       const Visitor& visit, Report& report) const;
   std::string title(const std::vector<Result>& results) const;
 
   std::vector<Source> sources_;

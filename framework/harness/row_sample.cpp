@@ -164,7 +164,9 @@ Trial RowSample::run_trial(Backend& backend, const CaseLabel& label) const {
 
 std::vector<Result> RowSample::results_for(const Outputs& outputs, const Judge& judge_part) const {
   std::vector<Result> results = judge_part(*oracle_, by_query(outputs));  // It also refuses wrong shapes.
-  const std::vector<Index> added = non_finite_queries(outputs, problem_.mask(), queries_, most_added_queries);
+  std::vector<Index> added = non_finite_queries(outputs, problem_.mask(), queries_, most_added_queries);
+  std::ranges::copy(out_of_range_queries(outputs.out, problem_, queries_, most_added_queries),
+                    std::back_inserter(added));
   std::set<Index> judged(queries_.begin(), queries_.end());
   judged.insert(added.begin(), added.end());
   if (!added.empty()) {
@@ -173,8 +175,9 @@ std::vector<Result> RowSample::results_for(const Outputs& outputs, const Judge& 
   }
   for (Result& result : results) {
     say_sampled(result, problem_.shape(), std::ssize(judged));
-    if (!added.empty())
-      result.remarks.emplace_back("Rows with NaN or infinity were added to it, and others may hold more.");
+    if (added.empty()) continue;
+    result.remarks.emplace_back(
+        "Rows with NaN or infinity, or outside the range of V, were added to it, and others may hold more.");
   }
   for (const auto& [name, gradient] : {std::pair("dk", outputs.gradients.dk), {"dv", outputs.gradients.dv}}) {
     if (gradient) results.push_back(key_gradient_result(name, *gradient, results.front(), problem_));

@@ -15,8 +15,8 @@ namespace attnparity {
 std::vector<Index> sample_queries(Index q_len, Index wanted);
 
 /// Judges those queries of every head, with one reference for all outputs, and each result says that it is of a sample.
-/// NaN and infinity are still sought in every row, and some of the rows that hold them join the sample. dK and dV,
-/// which sum over every query, are unsupported unless they hold any.
+/// NaN, infinity and outputs beyond the range of V are still sought in every row, and some of the rows that hold them
+/// join the sample. dK and dV, which sum over every query, are unsupported unless they hold any.
 class RowSample {
  public:
   /// Nothing if no sample is `wanted`, or it would leave no row out.

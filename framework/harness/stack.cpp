@@ -138,6 +138,7 @@ class StackRun {
     const Problem own = decoder_.attention_problem(*track.residual);
     const bool reused = same_inputs(own, shared);
     const Attempt call = reused ? isolated.attempt : attempt(*track.backend, own);
+    if (!reused && std::ranges::none_of(isolated.results, is_failure)) report_failure(call, track, own, layer);
     if (call.outputs) {
       Tensor out = without_empty_rows(call.outputs->out, *truth.lse);
       track.curve.rel_l2.push_back(error_against(truth, out));
@@ -151,11 +152,10 @@ class StackRun {
       report_.notes.push_back(fmt::format("The propagated stack of {} ends at layer {}: {}", track.backend->name(),
                                           layer, call.outputs ? "its output is not finite." : call.reason));
     }
-    if (!reused && std::ranges::none_of(isolated.results, is_failure)) report_failure(call, track, own, layer);
     return std::nullopt;
   }
 
-  /// A crash or NaN on a backend's own inputs counts even though the shared inputs did not show it.
+  /// A failure on a backend's own inputs counts even though the shared inputs did not show it.
   void report_failure(const Attempt& call, const Track& track, const Problem& own, Index layer) {
     for (Result& result : judge_attempt(call, *track.backend, *make_oracle_(own), {comparison_.case_name, layer})) {
       if (!is_failure(result)) continue;

@@ -70,7 +70,9 @@ TensorFile read_folder(const fs::path& path) {
 }  // namespace
 
 Unreadable Unreadable::of_dtype(std::string_view dtype, std::optional<Dims> shape) {
-  return {.what = fmt::format("a tensor of the dtype '{:.100}'", dtype), .shape = std::move(shape)};
+  return {.what = fmt::format("a tensor of the dtype '{:.100}'", dtype),
+          .shape = std::move(shape),
+          .has_foreign_dtype = true};
 }
 
 TensorFile parse_tensor_file(const FileBytes& bytes, const fs::path& path) {

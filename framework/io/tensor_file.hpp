@@ -17,6 +17,7 @@ struct Unreadable {
   std::string what;                ///< Follows "it is": "a tensor of the dtype 'F8_E4M3'", "a pathlib.PosixPath".
   bool is_tensor = true;           ///< False for any other object.
   std::optional<Dims> shape = {};  ///< Of a tensor, where the file gives it.
+  bool has_foreign_dtype = false;  ///< It is a plain tensor, but for its dtype.
 
   static Unreadable of_dtype(std::string_view dtype, std::optional<Dims> shape = {});
 };

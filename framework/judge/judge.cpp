@@ -5,6 +5,7 @@
 #include <ranges>
 
 #include "framework/core/error.hpp"
+#include "framework/judge/blind_budget.hpp"
 #include "framework/judge/limits.hpp"
 #include "framework/judge/non_finite.hpp"
 #include "framework/judge/tensor_verdict.hpp"
@@ -80,10 +81,14 @@ class Hearing {
     if (out.stats.non_finite > 0 && count_non_finite(problem_.v()) > 0) {
       out.reason += " V holds NaN or infinity; at keys that the mask hides, a weight of 0 does not remove it.";
     }
+    if (out.verdict == Verdict::pass) doubt_budget(out, evidence);
     if (!outputs_.lse) return {out};
     Result lse = blank("lse");
     judge_lse(lse, evidence, *outputs_.lse, *oracle_.exact().lse);
-    if (out.verdict == Verdict::inconclusive && lse.verdict == Verdict::pass) conclude(lse, out.verdict, out.reason);
+    if (out.verdict == Verdict::inconclusive && lse.verdict == Verdict::pass) {
+      conclude(lse, out.verdict, out.reason);
+      lse.budget_is_blind = out.budget_is_blind;
+    }
     return {out, lse};
   }
 
@@ -126,6 +131,13 @@ class Hearing {
             float_format(problem_.dtype()),
             coarser(got.dtype(), problem_.dtype()),
             alpha_};
+  }
+
+  void doubt_budget(Result& out, const Evidence& evidence) const {
+    const auto reason = blind_budget(evidence, out.stats.max_abs, [&] { return oracle_.without_scores(); });
+    if (!reason) return;
+    conclude(out, Verdict::inconclusive, *reason);
+    out.budget_is_blind = true;
   }
 
   bool empty_rows_attend() const {

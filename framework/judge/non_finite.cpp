@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <functional>
+#include <map>
 #include <set>
 
 #include "framework/judge/evidence.hpp"
@@ -51,6 +52,33 @@ class LiveRows {
   std::vector<bool> live_;
 };
 
+/// The least and the greatest finite value of each channel of one head of V.
+struct ValueRange {
+  std::vector<double> low;
+  std::vector<double> high;
+
+  ValueRange(const Problem& problem, Index b, Index kv_head)
+      : low(problem.shape().value_dim, problem.terms().sinks ? 0 : infinity), high(low.size(), -low[0]) {
+    for_each_row(problem.v().sliced(0, b, b + 1).sliced(1, kv_head, kv_head + 1), [&](Index, const auto& values) {
+      for (std::size_t c = 0; c < values.size(); ++c) {
+        if (is_non_finite(values[c])) continue;
+        low[c] = std::min(low[c], values[c]);
+        high[c] = std::max(high[c], values[c]);
+      }
+    });
+  }
+
+  /// Beyond what rounding P and the output can add, which is half of `epsilon` each.
+  double excess(const std::vector<double>& values, double epsilon) const {
+    double most = 0;
+    for (std::size_t c = 0; c < values.size(); ++c) {
+      const double rounding = epsilon * std::max(std::abs(low[c]), std::abs(high[c]));
+      most = std::max(most, std::max(low[c] - values[c], values[c] - high[c]) - rounding);
+    }
+    return most;
+  }
+};
+
 }  // namespace
 
 Index count_non_finite(const Tensor& tensor) { return count_where(tensor, is_non_finite); }
@@ -83,6 +111,30 @@ std::vector<Index> non_finite_queries(const Outputs& outputs, const Mask& mask, 
   add(outputs.out, any_row);
   if (outputs.lse) add(outputs.lse->unsqueezed(3), LiveRows(mask));
   if (outputs.gradients.dq) add(*outputs.gradients.dq, any_row);
+  return queries;
+}
+
+std::vector<Index> out_of_range_queries(const Tensor& out, const Problem& problem, const std::vector<Index>& known,
+                                        Index most) {
+  const Shape& shape = problem.shape();
+  const double epsilon = std::max(float_format(out.dtype()).epsilon, float_format(problem.dtype()).epsilon);
+  const Index rows_per_kv_head = shape.q_heads / shape.kv_heads * shape.q_len;
+  std::optional<ValueRange> range;
+  LiveRows is_live(problem.mask());
+  std::map<Index, double> excess_by_query;
+  for_each_row(out, [&](Index row, const std::vector<double>& values) {
+    const Index kv_head = row / rows_per_kv_head;
+    if (row % rows_per_kv_head == 0) range.emplace(problem, kv_head / shape.kv_heads, kv_head % shape.kv_heads);
+    const double excess = range->excess(values, epsilon);
+    const Index q_idx = row % shape.q_len;
+    if (excess == 0 || !std::isfinite(excess) || std::ranges::binary_search(known, q_idx) || !is_live(row)) return;
+    excess_by_query[q_idx] = std::max(excess_by_query[q_idx], excess);
+  });
+  std::vector<Index> queries;
+  queries.reserve(excess_by_query.size());
+  for (const auto& entry : excess_by_query) queries.push_back(entry.first);
+  std::ranges::stable_sort(queries, std::greater{}, [&](Index q_idx) { return excess_by_query.at(q_idx); });
+  queries.resize(std::min(std::ssize(queries), most));
   return queries;
 }
 

@@ -85,6 +85,8 @@ struct Result {
   /// Plain sentences: where an unexplained error lies, what a probe found, what a pass could not have shown.
   std::vector<std::string> remarks = {};
   std::string replay = {};  ///< A command that repeats this result alone, if there is one.
+  /// It is inside its budget, and inconclusive only because an output that ignores the scores would be too.
+  bool budget_is_blind = false;
 };
 
 }  // namespace attnparity

@@ -49,7 +49,12 @@ void explain_non_finite(Result& result, const Evidence& evidence, Index element)
 }  // namespace
 
 FloatFormat coarser(DType a, DType b) {
-  return std::max(float_format(a), float_format(b), [](const auto& x, const auto& y) { return x.epsilon < y.epsilon; });
+  const FloatFormat x = float_format(a);
+  const FloatFormat y = float_format(b);
+  // bf16 is the coarser in its normal range, and fp16 among its own subnormals.
+  const double epsilon = std::max(x.epsilon, y.epsilon);
+  const double least_spacing = std::max(x.min_normal * x.epsilon, y.min_normal * y.epsilon);
+  return {epsilon, least_spacing / epsilon, std::min(x.max_finite, y.max_finite)};
 }
 
 void conclude(Result& result, Verdict verdict, std::string reason) {

@@ -7,7 +7,8 @@
 
 namespace attnparity {
 
-/// A result that was saved in a wider type than it was computed in has still been rounded to the narrower one.
+/// The format whose spacing is the wider of the two at every size. A result that was saved in another type than it
+/// was computed in has been rounded to both.
 FloatFormat coarser(DType a, DType b);
 
 void conclude(Result& result, Verdict verdict, std::string reason);

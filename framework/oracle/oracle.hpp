@@ -19,6 +19,8 @@ class Oracle {
   virtual const Outputs& exact() = 0;
   /// Valid for the oracle's lifetime. Ask for it before exact(), which then usually comes free.
   virtual const Expectation& expectation(const BudgetSpec& spec) = 0;
+  /// The fp64 output if every q.k were 0. It is not kept.
+  virtual Tensor without_scores() = 0;
   /// The full budgets of rows that see a key, in the order given. They are not kept.
   virtual std::vector<RefinedRow> refine(const BudgetSpec& spec, std::span<const Index> rows) = 0;
 

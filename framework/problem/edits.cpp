@@ -16,6 +16,27 @@ Problem with_dout_of(const Problem& source, const Problem& problem) {
   return source.dout() ? problem.with_dout(*source.dout()) : problem;
 }
 
+/// Zeros in new memory, whose first element has the alignment of `like`'s.
+Tensor aligned_like(const Tensor& like, const Dims& shape, const Dims& strides) {
+  const auto [begin, end] = Tensor(nullptr, nullptr, like.dtype(), shape, strides).extent();
+  const auto item_bytes = static_cast<Index>(size_bytes(like.dtype()));
+  const auto memory = std::make_shared<std::vector<std::byte>>((end - begin) * item_bytes + alignment_bytes);
+  const auto address = [](const std::byte* byte) { return reinterpret_cast<std::uintptr_t>(byte); };
+  std::byte* first = memory->data() - begin * item_bytes;
+  return {memory, first + (address(like.bytes()) - address(first)) % alignment_bytes, like.dtype(), shape, strides};
+}
+
+Tensor repeated_heads(const Tensor& tensor, Index repeats) {
+  Dims shape = tensor.shape();
+  Dims strides = tensor.strides();
+  const Index heads_span = strides[1] * shape[1];
+  for (const int axis : {0, 2, 3}) strides[axis] *= strides[axis] >= heads_span && heads_span > 0 ? repeats : 1;
+  shape[1] *= repeats;
+  Tensor repeated = aligned_like(tensor, shape, strides);
+  for (Index first = 0; first < repeats; ++first) repeated.sliced(1, first, shape[1], repeats).assign(tensor);
+  return repeated;
+}
+
 }  // namespace
 
 bool has_mask(const Problem& problem) {
@@ -40,6 +61,13 @@ Problem with_packed_inputs(const Problem& problem, const std::vector<int>& order
       problem, problem.with_inputs(packed(problem.q(), order), packed(problem.k(), order), packed(problem.v(), order)));
 }
 
+Problem with_repeated_kv_heads(const Problem& problem) {
+  const Index repeats = problem.shape().q_heads / problem.shape().kv_heads;
+  if (repeats == 1) return problem;
+  return with_dout_of(problem, {problem.q(), repeated_heads(problem.k(), repeats), repeated_heads(problem.v(), repeats),
+                                has_mask(problem) ? std::optional(problem.mask()) : std::nullopt, problem.terms()});
+}
+
 bool has_gaps(const Tensor& view) {
   const auto [begin, end] = view.extent();
   return end - begin > view.unbroadcast().numel();
@@ -61,14 +89,12 @@ Tensor packed(const Tensor& values, const std::vector<int>& order) {
 Tensor stored_like(const Tensor& view, const Tensor& values, Gaps gaps) {
   const auto [begin, end] = view.extent();
   const auto item_bytes = static_cast<Index>(size_bytes(view.dtype()));
-  const std::byte* source = view.bytes() + begin * item_bytes;
-  const auto memory = std::make_shared<std::vector<std::byte>>((end - begin) * item_bytes + alignment_bytes);
-  const auto address = [](const std::byte* byte) { return reinterpret_cast<std::uintptr_t>(byte); };
-  std::byte* first = memory->data() + (address(source) - address(memory->data())) % alignment_bytes;
-  if (gaps == Gaps::kept) std::memcpy(first, source, (end - begin) * item_bytes);
+  const Tensor stored = aligned_like(view, view.shape(), view.strides());
+  if (gaps == Gaps::kept) {
+    std::memcpy(stored.bytes() + begin * item_bytes, view.bytes() + begin * item_bytes, (end - begin) * item_bytes);
+  }
 
   const Tensor wanted = values.to(view.dtype()).broadcast_to(view.shape());
-  const Tensor stored(memory, first - begin * item_bytes, view.dtype(), view.shape(), view.strides());
   Tensor part = wanted;
   for (int axis = 0; axis < part.rank(); ++axis) {
     if (stored.stride(axis) == 0) part = part.sliced(axis, 0, 1);

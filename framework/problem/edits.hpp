@@ -14,12 +14,14 @@ bool has_mask(const Problem& problem);
 /// Whether q, k and v are all contiguous.
 bool is_contiguous(const Problem& problem);
 
-// These three keep the dout.
+// These four keep the dout.
 
 Problem with_terms(const Problem& problem, const ScoreTerms& terms);
 Problem with_mask(const Problem& problem, const std::optional<Mask>& mask);
 /// With q, k and v packed in this order of axes, the outermost first.
 Problem with_packed_inputs(const Problem& problem, const std::vector<int>& order);
+/// With a copy of its KV head for each query head. The axes keep their order in memory, their gaps and alignment.
+Problem with_repeated_kv_heads(const Problem& problem);
 
 /// Whether memory that is no element of the view lies between its elements.
 bool has_gaps(const Tensor& view);

@@ -53,12 +53,12 @@ ScoreTerms resolve(const ScoreTerms& terms, const Shape& shape) {
   if (terms.scale && !std::isfinite(*terms.scale)) {
     throw InputError(fmt::format("scale must be finite, got {}", *terms.scale));
   }
-  if (terms.softcap && !(std::isfinite(*terms.softcap) && *terms.softcap > 0)) {
-    throw InputError(fmt::format("softcap must be positive and finite, got {}", *terms.softcap));
+  if (terms.softcap && !(std::isfinite(*terms.softcap) && *terms.softcap >= 0)) {
+    throw InputError(fmt::format("softcap must be positive and finite, or 0 for none, got {}", *terms.softcap));
   }
   return {
       .scale = terms.scale.value_or(1 / std::sqrt(static_cast<double>(shape.head_dim))),
-      .softcap = terms.softcap,
+      .softcap = terms.softcap == 0 ? std::nullopt : terms.softcap,
       .alibi_slopes = broadcast_term("alibi_slopes", terms.alibi_slopes, "batch, heads", {shape.batch, shape.q_heads}),
       .bias = broadcast_term("bias", terms.bias, "batch, heads, Lq, Lk",
                              {shape.batch, shape.q_heads, shape.q_len, shape.kv_len}),

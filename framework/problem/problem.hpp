@@ -30,8 +30,8 @@ Shape attention_shape(const Tensor& q, const Tensor& k, const Tensor& v);
 ///   s = scale * q.k;   s = softcap * tanh(s / softcap);   s += bias - slope * |i + (Lk - Lq) - j|.
 /// A sink is one more score in the softmax's sum and in the LSE, whose value is 0.
 struct ScoreTerms {
-  std::optional<double> scale = {};  ///< 1 / sqrt(D) if absent.
-  std::optional<double> softcap = {};
+  std::optional<double> scale = {};         ///< 1 / sqrt(D) if absent.
+  std::optional<double> softcap = {};       ///< 0 is none, as in FlashAttention.
   std::optional<Tensor> alibi_slopes = {};  ///< Broadcasts to [B, Hq].
   std::optional<Tensor> bias = {};          ///< Broadcasts to [B, Hq, Lq, Lk]; -inf and its dtype's minimum mask.
   std::optional<Tensor> sinks = {};         ///< Broadcasts to [Hq].

@@ -31,6 +31,13 @@ struct Measurement {
   double standard_error = 0;  ///< Of mean_abs, from above.
   std::string hash;           ///< Of the tensor's bits.
   std::string case_hash;      ///< Of the case's definition.
+  std::string source = {};    ///< Where the backend came from, if it is not built in. Kernels of one plugin share it.
+};
+
+/// The first case that a backend passed which could have shown a wrong scale, and a lost key.
+struct Witness {
+  std::string case_name;
+  std::string backend;
 };
 
 enum class Change { bit_identical, as_accurate, less_accurate, added, lost };
@@ -58,14 +65,16 @@ struct Objection {
 /// What a run of the gate adds to its results.
 struct GateRecord {
   std::string suite;
-  std::string run_hash = {};  ///< Of the cases, backends and demands. The shards of one run share it.
-  std::string replay = {};    ///< A command that repeats all the shards in one run.
+  std::string run_hash =
+      {};                   ///< Of the cases, backends, profiles, devices and demands. The shards of one run share it.
+  std::string replay = {};  ///< A command that repeats all the shards in one run.
   Shard shard = {};
   std::vector<std::string> cases = {};  ///< Of this shard, in order.
   std::vector<Consistency> consistency = {};
   std::vector<Measurement> measurements = {};  ///< Of the results that passed.
   std::vector<BaselineComparison> comparisons = {};
   std::vector<Objection> objections = {};
+  std::vector<Witness> witnesses = {};
 };
 
 /// "suite quick: 52 cases, shard 2 of 4".

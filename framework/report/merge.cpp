@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <map>
+#include <set>
 #include <tuple>
 #include <utility>
 
@@ -18,6 +19,13 @@ void append(std::vector<T>& items, const std::vector<T>& more) {
   items.insert(items.end(), more.begin(), more.end());
 }
 
+template <class T>
+void append_new(std::vector<T>& items, const std::vector<T>& more) {
+  for (const T& item : more) {
+    if (std::ranges::count(items, item) == 0) items.push_back(item);
+  }
+}
+
 void append_report(Report& whole, const Report& part) {
   append(whole.results, part.results);
   append(whole.pairs, part.pairs);
@@ -25,9 +33,7 @@ void append_report(Report& whole, const Report& part) {
   append(whole.amplifications, part.amplifications);
   append(whole.mask_audits, part.mask_audits);
   append(whole.findings, part.findings);
-  for (const std::string& note : part.notes) {
-    if (std::ranges::count(whole.notes, note) == 0) whole.notes.push_back(note);
-  }
+  append_new(whole.notes, part.notes);
 }
 
 void require_distinct_results(const std::vector<NamedReport>& parts) {
@@ -43,6 +49,15 @@ void require_distinct_results(const std::vector<NamedReport>& parts) {
   }
 }
 
+/// One run's results must not close what another left open.
+void carry_items(Report& whole, const NamedReport& part) {
+  std::ranges::copy_if(part.report.asked, std::back_inserter(whole.asked), &Asked::excused);
+  for (const Asked& item : open_items(part.report)) {
+    if (item.kind == Asked::Kind::result) continue;
+    whole.asked.push_back({Asked::Kind::run, part.name, fmt::format("{}: {}", part.name, item.reason), item.remedy});
+  }
+}
+
 Report concatenate(const std::vector<NamedReport>& parts) {
   require_distinct_results(parts);
   Report whole;
@@ -50,6 +65,7 @@ Report concatenate(const std::vector<NamedReport>& parts) {
   for (const NamedReport& part : parts) {
     if (part.report.model) throw InputError(fmt::format("{} compares a model, and merges with nothing", part.name));
     append_report(whole, part.report);
+    carry_items(whole, part);
     titles.push_back(part.report.provenance.title);
   }
   whole.provenance.version = parts.front().report.provenance.version;
@@ -64,7 +80,7 @@ void require_same_run(const NamedReport& part, const NamedReport& known) {
   };
   require(gate.has_value(), "it is not a report of the gate");
   require(part.report.provenance.version == known.report.provenance.version, "another version of attnparity made it");
-  require(gate->run_hash == known.report.gate->run_hash, "its cases, backends or options differ");
+  require(gate->run_hash == known.report.gate->run_hash, "its cases, backends, profiles, devices or options differ");
   require(gate->shard.count == known.report.gate->shard.count, "it is one of another number of shards");
   if (gate->shard.index < 1 || gate->shard.index > gate->shard.count) {
     throw InputError(fmt::format("{}: there is no shard {} of {}", part.name, gate->shard.index, gate->shard.count));
@@ -123,8 +139,13 @@ Report join_shards(const std::vector<NamedReport>& parts) {
     append(gate.measurements, part.report.gate->measurements);
     append(gate.comparisons, part.report.gate->comparisons);
     append(gate.objections, part.report.gate->objections);
+    append(gate.witnesses, part.report.gate->witnesses);
+    append_new(whole.asked, part.report.asked);
   }
-  sort_by_case(gate.cases, whole.results, gate.consistency, gate.measurements, gate.comparisons, gate.objections);
+  sort_by_case(gate.cases, whole.results, gate.consistency, gate.measurements, gate.comparisons, gate.objections,
+               gate.witnesses);
+  std::set<std::string> witnessed;
+  std::erase_if(gate.witnesses, [&](const Witness& witness) { return !witnessed.insert(witness.backend).second; });
   whole.provenance = {.version = first.provenance.version, .title = gate_title(gate), .replay = gate.replay};
   whole.gate = std::move(gate);
   return whole;

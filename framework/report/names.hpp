@@ -13,6 +13,8 @@ inline constexpr std::array<std::string_view, 5> verdict_names{"pass", "fail", "
 inline constexpr std::array<std::string_view, 2> mode_names{"isolated", "propagated"};
 inline constexpr std::array<std::string_view, 5> change_names{"bit-identical", "as-accurate", "less-accurate", "new",
                                                               "lost"};
+inline constexpr std::array<std::string_view, 11> asked_names{
+    "call", "backend", "baseline", "tensor", "setting", "dtype", "reading", "kernel", "refusals", "result", "run"};
 
 constexpr std::string_view verdict_name(Verdict verdict) { return verdict_names[static_cast<std::size_t>(verdict)]; }
 inline std::string mode_name(Mode mode) { return std::string(mode_names[static_cast<std::size_t>(mode)]); }

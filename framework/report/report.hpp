@@ -8,6 +8,7 @@
 #include "framework/judge/mismatch.hpp"
 #include "framework/judge/result.hpp"
 #include "framework/mask/audit.hpp"
+#include "framework/report/asked.hpp"
 #include "framework/report/gate.hpp"
 #include "framework/report/mode.hpp"
 #include "framework/report/model.hpp"
@@ -67,6 +68,7 @@ struct Provenance {
 /// Plain data: every renderer is a function of it, and it survives a trip through JSON.
 struct Report {
   Provenance provenance;
+  std::vector<Asked> asked;
   std::vector<Result> results;
   std::vector<Pair> pairs;
   std::vector<Tolerance> tolerances;
@@ -78,8 +80,13 @@ struct Report {
   std::vector<std::string> notes;
 };
 
+/// What keeps the report from a pass, other than a failure, each with its reason: what was asked and is neither
+/// judged nor excused, then inconclusive results. It is never empty if nothing was judged. A shard leaves the items
+/// of the whole run to the merge.
+std::vector<Asked> open_items(const Report& report);
+
 /// `fail` if a result failed or crashed, two forms of a mask disagree, or the gate objects. Otherwise `inconclusive`
-/// if a result is, or if nothing was judged. Otherwise `pass`.
+/// if an item is open. Otherwise `pass`.
 Verdict overall_verdict(const Report& report);
 
 }  // namespace attnparity

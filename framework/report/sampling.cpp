@@ -15,10 +15,12 @@ std::string sample_remark(Index judged, Index q_len) {
   return fmt::format("{}: {} of the {} rows of each head, with tile edges.", remark_opening, judged, q_len);
 }
 
+bool is_of_a_sample(const Result& result) {
+  return std::ranges::any_of(result.remarks, [](const auto& remark) { return remark.starts_with(remark_opening); });
+}
+
 bool is_of_a_sample(const Report& report) {
-  const auto says_so = [](const std::string& remark) { return remark.starts_with(remark_opening); };
-  return std::ranges::any_of(report.results,
-                             [&](const Result& result) { return std::ranges::any_of(result.remarks, says_so); });
+  return std::ranges::any_of(report.results, [](const Result& result) { return is_of_a_sample(result); });
 }
 
 void name_sample_in_title(Report& report) {

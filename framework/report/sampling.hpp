@@ -12,6 +12,7 @@ namespace attnparity {
 std::string sample_remark(Index judged, Index q_len);
 
 /// Whether a result has that remark.
+bool is_of_a_sample(const Result& result);
 bool is_of_a_sample(const Report& report);
 
 /// Says so in the title, which every format shows, if it is.

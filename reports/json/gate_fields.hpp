@@ -30,6 +30,12 @@ void visit(auto& fields, MaybeConst<Measurement> auto& measurement) {
   fields.required("spread", measurement.standard_error);
   fields.required("hash", measurement.hash);
   fields.required("case_hash", measurement.case_hash);
+  fields.optional("source", measurement.source);
+}
+
+void visit(auto& fields, MaybeConst<Witness> auto& witness) {
+  fields.required("case", witness.case_name);
+  fields.required("backend", witness.backend);
 }
 
 void visit(auto& fields, MaybeConst<BaselineComparison> auto& comparison) {
@@ -56,6 +62,7 @@ void visit(auto& fields, MaybeConst<GateRecord> auto& gate) {
   fields.optional("baseline", gate.comparisons);
   fields.optional("consistency", gate.consistency);
   fields.optional("measurements", gate.measurements);
+  fields.optional("witnesses", gate.witnesses);
 }
 
 }  // namespace attnparity::json_fields

@@ -17,7 +17,7 @@ void require_tolerance(std::string_view flag, double value) {
 }  // namespace
 
 ExitCode execute(const CheckCommand& command) {
-  CheckOptions options = command.options;
+  DumpOptions options = command.options;
   require_tolerance("--atol", options.closeness.atol);
   require_tolerance("--rtol", options.closeness.rtol);
   const std::vector<std::filesystem::path> files(command.files.begin(), command.files.end());
@@ -27,10 +27,9 @@ ExitCode execute(const CheckCommand& command) {
     inputs.emplace_back(*command.profile);
   }
   return report_on(command.reporting, inputs, [&](const Progress& progress) {
-    options.progress = progress;
-    const DumpedCalls calls(read_dumps(files, options.renames), call_settings(options), DumpedCalls::Needs::outputs);
+    const DumpedCalls calls(read_dumps(files, options.naming), call_settings(options), DumpedCalls::Needs::outputs);
     if (!options.sample_rows) suggest_sampling(calls.pairs());
-    return check_calls(calls, options, make_oracle);
+    return check_calls(calls, options, make_oracle, progress);
   });
 }
 

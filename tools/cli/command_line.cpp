@@ -20,10 +20,10 @@ namespace attnparity::cli {
 namespace {
 
 constexpr const char* exit_codes = R"(Exit codes:
-  0  something was judged, and all of it is rounding noise
+  0  all that was asked was judged or excused, and all of it is rounding noise
   1  a backend failed, crashed or fell behind its baseline, or two forms of a mask disagree
   2  bad usage or input
-  3  nothing failed, but a result is inconclusive, or nothing could be judged
+  3  nothing failed, but a result is inconclusive, or something that was asked could not be judged
 
 Start with: attnparity run flex-vs-sdpa)";
 

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "framework/harness/check.hpp"
+#include "framework/harness/check_dumps.hpp"
 #include "tools/cli/exit_code.hpp"
 #include "tools/cli/reporting.hpp"
 #include "tools/cli/source.hpp"
@@ -27,7 +27,7 @@ ExitCode execute(const RunCommand& command);
 struct CheckCommand {
   std::vector<std::string> files;
   std::optional<std::string> profile;  ///< A name or a path.
-  CheckOptions options;
+  DumpOptions options;
   Reporting reporting;
 };
 ExitCode execute(const CheckCommand& command);

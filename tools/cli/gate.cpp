@@ -76,9 +76,9 @@ Report run(const GateCommand& command, const Progress& progress) {
                       .progress = progress};
   const Suite suite = load_suite(command.suite, command.overrides);
   const Lineup lineup = make_lineup(command.selection, {"flash", "flex", "math", "eager"}, command.backend_options);
-  std::vector<std::string> notes;
-  if (command.baseline) options.baseline = baseline_file(command).open(lineup.backends(), notes);
-  options.updates_baseline = command.update_baseline;
+  options.sources = lineup.sources;
+  Report of_baseline;
+  if (command.baseline) baseline_file(command).open(lineup.backends(), lineup.whole_plugins, options, of_baseline);
   options.investigation = saving_small_cases(command.failure_folder, lineup, command.backend_options);
   const Replays replays(command, lineup);
   options.replay = replays.whole_run();
@@ -86,7 +86,8 @@ Report run(const GateCommand& command, const Progress& progress) {
     return replays.one_case(case_name, backend, options.baseline && has_backend(*options.baseline, backend));
   };
   Report report = run_gate(suite, lineup.backends(), make_oracle, options);
-  report.notes.insert(report.notes.end(), notes.begin(), notes.end());
+  lineup.add_to(report, command.backend_options);
+  add_items_and_notes(of_baseline, report);
   return report;
 }
 

@@ -1,5 +1,7 @@
 #include "scenarios/run.hpp"
 
+#include <fmt/ranges.h>
+
 #include "reference/reference.hpp"
 #include "tools/cli/commands.hpp"
 #include "tools/cli/small_cases.hpp"
@@ -16,20 +18,28 @@ RunOptions run_options(const RunCommand& command, const Lineup& lineup, const Pr
 
 Report on_scenario(const RunCommand& command, const Progress& progress) {
   const Scenario scenario = load_scenario(command.source.names.front(), command.source.overrides);
-  const Lineup lineup = make_lineup(command.selection, scenario.backends, command.backend_options);
+  BackendSelection selection = command.selection;
+  if (scenario.user_named_backends && !selection.names && selection.plugins.empty()) {
+    selection.names = fmt::to_string(fmt::join(scenario.backends, ","));
+  }
+  const Lineup lineup = make_lineup(selection, scenario.backends, command.backend_options);
   if (const Shape& shape = scenario.shape; !command.sample_rows && scenario.layers == 1 && !scenario.unsupported) {
     suggest_sampling(static_cast<double>(shape.batch) * shape.q_heads * shape.q_len * shape.kv_len);
   }
-  return run_scenario(scenario, lineup.backends(), make_oracle, run_options(command, lineup, progress));
+  Report report = run_scenario(scenario, lineup.backends(), make_oracle, run_options(command, lineup, progress));
+  lineup.add_to(report, command.backend_options);
+  return report;
 }
 
 Report on_dumps(const RunCommand& command, const Progress& progress) {
-  const CheckOptions& settings = command.source.settings;
-  const DumpedCalls calls(read_dumps(command.source.paths(), settings.renames), call_settings(settings),
+  const DumpOptions& settings = command.source.settings;
+  const DumpedCalls calls(read_dumps(command.source.paths(), settings.naming), call_settings(settings),
                           DumpedCalls::Needs::inputs);
   const Lineup lineup = make_lineup(command.selection, {"flash", "flex", "math"}, command.backend_options);
   if (!command.sample_rows) suggest_sampling(calls.pairs());
-  return run_dumps(calls, lineup.backends(), make_oracle, run_options(command, lineup, progress));
+  Report report = run_dumps(calls, lineup.backends(), make_oracle, run_options(command, lineup, progress));
+  lineup.add_to(report, command.backend_options);
+  return report;
 }
 
 }  // namespace

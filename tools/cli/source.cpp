@@ -11,9 +11,10 @@
 namespace attnparity::cli {
 namespace {
 
-bool describes_a_dump(const CheckOptions& settings) {
+bool describes_a_dump(const DumpOptions& settings) {
   return settings.mask || settings.causal || settings.scale || settings.softcap || settings.layout ||
-         settings.out_layout || settings.dtype || settings.mask_axes || settings.masked_at || !settings.renames.empty();
+         settings.out_layout || settings.dtype || settings.mask_axes || settings.masked_at || settings.heads ||
+         settings.out_dtype || !settings.naming.renames.empty() || !settings.naming.ignored.empty();
 }
 
 }  // namespace

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "framework/harness/check.hpp"
+#include "framework/harness/check_dumps.hpp"
 
 namespace attnparity::cli {
 
@@ -12,7 +12,7 @@ namespace attnparity::cli {
 struct Source {
   std::vector<std::string> names;
   std::vector<std::string> overrides;  ///< For a scenario.
-  CheckOptions settings;               ///< For dumps.
+  DumpOptions settings;                ///< For dumps.
 
   std::vector<std::filesystem::path> paths() const { return {names.begin(), names.end()}; }
 };

@@ -16,7 +16,7 @@ ExitCode execute(const ToleranceCommand& command) {
   return report_on(command.reporting, inputs, [&](const Progress& progress) {
     request.progress = progress;
     if (is_scenario(source)) return scenario_tolerances(load_scenario(source.names.front(), source.overrides), request);
-    return dump_tolerances(read_dumps(source.paths(), source.settings.renames), source.settings, request);
+    return dump_tolerances(read_dumps(source.paths(), source.settings.naming), source.settings, request);
   });
 }
 

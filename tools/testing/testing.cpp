@@ -7,8 +7,7 @@
 #include <stdexcept>
 
 #include "framework/core/error.hpp"
-#include "framework/core/version.hpp"
-#include "framework/judge/judge.hpp"
+#include "framework/harness/check.hpp"
 #include "framework/mask/expression.hpp"
 #include "framework/mask/presets.hpp"
 #include "framework/tolerance/derive.hpp"
@@ -22,15 +21,20 @@ namespace {
 /// In the order of api::DType.
 constexpr std::array dtypes{DType::bf16, DType::fp16, DType::fp32, DType::fp64, DType::boolean, DType::i32, DType::i64};
 
+DType dtype_of(std::string_view name, api::DType dtype) {
+  const auto number = static_cast<std::size_t>(dtype);
+  if (number >= dtypes.size()) throw InputError(fmt::format("{} has an unknown dtype, number {}", name, number));
+  return dtypes[number];
+}
+
 Tensor view_of(std::string_view name, const api::Tensor& tensor) {
-  const auto dtype = static_cast<std::size_t>(tensor.dtype);
-  if (dtype >= dtypes.size()) throw InputError(fmt::format("{} has an unknown dtype, number {}", name, dtype));
+  const DType dtype = dtype_of(name, tensor.dtype);
   if (tensor.data == nullptr) throw InputError(fmt::format("{} has no data", name));
   if (!tensor.strides_elems.empty() && tensor.strides_elems.size() != tensor.shape.size()) {
     throw InputError(fmt::format("{} needs a stride for each axis of {}, got {}", name, format_dims(tensor.shape),
                                  format_dims(tensor.strides_elems)));
   }
-  return {nullptr, const_cast<void*>(tensor.data), dtypes[dtype], tensor.shape,
+  return {nullptr, const_cast<void*>(tensor.data), dtype, tensor.shape,
           tensor.strides_elems.empty() ? row_major_strides(tensor.shape) : tensor.strides_elems};
 }
 
@@ -41,6 +45,7 @@ std::optional<Tensor> view_of(std::string_view name, const std::optional<api::Te
 std::optional<Mask> mask_of(const api::Attention& call, const MaskShape& shape) {
   std::optional<Mask> callable;
   if (call.mask_mod) callable = Mask::from_callable(shape, call.mask_mod);
+  if (call.mask.empty() && !call.mask_tensors.empty()) throw InputError("mask_tensors needs an expression in mask");
   if (call.mask.empty()) return callable;
   std::map<std::string, Tensor> tensors;
   for (const auto& [name, tensor] : call.mask_tensors) tensors.emplace(name, view_of(name, tensor));
@@ -75,18 +80,14 @@ api::Verdict public_verdict(Verdict verdict) {
   return verdict == Verdict::fail ? api::Verdict::fail : api::Verdict::inconclusive;
 }
 
-Report report_on(const api::Attention& call, const Outputs& outputs) {
-  const auto oracle = make_oracle(problem_of(call));
-  Report report;
-  report.provenance.version = version();
-  report.provenance.title = oracle->problem().describe();
-  report.results = judge(*oracle, load_profile(call.profile), outputs);
-  for (Result& result : report.results) {
-    result.case_name = "call";
-    result.backend = "out";
-    result.device = "unknown";
-  }
-  return report;
+Report report_on(const api::Attention& call, Outputs outputs, const api::Extras& extras) {
+  outputs.gradients = {view_of("dq", extras.dq), view_of("dk", extras.dk), view_of("dv", extras.dv)};
+  if (extras.dout && !extras.dq && !extras.dk && !extras.dv) throw InputError("dout needs dq, dk or dv, to be judged");
+  const Problem problem = problem_of(call);
+  CheckOptions options{.front = Front::cpp};
+  if (extras.out_dtype) options.out_dtype = parse_float_dtype(dtype_name(dtype_of("out_dtype", *extras.out_dtype)));
+  return check(extras.dout ? problem.with_dout(view_of("dout", *extras.dout)) : problem,
+               {{"out", load_profile(call.profile), outputs}}, make_oracle, options);
 }
 
 Closeness closeness_of(const api::Attention& call, const std::optional<std::string>& other_profile) {
@@ -101,7 +102,13 @@ Closeness closeness_of(const api::Attention& call, const std::optional<std::stri
 }  // namespace
 
 api::Judgement api::check(const Attention& call, const Tensor& out, const std::optional<Tensor>& lse) {
-  const Report report = at_the_boundary([&] { return report_on(call, {view_of("out", out), view_of("lse", lse)}); });
+  return check(call, out, lse, {});
+}
+
+api::Judgement api::check(const Attention& call, const Tensor& out, const std::optional<Tensor>& lse,
+                          const Extras& extras) {
+  const Report report =
+      at_the_boundary([&] { return report_on(call, {view_of("out", out), view_of("lse", lse)}, extras); });
   Judgement judgement{public_verdict(overall_verdict(report)), 0, render_terminal(report), render_json(report)};
   for (const Result& result : report.results) {
     judgement.budget_used = std::max(judgement.budget_used, result.stats.budget_used);

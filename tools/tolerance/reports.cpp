@@ -11,6 +11,7 @@
 #include "reference/reference.hpp"
 #include "scenarios/run.hpp"
 #include "tools/tolerance/stand_ins.hpp"
+#include "tools/wiring/lineup.hpp"
 
 namespace attnparity {
 namespace {
@@ -108,8 +109,26 @@ void note_absent_backends(Report& report) {
   }
 }
 
+/// Gives the saved outputs among the report's results, from `first` on, the verdicts of `check`.
+std::vector<std::string> check_saved(DumpedCall call, const DumpOptions& settings, const ToleranceRequest& request,
+                                     Index first, Report& report) {
+  if (!request.backends.empty()) {
+    std::erase_if(call.saved.outputs,
+                  [&](const auto& saved) { return !std::ranges::count(request.backends, saved.backend); });
+    std::erase_if(call.unread, [](const Unread& unread) { return unread.kind == Unread::Kind::result; });
+  }
+  if (call.saved.outputs.empty()) return {};
+  const auto is_saved = [&](const Result& result) {
+    return std::ranges::count(call.saved.outputs, result.backend, &SavedOutput::backend) > 0;
+  };
+  report.results.erase(std::remove_if(report.results.begin() + first, report.results.end(), is_saved),
+                       report.results.end());
+  return check_call(call, settings, make_oracle, report);
+}
+
 /// Drops what answers other questions.
-Report only_tolerances(Report report) {
+Report only_tolerances(Report report, const ToleranceRequest& request) {
+  std::ranges::transform(request.backends, std::back_inserter(report.asked), named_backend);
   report.pairs.clear();
   report.amplifications.clear();
   std::erase_if(report.mask_audits, [](const CaseAudit& mask) { return mask.audit.agrees(); });
@@ -126,7 +145,7 @@ Report problem_tolerances(const Problem& problem, const ToleranceRequest& reques
   Report report;
   report.provenance.title = problem.describe();
   advisor.add_call(problem, advisor.backends(problem), {"call"}, report);
-  return only_tolerances(std::move(report));
+  return only_tolerances(std::move(report), request);
 }
 
 Report scenario_tolerances(const Scenario& scenario, const ToleranceRequest& request) {
@@ -136,19 +155,21 @@ Report scenario_tolerances(const Scenario& scenario, const ToleranceRequest& req
                                 : advisor.backends(problem_pattern(scenario));
   const RunOptions options{
       .progress = request.progress, .tolerances = advisor.options(), .investigation = {.probed_failures = 0}};
-  return only_tolerances(run_scenario(scenario, borrowed(backends), make_oracle, options));
+  return only_tolerances(run_scenario(scenario, borrowed(backends), make_oracle, options), request);
 }
 
-Report dump_tolerances(std::vector<Dump> dumps, const CheckOptions& settings, const ToleranceRequest& request) {
+Report dump_tolerances(std::vector<Dump> dumps, const DumpOptions& settings, const ToleranceRequest& request) {
   const Advisor advisor(request);
   CallSettings given = call_settings(settings);
   given.profile = request.profile;
   const DumpedCalls calls(std::move(dumps), given, DumpedCalls::Needs::inputs);
-  return only_tolerances(calls.report_on([&](const DumpedCall& call, Report& report) {
+  const auto advise = [&](const DumpedCall& call, Report& report) {
     const Problem& problem = call.saved.problem;
+    const Index first = std::ssize(report.results);
     advisor.add_call(problem, advisor.backends(problem, call.saved.outputs, call.profile), call.label, report);
-    return std::vector<std::string>{};
-  }));
+    return check_saved(call, settings, request, first, report);
+  };
+  return only_tolerances(calls.report_on(advise), request);
 }
 
 }  // namespace attnparity

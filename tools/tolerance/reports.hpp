@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "framework/harness/check.hpp"
+#include "framework/harness/check_dumps.hpp"
 #include "scenarios/scenario.hpp"
 #include "tools/wiring/backends.hpp"
 
@@ -27,6 +27,6 @@ struct ToleranceRequest {
 Report problem_tolerances(const Problem& problem, const ToleranceRequest& request = {});
 Report scenario_tolerances(const Scenario& scenario, const ToleranceRequest& request = {});
 /// The dumps need no output. Of `settings`, the profile and the progress are not read.
-Report dump_tolerances(std::vector<Dump> dumps, const CheckOptions& settings, const ToleranceRequest& request = {});
+Report dump_tolerances(std::vector<Dump> dumps, const DumpOptions& settings, const ToleranceRequest& request = {});
 
 }  // namespace attnparity

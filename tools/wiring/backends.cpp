@@ -60,6 +60,10 @@ std::vector<BackendEntry> backend_registry() {
   return registry;
 }
 
+bool is_built_in(const std::string& name) {
+  return name.starts_with(faulty_prefix) || std::ranges::count(backend_registry(), name, &BackendEntry::name) > 0;
+}
+
 std::vector<std::unique_ptr<Backend>> make_backends(const std::vector<std::string>& names,
                                                     const BackendOptions& options) {
   const std::vector<BackendEntry> registry = backend_registry();

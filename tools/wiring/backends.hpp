@@ -29,6 +29,9 @@ struct BackendEntry {
 /// Every backend that has a name, whether or not it can run on this machine.
 std::vector<BackendEntry> backend_registry();
 
+/// Whether make_backends() knows the name, or takes it for a fault's.
+bool is_built_in(const std::string& name);
+
 /// Also takes "faulty:" and the id of a fault. Throws InputError for a name that is unknown or repeated, or a device
 /// that is missing.
 std::vector<std::unique_ptr<Backend>> make_backends(const std::vector<std::string>& names,

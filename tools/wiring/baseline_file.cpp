@@ -4,36 +4,75 @@
 
 #include <algorithm>
 #include <filesystem>
+#include <set>
 
 #include "framework/core/error.hpp"
+#include "tools/wiring/backends.hpp"
 #include "tools/wiring/report_files.hpp"
 
 namespace attnparity {
+namespace {
 
-Baseline BaselineFile::open(const std::vector<Backend*>& backends, std::vector<std::string>& notes) const {
-  if (updates) {
-    require_writable(path);
-    return std::filesystem::exists(path) ? load_baseline(path) : Baseline{};
-  }
-  Baseline baseline = load_baseline(path);
-  const auto is_known = [&](const Backend* backend) { return has_backend(baseline, backend->name()); };
-  if (std::ranges::any_of(backends, is_known)) return baseline;
-
-  // A baseline with nothing about these backends would pass them unseen. But one backend may be held to the entries
-  // of one other, as when a kernel is replaced.
-  const std::string name = backends.at(0)->name();
-  const std::string other = baseline.empty() ? "" : baseline.begin()->second.backend;
-  const auto is_of_other = [&](const auto& entry) { return entry.second.backend == other; };
-  if (baseline.empty() || backends.size() > 1 || !std::ranges::all_of(baseline, is_of_other)) {
-    throw InputError(fmt::format("baseline {} has no entry for {}; add them with {}", path, name, how_to_update));
-  }
-  notes.push_back(fmt::format("The baseline has only {}, so {} was held to those entries.", other, name));
-  Baseline adopted;
+/// One backend may be held to the entries of one other, as when a kernel is replaced.
+Baseline adopted(const Baseline& baseline, const std::string& name) {
+  Baseline renamed;
   for (auto [key, entry] : baseline) {
     entry.backend = name;
-    add_measurements(adopted, {entry});
+    add_measurements(renamed, {entry});
   }
-  return adopted;
+  return renamed;
+}
+
+/// The backends of the baseline that are not in the run, and may have been kernels of a plugin that is.
+void find_gone_kernels(const std::vector<Backend*>& backends, const std::vector<std::string>& whole_plugins,
+                       GateOptions& options, Report& part) {
+  std::map<std::string, std::string> absent;  // With the source of each.
+  std::set<std::string> sources_in_run;
+  for (const auto& [key, entry] : *options.baseline) {
+    if (std::ranges::count(whole_plugins, entry.backend) > 0) sources_in_run.insert(entry.source);
+    if (std::ranges::count(backends, entry.backend, &Backend::name) == 0) absent[entry.backend] = entry.source;
+  }
+  for (const auto& [backend, source] : absent) {
+    if (!source.empty() && sources_in_run.contains(source)) {
+      options.gone_backends.push_back(backend);
+    } else if (source.empty() && !is_built_in(backend)) {
+      part.asked.push_back(
+          {Asked::Kind::kernel, backend,
+           fmt::format("The baseline has {}, which did not run, and does not say whether it was of this plugin.",
+                       backend),
+           "If it is another's, update the baseline with that one, or name the kernels to run with --backends."});
+    }
+  }
+}
+
+}  // namespace
+
+Baseline BaselineFile::load() const {
+  if (updates) require_writable(path);
+  return !updates || std::filesystem::exists(path) ? load_baseline(path) : Baseline{};
+}
+
+void BaselineFile::open(const std::vector<Backend*>& backends, const std::vector<std::string>& whole_plugins,
+                        GateOptions& options, Report& part) const {
+  Baseline& baseline = options.baseline.emplace(load());
+  options.updates_baseline = updates;
+  const auto is_known = [&](const Backend* backend) { return has_backend(baseline, backend->name()); };
+  if (!updates && std::ranges::none_of(backends, is_known)) {
+    const std::string name = backends.at(0)->name();
+    const std::string other = baseline.empty() ? "" : baseline.begin()->second.backend;
+    const auto is_of_other = [&](const auto& entry) { return entry.second.backend == other; };
+    if (baseline.empty() || backends.size() > 1 || !std::ranges::all_of(baseline, is_of_other)) {
+      throw InputError(fmt::format("baseline {} has no entry for {}; add them with {}", path, name, how_to_update));
+    }
+    part.notes.push_back(fmt::format("The baseline has only {}, so {} was held to those entries.", other, name));
+    baseline = adopted(baseline, name);
+  }
+  Report doubts;
+  if (!whole_plugins.empty()) find_gone_kernels(backends, whole_plugins, options, updates ? doubts : part);
+  if (updates) return;
+  part.asked.push_back({.kind = Asked::Kind::baseline,
+                        .name = path,
+                        .remedy = fmt::format("Run cases that it has, or add these with {}.", how_to_update)});
 }
 
 std::string BaselineFile::update(const Report& report) const {
@@ -42,6 +81,11 @@ std::string BaselineFile::update(const Report& report) const {
       "{} was not updated: that takes a run in which something passes and nothing fails. To accept a loss, delete its "
       "entries, or the file.",
       path);
+}
+
+void add_items_and_notes(const Report& part, Report& report) {
+  report.asked.insert(report.asked.end(), part.asked.begin(), part.asked.end());
+  report.notes.insert(report.notes.end(), part.notes.begin(), part.notes.end());
 }
 
 }  // namespace attnparity

@@ -4,8 +4,7 @@
 #include <string_view>
 #include <vector>
 
-#include "framework/backend/backend.hpp"
-#include "framework/gate/baseline.hpp"
+#include "framework/gate/gate.hpp"
 
 namespace attnparity {
 
@@ -15,11 +14,18 @@ struct BaselineFile {
   bool updates = false;
   std::string_view how_to_update;  ///< In the user's terms: a flag or a keyword.
 
-  /// The entries that `backends` are held to, also before an update, so that it cannot accept a loss. What the report
-  /// should say about them is added to `notes`. Throws InputError.
-  Baseline open(const std::vector<Backend*>& backends, std::vector<std::string>& notes) const;
+  /// Its entries; none if an update is to make the file. Throws InputError.
+  Baseline load() const;
+  /// Holds `backends` to the entries in `options`, also before an update, so that it cannot accept a loss. The kernels
+  /// of `whole_plugins` are held to those of their former neighbours too. Adds to `part` what was asked, and notes.
+  /// Throws InputError.
+  void open(const std::vector<Backend*>& backends, const std::vector<std::string>& whole_plugins, GateOptions& options,
+            Report& part) const;
   /// Does update_baseline(), and returns a sentence on what came of it.
   std::string update(const Report& report) const;
 };
+
+/// Adds the items and notes of `part` to `report`.
+void add_items_and_notes(const Report& part, Report& report);
 
 }  // namespace attnparity

@@ -1,6 +1,7 @@
 #include "tools/wiring/lineup.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <utility>
@@ -16,12 +17,20 @@ void add_plugin(Lineup& lineup, const std::string& library, std::vector<std::str
                 const BackendOptions& options) {
   auto offered = load_plugin(library, plugin_options(options));
   const auto is_unnamed = [&](const auto& backend) { return std::ranges::count(names, backend->name()) == 0; };
-  if (!std::ranges::all_of(offered, is_unnamed)) std::erase_if(offered, is_unnamed);
+  std::vector<std::string> kernels(offered.size());
+  std::ranges::transform(offered, kernels.begin(), &Backend::name);
+  if (std::ranges::all_of(offered, is_unnamed)) {
+    lineup.asked.push_back({.kind = Asked::Kind::backend, .name = library, .backends = kernels});
+    lineup.whole_plugins.insert(lineup.whole_plugins.end(), kernels.begin(), kernels.end());
+  } else {
+    std::erase_if(offered, is_unnamed);
+  }
   for (auto& backend : offered) {
     if (!lineup.plugin_of.emplace(backend->name(), library).second) {
       throw InputError(fmt::format("{} and {} both have a backend '{}'", lineup.plugin_of[backend->name()], library,
                                    backend->name()));
     }
+    lineup.sources[backend->name()] = fmt::format("plugin of {}", fmt::join(kernels, ", "));
     std::erase(names, backend->name());
     lineup.owned.push_back(std::move(backend));
   }
@@ -35,12 +44,21 @@ std::vector<Backend*> Lineup::backends() const {
   return pointers;
 }
 
+void Lineup::add_to(Report& report, const BackendOptions& /*options*/) const {
+  report.asked.insert(report.asked.begin(), asked.begin(), asked.end());
+}
+
+Asked named_backend(const std::string& name) {
+  return asked_backend(name, "Give it cases that it takes, on a machine that can run it, or leave its name out.");
+}
+
 Lineup make_lineup(const BackendSelection& selection, const std::vector<std::string>& by_default,
                    const BackendOptions& options) {
   std::vector<std::string> names = selection.plugins.empty() ? by_default : std::vector<std::string>{};
   if (selection.names) names = split(*selection.names, ',');
   plugin_options(options);  // Refuses a bad timeout, whether or not a plugin is named.
   Lineup lineup;
+  if (selection.names) std::ranges::transform(names, std::back_inserter(lineup.asked), named_backend);
   for (const std::string& library : selection.plugins) add_plugin(lineup, library, names, options);
   for (auto& backend : make_backends(names, options)) lineup.owned.push_back(std::move(backend));
   return lineup;

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "framework/report/report.hpp"
 #include "tools/wiring/backends.hpp"
 
 namespace attnparity {
@@ -19,9 +20,17 @@ struct BackendSelection {
 struct Lineup {
   std::vector<std::unique_ptr<Backend>> owned;
   std::map<std::string, std::string> plugin_of;  ///< The library of each backend that came from one.
+  std::map<std::string, std::string> sources;    ///< Measurement::source of each of those: its plugin's kernels.
+  std::vector<std::string> whole_plugins;        ///< The kernels of the plugins of which the user picked none.
+  std::vector<Asked> asked;                      ///< Each backend that the user named, and each whole plugin.
 
   std::vector<Backend*> backends() const;
+  /// Adds what was asked, and why a GPU that is there was not used.
+  void add_to(Report& report, const BackendOptions& options) const;
 };
+
+/// A backend that the user named in a list.
+Asked named_backend(const std::string& name);
 
 /// `by_default` stands in for a selection of nothing. Throws InputError.
 Lineup make_lineup(const BackendSelection& selection, const std::vector<std::string>& by_default,

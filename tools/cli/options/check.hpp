@@ -8,7 +8,7 @@ namespace attnparity::cli {
 inline void add_check(CLI::App& program, Action& action) {
   auto [app, check] =
       add_command<CheckCommand>(program, action, "check", "Judge outputs saved from any implementation");
-  CheckOptions& options = check.options;
+  DumpOptions& options = check.options;
   app.add_option("FILE", check.files,
                  "safetensors, .pt, .npz or .npy files, or folders, that hold q, k, v, and out or several out.NAME")
       ->required()

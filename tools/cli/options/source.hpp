@@ -7,7 +7,7 @@
 namespace attnparity::cli {
 
 /// The flags that describe a saved call, and settle what its file leaves open.
-inline void add_dump_options(CLI::App& app, CheckOptions& options) {
+inline void add_dump_options(CLI::App& app, DumpOptions& options) {
   const std::string group_before = app.option_defaults()->get_group();
   app.option_defaults()->group("Describing a dump");
   app.add_option("--mask", options.mask, "A mask_mod as one expression, as in 'q_idx >= kv_idx'")->type_name("EXPR");
@@ -16,16 +16,23 @@ inline void add_dump_options(CLI::App& app, CheckOptions& options) {
   app.add_option("--softcap", options.softcap, "Scores become X tanh(score / X)")->type_name("X");
   app.add_option("--layout", options.layout, "The order of the axes (default: bhsd)")->type_name("bhsd|bshd|sbhd");
   const auto rename = [&options](const std::vector<std::string>& texts) {
-    for (const std::string& text : texts) options.renames.push_back(parse_rename(text));
+    for (const std::string& text : texts) options.naming.renames.push_back(parse_rename(text));
   };
   app.add_option_function<std::vector<std::string>>("--name", rename,
                                                     "Reads the tensor SAVED as NAME, as in q=my_query")
       ->allow_extra_args(false)
       ->type_name("NAME=SAVED");
+  app.add_option("--ignore", options.naming.ignored, "Leaves a tensor, a setting or a file unjudged; may be repeated")
+      ->allow_extra_args(false)
+      ->type_name("NAME");
+  app.add_option("--heads", options.heads, "How many heads the last axis of q holds, if they are merged")
+      ->type_name("N");
   app.add_option("--out-layout", options.out_layout, "The outputs' layout (default: the one that their shape fits)")
       ->type_name("bhsd|bshd|sbhd");
   app.add_option("--dtype", options.dtype, "What the kernel ran in, if the tensors were upcast for saving")
       ->type_name("bf16|fp16|fp32");
+  app.add_option("--out-dtype", options.out_dtype, "The kernel is meant to round its results to this narrower dtype")
+      ->type_name("bf16|fp16");
   app.add_option("--mask-axes", options.mask_axes, "The mask tensor's axes, of b, h, q and k: bk is a padding mask")
       ->type_name("AXES");
   app.add_option("--masked-at", options.masked_at, "An additive entry at or below X hides its key, as in -1e4")

@@ -4,16 +4,16 @@ from __future__ import annotations
 
 import numbers
 import os
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, fields
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, fields, replace
 from typing import Any
 
 from attnparity import _core
+from attnparity.axes import Axes
 from attnparity.masks import MaskSource, read_masks
 from attnparity.tensors import Array, from_core, is_torch, to_core
 
 _CASE_NAME = "call"
-_CORE_LAYOUT = "bhsd"
 
 
 @dataclass(frozen=True)
@@ -65,12 +65,12 @@ def name_or_path(value: object, name: str) -> str:
     return os.fsdecode(value)
 
 
-def named_gradients(dout: Array | None, grads: Sequence[Array | None] | None) -> dict[str, Array | None]:
-    """By their names in a dump. Either without the other is refused, as it would pass unjudged."""
+def _gradients(dout: Array | None, grads: Sequence[Array | None] | None) -> Sequence[Array | None]:
+    """Either without the other is refused, as it would pass unjudged."""
     if grads is None:
         if dout is not None:
             raise ValueError("grads must be (dq, dk, dv) when dout is given, got None")
-        return {}
+        return [None] * 3
     if not isinstance(grads, Sequence) or len(grads) != 3:
         size = f" of length {len(grads)}" if isinstance(grads, Sequence) else ""
         raise TypeError(f"grads must be (dq, dk, dv), got {type(grads).__name__}{size}")
@@ -78,11 +78,7 @@ def named_gradients(dout: Array | None, grads: Sequence[Array | None] | None) ->
         raise ValueError("grads must hold at least one gradient, got only None: has backward() been called?")
     if dout is None:
         raise ValueError("dout must be given with grads: it is the gradient that was passed to backward()")
-    return {"dout": dout, **dict(zip(("dq", "dk", "dv"), grads, strict=True))}
-
-
-def _floats(values: Mapping[str, Array | None]) -> dict[str, _core.Tensor]:
-    return {name: _float_tensor(value, name) for name, value in values.items() if value is not None}
+    return grads
 
 
 def _float_tensor(value: Array, name: str) -> _core.Tensor:
@@ -92,20 +88,8 @@ def _float_tensor(value: Array, name: str) -> _core.Tensor:
     return tensor
 
 
-def _rearranged(tensor: _core.Tensor, source: str, target: str) -> _core.Tensor:
-    return tensor.permuted([source.index(axis) for axis in target])
-
-
-def _read_inputs(values: Mapping[str, Array], layout: str) -> list[_core.Tensor]:
-    """q, k and v as bhsd, with a batch or head count of 1 broadcast as PyTorch does."""
-    if layout not in _core.LAYOUTS:
-        raise ValueError(f"layout must be one of {', '.join(_core.LAYOUTS)}, got {layout!r}")
-    inputs: list[_core.Tensor] = []
-    for name, value in values.items():
-        tensor = _float_tensor(value, name)
-        if len(tensor.shape) != 4 or 0 in tensor.shape:
-            raise ValueError(f"{name} must have 4 axes ({layout}), none of size 0, got shape {tensor.shape}")
-        inputs.append(_rearranged(tensor, layout, _CORE_LAYOUT))
+def _broadcast(inputs: Sequence[_core.Tensor]) -> list[_core.Tensor]:
+    """A batch or head count of 1, as PyTorch does."""
     batch = max(tensor.shape[0] for tensor in inputs)
     kv_heads = max(tensor.shape[1] for tensor in inputs[1:])
     return [
@@ -126,88 +110,124 @@ def _mask_shape(inputs: list[_core.Tensor], options: Options) -> list[int]:
     return shape
 
 
+def _as_the_kernel_gets_them(q: Array, out: Array | None) -> Callable[[Array], Array]:
+    """Under autocast, the inputs are what it makes of them, unless `out` shows a kernel that took no notice of it."""
+    if not is_torch(q):
+        return lambda value: value
+    from attnparity.torch_tensors import as_autocast_makes_it, autocast_dtype, unwrapped
+
+    dtype = autocast_dtype(q.device)
+    if out is not None and getattr(out, "dtype", None) != dtype:
+        dtype = None
+    return lambda value: as_autocast_makes_it(unwrapped(value), dtype) if is_torch(value) else value
+
+
+@dataclass(frozen=True)
+class Results:
+    """What a kernel gave, and how it is to be judged. `attnparity.check` describes them."""
+
+    out: Array
+    lse: Array | None
+    dout: Array | None
+    grads: Sequence[Array | None] | None
+    profile: object
+    out_dtype: object
+    sample_rows: object
+
+
 class Call:
-    def __init__(self, q: Array, k: Array, v: Array, options: Options) -> None:
+    def __init__(self, q: Array, k: Array, v: Array, options: Options, out: Array | None = None) -> None:
         if not (isinstance(options.is_causal, int) or type(options.is_causal).__name__ in ("bool", "bool_")):
             raise TypeError(f"is_causal must be True or False, got {type(options.is_causal).__name__}")
         if not isinstance(options.mask_tensors, Mapping | None):
             raise TypeError(f"mask_tensors must map names to tensors, got {type(options.mask_tensors).__name__}")
-        self._given = {"q": q, "k": k, "v": v}
-        self._layout = options.layout
-        self._inputs = _read_inputs(self._given, options.layout)
-        self._terms = _floats({"sinks": options.sinks, "alibi_slopes": options.alibi_slopes})
-        self._scale = _number(options.scale, "scale")
-        self._softcap = _number(options.softcap, "softcap")
+        self._received = _as_the_kernel_gets_them(q, out)
+        self.given = {name: self._received(value) for name, value in {"q": q, "k": k, "v": v}.items()}
+        self.options = options = replace(options, attn_mask=self._received(options.attn_mask))
+        tensors = {name: _float_tensor(value, name) for name, value in self.given.items()}
+        self._axes = Axes(tensors, options.layout)
+        self._inputs = _broadcast([self._axes.input_to_core(tensor, name) for name, tensor in tensors.items()])
         self._masks = read_masks(
             {"mask_mod": options.mask_mod, "attn_mask": options.attn_mask, "block_mask": options.block_mask},
             _mask_shape(self._inputs, options),
             is_causal=bool(options.is_causal),
             mask_tensors=options.mask_tensors or {},
             device=q.device if is_torch(q) else "cpu",
+            read_tensor=lambda value, name: self._axes.one_batch(to_core(value, name), name),
         )
-        if self._masks.bias is not None:
-            self._terms["bias"] = self._masks.bias
+        self._problem = _core.Problem(
+            self._inputs[0],
+            self._inputs[1],
+            self._inputs[2],
+            mask=self._masks.intended(),
+            scale=_number(options.scale, "scale"),
+            softcap=_number(options.softcap, "softcap"),
+            alibi_slopes=self._per_head(options.alibi_slopes, "alibi_slopes"),
+            bias=self._masks.bias,
+            sinks=self._per_head(options.sinks, "sinks"),
+        )
+        self._out_dims = [*self._inputs[0].shape[:3], self._inputs[2].shape[3]]
 
     def problem(self) -> _core.Problem:
         """For computing an output, where there is no report in which masks could be shown to disagree."""
         self._masks.require_agreement()
-        q, k, v = self._inputs
-        return _core.Problem(
-            q,
-            k,
-            v,
-            mask=self._masks.intended(),
-            scale=self._scale,
-            softcap=self._softcap,
-            alibi_slopes=self._terms.get("alibi_slopes"),
-            bias=self._terms.get("bias"),
-            sinks=self._terms.get("sinks"),
-        )
+        return self._problem
 
-    def as_given(self, out: _core.Tensor) -> Array:
-        """A bhsd result in the layout and library of q, and on its device."""
-        return from_core(_rearranged(out, _CORE_LAYOUT, self._layout).contiguous(), self._given["q"])
+    def as_given(self, result: _core.Tensor) -> Array:
+        """A result of the core with the axes and library of q, and on its device."""
+        return from_core(self._axes.from_core(result), self.given["q"])
 
-    def as_bhsd(self, value: Array, name: str) -> _core.Tensor:
-        return _rearranged(_float_tensor(value, name), self._layout, _CORE_LAYOUT)
+    def like_output(self, value: Array, name: str) -> _core.Tensor:
+        return self._axes.result_to_core(_float_tensor(value, name), name, self._out_dims)
 
-    def check(
-        self, out: Array, others: Mapping[str, Array | None], profile: str, sample_rows: int | None
-    ) -> _core.Report:
-        """Judges the call as a dump, which also holds `others`, so that it is told all that a file would be."""
-        masks = self._masks
-        tensors = {"out": _float_tensor(out, "out"), **_floats(others), **self._terms}
-        for name, tensor in zip("qkv", self._inputs, strict=True):
-            tensors[name] = _rearranged(tensor, _CORE_LAYOUT, self._layout)
-            self._refuse_summed_gradient(name, tensors)
-        saved = masks.forms[0].saved if masks.forms else None
-        if isinstance(saved, _core.Tensor):
-            tensors["mask"] = saved
-        report = _core.check_tensors(
-            _CASE_NAME,
-            tensors,
-            mask=saved if isinstance(saved, str) else None,
-            mask_name=masks.forms[0].name if masks.forms else "",
-            is_causal=masks.causal is not None,
-            scale=self._scale,
-            softcap=self._softcap,
-            layout=self._layout,
-            profile=profile,
-            sample_rows=_row_count(sample_rows),
+    def check(self, results: Results) -> _core.Report:
+        masks, problem = self._masks, self._problem
+        gradients = zip("qkv", self._inputs, _gradients(results.dout, results.grads), strict=True)
+        if results.dout is not None:
+            problem = problem.with_dout(self.like_output(self._received(results.dout), "dout"))
+        lse = results.lse
+        report = _core.check(
+            problem,
+            self.like_output(results.out, "out"),
+            lse=None if lse is None else self._axes.lse_to_core(_float_tensor(lse, "lse"), self._out_dims[:3]),
+            gradients=[self._gradient(name, tensor, value) for name, tensor, value in gradients],
+            description=_core.describe_call(
+                problem, self.options.scale is not None, self._axes.layout, masks.describe()
+            ),
+            profile=name_or_path(results.profile, "profile"),
+            out_dtype=None if results.out_dtype is None else str(results.out_dtype),
+            sample_rows=_row_count(results.sample_rows),
         )
         intended = masks.intended()
         if intended is not None and len(masks.forms) > 1:
             description = f"{masks.forms[0].name}, by which the output is judged"
             report.add_mask_audit(_CASE_NAME, description, intended, masks.comparisons())
-        for note in masks.notes:
+        for note in masks.notes + self._doubts_on_layout():
             report.add_note(note)
         return report
 
-    def _refuse_summed_gradient(self, name: str, tensors: Mapping[str, _core.Tensor]) -> None:
-        """The gradient of an input that was broadcast is a sum, which no budget covers."""
-        gradient, full_shape = tensors.get(f"d{name}"), tensors[name].shape
-        if gradient is not None and gradient.shape == to_core(self._given[name], name).shape != full_shape:
+    def _per_head(self, value: Array | None, name: str) -> _core.Tensor | None:
+        return None if value is None else self._axes.one_batch(_float_tensor(value, name), name, 1)
+
+    def _gradient(self, name: str, tensor: _core.Tensor, value: Array | None) -> _core.Tensor | None:
+        """That of an input which was broadcast is a sum, which no budget covers."""
+        if value is None:
+            return None
+        gradient, full_shape = _float_tensor(value, f"d{name}"), self._axes.shape_of(tensor.shape)
+        if gradient.shape == list(getattr(self.given[name], "shape", ())) != full_shape:
             raise ValueError(
                 f"d{name} cannot be judged, as {name} is broadcast from {gradient.shape} to {full_shape}: take the "
                 f"gradient of {name} expanded to that shape, or give None for it"
             )
+        return self._axes.result_to_core(gradient, f"d{name}", tensor.shape)
+
+    def _doubts_on_layout(self) -> list[str]:
+        """Plain self-attention fits every layout, so a wrong default can show only as an unlikely shape."""
+        q, k, _ = self._inputs
+        batch, heads, length, _ = k.shape
+        if self._axes.layout != "bhsd" or max(batch, heads) <= length or q.shape[2] % length:
+            return []
+        return [
+            f"{_CASE_NAME}: read as bhsd, k has batch {batch}, {heads} heads and length {length}; if that is wrong, "
+            'give layout="bshd" or layout="sbhd".'
+        ]

@@ -8,8 +8,8 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import ParamSpec
 
 from attnparity import _core
-from attnparity.call import Call, Options, name_or_path, named_gradients
-from attnparity.masks import MaskSource
+from attnparity.call import Call, Options, Results
+from attnparity.masks import MaskSource, is_causal_bias
 from attnparity.report import Report
 from attnparity.tensors import Array, is_torch
 
@@ -38,11 +38,12 @@ def check(
     dout: Array | None = None,
     grads: Sequence[Array | None] | None = None,
     sample_rows: int | None = None,
+    out_dtype: object = None,
 ) -> Report:
     """Judges whether `out` is the attention of q, k and v, apart from the rounding that `profile` allows.
 
     Args:
-        out, q, k, v: Tensors of 4 axes, from any library and device. K and V may have fewer heads than Q.
+        out, q, k, v: Tensors with SDPA's axes, from any library and device. K and V may have fewer heads than Q.
         attn_mask: Boolean (True = visible) or added to the scores. It broadcasts to (batch, heads, Lq, Lk).
         mask_mod: A function of (b, h, q_idx, kv_idx), or an expression over them. The output is judged by it, and
             an `attn_mask` or `block_mask` beside it must agree with it.
@@ -60,13 +61,14 @@ def check(
         dout: The gradient that was passed to backward, in the output's shape and q's dtype.
         grads: The (dq, dk, dv) that it gave, to be judged too. One that is None is left out.
         sample_rows: For very long inputs: judges only a seeded sample of about this many rows of each head.
+        out_dtype: "bf16" or "fp16", if the kernel is meant to round its results to a narrower dtype than q's.
 
     Raises:
         TypeError, ValueError: An argument cannot be used. A wrong output is a verdict, never an exception.
     """
     options = Options.of(locals())
-    others = {"lse": lse, **named_gradients(dout, grads)}
-    return Report(Call(q, k, v, options).check(out, others, name_or_path(profile, "profile"), sample_rows))
+    results = Results(out, lse, dout, grads, profile, out_dtype, sample_rows)
+    return Report(Call(q, k, v, options, out).check(results))
 
 
 def _asserting(judge: Callable[_Arguments, Report]) -> Callable[_Arguments, None]:
@@ -150,13 +152,13 @@ def _compute(
 ) -> Array:
     call = Call(q, k, v, options)
     forward = run(call.problem())
-    arguments = {"q": q, "k": k, "v": v, **vars(options)}
-    tensors = {name: value for name, value in arguments.items() if is_torch(value)}
+    arguments = call.given | vars(call.options)
+    tensors = {name: value for name, value in arguments.items() if is_torch(value) and not is_causal_bias(value)}
     if "q" not in tensors:
         return call.as_given(forward.out)
     from attnparity.autograd import recorded
 
     def backward(dout: Array) -> list[Array]:
-        return [call.as_given(gradient) for gradient in forward.backward(call.as_bhsd(dout, "dout"))]
+        return [call.as_given(gradient) for gradient in forward.backward(call.like_output(dout, "dout"))]
 
     return recorded(lambda: call.as_given(forward.out), backward, tensors)

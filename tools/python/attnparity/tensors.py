@@ -16,7 +16,7 @@ _DLPACK_CPU = 1
 def is_instance(value: object, library: str, class_name: str) -> bool:
     """Without importing `library`: if nobody has, `value` cannot come from it."""
     module = sys.modules.get(library)
-    return module is not None and isinstance(value, getattr(module, class_name))
+    return module is not None and isinstance(value, getattr(module, class_name, ()))
 
 
 def is_torch(value: object) -> bool:
@@ -24,19 +24,16 @@ def is_torch(value: object) -> bool:
 
 
 def _from_torch(tensor: Array) -> _core.Tensor:
-    import torch
+    from attnparity.torch_tensors import on_the_host
 
-    if tensor.layout != torch.strided or tensor.is_nested or tensor.is_meta:
-        raise ValueError("a sparse, nested or meta tensor cannot be read")
-    tensor = tensor.detach().resolve_neg()
-    # A copy to the host would write out every broadcast axis.
-    stored = tensor[tuple(slice(0, 1) if stride == 0 else slice(None) for stride in tensor.stride())]
-    return _core.Tensor.from_dlpack(stored.cpu().expand(tensor.shape))
+    return _core.Tensor.from_dlpack(on_the_host(tensor))
 
 
 def _from_numpy(array: Array) -> _core.Tensor:
     import numpy as np
 
+    if is_instance(array, "numpy.ma", "MaskedArray") and array.mask.any():
+        raise ValueError("a masked array has no values where it is masked: give its filled()")
     array = np.asarray(array)
     if not (array.dtype.isnative and array.flags.aligned):
         array = array.astype(array.dtype.newbyteorder("="))

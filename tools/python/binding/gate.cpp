@@ -3,10 +3,12 @@
 #include <fmt/format.h>
 #include <nanobind/stl/array.h>
 #include <nanobind/stl/optional.h>
+#include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
 #include "framework/core/error.hpp"
+#include "framework/problem/edits.hpp"
 #include "reference/reference.hpp"
 #include "scenarios/suite.hpp"
 #include "tools/python/binding/bindings.hpp"
@@ -22,9 +24,9 @@ using namespace nb::literals;
 /// A `_Kernel` of _core.pyi, which must outlive it. It is made with the GIL, and called without.
 class PythonBackend final : public Backend {
  public:
-  PythonBackend(nb::handle kernel, Profile profile)
+  PythonBackend(nb::handle kernel, std::string name, Profile profile)
       : kernel_(kernel),
-        name_(nb::cast<std::string>(kernel.attr("name"))),
+        name_(std::move(name)),
         device_(nb::cast<std::string>(kernel.attr("device_name")())),
         profile_(std::move(profile)) {}
 
@@ -39,7 +41,10 @@ class PythonBackend final : public Backend {
 
   // The results are copied, since the function may reuse their memory in its next call.
 
-  Outputs run(const Problem& problem) override { return {call<Tensor>("forward", problem).clone()}; }
+  Outputs run(const Problem& problem) override {
+    const auto [out, lse] = call<std::pair<Tensor, std::optional<Tensor>>>("forward", problem);
+    return {out.clone(), lse ? std::optional(lse->clone()) : std::nullopt};
+  }
 
   Gradients backward(const Problem& /*problem*/, const Outputs& /*forward*/) override {
     const auto [dq, dk, dv] = call<std::array<Tensor, 3>>("backward");
@@ -59,9 +64,9 @@ class PythonBackend final : public Backend {
       return nb::cast<Value>(kernel_.attr(method)(nb::cast(arguments, nb::rv_policy::copy)...));
     } catch (const nb::python_error& error) {
       if (!error.matches(PyExc_Exception) && !error.matches(PyExc_SystemExit)) throw;
-      const auto reason = nb::cast<std::string>(kernel_.attr("explain")(error.value()));
+      const auto [is_refusal, reason] = nb::cast<std::pair<bool, std::string>>(kernel_.attr("explain")(error.value()));
       if (!nb::cast<bool>(kernel_.attr("device_works")())) fatal_case_ = case_;
-      if (!fatal_case_ && error.matches(PyExc_NotImplementedError)) throw Unsupported(reason);
+      if (!fatal_case_ && is_refusal) throw Unsupported(reason);
       throw BackendCrash(reason);
     }
   }
@@ -81,15 +86,37 @@ std::string advice_on_lost_device(const std::string& case_name) {
       case_name);
 }
 
+/// Lambdas share a name, and so do partials. The first in a baseline keeps it, and the others add their fingerprint.
+std::string name_in(const Baseline& baseline, const std::string& name, const std::string& fingerprint) {
+  const std::string own = fmt::format("{}-{}", name, fingerprint);
+  const auto is_anothers = [&](const auto& item) {
+    const Measurement& entry = item.second;
+    return entry.backend == name && entry.source.starts_with("function ") && !entry.source.ends_with(fingerprint);
+  };
+  return has_backend(baseline, own) || std::ranges::any_of(baseline, is_anothers) ? own : name;
+}
+
+/// The function is judged on the call that it gets. A sum of its rounded dK or dV would be an error of ours.
+Suite with_heads_repeated(Suite suite) {
+  for (GateCase& item : suite.cases) {
+    item.make_problem = [draw = item.make_problem] { return with_repeated_kv_heads(draw()); };
+  }
+  return suite;
+}
+
 Report gate(nb::handle kernel, nb::handle replay, const std::string& suite, const std::vector<std::string>& overrides,
             const std::string& profile, const std::vector<std::string>& cases, const std::optional<std::string>& shard,
             bool require_all, const std::optional<std::string>& baseline, bool updates_baseline) {
-  PythonBackend backend(kernel, load_profile(profile));
+  const BaselineFile file{baseline.value_or(""), updates_baseline, "update_baseline=True"};
+  const auto fingerprint = nb::cast<std::string>(kernel.attr("fingerprint"));
+  auto name = nb::cast<std::string>(kernel.attr("name"));
+  if (baseline && !fingerprint.empty()) name = name_in(file.load(), name, fingerprint);
+  PythonBackend backend(kernel, name, load_profile(profile));
   GateOptions options{.case_patterns = cases,
                       .shard = shard ? parse_shard(*shard) : Shard{},
                       .require_all = require_all,
                       .replay = nb::cast<std::string>(replay.attr("whole")(nb::none())),
-                      .updates_baseline = updates_baseline};
+                      .sources = {{name, fingerprint.empty() ? "function" : "function " + fingerprint}}};
   options.replay_case = [&](const std::string& case_name, const std::string& /*backend*/) {
     const nb::gil_scoped_acquire gil;
     return nb::cast<std::string>(replay.attr("one_case")(case_name));
@@ -97,15 +124,20 @@ Report gate(nb::handle kernel, nb::handle replay, const std::string& suite, cons
   options.progress = [&](std::string_view case_name, Index /*done*/, Index /*total*/) {
     backend.begin_case(case_name);
   };
-  const BaselineFile file{baseline.value_or(""), updates_baseline, "update_baseline=True"};
-  std::vector<std::string> notes;
-  if (baseline) options.baseline = file.open({&backend}, notes);
+  Report part;
+  part.asked.push_back(asked_backend(name, "Declare the keywords that its cases need, or fit them with overrides=."));
+  if (baseline) file.open({&backend}, {}, options, part);
 
-  Report report = without_gil([&] { return run_gate(load_suite(suite, overrides), {&backend}, make_oracle, options); });
+  const bool takes_grouped_heads = nb::cast<bool>(kernel.attr("takes_grouped_heads"));
+  Report report = without_gil([&] {
+    const Suite cases_as_drawn = load_suite(suite, overrides);
+    return run_gate(takes_grouped_heads ? cases_as_drawn : with_heads_repeated(cases_as_drawn), {&backend}, make_oracle,
+                    options);
+  });
   report.provenance.replay = nb::cast<std::string>(replay.attr("whole")(shard));
-  if (const auto& culprit = backend.fatal_case()) notes.push_back(advice_on_lost_device(*culprit));
-  if (updates_baseline) notes.push_back(without_gil([&] { return file.update(report); }));
-  report.notes.insert(report.notes.end(), notes.begin(), notes.end());
+  add_items_and_notes(part, report);
+  if (const auto& culprit = backend.fatal_case()) report.notes.push_back(advice_on_lost_device(*culprit));
+  if (updates_baseline) report.notes.push_back(without_gil([&] { return file.update(report); }));
   return report;
 }
 

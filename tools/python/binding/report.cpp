@@ -12,6 +12,7 @@
 #include "reports/terminal.hpp"
 #include "tools/python/binding/bindings.hpp"
 #include "tools/python/binding/without_gil.hpp"
+#include "tools/wiring/lineup.hpp"
 #include "tools/wiring/report_files.hpp"
 
 namespace attnparity::python {
@@ -52,6 +53,13 @@ void bind_report(nb::module_& module) {
       .def("to_text", [](const Report& self) { return render_terminal(self); })
       .def(
           "add_note", [](Report& self, const std::string& note) { self.notes.push_back(note); }, "note"_a)
+      .def(
+          "add_named_backend", [](Report& self, const std::string& name) { self.asked.push_back(named_backend(name)); },
+          "name"_a)
+      .def(
+          "add_excused",
+          [](Report& self, const std::string& name) { self.asked.push_back({.name = name, .excused = true}); },
+          "name"_a)
       .def("add_mask_audit", add_mask_audit, "case_name"_a, "description"_a, "mask"_a, "comparisons"_a)
       .def("save", save, "path"_a);
 }

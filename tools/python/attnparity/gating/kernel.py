@@ -4,49 +4,53 @@ from __future__ import annotations
 
 import contextlib
 import re
-import traceback
 from collections.abc import Iterator
-from pathlib import Path
+from dataclasses import dataclass
 from typing import Any
 
 import torch
 import torch._dynamo
+from torch import Tensor
 
 from attnparity import _core
-from attnparity.gating.keywords import keywords_for
+from attnparity.adapter import NoOutput, Untouchable, as_no_output, call_function, no_output
+from attnparity.gating.keywords import keywords_for, tensors_in
 from attnparity.gating.signature import Defaults, Function
-from attnparity.gating.views import private_view
+from attnparity.gating.views import overwritable, private_view
 from attnparity.tensors import device_name, to_core, to_torch
+from attnparity.torch_tensors import autocast_dtype
 
-# Autograd has no exception type of its own with which to say that it cannot follow a function.
-_AUTOGRAD_REFUSAL = re.compile(
-    r"requires? grad|modified by an inplace operation|derivative for .* not implemented|no autograd formula",
-    re.IGNORECASE,
-)
+# Autograd has no exception type with which to say that a function has no backward pass. It says so of a forward pass
+# that leaves torch, and of an operator that was given no derivative.
+_LEAVES_TORCH = re.compile(r"requires? grad", re.IGNORECASE)
+_HAS_NO_DERIVATIVE = re.compile(r"derivative for .* not implemented|no autograd formula", re.IGNORECASE)
 _CPU_FLASH_NODE = "ScaledDotProductFlashAttentionForCpuBackward"
-_OWN_FOLDERS = (str(Path(__file__).parent), str(Path(torch.__file__).parent))
-_MESSAGE_CHARS = 600
 _MOST_COMPILATIONS = 1 << 16
 
 
 @contextlib.contextmanager
-def _autograd_refusals_as_unsupported() -> Iterator[None]:
+def _not_differentiable_if(words: re.Pattern[str]) -> Iterator[None]:
     try:
         yield
-    except (RuntimeError, BufferError) as error:
-        if not _AUTOGRAD_REFUSAL.search(str(error)):
+    except NoOutput as stop:
+        error = stop.__cause__
+        if not (isinstance(error, RuntimeError | BufferError) and words.search(str(error))):
             raise
-        raise NotImplementedError(f"it is not differentiable: {str(error).splitlines()[0]}") from error
+        raise NoOutput("unsupported", f"it is not differentiable: {str(error).splitlines()[0]}") from error
 
 
-def _always_compiling() -> Any:
-    """Past its limit of 8 compilations, torch.compile would run the function uncompiled, and that would be judged."""
+@contextlib.contextmanager
+def _as_the_case_says(device: torch.device, *, with_grad: bool) -> Iterator[None]:
+    """The caller's modes must not change the call. Nor may torch.compile, past its limit, run it uncompiled."""
     limits = ("recompile_limit", "accumulated_recompile_limit", "cache_size_limit", "accumulated_cache_size_limit")
     config: Any = torch._dynamo.config
-    return config.patch(dict.fromkeys([name for name in limits if hasattr(config, name)][:2], _MOST_COMPILATIONS))
+    lifted = dict.fromkeys([name for name in limits if hasattr(config, name)][:2], _MOST_COMPILATIONS)
+    no_autocast = torch.autocast(device.type, enabled=False) if autocast_dtype(device) else contextlib.nullcontext()
+    with torch.inference_mode(False), torch.set_grad_enabled(with_grad), no_autocast, config.patch(lifted):
+        yield
 
 
-def _node_names(out: torch.Tensor) -> Iterator[str]:
+def _node_names(out: Tensor) -> Iterator[str]:
     seen, pending = set(), [out.grad_fn]
     while pending:
         node = pending.pop()
@@ -63,16 +67,31 @@ def try_out(device: str | torch.device) -> torch.device:
     return probe.device
 
 
+@dataclass(frozen=True)
+class _Forward:
+    problem: _core.Problem
+    inputs: list[Tensor]
+    untouchable: Untouchable
+    out: Tensor
+    lse: Tensor | None
+
+    def results(self) -> tuple[_core.Tensor, _core.Tensor | None]:
+        return to_core(self.out, "its result"), None if self.lse is None else to_core(self.lse, "its LSE")
+
+
 class Kernel:
     """The core calls `forward`, and then `backward` if the case has a dout. Either may raise anything."""
 
-    def __init__(self, fn: Function, name: str, keywords: Defaults, device: torch.device) -> None:
+    def __init__(self, fn: Function, name: str, fingerprint: str, keywords: Defaults, device: torch.device) -> None:
         self.name = name
+        self.fingerprint = fingerprint
+        self.takes_grouped_heads = "enable_gqa" in keywords
         self.used_cpu_flash_backward = False
+        self.unjudged_items: set[int] = set()  # Their places in what it returns.
         self._fn = fn
         self._keywords = keywords
         self._device = device
-        self._graph: tuple[_core.Problem, torch.Tensor, list[torch.Tensor]] | Exception | None = None
+        self._recorded: _Forward | Exception | None = None
 
     def device_name(self) -> str:
         return device_name(self._device)
@@ -85,59 +104,67 @@ class Kernel:
             return False
         return True
 
-    def forward(self, problem: _core.Problem) -> _core.Tensor:
+    def forward(self, problem: _core.Problem) -> tuple[_core.Tensor, _core.Tensor | None]:
         """Where there are gradients, the output that is judged is the one that they belong to."""
-        self._graph = None
+        self._recorded = None
         if problem.dout is not None:
             try:
-                with _autograd_refusals_as_unsupported():
-                    out, inputs = self._call(problem, with_grad=True)
-                self._graph = (problem, out, inputs)
-                return to_core(out, "its result")
+                with _not_differentiable_if(_LEAVES_TORCH):
+                    self._recorded = self._call(problem, with_grad=True)
+                return self._recorded.results()
             except Exception as error:
                 if not self.device_works():
                     raise
-                self._graph = error
-        return to_core(self._call(problem, with_grad=False)[0], "its result")
+                self._recorded = error
+        return self._call(problem, with_grad=False).results()
 
     def backward(self) -> list[_core.Tensor]:
-        graph, self._graph = self._graph, None
-        if not isinstance(graph, tuple):
-            raise graph or RuntimeError("backward was called with no forward pass")
-        problem, out, inputs = graph
-        if problem.dout is None or not out.requires_grad:
-            raise NotImplementedError("it is not differentiable: its result does not require grad")
+        forward, self._recorded = self._recorded, None
+        if not isinstance(forward, _Forward):
+            raise forward or RuntimeError("backward was called with no forward pass")
+        out, inputs = forward.out, forward.inputs
+        if forward.problem.dout is None or not out.requires_grad:
+            raise NoOutput("unsupported", "it is not differentiable: its result does not require grad")
         self.used_cpu_flash_backward |= any(name.startswith(_CPU_FLASH_NODE) for name in _node_names(out))
-        with _autograd_refusals_as_unsupported(), torch.inference_mode(False):
-            found = torch.autograd.grad(out, inputs, to_torch(problem.dout).to(out, copy=True), allow_unused=True)
+        with (
+            _not_differentiable_if(_HAS_NO_DERIVATIVE),
+            as_no_output(),
+            _as_the_case_says(self._device, with_grad=True),
+        ):
+            dout = to_torch(forward.problem.dout).to(out, copy=True)
+            found = torch.autograd.grad(out, inputs, dout, allow_unused=True)
+        forward.untouchable.require_unchanged()
         if all(gradient is None for gradient in found):
-            raise NotImplementedError("it is not differentiable: no gradient reaches q, k or v")
-        dq, dk, dv = (torch.zeros_like(x) if grad is None else grad for x, grad in zip(inputs, found, strict=True))
-        dk, dv = (torch.unflatten(gradient, 1, (problem.k.shape[1], -1)).sum(2) for gradient in (dk, dv))
-        return [to_core(gradient, "a gradient") for gradient in (dq, dk, dv)]
+            raise NoOutput("unsupported", "it is not differentiable: no gradient reaches q, k or v")
+        gradients = (torch.zeros_like(x) if grad is None else grad for x, grad in zip(inputs, found, strict=True))
+        return [to_core(gradient, "a gradient") for gradient in gradients]
 
-    def explain(self, error: BaseException) -> str:
-        """A refusal in its own words; any other error with its type, and the last line of the user's that ran."""
-        message = " ".join(str(error).split())[:_MESSAGE_CHARS]
-        if not (message and isinstance(error, NotImplementedError)):
-            frames = [f for f in traceback.extract_tb(error.__traceback__) if not f.filename.startswith(_OWN_FOLDERS)]
-            place = f" at {Path(frames[-1].filename).name}:{frames[-1].lineno}" if frames else ""
-            message = f"{type(error).__name__}{place}: {message}".removesuffix(": ")
-        return message.encode(errors="backslashreplace").decode()
+    def explain(self, error: BaseException) -> tuple[bool, str]:
+        stop = no_output(error)
+        return stop.verdict == "unsupported", stop.reason
 
-    def _call(self, problem: _core.Problem, *, with_grad: bool) -> tuple[torch.Tensor, list[torch.Tensor]]:
-        with torch.inference_mode(False), torch.set_grad_enabled(with_grad), _always_compiling():
+    def _call(self, problem: _core.Problem, *, with_grad: bool) -> _Forward:
+        with _as_the_case_says(self._device, with_grad=with_grad):
             keywords = keywords_for(problem, self._keywords, self._device)
-            repeats = 1 if "enable_gqa" in self._keywords else problem.q.shape[1] // problem.k.shape[1]
-            q = private_view(problem.q, self._device)
-            k, v = (private_view(tensor, self._device, repeats) for tensor in (problem.k, problem.v))
-            inputs = [tensor.requires_grad_(with_grad) for tensor in (q, k, v)]
-            dtype = q.dtype
-            result = self._fn(*inputs, **keywords)
-        out = result[0] if isinstance(result, tuple | list) and result else result
-        if not isinstance(out, torch.Tensor):
-            raise TypeError(f"it must return a torch tensor, or a tuple that starts with one, got {type(out).__name__}")
+            q, k, v = (
+                private_view(x, self._device).requires_grad_(with_grad) for x in (problem.q, problem.k, problem.v)
+            )
+            untouchable = Untouchable({"k": k, "v": v, **tensors_in(keywords)})
+            out, extras = call_function(lambda: self._fn(overwritable(q), k, v, **keywords), untouchable)
+        lse = self._lse_among(extras, problem)
         # The judge would allow a narrower result its own, coarser rounding.
-        if torch.promote_types(out.dtype, dtype) != out.dtype:
-            raise TypeError(f"it must return q's dtype ({dtype}) or a wider one, got {out.dtype}")
-        return out, inputs
+        for result in (out, out if lse is None else lse):
+            if torch.promote_types(result.dtype, q.dtype) != result.dtype:
+                raise NoOutput("crashed", f"it must return q's dtype ({q.dtype}) or a wider one, got {result.dtype}")
+        return _Forward(problem, [q, k, v], untouchable, out, lse)
+
+    def _lse_among(self, extras: list[Any], problem: _core.Problem) -> Tensor | None:
+        """The second tensor, if it has the LSE's shape. With one key, the weights have that of a column of it."""
+        rows = problem.q.shape[:3]
+        shapes = [rows] if 1 in problem.v.shape[2:] else [rows, [*rows, 1]]
+        items = {place: item for place, item in enumerate(extras, 1) if item is not None}
+        second = next((place for place, item in items.items() if isinstance(item, Tensor)), 0)
+        is_lse = second > 0 and list(items[second].shape) in shapes and items[second].is_floating_point()
+        lse: Tensor | None = items.pop(second).reshape(rows) if is_lse else None
+        self.unjudged_items.update(items)
+        return lse

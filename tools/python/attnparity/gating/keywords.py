@@ -47,7 +47,9 @@ class _Case:
 
     def block_mask(self) -> Any:
         batch, heads, q_len, kv_len = self._shape
-        return create_block_mask(self.mask_mod(), batch, heads, q_len, kv_len, device=self._device)
+        mask_mod = self.mask_mod()
+        with self._device:
+            return create_block_mask(mask_mod, batch, heads, q_len, kv_len, device=self._device)
 
     def _additive_terms(self) -> torch.Tensor:
         q_len, kv_len = self._shape[2:]
@@ -81,7 +83,8 @@ def _mask_keywords(case: _Case, taken: Defaults) -> dict[str, Any]:
 def keywords_for(problem: _core.Problem, taken: Defaults, device: torch.device) -> dict[str, Any]:
     """Raises NotImplementedError if the case needs a keyword that is not among `taken`."""
     default_scale = 1 / math.sqrt(problem.q.shape[3])
-    needed = _mask_keywords(_Case(problem, device), taken)
+    with torch.device("cpu"):  # Whatever the default device is.
+        needed = _mask_keywords(_Case(problem, device), taken)
     if problem.scale != default_scale:
         needed[_first_taken(("scale",), taken, "a scale other than 1/sqrt(D)")] = problem.scale
     if problem.softcap is not None:
@@ -94,6 +97,13 @@ def keywords_for(problem: _core.Problem, taken: Defaults, device: torch.device) 
     # The others are left to their defaults, which are then tested too, unless those would switch something on.
     neutral = {"is_causal": False, "enable_gqa": False, "scale": default_scale}
     return {name: neutral.get(name) for name, default in taken.items() if not _is_off(default)} | needed
+
+
+def tensors_in(keywords: dict[str, Any]) -> dict[str, Any]:
+    """The values of `keywords_for`, with a BlockMask's fields in its place."""
+    block_mask = keywords.get("block_mask")
+    fields = {} if block_mask is None else vars(block_mask)
+    return keywords | {f"block_mask.{name}": value for name, value in fields.items()}
 
 
 def _is_off(default: object) -> bool:

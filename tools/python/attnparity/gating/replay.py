@@ -5,13 +5,8 @@ from __future__ import annotations
 import sys
 from collections.abc import Mapping
 
+from attnparity.gating.naming import name_of
 from attnparity.gating.signature import Function, is_sdpa
-
-
-def name_of(fn: Function) -> str:
-    """What reports and baselines call it. Stored baselines depend on this: in them, every partial is `partial`."""
-    name = getattr(fn, "__name__", type(fn).__name__)
-    return name if isinstance(name, str) and name.isidentifier() else "fn"
 
 
 def _expression_for(fn: Function) -> str:

@@ -11,7 +11,8 @@ import torch
 from attnparity import _core
 from attnparity.call import name_or_path
 from attnparity.gating.kernel import Kernel, try_out
-from attnparity.gating.replay import Replay, name_of
+from attnparity.gating.naming import fingerprint_of, name_of
+from attnparity.gating.replay import Replay
 from attnparity.gating.signature import KEYWORDS, Defaults, Function, is_sdpa, keywords_of, without_partial
 from attnparity.report import Report
 
@@ -32,13 +33,15 @@ def gate(
     require_all: bool = False,
     baseline: str | os.PathLike[str] | None = None,
     update_baseline: bool = False,
+    name: str | None = None,
 ) -> Report:
     """Calls `fn(q, k, v, ...)` on cases that are built to break kernels, and judges each result against fp64.
 
     Args:
         fn: Takes torch tensors of (batch, heads, length, dim). It is given only those of `attn_mask`, `mask_mod`,
             `block_mask`, `is_causal`, `scale`, `enable_gqa`, `softcap` and `sinks` that it declares. A case that needs
-            another, or for which it raises NotImplementedError, is `unsupported`. Any other exception is `crashed`.
+            another, or for which it raises NotImplementedError, is `unsupported`. Any other exception is `crashed`,
+            as is a change to an input other than q. It returns the output, and may add the LSE in base e.
             The value that a `functools.partial` gives one of them is overridden, as any default is.
         suite: "quick", "full" or a JSON file.
         profile: Where `fn` may round: `fused` by default, but `torch-cpu` for PyTorch's own SDPA on a CPU.
@@ -50,6 +53,7 @@ def gate(
         require_all: An unsupported case fails the gate.
         baseline: A file of earlier errors, which `fn` must not exceed.
         update_baseline: Writes this run's errors to `baseline`, unless it fails.
+        name: What the report and the baseline call `fn`; by default its own name.
 
     Raises:
         TypeError, ValueError: An argument cannot be used. What `fn` does is a verdict, never an exception.
@@ -58,8 +62,10 @@ def gate(
         raise TypeError(f"fn must be a function of (q, k, v), got {type(fn).__name__}")
     if update_baseline and baseline is None:
         raise ValueError("baseline must name a file when update_baseline is true")
+    if not (name is None or (isinstance(name, str) and name.isprintable() and name)):
+        raise TypeError(f"name must be some printable text, got {name!r}")
     keywords, place = keywords_of(fn, accepts), _usable(device)
-    kernel = Kernel(fn, name_of(fn), keywords, place)
+    kernel = Kernel(fn, name or name_of(fn), "" if name else fingerprint_of(fn), keywords, place)
     infers_cpu_flash = profile is None and is_sdpa(without_partial(fn)) and place.type == "cpu"
     default_profile = _CPU_FLASH_PROFILE if infers_cpu_flash else "fused"
     chosen_profile = default_profile if profile is None else name_or_path(profile, "profile")
@@ -74,6 +80,7 @@ def gate(
         "overrides": overrides and dict(overrides),
         "require_all": require_all,
         "baseline": baseline and os.path.exists(baseline) and baseline,
+        "name": name,
     }
     core = _core.gate(
         kernel,
@@ -87,6 +94,8 @@ def gate(
         baseline=baseline,
         update_baseline=bool(update_baseline),
     )
+    for item in sorted(kernel.unjudged_items):
+        core.add_excused(f"item [{item}] of what {kernel.name} returns")
     if infers_cpu_flash:
         core.add_note(f"No profile was given, so {_CPU_FLASH_PROFILE} was used: {_CPU_FLASH_FACT}.")
     for note in _advice(kernel, keywords, chosen_profile, Report(core)):

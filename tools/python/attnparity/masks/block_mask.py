@@ -28,8 +28,8 @@ def _times_listed(counts: Array, indices: Array, kv_blocks: int) -> Array:
     import torch
 
     counts, indices = counts.cpu(), indices.cpu().long()
-    used = (torch.arange(indices.shape[-1]) < counts[..., None]) & (indices >= 0) & (indices < kv_blocks)
-    times = torch.zeros((*indices.shape[:-1], kv_blocks), dtype=torch.long)
+    used = (torch.arange(indices.shape[-1], device="cpu") < counts[..., None]) & (indices >= 0) & (indices < kv_blocks)
+    times = indices.new_zeros((*indices.shape[:-1], kv_blocks))
     times.scatter_add_(-1, torch.where(used, indices, 0), used.long())
     return times[(None,) * (4 - times.dim())]
 
@@ -40,7 +40,7 @@ def visible_pairs(block_mask: Any, name: str, own_answers: _core.Tensor, shape: 
 
     q_len, kv_len = shape[2:]
     q_block, kv_block = block_mask.BLOCK_SIZE
-    block_of_key = torch.arange(kv_len) // kv_block
+    block_of_key = torch.arange(kv_len, device="cpu") // kv_block
     kv_blocks = int(block_of_key[-1]) + 1
     partial = _times_listed(block_mask.kv_num_blocks, block_mask.kv_indices, kv_blocks)
     full = torch.zeros_like(partial)
@@ -53,7 +53,7 @@ def visible_pairs(block_mask: Any, name: str, own_answers: _core.Tensor, shape: 
 
     own = to_torch(own_answers).expand(-1, -1, q_len, kv_len)
     batch, heads = map(max, own.shape[:2], partial.shape[:2], full.shape[:2])
-    visible = torch.empty((batch, heads, q_len, kv_len), dtype=torch.bool)
+    visible = own.new_empty((batch, heads, q_len, kv_len))
     for row, first in enumerate(range(0, q_len, q_block)):
         in_full, in_partial = (times[:, :, row, None, block_of_key] > 0 for times in (full, partial))
         queries = slice(first, first + q_block)

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 from attnparity import _core
 from attnparity.masks.block_mask import is_block_mask, require_fit, visible_pairs
 from attnparity.masks.mask_mod import evaluate_mask_mod
-from attnparity.tensors import Array, to_core
+from attnparity.tensors import Array, is_instance, to_core
 
 MaskSource = Any
 """A boolean or additive tensor, a BlockMask, a function of (b, h, q_idx, kv_idx), or an expression."""
@@ -17,11 +17,10 @@ MaskSource = Any
 
 @dataclass(frozen=True)
 class Form:
-    """One statement of which keys each query sees. `saved` is the same as a dump would give it."""
+    """One statement of which keys each query sees."""
 
     name: str
     mask: _core.Mask
-    saved: _core.Tensor | str | None
 
 
 @dataclass
@@ -36,6 +35,9 @@ class Masks:
 
     def intended(self) -> _core.Mask | None:
         return self._narrowed(self.forms[0]) if self.forms else self.causal
+
+    def describe(self) -> list[str]:
+        return ["causal (top-left)"] * (self.causal is not None) + [f"from {form.name}" for form in self.forms[:1]]
 
     def comparisons(self) -> list[_core.MaskComparison]:
         return [
@@ -52,13 +54,17 @@ class Masks:
         return form.mask if self.causal is None else form.mask & self.causal
 
 
+def is_causal_bias(value: object) -> bool:
+    return is_instance(value, "torch.nn.attention.bias", "CausalBias")
+
+
 def _where(comparison: _core.MaskComparison) -> str:
     count = comparison.only_in_a + comparison.only_in_b
     return f"at {count:,} of their pairs, first at (b, h, q_idx, kv_idx) = {tuple(comparison.first_disagreements[0])}"
 
 
 def _boolean_form(name: str, visible: _core.Tensor, shape: Sequence[int]) -> Form:
-    return Form(name, _core.Mask.from_boolean(shape, visible), visible)
+    return Form(name, _core.Mask.from_boolean(shape, visible))
 
 
 def _add_expression(masks: Masks, name: str, source: str, named: Mapping[str, Array]) -> None:
@@ -67,8 +73,18 @@ def _add_expression(masks: Masks, name: str, source: str, named: Mapping[str, Ar
         mask = _core.Mask.from_expression(masks.shape, source, tensors)
     except _core.InputError as error:
         raise _core.InputError(f"{name}: {error}") from None
-    # Beside q, k and v in a dump, a tensor called `mask` or `bias` would mean something else.
-    masks.forms.append(Form(name, mask, mask.dense() if tensors else source))
+    masks.forms.append(Form(name, mask))
+
+
+def _add_causal_bias(masks: Masks, name: str, bias: Any) -> None:
+    """It is a tensor by its class, but its memory holds nothing."""
+    q_len, kv_len = masks.shape[2:]
+    if (bias.seq_len_q, bias.seq_len_kv) != (q_len, kv_len):
+        raise ValueError(
+            f"{name} must be for {q_len} queries and {kv_len} keys, got {bias.seq_len_q} and {bias.seq_len_kv}"
+        )
+    offset = kv_len - q_len if bias.variant.name == "LOWER_RIGHT" else 0
+    _add_expression(masks, name, f"kv_idx - q_idx <= {offset}", {})
 
 
 def _add_block_mask(masks: Masks, name: str, block_mask: Any) -> None:
@@ -102,13 +118,13 @@ def _add_tensor(masks: Masks, name: str, tensor: _core.Tensor) -> None:
         return
     shown = _core.Mask.from_additive(masks.shape, tensor)
     if _core.only_hides(masks.shape, tensor):
-        masks.forms.append(Form(name, shown or _core.Mask.full(masks.shape), tensor))
+        masks.forms.append(Form(name, shown or _core.Mask.full(masks.shape)))
         return
     if name != "attn_mask":
         raise ValueError(f"{name} must only show or hide keys: give a bias as attn_mask")
     masks.bias = tensor
     if shown is not None:
-        masks.forms.append(Form(name, shown, None))
+        masks.forms.append(Form(name, shown))
 
 
 def read_masks(
@@ -118,18 +134,23 @@ def read_masks(
     is_causal: bool,
     mask_tensors: Mapping[str, Array],
     device: object,
+    read_tensor: Callable[[Array, str], _core.Tensor],
 ) -> Masks:
     """`sources` are by keyword, the most trusted first. `device` is where a function's captured tensors lie."""
+    if mask_tensors and not any(isinstance(source, str) for source in sources.values()):
+        raise ValueError("mask_tensors needs an expression that reads them, in mask_mod")
     masks = Masks(shape, _core.Mask.causal(shape) if is_causal else None)
     for name, source in sources.items():
         if isinstance(source, str):
             _add_expression(masks, name, source, mask_tensors)
         elif is_block_mask(source):
             _add_block_mask(masks, name, source)
+        elif is_causal_bias(source):
+            _add_causal_bias(masks, name, source)
         elif callable(source):
             masks.forms.append(_boolean_form(name, evaluate_mask_mod(source, name, shape, device), shape))
         elif hasattr(source, "__dlpack__"):
-            _add_tensor(masks, name, to_core(source, name))
+            _add_tensor(masks, name, read_tensor(source, name))
         elif source is not None:
             raise TypeError(
                 f"{name} must be a tensor, a BlockMask, a function or an expression, got {type(source).__name__}"

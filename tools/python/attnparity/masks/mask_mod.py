@@ -70,12 +70,15 @@ def _batched_indexing() -> Any:
     """Without this mode, torch takes the index in `document[q_idx]` for a number, which vmap cannot give."""
     import torch
 
+    def _as_index(index: Any) -> Any:
+        return torch.tensor(index, device="cpu") if isinstance(index, int) else index
+
     class BatchedIndexing(torch.overrides.TorchFunctionMode):
         def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
             if function is torch.Tensor.__getitem__:
                 indices = args[1] if isinstance(args[1], tuple) else (args[1],)
                 if all(isinstance(index, torch.Tensor | int) for index in indices):
-                    return torch.ops.aten.index(args[0], [torch.as_tensor(index) for index in indices])
+                    return torch.ops.aten.index(args[0], [_as_index(index) for index in indices])
             return function(*args, **(kwargs or {}))
 
     return BatchedIndexing()

@@ -14,6 +14,7 @@ from torch import Tensor
 from attnparity import _core
 from attnparity.model.masks import recipe_of, split_mask
 from attnparity.tensors import to_core
+from attnparity.torch_tensors import autocast_dtype
 
 AttentionFunction = Callable[..., Any]
 """(module, query, key, value, attention_mask, **options) -> (output [B, Lq, Hq, Dv], weights), as in transformers."""
@@ -40,8 +41,8 @@ class Call:
     @property
     def dtype(self) -> torch.dtype:
         """In which a kernel receives q, k and v."""
-        is_autocast = torch.is_autocast_enabled(self.q.device.type) and self.q.dtype != torch.float64
-        return torch.get_autocast_dtype(self.q.device.type) if is_autocast else self.v.dtype
+        dtype = autocast_dtype(self.q.device)
+        return self.v.dtype if dtype is None or self.q.dtype == torch.float64 else dtype
 
     def detached(self) -> Call:
         return replace(self, q=self.q.detach(), k=self.k.detach(), v=self.v.detach())

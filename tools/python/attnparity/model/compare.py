@@ -13,11 +13,12 @@ from transformers.masking_utils import ALL_MASK_ATTENTION_FUNCTIONS
 from transformers.modeling_utils import ALL_ATTENTION_FUNCTIONS
 
 from attnparity import _core
+from attnparity.adapter import NoOutput
 from attnparity.model.batch import Batch
 from attnparity.model.call import Call
 from attnparity.model.decoding import Decoder, compare_decoding
 from attnparity.model.gradients import compare_gradients
-from attnparity.model.implementations import Choices, Implementation, NoOutput, resolve
+from attnparity.model.implementations import DEFAULT_CHOICES, Choices, Implementation, report_of, resolve
 from attnparity.model.interception import Model, model_name, no_calls_error, transformers_model
 from attnparity.model.judging import Judge
 from attnparity.model.runner import Attention, exact_attention, inference, noisy_attention, run_forward
@@ -89,7 +90,7 @@ def _notes(batch: Batch, implementations: Sequence[Implementation]) -> list[str]
 def compare_model(
     model: Model,
     inputs: Mapping[str, Any] | Tensor,
-    implementations: Choices = ("eager", "sdpa"),
+    implementations: Choices = DEFAULT_CHOICES,
     *,
     profiles: Mapping[str, str] | None = None,
     max_new_tokens: int = 0,
@@ -140,4 +141,4 @@ def compare_model(
     if decoder:
         compare_decoding(decoder, judge, seed, tokenizer)
     title = _title(name, inner, batch, len(exact.paths))
-    return Report(judge.core.report(propagation, title, seed, _notes(batch, chosen)))
+    return report_of(judge.core.report(propagation, title, seed, _notes(batch, chosen)), implementations, chosen)

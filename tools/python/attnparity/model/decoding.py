@@ -17,8 +17,9 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from attnparity import _core
+from attnparity.adapter import NoOutput
 from attnparity.model.batch import Batch, is_causal_language_model
-from attnparity.model.implementations import Implementation, NoOutput
+from attnparity.model.implementations import Implementation
 from attnparity.model.interception import Model, transformers_model
 from attnparity.model.judging import Judge
 from attnparity.model.runner import Attention, exact_attention, inference, noisy_attention, run_forward

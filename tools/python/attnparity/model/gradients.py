@@ -13,9 +13,10 @@ import torch
 from torch import Tensor
 
 from attnparity import _core
+from attnparity.adapter import NoOutput, as_no_output
 from attnparity.model.batch import Batch
 from attnparity.model.call import Call
-from attnparity.model.implementations import Implementation, NoOutput, refusals
+from attnparity.model.implementations import Implementation
 from attnparity.model.interception import Model, preserved
 from attnparity.model.judging import Judge
 from attnparity.model.runner import Attention, exact_attention, run_forward
@@ -119,7 +120,7 @@ def _output_and_gradients(implementation: Implementation, call: Call, dout: Tens
     with torch.enable_grad():
         call = _with_own_inputs(call)
         out = implementation.attend(call)
-        with refusals("crashed"):
+        with as_no_output():
             gradients = torch.autograd.grad(out, call.inputs, dout, materialize_grads=True)
     return _judged_tensors(out, gradients, dout)
 

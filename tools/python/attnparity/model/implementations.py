@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -13,29 +13,20 @@ from torch import Tensor
 from transformers.modeling_utils import ALL_ATTENTION_FUNCTIONS
 
 from attnparity import _core
+from attnparity.adapter import NoOutput, Untouchable, as_no_output, call_function
 from attnparity.autograd import recorded
 from attnparity.model.call import AttentionFunction, Call
 from attnparity.model.interception import Model, replaced, transformers_model
 from attnparity.model.masks import recipe_of
+from attnparity.report import Report
 from attnparity.tensors import device_name, from_core, to_core
 
 Choice = str | AttentionFunction
 Choices = Sequence[Choice] | Mapping[str, Choice]
 
+# The user did not ask for these, so one that cannot run leaves nothing open. No tuple of the caller's is this one.
+DEFAULT_CHOICES = tuple(["eager", "sdpa"])
 KERNEL_PREFIX = "attnparity:"  # For a kernel whose name transformers has too.
-
-
-class NoOutput(Exception):
-    """A call that gave nothing to judge. The verdict is unsupported, crashed, or fail for a wrong shape."""
-
-    def __init__(self, verdict: str, reason: str) -> None:
-        super().__init__(reason)
-        self.verdict = verdict
-        self.reason = reason
-
-    @property
-    def outcome(self) -> tuple[list[_core.Tensor], str, str]:
-        return [], self.verdict, self.reason
 
 
 @dataclass(frozen=True)
@@ -60,22 +51,29 @@ def default_profile(name: str, device: torch.device) -> str:
     return "torch-cpu" if name == "sdpa" and device.type == "cpu" else "fused"
 
 
+def _mask_for(name: str, call: Call) -> Any:
+    recipe = recipe_of(call.mask)
+    if recipe is None and call.mask is not None and _is_flash(name):
+        raise NotImplementedError(f"{name} cannot take a mask of query-key pairs")
+    return _copy(recipe.form(name) if recipe else call.mask)
+
+
 def call_by_name(name: str, call: Call) -> tuple[Tensor, Any]:
     """Makes the call that the model would make if `name` were its implementation."""
+    return _call_with_mask(name, call, _mask_for(name, call))
+
+
+def _call_with_mask(name: str, call: Call, mask: Any) -> tuple[Tensor, Any]:
     config = getattr(call.module, "config", None)
     if name == "eager" and getattr(config, "reorder_and_upcast_attn", False):
         raise NotImplementedError("with reorder_and_upcast_attn, eager attention bypasses the attention interface")
     function = call.eager if name == "eager" else ALL_ATTENTION_FUNCTIONS[name]
-    recipe = recipe_of(call.mask)
-    if recipe is None and call.mask is not None and _is_flash(name):
-        raise NotImplementedError(f"{name} cannot take a mask of query-key pairs")
-    mask = recipe.form(name) if recipe else call.mask
     with ExitStack() as stack:
         if config is not None:  # FlashAttention finds its version there.
             stack.enter_context(replaced(config, "_attn_implementation_internal", name))
         if name == "flex_attention":  # Dynamo would fall back to the unfused implementation.
             stack.enter_context(torch._dynamo.config.patch(fail_on_recompile_limit_hit=True))
-        result: tuple[Tensor, Any] = function(call.module, call.q, call.k, call.v, _copy(mask), **call.options)
+        result: tuple[Tensor, Any] = function(call.module, call.q, call.k, call.v, mask, **call.options)
     return result
 
 
@@ -86,40 +84,43 @@ def _copy(value: Any) -> Any:
     return value.new_empty_strided(value.shape, value.stride()).copy_(value)
 
 
-def _call_function(function: AttentionFunction, call: Call) -> Any:
-    return function(call.module, call.q, call.k, call.v, _copy(call.mask), **call.options)
+class _Function:
+    """An attention function of transformers' interface, by its name or as it is. It lasts for one run of a model."""
 
+    def __init__(self, choice: Choice, *, refuses_by_any_exception: bool = False) -> None:
+        self._choice = choice
+        self._refuses_by_any_exception = refuses_by_any_exception
+        self._has_worked: set[bool] = set()  # With gradients, and without.
 
-def _describe(error: Exception) -> str:
-    first_line = str(error).strip().partition("\n")[0]
-    return f"{type(error).__name__}: {first_line}"
+    def __call__(self, call: Call) -> Tensor:
+        needs_grad = torch.is_grad_enabled() and any(x.requires_grad for x in call.inputs)
+        try:
+            out = self._output(replace(call, q=_copy(call.q), k=_copy(call.k), v=_copy(call.v)))
+        except NoOutput as stop:
+            if needs_grad in self._has_worked:
+                stop.verdict = "crashed"
+            elif self._refuses_by_any_exception and stop.__cause__ is not None:
+                stop.verdict = "unsupported"
+            raise
+        batch, heads, queries, _ = call.mask_shape
+        shape, dtype = [batch, queries, heads, call.v.shape[3]], call.dtype
+        if list(out.shape) != shape or out.dtype != dtype:
+            got = f"{out.dtype} {list(out.shape)}"
+            raise NoOutput("fail", f"its output must be {dtype} {shape}, as (batch, length, heads, dim), got {got}")
+        if needs_grad and not out.requires_grad:
+            raise NoOutput("unsupported", "it has no backward pass: its output does not require grad")
+        self._has_worked.add(needs_grad)
+        return out.transpose(1, 2)
 
-
-@contextmanager
-def refusals(verdict_on_error: str) -> Iterator[None]:
-    """Turns what an implementation raises into NoOutput."""
-    try:
-        yield
-    except NoOutput:
-        raise
-    except (NotImplementedError, torch.OutOfMemoryError) as error:
-        raise NoOutput("unsupported", _describe(error)) from error
-    except Exception as error:
-        raise NoOutput(verdict_on_error, _describe(error)) from error
-
-
-def _guarded(run: Callable[[Call], Any], verdict_on_error: str, call: Call) -> Tensor:
-    with refusals(verdict_on_error):
-        returned = run(replace(call, q=_copy(call.q), k=_copy(call.k), v=_copy(call.v)))
-    out = returned[0] if isinstance(returned, tuple) and returned else returned
-    batch, heads, queries, _ = call.mask_shape
-    shape, dtype = [batch, queries, heads, call.v.shape[3]], call.dtype
-    if not isinstance(out, Tensor) or list(out.shape) != shape or out.dtype != dtype:
-        got = f"{out.dtype} {list(out.shape)}" if isinstance(out, Tensor) else type(out).__name__
-        raise NoOutput("fail", f"its output must be {dtype} {shape}, as (batch, length, heads, dim), got {got}")
-    if torch.is_grad_enabled() and any(x.requires_grad for x in call.inputs) and not out.requires_grad:
-        raise NoOutput("unsupported", "it has no backward pass: its output does not require grad")
-    return out.transpose(1, 2)
+    def _output(self, call: Call) -> Tensor:
+        with as_no_output():
+            if isinstance(self._choice, str):
+                mask = _mask_for(self._choice, call)
+                run = partial(_call_with_mask, self._choice, call, mask)
+            else:
+                mask = _copy(call.mask)
+                run = partial(self._choice, call.module, call.q, call.k, call.v, mask, **call.options)
+        return call_function(run, Untouchable({"key": call.k, "value": call.v, "attention_mask": mask}))[0]
 
 
 def _refuse(reason: str, call: Call) -> Tensor:
@@ -141,20 +142,20 @@ def _run_kernel(kernel: _core.ModelKernel, call: Call) -> Tensor:
 
 def _from_transformers(name: str, model: Any) -> Callable[[Call], Tensor]:
     if not _is_transformers_own(name):
-        return partial(_guarded, partial(call_by_name, name), "crashed")
+        return _Function(name)
     try:
         # Unlike set_attn_implementation, this never substitutes another kernel.
         model.get_correct_attn_implementation(name)
     except (ValueError, ImportError) as error:
         return partial(_refuse, str(error).partition(" Please ")[0])
     # These refuse a device, a dtype or a shape by raising any kind of exception.
-    return partial(_guarded, partial(call_by_name, name), "unsupported")
+    return _Function(name, refuses_by_any_exception=True)
 
 
 def _resolve_one(label: str, choice: Choice, model: Any) -> Implementation:
     device = device_name(model.device)
     if callable(choice):
-        return Implementation(label, device, "fused", partial(_guarded, partial(_call_function, choice), "crashed"))
+        return Implementation(label, device, "fused", _Function(choice))
     if not isinstance(choice, str):
         raise TypeError(f"implementations must hold names or attention functions, got {type(choice).__name__}")
     if choice == "eager" or choice in ALL_ATTENTION_FUNCTIONS:
@@ -182,3 +183,10 @@ def resolve(choices: Choices, profiles: Mapping[str, str], model: Model) -> list
         raise ValueError(f"profiles names {unknown}, but the implementations are {labels}")
     resolved = [_resolve_one(label, choice, transformers_model(model)) for label, choice in labelled]
     return [replace(each, profile=str(profiles.get(each.name, each.profile))) for each in resolved]
+
+
+def report_of(core: _core.Report, choices: Choices, implementations: Sequence[Implementation]) -> Report:
+    """It passes only if something was judged of each implementation that the user named."""
+    for implementation in () if choices is DEFAULT_CHOICES else implementations:
+        core.add_named_backend(implementation.name)
+    return Report(core)

@@ -8,8 +8,9 @@ from contextlib import suppress
 from torch import Tensor
 
 from attnparity import _core
+from attnparity.adapter import NoOutput
 from attnparity.model.call import Call
-from attnparity.model.implementations import Implementation, NoOutput
+from attnparity.model.implementations import Implementation
 from attnparity.model.probe import can_probe, keys_seen, probe_calls
 from attnparity.tensors import from_core, to_core
 

@@ -14,10 +14,11 @@ import torch
 from torch import Tensor
 
 from attnparity import _core
+from attnparity.adapter import as_no_output
 from attnparity.model.batch import Batch
 from attnparity.model.call import Call
 from attnparity.model.gradients import norm_of
-from attnparity.model.implementations import Implementation, refusals
+from attnparity.model.implementations import Implementation
 from attnparity.model.interception import Model, intercepted, no_calls_error
 
 MakeOptimizer = Callable[[list[torch.nn.Parameter]], torch.optim.Optimizer]
@@ -36,7 +37,7 @@ def _accumulate(model: Model, batches: Sequence[Batch]) -> float:
     total = 0.0
     for batch in batches:
         loss = batch.loss_of(model(**batch.labelled, return_dict=True)).float() * (batch.label_count / labels)
-        with refusals("crashed"):
+        with as_no_output():
             torch.autograd.backward(loss)
         total += loss.item()
     return total

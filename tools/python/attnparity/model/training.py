@@ -10,9 +10,10 @@ import torch
 from torch import Tensor
 
 from attnparity import _core
+from attnparity.adapter import NoOutput
 from attnparity.model.batch import Batch
 from attnparity.model.control import control_of
-from attnparity.model.implementations import Choices, Implementation, NoOutput, resolve
+from attnparity.model.implementations import DEFAULT_CHOICES, Choices, Implementation, report_of, resolve
 from attnparity.model.interception import Model, model_name, transformers_model
 from attnparity.model.trainer import Evaluate, MakeOptimizer, Trainer
 from attnparity.report import Report
@@ -86,18 +87,22 @@ class _Experiment:
             except NoOutput as refusal:
                 self._refusals[owner] = (refusal.verdict, refusal.reason)
 
-    def report(self, name: str, title: str) -> Report:
+    def report(self, name: str, title: str, choices: Choices) -> Report:
         described = [
             (each.name, each.device, *self._refusals.get(each.name, ("", ""))) for each in self._implementations
         ]
         has_metric = self._trainer.evaluate is not None
-        return Report(_core.training_report(name, described, self._runs, has_metric, title, _NOTES))
+        return report_of(
+            _core.training_report(name, described, self._runs, has_metric, title, _NOTES),
+            choices,
+            self._implementations,
+        )
 
 
 def compare_training(
     model: Model | Callable[[], Model],
     batches: Iterable[Mapping[str, Any] | Tensor],
-    implementations: Choices = ("eager", "sdpa"),
+    implementations: Choices = DEFAULT_CHOICES,
     *,
     steps: int = 20,
     seeds: int | Sequence[int] = 10,
@@ -141,4 +146,4 @@ def compare_training(
             start = start if seed == seeds[0] else _starting_model(model, seed)
             for size in accumulations:
                 experiment.add_runs(start, size, seed)
-    return experiment.report(name, title)
+    return experiment.report(name, title, implementations)

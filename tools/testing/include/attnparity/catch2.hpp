@@ -17,11 +17,11 @@ namespace attnparity::api {
 /// Matches an output whose error is rounding noise. An inconclusive verdict is no match.
 class IsAttentionOf final : public Catch::Matchers::MatcherBase<Tensor> {
  public:
-  explicit IsAttentionOf(Attention call, std::optional<Tensor> lse = {})
-      : call_(std::move(call)), lse_(std::move(lse)) {}
+  explicit IsAttentionOf(Attention call, std::optional<Tensor> lse = {}, Extras extras = {})
+      : call_(std::move(call)), lse_(std::move(lse)), extras_(std::move(extras)) {}
 
   bool match(const Tensor& out) const override {
-    const Judgement judgement = check(call_, out, lse_);
+    const Judgement judgement = check(call_, out, lse_, extras_);
     explanation_ = judgement.text;
     return judgement.verdict == Verdict::pass;
   }
@@ -31,6 +31,7 @@ class IsAttentionOf final : public Catch::Matchers::MatcherBase<Tensor> {
  private:
   Attention call_;
   std::optional<Tensor> lse_;
+  Extras extras_;
   mutable std::string explanation_;  ///< Catch2 asks for the description after the match.
 };
 

@@ -47,13 +47,22 @@ struct Attention {
   std::string profile = "fused";  ///< Where the kernel may round: a built-in's name, or a JSON file.
 };
 
+/// What else there is to judge, or to know, of a kernel's results.
+struct Extras {
+  std::optional<Tensor> dout = {};  ///< The gradient that was passed to backward. It needs one of the next three.
+  std::optional<Tensor> dq = {};
+  std::optional<Tensor> dk = {};
+  std::optional<Tensor> dv = {};
+  std::optional<DType> out_dtype = {};  ///< The kernel is meant to round its results to this narrower dtype.
+};
+
 enum class Verdict { pass, fail, inconclusive };
 
 struct Judgement {
   Verdict verdict = Verdict::inconclusive;
   double budget_used = 0;  ///< Above 1 fails.
   std::string text;        ///< The report, for people.
-  std::string json;        ///< The report, in the format attnparity.report/1.
+  std::string json;        ///< The report, as `attnparity check --json` writes it.
 };
 
 /// For the test |actual - expected| <= atol + rtol |expected|.
@@ -64,8 +73,12 @@ struct Tolerance {
 
 // These throw std::invalid_argument, naming the cause, where the tensors, mask or profile make no valid call.
 
-/// Applies the full judge to `out` [B, Hq, Lq, Dv], and to `lse` [B, Hq, Lq] if it is given.
+/// Applies the full judge to `out` [B, Hq, Lq, Dv], and to `lse` [B, Hq, Lq] if it is given. A failure
+/// gets its cause.
 ATTNPARITY_EXPORT Judgement check(const Attention& call, const Tensor& out, const std::optional<Tensor>& lse = {});
+/// The same, and to the gradients among `extras`.
+ATTNPARITY_EXPORT Judgement check(const Attention& call, const Tensor& out, const std::optional<Tensor>& lse,
+                                  const Extras& extras);
 
 /// The fp64 output, [B, Hq, Lq, Dv] in row-major order.
 ATTNPARITY_EXPORT std::vector<double> reference(const Attention& call);

@@ -1,0 +1,21 @@
+#pragma once
+
+#include <initializer_list>
+#include <string>
+#include <string_view>
+
+// What a name says of a value that is saved beside a call. A name can only close an item whose shape leaves a doubt:
+// one that says nothing stays open.
+
+namespace attnparity {
+
+/// Whether one of `words` stands in `name`, between dots, underscores or digits, in any letter case.
+bool has_word(const std::string& name, std::initializer_list<std::string_view> words);
+
+/// Whether it belongs to another step of a model or its training: `mlp.out`, `rope_out`, `scaler.scale`.
+bool names_another_step(const std::string& name);
+
+/// Whether it is that, or what a model takes or keeps between steps: `hidden_states`, `input_ids`, `cos`.
+bool names_other_data(const std::string& name);
+
+}  // namespace attnparity

@@ -1,0 +1,144 @@
+#include "framework/dump/result_names.hpp"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <optional>
+#include <set>
+
+#include "framework/core/words.hpp"
+#include "framework/dump/bystanders.hpp"
+#include "framework/dump/common_names.hpp"
+#include "framework/dump/layers.hpp"
+
+namespace attnparity {
+namespace {
+
+const Tensor* tensor_named(const Dump& dump, const std::string& name) {
+  const auto found = dump.tensors.find(name);
+  return found == dump.tensors.end() ? nullptr : std::get_if<Tensor>(&found->second);
+}
+
+/// Whether `tensor` has as many elements as an output of that layer, in any layout and with its heads merged or not.
+bool has_size_of_output(const Dump& dump, const std::string& prefix, const Tensor& tensor) {
+  std::vector<const Tensor*> inputs;
+  for (const char* name : {"q", "k", "v"}) {
+    const Tensor* own = tensor_named(dump, prefix + name);
+    inputs.push_back(own != nullptr ? own : tensor_named(dump, name));
+    if (inputs.back() == nullptr) return false;
+  }
+  return static_cast<double>(tensor.numel()) * inputs[1]->numel() ==
+         static_cast<double>(inputs[0]->numel()) * inputs[2]->numel();
+}
+
+/// "layers.3.out_ref.0" as the prefix "layers.3.", the word "out" and the suffix ".ref.0".
+std::optional<DumpName> split_at_underscore(const std::string& name) {
+  const bool in_tuple = name.ends_with(".0") || name.ends_with(".1");
+  const std::string stem = name.substr(0, name.size() - (in_tuple ? 2 : 0));
+  const std::string prefix = stem.substr(0, stem.rfind('.') + 1);
+  const std::string last = stem.substr(prefix.size());
+  std::optional<DumpName> best;
+  for (std::size_t at = last.find('_'); at != std::string::npos; at = last.find('_', at + 1)) {
+    const std::string before = last.substr(0, at);
+    const std::string after = last.substr(at + 1);
+    for (const auto& [spelling, backend] : {std::pair(before, after), std::pair(after, before)}) {
+      const std::string word = common_name(spelling);
+      if (backend.empty() || !split_result_name(word) || names_another_step(backend)) continue;
+      const std::string suffix = fmt::format(".{}{}", backend, name.substr(stem.size()));
+      if (!best || suffix.size() < best->suffix.size()) best = {prefix, word, suffix};
+    }
+  }
+  return best;
+}
+
+class Renamer {
+ public:
+  explicit Renamer(Dump& dump) : dump_(dump) {}
+
+  void run() && {
+    name_by_underscores();
+    unpack_tuples();
+    if (!changes_.empty()) dump_.notes.push_back(fmt::format("{}: read {}.", dump_.name, fmt::join(changes_, ", ")));
+  }
+
+ private:
+  void rename(const std::string& from, const std::string& to, bool is_noted = true) {
+    if (dump_.tensors.contains(to)) return;
+    auto entry = dump_.tensors.extract(from);
+    entry.key() = to;
+    dump_.tensors.insert(std::move(entry));
+    if (is_noted) changes_.insert(fmt::format("{} as {}", in_any_layer(from), in_any_layer(to)));
+    dump_.aliases[from] = to;
+  }
+
+  static std::string in_any_layer(const std::string& name) {
+    const auto parts = split_result_name(name);
+    const std::size_t length = parts ? parts->prefix.size() : name.rfind('.') + 1;
+    return name_pattern(name.substr(0, length)) + name.substr(length);
+  }
+
+  void name_by_underscores() {
+    std::set<std::string> with_output;
+    std::vector<std::pair<std::string, DumpName>> variants;
+    for (const auto& [name, stored] : dump_.tensors) {
+      const Tensor* tensor = std::get_if<Tensor>(&stored);
+      if (const auto own = split_result_name(name)) {
+        if (own->word == "out") with_output.insert(own->prefix);
+      } else if (tensor != nullptr && is_float(tensor->dtype()) && !dump_.excused.contains(name)) {
+        if (const auto variant = split_at_underscore(name)) variants.emplace_back(name, *variant);
+      }
+    }
+    // Outputs come first, as the others need theirs.
+    std::ranges::stable_partition(variants, [](const auto& variant) { return variant.second.word == "out"; });
+    for (const auto& [name, variant] : variants) {
+      const auto& [prefix, word, suffix] = variant;
+      const std::string out = prefix + "out" + suffix;
+      const bool follows_output = word == "out" ? suffix.ends_with(".1") && has_first_item(out) : has_output(out);
+      const bool is_output = word == "out" && !with_output.contains(prefix) &&
+                             has_size_of_output(dump_, prefix, *tensor_named(dump_, name));
+      if (follows_output || is_output) rename(name, prefix + word + suffix);
+    }
+  }
+
+  bool has_output(const std::string& out) const {
+    return dump_.tensors.contains(out) || dump_.tensors.contains(out + ".0");
+  }
+  bool has_first_item(const std::string& second) const {
+    return dump_.tensors.contains(second.substr(0, second.size() - 1) + '0');
+  }
+
+  /// A list of outputs stays one: its items have one size.
+  void unpack_tuples() {
+    std::vector<DumpName> tuples;
+    for (const auto& entry : dump_.tensors) {
+      const auto name = split_result_name(entry.first);
+      if (!name || name->word != "out" || !name->suffix.ends_with(".0") || dump_.chosen.contains(entry.first)) continue;
+      tuples.push_back({name->prefix, name->word, name->suffix.substr(0, name->suffix.size() - 2)});
+    }
+    for (const auto& [prefix, word, suffix] : tuples) {
+      const std::string out = prefix + word + suffix;
+      const Tensor* first = tensor_named(dump_, out + ".0");
+      const Tensor* second = tensor_named(dump_, out + ".1");
+      if (first == nullptr || second == nullptr || first->numel() == second->numel() || first->rank() == 0) continue;
+      const bool is_lse = is_float(second->dtype()) && second->numel() * first->shape().back() == first->numel();
+      if (is_lse) rename(out + ".1", prefix + "lse" + suffix);
+      for (int item = 1; item < most_items; ++item) {
+        const std::string name = fmt::format("{}.{}", out, item);
+        if (dump_.tensors.contains(name)) rename(name, fmt::format("{}item_{}_of_out{}", prefix, item, suffix), false);
+      }
+      rename(out + ".0", out);
+    }
+  }
+
+  static constexpr int most_items = 10;  ///< As many as the longest result of PyTorch's attention operators has.
+
+  Dump& dump_;
+  std::set<std::string> changes_;
+};
+
+}  // namespace
+
+void adopt_result_names(Dump& dump) { Renamer(dump).run(); }
+
+}  // namespace attnparity

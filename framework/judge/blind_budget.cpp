@@ -1,0 +1,113 @@
+#include "framework/judge/blind_budget.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "framework/core/parallel.hpp"
+#include "framework/judge/confirm.hpp"
+#include "framework/judge/row_view.hpp"
+
+namespace attnparity {
+namespace {
+
+/// A share of the L2 norm of a head's reference. The coarsest honest rounding of P and of the output is allowed
+/// z u / sqrt(3) + u of it, 2% in bf16, so nearly flat scores alone never reach this.
+constexpr double far = 0.125;
+
+/// The rows of one head that see a key.
+class Head {
+ public:
+  Head(const Evidence& evidence, Index number) : evidence_(evidence) {
+    const Index length = evidence.out.size(2);
+    for (Index row = number * length; row < (number + 1) * length; ++row) {
+      if (evidence.expectation.rows[row].visible_keys > 0) rows_.push_back(row);
+    }
+    const double* centre = evidence.expectation.centre.data<double>();
+    for (const Index row : rows_) {
+      for (Index i = row * evidence.dim(); i < (row + 1) * evidence.dim(); ++i) {
+        const double reach = std::abs(centre[i] - exact(i)) + evidence.expectation.allowance[i];
+        size2_ += exact(i) * exact(i);
+        reach2_ += reach * reach;
+      }
+    }
+  }
+
+  /// Whether its budget admits anything far away: by its streamed width, or as the output that passed shows.
+  bool reaches_far(double max_abs) const {
+    if (reach2_ > far * far * size2_) return true;
+    return max_abs * max_abs * std::ssize(rows_) * evidence_.dim() > far * far * size2_ &&
+           distance(evidence_.out) > far;
+  }
+
+  /// From the reference, as a share of its norm.
+  double distance(const Tensor& out) const {
+    std::vector<double> values(evidence_.dim());
+    double distance2 = 0;
+    for (const Index row : rows_) {
+      read_row(out, row, values);
+      for (Index i = row * evidence_.dim(); const double value : values) distance2 += std::pow(value - exact(i++), 2);
+    }
+    return std::sqrt(distance2 / size2_);
+  }
+
+  bool admits(const Tensor& out) const {
+    const Evidence other{out,
+                         evidence_.exact,
+                         evidence_.expectation,
+                         evidence_.refine,
+                         evidence_.input,
+                         evidence_.format,
+                         evidence_.alpha};
+    RowView view(other);
+    std::vector<double> shares(rows_.size());
+    std::ranges::transform(rows_, shares.begin(),
+                           [&](Index row) { return view.load(row) ? view.measure().element : 0; });
+    const Index worst = confirm(shares, 256, [&](std::span<const Index> suspects) {
+      std::vector<Index> rows(suspects.size());
+      std::ranges::transform(suspects, rows.begin(), [&](Index i) { return rows_[i]; });
+      std::vector<double> refined_shares;
+      for (const RefinedRow& refined : evidence_.refine(rows)) {
+        view.load(rows[refined_shares.size()]);
+        view.use(refined);
+        refined_shares.push_back(view.measure().element);
+      }
+      return refined_shares;
+    });
+    return shares[worst] <= 1;
+  }
+
+ private:
+  double exact(Index element) const { return evidence_.exact.data<double>()[element]; }
+
+  const Evidence& evidence_;
+  std::vector<Index> rows_;
+  double size2_ = 0;
+  double reach2_ = 0;
+};
+
+}  // namespace
+
+std::optional<std::string> blind_budget(const Evidence& evidence, double max_abs,
+                                        const std::function<Tensor()>& without_scores) {
+  const Index heads = evidence.out.size(0) * evidence.out.size(1);
+  std::vector<char> suspect(heads);
+  parallel_for(heads, [&](Index head) { suspect[head] = Head(evidence, head).reaches_far(max_abs) ? 1 : 0; });
+  if (std::ranges::count(suspect, 1) == 0) return std::nullopt;
+  const Tensor flat = without_scores().to(evidence.out.dtype());
+  for (Index number = 0; number < heads; ++number) {
+    if (suspect[number] == 0) continue;
+    const Head head(evidence, number);
+    const double distance = head.distance(flat);
+    if (!(distance > far && std::isfinite(distance)) || !head.admits(flat)) continue;
+    return fmt::format(
+        "In batch {}, head {}, the budget would also admit an output that ignores the scores, with a relative error "
+        "of {:.2g}, so a pass would mean little. The profile's roundings erase the differences between the logits: "
+        "use smaller ones, or a profile that rounds less.",
+        number / evidence.out.size(1), number % evidence.out.size(1), distance);
+  }
+  return std::nullopt;
+}
+
+}  // namespace attnparity

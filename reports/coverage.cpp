@@ -1,0 +1,97 @@
+#include "reports/coverage.hpp"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <utility>
+
+#include "framework/core/words.hpp"
+#include "framework/report/sampling.hpp"
+#include "reports/summary.hpp"
+
+namespace attnparity {
+namespace {
+
+constexpr std::size_t most_parts = 4;
+
+bool ran(const Result& result) { return result.verdict != Verdict::unsupported; }
+
+Index count_calls(const Group<Result>& results) {
+  return std::ssize(group_by(results, [](const Result& result) { return std::pair(result.case_name, result.layer); }));
+}
+
+/// "out and dq of flash and flex". A lone saved output has no name but its own.
+std::string tensors_of_backends(const Group<Result>& results) {
+  std::vector<std::string> tensors;
+  for (const auto& group : group_by(results, [](const Result& result) { return result.tensor; })) {
+    tensors.push_back(group.front()->tensor);
+  }
+  const std::vector<std::string> backends = backends_of(results);
+  return fmt::format("{}{}", fmt::join(tensors, ", "),
+                     backends == std::vector<std::string>{"out"} ? "" : " of " + listed(backends));
+}
+
+/// Of each backend: what was never judged, or else how often.
+void add_unsupported(const Report& report, std::vector<std::string>& parts) {
+  const auto refused = results_with(report, Verdict::unsupported);
+  for (const auto& group : group_by(refused, [](const Result& result) { return result.backend; })) {
+    const auto is_whole_call = [](const Result* result) { return result->tensor == "out"; };
+    Group<Result> calls;
+    Group<Result> parts_of_calls;
+    std::ranges::partition_copy(group, std::back_inserter(calls), std::back_inserter(parts_of_calls), is_whole_call);
+    for (const Group<Result>& results : {calls, parts_of_calls}) {
+      if (results.empty()) continue;
+      parts.push_back(fmt::format("{} in {}",
+                                  is_whole_call(results[0]) ? group[0]->backend : tensors_of_backends(results),
+                                  counted(count_calls(results), report.gate ? "case" : "call")));
+    }
+  }
+}
+
+std::vector<std::string> left_out(const Report& report) {
+  std::vector<std::string> parts;
+  for (const Asked& item : report.asked) {
+    if (item.excused) parts.push_back(item.name);
+  }
+  if (report.gate && report.gate->shard.count > 1) {
+    parts.emplace_back("the other shards, and the run as a whole, which `attnparity report` judges");
+  }
+  if (is_of_a_sample(report)) parts.emplace_back("the rows outside the sample");
+  add_unsupported(report, parts);
+  if (parts.size() > most_parts + 1) {
+    const std::string rest = fmt::format("and {} more", parts.size() - most_parts);
+    parts.resize(most_parts);
+    parts.push_back(rest);
+  }
+  return parts;
+}
+
+}  // namespace
+
+std::string coverage(const Report& report) {
+  const Group<Result> judged = those_of(report.results, ran);
+  const std::string text = judged.empty() ? "Judged: nothing."
+                                          : fmt::format("Judged: {}, in {}.", tensors_of_backends(judged),
+                                                        counted(count_calls(judged), report.gate ? "case" : "call"));
+  const std::vector<std::string> parts = left_out(report);
+  return parts.empty() ? text : fmt::format("{} Not judged: {}.", text, fmt::join(parts, "; "));
+}
+
+std::string tested_cases(const Report& report) {
+  if (!report.gate) return "";
+  const auto outs = those_of(report.results, [](const Result& result) { return result.tensor == "out"; });
+  std::vector<std::string> counts;
+  for (const auto& group : group_by(outs, [](const Result& result) { return result.backend; })) {
+    const Index tested = std::ranges::count_if(group, [](const Result* result) { return ran(*result); });
+    if (tested == std::ssize(group)) continue;
+    counts.push_back(counts.empty() ? fmt::format("{} was tested on {} of {}", group[0]->backend, with_commas(tested),
+                                                  counted(std::ssize(group), "case"))
+                                    : fmt::format("{} on {}", group[0]->backend, with_commas(tested)));
+  }
+  return counts.empty() ? "" : listed(counts) + '.';
+}
+
+std::string describe(const Asked& item) { return item.remedy.empty() ? item.reason : item.reason + ' ' + item.remedy; }
+
+}  // namespace attnparity

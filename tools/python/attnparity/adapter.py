@@ -1,0 +1,97 @@
+"""Calls a user's attention function, by the same rules for the gate and for a model."""
+
+from __future__ import annotations
+
+import dis
+import traceback
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from attnparity import _core
+
+_OWN_FOLDERS = (str(Path(__file__).parent), str(Path(torch.__file__).parent))
+_MESSAGE_CHARS = 600
+_BITS = {1: torch.uint8, 2: torch.int16, 4: torch.int32, 8: torch.int64}
+
+
+class NoOutput(Exception):
+    """A call that gave nothing to judge. The verdict is unsupported, crashed, or fail for a wrong shape."""
+
+    def __init__(self, verdict: str, reason: str) -> None:
+        super().__init__(reason)
+        self.verdict = verdict
+        self.reason = reason
+
+    @property
+    def outcome(self) -> tuple[list[_core.Tensor], str, str]:
+        return [], self.verdict, self.reason
+
+
+def _is_refusal(error: BaseException) -> bool:
+    """Only a `raise` statement is one. PyTorch's C++ raises the same type for any slip with a dtype or a device."""
+    last = error.__traceback__
+    while last is not None and last.tb_next is not None:
+        last = last.tb_next
+    is_statement = last is not None and dis.opname[last.tb_frame.f_code.co_code[last.tb_lasti]] == "RAISE_VARARGS"
+    return is_statement and isinstance(error, NotImplementedError)
+
+
+def no_output(error: BaseException) -> NoOutput:
+    """A refusal in its own words; any other error with its type, and the last line of the user's that ran."""
+    if isinstance(error, NoOutput):
+        return error
+    message = " ".join(str(error).split())[:_MESSAGE_CHARS]
+    if not (message and _is_refusal(error)):
+        frames = [f for f in traceback.extract_tb(error.__traceback__) if not f.filename.startswith(_OWN_FOLDERS)]
+        place = f" at {Path(frames[-1].filename).name}:{frames[-1].lineno}" if frames else ""
+        message = f"{type(error).__name__}{place}: {message}".removesuffix(": ")
+    return NoOutput(
+        "unsupported" if _is_refusal(error) else "crashed", message.encode(errors="backslashreplace").decode()
+    )
+
+
+@contextmanager
+def as_no_output() -> Iterator[None]:
+    """Ctrl-C passes through. SystemExit must not, or a function could end a run with status 0."""
+    try:
+        yield
+    except NoOutput:
+        raise
+    except (Exception, SystemExit) as error:
+        raise no_output(error) from error
+
+
+def _bits(tensor: Tensor) -> Tensor:
+    """NaN equals itself in these."""
+    return tensor.detach().view(_BITS[tensor.element_size()])
+
+
+class Untouchable:
+    """The inputs that a call must leave as they are: all but Q. A cache or a mask is used again by the next one."""
+
+    def __init__(self, inputs: Mapping[str, object]) -> None:
+        tensors = {name: _bits(value) for name, value in inputs.items() if isinstance(value, Tensor)}
+        self._copies = {name: (bits, bits.clone()) for name, bits in tensors.items()}
+
+    def require_unchanged(self) -> None:
+        for name, (bits, before) in self._copies.items():
+            if not torch.equal(bits, before):
+                raise NoOutput("crashed", f"it changed its input {name}; only q may be overwritten")
+
+
+def call_function(call: Callable[[], Any], untouchable: Untouchable) -> tuple[Tensor, list[Any]]:
+    """The output, and what else was returned after it. Raises NoOutput."""
+    with as_no_output():
+        returned = call()
+        untouchable.require_unchanged()
+    out, *extras = returned if isinstance(returned, tuple | list) and returned else [returned]
+    if not isinstance(out, Tensor):
+        raise NoOutput(
+            "crashed", f"it must return a torch tensor, or a tuple that starts with one, got {type(out).__name__}"
+        )
+    return out, extras

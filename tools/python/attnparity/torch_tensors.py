@@ -1,0 +1,57 @@
+"""What a torch tensor stands for, where that is not what its memory holds. Imported only once torch is."""
+
+from __future__ import annotations
+
+import torch
+from torch import Tensor
+
+from attnparity.tensors import is_instance
+
+_HOOKS = ("__torch_function__", "__torch_dispatch__")
+
+
+def _redefines_operations(kind: type) -> bool:
+    own = [base for base in kind.__mro__ if base not in torch.nn.Parameter.__mro__]
+    return any(hook in vars(base) for base in own for hook in _HOOKS)
+
+
+def unwrapped(tensor: Tensor) -> Tensor:
+    """With autograd. For a DTensor that is not replicated, every rank must make the call."""
+    if is_instance(tensor, "torch.distributed.tensor", "DTensor"):
+        tensor = tensor.full_tensor()  # type: ignore[attr-defined]
+    if is_instance(tensor, "torch.distributed._functional_collectives", "AsyncCollectiveTensor"):
+        tensor = tensor.wait()  # type: ignore[attr-defined]
+    return tensor
+
+
+def on_the_host(tensor: Tensor) -> Tensor:
+    """A plain tensor of the same values, in memory that holds them. Raises ValueError if there is none."""
+    tensor = unwrapped(tensor)
+    if _redefines_operations(type(tensor)):
+        raise ValueError(f"a {type(tensor).__name__} may not mean what its memory holds: give a plain torch.Tensor")
+    if tensor.layout != torch.strided or tensor.is_nested or tensor.is_meta:
+        raise ValueError("a sparse, nested or meta tensor cannot be read")
+    tensor = tensor.detach().resolve_neg()
+    if tensor._is_zerotensor():
+        return torch.zeros((), dtype=tensor.dtype, device="cpu").expand(tensor.shape)
+    last = tensor.storage_offset() + sum(
+        (size - 1) * step for size, step in zip(tensor.shape, tensor.stride(), strict=True)
+    )
+    if tensor.numel() > 0 and tensor.is_cpu and last * tensor.element_size() >= tensor.untyped_storage().nbytes():
+        raise ValueError("its memory has been freed, as FSDP frees a weight's")
+    # A copy to the host would write out every broadcast axis.
+    stored = tensor[tuple(slice(0, 1) if stride == 0 else slice(None) for stride in tensor.stride())]
+    return stored.cpu().expand(tensor.shape)
+
+
+def autocast_dtype(device: torch.device) -> torch.dtype | None:
+    """The dtype in which attention runs there, if autocast is on."""
+    is_on = torch.amp.autocast_mode.is_autocast_available(device.type) and torch.is_autocast_enabled(device.type)
+    return torch.get_autocast_dtype(device.type) if is_on else None
+
+
+def as_autocast_makes_it(tensor: Tensor, dtype: torch.dtype | None) -> Tensor:
+    """It leaves fp64 alone."""
+    if dtype is None or _redefines_operations(type(tensor)) or not tensor.is_floating_point():
+        return tensor
+    return tensor if tensor.dtype == torch.float64 else tensor.to(dtype)
