@@ -12,6 +12,7 @@
 
 #include "framework/core/error.hpp"
 #include "framework/core/file.hpp"
+#include "framework/core/memory.hpp"
 #include "framework/io/json.hpp"
 
 namespace attnparity {
@@ -20,7 +21,7 @@ namespace {
 using Json = nlohmann::json;
 
 constexpr std::size_t length_bytes = 8;
-constexpr std::size_t max_header_bytes = std::size_t{1} << 24;  // Room for 100,000 tensors.
+constexpr std::size_t max_header_bytes = std::size_t{1} << 24;  // Room for 100,000 tensors. A capture may have more.
 constexpr const char* metadata_key = "__metadata__";
 
 struct Code {
@@ -59,10 +60,14 @@ std::string_view header_text(std::string_view file) {
     throw InputError(fmt::format("truncated, or not safetensors: its header claims {} bytes, and the file has {}",
                                  length, file.size()));
   }
-  if (length > max_header_bytes) {
+  const std::string_view text = file.substr(length_bytes, length);
+  if (length <= max_header_bytes) return text;
+  if (!begins_with_our_format(text)) {
     throw InputError(fmt::format("a header may have at most {} bytes, got {}", max_header_bytes, length));
   }
-  return file.substr(length_bytes, length);
+  require_memory("its header",
+                 16.0 * static_cast<double>(length));  // Parsed, a small value takes far more than its text.
+  return text;
 }
 
 const Json& field(const Json& entry, const char* key) {
@@ -162,7 +167,8 @@ bool looks_like_safetensors(std::string_view bytes) {
 
 TensorFile parse_safetensors(const FileBytes& bytes) {
   const std::string_view text = header_text(bytes.view);
-  const Json header = parse_guarded_json(text);
+  // The shortest entry spends over 5 bytes on each value.
+  const Json header = parse_guarded_json(text, {.max_values = std::max(JsonRules{}.max_values, text.size() / 5)});
   if (!header.is_object()) {
     throw InputError(fmt::format("the header must be a JSON object, got {}", json_excerpt(header)));
   }
