@@ -35,12 +35,6 @@ constexpr std::array<Code, 10> codes{{{DType::boolean, "b1"},
                                       {DType::fp32, "f4"},
                                       {DType::fp64, "f8"}}};
 
-struct Header {
-  std::string_view descr;
-  bool fortran_order;
-  Dims shape;
-};
-
 std::string_view take_header_text(ByteReader& file) {
   if (file.take(magic.size()) != magic) throw InputError("this is not a .npy file");
   const std::size_t major = file.number(1);
@@ -115,7 +109,7 @@ Dims parse_shape(std::string_view text) {
   return shape;
 }
 
-Header parse_header(std::string_view text) {
+NpyHeader parse_header(std::string_view text) {
   constexpr std::string_view rule = "the header must be a dictionary of descr, fortran_order and shape";
   std::map<std::string_view, std::string_view> fields;
   for (const std::string_view item : split_items(inside(text, '{', '}').value_or(""), ',')) {
@@ -127,7 +121,7 @@ Header parse_header(std::string_view text) {
   const std::string_view shape = fields["shape"];
   if (fields.size() != 3 || descr.empty() || order.empty() || shape.empty()) reject(rule, text);
   if (order != "True" && order != "False") reject("fortran_order must be True or False", order);
-  return {unquoted(descr), order == "True", parse_shape(shape)};
+  return {std::string(unquoted(descr)), order == "True", parse_shape(shape)};
 }
 
 Tensor byte_swapped(const Tensor& tensor) {
@@ -154,14 +148,8 @@ std::optional<DType> numpy_dtype(std::string_view descr) {
   return code == codes.end() ? std::nullopt : std::optional(code->dtype);
 }
 
-StoredTensor parse_npy(const FileBytes& bytes) {
-  ByteReader file(bytes.view, "the header");
-  const Header header = parse_header(trimmed(take_header_text(file)));
-  const FileBytes data{bytes.owner, file.rest()};
+StoredTensor numpy_array(const NpyHeader& header, const FileBytes& data) {
   const std::optional<DType> dtype = numpy_dtype(header.descr);
-  if (header.descr == "|O") {
-    return Unreadable{.what = "a pickled Python object, which is how NumPy saves None", .is_tensor = false};
-  }
   if (!dtype) return Unreadable::of_dtype(header.descr, header.shape);
 
   const std::size_t needed_bytes = element_count(header.shape) * size_bytes(*dtype);
@@ -175,6 +163,15 @@ StoredTensor parse_npy(const FileBytes& bytes) {
   Tensor tensor = tensor_at(data, *dtype, stored_shape);
   if (header.descr.starts_with('>')) tensor = byte_swapped(tensor);
   return header.fortran_order ? transposed(tensor) : tensor;
+}
+
+StoredTensor parse_npy(const FileBytes& bytes) {
+  ByteReader file(bytes.view, "the header");
+  const NpyHeader header = parse_header(trimmed(take_header_text(file)));
+  if (header.descr == "|O") {
+    return Unreadable{.what = "a pickled Python object, which is how NumPy saves None", .is_tensor = false};
+  }
+  return numpy_array(header, {bytes.owner, file.rest()});
 }
 
 }  // namespace attnparity

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <optional>
+#include <string>
 #include <string_view>
 
 #include "framework/io/mapped_file.hpp"
@@ -15,6 +16,15 @@ bool looks_like_npy(std::string_view bytes);
 
 /// The dtype that NumPy spells as "<f4" or "f4", if we have it.
 std::optional<DType> numpy_dtype(std::string_view descr);
+
+struct NpyHeader {
+  std::string descr;
+  bool fortran_order;
+  Dims shape;
+};
+
+/// The array whose elements are `data`. Throws InputError unless there are as many as the header says.
+StoredTensor numpy_array(const NpyHeader& header, const FileBytes& data);
 
 /// Reads versions 1 to 3, in C or Fortran order and either byte order. Throws InputError with the cause.
 StoredTensor parse_npy(const FileBytes& bytes);

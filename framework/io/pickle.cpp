@@ -10,6 +10,7 @@
 
 #include "framework/core/error.hpp"
 #include "framework/io/byte_reader.hpp"
+#include "framework/io/pickled_values.hpp"
 
 namespace attnparity {
 namespace {
@@ -23,6 +24,8 @@ enum class Opcode : std::uint8_t {
   mark = '(',
   empty_tuple = ')',
   stop = '.',
+  pop = '0',
+  pop_mark = '1',
   binbytes = 'B',
   short_binbytes = 'C',
   binfloat = 'G',
@@ -48,23 +51,34 @@ enum class Opcode : std::uint8_t {
   empty_dict = '}',
   proto = 0x80,
   newobj = 0x81,
+  ext1 = 0x82,
+  ext2 = 0x83,
+  ext4 = 0x84,
   tuple1 = 0x85,
   tuple2 = 0x86,
   tuple3 = 0x87,
   newtrue = 0x88,
   newfalse = 0x89,
   long1 = 0x8a,
+  long4 = 0x8b,
   short_binunicode = 0x8c,
+  binunicode8 = 0x8d,
+  binbytes8 = 0x8e,
+  empty_set = 0x8f,
+  additems = 0x90,
+  frozenset = 0x91,
+  newobj_ex = 0x92,
   stack_global = 0x93,
   memoize = 0x94,
   frame = 0x95,
+  bytearray8 = 0x96,
 };
 
 [[noreturn]] void damaged(std::string_view cause) { throw InputError(fmt::format("damaged: the pickle {}", cause)); }
 
-/// From little-endian two's complement. One that is too large becomes None: no size or setting can be that.
+/// From little-endian two's complement.
 Pickled signed_integer(std::string_view bytes) {
-  if (bytes.size() > 8) return {};
+  if (bytes.size() > 8) return {.kind = Kind::opaque, .text = "builtins.int"};
   if (bytes.empty()) return {.kind = Kind::integer};
   const std::size_t spare_bits = 64 - 8 * bytes.size();
   return {Kind::integer, static_cast<std::int64_t>(little_endian_number(bytes) << spare_bits) >> spare_bits};
@@ -80,11 +94,13 @@ class Machine {
       const auto opcode = static_cast<Opcode>(input_.number(1));
       if (opcode == Opcode::stop) {
         pickle_.root = pop();
+        mark_cycles(pickle_);
         return std::move(pickle_);
       }
       if (read_scalar(opcode) || read_container(opcode) || read_object(opcode) || keep_books(opcode)) continue;
-      throw InputError(fmt::format("the pickle has the opcode 0x{:02x}, which no dictionary of tensors needs",
-                                   static_cast<int>(opcode)));
+      throw InputError(
+          fmt::format("the pickle has the opcode 0x{:02x}, which torch.save does not write in protocols 2 to 5",
+                      static_cast<int>(opcode)));
     }
     throw InputError(fmt::format("the pickle has more than {} opcodes", max_opcodes));
   }
@@ -102,11 +118,15 @@ class Machine {
       case Opcode::binint2: return push({Kind::integer, static_cast<std::int64_t>(input_.number(2))});
       case Opcode::binint: return push(signed_integer(input_.take(4)));
       case Opcode::long1: return push(signed_integer(counted_bytes(1)));
+      case Opcode::long4: return push(signed_integer(counted_bytes(4)));
       case Opcode::binfloat: return push({.kind = Kind::real, .real = big_endian_double()});
       case Opcode::short_binunicode: return push({.kind = Kind::text, .text = counted_bytes(1)});
       case Opcode::binunicode: return push({.kind = Kind::text, .text = counted_bytes(4)});
+      case Opcode::binunicode8: return push({.kind = Kind::text, .text = counted_bytes(8)});
       case Opcode::short_binbytes: return push({.kind = Kind::bytes, .text = counted_bytes(1)});
       case Opcode::binbytes: return push({.kind = Kind::bytes, .text = counted_bytes(4)});
+      case Opcode::binbytes8:
+      case Opcode::bytearray8: return push({.kind = Kind::bytes, .text = counted_bytes(8)});
       default: return false;
     }
     // clang-format on
@@ -122,6 +142,9 @@ class Machine {
       case Opcode::tuple2: return push({.kind = Kind::sequence, .items = pop_items(2)});
       case Opcode::tuple3: return push({.kind = Kind::sequence, .items = pop_items(3)});
       case Opcode::tuple: return push({.kind = Kind::sequence, .items = pop_to_mark()});
+      case Opcode::empty_set: return push({.kind = Kind::opaque, .text = "builtins.set"});
+      case Opcode::frozenset: pop_to_mark(); return push({.kind = Kind::opaque, .text = "builtins.frozenset"});
+      case Opcode::additems: pop_to_mark(); return true;
       case Opcode::append: return extend(Kind::sequence, pop_items(1));
       case Opcode::appends: return extend(Kind::sequence, pop_to_mark());
       case Opcode::setitem: return extend(Kind::dictionary, pop_items(2));
@@ -140,14 +163,23 @@ class Machine {
         const std::string_view name = pop()->text;
         return push({.kind = Kind::global, .text = name, .items = pop_items(1)});
       }
+      case Opcode::ext1:
+      case Opcode::ext2:
+      case Opcode::ext4:  // A global that copyreg knows by a number.
+        input_.take(opcode == Opcode::ext1 ? 1 : opcode == Opcode::ext2 ? 2 : 4);
+        push({.kind = Kind::text, .text = "copyreg"});
+        return push({.kind = Kind::global, .text = "extension", .items = pop_items(1)});
       case Opcode::reduce:
       case Opcode::newobj:
-        return push({.kind = Kind::call, .items = pop_items(2)});
+      case Opcode::newobj_ex:
+        return push(pop_call(opcode));
       case Opcode::binpersid:
-        return push({.kind = Kind::persistent_id, .items = pop_items(1)});
-      case Opcode::build:
-        pop();  // An object's attributes.
+        return push({.kind = Kind::persistent, .items = pop_items(1)});
+      case Opcode::build: {
+        const Pickled* state = pop();
+        top()->state = state;
         return true;
+      }
       default:
         return false;
     }
@@ -161,6 +193,12 @@ class Machine {
         return true;
       case Opcode::mark:
         stack_.push_back(nullptr);
+        return true;
+      case Opcode::pop:
+        discard(*pop());
+        return true;
+      case Opcode::pop_mark:
+        pop_to_mark();
         return true;
       case Opcode::memoize:
         memo_.insert_or_assign(memo_.size(), top());
@@ -223,13 +261,27 @@ class Machine {
     return items;
   }
 
+  Pickled pop_call(Opcode opcode) {
+    Pickled call{.kind = Kind::call, .calls_new = opcode != Opcode::reduce};
+    if (opcode == Opcode::newobj_ex) call.keywords = pop();
+    call.arguments = pop();
+    call.callee = pop();
+    if (call.arguments->kind != Kind::sequence) damaged("gives a call no tuple of arguments");
+    return call;
+  }
+
+  /// A class may have its state set by a function of (object, state), whose result is then discarded.
+  void discard(const Pickled& value) {
+    if (value.kind != Kind::call || value.arguments->items.size() != 2 || stack_.empty()) return;
+    if (stack_.back() == value.arguments->items[0]) stack_.back()->state = value.arguments->items[1];
+  }
+
   bool extend(Kind kind, const std::vector<const Pickled*>& items) {
     Pickled& target = *top();
-    const bool takes_keys = target.kind == Kind::dictionary || target.kind == Kind::call;
-    if (kind == Kind::dictionary ? !takes_keys || items.size() % 2 != 0 : target.kind != kind) {
-      throw InputError("the pickle adds items to something other than a plain list or a dictionary");
-    }
-    target.items.insert(target.items.end(), items.begin(), items.end());
+    if (target.kind != kind && target.kind != Kind::call) damaged("adds items to something that holds none");
+    if (kind == Kind::dictionary && items.size() % 2 != 0) damaged("gives a key no value");
+    std::vector<const Pickled*>& held = kind == Kind::dictionary ? target.pairs : target.items;
+    held.insert(held.end(), items.begin(), items.end());
     return true;
   }
 

@@ -20,6 +20,11 @@ namespace fs = std::filesystem;
 
 constexpr std::string_view npy_extension = ".npy";
 
+bool has_tensor_extension(const fs::path& path) {
+  constexpr std::array<std::string_view, 5> extensions{".safetensors", ".pt", ".pth", ".npz", npy_extension};
+  return std::ranges::count(extensions, path.extension().string()) > 0;
+}
+
 TensorFile parse_npz(const ZipArchive& archive) {
   // NumPy does not align its entries, so most are copied.
   double total_bytes = 0;
@@ -56,13 +61,19 @@ TensorFile read_file(const fs::path& path) {
 
 TensorFile read_folder(const fs::path& path) {
   TensorFile folder;
+  bool has_npy = false;
   std::error_code error;
   for (const fs::directory_entry& entry : fs::directory_iterator(path, error)) {
-    // macOS leaves a hidden "._q.npy" beside "q.npy".
-    if (entry.path().extension() != npy_extension || entry.path().filename().string().starts_with('.')) continue;
-    folder.tensors.merge(read_file(entry.path()).tensors);
+    const std::string name = entry.path().filename();
+    if (name.starts_with('.')) continue;  // macOS leaves a hidden "._q.npy" beside "q.npy".
+    if (entry.path().extension() == npy_extension) {
+      folder.tensors.merge(read_file(entry.path()).tensors);
+      has_npy = true;
+    } else if (std::error_code ignored; has_tensor_extension(name) && entry.is_regular_file(ignored)) {
+      folder.tensors.emplace(name, Unreadable{.what = "a file in the folder that is not .npy"});
+    }
   }
-  if (!error && !folder.tensors.empty()) return folder;
+  if (!error && has_npy) return folder;
   throw InputError(fmt::format("cannot read {}: {}", path.string(),
                                error ? error.message() : "it is a folder with no .npy file; name the files in it"));
 }
@@ -71,6 +82,10 @@ TensorFile read_folder(const fs::path& path) {
 
 Unreadable Unreadable::of_dtype(std::string_view dtype, std::optional<Dims> shape) {
   return {.what = fmt::format("a tensor of the dtype '{:.100}'", dtype), .shape = std::move(shape)};
+}
+
+Unreadable Unreadable::of_class(std::string_view name, std::optional<Dims> shape) {
+  return {.what = fmt::format("a tensor of the class {}", name), .shape = std::move(shape)};
 }
 
 TensorFile parse_tensor_file(const FileBytes& bytes, const fs::path& path) {
@@ -94,9 +109,8 @@ TensorFile parse_tensor_file(const FileBytes& bytes, const fs::path& path) {
 }
 
 bool holds_tensors(const fs::path& path) {
-  constexpr std::array<std::string_view, 5> extensions{".safetensors", ".pt", ".pth", ".npz", npy_extension};
   std::error_code ignored;
-  if (std::ranges::count(extensions, path.extension().string()) > 0 || fs::is_directory(path, ignored)) return true;
+  if (has_tensor_extension(path) || fs::is_directory(path, ignored)) return true;
   if (!fs::is_regular_file(path, ignored)) return false;
   const FileBytes bytes = map_file(path);
   return looks_like_npy(bytes.view) || looks_like_safetensors(bytes.view) || looks_like_zip(bytes.view) ||

@@ -19,6 +19,7 @@ struct Unreadable {
   std::optional<Dims> shape = {};  ///< Of a tensor, where the file gives it.
 
   static Unreadable of_dtype(std::string_view dtype, std::optional<Dims> shape = {});
+  static Unreadable of_class(std::string_view name, std::optional<Dims> shape = {});
 };
 using StoredTensor = std::variant<Tensor, Unreadable>;
 

@@ -3,11 +3,14 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <deque>
+#include <set>
 #include <span>
 #include <utility>
 #include <vector>
 
 #include "framework/core/error.hpp"
+#include "framework/io/object_fields.hpp"
 #include "framework/io/pickle.hpp"
 #include "framework/io/torch_objects.hpp"
 
@@ -16,7 +19,7 @@ namespace {
 
 using Kind = Pickled::Kind;
 
-constexpr int max_depth = 32;
+constexpr int max_depth = 32;  // Of containers directly within each other. A chain of objects may be longer.
 /// A pickle can name one list many times at each level, so its size does not bound what it unfolds to. This does.
 constexpr std::size_t max_unfolded_bytes = std::size_t{32} << 20;
 constexpr std::size_t bytes_per_value = 256;
@@ -47,77 +50,89 @@ Tensor tensor_of_numbers(std::span<const Pickled* const> numbers, const Dims& sh
   return Tensor::from_values(dtype, shape, values);
 }
 
-/// Gives each leaf of a pickle its dotted name.
+bool is_object(const StoredTensor& stored) {
+  const auto* unreadable = std::get_if<Unreadable>(&stored);
+  return unreadable != nullptr && !unreadable->is_tensor;
+}
+
+/// Gives each value of a pickle its dotted name, level by level. One that is shared gets each of its names. But one
+/// that leads to a cycle is unfolded only under its shortest: objects that know each other have paths without number.
 class Flattener {
  public:
   Flattener(TensorRebuilder rebuilder, std::string lone_name)
       : rebuilder_(std::move(rebuilder)), lone_name_(std::move(lone_name)) {}
 
   TensorFile run(const Pickled& root) && {
-    visit(root, "", 0);
+    for (waiting_.push_back({&root, "", 0}); !waiting_.empty(); waiting_.pop_front()) {
+      const Place& place = waiting_.front();
+      visit(plain_form(*place.value), place.name, place.depth);
+    }
     return std::move(file_);
   }
 
  private:
+  struct Place {
+    const Pickled* value;
+    std::string name;
+    int depth;
+  };
+
   void visit(const Pickled& value, const std::string& name, int depth) {
-    if (depth > max_depth) throw InputError(fmt::format("it is nested more than {} deep, or holds itself", max_depth));
-    unfolded_bytes_ += bytes_per_value + name.size() + value.text.size() + sizeof(double) * value.items.size();
-    if (unfolded_bytes_ > max_unfolded_bytes) {
-      throw InputError(fmt::format("its dictionaries and lists unfold to more than {} MiB", max_unfolded_bytes >> 20));
-    }
     if (is_number(&value)) {
       add(name, tensor_of_numbers(std::vector{&value}, {}));
-    } else if (value.kind == Kind::text || value.kind == Kind::global) {  // The global is a torch.dtype.
+    } else if (value.kind == Kind::text || is_torch_dtype(value)) {
+      count(value.text.size());
       file_.strings[name.empty() ? lone_name_ : name] = value.text;
-    } else if (value.kind == Kind::sequence) {
-      visit_sequence(value.items, name, depth);
-    } else if (value.kind == Kind::dictionary) {
-      visit_pairs(value.items, name, depth);
-    } else if (value.kind == Kind::call) {
-      if (auto tensor = rebuild(value, name)) add(name, std::move(*tensor));
-      if (identify(*value.items[0]) == Callee::dictionary) visit_pairs(std::span(value.items).subspan(2), name, depth);
+    } else if (auto tensor = rebuild(value, name)) {
+      add(name, std::move(*tensor));
+    } else if (auto what = describe_object(value)) {
+      if (!name.empty()) add(name, Unreadable{.what = std::move(*what), .is_tensor = false});
+      unfold(value, name, 0);
+    } else if (!value.items.empty() && value.pairs.empty() && std::ranges::all_of(value.items, is_number)) {
+      count(sizeof(double) * value.items.size());
+      add(name, tensor_of_numbers(value.items, {std::ssize(value.items)}));
+    } else {
+      unfold(value, name, depth + 1);
     }
   }
 
-  void visit_sequence(std::span<const Pickled* const> items, const std::string& name, int depth) {
-    if (!items.empty() && std::ranges::all_of(items, is_number)) {
-      add(name, tensor_of_numbers(items, {std::ssize(items)}));
-      return;
-    }
-    for (std::size_t i = 0; i < items.size(); ++i) visit(*items[i], child_name(name, std::to_string(i)), depth + 1);
+  void unfold(const Pickled& value, const std::string& name, int depth) {
+    if (value.leads_to_cycle && !unfolded_.insert(&value).second) return;
+    if (depth > max_depth) throw InputError(fmt::format("it is nested more than {} deep", max_depth));
+    const auto add_field = [&](const std::string& part, const Pickled& field) {
+      count(bytes_per_value + name.size() + part.size());
+      waiting_.push_back({&field, name.empty() ? part : fmt::format("{}.{}", name, part), depth});
+    };
+    count(sizeof(void*) * for_each_field(value, add_field));
   }
 
-  void visit_pairs(std::span<const Pickled* const> pairs, const std::string& name, int depth) {
-    for (std::size_t i = 0; i < pairs.size(); i += 2) {
-      const Pickled& key = *pairs[i];
-      if (key.kind != Kind::text && key.kind != Kind::integer) {
-        throw InputError("a dictionary's keys must be strings or integers");
-      }
-      const std::string part = key.kind == Kind::text ? std::string(key.text) : std::to_string(key.integer);
-      visit(*pairs[i + 1], child_name(name, part), depth + 1);
-    }
+  void count(std::size_t bytes) {
+    unfolded_bytes_ += bytes;
+    if (unfolded_bytes_ <= max_unfolded_bytes) return;
+    throw InputError(fmt::format("its dictionaries and lists unfold to more than {} MiB", max_unfolded_bytes >> 20));
   }
 
-  static std::string child_name(const std::string& name, const std::string& part) {
-    return name.empty() ? part : fmt::format("{}.{}", name, part);
-  }
-
-  std::optional<StoredTensor> rebuild(const Pickled& call, const std::string& name) {
+  std::optional<StoredTensor> rebuild(const Pickled& value, const std::string& name) {
     try {
-      return rebuilder_.rebuild(call);
+      return value.kind == Kind::call ? rebuilder_.rebuild(value) : std::nullopt;
     } catch (const InputError& error) {
       throw InputError(fmt::format("tensor '{:.200}': {}", name.empty() ? lone_name_ : name, error.what()));
     }
   }
 
-  void add(const std::string& name, StoredTensor tensor) {
-    if (file_.tensors.emplace(name.empty() ? lone_name_ : name, std::move(tensor)).second) return;
-    throw InputError(fmt::format("two tensors are named '{:.200}'", name));
+  /// The keys 1 and "1" give one name. A tensor then comes before an object.
+  void add(const std::string& name, StoredTensor stored) {
+    const auto [place, is_new] = file_.tensors.try_emplace(name.empty() ? lone_name_ : name, stored);
+    if (is_new || is_object(stored)) return;
+    if (!is_object(place->second)) throw InputError(fmt::format("two tensors are named '{:.200}'", name));
+    place->second = std::move(stored);
   }
 
   TensorRebuilder rebuilder_;
   std::string lone_name_;
   TensorFile file_;
+  std::deque<Place> waiting_;
+  std::set<const Pickled*> unfolded_;
   std::size_t unfolded_bytes_ = 0;
 };
 
@@ -133,9 +148,6 @@ TensorFile parse_torch_archive(const ZipArchive& archive, const std::string& lon
   }
   const FileBytes bytes = extract(archive.at(folder + "data.pkl"));
   const Pickle pickle = parse_pickle(bytes.view);
-  for (const Pickled& value : pickle.values) {
-    if (value.kind == Kind::global) identify(value);
-  }
   return Flattener(TensorRebuilder(archive, folder), lone_name).run(*pickle.root);
 }
 

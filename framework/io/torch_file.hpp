@@ -12,9 +12,10 @@ namespace attnparity {
 
 bool is_torch_archive(const ZipArchive& archive);
 
-/// The tensors, numbers and strings of nested dictionaries and lists, named by their path: "layers.3.q". A number, or a
-/// list of them, becomes a tensor, and None is left out. A lone tensor is named `lone_name`. Nothing in the pickle is
-/// run. Throws InputError with the cause, also for any class that plain tensors and containers do not need.
+/// The tensors, arrays, numbers and strings of nested dictionaries, lists and objects, named by their path:
+/// "layers.3.q". A number, or a list of them, becomes a tensor, and None is left out. An object is itself Unreadable,
+/// unless it is the root. A lone tensor is named `lone_name`. Nothing in the pickle is run. Throws InputError with the
+/// cause.
 TensorFile parse_torch_archive(const ZipArchive& archive, const std::string& lone_name);
 
 }  // namespace attnparity

@@ -4,9 +4,11 @@
 
 #include <algorithm>
 #include <memory>
+#include <utility>
 
 #include "framework/core/error.hpp"
-#include "framework/io/npy.hpp"
+#include "framework/io/numpy_objects.hpp"
+#include "framework/io/pickled_values.hpp"
 
 namespace attnparity {
 namespace {
@@ -15,6 +17,7 @@ using Kind = Pickled::Kind;
 
 /// How many elements a view may have beyond its storage's, by overlapping itself as Tensor.unfold does.
 constexpr Index max_repeated_elems = Index{1} << 26;
+constexpr int max_wrappers = 8;  // PyTorch nests three at most: a Parameter, with attributes, on an XLA device.
 
 /// By the name of a storage class, or of a torch.dtype.
 std::optional<DType> dtype_of(std::string_view name) {
@@ -30,27 +33,6 @@ std::optional<DType> dtype_of(std::string_view name) {
                                                         {"DoubleStorage", DType::fp64},   {"float64", DType::fp64}};
   const auto found = dtypes.find(name);
   return found == dtypes.end() ? std::nullopt : std::optional(found->second);
-}
-
-bool names_an_element_type(std::string_view module, std::string_view name) {
-  const auto begins_name = [&](std::string_view family) { return name.starts_with(family); };
-  if (name.ends_with("Storage")) return module == "torch" || module == "torch.cuda" || module == "torch.storage";
-  return module == "torch" &&
-         std::ranges::any_of(
-             std::initializer_list<std::string_view>{"bool", "int", "uint", "float", "bfloat", "complex"}, begins_name);
-}
-
-const Pickled& item(const Pickled& parent, std::size_t index, Kind kind, std::string_view what) {
-  if (index < parent.items.size() && parent.items[index]->kind == kind) return *parent.items[index];
-  throw InputError(fmt::format("damaged: the pickle gives no valid {}", what));
-}
-
-Dims sizes(const Pickled& arguments, std::size_t index, std::string_view what) {
-  const Pickled& list = item(arguments, index, Kind::sequence, what);
-  if (list.items.size() > max_stored_rank) throw InputError(fmt::format("its {} has {} axes", what, list.items.size()));
-  Dims dims(list.items.size());
-  for (std::size_t axis = 0; axis < dims.size(); ++axis) dims[axis] = item(list, axis, Kind::integer, what).integer;
-  return dims;
 }
 
 /// Whether a view that is not empty lies within `storage_elems`.
@@ -80,95 +62,131 @@ Tensor strided_view(const Tensor& storage, Index offset, const Dims& shape, Dims
                                format_dims(shape), format_dims(strides), storage.numel()));
 }
 
-/// Protocol 2 has no bytes: it writes them as a call that encodes text, each letter of which is one byte.
-std::string bytes_of(const Pickled& value) {
-  constexpr std::size_t most = 16;  // More than a number takes.
-  if (value.kind == Kind::bytes) return std::string(value.text.substr(0, most));
-  const std::string_view utf8 = item(item(value, 1, Kind::sequence, "number"), 0, Kind::text, "number").text;
-  std::string bytes;
-  for (std::size_t i = 0; i < utf8.size() && bytes.size() < most; ++i) {
-    const bool two_bytes = (utf8[i] & 0x80) != 0 && i + 1 < utf8.size();
-    bytes += two_bytes ? static_cast<char>(((utf8[i] & 3) << 6) | (utf8[i + 1] & 0x3F)) : utf8[i];
-    if (two_bytes) ++i;
+/// Of (indices..., values, torch.Size, ...).
+std::optional<Dims> sparse_shape(const Pickled& parts) {
+  for (const Pickled* part : parts.items) {
+    if (part->kind == Kind::call && global_name(*part->callee) == "torch.Size") {
+      return sizes_at(*part->arguments, 0, "shape");
+    }
   }
-  return bytes;
+  return std::nullopt;
 }
 
-/// From (numpy.dtype(code, ...), bytes), as `1 / numpy.sqrt(64)` is pickled.
-StoredTensor numpy_scalar(const Pickled& arguments) {
-  const Pickled& dtype_arguments = item(item(arguments, 0, Kind::call, "dtype"), 1, Kind::sequence, "dtype");
-  const std::string_view code = item(dtype_arguments, 0, Kind::text, "dtype").text.substr(0, 16);
-  const std::optional<DType> dtype = numpy_dtype(code);
-  if (!dtype) return Unreadable::of_dtype(code, Dims{});
-  const std::string bytes = arguments.items.size() == 2 ? bytes_of(*arguments.items[1]) : "";
-  if (bytes.size() != size_bytes(*dtype)) throw InputError("damaged: the pickle gives no valid number");
-  return tensor_at({nullptr, bytes}, *dtype, {}).clone();
+/// What one of torch._utils' other functions rebuilds: a tensor whose values are not those of one storage.
+Unreadable special_tensor(std::string_view function, const Pickled& arguments) {
+  if (function == "_rebuild_sparse_tensor") {
+    return {.what = "a sparse tensor", .shape = sparse_shape(item_at(arguments, 1, Kind::sequence, "sparse tensor"))};
+  }
+  if (function == "_rebuild_qtensor") return {.what = "a quantised tensor", .shape = sizes_at(arguments, 2, "shape")};
+  if (function == "_rebuild_meta_tensor_no_storage") {
+    return {.what = "a tensor on the meta device, which has no values", .shape = sizes_at(arguments, 1, "shape")};
+  }
+  if (function == "_rebuild_nested_tensor") return {.what = "a nested tensor"};
+  if (function == "_rebuild_wrapper_subclass" && arguments.items.size() > 2) {
+    // The shape of a jagged tensor has a symbol in it.
+    const std::vector<const Pickled*>& sizes = arguments.items[2]->items;
+    const bool known = sizes.size() <= max_stored_rank &&
+                       std::ranges::count(sizes, Kind::integer, &Pickled::kind) == std::ssize(sizes);
+    return Unreadable::of_class(global_name(*arguments.items[0]),
+                                known ? std::optional(sizes_at(arguments, 2, "shape")) : std::nullopt);
+  }
+  return {.what = fmt::format("a tensor that only torch._utils.{} can rebuild", function)};
+}
+
+std::optional<Dims> shape_of(const StoredTensor& stored) {
+  const auto* tensor = std::get_if<Tensor>(&stored);
+  return tensor != nullptr ? tensor->shape() : std::get<Unreadable>(stored).shape;
 }
 
 }  // namespace
 
-Callee identify(const Pickled& global) {
-  static const std::map<std::string, Callee> known{{"torch._utils._rebuild_tensor", Callee::tensor},
-                                                   {"torch._utils._rebuild_tensor_v2", Callee::tensor},
-                                                   {"torch._utils._rebuild_tensor_v3", Callee::tensor_with_dtype},
-                                                   {"torch._utils._rebuild_parameter", Callee::parameter},
-                                                   {"torch._utils._rebuild_parameter_with_state", Callee::parameter},
-                                                   {"torch._tensor._rebuild_from_type_v2", Callee::tensor_subclass},
-                                                   {"collections.OrderedDict", Callee::dictionary},
-                                                   {"collections.defaultdict", Callee::dictionary},
-                                                   {"numpy.core.multiarray.scalar", Callee::numpy_scalar},
-                                                   {"numpy._core.multiarray.scalar", Callee::numpy_scalar},
-                                                   {"numpy.dtype", Callee::inert},
-                                                   {"_codecs.encode", Callee::inert},
-                                                   {"torch.Tensor", Callee::inert},
-                                                   {"torch.Size", Callee::inert},
-                                                   {"torch.device", Callee::inert},
-                                                   {"builtins.dict", Callee::inert},
-                                                   {"builtins.list", Callee::inert},
-                                                   {"__builtin__.dict", Callee::inert},
-                                                   {"__builtin__.list", Callee::inert}};
-  const std::string_view module = item(global, 0, Kind::text, "module").text.substr(0, 100);
-  const std::string_view name = global.text.substr(0, 100);
-  if (names_an_element_type(module, name)) return Callee::inert;
-  if (const auto found = known.find(fmt::format("{}.{}", module, name)); found != known.end()) return found->second;
-  throw InputError(
-      fmt::format("the pickle names {}.{}, and pickled code is never run. Save only dense torch tensors, numbers and "
-                  "strings, in dictionaries and lists",
-                  module, name));
+bool is_torch_dtype(const Pickled& value) {
+  const auto begins_name = [&](std::string_view family) { return value.text.starts_with(family); };
+  const std::initializer_list<std::string_view> families{"bool",    "int",  "uint",  "float", "bfloat",
+                                                         "complex", "qint", "quint", "bits"};
+  return value.kind == Kind::global && value.items[0]->text == "torch" && std::ranges::any_of(families, begins_name);
 }
 
-std::optional<StoredTensor> TensorRebuilder::rebuild(const Pickled& call) {
-  Callee callee = identify(item(call, 0, Kind::global, "function"));
-  const Pickled* arguments = &item(call, 1, Kind::sequence, "arguments");
-  if (callee == Callee::parameter) {  // (tensor, requires_grad, ...)
-    const Pickled& data = item(*arguments, 0, Kind::call, "parameter");
-    callee = identify(item(data, 0, Kind::global, "function"));
-    arguments = &item(data, 1, Kind::sequence, "arguments");
+TensorRebuilder::TensorRebuilder(const ZipArchive& archive, std::string folder)
+    : archive_(archive), folder_(std::move(folder)), bytes_left_to_copy_(1 << 20) {
+  // Each byte of a real file is copied twice at most: into an array, then to a dtype up to 8 times as wide.
+  for (const auto& [name, entry] : archive) bytes_left_to_copy_ += 9.0 * static_cast<double>(entry.size_bytes);
+}
+
+const std::optional<StoredTensor>& TensorRebuilder::rebuild(const Pickled& call, int depth) {
+  if (const auto found = results_.find(&call); found != results_.end()) return found->second;
+  std::optional<StoredTensor> result = rebuild_numpy(call);
+  if (!result) {
+    result = result_of(global_name(*call.callee), *call.arguments, depth);
+  } else if (const auto* array = std::get_if<Tensor>(&*result)) {
+    count_copy(array->shape(), array->dtype());
   }
-  if (callee == Callee::tensor_subclass) {  // (function, type, arguments, attributes)
-    callee = identify(item(*arguments, 0, Kind::global, "function"));
-    arguments = &item(*arguments, 2, Kind::sequence, "arguments");
+  return results_[&call] = std::move(result);
+}
+
+std::optional<StoredTensor> TensorRebuilder::result_of(const std::string& function, const Pickled& arguments,
+                                                       int depth) {
+  if (depth > max_wrappers) throw InputError("damaged: the pickle wraps it without end");
+  if (function.starts_with("torch._tensor._rebuild_from_type")) return with_type(arguments, depth);
+  if (!function.starts_with("torch._utils._rebuild_")) return std::nullopt;
+  const std::string name = function.substr(function.rfind('.') + 1);
+  if (name == "_rebuild_tensor" || name == "_rebuild_tensor_v2") return view_of_storage(arguments, /*own_dtype=*/false);
+  if (name == "_rebuild_tensor_v3") return view_of_storage(arguments, /*own_dtype=*/true);
+  if (name == "_rebuild_parameter" || name == "_rebuild_parameter_with_state") return wrapped(arguments, depth);
+  if (name.starts_with("_rebuild_device_tensor_from_") || name == "_rebuild_xla_tensor") {
+    return on_device(arguments, depth);
   }
-  if (callee == Callee::numpy_scalar) return numpy_scalar(*arguments);
-  if (callee == Callee::tensor || callee == Callee::tensor_with_dtype) return view_of_storage(*arguments, callee);
-  return std::nullopt;
+  return special_tensor(name, arguments);
+}
+
+/// From (tensor, ...).
+StoredTensor TensorRebuilder::wrapped(const Pickled& arguments, int depth) {
+  const Pickled& data = item_at(arguments, 0, Kind::call, "tensor");
+  return rebuild(data, depth + 1).value_or(Unreadable::of_class(global_name(*data.callee)));
+}
+
+/// From (function, class, its arguments, attributes). A subclass may mean anything by its storage: that of a
+/// CausalBias is never filled.
+StoredTensor TensorRebuilder::with_type(const Pickled& arguments, int depth) {
+  const Pickled& inner_arguments = item_at(arguments, 2, Kind::sequence, "arguments");
+  const std::string type = global_name(*arguments.items[1]);
+  std::optional<StoredTensor> tensor = result_of(global_name(*arguments.items[0]), inner_arguments, depth + 1);
+  if (tensor && (type == "torch.Tensor" || type == "torch.nn.parameter.Parameter")) return std::move(*tensor);
+  return Unreadable::of_class(type, tensor ? shape_of(*tensor) : std::nullopt);
+}
+
+/// From (a tensor or an array on the host, dtype, device, requires_grad). NumPy has no bf16, so the array may be wider.
+StoredTensor TensorRebuilder::on_device(const Pickled& arguments, int depth) {
+  StoredTensor data = wrapped(arguments, depth);
+  const std::string_view type = item_at(arguments, 1, Kind::global, "dtype").text;
+  const std::optional<DType> dtype = dtype_of(type);
+  if (!dtype) return Unreadable::of_dtype(type, shape_of(data));
+  const auto* tensor = std::get_if<Tensor>(&data);
+  if (tensor == nullptr || tensor->dtype() == *dtype) return data;
+  count_copy(tensor->shape(), *dtype);
+  return tensor->to(*dtype);
 }
 
 /// From (storage, offset, shape, strides, requires_grad, hooks[, dtype][, flags]), where the storage is the persistent
 /// id ("storage", class, key, device, size). The bytes are the same whatever the device.
-StoredTensor TensorRebuilder::view_of_storage(const Pickled& arguments, Callee callee) {
-  const Pickled& id = item(item(arguments, 0, Kind::persistent_id, "storage"), 0, Kind::sequence, "storage");
-  const bool own_dtype = callee == Callee::tensor_with_dtype;
-  const std::string_view type = item(own_dtype ? arguments : id, own_dtype ? 6 : 1, Kind::global, "dtype").text;
+StoredTensor TensorRebuilder::view_of_storage(const Pickled& arguments, bool own_dtype) {
+  const Pickled& id = item_at(item_at(arguments, 0, Kind::persistent, "storage"), 0, Kind::sequence, "storage");
+  const std::string_view type = item_at(own_dtype ? arguments : id, own_dtype ? 6 : 1, Kind::global, "dtype").text;
   const std::optional<DType> dtype = dtype_of(type);
-  if (!dtype) return Unreadable::of_dtype(type, sizes(arguments, 2, "shape"));
+  const Dims shape = sizes_at(arguments, 2, "shape");
+  if (!dtype) return Unreadable::of_dtype(type, shape);
   if (const std::size_t flags = own_dtype ? 7 : 6;
-      flags < arguments.items.size() && !arguments.items[flags]->items.empty()) {
-    throw InputError("it is a lazily negated or conjugated view: save its clone()");
+      flags < arguments.items.size() && !arguments.items[flags]->pairs.empty()) {
+    return Unreadable{.what = "a lazily negated view: save its clone()", .shape = shape};
   }
-  return strided_view(storage(item(id, 2, Kind::text, "storage").text.substr(0, 100), *dtype),
-                      item(arguments, 1, Kind::integer, "offset").integer, sizes(arguments, 2, "shape"),
-                      sizes(arguments, 3, "strides"));
+  return strided_view(storage(item_at(id, 2, Kind::text, "storage").text.substr(0, 100), *dtype),
+                      item_at(arguments, 1, Kind::integer, "offset").integer, shape, sizes_at(arguments, 3, "strides"));
+}
+
+/// A pickle can name the same bytes in any number of arrays.
+void TensorRebuilder::count_copy(const Dims& shape, DType dtype) {
+  bytes_left_to_copy_ -= static_cast<double>(element_count(shape)) * static_cast<double>(size_bytes(dtype));
+  if (bytes_left_to_copy_ < 0) throw InputError("damaged: the pickle's arrays repeat its bytes too often");
 }
 
 const Tensor& TensorRebuilder::storage(std::string_view key, DType dtype) {

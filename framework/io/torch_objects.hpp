@@ -3,7 +3,6 @@
 #include <map>
 #include <optional>
 #include <string>
-#include <utility>
 
 #include "framework/io/pickle.hpp"
 #include "framework/io/tensor_file.hpp"
@@ -11,28 +10,32 @@
 
 namespace attnparity {
 
-/// What a pickled global stands for.
-enum class Callee { tensor, tensor_with_dtype, parameter, tensor_subclass, dictionary, numpy_scalar, inert };
-
-/// Throws InputError unless `global` is one that tensors, numbers and plain containers need.
-Callee identify(const Pickled& global);
+bool is_torch_dtype(const Pickled& value);
 
 /// Rebuilds the tensors of one torch.save archive. Those that share a storage share its bytes.
 class TensorRebuilder {
  public:
   /// `folder` ends in a slash.
-  TensorRebuilder(const ZipArchive& archive, std::string folder) : archive_(archive), folder_(std::move(folder)) {}
+  TensorRebuilder(const ZipArchive& archive, std::string folder);
 
-  /// The tensor or NumPy number that `call` would return; nothing if it makes something else. Throws InputError.
-  std::optional<StoredTensor> rebuild(const Pickled& call);
+  /// The tensor, NumPy array or NumPy number that `call` would return; nothing if it makes something else. A tensor
+  /// whose values are not simply those of its storage is Unreadable. Throws InputError if the pickle is damaged.
+  const std::optional<StoredTensor>& rebuild(const Pickled& call, int depth = 0);
 
  private:
-  StoredTensor view_of_storage(const Pickled& arguments, Callee callee);
+  std::optional<StoredTensor> result_of(const std::string& function, const Pickled& arguments, int depth);
+  StoredTensor wrapped(const Pickled& arguments, int depth);
+  StoredTensor with_type(const Pickled& arguments, int depth);
+  StoredTensor on_device(const Pickled& arguments, int depth);
+  StoredTensor view_of_storage(const Pickled& arguments, bool own_dtype);
   const Tensor& storage(std::string_view key, DType dtype);
+  void count_copy(const Dims& shape, DType dtype);
 
   const ZipArchive& archive_;
   std::string folder_;
   std::map<std::string_view, Tensor> storages_;
+  std::map<const Pickled*, std::optional<StoredTensor>> results_;
+  double bytes_left_to_copy_;
 };
 
 }  // namespace attnparity

@@ -1,9 +1,10 @@
 """Small valid inputs for the fuzzer to start from."""
 
+import argparse
 import io
 import re
 import zipfile
-from collections import OrderedDict
+from collections import OrderedDict, deque
 from collections.abc import Callable, Iterator
 
 import numpy as np
@@ -40,6 +41,14 @@ def files() -> Iterator[bytes]:
         archive = written_by(lambda file: torch.save(content, file))  # noqa: B023
         yield without_checksums(archive)
         yield zipfile.ZipFile(io.BytesIO(archive)).read("archive/data.pkl")
+
+    objects = argparse.Namespace(
+        q=x.numpy().T, k=x.to_sparse(), v=deque([x]), seen={1}, best=x.max(0), keys={(1, 2): x}
+    )
+    objects.parent = objects
+    for protocol in (2, 5):
+        archive = written_by(lambda file: torch.save(objects, file, pickle_protocol=protocol))  # noqa: B023
+        yield b"\x80\x02" + zipfile.ZipFile(io.BytesIO(archive)).read("archive/data.pkl")[2:]
 
     yield safetensors.torch.save({name: tensor.clone() for name, tensor in plain.items()}, {"layout": "bhsd"})
     array = np.asfortranarray(x.numpy().astype(">f2"))

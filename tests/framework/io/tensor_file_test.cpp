@@ -230,6 +230,67 @@ TEST_CASE("a damaged pickle raises InputError or gives views within their storag
   check_damage(pickle, parse);
 }
 
+TensorFile from_pickle(const std::string& pickle) {
+  return parse_torch_archive({{"a/data.pkl", {"a/data.pkl", {nullptr, pickle}, false, pickle.size(), 0}}}, "lone");
+}
+
+std::vector<std::string> names_in(const TensorFile& file) {
+  std::vector<std::string> names;
+  names.reserve(file.tensors.size());
+  for (const auto& [name, stored] : file.tensors) names.push_back(name);
+  return names;
+}
+
+TEST_CASE("an object is named beside its fields, each once, and is not entered again") {
+  // o = m.C(1, cu), with cu = [0, 4] as the item and the attribute "cu", and itself as the attribute "me"
+  const std::string object =
+      "cm\nC\nK\x01]q\x01(K\x00K\x04\x65\x86Rq\x02\x8c\x02\x63uh\x01s}(\x8c\x02\x63uh\x01\x8c\x02meh\x02ub"s;
+  const TensorFile file = from_pickle("\x80\x04}\x8c\x01o" + object + "s.");
+  CHECK(names_in(file) == std::vector<std::string>{"o", "o.cu", "o.me"});
+  CHECK(std::get<Unreadable>(file.tensors.at("o")).what == "an object of the class m.C");
+  CHECK_FALSE(std::get<Unreadable>(file.tensors.at("o")).is_tensor);
+  CHECK(tensor_of(file, "o.cu").values() == std::vector<double>{0, 4});
+  CHECK(names_in(from_pickle("\x80\x04" + object + ".")) == std::vector<std::string>{"cu", "me"});
+}
+
+TEST_CASE("lengths of 8 bytes and registered classes are read") {
+  const TensorFile file =
+      from_pickle("\x80\x04(\x8d" + little_endian(2, 8) + "ab\x8e" + little_endian(1, 8) + "x\x82\xf0)\x81t.");
+  CHECK(file.strings == Metadata{{"0", "ab"}});
+  CHECK(names_in(file) == std::vector<std::string>{"1", "2"});
+}
+
+TEST_CASE("a tensor subclass keeps only its class and its shape") {
+  const TensorFile file = from_pickle(
+      "\x80\x02\x63torch._tensor\n_rebuild_from_type_v2\n(ctorch._utils\n_rebuild_wrapper_subclass\ncm\nD\nq\x01"
+      "h\x01NK\x02K\x03\x86\x87}\x8c\x01xK\x07stR.");
+  REQUIRE(names_in(file) == std::vector<std::string>{"lone"});
+  const auto& subclass = std::get<Unreadable>(file.tensors.at("lone"));
+  CHECK(subclass.what == "a tensor of the class m.D");
+  CHECK(subclass.is_tensor);
+  CHECK(subclass.shape == Dims{2, 3});
+}
+
+TEST_CASE_METHOD(Files, "a folder names the tensor files that it does not read") {
+  for (const char* name : {"flash.pt", ".hidden.pt", "notes.txt"}) write_file_atomically(folder_ / name, "x");
+  CHECK_THROWS_WITH(read_tensor_file(folder_.path()), ContainsSubstring("no .npy file"));
+  write_file_atomically(folder_ / "q.npy", npy_of("'|u1'", "()", "x"));
+  const TensorFile folder = read_tensor_file(folder_.path());
+  CHECK(names_in(folder) == std::vector<std::string>{"flash.pt", "q"});
+  CHECK(std::get<Unreadable>(folder.tensors.at("flash.pt")).is_tensor);
+}
+
+TEST_CASE_METHOD(Files, "the header of a long capture is read back") {
+  std::map<std::string, Tensor> tensors;
+  const Tensor x = Tensor::full(DType::bf16, {1, 1, 1, 1}, 3);
+  for (int pass = 0; pass < 120'000; ++pass) tensors.emplace(fmt::format("pass{:080}.q", pass), x);
+  write_safetensors(folder_ / "long", tensors, {{"format", "attnparity.dump/1"}});
+  REQUIRE(little_endian_number(map_file(folder_ / "long").view.substr(0, 8)) > 1 << 24);
+  const TensorFile file = read_tensor_file(folder_ / "long");
+  CHECK(file.tensors.size() == tensors.size());
+  CHECK(bit_identical(tensor_of(file, tensors.rbegin()->first), x));
+}
+
 TEST_CASE_METHOD(Files, "the lowest limit among a process's control groups and their ancestors counts") {
   const auto write = [&](const std::string& name, const std::string& content) {
     std::filesystem::create_directories((folder_ / name).parent_path());

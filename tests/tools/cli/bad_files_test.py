@@ -55,23 +55,25 @@ def doubling_lists():
     return nested
 
 
-class Command:
+class Repeated:
+    """An array whose bytes the pickle holds only once, however many there are."""
+
+    recipe = np.zeros(100_000).__reduce__()
+
     def __reduce__(self):
-        return os.mkdir, ("ran",)
+        return self.recipe
 
 
 BAD_FILES = {
     "no directory at its end": lambda: from_torch()[:-30],
     "does not match its checksum": lambda: from_numpy(np.savez).replace(X.numpy().tobytes()[:4], bytes(4)),
     "legacy format": lambda: from_torch(_use_new_zipfile_serialization=False),
-    "names posix.mkdir": lambda: from_torch(CALL | {"extra": Command()}),
-    "names torch._utils._rebuild_sparse_tensor": lambda: from_torch(CALL | {"q": X.to_sparse()}),
+    "repeat its bytes too often": lambda: from_torch([Repeated() for _ in range(2000)], pickle_protocol=4),
     "lazily negated": lambda: from_torch(CALL | {"q": X._neg_view()}),
     "reaches outside its storage": lambda: with_entry("data/0", lambda data: data[:-4]),
     "big-endian": lambda: with_entry("byteorder", lambda _: b"big"),
     "truncated: the pickle": lambda: with_entry("data.pkl", lambda _: b"\x80\x02X\xff\xff\xff\xff"),
     "never stored": lambda: with_entry("data.pkl", lambda _: b"\x80\x02Nr\xff\xff\xff\xffh\x01."),
-    "holds itself": lambda: with_entry("data.pkl", lambda _: b"\x80\x02]q\x00h\x00a."),
     "nested more than 32": lambda: with_entry("data.pkl", lambda _: b"\x80\x02N" + b"\x85" * 100_000 + b"."),
     "more than 1000000 opcodes": lambda: with_entry("data.pkl", lambda _: b"\x80\x02" + b"(" * 2_000_000),
     "unfold to more than": lambda: from_torch(doubling_lists()),
@@ -81,8 +83,8 @@ BAD_FILES = {
     "overlap": lambda: with_listed(from_numpy(), 42, 0),
     "zip method 12": lambda: archive_of({"q.npy": b""}, zipfile.ZIP_BZIP2),
     "not from torch.save or numpy.savez": lambda: archive_of({"notes.txt": b""}),
-    "got the dtype '<c8'": lambda: from_numpy(q=np.zeros(2, np.complex64), k=X, v=X, out=X),
-    "attn_mask is a pickled Python object": lambda: from_numpy(q=X, k=X, v=X, out=X, attn_mask=None),
+    "the dtype '<c8'": lambda: from_numpy(q=np.zeros(2, np.complex64), k=X, v=X, out=X),
+    "is a pickled Python object": lambda: from_numpy(q=X, k=X, v=X, out=X, attn_mask=None),
     "needs about 343.6 GB": lambda: from_torch(CALL | {"q": X[:, :, :1].expand(1, 2, 2**30, 4)}),
     "ulimit allows 1.1 GB": lambda: from_torch([CALL, CALL | {"q": X[:, :, :1].expand(1, 2, 2**22, 4)}]),
     "nested more than 64": lambda: from_torch(CALL | {"mask": "(" * 5000}),
