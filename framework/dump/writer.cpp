@@ -4,8 +4,10 @@
 
 #include <algorithm>
 
+#include "framework/core/error.hpp"
 #include "framework/core/random.hpp"
 #include "framework/dump/dump.hpp"
+#include "framework/io/own_files.hpp"
 #include "framework/io/safetensors.hpp"
 #include "framework/mask/dense.hpp"
 #include "framework/problem/edits.hpp"
@@ -30,19 +32,36 @@ std::map<std::string, Tensor> tensors_of(const Problem& problem, const Outputs& 
   return tensors;
 }
 
+bool is_own_dump(const FileBytes& content) {
+  try {
+    return parse_safetensors(content).metadata["format"].starts_with("attnparity.dump/");
+  } catch (const InputError&) {
+    return false;
+  }
+}
+
 }  // namespace
+
+void require_room_for_dump(const std::filesystem::path& path) {
+  require_replaceable(path, {"a dump in attnparity's own format", is_own_dump});
+}
+
+void write_dump(const std::filesystem::path& path, const std::map<std::string, Tensor>& tensors, Metadata settings) {
+  settings["format"] = dump_format;
+  require_room_for_dump(path);
+  write_safetensors(path, tensors, settings);
+}
 
 bool write_dump(const std::filesystem::path& path, const Problem& problem, const Outputs& outputs,
                 const Profile& profile) {
-  Metadata metadata{{"format", dump_format},
-                    {"layout", "bhsd"},
+  Metadata metadata{{"layout", "bhsd"},
                     {"out_layout", "bhsd"},
                     {"dtype", std::string(dtype_name(problem.dtype()))},
                     {"scale", fmt::to_string(problem.scale())}};
   if (problem.terms().softcap) metadata.emplace("softcap", fmt::to_string(*problem.terms().softcap));
   const bool is_builtin = std::ranges::count(builtin_profiles(), profile, &ProfileInfo::profile) > 0;
   if (is_builtin) metadata.emplace("profile", profile.name);
-  write_safetensors(path, tensors_of(problem, outputs), metadata);
+  write_dump(path, tensors_of(problem, outputs), metadata);
   return is_builtin;
 }
 

@@ -1,12 +1,20 @@
 #pragma once
 
 #include <filesystem>
+#include <map>
 #include <string>
 #include <string_view>
 
 #include "framework/backend/backend.hpp"
+#include "framework/io/tensor_file.hpp"
 
 namespace attnparity {
+
+/// Throws InputError unless `path` can be written, and holds nothing but an earlier dump in our own format.
+void require_room_for_dump(const std::filesystem::path& path);
+
+/// Saves tensors as a safetensors dump, with our format among its `settings`, where require_room_for_dump() allows.
+void write_dump(const std::filesystem::path& path, const std::map<std::string, Tensor>& tensors, Metadata settings);
 
 /// Saves a call as a safetensors dump whose metadata describes it, so that `check` needs no flags. Strides are not
 /// kept. A dump can name only a built-in profile: returns whether `profile` is one. Throws InputError.

@@ -16,6 +16,9 @@ struct JsonRules {
 /// many values, and does so before it builds anything.
 nlohmann::json parse_guarded_json(std::string_view text, const JsonRules& rules = {});
 
+/// The "format" of a JSON object, wherever that key stands. Empty for any other text. It builds nothing.
+std::string json_format(std::string_view text);
+
 /// The start of `value`'s text, to quote in a message.
 std::string json_excerpt(const nlohmann::json& value);
 

@@ -5,10 +5,13 @@
 #include <cerrno>
 #include <cstdio>
 #include <cstdlib>
+#include <mutex>
 #include <system_error>
+#include <vector>
 
 #include "framework/core/error.hpp"
 #include "reports/terminal/progress_text.hpp"
+#include "reports/text.hpp"
 
 namespace attnparity::cli {
 namespace {
@@ -22,6 +25,16 @@ bool takes_escapes(int descriptor) { return ::isatty(descriptor) == 1 && environ
 
 bool write_to(std::FILE* stream, std::string_view text) {
   return std::fwrite(text.data(), 1, text.size(), stream) == text.size() && std::fflush(stream) == 0;
+}
+
+struct FailedWrites {
+  std::mutex mutex;
+  std::vector<std::string> messages;
+};
+
+FailedWrites& failed_writes() {
+  static FailedWrites failures;
+  return failures;
 }
 
 }  // namespace
@@ -41,6 +54,22 @@ void write_status(std::string_view text) { write_to(stderr, text); }
 
 void write_notice(std::string_view message) {
   write_status(std::string(can_draw_progress() ? erase_line : "").append("attnparity: ").append(message) + '\n');
+}
+
+std::optional<std::string> try_write(const std::function<void()>& write) {
+  try {
+    write();
+    return std::nullopt;
+  } catch (const std::exception& error) {
+    const std::scoped_lock lock(failed_writes().mutex);
+    return failed_writes().messages.emplace_back(error.what());
+  }
+}
+
+bool report_failed_writes() {
+  const std::scoped_lock lock(failed_writes().mutex);
+  for (const std::string& message : failed_writes().messages) write_notice(printable(message));
+  return !failed_writes().messages.empty();
 }
 
 }  // namespace attnparity::cli

@@ -1,5 +1,8 @@
 #pragma once
 
+#include <functional>
+#include <optional>
+#include <string>
 #include <string_view>
 
 #include "reports/terminal/page.hpp"
@@ -18,5 +21,11 @@ void write_status(std::string_view text);
 
 /// A line on standard error, in place of any progress bar.
 void write_notice(std::string_view message);
+
+/// Calls `write`. If that throws, it returns the message and keeps it for report_failed_writes(), so that one failure
+/// costs no other output.
+std::optional<std::string> try_write(const std::function<void()>& write);
+/// Puts each such message on standard error, and returns whether there was one.
+bool report_failed_writes();
 
 }  // namespace attnparity::cli

@@ -24,8 +24,10 @@ struct Reporting {
 };
 
 /// Makes sure that the report files can be written and are none of `inputs`, does the `work` with progress shown,
-/// then prints and saves its report.
+/// then saves its report, calls `also_write`, and prints it. A write that fails stops none of the others: its message
+/// comes last, and the exit code is that of bad input.
 ExitCode report_on(const Reporting& reporting, const std::vector<std::filesystem::path>& inputs,
-                   const std::function<Report(const Progress&)>& work);
+                   const std::function<Report(const Progress&)>& work,
+                   const std::function<void(const Report&)>& also_write = {});
 
 }  // namespace attnparity::cli

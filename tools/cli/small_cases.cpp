@@ -6,10 +6,11 @@
 #include <vector>
 
 #include "framework/core/error.hpp"
+#include "framework/core/file.hpp"
 #include "framework/dump/writer.hpp"
 #include "framework/problem/edits.hpp"
 #include "reports/text.hpp"
-#include "tools/wiring/report_files.hpp"
+#include "tools/cli/console.hpp"
 
 namespace attnparity::cli {
 namespace {
@@ -49,8 +50,13 @@ InvestigationOptions saving_small_cases(const std::optional<std::string>& folder
     const std::string layer = result.layer > 0 ? fmt::format(" layer {}", result.layer) : "";
     const std::string dump = place / dump_file_name(fmt::format("{} {}{}", result.backend, result.case_name, layer));
     std::vector<std::string> check{"attnparity", "check", dump};
-    if (!write_dump(dump, small.problem, small.outputs, small.profile)) {
+    const auto save = [&] {
+      if (write_dump(dump, small.problem, small.outputs, small.profile)) return;
       check.insert(check.end(), {"--profile", small.profile.name});
+    };
+    if (const std::optional<std::string> failure = try_write(save)) {
+      result.remarks.push_back(fmt::format("That case was not saved: {}.", *failure));
+      return;
     }
     result.replay = shell_command(check);
     result.remarks.push_back(

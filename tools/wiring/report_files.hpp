@@ -4,6 +4,8 @@
 #include <span>
 #include <string>
 
+#include "framework/core/file.hpp"
+#include "framework/io/own_files.hpp"
 #include "framework/report/report.hpp"
 
 namespace attnparity {
@@ -12,15 +14,13 @@ struct ReportFormat {
   const char* name;  ///< Also its flag: --json.
   const char* description;
   std::string (*render)(const Report&);
+  OwnFile file;
 };
 
 /// The formats in which a report can be saved.
 std::span<const ReportFormat> report_formats();
 
-/// Throws InputError if save_report could not write `path` now. It changes nothing, so it can precede long work.
-void require_writable(const std::filesystem::path& path);
-
-/// Writes the whole file, or throws InputError and leaves `path` as it was.
+/// Writes the whole file, or throws InputError and leaves `path` as it was. It replaces only a report of this format.
 void save_report(const Report& report, const ReportFormat& format, const std::filesystem::path& path);
 
 }  // namespace attnparity

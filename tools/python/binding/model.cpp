@@ -1,4 +1,5 @@
 #include <nanobind/stl/array.h>
+#include <nanobind/stl/filesystem.h>
 #include <nanobind/stl/map.h>
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/pair.h>
@@ -10,7 +11,7 @@
 #include <algorithm>
 
 #include "framework/core/version.hpp"
-#include "framework/io/safetensors.hpp"
+#include "framework/dump/writer.hpp"
 #include "framework/model/comparison.hpp"
 #include "framework/model/training.hpp"
 #include "framework/report/names.hpp"
@@ -147,6 +148,20 @@ void bind_training(nb::module_& module) {
   module.def("training_report", training_report);
 }
 
+void bind_capture(nb::module_& module) {
+  using Path = std::filesystem::path;
+  module.def(
+      "prepare_dump",
+      [](const Path& path, const std::optional<std::string>& profile) {
+        if (profile) named_profile(*profile);  // A dump can name only a built-in one.
+        run_without_gil([&] { require_room_for_dump(path); });
+      },
+      "path"_a, "profile"_a.none());
+  module.def("write_dump", [](const Path& path, const std::map<std::string, Tensor>& tensors, const Metadata& keys) {
+    run_without_gil([&] { write_dump(path, tensors, keys); });
+  });
+}
+
 void bind_attention(nb::module_& module) {
   nb::class_<ModelKernel>(module, "ModelKernel")
       .def(nb::new_([](const std::string& name) { return ModelKernel{std::move(make_backends({name}).front())}; }))
@@ -184,6 +199,7 @@ void bind_propagation(nb::module_& module) {
 
 void bind_model(nb::module_& module) {
   bind_attention(module);
+  bind_capture(module);
   bind_propagation(module);
   bind_training(module);
   nb::class_<ModelComparison>(module, "ModelComparison")
@@ -196,10 +212,6 @@ void bind_model(nb::module_& module) {
       .def("add_decoding", &ModelComparison::add_decoding)
       .def("add_divergence", add_divergence)
       .def("report", make_report);
-  module.def("write_dump",
-             [](const std::string& path, const std::map<std::string, Tensor>& tensors, const Metadata& keys) {
-               run_without_gil([&] { write_safetensors(path, tensors, keys); });
-             });
 }
 
 }  // namespace attnparity::python

@@ -3,7 +3,7 @@ import json
 import attnparity as ap
 import pytest
 import torch
-from safetensors.torch import load_file
+from safetensors.torch import load_file, save_file
 
 
 @pytest.fixture
@@ -59,7 +59,8 @@ def test_an_unpadded_call_under_autocast_beside_another_model(tiny, padded, dump
 
 
 def test_nothing_is_written_after_an_error(tiny, padded, dump):
-    dump.write_text("earlier")
+    save_file({}, dump, {"format": "attnparity.dump/1"})
+    earlier = dump.read_bytes()
     model = tiny(attention_dropout=0.1)
     with pytest.raises(ValueError, match="no call"), ap.capture(model, dump):
         pass
@@ -70,5 +71,23 @@ def test_nothing_is_written_after_an_error(tiny, padded, dump):
         model.train()(**padded)
     with pytest.raises(ValueError, match="folder that exists"), ap.capture(model, dump / "inside"):
         pass
-    assert [file.read_text() for file in dump.parent.iterdir()] == ["earlier"]
+    assert [file.read_bytes() for file in dump.parent.iterdir()] == [earlier]
     assert model.config._attn_implementation == "sdpa"
+
+
+def test_only_a_dump_of_our_own_is_replaced(tiny, padded, dump):
+    model, weights = tiny(), {"weight": torch.ones(2)}
+    for _ in range(2):
+        with ap.capture(model, dump):
+            model(**padded)
+    with pytest.raises(ValueError, match="will not replace"), ap.capture(model, dump):
+        model(**padded)
+        save_file(weights, dump, {"format": "pt"})
+    with pytest.raises(ValueError, match="will not replace"), ap.capture(model, dump):
+        pytest.fail("the model would have run")
+    assert list(load_file(dump)) == ["weight"]
+
+
+def test_a_profile_that_check_could_not_read_is_refused(tiny, dump):
+    with pytest.raises(ValueError, match="fussed"), ap.capture(tiny(), dump, profile="fussed"):
+        pytest.fail("the model would have run")

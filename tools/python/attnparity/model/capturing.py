@@ -22,7 +22,7 @@ from attnparity.tensors import to_core
 class _Recorder:
     def __init__(self, model: Model, profile: str | None) -> None:
         self.tensors: dict[str, _core.Tensor] = {}
-        self.metadata = {"format": "attnparity.dump/1"}
+        self.metadata: dict[str, str] = {}
         self._profile = profile
         self._calls: Counter[str] = Counter()  # By module, in the order of their first calls.
         # The parts of a model, such as its vision and text towers, may each have an implementation of their own.
@@ -66,11 +66,13 @@ def capture(model: Model, path: str | os.PathLike[str], *, profile: str | None =
     """Saves every attention call that `model` makes in the block, as a dump that `attnparity check` judges.
 
     The model runs with its own implementation and gives its usual outputs. The file is written when the block
-    ends, and not at all after an exception. `profile` names a built-in one, to replace the implementation's default.
+    ends, and not at all after an exception. It replaces only an earlier dump in attnparity's own format. `profile`
+    names a built-in one, to replace the implementation's default.
     """
     file = Path(path).absolute()
     if file.is_dir() or not file.parent.is_dir():
         raise ValueError(f"path must name a file in a folder that exists, got {os.fspath(path)!r}")
+    _core.prepare_dump(str(file), profile)
     recorder = _Recorder(model, profile)
     with intercepted(model, recorder.attend):
         yield
