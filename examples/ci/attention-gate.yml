@@ -21,11 +21,13 @@ jobs:
         with: {submodules: true}
       - run: $ATTNPARITY/dev build
       - run: make build/libmy_kernel.so  # Yours.
-      # Exit codes 1 and 3 are verdicts on one shard; the merged report gives the verdict on all.
-      - run: >
-          $ATTNPARITY/dev attnparity gate full --plugin build/libmy_kernel.so --baseline attention-baseline.json
-          --shard ${{ matrix.shard }}/4 --json shard-${{ matrix.shard }}.json
-          || test -f shard-${{ matrix.shard }}.json
+      # Exit codes 0, 1 and 3 are verdicts on one shard; the merged report gives the verdict on all.
+      - run: |
+          rm -f shard-${{ matrix.shard }}.json
+          status=0
+          $ATTNPARITY/dev attnparity gate full --plugin build/libmy_kernel.so --baseline attention-baseline.json \
+            --shard ${{ matrix.shard }}/4 --json shard-${{ matrix.shard }}.json || status=$?
+          case $status in 0 | 1 | 3) ;; *) exit $status ;; esac
       - uses: actions/upload-artifact@v4
         with:
           name: shard-${{ matrix.shard }}
