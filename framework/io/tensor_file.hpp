@@ -20,6 +20,7 @@ struct Unreadable {
   bool has_foreign_dtype = false;  ///< It is a plain tensor, but for its dtype.
 
   static Unreadable of_dtype(std::string_view dtype, std::optional<Dims> shape = {});
+  static Unreadable of_class(std::string_view name, std::optional<Dims> shape = {});
 };
 using StoredTensor = std::variant<Tensor, Unreadable>;
 
