@@ -113,17 +113,17 @@ bool has_fields(const Dump& dump, const std::string& name) {
   return next != dump.tensors.end() && next->first.starts_with(name + '.');
 }
 
-/// A weight of a model that was saved beside the call, or the bias that goes with one.
-bool is_parameter(const Dump& dump, const std::string& saved) {
+/// Of a model that was saved beside the call: a part of a torch.nn.Module, a weight, or the bias that goes with one.
+bool is_part_of_a_model(const Dump& dump, const std::string& saved) {
   constexpr std::string_view bias = ".bias";
-  return saved.ends_with(".weight") ||
+  return split_name(saved, {"_modules", "_parameters"}) || saved.ends_with(".weight") ||
          (saved.ends_with(bias) && dump.tensors.contains(saved.substr(0, saved.size() - bias.size()) + ".weight"));
 }
 
 /// Whether the value `saved` is not the `name` that it spells, and must not be taken for one: the k of top-k, the path
 /// of an output, the object whose fields hold the results.
 bool only_shares_a_word(const Dump& dump, const std::string& saved, const std::string& name) {
-  if (is_parameter(dump, saved)) return true;
+  if (is_part_of_a_model(dump, saved)) return true;
   if (!split_name(name, {"q", "k", "v", "out", "lse", "dout", "dq", "dk", "dv"}) || names_a_setting(name)) return false;
   const StoredTensor& value = dump.tensors.at(saved);
   const auto* tensor = std::get_if<Tensor>(&value);

@@ -69,7 +69,9 @@ Baseline parse_baseline(const std::string& json_text) {
 
 /// An entry a line, in the order of their keys, so that a diff shows only what changed.
 std::string render_baseline(const Baseline& baseline) {
-  const auto quoted = [](const std::string& name) { return Json(name).dump(); };
+  const auto quoted = [](const std::string& name) {
+    return Json(name).dump(-1, ' ', false, Json::error_handler_t::replace);
+  };
   std::vector<std::string> lines;
   for (const auto& [key, entry] : baseline) {
     lines.push_back(fmt::format(
@@ -81,10 +83,10 @@ std::string render_baseline(const Baseline& baseline) {
   return fmt::format("{{\"format\": \"{}\", \"entries\": [\n{}\n]}}\n", baseline_format, fmt::join(lines, ",\n"));
 }
 
-/// Held until it is destroyed. The lock is on the folder, because an update replaces the file.
+/// Held until it is destroyed. The lock is on the folder of the file itself, past any link: an update replaces it.
 auto lock_folder_of(const fs::path& path) {
   const auto close = [](DIR* folder) { ::closedir(folder); };
-  std::unique_ptr<DIR, decltype(close)> folder(::opendir(fs::absolute(path).parent_path().c_str()), close);
+  std::unique_ptr<DIR, decltype(close)> folder(::opendir(link_target(path).parent_path().c_str()), close);
   if (folder && ::flock(::dirfd(folder.get()), LOCK_EX) == 0) return folder;
   throw InputError(
       fmt::format("cannot lock the folder of {}: {}", path.string(), std::generic_category().message(errno)));

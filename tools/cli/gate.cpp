@@ -102,12 +102,12 @@ ExitCode execute(const GateCommand& command) {
   inputs.emplace_back(command.suite);
   if (command.baseline) inputs.emplace_back(*command.baseline);
   std::string update_message;
-  const ExitCode code = report_on(command.reporting, inputs, [&](const Progress& progress) {
-    Report report = run(command, progress);
+  const auto update = [&](const Report& report) {
     if (command.update_baseline) update_message = baseline_file(command).update(report);
-    return report;
-  });
-  if (command.update_baseline) write_status(printable(update_message) + "\n");
+  };
+  const ExitCode code =
+      report_on(command.reporting, inputs, [&](const Progress& progress) { return run(command, progress); }, update);
+  if (!update_message.empty()) write_status(printable(update_message) + '\n');
   return code;
 }
 

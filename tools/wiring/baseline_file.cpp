@@ -7,8 +7,8 @@
 #include <set>
 
 #include "framework/core/error.hpp"
+#include "framework/core/file.hpp"
 #include "tools/wiring/backends.hpp"
-#include "tools/wiring/report_files.hpp"
 
 namespace attnparity {
 namespace {

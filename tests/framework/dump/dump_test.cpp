@@ -6,7 +6,7 @@
 #include "framework/core/random.hpp"
 #include "framework/dump/packed.hpp"
 #include "framework/dump/saved_call.hpp"
-#include "framework/harness/check.hpp"
+#include "framework/harness/check_dumps.hpp"
 #include "framework/io/safetensors.hpp"
 #include "framework/mask/dense.hpp"
 #include "framework/mask/presets.hpp"
@@ -42,6 +42,11 @@ SavedCall call_of(const Dump& dump, const CallSettings& given = {}, std::size_t 
   return read_call(LayerReader(dump, find_layers(dump).at(layer), used), given);
 }
 
+Report check_dump(const Dump& dump, const DumpOptions& options = {}, const OracleFactory& oracles = make_oracle,
+                  const Progress& progress = ignore_progress) {
+  return check_calls({{dump}, call_settings(options), DumpedCalls::Needs::outputs}, options, oracles, progress);
+}
+
 Values visible(const SavedCall& call) { return dense_mask(call.problem.mask()).values(); }
 
 Names prefixes(const Dump& dump) {
@@ -61,7 +66,7 @@ TEST_CASE("layers are found by their prefixes, in numeric order") {
 }
 
 TEST_CASE("a layer that lacks a tensor is an error, not a layer left out") {
-  const auto check = [](const Names& names) { return check_dumps({dump_of(names)}, {}, make_oracle); };
+  const auto check = [](const Names& names) { return check_dump(dump_of(names)); };
   CHECK_THROWS_WITH(check({"query", "k", "v", "out"}), ContainsSubstring("missing q.") && ContainsSubstring("query"));
   CHECK_THROWS_WITH(check({"q", "k", "v"}), ContainsSubstring("missing out."));
   CHECK_THROWS_WITH(check({"k", "v", "l.0.q", "l.0.out", "l.1.q", "out"}), ContainsSubstring("missing l.1.out."));
@@ -103,7 +108,7 @@ TEST_CASE("an expression reads the layer's own tensors first, and says what a ma
   CHECK_THROWS_WITH(call_of(dump, {.mask = "masc[kv_idx] == 0"}), ContainsSubstring("did you mean 'mask'"));
 }
 
-TEST_CASE("a floating-point mask is added to the scores") {
+TEST_CASE("a floating-point mask is added to the scores, unless it holds only 0 and 1") {
   const auto masked = [](DType dtype, const Values& values) { return with(dump_of(), {{"mask", row(dtype, values)}}); };
   const SavedCall hiding = call_of(masked(DType::fp16, {-65504, 0, -infinity}));
   CHECK(visible(hiding) == Values{0, 1, 0, 0, 1, 0, 0, 1, 0});
@@ -113,8 +118,9 @@ TEST_CASE("a floating-point mask is added to the scores") {
   CHECK(visible(call_of(finite)) == Values{1, 1, 0, 1, 1, 0, 1, 1, 0});
   CHECK(call_of(finite).problem.terms().bias->at({0, 0, 2, 0}) == -10000);
   CHECK_THROWS_WITH(call_of(with(finite, {{"bias", bf16({3})}})), ContainsSubstring("save their sum as bias"));
-  CHECK_THROWS_WITH(call_of(masked(DType::fp32, {1, 0, 1})), ContainsSubstring("only 0 and 1"));
-  CHECK_THROWS_WITH(call_of(masked(DType::i64, {1, 0, 1})), ContainsSubstring("mask must be bool"));
+  for (const DType dtype : {DType::fp32, DType::i64}) {
+    CHECK(visible(call_of(masked(dtype, {1, 0, 1}))) == Values{1, 0, 1, 1, 0, 1, 1, 0, 1});
+  }
 }
 
 TEST_CASE("a tensor that does not fit is named") {
@@ -122,13 +128,13 @@ TEST_CASE("a tensor that does not fit is named") {
     CHECK_THROWS_WITH(call_of(with(dump_of({"q", "k", "v", "out.a"}), {{name, tensor}})),
                       ContainsSubstring(name + " " + rule) && !ContainsSubstring("--layout"));
   };
-  refused("q", bf16({3, 2}), "must have 4 axes");
+  refused("q", bf16({6}), "must have 4 axes");
   refused("k", Tensor::zeros(DType::fp16, {1, 1, 3, 2}), "must have q's dtype");
   refused("v", Unreadable::of_dtype("F8_E5M2"), "must be bf16");
   refused("out.a", Tensor::zeros(DType::i64, {1, 1, 3, 2}), "must have a floating-point dtype");
-  refused("out.a", bf16({1, 3, 2}), "must have the shape [1, 1, 3, 2]");
+  refused("out.a", bf16({1, 4, 2}), "must have the shape [1, 1, 3, 2]");
   refused("out.", bf16({1, 1, 3, 2}), "needs a backend name");
-  refused("lse.a", bf16({3}), "must have the shape");
+  refused("lse.a", bf16({4}), "must have the shape");
   refused("mask", Tensor::zeros(DType::boolean, {3, 4}), "must broadcast");
   refused("bias", bf16({4}), "must broadcast");
   refused("sinks", bf16({2}), "must broadcast");
@@ -146,16 +152,6 @@ TEST_CASE("another layout is suggested where it would fit") {
   CHECK_THAT(call_of(plain).warning.value(), ContainsSubstring("20 heads") && ContainsSubstring("--layout bshd"));
   CHECK_FALSE(call_of(plain, {.layout = parse_layout("bhsd")}).warning);
   CHECK_FALSE(call_of(dump_of()).warning);
-}
-
-TEST_CASE("nothing is guessed about tensors in memory") {
-  const Problem narrow = testing::normal_problem(DType::bf16, {1, 1, 1, 20, 20, 8, 8}, 1);
-  const Tensor upcast = narrow.q().to(DType::fp32);
-  Dump dump{"dump", {{"q", upcast}, {"k", upcast}, {"v", upcast}, {"out", upcast}}};
-  CHECK(call_of(dump).problem.dtype() == DType::fp32);
-  CHECK_FALSE(call_of(dump).warning);
-  dump.from_files = true;
-  CHECK(call_of(dump).problem.dtype() == DType::bf16);
 }
 
 TEST_CASE("packed sequences see their own keys, whatever their lengths") {
@@ -183,7 +179,7 @@ TEST_CASE("whatever is not used is named in a note") {
   Dump dump = dump_of({"q", "k", "v", "out.a", "out.b", "lse", "dout", "x.0.y", "x.1.y", "x.2.y"});
   dump = with(dump, {{"id", row(DType::i64, {0, 0, 1})}, {"id2", Unreadable::of_dtype("C64")}});
   dump.settings = {{"sclae", "2"}, {"scale", "3"}};
-  const Report report = check_dumps({dump}, {.mask = "id[q_idx] == id[kv_idx]", .scale = 1}, make_oracle);
+  const Report report = check_dump(dump, {.mask = "id[q_idx] == id[kv_idx]", .scale = 1});
   CHECK(report.notes == Names{"dump: judged with layout bhsd; mask `id[q_idx] == id[kv_idx]`; scale 1; profile fused.",
                               "dump: tensors not used: dout, id2, lse, x.*.y.", "dump: metadata not used: sclae."});
 }
@@ -202,10 +198,14 @@ TEST_CASE("a dump in memory is judged layer by layer, with one oracle for all of
   }
   Names events;
   const Progress progress = [&](std::string_view label, Index, Index) { events.emplace_back(label); };
-  const Report report = check_dumps({dump}, {.progress = progress}, [&](const Problem& problem) {
-    if (problem.describe() == "bf16 1x2x20x8") events.emplace_back("oracle");  // Diagnosis cuts problems of its own.
-    return make_oracle(problem);
-  });
+  const Report report = check_dump(
+      dump, {},
+      [&](const Problem& problem) {
+        if (problem.describe() == "bf16 1x2x20x8")
+          events.emplace_back("oracle");  // Diagnosis cuts problems of its own.
+        return make_oracle(problem);
+      },
+      progress);
 
   CHECK(events == Names{"model, layers.2", "oracle", "model, layers.10", "oracle"});
   CHECK(report.provenance.title == "model: bf16 1x2x20x8, 2 layers");

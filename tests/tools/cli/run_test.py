@@ -99,14 +99,15 @@ def test_a_terminal_gets_colour_unless_it_declines(attnparity_path, no_color, co
 
 
 def test_a_failed_save_leaves_the_old_report_whole(attnparity, tmp_path):
-    (tmp_path / "report.json").write_text("old")
+    old = '{"format": "attnparity.report/1"}'
+    (tmp_path / "report.json").write_text(old)
 
     def limit_file_size():
         resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000))
 
     process = attnparity(*SMALL, "--json", "report.json", cwd=tmp_path, preexec_fn=limit_file_size)
     assert (process.returncode, process.stderr) == (2, "attnparity: cannot write report.json: File too large\n")
-    assert {file.name: file.read_text() for file in tmp_path.iterdir()} == {"report.json": "old"}
+    assert {file.name: file.read_text() for file in tmp_path.iterdir()} == {"report.json": old}
 
 
 def test_a_failed_write_to_standard_output_is_an_error(attnparity):

@@ -40,7 +40,7 @@ class Report:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes the report in the format that the extension of `path` names."""
-        self._core.save(os.fspath(path))
+        self._core.save(os.fsencode(path))
 
     def __bool__(self) -> bool:
         """Whether it passed, so that `assert check(...)` cannot succeed by accident."""

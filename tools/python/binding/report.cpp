@@ -27,7 +27,8 @@ std::string extension_of(const ReportFormat& format) {
   return name == "junit" ? ".xml" : name == "markdown" ? ".md" : "." + name;
 }
 
-void save(const Report& report, const std::string& path) {
+void save(const Report& report, const nb::bytes& encoded_path) {
+  const std::string path(encoded_path.c_str(), encoded_path.size());
   std::vector<std::string> known;
   for (const ReportFormat& format : report_formats()) {
     if (path.ends_with(known.emplace_back(extension_of(format)))) return save_report(report, format, path);
