@@ -4,6 +4,7 @@
 #include <bit>
 #include <cmath>
 
+#include "framework/core/interruption.hpp"
 #include "framework/core/parallel.hpp"
 
 namespace attnparity {
@@ -12,7 +13,7 @@ void PackedColumns::pack(const Tensor& tensor, Index b, Index head) {
   const Index length = tensor.size(2);
   dim_ = tensor.size(3);
   norms_.resize(round_up(length, chunk_keys));
-  columns_.resize(norms_.size() * dim_);
+  resize_in_pieces(columns_, norms_.size() * dim_);
   parallel_for(ceil_div(length, chunk_keys), [&](Index c) {
     std::vector<double> row(dim_);
     for (Index token = c * chunk_keys; token < std::min((c + 1) * chunk_keys, length); ++token) {
@@ -30,7 +31,9 @@ void PackedColumns::pack(const Tensor& tensor, Index b, Index head) {
 
 void Fp32Forms::resize(Index chunks, Index channels) {
   channels_ = channels;
-  for (auto* form : {&linear_, &squared_, &absolute_, &transposed_}) form->resize(chunks * chunk_keys * channels);
+  for (auto* form : {&linear_, &squared_, &absolute_, &transposed_}) {
+    resize_in_pieces(*form, chunks * chunk_keys * channels);
+  }
 }
 
 void Fp32Forms::fill(Index c, MatrixView<const double> rows, double unit) {
@@ -60,7 +63,7 @@ void PackedRows::pack(const Tensor& tensor, Index b, Index first_head, Index hea
   const Index head_chunks = ceil_div(length, chunk_keys);
   const Index chunks = head_count * head_chunks;
   channels_ = round_up(tensor.size(3), 16);
-  rows_.resize(chunks * chunk_keys * channels_);
+  resize_in_pieces(rows_, chunks * chunk_keys * channels_);
   peaks_.resize(chunks * chunk_keys);
   sign_sums_.assign(chunks * channels_, 0);
   non_finite_.assign(chunks, {});

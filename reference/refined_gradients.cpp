@@ -2,6 +2,7 @@
 
 #include <map>
 
+#include "framework/core/interruption.hpp"
 #include "framework/core/parallel.hpp"
 #include "framework/core/random.hpp"
 #include "reference/gradient_model.hpp"
@@ -82,6 +83,7 @@ class RowRefiner {
 
   /// What a flushed p may have been multiplied by.
   double largest_factor(Index channel) const {
+    throw_if_interrupted();
     double largest = 0;
     for (const Term& term : terms_) {
       largest = std::max(largest, std::abs(term.y[channel]) * (1 + std::abs(term.dp - term.query->delta)));
@@ -117,9 +119,11 @@ class RowRefiner {
                        [](const Term& term) { return term.x; }, 1});
     const Index count = round_up(std::ssize(terms_), chunk_keys);
     const Index channels = std::ssize(origin_);
-    AlignedVector<double> operand(count * channels);
+    AlignedVector<double> operand;
+    resize_in_pieces(operand, count * channels);
     for (Index t = 0; t < std::ssize(terms_); ++t) std::copy_n(terms_[t].y, channels, &operand[t * channels]);
-    AlignedVector<double> errors(replicas * count);
+    AlignedVector<double> errors;
+    resize_in_pieces(errors, replicas * count);
     AlignedVector<double> stored(count);
     AlignedVector<double> effect(count);
     AlignedVector<double> error(count);
@@ -157,6 +161,7 @@ class RowRefiner {
     for (std::size_t t = 0; t < terms_.size(); ++t) {
       row_math::add_scaled({terms_[t].y, channels}, terms_[t].x, part);
       if (t + 1 < terms_.size() && part_of(terms_[t + 1]) == part_of(terms_[t])) continue;
+      throw_if_interrupted();
       if (model_.block == 0) std::ranges::fill(running, 0);
       for (Index m = 0; m < RefinedRow::replicas; ++m) {
         const double multiplier = unit * (1 - Random(7).uniform(m) / 2);

@@ -10,6 +10,7 @@
 // After highway.h, once for each target.
 #include <hwy/contrib/math/math-inl.h>
 
+#include "framework/core/interruption.hpp"
 #include "reference/doubles-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
@@ -144,6 +145,7 @@ void widen_range(In x, Out low, Out high) {
 
 void sum_keys(std::span<const KeyTerm> terms, In centre, const KeySums& sums) {
   for (std::size_t channel = 0; channel < centre.size(); channel += hn::Lanes(d)) {
+    throw_if_interrupted();
     Vector squares = hn::Zero(d);
     Vector group_squares = hn::Zero(d);
     Vector magnitudes = hn::Zero(d);
@@ -222,6 +224,7 @@ WeightSums weight_factors(In weights, double normaliser, In scores, In width, co
 Moments moments(std::span<const float> w, const float* x) { return HWY_DYNAMIC_DISPATCH(moments)(w, x); }
 
 double rounding_errors(In p, In weights, double multiplier, const FloatFormat& format, Out errors) {
+  throw_if_interrupted();
   return HWY_DYNAMIC_DISPATCH(rounding_errors)(p, weights, multiplier, format, errors);
 }
 

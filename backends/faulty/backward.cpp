@@ -3,6 +3,7 @@
 
 #include "backends/faulty/kernel.hpp"
 #include "backends/faulty/tiles.hpp"
+#include "framework/core/interruption.hpp"
 #include "framework/core/parallel.hpp"
 #include "framework/mask/dense.hpp"
 
@@ -65,6 +66,7 @@ class Strip {
 
   void run() {
     for (Index first = 0; first < shape_.kv_len; first += call_.steps.tile_keys) {
+      throw_if_interrupted();
       const Index keys = std::min(call_.steps.tile_keys, shape_.kv_len - first);
       if (any_set({&visible_[first], rows_, keys, shape_.kv_len})) add_tile(first, keys);
     }

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "backends/faulty/tiles.hpp"
+#include "framework/core/interruption.hpp"
 #include "framework/core/parallel.hpp"
 #include "framework/linalg/gemm.hpp"
 #include "framework/mask/dense.hpp"
@@ -82,6 +83,7 @@ class Strip {
   void add_tile(Index first, Index keys, Running& running) {
     const MatrixView<float> tile{tile_.data(), rows_, keys, steps_.tile_keys};
     multiply_small(q_, k_transposed_.block(0, first, shape_.head_dim, keys), tile);
+    throw_if_interrupted();
     for (Index i = 0; i < rows_; ++i) {
       const std::span row(tile.row(i), keys);
       scores_.from_dots(row, region_.q_begin + i, first);

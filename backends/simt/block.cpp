@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "framework/backend/backend.hpp"
+#include "framework/core/interruption.hpp"
 #include "framework/core/random.hpp"
 
 namespace attnparity::simt {
@@ -99,6 +100,7 @@ void BlockRunner::run_warps(Index block) {
   std::vector<Index> order(ceil_div(std::ssize(threads), warp_size));
   std::iota(order.begin(), order.end(), 0);
   do {
+    throw_if_interrupted();
     for (Index i = std::ssize(order) - 1; i > 0; --i) std::swap(order[i], order[random.below(draws++, i + 1)]);
     for (const Index warp : order) {
       const Index first = warp * warp_size;

@@ -8,6 +8,7 @@
 #include <atomic>
 #include <chrono>
 #include <condition_variable>
+#include <ctime>
 #include <exception>
 #include <mutex>
 #include <thread>
@@ -36,18 +37,25 @@ class Watch {
   explicit Watch(const std::function<bool()>& should_stop) : should_stop_(should_stop) {}
 
   bool stopped() {
-    if (!stopped_ && std::this_thread::get_id() == owner_ && Clock::now() >= next_poll_) {
+    if (!stopped_ && std::this_thread::get_id() == owner_ && now() >= next_poll_) {
+      next_poll_ = std::chrono::nanoseconds::max();  // The hook must not be entered twice.
       stopped_ = should_stop_();
-      next_poll_ = Clock::now() + period;
+      next_poll_ = now() + period;
     }
     return stopped_;
   }
 
  private:
-  using Clock = std::chrono::steady_clock;
+  /// Right to a few milliseconds, and several times cheaper than steady_clock.
+  static std::chrono::nanoseconds now() {
+    timespec time{};
+    clock_gettime(CLOCK_MONOTONIC_COARSE, &time);
+    return std::chrono::seconds(time.tv_sec) + std::chrono::nanoseconds(time.tv_nsec);
+  }
+
   const std::function<bool()>& should_stop_;
   std::thread::id owner_ = std::this_thread::get_id();
-  Clock::time_point next_poll_ = Clock::now() + period;
+  std::chrono::nanoseconds next_poll_ = now() + period;
   std::atomic<bool> stopped_{false};
 };
 
@@ -74,7 +82,7 @@ class Job {
     const WatchScope scope(watch_);
     for (Index index = next_++; index < count_; index = next_++) {
       try {
-        if (interrupted()) throw Interrupted();
+        throw_if_interrupted();
         task_(index);
       } catch (...) {
         next_ = count_;
@@ -174,6 +182,10 @@ void run_interruptibly(const std::function<void()>& work, const std::function<bo
   Watch watch(should_stop);
   const WatchScope scope(&watch);
   work();
+}
+
+void throw_if_interrupted() {
+  if (interrupted()) throw Interrupted();
 }
 
 void parallel_for(Index count, const std::function<void(Index)>& task) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "framework/core/interruption.hpp"
 #include "framework/linalg/gemm.hpp"
 
 namespace attnparity {
@@ -11,7 +12,7 @@ namespace {
 void convert(HeadMatrix& head) {
   const Index count = head.source.size(2);
   const Index dim = head.source.size(3);
-  head.elements.resize(count * dim);
+  resize_in_pieces(head.elements, count * dim);
   head.norms.resize(count);
   std::vector<double> row(dim);
   for (Index j = 0; j < count; ++j) {
@@ -41,6 +42,7 @@ double log_add(double a, double b) {
 }
 
 std::vector<double> RowCall::scores() const {
+  throw_if_interrupted();
   std::vector<double> all(dots.size());
   for (Index j = 0; j < key_count(); ++j) all[j] = visible[j] != 0 ? score(j) : -infinity;
   return all;
@@ -62,6 +64,7 @@ void RowCall::attend_to(const HeadMatrix& new_keys, const HeadMatrix& new_values
 }
 
 void Prediction::compute(const RowCall& call) {
+  throw_if_interrupted();
   const Index dim = std::ssize(call.got);
   out.assign(dim, 0);
   magnitude = 0;

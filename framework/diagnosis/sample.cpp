@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <numeric>
+#include <unordered_set>
 
 #include "framework/core/random.hpp"
 
@@ -12,10 +13,11 @@ namespace {
 void add_spread(std::vector<Index>& to, const std::vector<Index>& from, Index count) {
   const Index size = std::ssize(from);
   count = std::min(count, size);
+  std::unordered_set<Index> known(to.begin(), to.end());
   for (Index part = 0; part < count; ++part) {
     const Index begin = part * size / count;
     const Index chosen = from[begin + Random(from[0]).below(part, (part + 1) * size / count - begin)];
-    if (std::ranges::find(to, chosen) == to.end()) to.push_back(chosen);
+    if (known.insert(chosen).second) to.push_back(chosen);
   }
 }
 

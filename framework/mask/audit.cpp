@@ -7,6 +7,7 @@
 #include <cstdint>
 
 #include "framework/core/error.hpp"
+#include "framework/core/interruption.hpp"
 #include "framework/core/parallel.hpp"
 #include "framework/mask/block_mask.hpp"
 #include "framework/mask/dense.hpp"
@@ -30,6 +31,7 @@ Strip strip_of_rule(const Mask& mask, const MaskRegion& region) {
   Strip strip(region.queries() * region.keys());
   auto next = strip.begin();
   for (Index q_idx = region.q_begin; q_idx < region.q_end; ++q_idx) {
+    throw_if_interrupted();
     for (Index kv_idx = 0; kv_idx < region.kv_end; ++kv_idx) {
       *next++ = mask.visible(region.b, region.h, q_idx, kv_idx) ? 1 : 0;
     }
@@ -47,6 +49,7 @@ Strip strip_of_blocks(const BlockMask& mask, const MaskRegion& region) {
   Strip strip(region.queries() * region.keys());
   const Index row = mask.row(region.b, region.h, region.q_begin / mask_tile);
   for (Index at = mask.row_begin[row]; at < mask.row_begin[row + 1]; ++at) {
+    throw_if_interrupted();
     const auto [kv_tile, bitmap] = mask.blocks[at];
     const Index kv_begin = kv_tile * mask_tile;
     const Index keys = std::min(mask_tile, region.kv_end - kv_begin);
@@ -61,6 +64,7 @@ Strip strip_of_blocks(const BlockMask& mask, const MaskRegion& region) {
 
 void count_strip(const Strip& strip, const MaskRegion& region, GridCounter& counter) {
   for (Index i = 0; i < region.queries(); ++i) {
+    throw_if_interrupted();
     const auto row = strip.begin() + i * region.keys();
     for (Index first = 0; first < region.keys(); first += counter.keys_per_cell()) {
       const Index last = std::min(first + counter.keys_per_cell(), region.keys());
@@ -92,6 +96,7 @@ class Comparer {
     if (a == b) return;
     Strip differs(a.size());
     for (Index at = 0; at < comparison.pairs; ++at) {
+      if (at % (1 << 20) == 0) throw_if_interrupted();
       if (a[at] == b[at]) continue;
       differs[at] = 1;
       ++(a[at] != 0 ? comparison.only_in_a : comparison.only_in_b);

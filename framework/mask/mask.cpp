@@ -4,6 +4,7 @@
 #include <bit>
 #include <utility>
 
+#include "framework/core/interruption.hpp"
 #include "framework/mask/tile_cache.hpp"
 
 namespace attnparity {
@@ -98,6 +99,7 @@ MaskRegion Mask::region(Index b, Index h, Index q_tile, Index kv_tile) const {
 }
 
 Coverage Mask::tile(Index b, Index h, Index q_tile, Index kv_tile, TileBits& bits) const {
+  throw_if_interrupted();
   const MaskRegion pairs = region(rule_->varies_by_batch() ? b : 0, rule_->varies_by_head() ? h : 0, q_tile, kv_tile);
   if (const Coverage proved = rule_->bound(pairs); proved != Coverage::partial) return proved;
   const TileCache::Key key{pairs.b, pairs.h, q_tile, kv_tile};

@@ -7,6 +7,7 @@
 #include <numeric>
 
 #include "framework/core/error.hpp"
+#include "framework/core/interruption.hpp"
 #include "framework/core/parallel.hpp"
 #include "framework/mask/block_mask.hpp"
 #include "framework/mask/presets.hpp"
@@ -96,6 +97,7 @@ class TopKRule final : public MaskRule {
     std::vector<Index> last_kept(shape.q_len, shape.kv_len);
     std::vector<Index> keys;
     for (Index q_idx = 0; q_idx < shape.q_len; ++q_idx) {
+      throw_if_interrupted();
       if (q_idx % mask_tile == 0) keys = candidates(blocks, blocks.row(b, h, q_idx / mask_tile), key_rank);
       Index kept = 0;
       const auto kth =

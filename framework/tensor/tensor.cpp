@@ -9,6 +9,7 @@
 #include <utility>
 
 #include "framework/core/error.hpp"
+#include "framework/core/interruption.hpp"
 #include "framework/core/zeroed.hpp"
 #include "framework/tensor/elements.hpp"
 
@@ -23,6 +24,7 @@ void for_each_run(const Tensor& a, const Tensor& b, Visitor visit) {
   const int outer_axes = std::max(a.rank() - 1, 0);
   Dims index(outer_axes, 0);
   for (int carry = 0; carry >= 0;) {
+    throw_if_interrupted();
     Index in_a = 0;
     Index in_b = 0;
     for (int axis = 0; axis < outer_axes; ++axis) {
@@ -116,10 +118,12 @@ double Tensor::at(std::initializer_list<Index> index) const {
 void Tensor::set(std::initializer_list<Index> index, double value) const { write(index, {&value, 1}); }
 
 void Tensor::read(std::initializer_list<Index> index, std::span<double> values) const {
+  throw_if_interrupted();
   load_elements(dtype_, data_ + offset_elems(index) * item_bytes(*this), run_stride(*this), values);
 }
 
 void Tensor::write(std::initializer_list<Index> index, std::span<const double> values) const {
+  throw_if_interrupted();
   store_elements(dtype_, data_ + offset_elems(index) * item_bytes(*this), run_stride(*this), values);
 }
 

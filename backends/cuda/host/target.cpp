@@ -6,6 +6,7 @@
 #include <cstring>
 
 #include "attnparity/simt/executor.hpp"
+#include "framework/core/interruption.hpp"
 
 namespace attnparity {
 namespace {
@@ -26,12 +27,15 @@ class HostTarget final : public KernelTarget {
   Buffer allocate(std::size_t bytes) const override {
     Buffer buffer(std::malloc(bytes), std::free);
     if (!buffer) throw Unsupported(fmt::format("the host has no room for {} more bytes", bytes));
-    std::memset(buffer.get(), 0xFF, bytes);
+    auto* start = static_cast<std::byte*>(buffer.get());
+    in_pieces(bytes, [&](std::size_t first, std::size_t count) { std::memset(start + first, 0xFF, count); });
     return buffer;
   }
 
   void copy_to_host(void* host, const void* buffer, std::size_t bytes) const override {
-    std::memcpy(host, buffer, bytes);
+    in_pieces(bytes, [&](std::size_t first, std::size_t count) {
+      std::memcpy(static_cast<std::byte*>(host) + first, static_cast<const std::byte*>(buffer) + first, count);
+    });
   }
 
   void run_flash(const kernels::FusedArguments& arguments) const override { run(kernels::host::run_flash, arguments); }

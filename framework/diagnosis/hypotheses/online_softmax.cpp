@@ -6,6 +6,7 @@
 #include <set>
 #include <utility>
 
+#include "framework/core/interruption.hpp"
 #include "framework/diagnosis/hypotheses/proposals.hpp"
 #include "framework/linalg/gemm.hpp"
 
@@ -106,6 +107,7 @@ void replay_accumulator(RowCall& call, const Tiling& tiling, const Accumulator& 
   double rounded_sum = 0;
   double top = -infinity;
   for (const OnlineRow::Step& step : row.steps) {
+    throw_if_interrupted();
     const double rescale = std::exp(std::exchange(top, step.top) - step.top);
     const double mass = row.mass(step);
     exact_sum = exact_sum * rescale + mass;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <numbers>
 
+#include "framework/core/interruption.hpp"
 #include "framework/diagnosis/hypotheses/proposals.hpp"
 
 namespace attnparity {
@@ -28,6 +29,7 @@ double rounded_score(const RowCall& call, Index j, double dot, const Roundings& 
 
 /// Takes the other score for key j if that brings the prediction closer to the backend's output.
 void settle_tie(RowCall& call, Index j, double change, Prediction& prediction) {
+  throw_if_interrupted();
   const double extra = prediction.weights[j] * std::expm1(change);
   const double pull = extra / (1 + extra);
   const std::span<const double> value = call.value(j);
