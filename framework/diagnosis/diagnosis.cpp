@@ -6,6 +6,7 @@
 #include <algorithm>
 
 #include "framework/diagnosis/backward/gradients.hpp"
+#include "framework/diagnosis/best_effort.hpp"
 #include "framework/diagnosis/blind_spots.hpp"
 #include "framework/diagnosis/hypotheses.hpp"
 #include "framework/diagnosis/location.hpp"
@@ -113,23 +114,29 @@ void diagnose_lse(Result& result, const Failure& failure, bool out_failed, std::
   }
 }
 
-}  // namespace
-
-void diagnose(Oracle& oracle, const OracleFactory& make_oracle, const Profile& profile, const Outputs& outputs,
-              std::vector<Result>& results, const DiagnosisOptions& options) {
+void add_causes(const Failure& failure, std::vector<Result>& results, bool with_blind_spots) {
   const auto out = std::ranges::find(results, "out", &Result::tensor);
   const auto lse = std::ranges::find(results, "lse", &Result::tensor);
   const auto has = [&](auto result, Verdict verdict) { return result != results.end() && result->verdict == verdict; };
-  const Failure failure{oracle, make_oracle, profile, outputs, options.judge};
   std::vector<Cause> of_lse;
   if (has(out, Verdict::fail)) of_lse = diagnose_out(*out, failure);
   if (has(lse, Verdict::fail)) {
     diagnose_lse(*lse, failure, has(out, Verdict::fail), std::move(of_lse));
-  } else if (has(out, Verdict::pass) && options.blind_spots) {
-    if (const auto remark = blind_spots(oracle.problem(), failure.evidence().expectation))
+  } else if (has(out, Verdict::pass) && with_blind_spots) {
+    if (const auto remark = blind_spots(failure.problem(), failure.evidence().expectation))
       out->remarks.push_back(*remark);
   }
   diagnose_gradients(failure, results);
+}
+
+}  // namespace
+
+void diagnose(Oracle& oracle, const OracleFactory& make_oracle, const Profile& profile, const Outputs& outputs,
+              std::vector<Result>& results, const DiagnosisOptions& options) {
+  const bool failed = std::ranges::count(results, Verdict::fail, &Result::verdict) > 0;
+  const Failure failure{oracle, make_oracle, profile, outputs, options.judge};
+  explain_or_remark(results, failed ? "No cause could be sought" : "What these inputs leave untested is not known",
+                    [&] { add_causes(failure, results, options.blind_spots); });
 }
 
 }  // namespace attnparity

@@ -17,7 +17,8 @@ struct DiagnosisOptions {
 };
 
 /// Adds causes and remarks to the results that judge(oracle, profile, outputs) gave. It changes no verdict.
-/// `make_oracle` serves the sub-problems on which a cause is confirmed.
+/// `make_oracle` serves the sub-problems on which a cause is confirmed. It throws only Interrupted: after any other
+/// exception, the results stay as they were judged, with a remark that says why.
 void diagnose(Oracle& oracle, const OracleFactory& make_oracle, const Profile& profile, const Outputs& outputs,
               std::vector<Result>& results, const DiagnosisOptions& options = {});
 

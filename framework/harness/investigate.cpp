@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "framework/core/words.hpp"
+#include "framework/diagnosis/best_effort.hpp"
 #include "framework/diagnosis/diagnosis.hpp"
 #include "framework/probes/causes.hpp"
 #include "framework/shrink/shrink.hpp"
@@ -156,9 +157,11 @@ void investigate(Backend& backend, Oracle& oracle, const OracleFactory& make_ora
   Observation call{borrowed, backend.profile(), *trial.attempt.outputs, judged};
   Result& result = *std::ranges::find(trial.results, Verdict::fail, &Result::verdict);
   Investigation investigation({backend, make_oracle}, std::move(call), result);
-  if (!is_gradient(result)) investigation.probe();
-  const SmallCase small = investigation.shrink_case();
-  if (options.on_small_case) options.on_small_case(small, result);
+  const auto probe = [&] { investigation.probe(); };
+  if (!is_gradient(result) && !explain_or_remark(trial.results, "No cause could be sought with probes", probe)) return;
+  std::optional<SmallCase> small;
+  explain_or_remark(trial.results, "No smaller case could be sought", [&] { small = investigation.shrink_case(); });
+  if (small && options.on_small_case) options.on_small_case(*small, result);
 }
 
 }  // namespace attnparity

@@ -29,6 +29,8 @@ void diagnose_trial(const Backend& backend, Oracle& oracle, const OracleFactory&
 
 /// Does diagnose_trial(). If the outputs are wrong, it then calls the backend a bounded number of times, to probe the
 /// first result that failed and to shrink it. That changes the result's causes and remarks, and never a verdict.
+/// A step that fails leaves a remark. Only Interrupted, what interrupts the backend, such as Python's
+/// KeyboardInterrupt, and what `on_small_case` throws get out.
 void investigate(Backend& backend, Oracle& oracle, const OracleFactory& make_oracle, Trial& trial,
                  const InvestigationOptions& options = {});
 

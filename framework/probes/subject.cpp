@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "framework/core/error.hpp"
+#include "framework/core/interruption.hpp"
 #include "framework/diagnosis/diagnosis.hpp"
 #include "framework/harness/trial.hpp"
 #include "framework/shrink/shrink.hpp"
@@ -12,12 +13,19 @@
 namespace attnparity {
 namespace {
 
-/// The user did not write this problem, so a complaint about it is only a refusal.
+/// The user did not write this problem, so a complaint about it is only a refusal. An exception that is no
+/// error at all, such as Python's KeyboardInterrupt, is meant for the backend's caller, and travels as Interrupted.
 Attempt attempt_probe(Backend& backend, const Problem& problem) {
   try {
     return attempt(backend, problem);
   } catch (const InputError&) {
     return {.verdict = Verdict::unsupported};
+  } catch (const std::runtime_error&) {
+    throw;
+  } catch (const std::logic_error&) {
+    throw;
+  } catch (const std::exception&) {
+    std::throw_with_nested(Interrupted());
   }
 }
 
