@@ -16,8 +16,8 @@ struct PluginOptions {
 
   /// `automatic` takes a GPU where the backend can use one and there is one, else the host.
   Device device = Device::automatic;
-  /// For each call. A worker that takes longer is killed, and later calls get 10 times the time of the slowest one
-  /// that ended, or a second, if that is less.
+  /// For each call. A worker that takes longer is killed. That backend's later calls get 10 times the time of its
+  /// slowest one that ended, and at least a second, if that is less.
   std::chrono::milliseconds timeout = std::chrono::minutes(10);
   /// For starting a worker and loading the library into it.
   std::chrono::milliseconds load_timeout = std::chrono::minutes(2);

@@ -3,10 +3,12 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <cstring>
 #include <utility>
 
 #include "backends/plugin/installation.hpp"
 #include "framework/core/error.hpp"
+#include "framework/core/interruption.hpp"
 #include "framework/core/words.hpp"
 
 namespace attnparity {
@@ -46,6 +48,19 @@ void read_guarded(WorkerProcess& worker, const Piece& piece) {
   worker.read_memory(piece.offset_bytes, piece.bytes());
 }
 
+void require_unchanged(WorkerProcess& worker, const Piece& piece) {
+  const std::span<const std::byte> sent = piece.bytes();
+  std::vector<std::byte> buffer;
+  in_pieces(sent.size(), [&](std::size_t first, std::size_t count) {
+    buffer.resize(count);
+    worker.read_memory(piece.offset_bytes + static_cast<Index>(first), buffer);
+    if (std::memcmp(buffer.data(), &sent[first], count) == 0) return;
+    throw BackendCrash(fmt::format("changed its input {}, which the caller may need again", piece.read_only_name));
+  });
+}
+
+double seconds(std::chrono::milliseconds time) { return std::chrono::duration<double>(time).count(); }
+
 }  // namespace
 
 PluginHost::PluginHost(std::filesystem::path library, const PluginOptions& options)
@@ -75,27 +90,35 @@ void PluginHost::run(const StagedCall& call) {
       throw BackendCrash(fmt::format("{} lists other backends than when it was first loaded", library_.string()));
     }
     exchange(call);
-  } catch (const BackendCrash&) {
-    worker_.reset();  // Even one that only reported an error: a fault on a GPU lasts as long as its process.
+  } catch (const Unsupported&) {
+    throw;
+  } catch (...) {
+    // An interrupted worker is still at work, and a fault on a GPU lasts as long as its process.
+    worker_.reset();
     throw;
   }
 }
 
-protocol::Reply PluginHost::await_reply() {
+protocol::Reply PluginHost::await_reply(Timing& timing) {
   using namespace std::chrono_literals;
   using Clock = std::chrono::steady_clock;
-  // A plugin that has hung has failed already. Were each further hang to cost a whole timeout, a suite would take
+  // A backend that has hung has failed already. Were each further hang to cost a whole timeout, a suite would take
   // hours.
-  const auto timeout = has_hung_ ? std::min(options_.timeout, std::max(1000ms, 10 * slowest_call_)) : options_.timeout;
+  const auto after_hang = std::min(options_.timeout, std::max(1000ms, 10 * timing.slowest_call));
+  const auto timeout = timing.has_hung ? after_hang : options_.timeout;
   const auto start = Clock::now();
-  const auto elapsed = [&] { return std::chrono::ceil<std::chrono::milliseconds>(Clock::now() - start); };
   try {
     const auto reply = worker_->receive<protocol::Reply>(timeout);
-    slowest_call_ = std::max(slowest_call_, elapsed());
+    timing.slowest_call =
+        std::max(timing.slowest_call, std::chrono::ceil<std::chrono::milliseconds>(Clock::now() - start));
     return reply;
-  } catch (const BackendCrash&) {
-    has_hung_ = has_hung_ || elapsed() >= timeout;
-    throw;
+  } catch (const WorkerTimeout&) {
+    timing.has_hung = true;
+    if (timeout == options_.timeout) throw;
+    throw BackendCrash(
+        fmt::format("the worker was killed after {:g} s, before the timeout of {:g} s, because this "
+                    "backend had hung in an earlier call. Run this case alone to give it the whole timeout",
+                    seconds(timeout), seconds(options_.timeout)));
   }
 }
 
@@ -108,12 +131,13 @@ void PluginHost::exchange(const StagedCall& call) {
   }
   worker_->send(request);
 
-  const auto reply = await_reply();
+  const auto reply = await_reply(timings_[request.backend]);
   if (reply.status == AP_UNSUPPORTED) throw Unsupported("refused: " + reason_in(reply));
   if (reply.status != AP_OK)
     throw BackendCrash(fmt::format("failed with status {}: {}", reply.status, reason_in(reply)));
   for (const Piece& piece : call.pieces()) {
     if (is_output(piece)) read_guarded(*worker_, piece);
+    if (!piece.read_only_name.empty()) require_unchanged(*worker_, piece);
   }
   worker_->resize_memory(0);
 }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <memory>
 #include <mutex>
 #include <vector>
@@ -30,8 +31,14 @@ class PluginHost {
     std::vector<protocol::BackendRecord> backends;
   };
 
+  /// What one backend's calls have shown.
+  struct Timing {
+    std::chrono::milliseconds slowest_call{0};
+    bool has_hung = false;
+  };
+
   Catalogue start_worker();
-  protocol::Reply await_reply();
+  protocol::Reply await_reply(Timing& timing);
   void exchange(const StagedCall& call);
 
   std::filesystem::path library_;
@@ -40,8 +47,7 @@ class PluginHost {
   Catalogue catalogue_;
   std::mutex mutex_;
   std::unique_ptr<WorkerProcess> worker_;
-  std::chrono::milliseconds slowest_call_{0};
-  bool has_hung_ = false;
+  std::map<std::uint32_t, Timing> timings_;  ///< By the backend's index.
 };
 
 }  // namespace attnparity

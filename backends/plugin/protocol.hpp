@@ -15,7 +15,7 @@
 // is one packet on a socket. Tensors lie in a file in memory that the two share.
 namespace attnparity::protocol {
 
-inline constexpr const char* version = "2";
+inline constexpr const char* version = "3";
 inline constexpr int socket_fd = 3;
 inline constexpr int memory_fd = 4;
 

@@ -78,9 +78,9 @@ void StagedCall::place_inputs(const Problem& problem, std::uint32_t backend, std
   request_.backend = backend;
   call.struct_size = sizeof call;
   call.threads = thread_count();
-  place(call.q, problem.q());
-  place(call.k, problem.k());
-  place(call.v, problem.v());
+  place(call.q, problem.q());  // Some kernels write their output over it.
+  place(call.k, problem.k(), "k");
+  place(call.v, problem.v(), "v");
   place_mask(problem.mask(), capabilities);
   place_terms(problem.terms(), wide_dtype(problem));
 }
@@ -91,7 +91,7 @@ Tensor StagedCall::place_output(ap_tensor& field, DType dtype, const Dims& shape
   return output;
 }
 
-void StagedCall::place(ap_tensor& field, const Tensor& tensor) {
+void StagedCall::place(ap_tensor& field, const Tensor& tensor, std::string_view read_only_name) {
   field.dtype = abi_dtype(tensor.dtype());
   field.rank = tensor.rank();
   const Dims dense_strides = row_major_strides(tensor.shape());
@@ -100,7 +100,7 @@ void StagedCall::place(ap_tensor& field, const Tensor& tensor) {
     // The stride of an axis of size 1 can be anything here, but kernels check it like any other.
     field.stride_elems[axis] = tensor.size(axis) == 1 ? dense_strides[axis] : tensor.stride(axis);
   }
-  Piece& piece = pieces_.emplace_back(Piece{tensor, request_.size_bytes + guard_bytes, 0});
+  Piece& piece = pieces_.emplace_back(Piece{tensor, request_.size_bytes + guard_bytes, 0, read_only_name});
   const Index end_bytes = piece.offset_bytes + std::ssize(piece.bytes());
   request_.size_bytes = round_up(end_bytes + guard_bytes, alignment_bytes);
   piece.guard_after_bytes = request_.size_bytes - end_bytes;
@@ -115,7 +115,8 @@ void StagedCall::place_mask(const Mask& mask, std::uint64_t capabilities) {
   form = mask_form(mask, capabilities).value();
   if (form.kind == AP_MASK_BLOCKS) place_block_mask(mask);
   if (form.kind == AP_MASK_DENSE) {
-    place(form.dense, dense_mask(mask).broadcast_to({shape.batch, shape.heads, shape.q_len, shape.kv_len}));
+    place(form.dense, dense_mask(mask).broadcast_to({shape.batch, shape.heads, shape.q_len, shape.kv_len}),
+          "mask.dense");
   }
 }
 
@@ -131,10 +132,11 @@ void StagedCall::place_block_mask(const Mask& mask) {
   const Dims row_shape{mask.shape().batch, mask.shape().heads, sparse->q_tiles + 1};
   ap_mask& form = request_.call.mask;
   form.tile = mask_tile;
-  place(form.row_begin, Tensor(sparse, sparse->row_begin.data(), DType::i64, row_shape, row_strides));
-  place(form.blocks, view(sparse->blocks.data(), DType::i32, {std::ssize(sparse->blocks), 2}));
+  place(form.row_begin, Tensor(sparse, sparse->row_begin.data(), DType::i64, row_shape, row_strides), "mask.row_begin");
+  place(form.blocks, view(sparse->blocks.data(), DType::i32, {std::ssize(sparse->blocks), 2}), "mask.blocks");
   place(form.bitmaps,
-        view(sparse->bitmaps.data(), DType::i64, {std::ssize(sparse->bitmaps), mask_tile, mask_tile / 64}));
+        view(sparse->bitmaps.data(), DType::i64, {std::ssize(sparse->bitmaps), mask_tile, mask_tile / 64}),
+        "mask.bitmaps");
   form.bitmaps.dtype = AP_U64;
 }
 
@@ -142,9 +144,11 @@ void StagedCall::place_terms(const ScoreTerms& terms, DType dtype) {
   ap_call& call = request_.call;
   call.scale = *terms.scale;
   call.softcap = terms.softcap.value_or(0);
-  if (terms.alibi_slopes) place(call.alibi_slopes, terms.alibi_slopes->to(dtype).contiguous());
-  if (terms.bias) place(call.bias, terms.bias->unbroadcast().to(dtype).contiguous().broadcast_to(terms.bias->shape()));
-  if (terms.sinks) place(call.sinks, terms.sinks->to(dtype).contiguous());
+  if (terms.alibi_slopes) place(call.alibi_slopes, terms.alibi_slopes->to(dtype).contiguous(), "alibi_slopes");
+  if (terms.bias) {
+    place(call.bias, terms.bias->unbroadcast().to(dtype).contiguous().broadcast_to(terms.bias->shape()), "bias");
+  }
+  if (terms.sinks) place(call.sinks, terms.sinks->to(dtype).contiguous(), "sinks");
 }
 
 }  // namespace attnparity

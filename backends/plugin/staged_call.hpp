@@ -1,6 +1,7 @@
 #pragma once
 
 #include <span>
+#include <string_view>
 #include <vector>
 
 #include "backends/plugin/protocol.hpp"
@@ -21,7 +22,8 @@ class StagedCall {
   struct Piece {
     Tensor tensor;
     Index offset_bytes;
-    Index guard_after_bytes;  ///< There are guard_bytes before it, and at least as many after it.
+    Index guard_after_bytes;          ///< There are guard_bytes before it, and at least as many after it.
+    std::string_view read_only_name;  ///< What reports call an input that must not change; else empty.
 
     std::span<std::byte> bytes() const;
   };
@@ -38,7 +40,7 @@ class StagedCall {
   const Outputs& outputs() const { return outputs_; }
 
  private:
-  void place(ap_tensor& field, const Tensor& tensor);
+  void place(ap_tensor& field, const Tensor& tensor, std::string_view read_only_name = {});
   void place_inputs(const Problem& problem, std::uint32_t backend, std::uint64_t capabilities);
   Tensor place_output(ap_tensor& field, DType dtype, const Dims& shape);
   void place_mask(const Mask& mask, std::uint64_t capabilities);

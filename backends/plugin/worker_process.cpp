@@ -12,13 +12,12 @@
 #include <algorithm>
 #include <array>
 #include <cerrno>
-#include <climits>
 #include <csignal>
 #include <cstring>
 #include <utility>
 
 #include "backends/plugin/protocol.hpp"
-#include "framework/backend/backend.hpp"
+#include "framework/core/interruption.hpp"
 
 namespace attnparity {
 namespace {
@@ -66,7 +65,8 @@ bool becomes_readable(int fd, std::chrono::milliseconds timeout) {
   const auto start = steady_clock::now();
   pollfd wanted{fd, POLLIN, 0};
   for (auto left = timeout; left.count() > 0; left = timeout - floor<milliseconds>(steady_clock::now() - start)) {
-    const int ready = ::poll(&wanted, 1, static_cast<int>(std::min<Index>(left.count(), INT_MAX)));
+    throw_if_interrupted();
+    const int ready = ::poll(&wanted, 1, static_cast<int>(std::min(left, 50ms).count()));
     if (ready > 0) return true;
     if (ready < 0 && errno != EINTR) fail("wait for the worker");
   }
@@ -77,7 +77,9 @@ bool becomes_readable(int fd, std::chrono::milliseconds timeout) {
 template <class Transfer, class Byte>
 void transfer_all(Transfer transfer, int fd, Index offset_bytes, std::span<Byte> bytes) {
   while (!bytes.empty()) {
-    const ssize_t moved = uninterrupted([&] { return transfer(fd, bytes.data(), bytes.size(), offset_bytes); });
+    throw_if_interrupted();
+    const std::size_t size = std::min<std::size_t>(bytes.size(), 1 << 24);
+    const ssize_t moved = uninterrupted([&] { return transfer(fd, bytes.data(), size, offset_bytes); });
     if (moved <= 0) fail("copy a tensor through shared memory", moved == 0 ? EIO : errno);
     bytes = bytes.subspan(moved);
     offset_bytes += moved;
@@ -131,8 +133,8 @@ void WorkerProcess::send_bytes(std::span<const std::byte> packet) {
 void WorkerProcess::receive_bytes(std::span<std::byte> packet, std::chrono::milliseconds timeout) {
   if (!becomes_readable(socket_.get(), timeout)) {
     stop();
-    throw BackendCrash(fmt::format("the worker gave no answer within the timeout of {:g} s, and was killed",
-                                   std::chrono::duration<double>(timeout).count()));
+    throw WorkerTimeout(fmt::format("the worker gave no answer within the timeout of {:g} s, and was killed",
+                                    std::chrono::duration<double>(timeout).count()));
   }
   const ssize_t size = uninterrupted([&] { return ::recv(socket_.get(), packet.data(), packet.size(), MSG_TRUNC); });
   if (size <= 0) throw BackendCrash(stop());

@@ -9,12 +9,20 @@
 #include <string>
 #include <vector>
 
+#include "framework/backend/backend.hpp"
 #include "framework/core/index.hpp"
 
 namespace attnparity {
 
+/// The worker did not answer in time, and was killed.
+class WorkerTimeout : public BackendCrash {
+ public:
+  using BackendCrash::BackendCrash;
+};
+
 /// A running worker, with a socket to it and memory shared with it. Its standard output is our standard error. The
 /// destructor kills and reaps it. Every failure is a BackendCrash that says how the worker ended, and is its last use.
+/// So is a wait or a copy that throws Interrupted.
 class WorkerProcess {
  public:
   WorkerProcess(const std::filesystem::path& program, std::vector<std::string> arguments);

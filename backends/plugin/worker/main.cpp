@@ -78,8 +78,7 @@ protocol::Reply call_on_gpu(const ap_backend& backend, protocol::Request& reques
   request.call.device_index = Gpu::index;
   request.call.stream = gpu.stream();
   const protocol::Reply reply = call_backend(backend, request, copy.get());
-  const auto outputs = request.outputs_offset_bytes;
-  if (reply.status == AP_OK) gpu.download(copy.get() + outputs, memory.subspan(outputs));
+  if (reply.status == AP_OK) gpu.download(copy.get(), memory);  // The inputs too: the loader checks them for changes.
   return reply;
 }
 

@@ -13,6 +13,7 @@
 #include "backends/plugin/plugin_backends.hpp"
 #include "framework/core/error.hpp"
 #include "framework/core/file.hpp"
+#include "framework/core/interruption.hpp"
 #include "framework/core/parallel.hpp"
 #include "reference/reference.hpp"
 #include "tests/backends/plugin/cases.hpp"
@@ -230,6 +231,48 @@ TEST_CASE("a hang is a crash that names the timeout") {
   for (int call = 0; call < 2; ++call) {
     CHECK_THROWS_MATCHES(backend->run(provoking()), BackendCrash, says("timeout of 0.05 s"));
     CHECK(::waitpid(-1, nullptr, WNOHANG) == -1);  // No child is left, dead or alive.
+  }
+}
+
+TEST_CASE("a hang cuts the timeout of that backend alone, and a call that was cut short says so") {
+  const auto backends = load_plugin(libraries / "unruly_plugin.so", {.timeout = std::chrono::milliseconds(1100)});
+  Backend& hangs = *backends.end()[-2];
+  Backend& stalls = *backends.back();
+  CHECK_THROWS_MATCHES(hangs.run(provoking()), BackendCrash, says("within the timeout of 1.1 s"));
+  CHECK_THROWS_MATCHES(stalls.run(provoking()), BackendCrash, says("within the timeout of 1.1 s"));
+  CHECK_THROWS_MATCHES(hangs.run(provoking()), BackendCrash, says("after 1 s, before the timeout of 1.1 s"));
+}
+
+TEST_CASE("an interrupted wait ends the worker, and the next call has a new one") {
+  const auto backend = load("unruly", "hangs");
+  const pid_t first = worker_of(*backend);
+  CHECK_THROWS_AS(run_interruptibly([&] { backend->run(provoking()); }, [] { return true; }), Interrupted);
+  CHECK(worker_of(*backend) > 0);
+  CHECK_FALSE(exists_even_as_zombie(first));
+}
+
+TEST_CASE("a change to any input but q is a crash that names it, on the host and through the driver") {
+  const ScopedVariable driver("LD_LIBRARY_PATH", libraries);
+  const Shape shape{1, 2, 2, 3, 20'000, 8, 8};  // K is more than one piece of the comparison.
+  const Mask mask = Mask::from_callable(shape.mask_shape(), [](Index, Index, Index i, Index j) { return j % 3 != i; });
+  const Tensor per_head = normal_tensor(DType::fp32, {2}, 2);
+  const ScoreTerms terms{.alibi_slopes = per_head, .bias = normal_tensor(DType::fp32, {20'000}, 3), .sinks = per_head};
+  const Problem problem = with_dout(normal_problem(DType::fp32, shape, 1, mask, terms));
+  const Outputs forward{Tensor::zeros(DType::fp32, shape.out_dims())};
+  const double last_of_q = problem.q().values().back();
+  for (const Device device : {Device::host, Device::cuda}) {
+    for (const auto& backend : load_plugin(libraries / "meddling_plugin.so", {.device = device})) {
+      CAPTURE(backend->name(), backend->device());
+      if (backend->name() == "q") {
+        for (int call = 0; call < 2; ++call) CHECK(backend->run(problem).out.at({0, 0, 0, 0}) == last_of_q);
+        CHECK_NOTHROW(backend->backward(problem, forward));
+        CHECK(problem.q().values().back() == last_of_q);
+        continue;
+      }
+      const std::string reason = "changed its input " + backend->name() + ",";
+      CHECK_THROWS_MATCHES(backend->run(problem), BackendCrash, says(reason));
+      CHECK_THROWS_MATCHES(backend->backward(problem, forward), BackendCrash, says(reason));
+    }
   }
 }
 

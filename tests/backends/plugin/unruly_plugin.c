@@ -14,7 +14,7 @@ static ap_status misbehave(const char* how, ap_message* message) {
   printf("the plugin %s\n", how);
   if (strcmp(how, "crashes") == 0) raise(SIGSEGV);
   if (strcmp(how, "exits") == 0) exit(0);
-  while (strcmp(how, "hangs") == 0) pause();
+  while (strcmp(how, "hangs") == 0 || strcmp(how, "stalls") == 0) pause();
   if (strcmp(how, "babbles") == 0) {
     memset(message->text, 0xff, sizeof message->text);
     message->text[0] = '\n';
@@ -38,7 +38,7 @@ static ap_status backward(const ap_call* call, const ap_gradients* gradients, ap
 }
 
 const ap_plugin* attnparity_plugin(void) {
-  static char names[][8] = {"refuses", "fails", "babbles", "crashes", "exits", "hangs"};
+  static char names[][8] = {"refuses", "fails", "babbles", "crashes", "exits", "hangs", "stalls"};
   enum { count = sizeof names / sizeof names[0] };
   static ap_backend backends[count];
   static const ap_backend* listed[count];

@@ -73,7 +73,8 @@ enum { AP_HOST = 0, AP_CUDA = 1 };
 
 /* A view of memory on the backend's device, which attnparity owns and which is valid until the call returns. The
  * lowest address that it reaches is a multiple of 256. An absent tensor is all zero. The memory next to an input
- * reads as NaN, and a write next to a result is reported as a crash. */
+ * reads as NaN. A write next to a result is reported as a crash, and so is a change to k, v, the mask or a term of the
+ * score. q may be overwritten: each call gets a new copy. */
 typedef struct ap_tensor {
   void* data; /* Element (0, ..., 0). */
   ap_dtype dtype;
