@@ -7,6 +7,7 @@
 #include <cmath>
 #include <utility>
 
+#include "backends/cuda/driver.hpp"
 #include "backends/cuda/kernel_call.hpp"
 #include "backends/cuda/target.hpp"
 #include "framework/core/error.hpp"
@@ -112,9 +113,14 @@ class KernelBackend final : public Backend {
   bool aligned_;
 };
 
+const Gpu& current_gpu() {
+  static const Gpu gpu = find_gpu();
+  return gpu;
+}
+
 std::shared_ptr<const KernelTarget> choose_target(const KernelOptions& options) {
   if (options.device != DeviceChoice::host) {
-    static const Gpu gpu = find_gpu();
+    const Gpu& gpu = current_gpu();
     if (gpu.target) return gpu.target;
     if (options.device == DeviceChoice::cuda) {
       throw InputError(fmt::format("device cuda needs a usable GPU: {}", gpu.unavailable));
@@ -132,6 +138,12 @@ std::unique_ptr<Backend> make_kernel_backend(std::string_view name, std::shared_
 
 std::unique_ptr<Backend> make_kernel_backend(std::string_view name, const KernelOptions& options) {
   return make_kernel_backend(name, choose_target(options), options.aligned);
+}
+
+std::optional<std::string> unusable_gpu() {
+  if (current_gpu().target || !has_gpu()) return std::nullopt;
+  return fmt::format("This machine's GPU cannot be used, so attnparity's kernels run on the host: {}.",
+                     current_gpu().unavailable);
 }
 
 }  // namespace attnparity

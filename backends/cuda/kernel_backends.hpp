@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -22,6 +23,10 @@ struct KernelOptions {
 
 /// `flash`, `flex`, `math` or `eager`. Throws InputError for another name, or for `cuda` without a usable GPU.
 std::unique_ptr<Backend> make_kernel_backend(std::string_view name, const KernelOptions& options = {});
+
+/// A sentence on why `automatic` takes the host although there is a GPU. Nothing if one is usable, or if there is no
+/// driver or no device. Like `automatic`, it starts CUDA, so do not call it where the host was asked for.
+std::optional<std::string> unusable_gpu();
 
 struct SelftestCase {
   std::string backend;

@@ -78,6 +78,16 @@ class DeviceTarget final : public KernelTarget {
 
 Gpu unavailable(std::string reason) { return {nullptr, std::move(reason)}; }
 
+/// CUDA counts a version as 1000 x major + 10 x minor. A runtime works with any driver of its major version or later.
+std::string too_old(int driver_version) {
+  const auto dotted = [](int version) { return fmt::format("{}.{}", version / 1000, version % 1000 / 10); };
+  return fmt::format(
+      "the NVIDIA driver supports CUDA {}, and this program's runtime is CUDA {}{}. Update the driver, or "
+      "build attnparity with an older toolkit",
+      dotted(driver_version), dotted(CUDART_VERSION),
+      CUDART_VERSION / 1000 == 13 ? ", which needs driver 580 or later" : "");
+}
+
 }  // namespace
 
 Gpu find_gpu() {
@@ -85,6 +95,7 @@ Gpu find_gpu() {
   if (cudaDriverGetVersion(&driver_version) != cudaSuccess || driver_version == 0) {
     return unavailable("no NVIDIA driver is installed");
   }
+  if (driver_version / 1000 < CUDART_VERSION / 1000) return unavailable(too_old(driver_version));
   int ordinal = 0;
   cudaDeviceProp properties{};
   cudaError_t status = cudaGetDevice(&ordinal);
