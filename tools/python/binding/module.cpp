@@ -4,6 +4,7 @@
 #include "framework/core/parallel.hpp"
 #include "framework/core/version.hpp"
 #include "tools/python/binding/bindings.hpp"
+#include "tools/python/binding/without_gil.hpp"
 
 namespace nb = nanobind;
 using namespace attnparity;
@@ -12,6 +13,7 @@ using namespace attnparity::python;
 NB_MODULE(_core, module) {
   nb::set_leak_warnings(false);  // Tracebacks and other libraries' caches may hold our objects at exit.
   const nb::exception<InputError> input_error(module, "InputError", PyExc_ValueError);
+  stop_calls_at_exit();
 
   module.def("version", version);
   module.def("set_thread_count", set_thread_count, nb::arg("count"));

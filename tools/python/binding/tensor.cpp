@@ -12,6 +12,7 @@
 
 #include "framework/core/error.hpp"
 #include "tools/python/binding/bindings.hpp"
+#include "tools/python/binding/without_gil.hpp"
 
 namespace attnparity::python {
 namespace {
@@ -38,6 +39,10 @@ DType dtype_of(const HostArray& array) {
 }
 
 Tensor view_of(const HostArray& array, DType dtype) {
+  if (array.data() == nullptr && array.size() > 0) {
+    throw InputError(
+        "the tensor holds no memory of its own, like a wrapper subclass or a zero tensor: pass a plain one");
+  }
   if (reinterpret_cast<std::uintptr_t>(array.data()) % size_bytes(dtype) != 0) {
     throw InputError(fmt::format("the data must be aligned to {} bytes", size_bytes(dtype)));
   }
@@ -63,7 +68,7 @@ void assign_at(const Tensor& target, const Dims& corner, const Tensor& source) {
     if (corner[axis] < 0 || end > target.size(axis)) throw nb::index_error("the source does not fit");
     part = part.sliced(axis, corner[axis], end);
   }
-  part.assign(source);
+  run_without_gil([&] { part.assign(source); });
 }
 
 Tensor permuted(const Tensor& tensor, const std::vector<int>& axes) {
@@ -96,7 +101,7 @@ void bind_tensor(nb::module_& module) {
       .def("broadcast_to", &Tensor::broadcast_to, "shape"_a)
       .def("unbroadcast", &Tensor::unbroadcast)
       .def("permuted", permuted, "axes"_a)
-      .def("contiguous", &Tensor::contiguous)
+      .def("contiguous", [](const Tensor& self) { return without_gil([&] { return self.contiguous(); }); })
       .def("assign_at", assign_at, "corner"_a, "source"_a);
 }
 

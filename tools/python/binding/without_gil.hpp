@@ -11,7 +11,10 @@ namespace attnparity::python {
 /// as KeyboardInterrupt, stops the work and is raised here.
 void run_without_gil(const std::function<void()>& work);
 
-/// The same for work that returns a value.
+/// Makes Python's exit safe while a daemon thread is in run_without_gil(). Call it once, as the module is imported.
+void stop_calls_at_exit();
+
+/// run_without_gil() for work that returns a value.
 template <class Work>
 auto without_gil(const Work& work) {
   std::optional<std::invoke_result_t<Work>> result;
