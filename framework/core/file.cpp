@@ -16,6 +16,7 @@
 #include <vector>
 
 #include "framework/core/error.hpp"
+#include "framework/core/interruption.hpp"
 #include "framework/core/memory.hpp"
 
 namespace attnparity {
@@ -44,10 +45,14 @@ class Descriptor {
   throw InputError(fmt::format("cannot {} {}: {}", verb, path.string(), std::generic_category().message(error)));
 }
 
+/// So that Ctrl-C is seen in between.
+constexpr std::size_t most_bytes_at_once = std::size_t{1} << 24;
+
 bool write_all(int descriptor, std::string_view content) {
   if (descriptor < 0) return false;
   while (!content.empty()) {
-    const auto written = ::write(descriptor, content.data(), content.size());
+    throw_if_interrupted();
+    const auto written = ::write(descriptor, content.data(), std::min(content.size(), most_bytes_at_once));
     if (written >= 0) {
       content.remove_prefix(written);
     } else if (errno == EAGAIN) {  // Whoever shares the descriptor may have made it non-blocking.
@@ -185,13 +190,15 @@ void write_file_atomically(const fs::path& path, std::string_view content) {
   const fs::path target = link_target(path);
   const fs::path partial = target.parent_path() / fmt::format(".attnparity-{}-{}.partial", ::getpid(), serial++);
   const Descriptor file(partial, O_WRONLY | O_CREAT | O_TRUNC);
-  if (write_all(file.get(), content) && (!exists || ::fchmod(file.get(), existing.st_mode) == 0) &&
-      ::fsync(file.get()) == 0 && ::rename(partial.c_str(), target.c_str()) == 0) {
-    return;
+  try {
+    if (!write_all(file.get(), content) || (exists && ::fchmod(file.get(), existing.st_mode) != 0) ||
+        ::fsync(file.get()) != 0 || ::rename(partial.c_str(), target.c_str()) != 0) {
+      fail("write", path, errno);
+    }
+  } catch (...) {
+    ::unlink(partial.c_str());
+    throw;
   }
-  const int error = errno;
-  ::unlink(partial.c_str());
-  fail("write", path, error);
 }
 
 }  // namespace attnparity

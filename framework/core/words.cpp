@@ -4,6 +4,7 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <charconv>
 
 namespace attnparity {
 
@@ -31,6 +32,12 @@ std::string listed(const std::vector<std::string>& names) {
   const Index rest = std::ssize(names) - leading;
   return fmt::format("{} and {}", fmt::join(names.begin(), names.begin() + leading, ", "),
                      rest == 1 ? names.back() : fmt::format("{} more", rest));
+}
+
+double four_digits(double value) {
+  const std::string digits = fmt::format("{:.3e}", value);
+  std::from_chars(digits.data(), digits.data() + digits.size(), value);  // Unlike stod, it ignores the locale.
+  return value;
 }
 
 std::string lower_case(std::string text) {

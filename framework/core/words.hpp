@@ -17,6 +17,9 @@ std::string counted(Index count, std::string_view noun);
 /// "a", "a and b", "a, b, c and 7 more".
 std::string listed(const std::vector<std::string>& names);
 
+/// `value` with four significant digits, as it is then printed.
+double four_digits(double value);
+
 /// Of ASCII letters, in any locale.
 std::string lower_case(std::string text);
 /// `text` with a full stop, unless it has one.

@@ -128,7 +128,7 @@ bool only_shares_a_word(const Dump& dump, const std::string& saved, const std::s
   const StoredTensor& value = dump.tensors.at(saved);
   const auto* tensor = std::get_if<Tensor>(&value);
   if (tensor != nullptr ? tensor->rank() > 0 : std::get<Unreadable>(value).is_tensor) return false;
-  return saved != name || saved.find('.') != std::string::npos || has_fields(dump, saved);
+  return saved != name || saved.find('.') != std::string::npos || (name == "out" && has_fields(dump, saved));
 }
 
 /// `attention_bias=False` in a model's config is a switch of its projections, and no term of the scores.

@@ -26,6 +26,7 @@ void add_doubts(SavedCall& call, const Doubts& doubts) {
 
 SavedCall read_as(const Layout& layout, const LayerReader& reader, const CallSettings& settings) {
   CallTensors tensors = read_call_tensors(reader, settings, layout);
+  const DType stored = tensors.q.dtype();
   restore_dtype(tensors, settings.dtype);
   const MaskShape shape = attention_shape(tensors.q, tensors.k, tensors.v).mask_shape();
   const SavedMask mask = read_mask(reader, settings, shape, tensors.q.dtype());
@@ -38,6 +39,7 @@ SavedCall read_as(const Layout& layout, const LayerReader& reader, const CallSet
   SavedCall call{tensors.dout ? problem.with_dout(*tensors.dout) : problem, std::move(tensors.outputs), {}};
   call.description = describe_call(problem, settings.scale.has_value(), tensors.layouts, mask.parts);
   if (settings.masked_at) call.description += fmt::format("; masked at {} and below", *settings.masked_at);
+  if (!settings.dtype && problem.dtype() != stored) call.assumed_upcast_to = stored;
   add_doubts(call, tensors.doubts);
   add_doubts(call, mask.doubts);
   return call;

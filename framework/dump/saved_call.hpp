@@ -15,6 +15,7 @@ struct SavedCall {
   std::string description;                  ///< The layout, mask and score terms, in words.
   std::optional<std::string> warning = {};  ///< What the file left open, and the flags that settle it.
   std::vector<Choice> choices = {};
+  std::optional<DType> assumed_upcast_to = {};  ///< What q is stored in, if only the values show a narrower dtype.
 };
 
 /// "layout bhsd; mask causal (top-left); scale 1/sqrt(64); sinks".

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "framework/core/error.hpp"
 #include "framework/dump/bystanders.hpp"
 #include "framework/dump/mask_tensor.hpp"
 #include "framework/dump/values.hpp"
@@ -43,6 +44,10 @@ class Suspect {
   }
 
   std::optional<Unread> unreadable(const Unreadable& value, const SettingContext& context) const {
+    if (value.has_foreign_dtype && names_a_setting(name_)) {  // As NumPy saves a string.
+      throw InputError(fmt::format(
+          "'{0}' is saved in a form that cannot be read; give --{0} with its value, and --ignore {0}", saved()));
+    }
     if (changes_the_maths(name_)) return unapplied_setting(reader_, name_, std::nullopt, context);
     if (!value.is_tensor || names_other_data(name_)) return std::nullopt;
     const bool names_intent = has_word(name_, {"mask", "bias"});
@@ -158,6 +163,8 @@ class Suspect {
     if (tensor.rank() != 1 || tensor.numel() == 0 || is_float(tensor.dtype()) || tensor.dtype() == DType::boolean) {
       return false;
     }
+    // An item of a list, or of an object's state, was not saved under a name of its own.
+    if (name_.find_last_not_of("0123456789") == name_.rfind('.')) return false;
     const std::vector<double> values = tensor.values();
     const auto [least, most] = std::ranges::minmax(values);
     const auto is_total = [&](Index length) { return most == length || most == shape_.batch * length; };

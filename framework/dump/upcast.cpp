@@ -37,11 +37,15 @@ bool inputs_hold_only(const CallTensors& tensors, DType dtype) {
   return holds_only(tensors.q, dtype) && holds_only(tensors.k, dtype) && holds_only(tensors.v, dtype);
 }
 
-/// Narrow inputs alone prove nothing: fp32 kernels are often given them.
+/// Narrow inputs alone prove nothing: fp32 kernels are often given them. An output that kept its own narrow dtype
+/// proves nothing beside others that did not, since the file's format did not force the upcast.
 bool outputs_show(const CallTensors& tensors, DType dtype) {
-  return std::ranges::any_of(tensors.outputs, [&](const SavedOutput& output) {
-    return output.outputs.out.dtype() == dtype || was_rounded_to(output.outputs.out, dtype);
-  });
+  const auto kept = [&](const SavedOutput& output) { return output.outputs.out.dtype() == dtype; };
+  if (tensors.outputs.empty()) return false;
+  return std::ranges::all_of(tensors.outputs, kept) ||
+         std::ranges::any_of(tensors.outputs, [&](const SavedOutput& output) {
+           return !kept(output) && was_rounded_to(output.outputs.out, dtype);
+         });
 }
 
 void convert(CallTensors& tensors, DType dtype) {

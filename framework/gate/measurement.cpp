@@ -3,12 +3,12 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <charconv>
 #include <cmath>
 #include <cstdint>
 #include <unordered_set>
 #include <utility>
 
+#include "framework/core/words.hpp"
 #include "framework/numeric/rounding.hpp"
 
 namespace attnparity {
@@ -55,13 +55,6 @@ Index independent_elements(const Tensor& contiguous) {
   return count;
 }
 
-/// Four digits are more than the samples justify, and keep a baseline short.
-double rounded(double value) {
-  const std::string digits = fmt::format("{:.3e}", value);
-  std::from_chars(digits.data(), digits.data() + digits.size(), value);  // Unlike stod, it ignores the locale.
-  return value;
-}
-
 }  // namespace
 
 std::string stable_hash(std::string_view bytes) {
@@ -90,11 +83,12 @@ Measurement measure(const Result& result, const Tensor& tensor, const std::strin
   const double mean_square = stats.rel_l2 * stats.rel_l2 * norm2 / std::max<Index>(1, stats.elements);
   const double bound = stats.max_abs * stats.mean_abs;  // Serves where the reference's norm is 0.
   const double standard_error = std::sqrt((mean_square > 0 && mean_square < bound ? mean_square : bound) / samples);
+  // Four digits are more than the samples justify, and keep a baseline short.
   return {.case_name = result.case_name,
           .backend = result.backend,
           .tensor = result.tensor,
-          .mean_abs = rounded(stats.mean_abs),
-          .standard_error = rounded(standard_error),
+          .mean_abs = four_digits(stats.mean_abs),
+          .standard_error = four_digits(standard_error),
           .hash = stable_hash(bytes_of(contiguous)),
           .case_hash = case_hash};
 }

@@ -152,9 +152,15 @@ class Check {
                                                     out_dtype_option(dtype), as_cast)});
   }
 
+  bool holds_only(const SavedOutput& output, DType dtype) const {
+    const auto fits = [&](const Tensor& tensor) { return converted_if_exact(tensor, dtype).dtype() == dtype; };
+    return std::ranges::all_of(std::array{problem_.q(), problem_.k(), problem_.v(), output.outputs.out}, fits);
+  }
+
   bool withdraw_if_cast(const SavedOutput& output, std::vector<Result>& results) const {
     if (std::ranges::none_of(results, is_failure)) return false;
     const DType dtype = output.outputs.out.dtype();
+    if (options_.front != Front::program && holds_only(output, dtype)) return false;  // See remark_on_upcast().
     const std::vector<Result> cast =
         judge_other_reading(as_autocast_makes_it(problem_, dtype), {output.backend, output.profile, output.outputs},
                             make_oracle_, options_.sample_rows);
@@ -168,13 +174,11 @@ class Check {
 
   /// A file may have forced an upcast, and gets its dtype back. A tensor in memory is judged as what it is, or else a
   /// kernel that wrongly computes in 16 bits would pass; but a failure says what else it may mean.
-  void remark_on_upcast(SavedOutput output, std::vector<Result>& results) const {
+  void remark_on_upcast(const SavedOutput& output, std::vector<Result>& results) const {
     const auto failure = std::ranges::find(results, Verdict::fail, &Result::verdict);
     if (failure == results.end() || is_16_bit_float(problem_.dtype())) return;
     for (const DType dtype : {DType::bf16, DType::fp16}) {
-      const auto fits = [&](const Tensor& tensor) { return converted_if_exact(tensor, dtype).dtype() == dtype; };
-      if (!std::ranges::all_of(std::array{problem_.q(), problem_.k(), problem_.v(), output.outputs.out}, fits))
-        continue;
+      if (!holds_only(output, dtype)) continue;
       const auto narrow = judge_other_reading(in_dtype(problem_, dtype), output, make_oracle_, options_.sample_rows);
       const bool passes = narrow[0].verdict == Verdict::pass && std::ranges::none_of(narrow, is_failure);
       if (passes && !options_.sample_rows) failure->remarks.clear();  // They seek another cause for its roundings.

@@ -127,6 +127,13 @@ std::vector<std::string> check_call(const DumpedCall& call, const DumpOptions& o
   for (const Unread& unread : call.unread) {
     if (unread.kind == Unread::Kind::result) part.asked.push_back(call.asked(unread));
   }
+  if (call.saved.assumed_upcast_to == DType::fp32) {
+    const std::string_view dtype = dtype_name(call.saved.problem.dtype());
+    part.asked.push_back({.kind = Asked::Kind::dtype,
+                          .name = fmt::format("fp32's precision, as the values are all {}'s (see --dtype)", dtype),
+                          .remedy = "Give --dtype fp32 if the kernel ran in that.",
+                          .excused = true});
+  }
   for (const Asked& item : part.asked) ask_once(item, report);
   std::ranges::move(part.results, std::back_inserter(report.results));
   std::ranges::move(part.pairs, std::back_inserter(report.pairs));

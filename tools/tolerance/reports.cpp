@@ -135,6 +135,7 @@ Report only_tolerances(Report report, const ToleranceRequest& request) {
   report.findings.clear();
   if (!report.tolerances.empty()) report.findings.push_back(tolerance_finding(report));
   note_absent_backends(report);
+  note_unusable_gpu(report, request.backend_options);
   return report;
 }
 

@@ -44,8 +44,15 @@ std::vector<Backend*> Lineup::backends() const {
   return pointers;
 }
 
-void Lineup::add_to(Report& report, const BackendOptions& /*options*/) const {
+void Lineup::add_to(Report& report, const BackendOptions& options) const {
   report.asked.insert(report.asked.begin(), asked.begin(), asked.end());
+  note_unusable_gpu(report, options);
+}
+
+void note_unusable_gpu(Report& report, const BackendOptions& options) {
+  const auto ran_on_host = [](const Result& result) { return result.device.starts_with("host:"); };
+  if (options.device != DeviceChoice::automatic || std::ranges::none_of(report.results, ran_on_host)) return;
+  if (const auto reason = unusable_gpu()) report.notes.insert(report.notes.begin(), *reason);
 }
 
 Asked named_backend(const std::string& name) {

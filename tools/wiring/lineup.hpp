@@ -25,9 +25,12 @@ struct Lineup {
   std::vector<Asked> asked;                      ///< Each backend that the user named, and each whole plugin.
 
   std::vector<Backend*> backends() const;
-  /// Adds what was asked, and why a GPU that is there was not used.
+  /// Adds what was asked, and does note_unusable_gpu().
   void add_to(Report& report, const BackendOptions& options) const;
 };
+
+/// Says why, if our kernels ran on the host although there is a GPU.
+void note_unusable_gpu(Report& report, const BackendOptions& options);
 
 /// A backend that the user named in a list.
 Asked named_backend(const std::string& name);

@@ -21,8 +21,6 @@ std::vector<double> grid(double first, double step, Index count) {
   return values;
 }
 
-double four_digits(double x) { return std::stod(fmt::format("{:.4g}", x)); }
-
 /// The LSE of the worst row, near which any extra mass must lie to be seen.
 std::optional<double> worst_lse(const Search& search) {
   const auto suspects = search.suspects(1);

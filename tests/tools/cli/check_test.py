@@ -125,7 +125,9 @@ def test_an_output_may_have_another_dtype(check, tmp_path, q_dtype, out_dtype, s
     tensors = {name: array.astype(q_dtype) for name, array in inputs(9).items()}
     out = attend(**tensors, scale=scale)[0]
     save_file(tensors | {"out.same": out, "out.cast": out.astype(out_dtype)}, tmp_path / "dump.safetensors")
-    report = check(verdict, "dump.safetensors")
+    if q_dtype == np.float32:
+        check("inconclusive" if verdict == "pass" else verdict, "dump.safetensors")
+    report = check(verdict, "dump.safetensors", "--out-dtype", "fp16" if q_dtype == np.float32 else "fp32")
     assert [result["verdict"] for result in report["results"]] == [verdict, verdict]
     (note,) = (note for note in report["notes"] if "coarser rounding" in note)
     assert "cast is fp" in note

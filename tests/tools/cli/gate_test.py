@@ -150,8 +150,11 @@ def test_a_name_stays_text_in_junit_and_markdown(attnparity, tmp_path):
     assert process.returncode == 1, process.stderr
 
     root = ElementTree.parse(tmp_path / "r.xml").getroot()
-    for count, path in [("tests", "testcase"), ("failures", "failure"), ("skipped", "skipped")]:
+    for count, path in [("tests", "testcase"), ("failures", "failure")]:
         assert int(root.get(count)) == len(list(root.iter(path))) > 0
+    assert sum(int(suite.get("skipped")) for suite in root) == len(list(root.iter("skipped"))) > 0
+    assert "skipped" not in root.attrib
+    assert all("time" in element.attrib for element in [root, *root, *root.iter("testcase")])
     assert root.find("*/testcase[failure]").get("name").startswith('<b>"x"</b> & `y`')
 
     prose = re.sub(r"^(`{3,})sh\n.*\n\1$", "", process.stdout, flags=re.MULTILINE)

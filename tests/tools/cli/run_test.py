@@ -77,9 +77,17 @@ def test_the_replay_gives_the_same_report_on_any_thread_count(attnparity):
     assert attnparity(*words, "--threads", 3, "--json", "-").stdout == first.stdout
 
 
-@pytest.mark.parametrize(("backends", "code", "verdict"), [("flash", 3, "INCONCLUSIVE"), ("flash,math", 0, "PASS")])
-def test_unsupported_is_never_a_pass(attnparity, backends, code, verdict):
-    process = attnparity(*SMALL, "--set", "dtype=fp32", "--backends", backends)
+@pytest.mark.parametrize(
+    ("choice", "code", "verdict"),
+    [
+        (("--backends", "flash"), 3, "INCONCLUSIVE"),
+        (("--backends", "flash,math"), 3, "INCONCLUSIVE"),
+        (("--set", 'backends=["flash", "math"]'), 3, "INCONCLUSIVE"),
+        ((), 0, "PASS"),
+    ],
+)
+def test_unsupported_is_never_a_pass_of_what_was_named(attnparity, choice, code, verdict):
+    process = attnparity(*SMALL, "--set", "dtype=fp32", *choice)
     assert (process.returncode, process.stdout.split()[0]) == (code, verdict)
     assert "unsupported: flash" in process.stdout
 

@@ -86,7 +86,7 @@ def test_a_profile_that_no_kernel_has_gives_a_tolerance_and_judges_nothing(toler
 
 
 @pytest.mark.parametrize(
-    ("backends", "pair", "code"), [("flash", ("flash", "reference"), 3), ("math,flash", ("math", "flash"), 0)]
+    ("backends", "pair", "code"), [("flash", ("flash", "reference"), 3), ("math,flash", ("math", "flash"), 3)]
 )
 def test_a_backend_that_cannot_run_gets_the_tolerance_of_its_profile(tolerance, backends, pair, code):
     text, [advice] = tolerance("causal", *SMALL, "--set=dtype=fp32", "--skip-faults", "--backends", backends, code=code)

@@ -185,7 +185,7 @@ def test_no_batch_axis(same, save):
 
 def test_layouts_that_shapes_cannot_tell_apart(check, same, refused, save):
     call = make_call(q_len=HEADS)
-    assert said(check("fail", save("a.pt", call | {"out": stored(call["out"], "bshd")})), "--out-layout bshd")
+    assert said(check("inconclusive", save("a.pt", call | {"out": stored(call["out"], "bshd")})), "--out-layout bshd")
     same(call, "a.pt", "--out-layout", "bshd")
     call = make_call(q_len=BATCH)
     assert "--out-layout sbhd" in refused(save("b.pt", call | {"out": stored(call["out"], "sbhd", merged=True)}))

@@ -162,15 +162,23 @@ def test_strides_and_poison_reach_the_function(gate):
         assert seen[0] == layout
 
 
-def test_overwritten_inputs_and_a_reused_result_do_not_reach_the_judge(gate):
+@pytest.mark.parametrize(("name", "case"), [("k", "gqa"), ("v", "plain"), ("attn_mask", "bias"), ("sinks", "sinks")])
+def test_an_input_that_is_changed_is_a_crash(gate, name, case):
     def destructive(q, k, v, attn_mask=None, sinks=None):
         out = formula(q, k, v, attn_mask, sinks=sinks)
-        for tensor in (q, k, v, attn_mask, sinks):
-            if tensor is not None:
-                tensor.zero_()
+        locals()[name].data[..., -1] += 1  # No version counter sees this.
         return out
 
-    assert cases(gate(destructive), "pass") == set(CASES) - {"scale", "softcap"}
+    result = results(gate(destructive, case=case))[case]
+    assert (result["verdict"], result["reason"]) == (
+        "crashed",
+        f"it changed its input {name}; only q may be overwritten",
+    )
+
+
+def test_q_may_be_overwritten_and_a_reused_result_does_not_reach_the_judge(gate):
+    report = gate(lambda q, k, v: formula(q.mul_(2), k, v, scale=32**-0.5 / 2))
+    assert (cases(report, "pass"), cases(report, "pass", "dq")) == (UNMASKED, {"gqa", "broadcast"})
     assert gate(lambda q, k, v: v.zero_(), case="plain").verdict == "fail"
     result = torch.zeros(1, 2, 19, 32, dtype=torch.bfloat16)
     factors = iter([1, 2])

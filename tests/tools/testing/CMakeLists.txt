@@ -1,1 +1,1 @@
-attnparity_add_tests(testing attnparity_testing)
+attnparity_add_tests(testing attnparity_testing attnparity_reference)

@@ -4,6 +4,8 @@
 #include <stdexcept>
 
 #include "framework/judge/mismatch.hpp"
+#include "framework/mask/presets.hpp"
+#include "reference/reference.hpp"
 #include "tests/support/tensors.hpp"
 
 namespace attnparity {
@@ -38,6 +40,48 @@ TEST_CASE_METHOD(Inputs, "the matcher takes the right output, and explains a wro
   const api::Judgement judgement = api::check(call, view(wrong));
   CHECK(judgement.budget_used > 1);
   CHECK_THAT(judgement.json, ContainsSubstring("attnparity.report/1"));
+}
+
+TEST_CASE_METHOD(Inputs, "a failure gets its cause") {
+  api::Attention other = call;
+  other.scale = 0.3;
+  CHECK_THAT(api::check(call, view(output(other))).json, ContainsSubstring(R"("id": "wrong-scale")"));
+}
+
+TEST_CASE_METHOD(Inputs, "gradients are judged") {
+  const Tensor dout = testing::normal_tensor(DType::bf16, q.shape(), 4);
+  const Problem problem(q, k, v, causal_mask({1, 4, 20, 20}, Alignment::top_left));
+  const Gradients exact = make_oracle(problem.with_dout(dout))->exact_gradients();
+  const Tensor out = output(call);
+  const Tensor dk = exact.dk->to(DType::bf16);
+  const Tensor dv = exact.dv->to(DType::bf16);
+  CHECK_THAT(view(out), api::IsAttentionOf(call, {}, {.dout = view(dout), .dk = view(dk), .dv = view(dv)}));
+  CHECK(api::check(call, view(out), {}, {.dout = view(dout), .dk = view(dv)}).verdict == api::Verdict::fail);
+  CHECK_THROWS_WITH(api::check(call, view(out), {}, {.dout = view(dout)}), ContainsSubstring("needs dq, dk or dv"));
+  CHECK_THROWS_WITH(api::check(call, view(out), {}, {.dk = view(dk)}), ContainsSubstring("without dout"));
+}
+
+TEST_CASE_METHOD(Inputs, "an output that is narrower than the inputs passes only if that is meant") {
+  const Tensor x = testing::normal_tensor(DType::fp32, {1, 4, 20, 8}, 1);
+  const api::Tensor wide{x.bytes(), api::DType::fp32, x.shape()};
+  const api::Attention in_fp32{wide, wide, wide};
+  const Tensor out = output(in_fp32);
+  const api::Judgement judgement = api::check(in_fp32, view(out));
+  CHECK(judgement.verdict == api::Verdict::inconclusive);
+  CHECK_THAT(judgement.json, ContainsSubstring("Extras::out_dtype = DType::bf16"));
+  CHECK(api::check(in_fp32, view(out), {}, {.out_dtype = api::DType::bf16}).verdict == api::Verdict::pass);
+}
+
+TEST_CASE_METHOD(Inputs, "a budget that would admit an output that ignores the scores is no pass") {
+  for (Index i = 0; i < 20; ++i) {
+    for (Index h = 0; h < 4; ++h) q.set({0, h, i, 7}, 240);
+    for (Index h = 0; h < 2; ++h) k.set({0, h, i, 7}, -250);
+  }
+  call.profile = "eager";
+  api::Attention flat = call;
+  flat.scale = 0;
+  CHECK(api::check(call, view(output(flat))).verdict == api::Verdict::inconclusive);
+  CHECK(api::check(call, view(output(call))).verdict == api::Verdict::pass);
 }
 
 TEST_CASE_METHOD(Inputs, "an inconclusive verdict is no match") {

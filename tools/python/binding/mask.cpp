@@ -77,7 +77,12 @@ void bind_mask(nb::module_& module) {
       .def_ro("first_disagreements", &MaskComparison::first_disagreements);
 
   module.def("compare_masks", compare, "a"_a, "a_name"_a, "b"_a, "b_name"_a);
-  module.def("only_hides", only_hides, "shape"_a, "additive"_a, nb::call_guard<nb::gil_scoped_release>());
+  module.def(
+      "only_hides",
+      [](const Sizes& shape, const Tensor& additive) {
+        return without_gil([&] { return only_hides(shape, additive); });
+      },
+      "shape"_a, "additive"_a);
 }
 
 }  // namespace attnparity::python

@@ -147,6 +147,24 @@ def test_what_cannot_run_is_never_replaced(tiny, padded):
 
 
 @pytest.mark.skipif(transformers.utils.is_flash_attn_2_available(), reason="FlashAttention-2 is installed")
+def test_an_implementation_that_was_named_must_run(tiny, padded):
+    report = ap.compare_model(tiny(), padded, ["sdpa", "flash_attention_2"])
+    assert (report.verdict, [item["name"] for item in report.to_dict()["open"]]) == (
+        "inconclusive",
+        ["flash_attention_2"],
+    )
+
+
+def test_an_implementation_that_has_worked_cannot_refuse(tiny, padded):
+    def first_layer_only(module, *args, **options):
+        if module.layer_idx > 0:
+            raise NotImplementedError
+        return sdpa_attention_forward(module, *args, **options)
+
+    assert layers_with("crashed", ap.compare_model(tiny(), padded, [first_layer_only]), "first_layer_only") == [1]
+
+
+@pytest.mark.skipif(transformers.utils.is_flash_attn_2_available(), reason="FlashAttention-2 is installed")
 def test_a_missing_flash_attention_is_unsupported(tiny, padded):
     report = ap.compare_model(tiny(), padded, ["flash_attention_2"])
     assert (report.verdict, layers_with("unsupported", report, "flash_attention_2")) == ("inconclusive", [0])
@@ -187,6 +205,11 @@ def test_the_model_is_left_as_it_was_found(tiny, padded):
             tensor.normal_()
         return out
 
+    def overwriting_q(module, query, *args, **options):
+        out = sdpa_attention_forward(module, query, *args, **options)
+        query.normal_()
+        return out
+
     def interrupted(*args, **options):
         raise KeyboardInterrupt
 
@@ -194,8 +217,9 @@ def test_the_model_is_left_as_it_was_found(tiny, padded):
     model = tiny(attention_dropout=0.5, max_position_embeddings=8, rope_parameters=growing_rope).train()
     model.lm_head.eval()
     before = state_of(model)
-    report = ap.compare_model(model, padded | {"output_hidden_states": True}, [meddling, "sdpa"])
+    report = ap.compare_model(model, padded | {"output_hidden_states": True}, [overwriting_q, "sdpa"])
     assert report.verdict == "pass", report
+    assert layers_with("crashed", ap.compare_model(model, padded, [meddling]), "meddling") == [0]
     assert "Dropout is off" in str(report)
     assert state_of(model) == before
     with pytest.raises(KeyboardInterrupt):

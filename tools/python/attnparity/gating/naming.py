@@ -6,8 +6,11 @@ import hashlib
 import inspect
 from collections.abc import Sequence
 from contextlib import suppress
+from enum import Enum
 from functools import partial
 from types import CodeType, FunctionType
+
+import torch
 
 from attnparity.gating.signature import Function
 
@@ -44,6 +47,8 @@ def _identity(value: object, depth: int) -> object:
     parts: Sequence[object]
     if isinstance(value, bool | int | float | str | bytes | None):
         return value
+    if isinstance(value, torch.dtype | Enum):
+        return str(value)
     if isinstance(value, partial):
         parts = (value.func, value.args, value.keywords)
     elif isinstance(value, FunctionType) and not _has_name(value):

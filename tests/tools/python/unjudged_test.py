@@ -1,0 +1,215 @@
+"""A pass from Python is earned: all that was given, returned or called has been judged."""
+
+import functools
+import json
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import attnparity as ap
+import pytest
+import torch
+from torch.nn.functional import scaled_dot_product_attention as sdpa
+
+CASES = "plain/bf16/d64/unmasked/*"
+
+
+def inputs(q_len=40, kv_len=40, dtype=torch.bfloat16):
+    generator = torch.Generator().manual_seed(0)
+    return [torch.randn(1, 2, length, 32, generator=generator).to(dtype) for length in (q_len, kv_len, kv_len)]
+
+
+def exact(q, k, v, attn_mask=None, is_causal=False, scale=None):
+    return sdpa(q.double(), k.double(), v.double(), attn_mask, is_causal=is_causal, scale=scale).to(q.dtype)
+
+
+def lse_of(q, k):
+    return (q.double() @ k.double().mT * q.shape[-1] ** -0.5).logsumexp(-1).float()
+
+
+def verdicts(report, tensor="out"):
+    return {result["verdict"] for result in report.to_dict()["results"] if result["tensor"] == tensor}
+
+
+@pytest.mark.parametrize("narrow", ["out", "lse", "dq"])
+def test_a_narrower_result_passes_only_if_that_is_meant(narrow):
+    q, k, v = (x.requires_grad_() for x in inputs(dtype=torch.float32))
+    out = exact(q, k, v)
+    results = {"out": out, "lse": lse_of(q, k), "dq": torch.autograd.grad(out, q, v)[0]}
+    results[narrow] = results[narrow].bfloat16()
+    check = functools.partial(
+        ap.check, results["out"], q, k, v, lse=results["lse"], dout=v, grads=(results["dq"], None, None)
+    )
+    [item] = check().to_dict()["open"]
+    assert (item["name"], 'out_dtype="bf16"' in item["remedy"]) == (narrow, True)
+    assert check(out_dtype=torch.bfloat16).verdict == "pass"
+    assert check(out_dtype="fp16").verdict == "inconclusive"
+
+
+def test_an_fp16_subnormal_from_bf16_inputs_is_allowed_its_own_rounding():
+    q, k, v = inputs()
+    v *= 2.0**-17
+    out = ap.reference(q, k, v).half()
+    assert ap.check(out, q, k, v).verdict == "pass"
+    assert ap.check(out + 2.0**-23, q, k, v).verdict == "fail"
+
+
+@pytest.mark.parametrize("value", [6e4, 0.0])
+def test_a_row_outside_the_sample_fails_if_it_is_outside_the_range_of_v(value):
+    q, k, v = inputs(q_len=3000)
+    v += 10
+    out = exact(q, k, v)
+    assert ap.check(out, q, k, v, sample_rows=16).verdict == "pass"
+    out[0, 1, 1234, 5] = value
+    assert ap.check(out, q, k, v, sample_rows=16).verdict == "fail"
+
+
+def test_rows_outside_the_range_of_v_that_are_right_pass():
+    q, k, v = inputs(q_len=3000)
+    v += 10
+    for terms in ({"sinks": torch.full([2], 5.0)}, {"mask_mod": "q_idx % 2 == 0"}):
+        assert ap.check(ap.reference(q, k, v, **terms).bfloat16(), q, k, v, sample_rows=16, **terms).verdict == "pass"
+
+
+def test_one_head_whose_budget_admits_an_output_that_ignores_the_scores():
+    q, k, v = inputs()
+    q[:, 1, :, -1], k[:, 1, :, -1] = 240, -250
+    out = ap.attention(q, k, v, backend="eager")
+    report = ap.check(out, q, k, v, profile="eager")
+    assert (report.verdict, "head 1" in report.to_dict()["open"][0]["reason"]) == ("inconclusive", True)
+    assert ap.check(exact(q, k, v), q, k, v, profile="eager").verdict == "pass"
+    assert ap.check(exact(0 * q, k, v), q / 1024, k / 256, v, profile="eager").verdict == "pass"  # Really flat.
+
+
+def test_in_the_gate_such_a_case_is_not_tested_but_is_held_to_the_baseline(tmp_path):
+    def eager(q, k, v, attn_mask=None, is_causal=False):
+        return ap.attention(q, k, v, attn_mask=attn_mask, is_causal=is_causal, backend="eager")
+
+    cases = [{"name": "plain"}, {"name": "far", "inputs": {"logit_offset": -1e5}}]
+    (tmp_path / "suite.json").write_text(json.dumps({"defaults": {"seq_len": 40, "heads": 1}, "cases": cases}))
+    gate = functools.partial(ap.gate, eager, tmp_path / "suite.json", "eager", baseline=tmp_path / "b.json")
+    assert str(gate(update_baseline=True)).startswith("PASS  eager was tested on 1 of 2 cases.")
+    assert [entry["change"] for entry in gate(require_all=True).to_dict()["gate"]["baseline"]] == ["bit-identical"] * 2
+    assert gate(case="far").verdict == "inconclusive"
+
+
+def test_a_bias_of_zeros_and_ones_gets_a_remark_whatever_the_verdict():
+    q, k, v = inputs()
+    mask = torch.ones(40, 40).tril()
+    for out, verdict in [(exact(q, k, v, mask.double()), "pass"), (exact(q, k, v, mask.bool()), "fail")]:
+        report = ap.check(out, q, k, v, attn_mask=mask)
+        assert (report.verdict, "make it boolean" in " ".join(str(report).split())) == (verdict, True)
+
+
+def test_tensors_that_no_expression_reads_are_refused():
+    q, k, v = inputs()
+    with pytest.raises(ValueError, match="mask_tensors needs an expression"):
+        ap.check(q, q, k, v, mask_tensors={"doc": torch.arange(40)})
+
+
+@pytest.mark.parametrize(("factor", "verdict"), [(1, "pass"), (1.442695, "fail"), (torch.nan, "fail")])
+def test_an_lse_that_is_returned_is_judged_and_other_items_are_named(factor, verdict):
+    report = ap.gate(lambda q, k, v: (exact(q, k, v), None, lse_of(q, k) * factor, "seed"), case=CASES)
+    assert (report.verdict, verdicts(report), verdicts(report, "lse")) == (verdict, {"pass"}, {verdict})
+    assert "Not judged: item [3] of what fn returns." in report.to_dict()["covers"]
+
+
+def test_the_call_on_one_batch_entry_is_judged():
+    report = ap.gate(lambda q, k, v: exact(q, k, v) * (len(q) > 1), case=CASES, overrides={"batch": 2})
+    assert (report.verdict, "last entry alone" in " ".join(str(report).split())) == ("fail", True)
+
+
+def slip():
+    torch.ones(2, dtype=torch.bool).softmax(0)  # PyTorch's C++ raises NotImplementedError.
+
+
+def refuse():
+    raise NotImplementedError("not yet")
+
+
+@pytest.mark.parametrize(("stop", "verdict"), [(slip, "crashed"), (refuse, "unsupported")])
+def test_only_a_raise_statement_is_a_refusal(stop, verdict):
+    def backward_stops(q, k, v):
+        if q.requires_grad:
+            q.register_hook(lambda dq: stop())
+        return exact(q, k, v)
+
+    assert verdicts(ap.gate(lambda q, k, v: stop(), case=CASES)) == {verdict}
+    assert verdicts(ap.gate(backward_stops, case="backward/plain/bf16/unmasked/*"), "dq") == {verdict}
+
+
+def test_a_backward_pass_that_autograd_objects_to_is_a_crash():
+    def overwrites_its_weights(q, k, v):
+        p = (q.double() @ k.double().mT * q.shape[-1] ** -0.5).softmax(-1)
+        out = p @ v.double()
+        p.zero_()
+        return out.to(q.dtype)
+
+    assert verdicts(ap.gate(overwrites_its_weights, case="backward/plain/bf16/unmasked/*"), "dq") == {"crashed"}
+
+
+def test_a_function_that_takes_only_one_key_earns_no_pass():
+    def copies_v(q, k, v):
+        return v.expand(*q.shape[:3], -1).clone() if k.shape[2] == 1 else refuse()
+
+    report = ap.gate(copies_v)
+    assert (report.verdict, [item["kind"] for item in report.to_dict()["open"]]) == ("inconclusive", ["refusals"])
+
+
+def test_a_function_without_grouped_heads_is_judged_on_the_call_that_it_gets():
+    report = ap.gate(exact, case="backward/mqa-decode", profile="exact")
+    assert (report.verdict, verdicts(report, "dk")) == ("pass", {"pass"})
+
+
+def rounding_p(q, k, v, dtype=torch.bfloat16):
+    return ((q.double() @ k.double().mT / 8).softmax(-1).to(dtype).double() @ v.double()).to(q.dtype)
+
+
+@pytest.mark.parametrize(
+    "pair",
+    [
+        (lambda q, k, v: exact(q, k, v), lambda q, k, v: rounding_p(q, k, v)),
+        [functools.partial(rounding_p, dtype=dtype) for dtype in (torch.float32, torch.bfloat16)],
+        [
+            (lambda dtype: lambda q, k, v: rounding_p(q, k, v, dtype))(dtype)
+            for dtype in (torch.float32, torch.bfloat16)
+        ],
+    ],
+    ids=["lambdas", "partials", "closures"],
+)
+def test_two_functions_without_names_do_not_share_a_baseline_entry(tmp_path, pair):
+    gate = functools.partial(
+        ap.gate, case="plain/bf16/d64/unmasked/[dl]*", profile="eager", baseline=tmp_path / "b.json"
+    )
+    for fn in pair:
+        assert gate(fn, update_baseline=True)
+    for fn in pair:
+        assert {entry["change"] for entry in gate(fn).to_dict()["gate"]["baseline"]} == {"bit-identical"}
+    assert gate(pair[0], update_baseline=True, name="mine")
+    assert len({entry["backend"] for entry in json.loads((tmp_path / "b.json").read_text())["entries"]}) == 3
+
+
+def test_shards_under_two_profiles_do_not_merge(attnparity, tmp_path):
+    for shard, profile in [(1, "fused"), (2, "eager")]:
+        ap.gate(exact, case=CASES, shard=(shard, 2), profile=profile).save(tmp_path / f"{shard}.json")
+    process = attnparity("report", "1.json", "2.json", cwd=tmp_path)
+    assert (process.returncode, "profiles" in process.stderr) == (2, True)
+
+
+IN_GERMAN = """
+import locale, attnparity as ap
+locale.setlocale(locale.LC_NUMERIC, "de_DE.UTF-8")
+print(ap.gate(lambda q, k, v: ap.attention(q, k, v), case="plain/bf16/d64/unmasked/[dl]*").to_dict()["gate"]["measurements"][0]["error"])
+"""
+
+
+@pytest.mark.skipif(
+    not (shutil.which("localedef") and Path("/usr/share/i18n/locales/de_DE").exists()), reason="no de_DE"
+)
+def test_a_baseline_does_not_depend_on_the_locale(tmp_path):
+    subprocess.run(["localedef", "-i", "de_DE", "-f", "UTF-8", tmp_path / "de_DE.UTF-8"], check=True)
+    environment = os.environ | {"LOCPATH": str(tmp_path)}
+    process = subprocess.run([sys.executable, "-c", IN_GERMAN], env=environment, capture_output=True, text=True)
+    assert 0 < float(process.stdout or "nan") < 0.01, process.stderr
