@@ -186,6 +186,9 @@ Report parse_json_report(std::string_view text) {
   }
   Report report;
   reader.decode(report);
+  if (format == open_format && open_items(report).empty()) {  // It has lost them, and must not become a pass.
+    throw InputError(fmt::format("report.format must be '{}', got '{}' with no open item", first_format, format));
+  }
   return report;
 }
 

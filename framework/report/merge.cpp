@@ -80,7 +80,8 @@ void require_same_run(const NamedReport& part, const NamedReport& known) {
   };
   require(gate.has_value(), "it is not a report of the gate");
   require(part.report.provenance.version == known.report.provenance.version, "another version of attnparity made it");
-  require(gate->run_hash == known.report.gate->run_hash, "its cases, backends, profiles, devices or options differ");
+  require(gate->run_hash == known.report.gate->run_hash,
+          "its cases, backends or options differ, or a profile or a device");
   require(gate->shard.count == known.report.gate->shard.count, "it is one of another number of shards");
   if (gate->shard.index < 1 || gate->shard.index > gate->shard.count) {
     throw InputError(fmt::format("{}: there is no shard {} of {}", part.name, gate->shard.index, gate->shard.count));

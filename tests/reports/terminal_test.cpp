@@ -101,7 +101,8 @@ TEST_CASE("what was not judged stands beside the verdict, with its reason") {
   report.results[0].reason = "It takes 16-bit inputs.";
   const Lines lines = lines_of(render_terminal(report));
   CHECK_THAT(lines[0], StartsWith("PASS") && ContainsSubstring("not everything could run"));
-  CHECK(lines[2] == "  unsupported: flash (1 result): It takes 16-bit inputs.");
+  CHECK(lines[1].ends_with("Not judged: flash in 1 call."));
+  CHECK(lines[3] == "  unsupported: flash (1 result): It takes 16-bit inputs.");
   report.results[1].verdict = Verdict::inconclusive;
   CHECK_THAT(render_terminal(report), StartsWith("INCONCLUSIVE  Nothing failed, but for math"));
 }

@@ -6,7 +6,8 @@
 
 #include "framework/core/error.hpp"
 #include "framework/dump/common_names.hpp"
-#include "framework/dump/saved_call.hpp"
+#include "framework/dump/result_names.hpp"
+#include "framework/dump/unread.hpp"
 #include "framework/io/torch_file.hpp"
 
 namespace attnparity {
@@ -40,14 +41,17 @@ bool read_all(const TensorFile& file) {
 void read_as_dump(const FileBytes& bytes) {
   TensorFile file = bytes.view.starts_with("\x80\x02") ? parse_bare_pickle(bytes) : parse_tensor_file(bytes, "q");
   if (!read_all(file)) return;
-  Dump dump{
-      .name = "dump", .tensors = std::move(file.tensors), .settings = std::move(file.strings), .from_files = true};
+  Dump dump{.name = "dump", .tensors = std::move(file.tensors), .settings = std::move(file.strings)};
   dump.settings.merge(file.metadata);
   adopt_common_names(dump, {});
   adopt_scalars(dump);
-  LayerReader::Used used;
-  for (const Layer& layer : find_layers(dump)) {
-    if (missing_tensors(dump, layer).empty()) read_call(LayerReader(dump, layer, used), {});
+  adopt_result_names(dump);
+  const std::vector<Layer> layers = find_layers(dump);
+  const UnreadFinder finder(dump, layers);
+  for (const Layer& layer : layers) {
+    LayerReader::Used used;
+    const LayerReader reader(dump, layer, used);
+    if (missing_tensors(dump, layer).empty()) finder.in_layer(reader, read_call(reader, {}), {});
   }
 }
 

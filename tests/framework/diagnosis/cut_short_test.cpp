@@ -56,6 +56,7 @@ class Exhausted final : public Oracle {
  public:
   const Problem& problem() const override { return problem_; }
   const Outputs& exact() override { throw std::bad_alloc(); }
+  Tensor without_scores() override { throw std::bad_alloc(); }
   const Expectation& expectation(const BudgetSpec&) override { throw std::bad_alloc(); }
   std::vector<RefinedRow> refine(const BudgetSpec&, std::span<const Index>) override { throw std::bad_alloc(); }
   const Gradients& exact_gradients() override { throw std::bad_alloc(); }

@@ -5,7 +5,7 @@
 
 #include "backends/faulty/faulty_backends.hpp"
 #include "framework/dump/writer.hpp"
-#include "framework/harness/check.hpp"
+#include "framework/harness/check_dumps.hpp"
 #include "framework/harness/investigate.hpp"
 #include "framework/probes/stages.hpp"
 #include "framework/problem/edits.hpp"
@@ -199,7 +199,8 @@ TEST_CASE("check judges a written dump with no flags") {
   const TemporaryFolder folder;
   const auto verdict = [&](Backend& backend) {
     CHECK(write_dump(folder / "case.safetensors", problem, backend.run(problem), {}));
-    return overall_verdict(check_dumps(read_dumps({folder / "case.safetensors"}), {}, make_oracle));
+    const DumpedCalls calls(read_dumps({folder / "case.safetensors"}), {}, DumpedCalls::Needs::outputs);
+    return overall_verdict(check_calls(calls, {}, make_oracle));
   };
   CHECK(verdict(*make_honest_twin()) == Verdict::pass);
   CHECK(verdict(*make_faulty_backend("softcap")) == Verdict::fail);

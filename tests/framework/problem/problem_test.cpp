@@ -63,7 +63,8 @@ TEST_CASE("inputs that do not fit are refused by name") {
 
 TEST_CASE("score terms that do not fit are refused by name") {
   CHECK_THROWS_WITH(with_terms({.scale = std::nan("")}), ContainsSubstring("scale must be finite"));
-  CHECK_THROWS_WITH(with_terms({.softcap = 0}), ContainsSubstring("softcap must be positive"));
+  CHECK_FALSE(with_terms({.softcap = 0}).terms().softcap);
+  CHECK_THROWS_WITH(with_terms({.softcap = -1}), ContainsSubstring("softcap must be positive"));
   CHECK_THROWS_WITH(with_terms({.alibi_slopes = zeros({2})}), ContainsSubstring("alibi_slopes must broadcast"));
   CHECK_THROWS_WITH(with_terms({.bias = zeros({3}, DType::boolean)}), ContainsSubstring("bias must have a floating"));
   CHECK_THROWS_WITH(with_terms({.sinks = zeros({2, 6})}), ContainsSubstring("sinks must broadcast"));

@@ -195,7 +195,7 @@ def test_shards_under_two_profiles_do_not_merge(attnparity, tmp_path):
     for shard, profile in [(1, "fused"), (2, "eager")]:
         ap.gate(exact, case=CASES, shard=(shard, 2), profile=profile).save(tmp_path / f"{shard}.json")
     process = attnparity("report", "1.json", "2.json", cwd=tmp_path)
-    assert (process.returncode, "profiles" in process.stderr) == (2, True)
+    assert (process.returncode, "a profile" in process.stderr) == (2, True)
 
 
 IN_GERMAN = """
