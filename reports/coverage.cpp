@@ -49,6 +49,20 @@ void add_unsupported(const Report& report, std::vector<std::string>& parts) {
   }
 }
 
+/// A backend that has an output in only some layers of a dump.
+void add_absent(const Report& report, std::vector<std::string>& parts) {
+  const auto outs = those_of(report.results, [](const Result& result) { return result.tensor == "out"; });
+  for (const auto& stack : group_by(outs, [](const Result& result) { return result.case_name; })) {
+    const Index layers = count_calls(stack);
+    for (const auto& group : group_by(stack, [](const Result& result) { return result.backend; })) {
+      if (const Index absent = layers - count_calls(group); absent > 0) {
+        parts.push_back(
+            fmt::format("{} in {} of {}", group[0]->backend, counted(absent, "layer"), group[0]->case_name));
+      }
+    }
+  }
+}
+
 std::vector<std::string> left_out(const Report& report) {
   std::vector<std::string> parts;
   for (const Asked& item : report.asked) {
@@ -59,6 +73,7 @@ std::vector<std::string> left_out(const Report& report) {
   }
   if (is_of_a_sample(report)) parts.emplace_back("the rows outside the sample");
   add_unsupported(report, parts);
+  add_absent(report, parts);
   if (parts.size() > most_parts + 1) {
     const std::string rest = fmt::format("and {} more", parts.size() - most_parts);
     parts.resize(most_parts);

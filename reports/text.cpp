@@ -9,6 +9,8 @@
 #include <cmath>
 #include <utility>
 
+#include "framework/core/words.hpp"
+
 namespace attnparity {
 namespace {
 
@@ -50,9 +52,7 @@ std::string replaced(std::string_view text, char letter, std::string_view replac
 }
 
 std::string shell_word(const std::string& word) {
-  constexpr std::string_view plain = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-+=.,/:@%";
-  if (!word.empty() && word.find_first_not_of(plain) == std::string::npos) return word;
-  if (printable(word) == word) return fmt::format("'{}'", replaced(word, '\'', R"('\'')"));
+  if (printable(word) == word) return shell_quoted(word);
   // Inside $'...' the shell turns \xNN back into the byte, so the command stays one line that is safe to print.
   return fmt::format("$'{}'", printable(replaced(replaced(word, '\\', R"(\\)"), '\'', R"(\')")));
 }

@@ -4,6 +4,7 @@
 
 #include "framework/core/error.hpp"
 #include "framework/gate/gate.hpp"
+#include "framework/harness/check.hpp"
 #include "framework/harness/comparison.hpp"
 #include "framework/harness/findings.hpp"
 #include "framework/harness/stack.hpp"
@@ -122,9 +123,12 @@ Report run_dumps(const DumpedCalls& calls, const std::vector<Backend*>& backends
   bool has_outputs = false;
   const auto run_call = [&](const DumpedCall& call, Report& report) -> std::vector<std::string> {
     run.add_call(call.saved.problem, call.label, report, calls.count() > 1 ? ignore_progress : options.progress);
-    if (call.saved.outputs.empty()) return {};
-    has_outputs = true;
-    return {"the saved outputs were not judged: `attnparity check` does that"};
+    std::vector<std::string> notes;
+    if (const auto remark = remark_on_bias(call.saved.problem)) notes.push_back(*remark);
+    has_outputs = has_outputs || !call.saved.outputs.empty();
+    if (!call.saved.outputs.empty())
+      notes.emplace_back("the saved outputs were not judged: `attnparity check` does that");
+    return notes;
   };
   Report report = calls.report_on(run_call, options.progress);
   if (has_outputs) report.asked.push_back({.name = "the saved outputs", .excused = true});

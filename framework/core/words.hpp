@@ -25,6 +25,9 @@ std::string lower_case(std::string text);
 /// `text` with a full stop, unless it has one.
 std::string sentence(std::string text);
 
+/// `word` as a shell takes it back: in single quotes, unless it needs none.
+std::string shell_quoted(const std::string& word);
+
 /// The parts between separators, empty ones too, each without the spaces around it.
 std::vector<std::string> split(std::string_view text, char separator);
 

@@ -20,8 +20,21 @@ bool names_another_step(const std::string& name) {
 
 bool names_other_data(const std::string& name) {
   return names_another_step(name) ||
-         has_word(name, {"hidden", "residual", "x", "embeds", "cos", "sin", "freqs", "weight", "id", "ids", "label",
-                         "labels", "targets", "tokens", "position", "positions", "shape", "step", "seed"});
+         has_word(name, {"hidden",   "residual",  "x",     "embeds", "cos",     "sin",        "freqs",
+                         "weight",   "id",        "ids",   "label",  "labels",  "targets",    "tokens",
+                         "position", "positions", "shape", "step",   "seed",    "block",      "blocks",
+                         "tile",     "grid",      "warps", "stride", "strides", "capability", "version"});
+}
+
+bool names_a_result(const std::string& name) {
+  const bool names_gradient = has_word(name, {"grad", "grads"}) &&
+                              (has_word(name, {"q", "k", "v", "qkv", "kv", "bias", "sinks"}) || name == "grads");
+  const bool has_result_word = has_word(name, {"out", "outs", "output", "outputs", "o", "lse", "logsumexp", "dq", "dk",
+                                               "dv", "dqkv", "dkv", "dbias", "dsinks"});
+  // In out_fused_rope the step belongs to a kernel's name; in mlp.out and out_proj it makes the tensor.
+  const std::string first = lower_case(name.substr(0, name.find('_')));
+  const bool leads = (first == "out" || first == "output" || first == "o") && !has_word(name, {"proj"});
+  return leads || ((names_gradient || has_result_word) && !names_another_step(name) && !has_word(name, {"weight"}));
 }
 
 }  // namespace attnparity

@@ -5,7 +5,7 @@
 #include <string_view>
 
 // What a name says of a value that is saved beside a call. A name can only close an item whose shape leaves a doubt:
-// one that says nothing stays open.
+// one that says nothing stays open. The names are without the prefix of the call's own layer, which may be any.
 
 namespace attnparity {
 
@@ -17,5 +17,8 @@ bool names_another_step(const std::string& name);
 
 /// Whether it is that, or what a model takes or keeps between steps: `hidden_states`, `input_ids`, `cos`.
 bool names_other_data(const std::string& name);
+
+/// Whether it says that it is an output, an LSE or a gradient of attention: `out_padded`, `qkv.grad`.
+bool names_a_result(const std::string& name);
 
 }  // namespace attnparity

@@ -12,6 +12,7 @@
 
 #include "framework/core/error.hpp"
 #include "framework/core/words.hpp"
+#include "framework/dump/bystanders.hpp"
 #include "framework/dump/layers.hpp"
 #include "framework/dump/settings.hpp"
 
@@ -88,6 +89,11 @@ bool is_group(const std::string& part) {
 
 }  // namespace
 
+std::vector<std::string> spellings_of(const std::string& word) {
+  const auto others = spellings_by_word().find(word);
+  return split(others == spellings_by_word().end() ? word : fmt::format("{} {}", word, others->second), ' ');
+}
+
 std::string common_name(const std::string& saved) {
   constexpr std::ptrdiff_t most_dots = 64;
   if (std::ranges::count(saved, '.') > most_dots) return saved;
@@ -124,6 +130,8 @@ bool is_part_of_a_model(const Dump& dump, const std::string& saved) {
 /// of an output, the object whose fields hold the results.
 bool only_shares_a_word(const Dump& dump, const std::string& saved, const std::string& name) {
   if (is_part_of_a_model(dump, saved)) return true;
+  // In a model's config, a plain `dropout` is that of the residual stream.
+  if (saved.ends_with(".dropout") && has_word(saved, {"config", "cfg", "args", "hparams"})) return true;
   if (!split_name(name, {"q", "k", "v", "out", "lse", "dout", "dq", "dk", "dv"}) || names_a_setting(name)) return false;
   const StoredTensor& value = dump.tensors.at(saved);
   const auto* tensor = std::get_if<Tensor>(&value);
@@ -199,7 +207,7 @@ void adopt_common_names(Dump& dump, const std::vector<Rename>& renames) {
     tensors.emplace(name, dump.tensors.at(best.saved));
     if (best.ground == Claim::Ground::renamed) dump.chosen.insert(name);
     if (best.saved != name) {
-      dump.aliases.emplace(best.saved, name);
+      dump.add_alias(best.saved, name);
       changes.insert(name_pattern(name) == name
                          ? fmt::format("{} as {}", best.saved, name)
                          : fmt::format("{} as {}", name_pattern(best.saved), name_pattern(name)));

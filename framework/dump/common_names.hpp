@@ -13,6 +13,9 @@ Rename parse_rename(const std::string& text);
 /// Whether `rename` applies to the tensor that was saved as `name`.
 bool applies_to(const Rename& rename, const std::string& name);
 
+/// `word`, and the others that are read as it.
+std::vector<std::string> spellings_of(const std::string& word);
+
 /// Our name for one that was saved in a common spelling, such as `inputs.Query`; else the same.
 std::string common_name(const std::string& saved);
 

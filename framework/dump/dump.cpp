@@ -5,6 +5,7 @@
 #include <fnmatch.h>
 
 #include <algorithm>
+#include <nlohmann/json.hpp>
 #include <set>
 #include <utility>
 
@@ -14,16 +15,34 @@
 #include "framework/dump/notes.hpp"
 #include "framework/dump/result_names.hpp"
 #include "framework/dump/settings.hpp"
+#include "framework/io/json.hpp"
 
 namespace attnparity {
 namespace {
 
 namespace fs = std::filesystem;
 
+/// A config is often saved as JSON in one key. Its values are text of the dump too.
+void add_fields(const std::string& key, const std::string& text, Metadata& strings) {
+  if (!text.starts_with('{')) return;
+  nlohmann::json fields;
+  try {
+    fields = parse_guarded_json(text).flatten();
+  } catch (const InputError&) {
+    return;
+  }
+  for (const auto& field : fields.items()) {
+    std::string path = field.key();
+    std::ranges::replace(path, '/', '.');
+    strings.emplace(key + path, field.value().is_string() ? field.value().get<std::string>() : field.value().dump());
+  }
+}
+
 /// Other programs write metadata too, so it counts only beside our format key.
 void adopt_metadata(Metadata metadata, Dump& dump) {
   const auto format_entry = metadata.extract("format");
   const std::string format = format_entry ? format_entry.mapped() : "";
+  for (const auto& [key, value] : metadata) add_fields(key, value, dump.strings);
   if (format == dump_format) {
     dump.settings = std::move(metadata);
     return;
@@ -35,7 +54,7 @@ void adopt_metadata(Metadata metadata, Dump& dump) {
   for (const auto& [key, value] : metadata) {
     if (names_a_setting(key)) ignored.push_back(key);
   }
-  dump.strings = std::move(metadata);
+  dump.strings.merge(metadata);
   if (ignored.empty()) return;
   dump.notes.push_back(fmt::format(R"({}: metadata not used, as it lacks "format": "{}": {}.)", dump.name, dump_format,
                                    fmt::join(ignored, ", ")));
@@ -72,7 +91,7 @@ void drop_ignored(Dump& part, const std::string& pattern) {
   const bool groups = own == part.tensors.end() || !std::holds_alternative<Tensor>(own->second);
   const auto is_ignored = [&](const auto& entry) {
     const std::string& name = entry.first;
-    const bool ignored = matches(pattern, name) || matches("*." + pattern, name) || pattern == part.name ||
+    const bool ignored = matches(pattern, name) || matches("*." + pattern, name) ||
                          (groups && matches("*." + pattern + ".*", "." + name));
     if (ignored) part.excused.insert(name);
     return ignored;
@@ -122,6 +141,7 @@ bool is_complete(const Dump& dump) {
 Dump merge(const std::vector<Dump>& parts) {
   Dump merged{fmt::format("{} and {} more", parts.front().name, parts.size() - 1), {}};
   for (const Dump& part : parts) {
+    if (part.excused.empty()) merged.files[part.name];
     for (const auto& tensor : part.tensors) {
       merged.files[part.name].push_back(tensor.first);
       if (merged.tensors.insert(tensor).second) continue;
@@ -145,6 +165,7 @@ Dump merge(const std::vector<Dump>& parts) {
     merged.chosen.insert(part.chosen.begin(), part.chosen.end());
     merged.excused.insert(part.excused.begin(), part.excused.end());
     merged.skipped.insert(merged.skipped.end(), part.skipped.begin(), part.skipped.end());
+    merged.origins.insert(part.origins.begin(), part.origins.end());
     merged.aliases.insert(part.aliases.begin(), part.aliases.end());
     merged.notes.insert(merged.notes.end(), part.notes.begin(), part.notes.end());
   }
@@ -153,24 +174,23 @@ Dump merge(const std::vector<Dump>& parts) {
 
 }  // namespace
 
-std::string Dump::saved_name(std::string key) const {
-  // A name is changed by at most four steps of the reading. --name can make a cycle.
-  for (int step = 0; step < 4; ++step) {
-    const auto alias = std::ranges::find(aliases, key, [](const auto& entry) { return entry.second; });
-    if (alias == aliases.end()) break;
-    const bool is_the_users = chosen.contains(key);
-    key = alias->first;
-    if (is_the_users) break;
-  }
-  return key;
+void Dump::add_alias(const std::string& from, const std::string& to) {
+  origins[to] = origins.contains(from) && !chosen.contains(to) ? origins.at(from) : from;
+  aliases.emplace(from, to);
 }
 
 std::vector<Dump> read_dumps(const std::vector<fs::path>& files, const Naming& naming) {
   if (files.empty()) throw InputError("there is no file to check");
   std::vector<Dump> parts = read_parts(files);
+  std::set<std::string> ignored_files;
+  std::erase_if(parts, [&](const Dump& part) {
+    return std::ranges::count(naming.ignored, part.name) > 0 && ignored_files.insert(part.name).second;
+  });
+  if (parts.empty()) throw InputError("--ignore leaves no file to check");
   for (Dump& part : parts) {
     for (const std::string& pattern : naming.ignored) drop_ignored(part, pattern);
   }
+  parts.front().excused.merge(ignored_files);
   for (const Rename& rename : naming.renames) require_effect(rename, parts);
   for (Dump& part : parts) {
     adopt_common_names(part, naming.renames);

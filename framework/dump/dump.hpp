@@ -20,14 +20,16 @@ struct Dump {
   Metadata settings = {};
   std::vector<std::string> notes = {};              ///< What the user should know of how it was read.
   Metadata strings = {};                            ///< All its other text, which is never applied.
+  std::map<std::string, std::string> origins = {};  ///< What each renamed value was saved as.
   std::map<std::string, std::string> aliases = {};  ///< The name of each renamed value, by the one it had before.
   std::set<std::string> chosen = {};                ///< The names that the user gave to tensors.
   std::set<std::string> excused = {};  ///< What the user ignored, or passed over for another tensor, as it was saved.
   std::vector<std::string> skipped = {};  ///< Taken out, as they only share a word with us: `o.weight`, `args.k`.
   std::map<std::string, std::vector<std::string>> files = {};  ///< Where several were merged, what each held.
 
+  void add_alias(const std::string& from, const std::string& to);
   /// What the file calls the tensor or setting that is `key` here.
-  std::string saved_name(std::string key) const;
+  std::string saved_name(const std::string& key) const { return origins.contains(key) ? origins.at(key) : key; }
 };
 
 /// The user's word that the tensor, or the dotted parts of a name, saved as `saved` is our `name`.

@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "framework/core/error.hpp"
+#include "framework/dump/bystanders.hpp"
 
 namespace attnparity {
 namespace {
@@ -79,7 +80,8 @@ std::vector<Layer> find_layers(const Dump& dump) {
   // A stack is attention if one of its layers has a q, which leaves out the likes of "layers.3.mlp.out".
   std::set<std::string> attention_patterns;
   for (const auto& [prefix, layer] : candidates) {
-    if (dump.tensors.contains(prefix + "q") || (dump.tensors.contains("q") && !layer.output_suffixes.empty())) {
+    const bool shares_q = dump.tensors.contains("q") && !layer.output_suffixes.empty() && !names_another_step(prefix);
+    if (dump.tensors.contains(prefix + "q") || shares_q) {
       attention_patterns.insert(name_pattern(prefix));
     }
   }

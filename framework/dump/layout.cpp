@@ -6,6 +6,7 @@
 
 #include "framework/core/error.hpp"
 #include "framework/core/names.hpp"
+#include "framework/core/words.hpp"
 
 namespace attnparity {
 
@@ -56,7 +57,8 @@ Tensor with_one_batch_axis(std::string_view name, const Tensor& tensor, const Di
   return whole.reshaped(after({size}, stored)).broadcast_to(after({size}, tensor));
 }
 
-Layout parse_layout(std::string_view name) {
+Layout parse_layout(std::string_view text) {
+  std::string name = lower_case(std::string(text));
   if (name == "hsd") name = "bhsd";
   if (name == "shd" || name == "thd") name = "bshd";
   std::vector<std::string> known;

@@ -33,6 +33,6 @@ inline constexpr std::array<Layout, 3> layouts{{{"bhsd", {0, 1, 2}}, {"bshd", {0
 Tensor with_one_batch_axis(std::string_view name, const Tensor& tensor, const Dims& batch, int inner_rank);
 
 /// Also takes the names without a batch axis: hsd, and shd or thd. Throws InputError.
-Layout parse_layout(std::string_view name);
+Layout parse_layout(std::string_view text);
 
 }  // namespace attnparity

@@ -32,26 +32,6 @@ bool has_size_of_output(const Dump& dump, const std::string& prefix, const Tenso
          static_cast<double>(inputs[0]->numel()) * inputs[2]->numel();
 }
 
-/// "layers.3.out_ref.0" as the prefix "layers.3.", the word "out" and the suffix ".ref.0".
-std::optional<DumpName> split_at_underscore(const std::string& name) {
-  const bool in_tuple = name.ends_with(".0") || name.ends_with(".1");
-  const std::string stem = name.substr(0, name.size() - (in_tuple ? 2 : 0));
-  const std::string prefix = stem.substr(0, stem.rfind('.') + 1);
-  const std::string last = stem.substr(prefix.size());
-  std::optional<DumpName> best;
-  for (std::size_t at = last.find('_'); at != std::string::npos; at = last.find('_', at + 1)) {
-    const std::string before = last.substr(0, at);
-    const std::string after = last.substr(at + 1);
-    for (const auto& [spelling, backend] : {std::pair(before, after), std::pair(after, before)}) {
-      const std::string word = common_name(spelling);
-      if (backend.empty() || !split_result_name(word) || names_another_step(backend)) continue;
-      const std::string suffix = fmt::format(".{}{}", backend, name.substr(stem.size()));
-      if (!best || suffix.size() < best->suffix.size()) best = {prefix, word, suffix};
-    }
-  }
-  return best;
-}
-
 class Renamer {
  public:
   explicit Renamer(Dump& dump) : dump_(dump) {}
@@ -69,7 +49,7 @@ class Renamer {
     entry.key() = to;
     dump_.tensors.insert(std::move(entry));
     if (is_noted) changes_.insert(fmt::format("{} as {}", in_any_layer(from), in_any_layer(to)));
-    dump_.aliases[from] = to;
+    dump_.add_alias(from, to);
   }
 
   static std::string in_any_layer(const std::string& name) {
@@ -94,7 +74,7 @@ class Renamer {
     for (const auto& [name, variant] : variants) {
       const auto& [prefix, word, suffix] = variant;
       const std::string out = prefix + "out" + suffix;
-      const bool follows_output = word == "out" ? suffix.ends_with(".1") && has_first_item(out) : has_output(out);
+      const bool follows_output = word == "out" ? is_later_item(out) : has_output(out);
       const bool is_output = word == "out" && !with_output.contains(prefix) &&
                              has_size_of_output(dump_, prefix, *tensor_named(dump_, name));
       if (follows_output || is_output) rename(name, prefix + word + suffix);
@@ -104,8 +84,8 @@ class Renamer {
   bool has_output(const std::string& out) const {
     return dump_.tensors.contains(out) || dump_.tensors.contains(out + ".0");
   }
-  bool has_first_item(const std::string& second) const {
-    return dump_.tensors.contains(second.substr(0, second.size() - 1) + '0');
+  bool is_later_item(const std::string& name) const {
+    return name[name.size() - 2] == '.' && dump_.tensors.contains(name.substr(0, name.size() - 1) + '0');
   }
 
   /// A list of outputs stays one: its items have one size.
@@ -119,13 +99,19 @@ class Renamer {
     for (const auto& [prefix, word, suffix] : tuples) {
       const std::string out = prefix + word + suffix;
       const Tensor* first = tensor_named(dump_, out + ".0");
-      const Tensor* second = tensor_named(dump_, out + ".1");
-      if (first == nullptr || second == nullptr || first->numel() == second->numel() || first->rank() == 0) continue;
-      const bool is_lse = is_float(second->dtype()) && second->numel() * first->shape().back() == first->numel();
-      if (is_lse) rename(out + ".1", prefix + "lse" + suffix);
+      std::vector<std::string> others;
       for (int item = 1; item < most_items; ++item) {
-        const std::string name = fmt::format("{}.{}", out, item);
-        if (dump_.tensors.contains(name)) rename(name, fmt::format("{}item_{}_of_out{}", prefix, item, suffix), false);
+        if (const std::string name = fmt::format("{}.{}", out, item); tensor_named(dump_, name)) others.push_back(name);
+      }
+      if (first == nullptr || first->rank() == 0 || others.empty()) continue;
+      const Tensor& second = *tensor_named(dump_, others[0]);
+      if (second.numel() == first->numel()) continue;
+      if (is_float(second.dtype()) && second.numel() * first->shape().back() == first->numel()) {
+        rename(others[0], prefix + "lse" + suffix);
+      }
+      for (const std::string& name : others) {  // Out of the way of the outputs.
+        if (dump_.tensors.contains(name))
+          rename(name, fmt::format("{}item_{}_of_out{}", prefix, name.back(), suffix), false);
       }
       rename(out + ".0", out);
     }
@@ -138,6 +124,25 @@ class Renamer {
 };
 
 }  // namespace
+
+std::optional<DumpName> split_at_underscore(const std::string& name) {
+  const bool in_tuple = name.size() > 2 && name[name.size() - 2] == '.' && name.back() >= '0' && name.back() <= '9';
+  const std::string stem = name.substr(0, name.size() - (in_tuple ? 2 : 0));
+  const std::string prefix = stem.substr(0, stem.rfind('.') + 1);
+  const std::string last = stem.substr(prefix.size());
+  std::optional<DumpName> best;
+  for (std::size_t at = last.find('_'); at != std::string::npos; at = last.find('_', at + 1)) {
+    const std::string before = last.substr(0, at);
+    const std::string after = last.substr(at + 1);
+    for (const auto& [spelling, backend] : {std::pair(before, after), std::pair(after, before)}) {
+      const std::string word = common_name(spelling);
+      if (backend.empty() || !split_result_name(word) || names_another_step(backend)) continue;
+      const std::string suffix = fmt::format(".{}{}", backend, name.substr(stem.size()));
+      if (!best || suffix.size() < best->suffix.size()) best = {prefix, word, suffix};
+    }
+  }
+  return best;
+}
 
 void adopt_result_names(Dump& dump) { Renamer(dump).run(); }
 

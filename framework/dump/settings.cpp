@@ -5,7 +5,6 @@
 #include <charconv>
 
 #include "framework/core/error.hpp"
-#include "framework/dump/bystanders.hpp"
 
 namespace attnparity {
 namespace {
@@ -55,9 +54,9 @@ void adopt_scalars(Dump& dump) {
     const auto* tensor = std::get_if<Tensor>(&stored);
     if (tensor == nullptr || tensor->numel() != 1) return false;
     const double value = tensor->at({});
-    if (names_another_step(name)) return false;
     if (name == "dropout_p" || name.ends_with(".dropout_p")) {
-      if (value == 0) return true;
+      const std::string prefix = name.substr(0, name.rfind('.') + 1);
+      if (value == 0 || (!prefix.empty() && !dump.tensors.contains(prefix + "q"))) return value == 0;
       throw InputError(
           fmt::format("{0}: {1} is {2}, and a call with dropout cannot be judged. If it was off, as in eval mode, give "
                       "--ignore {1}",
@@ -65,7 +64,7 @@ void adopt_scalars(Dump& dump) {
     }
     const auto setting = setting_of(name, value);
     if (!setting || !dump.settings.insert(*setting).second) return false;
-    if (setting->first != name) dump.aliases.emplace(name, setting->first);
+    if (setting->first != name) dump.add_alias(name, setting->first);
     return true;
   });
 }

@@ -50,7 +50,7 @@ struct Doubts {
 bool names_a_setting(std::string_view key);
 
 /// Turns the one-element tensors `scale`, `softcap`, `is_causal` and `causal` of a file into settings. Throws
-/// InputError for a `dropout_p` other than 0.
+/// InputError for a call's `dropout_p` other than 0.
 void adopt_scalars(Dump& dump);
 
 /// A floating-point dtype, also as "torch.bfloat16". Throws InputError.

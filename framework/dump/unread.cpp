@@ -1,9 +1,14 @@
 #include "framework/dump/unread.hpp"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 
-#include "framework/dump/unapplied_settings.hpp"
-#include "framework/dump/unread_tensors.hpp"
+#include "framework/core/error.hpp"
+#include "framework/core/words.hpp"
+#include "framework/dump/bystanders.hpp"
+#include "framework/dump/common_names.hpp"
+#include "framework/dump/suspect.hpp"
 
 namespace attnparity {
 namespace {
@@ -21,7 +26,76 @@ std::vector<std::string> owners(const std::string& name, const std::set<std::str
   return {""};
 }
 
+bool is_item_of_a_list(const std::string& name) {
+  return name.find('.') != std::string::npos && name.find_last_not_of("0123456789") == name.rfind('.');
+}
+
+/// Such as the `k_cache` of a layer that would otherwise be given the shared k.
+std::optional<Unread> unread_input(const Suspect& suspect, const Tensor& tensor) {
+  if (suspect.reader.layer().prefix.empty() || tensor.rank() < 3 || names_a_result(suspect.name)) return std::nullopt;
+  for (const std::string input : {"q", "k", "v"}) {
+    const auto is_named = [&](const std::string& spelling) { return has_word(suspect.name, {spelling}); };
+    if (suspect.reader.own_tensor(input) || std::ranges::none_of(spellings_of(input), is_named)) continue;
+    return suspect.item(Unread::Kind::tensor, fmt::format("was not read, and its layer was given the shared {}", input),
+                        "To read it, give " + suspect.flag_to_read(input));
+  }
+  return std::nullopt;
+}
+
+/// A name that says what a tensor is comes before a shape, which may fit two things.
+std::optional<Unread> unread_tensor(const Suspect& suspect, const Tensor& tensor) {
+  constexpr Index most_numbers = Index{1} << 20;
+  const bool fits_mask = is_like_mask(suspect, tensor);
+  const bool is_returned = names_a_result(suspect.name);
+  if (fits_mask && is_returned && is_item_of_a_list(suspect.name)) return std::nullopt;  // The weights.
+  if (fits_mask && !is_returned && has_word(suspect.name, {"mask", "bias"})) return unread_mask(suspect, tensor);
+  if (is_setting(suspect)) {
+    // True, as a bias, is the switch of a projection.
+    if (tensor.rank() == 0 && has_word(suspect.name, {"bias"}) && !is_float(tensor.dtype())) return std::nullopt;
+    return unapplied_setting(suspect, tensor.numel() <= most_numbers ? Numbers(tensor.values()) : Numbers());
+  }
+  if (is_like_result(suspect, tensor.shape(), is_float(tensor.dtype()))) return unread_result(suspect, tensor);
+  if (fits_mask) return unread_mask(suspect, tensor);
+  return is_item_of_a_list(suspect.name) ? std::nullopt : unread_lengths(suspect, tensor);
+}
+
+std::optional<Unread> unread_value(const Suspect& suspect, const Unreadable& value) {
+  const std::string& name = suspect.name;
+  if (value.has_foreign_dtype && names_a_setting(name)) {  // As NumPy saves a string.
+    throw InputError(
+        fmt::format("'{0}' is saved in a form that cannot be read; give --{0} with its value, and --ignore {0}", name));
+  }
+  if (is_setting(suspect)) return unapplied_setting(suspect, std::nullopt);
+  const bool names_intent = has_word(name, {"mask", "bias"}) && !names_another_step(name);
+  // No call that can be judged has a tensor of another dtype, so its shape alone says little.
+  const bool may_count =
+      value.shape ? !value.has_foreign_dtype && is_like_result(suspect, *value.shape, true) : !names_other_data(name);
+  if (!value.is_tensor || !(may_count || names_intent || names_a_result(name))) return std::nullopt;
+  return suspect.item(names_intent ? Unread::Kind::tensor : Unread::Kind::result,
+                      fmt::format("is {}, which cannot be read", value.what), "To read it, save it as a plain tensor");
+}
+
+/// Text in the place of an output, among named ones, is what was left of a backend that failed.
+std::optional<Unread> unread_text(const Suspect& suspect, const std::string& text) {
+  const auto result = split_result_name(common_name(suspect.name));
+  const bool is_among_outputs = result && result->prefix.empty() && result->word == "out" && !result->suffix.empty() &&
+                                std::ranges::count(suspect.reader.layer().output_suffixes, "") == 0;
+  if (!is_among_outputs) return unapplied_setting(suspect, numbers_in(text));
+  return suspect.item(Unread::Kind::result, "stands among the outputs, and is text", "");
+}
+
 }  // namespace
+
+std::string Suspect::flag_to_read(const std::string& role) const { return "--name " + shell_quoted(role + '=' + name); }
+
+Unread Suspect::item(Unread::Kind kind, std::string reason, const std::string& how_to_read) const {
+  // One item stands for a whole list of lists.
+  const std::size_t first_number = name.find('.', name.find_last_not_of("0123456789."));
+  const bool is_nested = first_number != std::string::npos && first_number < name.rfind('.');
+  return {kind, "", std::move(reason),
+          fmt::format("{}If it does not count, give --ignore {}.", how_to_read.empty() ? "" : how_to_read + ". ",
+                      shell_quoted(is_nested ? name.substr(0, first_number) : name))};
+}
 
 UnreadFinder::UnreadFinder(const Dump& dump, const std::vector<Layer>& layers) {
   std::set<std::string> prefixes;
@@ -42,28 +116,28 @@ std::vector<Unread> UnreadFinder::in_layer(const LayerReader& reader, const Save
   const Dump& dump = reader.dump();
   const std::string& prefix = reader.layer().prefix;
   const CallSettings applied = complete_settings(given, reader);
-  const SettingContext context{call.problem, given, applied};
   std::vector<Unread> found;
-  const auto add = [&](const std::string& name, std::optional<Unread> unread) {
-    if (!unread) return;
-    unread->name = dump.saved_name(name);
-    found.push_back(std::move(*unread));
-  };
   for (const std::string& owner : std::set<std::string>{prefix, ""}) {
     if (!names_.contains(owner)) continue;
     for (const std::string& name : names_.at(owner)) {
       // A layer's own value stands in for the shared one.
-      const auto is_in = [&](const std::set<std::string>& used) {
-        return used.contains(name) || used.contains(prefix + name);
+      const auto is_in = [&](const auto& used) { return used.contains(name) || used.contains(prefix + name); };
+      const bool is_tensor =
+          dump.tensors.contains(name) && !is_in(reader.used().tensors) && name != prefix + "dout" && name != "dout";
+      const bool is_setting = dump.settings.contains(name) && !is_in(reader.used().settings);
+      if (!is_tensor && !is_setting && !dump.strings.contains(name)) continue;
+      const Suspect suspect{reader.name_in_any_layer(name), reader, call, given, applied};
+      const auto add = [&](std::optional<Unread> unread) {
+        if (unread) found.emplace_back(std::move(*unread)).name = dump.saved_name(name);
+        return unread.has_value();
       };
-      if (dump.tensors.contains(name) && !is_in(reader.used().tensors)) {
-        add(name, unread_tensor(reader, name, call, context));
+      if (const auto* tensor = is_tensor ? std::get_if<Tensor>(&dump.tensors.at(name)) : nullptr) {
+        if (owner != prefix || !add(unread_input(suspect, *tensor))) add(unread_tensor(suspect, *tensor));
+      } else if (is_tensor) {
+        add(unread_value(suspect, std::get<Unreadable>(dump.tensors.at(name))));
       }
-      if (dump.settings.contains(name) && !is_in(reader.used().settings)) {
-        add(name, unapplied_setting(reader, name, numbers_in(dump.settings.at(name)), context));
-      }
-      if (dump.strings.contains(name))
-        add(name, unapplied_setting(reader, name, numbers_in(dump.strings.at(name)), context));
+      if (is_setting) add(unread_text(suspect, dump.settings.at(name)));
+      if (dump.strings.contains(name)) add(unread_text(suspect, dump.strings.at(name)));
     }
   }
   return found;

@@ -1,15 +1,21 @@
 #pragma once
 
-#include "framework/core/interruption.hpp"
+#include <algorithm>
+
 #include "framework/mask/mask.hpp"
 
 namespace attnparity {
 
-/// Whether holds(b, h, q_idx, kv_idx) at every pair that the mask shows. If so, hiding the other pairs changes
-/// nothing. Heads with the same mask are asked about once, unless `by_head`.
+struct Asking {
+  bool each_head = false;  ///< Also where heads have the same mask.
+  /// Also between the first and the last of a full tile. Those two answer for a band, a chunk or a length.
+  bool each_query = false;
+};
+
+/// Whether holds(b, h, q_idx, kv_idx) at every pair that the mask shows. If so, hiding the other pairs changes nothing.
 template <class Predicate>
-bool holds_where_visible(const Mask& mask, bool by_head, Predicate holds) {
-  const Index heads = by_head ? mask.shape().heads : mask.distinct_heads();
+bool holds_where_visible(const Mask& mask, const Asking& asking, Predicate holds) {
+  const Index heads = asking.each_head ? mask.shape().heads : mask.distinct_heads();
   const Index tiles = mask.q_tiles() * mask.kv_tiles();
   TileBits bits;
   for (Index task = 0; task < mask.shape().batch * heads * tiles; ++task) {
@@ -20,7 +26,8 @@ bool holds_where_visible(const Mask& mask, bool by_head, Predicate holds) {
     const Coverage coverage = mask.tile(b, h, q_tile, kv_tile, bits);
     if (coverage == Coverage::empty) continue;
     const MaskRegion tile = mask.region(b, h, q_tile, kv_tile);
-    for (Index i = 0; i < tile.queries(); ++i) {
+    const Index step = coverage == Coverage::full && !asking.each_query ? std::max<Index>(1, tile.queries() - 1) : 1;
+    for (Index i = 0; i < tile.queries(); i += step) {
       for (Index j = 0; j < tile.keys(); ++j) {
         const bool is_visible = coverage == Coverage::full || bits.test(i, j);
         if (is_visible && !holds(b, h, tile.q_begin + i, tile.kv_begin + j)) return false;

@@ -23,9 +23,6 @@ namespace {
 /// The outputs do not say where they were computed.
 constexpr const char* unknown_device = "unknown";
 
-constexpr const char* zeros_and_ones_remark =
-    "The additive mask holds only 0 and 1, so it hides no key, and was judged so. If 1 means visible, make it boolean.";
-
 bool is_narrower(DType a, DType b) { return float_format(a).epsilon > float_format(b).epsilon; }
 
 Problem in_dtype(const Problem& problem, DType dtype) {
@@ -87,9 +84,7 @@ class Check {
     ask_about_dtype(output, dtype, results);
     references_.at(dtype).diagnose(output, results);
     if (options_.front != Front::program) remark_on_upcast(output, results);
-    if (const auto& bias = problem_.terms().bias; bias && holds_zeros_and_ones(*bias)) {
-      results[0].remarks.insert(results[0].remarks.begin(), zeros_and_ones_remark);
-    }
+    if (const auto remark = remark_on_bias(problem_)) results[0].remarks.insert(results[0].remarks.begin(), *remark);
     for (Result& result : results) {
       result.case_name = options_.label.case_name;
       result.layer = options_.label.layer;
@@ -225,6 +220,12 @@ std::vector<Result> judge_other_reading(const Problem& problem, const SavedOutpu
   const Problem forward = own.with_inputs(own.q(), own.k(), own.v());
   std::vector<Result> first_look = Reference(forward, make_oracle, 1).judge({"", output.profile, {output.outputs.out}});
   return first_look[0].verdict == Verdict::fail ? first_look : Reference(own, make_oracle, sample_rows).judge(output);
+}
+
+std::optional<std::string> remark_on_bias(const Problem& problem) {
+  if (!problem.terms().bias || !holds_zeros_and_ones(*problem.terms().bias)) return std::nullopt;
+  return "The additive mask holds only 0 and 1, so it hides no key, and was judged so. If 1 means visible, make it "
+         "boolean.";
 }
 
 void withdraw_failure(Result& result, const std::string& reason) {

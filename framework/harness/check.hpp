@@ -31,6 +31,9 @@ Report check(const Problem& problem, const std::vector<SavedOutput>& outputs, co
 std::vector<Result> judge_other_reading(const Problem& problem, const SavedOutput& output,
                                         const OracleFactory& make_oracle, std::optional<Index> sample_rows);
 
+/// On a bias of only 0 and 1, which is almost never meant.
+std::optional<std::string> remark_on_bias(const Problem& problem);
+
 /// Makes a failure inconclusive, since the call may not have been read as it was meant.
 void withdraw_failure(Result& result, const std::string& reason);
 

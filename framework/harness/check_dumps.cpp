@@ -127,6 +127,10 @@ std::vector<std::string> check_call(const DumpedCall& call, const DumpOptions& o
   for (const Unread& unread : call.unread) {
     if (unread.kind == Unread::Kind::result) part.asked.push_back(call.asked(unread));
   }
+  if (!call.saved.problem.dout() && call.dump.tensors.contains(call.layer.prefix + "dout")) {
+    part.asked.push_back(
+        {.name = "gradients, as none was read beside dout", .remedy = "Save dq, dk or dv.", .excused = true});
+  }
   if (call.saved.assumed_upcast_to == DType::fp32) {
     const std::string_view dtype = dtype_name(call.saved.problem.dtype());
     part.asked.push_back({.kind = Asked::Kind::dtype,

@@ -92,7 +92,7 @@ void ask_about_files(const Dump& dump, const LayerReader::Used& used, Report& re
     const bool is_asked = names.size() == 1 && std::ranges::count(report.asked, names[0], &Asked::name) > 0;
     if (is_asked || std::ranges::any_of(names, was_read)) continue;
     report.asked.push_back({Asked::Kind::tensor, file, fmt::format("Nothing in {} was read.", file),
-                            fmt::format("Say what it holds with --name, or give --ignore {}.", file)});
+                            fmt::format("Say what it holds with --name, or give --ignore {}.", shell_quoted(file))});
   }
 }
 
@@ -138,7 +138,12 @@ Report DumpedCalls::report_on(const Visitor& visit, const Progress& progress) co
     for (const Layer& layer : layers) {
       const CaseLabel label{case_name(dump, layers, layer), layer.number};
       progress(place_name(dump, layer.prefix), std::ssize(calls), count_);
-      calls.push_back({.kind = Asked::Kind::call, .name = label.case_name, .layer = label.layer});
+      const std::string place = layers.size() == 1 ? dump.name : layer.prefix.substr(0, layer.prefix.size() - 1);
+      calls.push_back(
+          {.kind = Asked::Kind::call,
+           .name = label.case_name,
+           .remedy = place.empty() ? "" : fmt::format("If it does not count, give --ignore {}.", shell_quoted(place)),
+           .layer = label.layer});
       LayerReader::Used own;
       const auto work = [&](const LayerReader& reader) { return visit_layer(reader, finder, label, visit, report); };
       for (const std::string& note : in_layer(dump, layer, own, work))

@@ -165,6 +165,12 @@ StoredTensor numpy_array(const NpyHeader& header, const FileBytes& data) {
   return header.fortran_order ? transposed(tensor) : tensor;
 }
 
+std::optional<std::string_view> npy_pickle(const FileBytes& bytes) {
+  ByteReader file(bytes.view, "the header");
+  if (parse_header(trimmed(take_header_text(file))).descr != "|O") return std::nullopt;
+  return file.rest();
+}
+
 StoredTensor parse_npy(const FileBytes& bytes) {
   ByteReader file(bytes.view, "the header");
   const NpyHeader header = parse_header(trimmed(take_header_text(file)));

@@ -26,6 +26,9 @@ struct NpyHeader {
 /// The array whose elements are `data`. Throws InputError unless there are as many as the header says.
 StoredTensor numpy_array(const NpyHeader& header, const FileBytes& data);
 
+/// The pickle in a file of Python objects, such as a dictionary that was given to np.savez. Throws InputError.
+std::optional<std::string_view> npy_pickle(const FileBytes& bytes);
+
 /// Reads versions 1 to 3, in C or Fortran order and either byte order. Throws InputError with the cause.
 StoredTensor parse_npy(const FileBytes& bytes);
 

@@ -25,6 +25,28 @@ bool has_tensor_extension(const fs::path& path) {
   return std::ranges::count(extensions, path.extension().string()) > 0;
 }
 
+/// A dictionary or another object is read as in a torch.save file. None stays Unreadable.
+void add_npy(const std::string& name, const FileBytes& bytes, TensorFile& file) {
+  if (const auto pickle = npy_pickle(bytes)) {
+    try {
+      TensorFile objects = parse_object_array(*pickle, name);
+      const bool is_none = objects.tensors.empty() && objects.strings.empty();
+      file.tensors.merge(objects.tensors);
+      file.strings.merge(objects.strings);
+      if (!is_none) return;
+    } catch (const InputError& error) {
+      file.tensors.emplace(name, Unreadable{.what = fmt::format("a pickled Python object ({})", error.what())});
+    }
+  }
+  file.tensors.emplace(name, parse_npy(bytes));
+}
+
+bool holds_npy_files(const fs::path& folder) {
+  std::error_code ignored;
+  return std::ranges::any_of(fs::directory_iterator(folder, ignored),
+                             [](const fs::path& path) { return path.extension() == npy_extension; });
+}
+
 TensorFile parse_npz(const ZipArchive& archive) {
   // NumPy does not align its entries, so most are copied.
   double total_bytes = 0;
@@ -37,7 +59,7 @@ TensorFile parse_npz(const ZipArchive& archive) {
     }
     const FileBytes bytes = extract(entry);
     try {
-      file.tensors.emplace(name.substr(0, name.size() - npy_extension.size()), parse_npy(bytes));
+      add_npy(name.substr(0, name.size() - npy_extension.size()), bytes, file);
     } catch (const InputError& error) {
       throw InputError(fmt::format("entry '{:.200}': {}", name, error.what()));
     }
@@ -67,10 +89,14 @@ TensorFile read_folder(const fs::path& path) {
     const std::string name = entry.path().filename();
     if (name.starts_with('.')) continue;  // macOS leaves a hidden "._q.npy" beside "q.npy".
     if (entry.path().extension() == npy_extension) {
-      folder.tensors.merge(read_file(entry.path()).tensors);
+      TensorFile file = read_file(entry.path());
+      folder.tensors.merge(file.tensors);
+      folder.strings.merge(file.strings);
       has_npy = true;
     } else if (std::error_code ignored; has_tensor_extension(name) && entry.is_regular_file(ignored)) {
       folder.tensors.emplace(name, Unreadable{.what = "a file in the folder that is not .npy"});
+    } else if (holds_npy_files(entry.path())) {
+      folder.tensors.emplace(name, Unreadable{.what = "a folder within the folder"});
     }
   }
   if (!error && has_npy) return folder;
@@ -92,7 +118,10 @@ Unreadable Unreadable::of_class(std::string_view name, std::optional<Dims> shape
 
 TensorFile parse_tensor_file(const FileBytes& bytes, const fs::path& path) {
   if (bytes.view.empty()) throw InputError("the file is empty");
-  if (looks_like_npy(bytes.view)) return {{{path.stem().string(), parse_npy(bytes)}}, {}};
+  if (TensorFile file; looks_like_npy(bytes.view)) {
+    add_npy(path.stem().string(), bytes, file);
+    return file;
+  }
   if (looks_like_safetensors(bytes.view)) return parse_safetensors(bytes);
   if (looks_like_zip(bytes.view)) {
     const ZipArchive archive = read_zip_directory(bytes);

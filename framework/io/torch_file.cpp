@@ -12,6 +12,7 @@
 #include "framework/core/error.hpp"
 #include "framework/io/object_fields.hpp"
 #include "framework/io/pickle.hpp"
+#include "framework/io/pickled_values.hpp"
 #include "framework/io/torch_objects.hpp"
 
 namespace attnparity {
@@ -62,8 +63,8 @@ class Flattener {
   Flattener(TensorRebuilder rebuilder, std::string lone_name)
       : rebuilder_(std::move(rebuilder)), lone_name_(std::move(lone_name)) {}
 
-  TensorFile run(const Pickled& root) && {
-    for (waiting_.push_back({&root, "", 0}); !waiting_.empty(); waiting_.pop_front()) {
+  TensorFile run(const Pickled& root, const std::string& name = "") && {
+    for (waiting_.push_back({&root, name, 0}); !waiting_.empty(); waiting_.pop_front()) {
       const Place& place = waiting_.front();
       visit(plain_form(*place.value), place.name, place.depth);
     }
@@ -149,6 +150,14 @@ TensorFile parse_torch_archive(const ZipArchive& archive, const std::string& lon
   const FileBytes bytes = extract(archive.at(folder + "data.pkl"));
   const Pickle pickle = parse_pickle(bytes.view);
   return Flattener(TensorRebuilder(archive, folder), lone_name).run(*pickle.root);
+}
+
+TensorFile parse_object_array(std::string_view bytes, const std::string& name) {
+  const Pickle pickle = parse_pickle(bytes);
+  if (pickle.root->state == nullptr) throw InputError("damaged: the pickle gives no array");
+  const Pickled& items = item_at(*pickle.root->state, 4, Kind::sequence, "array");
+  const ZipArchive no_storages;
+  return Flattener(TensorRebuilder(no_storages, ""), name).run(items.items.size() == 1 ? *items.items[0] : items, name);
 }
 
 }  // namespace attnparity

@@ -18,4 +18,7 @@ bool is_torch_archive(const ZipArchive& archive);
 /// cause.
 TensorFile parse_torch_archive(const ZipArchive& archive, const std::string& lone_name);
 
+/// The same for what a pickled NumPy array of objects holds, under `name`. Throws InputError.
+TensorFile parse_object_array(std::string_view bytes, const std::string& name);
+
 }  // namespace attnparity

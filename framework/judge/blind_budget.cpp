@@ -41,13 +41,16 @@ class Head {
            distance(evidence_.out) > far;
   }
 
-  /// From the reference, as a share of its norm.
+  /// From the reference, as a share of its norm. The output's own rounding is left out: a head may underflow to 0.
   double distance(const Tensor& out) const {
     std::vector<double> values(evidence_.dim());
     double distance2 = 0;
     for (const Index row : rows_) {
       read_row(out, row, values);
-      for (Index i = row * evidence_.dim(); const double value : values) distance2 += std::pow(value - exact(i++), 2);
+      for (Index i = row * evidence_.dim(); const double value : values) {
+        const double room = rounding_room(value, exact(i), evidence_.format);
+        distance2 += std::pow(std::max(0.0, std::abs(value - exact(i++)) - room), 2);
+      }
     }
     return std::sqrt(distance2 / size2_);
   }

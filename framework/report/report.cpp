@@ -45,7 +45,7 @@ class Ledger {
   std::vector<Asked> open_items() && {
     const bool is_shard = report_.gate && report_.gate->shard.count > 1;
     for (const Asked& item : report_.asked) {
-      if (!item.excused && !is_shard) add_unless_closed(item);
+      if (!item.excused && (!is_shard || item.kind == Kind::run)) add_unless_closed(item);
     }
     for (const auto& [backend, tally] : by_backend_) {
       if (tally.inconclusive == 0) continue;

@@ -4,6 +4,7 @@
 
 #include <filesystem>
 
+#include "framework/core/error.hpp"
 #include "reference/reference.hpp"
 #include "reports/text.hpp"
 #include "scenarios/suite.hpp"
@@ -95,6 +96,7 @@ Report run(const GateCommand& command, const Progress& progress) {
 
 ExitCode execute(const GateCommand& command) {
   if (command.print) {
+    if (!command.reporting.files.empty()) throw InputError("--print runs nothing, so there is no report to save");
     write_output(render_suite(select_cases(load_suite(command.suite), command.case_patterns)));
     return ExitCode::success;
   }

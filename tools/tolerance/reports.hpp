@@ -26,7 +26,7 @@ struct ToleranceRequest {
 
 Report problem_tolerances(const Problem& problem, const ToleranceRequest& request = {});
 Report scenario_tolerances(const Scenario& scenario, const ToleranceRequest& request = {});
-/// The dumps need no output. Of `settings`, the profile and the progress are not read.
+/// The dumps need no output. Of `settings`, the profile is not read.
 Report dump_tolerances(std::vector<Dump> dumps, const DumpOptions& settings, const ToleranceRequest& request = {});
 
 }  // namespace attnparity

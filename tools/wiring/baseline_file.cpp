@@ -8,7 +8,7 @@
 
 #include "framework/core/error.hpp"
 #include "framework/core/file.hpp"
-#include "tools/wiring/backends.hpp"
+#include "tools/wiring/lineup.hpp"
 
 namespace attnparity {
 namespace {
@@ -23,26 +23,36 @@ Baseline adopted(const Baseline& baseline, const std::string& name) {
   return renamed;
 }
 
-/// The backends of the baseline that are not in the run, and may have been kernels of a plugin that is.
-void find_gone_kernels(const std::vector<Backend*>& backends, const std::vector<std::string>& whole_plugins,
-                       GateOptions& options, Report& part) {
+/// Sorts the backends of the baseline that are not in the run. Those of a plugin that is are gone; those that may be
+/// are returned as open.
+std::vector<Asked> find_gone_kernels(const std::vector<Backend*>& backends,
+                                     const std::vector<std::string>& whole_plugins, GateOptions& options) {
+  const Baseline& baseline = *options.baseline;
   std::map<std::string, std::string> absent;  // With the source of each.
-  std::set<std::string> sources_in_run;
-  for (const auto& [key, entry] : *options.baseline) {
-    if (std::ranges::count(whole_plugins, entry.backend) > 0) sources_in_run.insert(entry.source);
+  for (const auto& [key, entry] : baseline) {
     if (std::ranges::count(backends, entry.backend, &Backend::name) == 0) absent[entry.backend] = entry.source;
   }
+  // A plugin of which the baseline knows no kernel may have renamed them all.
+  std::set<std::string> known_plugins;
+  for (const std::string& kernel : whole_plugins) {
+    if (has_backend(baseline, kernel)) known_plugins.insert(options.sources.at(kernel));
+  }
+  const bool has_new_plugin = std::ranges::any_of(
+      whole_plugins, [&](const std::string& kernel) { return !known_plugins.contains(options.sources.at(kernel)); });
+  std::vector<Asked> doubts;
   for (const auto& [backend, source] : absent) {
-    if (!source.empty() && sources_in_run.contains(source)) {
+    const std::vector<std::string> neighbours = kernels_in_source(source);
+    if (std::ranges::find_first_of(neighbours, whole_plugins) != neighbours.end()) {
       options.gone_backends.push_back(backend);
-    } else if (source.empty() && !is_built_in(backend)) {
-      part.asked.push_back(
+    } else if (source.empty() ? !is_built_in(backend) : has_new_plugin && !neighbours.empty()) {
+      doubts.push_back(
           {Asked::Kind::kernel, backend,
-           fmt::format("The baseline has {}, which did not run, and does not say whether it was of this plugin.",
+           fmt::format("The baseline has {}, which did not run, and may have been a kernel of a plugin that did.",
                        backend),
-           "If it is another's, update the baseline with that one, or name the kernels to run with --backends."});
+           "If it is another's, update the baseline with each, or name the kernels to run with --backends."});
     }
   }
+  return doubts;
 }
 
 }  // namespace
@@ -67,9 +77,10 @@ void BaselineFile::open(const std::vector<Backend*>& backends, const std::vector
     part.notes.push_back(fmt::format("The baseline has only {}, so {} was held to those entries.", other, name));
     baseline = adopted(baseline, name);
   }
-  Report doubts;
-  if (!whole_plugins.empty()) find_gone_kernels(backends, whole_plugins, options, updates ? doubts : part);
+  const auto doubts =
+      whole_plugins.empty() ? std::vector<Asked>() : find_gone_kernels(backends, whole_plugins, options);
   if (updates) return;
+  part.asked.insert(part.asked.end(), doubts.begin(), doubts.end());
   part.asked.push_back({.kind = Asked::Kind::baseline,
                         .name = path,
                         .remedy = fmt::format("Run cases that it has, or add these with {}.", how_to_update)});

@@ -12,6 +12,8 @@
 namespace attnparity {
 namespace {
 
+constexpr std::string_view plugin_source = "plugin of ";
+
 /// Takes the names that the library answers to out of `names`.
 void add_plugin(Lineup& lineup, const std::string& library, std::vector<std::string>& names,
                 const BackendOptions& options) {
@@ -30,7 +32,7 @@ void add_plugin(Lineup& lineup, const std::string& library, std::vector<std::str
       throw InputError(fmt::format("{} and {} both have a backend '{}'", lineup.plugin_of[backend->name()], library,
                                    backend->name()));
     }
-    lineup.sources[backend->name()] = fmt::format("plugin of {}", fmt::join(kernels, ", "));
+    lineup.sources[backend->name()] = fmt::format("{}{}", plugin_source, fmt::join(kernels, ", "));
     std::erase(names, backend->name());
     lineup.owned.push_back(std::move(backend));
   }
@@ -47,6 +49,11 @@ std::vector<Backend*> Lineup::backends() const {
 void Lineup::add_to(Report& report, const BackendOptions& options) const {
   report.asked.insert(report.asked.begin(), asked.begin(), asked.end());
   note_unusable_gpu(report, options);
+}
+
+std::vector<std::string> kernels_in_source(const std::string& source) {
+  return source.starts_with(plugin_source) ? split(source.substr(plugin_source.size()), ',')
+                                           : std::vector<std::string>();
 }
 
 void note_unusable_gpu(Report& report, const BackendOptions& options) {

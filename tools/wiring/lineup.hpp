@@ -29,6 +29,9 @@ struct Lineup {
   void add_to(Report& report, const BackendOptions& options) const;
 };
 
+/// The kernels that a plugin had, from one of Lineup::sources; none from any other text.
+std::vector<std::string> kernels_in_source(const std::string& source);
+
 /// Says why, if our kernels ran on the host although there is a GPU.
 void note_unusable_gpu(Report& report, const BackendOptions& options);
 

@@ -109,6 +109,14 @@ def test_a_kernel_that_its_plugin_no_longer_has_is_lost(gate, plugin):
     assert lost == ["a2"] * 3
 
 
+def test_a_kernel_that_was_added_later_or_renamed(gate, plugin):
+    stored = ("--baseline", "b.json")
+    gate(0, *plugin(), *plugin("b")[1:], *stored, "--update-baseline")
+    assert kinds(gate(3, *plugin("renamed"), *plugin("b")[1:], *stored)) == ["kernel"]
+    gate(0, *plugin(count=2), "--backends", "a2", *stored, "--update-baseline")
+    gate(1, *plugin(), *stored)
+
+
 def test_a_kernel_of_unknown_source_is_open(gate, plugin, tmp_path):
     gate(0, *plugin(count=2), "--baseline", "b.json", "--update-baseline")
     stored = json.loads((tmp_path / "b.json").read_text())

@@ -53,7 +53,10 @@ def save(tmp_path):
 
 def flags_in(report):
     """Each run of flags that the first open item offers."""
-    return [shlex.split(flags) for flags in re.findall(r"(?:--[a-z-]+ [^ ,]*[^ ,.] ?)+", report["open"][0]["remedy"])]
+    return [
+        shlex.split(flags)
+        for flags in re.findall(r"(?:--[a-z-]+ (?:'.*?'|[^ ,]*[^ ,.]) ?)+", report["open"][0]["remedy"])
+    ]
 
 
 def judged(report):
@@ -65,6 +68,12 @@ UNREAD = {
     "y": NOISE.transpose(1, 2).flatten(2),
     "debug.steps.last": NOISE.float().numpy(),
     "out_fp8": NOISE.to(torch.float8_e4m3fn),
+    "out_padded": torch.zeros(B, H, 32, D),
+    "out_fused_rope": NOISE[0],
+    "dqkv": torch.zeros(B, L, 3, H, D),
+    "step_1": NOISE,
+    "decoded": NOISE[:, :, :1],
+    "flash attn": NOISE,
     "M": LSE + 1,
     "causal_mask": CAUSAL,
     "keep": PADDING.long(),
@@ -73,6 +82,9 @@ UNREAD = {
     "valid": LENGTHS,
     "sliding_window": 8,
     "window_size": (-1, 0),
+    "kv_len": 7,
+    "meta.softmaxScale": 0.3,
+    "meta.dropout_p": 0.1,
     "meta.call.is_causal": True,
     "meta.sm_scale": 0.3,
     "model.attn_logit_softcapping": 50.0,
@@ -95,6 +107,57 @@ def test_the_flag_that_is_offered_reads_it(check, save):
         check("fail", "dump.pt", *flags_in(check("inconclusive", save(RIGHT | extra)))[0])
 
 
+def test_the_flag_that_is_offered_displaces_nothing(check, save):
+    report = check("fail", save(RIGHT | {"lse": LSE + 1, "lse_ref": LSE}))
+    assert flags_in(report)[0] == ["--name", "lse.ref=lse_ref"]
+    report = check("inconclusive", save(RIGHT | {"out_triton": NOISE, "lse_triton": LSE}))
+    assert flags_in(report)[0] == ["--name", "lse.triton=lse_triton"]
+    report = check("inconclusive", save(RIGHT | {"mask": PADDING[:, None, None], "causal_mask": CAUSAL}))
+    assert flags_in(report)[0] == ["--mask", "EXPR"]
+
+
+@pytest.mark.parametrize(
+    "extra",
+    [{"window_size": (None, 0)}, {"decode": (Q[:, :, :1], K, V)}, {"outputs": {"a": OUT, "b": "illegal access"}}],
+    ids=["half a window", "another call", "text for an output"],
+)
+def test_more_that_is_open(check, save, extra):
+    assert check("inconclusive", save((INPUTS if "outputs" in extra else RIGHT) | extra))["open"]
+
+
+@pytest.mark.parametrize("prefix", ["with_rope", "step_3"])
+def test_a_calls_own_prefix_may_be_any_word(check, save, prefix):
+    check("pass", save({prefix: INPUTS | {"out": out_of(mask=CAUSAL), "is_causal": True}}))
+    check("fail", save({prefix: RIGHT | {"is_causal": True}}))
+    assert (
+        len(check("inconclusive", save({prefix: RIGHT | {"keep": CAUSAL, "window": 4, "y": NOISE.flatten(2)}}))["open"])
+        == 3
+    )
+
+
+def test_a_layer_that_would_borrow_an_input_that_it_has(check, save):
+    decode = {"q": Q[:, :, :1], "k_cache": NOISE, "v": V, "out": out_of(q=Q[:, :, :1], k=NOISE)}
+    check("pass", "dump.pt", *flags_in(check("inconclusive", save(RIGHT | {"decode": decode})))[0])
+
+
+def test_what_numpy_pickles_is_read_too(check, tmp_path):
+    arrays = {name: x.float().numpy() for name, x in RIGHT.items()}
+    for extra, verdict in [
+        ({"config": {"lr": 0.1}}, "pass"),
+        ({"kwargs": {"is_causal": True}}, "fail"),
+        ({"more": {"y": arrays["q"]}}, "inconclusive"),
+    ]:
+        np.savez(tmp_path / "call.npz", **arrays, **extra)
+        check(verdict, "call.npz")
+
+
+def test_a_folder_within_a_folder(check, tmp_path):
+    (tmp_path / "call/triton").mkdir(parents=True)
+    for name, x in (RIGHT | {"triton/out": NOISE}).items():
+        np.save(tmp_path / "call" / f"{name}.npy", x.float().numpy())
+    assert check("inconclusive", "call")["open"][0]["name"] == "triton"
+
+
 HARMLESS = {
     "off": {"sliding_window": None, "window_size": (-1, -1), "meta": {"softcap": 0.0, "use_alibi": False}},
     "the whole length": {"sliding_window": L, "seq_lens": [L, L], "meta": {"cu_seqlens": [0, L, 2 * L]}},
@@ -102,6 +165,12 @@ HARMLESS = {
     "a model's data": {"input_ids": PADDING * 7, "hidden_states": NOISE.transpose(1, 2).flatten(2), "labels": LENGTHS},
     "weights": {"attn.o.weight": torch.eye(L), "attn.o.bias": torch.ones(L), "scaler": {"scale": 65536.0}},
     "a config": {"config": {"attention_bias": True, "k": 5}, "args": argparse.Namespace(output=range(3), bias=False)},
+    "other steps": {
+        "mlp": {"out": NOISE.transpose(1, 2).flatten(2)},
+        "q_pre_rope": NOISE,
+        "k_cache": torch.zeros(B, H, 99, D),
+    },
+    "dropout elsewhere": {"config": {"dropout": 0.1, "attention_dropout": 0.0}, "block": (16, 16)},
     "dout alone": {"dout": DOUT, "bias": False},
 }
 
@@ -125,7 +194,11 @@ def test_two_spellings_that_disagree(check, save, both):
 
 def test_metadata_that_is_not_applied(check, tmp_path):
     tensors = {name: x.clone() for name, x in RIGHT.items()}
-    for metadata in ({"causal": "top-left"}, {"format": "attnparity.dump/1", "window_size": "(8, 0)"}):
+    for metadata in (
+        {"causal": "top-left"},
+        {"config": '{"text": {"sliding_window": 8}}'},
+        {"format": "attnparity.dump/1", "window_size": "(8, 0)"},
+    ):
         safetensors.torch.save_file(tensors, tmp_path / "dump.safetensors", metadata)
         assert check("inconclusive", "dump.safetensors")["open"][0]["kind"] == "setting"
 
@@ -154,7 +227,8 @@ def test_each_layer_answers_for_its_own_tensors(check, save):
 
 def test_a_file_or_a_layer_of_which_nothing_is_judged(check, save):
     wide = {name: x.double() + 1e-9 for name, x in RIGHT.items()}
-    assert check("inconclusive", save(RIGHT), save(wide, "wide.pt"))["open"][0]["name"] == "wide.pt"
+    check("pass", "dump.pt", "wide.pt", *flags_in(check("inconclusive", save(RIGHT), save(wide, "wide.pt")))[0])
+    assert check("inconclusive", "dump.pt", save({"out": None}, "empty.pt"))["open"][0]["name"] == "empty.pt"
     assert check("inconclusive", save({"layers": [RIGHT, wide]}, "stack.pt"))["open"][0]["layer"] == 1
     report = check("inconclusive", "dump.pt", save({"y": NOISE[0, 0]}, "other.pt"))
     check("pass", "dump.pt", "other.pt", *flags_in(report)[-1])
@@ -176,7 +250,7 @@ class Result:
 @pytest.mark.parametrize("wrong", [False, True])
 def test_results_as_people_save_them(check, save, wrong):
     lse, verdict = (LSE + 1, "fail") if wrong else (LSE, "pass")
-    for output in ((OUT, lse), [OUT, lse, None], Result(OUT, lse)):
+    for output in ((OUT, lse), [OUT, None, lse], Result(OUT, lse)):
         assert judged(check(verdict, save(INPUTS | {"output": output}))) == [
             ("out", "out", "pass"),
             ("out", "lse", verdict),
@@ -184,6 +258,7 @@ def test_results_as_people_save_them(check, save, wrong):
     for two in ({"out_ref": OUT, "out_triton": (OUT, lse)}, {"ref_out": OUT, "o_triton": OUT, "lse_triton": lse}):
         expected = [("ref", "out", "pass"), ("triton", "out", "pass"), ("triton", "lse", verdict)]
         assert judged(check(verdict, save(INPUTS | two))) == expected
+    check(verdict, save(INPUTS | {"output": (NOISE if wrong else OUT, (Q @ K.mT).softmax(-1))}))
     grads = [attend(dout=DOUT)[name].bfloat16() for name in ("dq", "dk", "dv")]
     check(verdict, save(RIGHT | {"dout": DOUT, "grads": grads[::-1] if wrong else grads}))
 
@@ -252,11 +327,11 @@ def test_every_format_begins_with_what_is_open(attnparity, check, tmp_path, save
     report = check("inconclusive", save(RIGHT | {name: NOISE}), *formats)
     assert report["format"] == "attnparity.report/2"  # A reader of the first would pass it.
     again = attnparity("report", "report.json", cwd=tmp_path)
-    assert again.returncode == 3 and f"--ignore {name}" in " ".join(" ".join(again.stdout.splitlines()[:5]).split())
-    assert "--ignore o" in (tmp_path / "r.md").read_text().splitlines()[2]
-    assert "--ignore o_&lt;b&gt;triton" in (tmp_path / "r.html").read_text().partition("</header>")[0]
+    assert again.returncode == 3 and f"--ignore '{name}'" in " ".join(" ".join(again.stdout.splitlines()[:5]).split())
+    assert "--ignore" in (tmp_path / "r.md").read_text().splitlines()[2]
+    assert "o_&lt;b&gt;triton" in (tmp_path / "r.html").read_text().partition("</header>")[0]
     root = ElementTree.parse(tmp_path / "r.xml").getroot()
-    assert root.get("errors") == "1" and f"--ignore {name}" in root[0].find("testcase/error").get("message")
+    assert root.get("errors") == "1" and f"--ignore '{name}'" in root[0].find("testcase/error").get("message")
 
 
 def test_merging_reports_closes_nothing(attnparity, tmp_path):
@@ -318,7 +393,7 @@ def test_a_dump_that_is_changed_passes_only_if_it_still_means_a_call_that_its_re
         saved[new_name] = saved.pop(name)
         if is_setting and new_name in renamed[:3]:
             del meant[name]
-        torch.save(saved, tmp_path / "dump.pt")
+        torch.save(draw.choice([saved, saved, {"with_rope": saved}, {"step": [saved]}]), tmp_path / "dump.pt")
         process = attnparity("check", tmp_path / "dump.pt")
         codes.add(process.returncode)
         assert process.returncode != 0 or fits(meant), (name, new_name, process.stdout)

@@ -116,6 +116,29 @@ def test_an_lse_that_is_returned_is_judged_and_other_items_are_named(factor, ver
     assert "Not judged: item [3] of what fn returns." in report.to_dict()["covers"]
 
 
+@pytest.mark.parametrize("store", [lambda lse: lse.mT, lambda lse: lse.flatten(0, 1), lambda lse: lse[..., None]])
+def test_an_lse_in_another_shape(store):
+    for error, verdict in [(0, "pass"), (1, "fail")]:
+        report = ap.gate(lambda q, k, v, error=error: (exact(q, k, v), store(lse_of(q, k) + error)), case=CASES)
+        assert verdicts(report, "lse") == {verdict}
+
+
+def test_a_slip_that_needs_gradients_is_a_crash():
+    def scales_k(q, k, v):
+        return exact(q, k.mul_(1) if k.requires_grad else k, v)
+
+    assert verdicts(ap.gate(scales_k, case="backward/plain/bf16/unmasked/*"), "dq") == {"crashed"}
+
+
+def test_a_baseline_that_cannot_be_written_keeps_the_report(tmp_path):
+    def spoils_it(q, k, v):
+        (tmp_path / "b.json").mkdir(exist_ok=True)
+        return exact(q, k, v)
+
+    report = ap.gate(spoils_it, case=CASES, baseline=tmp_path / "b.json", update_baseline=True)
+    assert (report.verdict, verdicts(report), "not updated" in str(report)) == ("inconclusive", {"pass"}, True)
+
+
 def test_the_call_on_one_batch_entry_is_judged():
     report = ap.gate(lambda q, k, v: exact(q, k, v) * (len(q) > 1), case=CASES, overrides={"batch": 2})
     assert (report.verdict, "last entry alone" in " ".join(str(report).split())) == ("fail", True)
@@ -183,8 +206,10 @@ def test_two_functions_without_names_do_not_share_a_baseline_entry(tmp_path, pai
     gate = functools.partial(
         ap.gate, case="plain/bf16/d64/unmasked/[dl]*", profile="eager", baseline=tmp_path / "b.json"
     )
-    for fn in pair:
-        assert gate(fn, update_baseline=True)
+    assert gate(pair[0], update_baseline=True)
+    with pytest.raises(ValueError, match="the entries of another"):
+        gate(pair[1])
+    assert "Not judged: the entries of another" in gate(pair[1], update_baseline=True).to_dict()["covers"]
     for fn in pair:
         assert {entry["change"] for entry in gate(fn).to_dict()["gate"]["baseline"]} == {"bit-identical"}
     assert gate(pair[0], update_baseline=True, name="mine")

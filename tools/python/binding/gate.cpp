@@ -8,6 +8,7 @@
 #include <nanobind/stl/vector.h>
 
 #include "framework/core/error.hpp"
+#include "framework/core/words.hpp"
 #include "framework/problem/edits.hpp"
 #include "reference/reference.hpp"
 #include "scenarios/suite.hpp"
@@ -87,13 +88,31 @@ std::string advice_on_lost_device(const std::string& case_name) {
 }
 
 /// Lambdas share a name, and so do partials. The first in a baseline keeps it, and the others add their fingerprint.
-std::string name_in(const Baseline& baseline, const std::string& name, const std::string& fingerprint) {
-  const std::string own = fmt::format("{}-{}", name, fingerprint);
+std::string name_in(const BaselineFile& file, const std::string& name, const std::string& fingerprint, Report& part) {
+  const Baseline baseline = file.load();
+  std::string own = fmt::format("{}-{}", name, fingerprint);
+  if (has_backend(baseline, own)) return own;
   const auto is_anothers = [&](const auto& item) {
     const Measurement& entry = item.second;
     return entry.backend == name && entry.source.starts_with("function ") && !entry.source.ends_with(fingerprint);
   };
-  return has_backend(baseline, own) || std::ranges::any_of(baseline, is_anothers) ? own : name;
+  if (std::ranges::none_of(baseline, is_anothers)) return name;
+  const std::string entries =
+      fmt::format("the entries of another {0} in {1} (if that is this one, give name=\"{0}\")", name, file.path);
+  if (!file.updates)
+    throw InputError(fmt::format("baseline has only {}; add its own with {}", entries, file.how_to_update));
+  part.asked.push_back({.kind = Asked::Kind::baseline, .name = entries, .excused = true});
+  return own;
+}
+
+/// A write that fails must not lose the report.
+void update(const BaselineFile& file, Report& report) {
+  try {
+    report.notes.push_back(without_gil([&] { return file.update(report); }));
+  } catch (const InputError& error) {
+    report.asked.push_back(
+        {Asked::Kind::run, file.path, sentence(fmt::format("The baseline was not updated: {}", error.what()))});
+  }
 }
 
 /// The function is judged on the call that it gets. A sum of its rounded dK or dV would be an error of ours.
@@ -110,7 +129,8 @@ Report gate(nb::handle kernel, nb::handle replay, const std::string& suite, cons
   const BaselineFile file{baseline.value_or(""), updates_baseline, "update_baseline=True"};
   const auto fingerprint = nb::cast<std::string>(kernel.attr("fingerprint"));
   auto name = nb::cast<std::string>(kernel.attr("name"));
-  if (baseline && !fingerprint.empty()) name = name_in(file.load(), name, fingerprint);
+  Report part;
+  if (baseline && !fingerprint.empty()) name = name_in(file, name, fingerprint, part);
   PythonBackend backend(kernel, name, load_profile(profile));
   GateOptions options{.case_patterns = cases,
                       .shard = shard ? parse_shard(*shard) : Shard{},
@@ -124,7 +144,6 @@ Report gate(nb::handle kernel, nb::handle replay, const std::string& suite, cons
   options.progress = [&](std::string_view case_name, Index /*done*/, Index /*total*/) {
     backend.begin_case(case_name);
   };
-  Report part;
   part.asked.push_back(asked_backend(name, "Declare the keywords that its cases need, or fit them with overrides=."));
   if (baseline) file.open({&backend}, {}, options, part);
 
@@ -137,7 +156,7 @@ Report gate(nb::handle kernel, nb::handle replay, const std::string& suite, cons
   report.provenance.replay = nb::cast<std::string>(replay.attr("whole")(shard));
   add_items_and_notes(part, report);
   if (const auto& culprit = backend.fatal_case()) report.notes.push_back(advice_on_lost_device(*culprit));
-  if (updates_baseline) report.notes.push_back(without_gil([&] { return file.update(report); }));
+  if (updates_baseline) update(file, report);
   return report;
 }
 

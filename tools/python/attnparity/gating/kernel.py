@@ -22,7 +22,7 @@ from attnparity.torch_tensors import autocast_dtype
 
 # Autograd has no exception type with which to say that a function has no backward pass. It says so of a forward pass
 # that leaves torch, and of an operator that was given no derivative.
-_LEAVES_TORCH = re.compile(r"requires? grad", re.IGNORECASE)
+_LEAVES_TORCH = re.compile(r"^Can't (call numpy|export|get __cuda_array).* requires? grad|out=\.\.\. arguments")
 _HAS_NO_DERIVATIVE = re.compile(r"derivative for .* not implemented|no autograd formula", re.IGNORECASE)
 _CPU_FLASH_NODE = "ScaledDotProductFlashAttentionForCpuBackward"
 _MOST_COMPILATIONS = 1 << 16
@@ -88,6 +88,7 @@ class Kernel:
         self.takes_grouped_heads = "enable_gqa" in keywords
         self.used_cpu_flash_backward = False
         self.unjudged_items: set[int] = set()  # Their places in what it returns.
+        self._lse_has_tokens_first = False
         self._fn = fn
         self._keywords = keywords
         self._device = device
@@ -159,12 +160,25 @@ class Kernel:
         return _Forward(problem, [q, k, v], untouchable, out, lse)
 
     def _lse_among(self, extras: list[Any], problem: _core.Problem) -> Tensor | None:
-        """The second tensor, if it has the LSE's shape. With one key, the weights have that of a column of it."""
-        rows = problem.q.shape[:3]
-        shapes = [rows] if 1 in problem.v.shape[2:] else [rows, [*rows, 1]]
+        """The second tensor, if it has the LSE's shape."""
         items = {place: item for place, item in enumerate(extras, 1) if item is not None}
-        second = next((place for place, item in items.items() if isinstance(item, Tensor)), 0)
-        is_lse = second > 0 and list(items[second].shape) in shapes and items[second].is_floating_point()
-        lse: Tensor | None = items.pop(second).reshape(rows) if is_lse else None
+        second = next((place for place, item in items.items() if isinstance(item, Tensor)), None)
+        lse = None if second is None else self._as_lse(items[second], problem)
+        items = {place: item for place, item in items.items() if lse is None or place != second}
         self.unjudged_items.update(items)
         return lse
+
+    def _as_lse(self, tensor: Tensor, problem: _core.Problem) -> Tensor | None:
+        batch, heads, queries, _ = problem.q.shape
+        shape = list(tensor.shape)
+        if len(shape) == 4 and shape[3] == 1 and 1 not in problem.v.shape[2:]:  # Else it may be weights or an output.
+            shape.pop()
+        heads_first = shape in ([batch, heads, queries], [batch * heads, queries])
+        tokens_first = shape == [batch, queries, heads]
+        if not tensor.is_floating_point() or not (heads_first or tokens_first):
+            return None
+        if heads_first != tokens_first:
+            self._lse_has_tokens_first = tokens_first
+        if tokens_first and self._lse_has_tokens_first:  # With as many heads as queries, earlier calls decide.
+            return tensor.reshape(shape).mT
+        return tensor.reshape(batch, heads, queries)
