@@ -16,12 +16,24 @@ namespace {
 /// z u / sqrt(3) + u of it, 2% in bf16, so nearly flat scores alone never reach this.
 constexpr double far = 0.125;
 
-/// The rows of one head that see a key.
+/// One element in a wide budget is admitted by luck as often as not, and n of them once in 2^n. So heads too small to
+/// bring that below alpha are taken together with the next.
+Index heads_per_pool(const Evidence& evidence) {
+  const auto elements = static_cast<Index>(std::ceil(-std::log2(evidence.alpha)));
+  return ceil_div(elements, evidence.out.size(2) * evidence.dim());
+}
+
+Index pool_count(const Evidence& evidence) {
+  return std::max<Index>(1, evidence.out.size(0) * evidence.out.size(1) / heads_per_pool(evidence));
+}
+
+/// The rows that see a key, of one head or one such pool of them. The last pool takes the rest.
 class Head {
  public:
-  Head(const Evidence& evidence, Index number) : evidence_(evidence) {
-    const Index length = evidence.out.size(2);
-    for (Index row = number * length; row < (number + 1) * length; ++row) {
+  Head(const Evidence& evidence, Index pool) : evidence_(evidence) {
+    const Index length = evidence.out.size(2) * heads_per_pool(evidence);
+    const Index end = pool + 1 == pool_count(evidence) ? evidence.row_count() : (pool + 1) * length;
+    for (Index row = pool * length; row < end; ++row) {
       if (evidence.expectation.rows[row].visible_keys > 0) rows_.push_back(row);
     }
     const double* centre = evidence.expectation.centre.data<double>();
@@ -94,7 +106,7 @@ class Head {
 
 std::optional<std::string> blind_budget(const Evidence& evidence, double max_abs,
                                         const std::function<Tensor()>& without_scores) {
-  const Index heads = evidence.out.size(0) * evidence.out.size(1);
+  const Index heads = pool_count(evidence);
   std::vector<char> suspect(heads);
   parallel_for(heads, [&](Index head) { suspect[head] = Head(evidence, head).reaches_far(max_abs) ? 1 : 0; });
   if (std::ranges::count(suspect, 1) == 0) return std::nullopt;
@@ -104,11 +116,12 @@ std::optional<std::string> blind_budget(const Evidence& evidence, double max_abs
     const Head head(evidence, number);
     const double distance = head.distance(flat);
     if (!(distance > far && std::isfinite(distance)) || !head.admits(flat)) continue;
+    const Index first = number * heads_per_pool(evidence);
     return fmt::format(
         "In batch {}, head {}, the budget would also admit an output that ignores the scores, with a relative error "
         "of {:.2g}, so a pass would mean little. The profile's roundings erase the differences between the logits: "
         "use smaller ones, or a profile that rounds less.",
-        number / evidence.out.size(1), number % evidence.out.size(1), distance);
+        first / evidence.out.size(1), first % evidence.out.size(1), distance);
   }
   return std::nullopt;
 }

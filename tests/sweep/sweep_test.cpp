@@ -108,6 +108,13 @@ TEST_CASE("no honest backward pass fails") {
         from_environment("ATTNPARITY_SWEEP_GRADIENT_CASES", from_environment("ATTNPARITY_SWEEP_CASES", 90) / 3), true);
 }
 
+TEST_CASE("a budget is not blind for a head that underflows, or for one element that fits by luck") {
+  for (const Index number : {352, 1754}) {
+    const auto oracle = make_oracle(make_problem(parse_scenario(sweep_case(number).scenario)));
+    CHECK(worst_verdict(run_trial(*make_kernel_backend("eager"), *oracle, {}).results) == Verdict::pass);
+  }
+}
+
 TEST_CASE("a correctly rounded dV passes where a constant dO makes all its channels round alike") {
   const Problem forward = make_problem(parse_scenario(R"({"seed": 271, "batch": 2, "kv_heads": 1, "heads": 2,
     "seq_len": 65, "head_dim": 128, "mask": {"preset": "padding", "side": "left", "causal": true}, "softcap": 50,
