@@ -63,6 +63,18 @@ void add_absent(const Report& report, std::vector<std::string>& parts) {
   }
 }
 
+/// The user may choose only cases that show little, such as one to replay.
+void add_unwitnessed(const Report& report, std::vector<std::string>& parts) {
+  for (const Asked& item : report.asked) {
+    const auto is_witnessed = [&](const std::string& backend) {
+      return std::ranges::count(report.gate->witnesses, backend, &Witness::backend) > 0;
+    };
+    if (item.kind != Asked::Kind::backend || std::ranges::any_of(item.backends, is_witnessed)) continue;
+    parts.push_back(
+        fmt::format("whether {} has the right scale and all the keys, which no case could show", item.name));
+  }
+}
+
 std::vector<std::string> left_out(const Report& report) {
   std::vector<std::string> parts;
   for (const Asked& item : report.asked) {
@@ -70,6 +82,8 @@ std::vector<std::string> left_out(const Report& report) {
   }
   if (report.gate && report.gate->shard.count > 1) {
     parts.emplace_back("the other shards, and the run as a whole, which `attnparity report` judges");
+  } else if (report.gate && overall_verdict(report) == Verdict::pass) {
+    add_unwitnessed(report, parts);
   }
   if (is_of_a_sample(report)) parts.emplace_back("the rows outside the sample");
   add_unsupported(report, parts);

@@ -45,7 +45,10 @@ std::string lower_case(std::string text) {
   return text;
 }
 
-std::string sentence(std::string text) { return text.ends_with('.') ? text : text + '.'; }
+std::string sentence(std::string text) {
+  if (!text.ends_with('.')) text += '.';
+  return text;
+}
 
 std::string shell_quoted(const std::string& word) {
   constexpr std::string_view plain = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-+=.,/:@%";

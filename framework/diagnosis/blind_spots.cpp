@@ -53,6 +53,9 @@ void add_cap_spot(const Problem& problem, const Expectation& expectation, std::v
 std::optional<std::string> blind_spots(const Problem& problem, const Expectation& expectation) {
   const Shape& shape = problem.shape();
   std::vector<std::string> spots;
+  if (std::ranges::max(expectation.rows, {}, &RowExpectation::visible_keys).visible_keys <= 1) {
+    spots.emplace_back("any fault of the scores (no row sees more than one key)");
+  }
   add_mask_spots(problem, expectation, spots);
   add_cap_spot(problem, expectation, spots);
   if (std::abs(problem.scale() * std::sqrt(shape.head_dim) - 1) < fp32_format.epsilon) {

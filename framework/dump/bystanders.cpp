@@ -3,6 +3,8 @@
 #include <algorithm>
 
 #include "framework/core/words.hpp"
+#include "framework/dump/common_names.hpp"
+#include "framework/dump/layers.hpp"
 
 namespace attnparity {
 
@@ -29,11 +31,14 @@ bool names_other_data(const std::string& name) {
 bool names_a_result(const std::string& name) {
   const bool names_gradient = has_word(name, {"grad", "grads"}) &&
                               (has_word(name, {"q", "k", "v", "qkv", "kv", "bias", "sinks"}) || name == "grads");
-  const bool has_result_word = has_word(name, {"out", "outs", "output", "outputs", "o", "lse", "logsumexp", "dq", "dk",
-                                               "dv", "dqkv", "dkv", "dbias", "dsinks"});
+  // Not by a group that it lies in: model_output.logits.
+  const std::string stem = lower_case(name.substr(0, name.find_last_not_of("0123456789.") + 1));
+  const std::string own = split_result_name(name) ? name : stem.substr(stem.rfind('.') + 1);
+  const bool has_result_word = has_word(own, {"out", "outs", "output", "outputs", "o", "lse", "logsumexp", "dq", "dk",
+                                              "dv", "dqkv", "dkv", "dbias", "dsinks"});
   // In out_fused_rope the step belongs to a kernel's name; in mlp.out and out_proj it makes the tensor.
-  const std::string first = lower_case(name.substr(0, name.find('_')));
-  const bool leads = (first == "out" || first == "output" || first == "o") && !has_word(name, {"proj"});
+  const auto begins_it = [&](const std::string& spelling) { return stem.starts_with(spelling + '_'); };
+  const bool leads = std::ranges::any_of(spellings_of("out"), begins_it) && stem == own && !has_word(name, {"proj"});
   return leads || ((names_gradient || has_result_word) && !names_another_step(name) && !has_word(name, {"weight"}));
 }
 

@@ -77,7 +77,10 @@ std::vector<Dump> read_parts(const std::vector<fs::path>& files) {
     const bool unique = std::ranges::count(files, name_of(path), name_of) == 1;
     Dump& part = parts.emplace_back(Dump{(unique ? name_of(path) : path).string(), std::move(file.tensors)});
     adopt_metadata(std::move(file.metadata), part);
-    for (const auto& entry : file.strings) (names_a_setting(entry.first) ? part.settings : part.strings).insert(entry);
+    for (const auto& [key, text] : file.strings) {
+      (names_a_setting(key) ? part.settings : part.strings).emplace(key, text);
+      add_fields(key, text, part.strings);
+    }
   }
   return parts;
 }
@@ -89,9 +92,10 @@ void drop_ignored(Dump& part, const std::string& pattern) {
   };
   const auto own = part.tensors.find(pattern);
   const bool groups = own == part.tensors.end() || !std::holds_alternative<Tensor>(own->second);
+  const bool is_one_result = !groups && split_result_name(common_name(pattern));  // And not those of the layers.
   const auto is_ignored = [&](const auto& entry) {
     const std::string& name = entry.first;
-    const bool ignored = matches(pattern, name) || matches("*." + pattern, name) ||
+    const bool ignored = matches(pattern, name) || (!is_one_result && matches("*." + pattern, name)) ||
                          (groups && matches("*." + pattern + ".*", "." + name));
     if (ignored) part.excused.insert(name);
     return ignored;

@@ -73,11 +73,11 @@ class Renamer {
     std::ranges::stable_partition(variants, [](const auto& variant) { return variant.second.word == "out"; });
     for (const auto& [name, variant] : variants) {
       const auto& [prefix, word, suffix] = variant;
-      const std::string out = prefix + "out" + suffix;
+      const std::string out = fmt::format("{}out{}", prefix, suffix);
       const bool follows_output = word == "out" ? is_later_item(out) : has_output(out);
       const bool is_output = word == "out" && !with_output.contains(prefix) &&
                              has_size_of_output(dump_, prefix, *tensor_named(dump_, name));
-      if (follows_output || is_output) rename(name, prefix + word + suffix);
+      if (follows_output || is_output) rename(name, fmt::format("{}{}{}", prefix, word, suffix));
     }
   }
 
@@ -97,7 +97,7 @@ class Renamer {
       tuples.push_back({name->prefix, name->word, name->suffix.substr(0, name->suffix.size() - 2)});
     }
     for (const auto& [prefix, word, suffix] : tuples) {
-      const std::string out = prefix + word + suffix;
+      const std::string out = fmt::format("{}{}{}", prefix, word, suffix);
       const Tensor* first = tensor_named(dump_, out + ".0");
       std::vector<std::string> others;
       for (int item = 1; item < most_items; ++item) {
@@ -107,7 +107,7 @@ class Renamer {
       const Tensor& second = *tensor_named(dump_, others[0]);
       if (second.numel() == first->numel()) continue;
       if (is_float(second.dtype()) && second.numel() * first->shape().back() == first->numel()) {
-        rename(others[0], prefix + "lse" + suffix);
+        rename(others[0], fmt::format("{}lse{}", prefix, suffix));
       }
       for (const std::string& name : others) {  // Out of the way of the outputs.
         if (dump_.tensors.contains(name))

@@ -30,6 +30,8 @@ struct Suspect {
 
 /// Whether a tensor has the shape or the name of an output, a gradient or an LSE.
 bool is_like_result(const Suspect& suspect, const Dims& dims, bool is_floating);
+/// Whether it has an output's shape but for one axis: of a decoding step, say, or padded, stacked or unbound.
+bool is_like_another_output(const Suspect& suspect, const Dims& dims);
 std::optional<Unread> unread_result(const Suspect& suspect, const Tensor& tensor);
 
 // unread_masks.cpp

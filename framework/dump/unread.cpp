@@ -55,6 +55,9 @@ std::optional<Unread> unread_tensor(const Suspect& suspect, const Tensor& tensor
     return unapplied_setting(suspect, tensor.numel() <= most_numbers ? Numbers(tensor.values()) : Numbers());
   }
   if (is_like_result(suspect, tensor.shape(), is_float(tensor.dtype()))) return unread_result(suspect, tensor);
+  if (!fits_mask && is_float(tensor.dtype()) && is_like_another_output(suspect, tensor.shape())) {
+    return unread_result(suspect, tensor);
+  }
   if (fits_mask) return unread_mask(suspect, tensor);
   return is_item_of_a_list(suspect.name) ? std::nullopt : unread_lengths(suspect, tensor);
 }
@@ -67,12 +70,19 @@ std::optional<Unread> unread_value(const Suspect& suspect, const Unreadable& val
   }
   if (is_setting(suspect)) return unapplied_setting(suspect, std::nullopt);
   const bool names_intent = has_word(name, {"mask", "bias"}) && !names_another_step(name);
-  // No call that can be judged has a tensor of another dtype, so its shape alone says little.
+  // No kernel that can be judged gives fp8, so there the shape alone says little: it is a quantised copy.
   const bool may_count =
-      value.shape ? !value.has_foreign_dtype && is_like_result(suspect, *value.shape, true) : !names_other_data(name);
+      value.shape ? !value.is_fp8 && is_like_result(suspect, *value.shape, true) : !names_other_data(name);
   if (!value.is_tensor || !(may_count || names_intent || names_a_result(name))) return std::nullopt;
   return suspect.item(names_intent ? Unread::Kind::tensor : Unread::Kind::result,
                       fmt::format("is {}, which cannot be read", value.what), "To read it, save it as a plain tensor");
+}
+
+std::optional<Unread> unread_stored(const Suspect& suspect, const StoredTensor& stored, bool is_the_layers_own) {
+  const auto* tensor = std::get_if<Tensor>(&stored);
+  if (tensor == nullptr) return unread_value(suspect, std::get<Unreadable>(stored));
+  const auto input = is_the_layers_own ? unread_input(suspect, *tensor) : std::nullopt;
+  return input ? input : unread_tensor(suspect, *tensor);
 }
 
 /// Text in the place of an output, among named ones, is what was left of a backend that failed.
@@ -100,6 +110,7 @@ Unread Suspect::item(Unread::Kind kind, std::string reason, const std::string& h
 UnreadFinder::UnreadFinder(const Dump& dump, const std::vector<Layer>& layers) {
   std::set<std::string> prefixes;
   for (const Layer& layer : layers) prefixes.insert(layer.prefix);
+  has_unprefixed_layer_ = prefixes.contains("");
   std::set<std::string> names;
   for (const auto& entry : dump.tensors) names.insert(entry.first);
   for (const Metadata* texts : {&dump.settings, &dump.strings}) {
@@ -120,23 +131,21 @@ std::vector<Unread> UnreadFinder::in_layer(const LayerReader& reader, const Save
   for (const std::string& owner : std::set<std::string>{prefix, ""}) {
     if (!names_.contains(owner)) continue;
     for (const std::string& name : names_.at(owner)) {
-      // A layer's own value stands in for the shared one.
-      const auto is_in = [&](const auto& used) { return used.contains(name) || used.contains(prefix + name); };
-      const bool is_tensor =
-          dump.tensors.contains(name) && !is_in(reader.used().tensors) && name != prefix + "dout" && name != "dout";
-      const bool is_setting = dump.settings.contains(name) && !is_in(reader.used().settings);
-      if (!is_tensor && !is_setting && !dump.strings.contains(name)) continue;
+      // A layer's own input stands in for the shared one. No result stands in for another.
+      const bool is_result = split_result_name(name).has_value();
+      const auto is_in = [&](const auto& used) {
+        return used.contains(name) || (!is_result && used.contains(prefix + name));
+      };
+      if (is_result && owner != prefix && has_unprefixed_layer_) continue;
       const Suspect suspect{reader.name_in_any_layer(name), reader, call, given, applied};
       const auto add = [&](std::optional<Unread> unread) {
         if (unread) found.emplace_back(std::move(*unread)).name = dump.saved_name(name);
-        return unread.has_value();
       };
-      if (const auto* tensor = is_tensor ? std::get_if<Tensor>(&dump.tensors.at(name)) : nullptr) {
-        if (owner != prefix || !add(unread_input(suspect, *tensor))) add(unread_tensor(suspect, *tensor));
-      } else if (is_tensor) {
-        add(unread_value(suspect, std::get<Unreadable>(dump.tensors.at(name))));
+      if (dump.tensors.contains(name) && !is_in(reader.used().tensors) && name != prefix + "dout" && name != "dout") {
+        add(unread_stored(suspect, dump.tensors.at(name), owner == prefix));
       }
-      if (is_setting) add(unread_text(suspect, dump.settings.at(name)));
+      if (dump.settings.contains(name) && !is_in(reader.used().settings))
+        add(unread_text(suspect, dump.settings.at(name)));
       if (dump.strings.contains(name)) add(unread_text(suspect, dump.strings.at(name)));
     }
   }

@@ -34,6 +34,7 @@ class UnreadFinder {
  private:
   /// The names of tensors, settings and strings, by the prefix of the layer that they are about; "" is every layer.
   std::map<std::string, std::vector<std::string>> names_;
+  bool has_unprefixed_layer_ = false;  ///< It answers for the results that have no prefix.
 };
 
 }  // namespace attnparity

@@ -14,8 +14,31 @@
 namespace attnparity {
 namespace {
 
-bool names_documents(const std::string& name) {
-  return has_word(name, {"doc", "document", "documents", "segment", "seg"});
+/// The number of each token's document, if that is what the integers of `tensor` say: by its name, by rising in steps,
+/// or as positions that start again.
+std::optional<Tensor> document_numbers(const Suspect& suspect, const Tensor& tensor) {
+  const std::string& name = suspect.name;
+  if (is_float(tensor.dtype()) || tensor.dtype() == DType::boolean || tensor.rank() > 2) return std::nullopt;
+  if (has_word(name, {"mask", "input", "labels"}) && !has_word(name, {"doc", "document"})) return std::nullopt;
+  if (has_word(name, {"doc", "document", "documents", "segment", "seg"})) return tensor;
+  std::vector<double> values = tensor.values();
+  const Index length = tensor.shape().back();
+  const bool are_positions = has_word(name, {"position", "positions", "pos"});
+  std::vector<double> restarts(values.size());
+  Index rises = 0;
+  Index falls = 0;
+  for (Index i = 0; i < std::ssize(values); ++i) {
+    if (i % length == 0) continue;
+    rises += values[i] > values[i - 1] ? 1 : 0;
+    falls += values[i] < values[i - 1] ? 1 : 0;
+    // Padding has the position 0 or 1.
+    restarts[i] = restarts[i - 1] + (values[i] == 0 && values[i - 1] > 1 ? 1 : 0);
+  }
+  if (are_positions) return Tensor::from_values(DType::i64, tensor.shape(), restarts);
+  // 0 and 1 alone may be a padding mask, or BERT's token types.
+  const bool rises_in_steps = falls == 0 && rises > 0 && 2 * rises < std::ssize(values) &&
+                              (std::ranges::max(values) > 1 || has_word(name, {"seq", "sequence"}));
+  return rises_in_steps ? std::optional(tensor) : std::nullopt;
 }
 
 std::vector<Tensor> mask_views(const Suspect& suspect, const Tensor& tensor) {
@@ -28,13 +51,13 @@ std::vector<Tensor> mask_views(const Suspect& suspect, const Tensor& tensor) {
 }
 
 /// Whichever of its values hides a key, one that is the same at every visible pair hides no more.
-bool changes_nothing(const Suspect& suspect, const Tensor& view) {
+bool changes_nothing(const Suspect& suspect, const Tensor& view, bool numbers_documents) {
   const Problem& problem = suspect.call.problem;
   if (every_value(view, [any = view.at({})](double x) { return x == any; })) return true;
   const Index offset = problem.shape().kv_len - problem.shape().q_len;
   const bool is_of_keys = view.stride(2) == 0;
-  const Asking asking{.each_head = view.stride(1) != 0, .each_query = !is_of_keys || names_documents(suspect.name)};
-  if (is_of_keys && names_documents(suspect.name) && offset >= 0) {
+  const Asking asking{.each_head = view.stride(1) != 0, .each_query = !is_of_keys || numbers_documents};
+  if (is_of_keys && numbers_documents && offset >= 0) {
     return holds_where_visible(problem.mask(), asking, [&](Index b, Index h, Index q_idx, Index kv_idx) {
       return view.at({b, h, 0, q_idx + offset}) == view.at({b, h, 0, kv_idx});
     });
@@ -50,7 +73,7 @@ bool changes_nothing(const Suspect& suspect, const Tensor& view) {
 /// --name would put it in the place of a mask that is applied.
 std::string how_to_apply(const Suspect& suspect, const Tensor& tensor) {
   const std::string word = is_float(tensor.dtype()) && has_word(suspect.name, {"bias"}) ? "bias" : "mask";
-  if (!names_documents(suspect.name) && !suspect.reader.tensor(word))
+  if (!document_numbers(suspect, tensor) && !suspect.reader.tensor(word))
     return "To apply it, give " + suspect.flag_to_read(word);
   return word == "bias" ? "To apply it, save the sum of both as bias" : "To apply it too, state it with --mask EXPR";
 }
@@ -80,16 +103,16 @@ bool is_like_mask(const Suspect& suspect, const Tensor& tensor) {
   if (tensor.rank() == 0 || tensor.shape().back() != suspect.call.problem.shape().kv_len) return false;
   const std::vector<Tensor> views = mask_views(suspect, tensor);
   if (views.empty() || names_another_step(name)) return false;
-  if (has_word(name, {"mask", "bias"}) || names_documents(name)) return true;
+  if (has_word(name, {"mask", "bias"}) || document_numbers(suspect, tensor)) return true;
   if (names_other_data(name)) return false;
   return (is_float(tensor.dtype()) && tensor.rank() > 1) ||
          every_value(views.front(), [](double x) { return x == 0 || x == 1 || x == -infinity; });
 }
 
 std::optional<Unread> unread_mask(const Suspect& suspect, const Tensor& tensor) {
-  if (std::ranges::any_of(mask_views(suspect, tensor), [&](auto& view) { return changes_nothing(suspect, view); })) {
-    return std::nullopt;
-  }
+  const std::optional<Tensor> documents = document_numbers(suspect, tensor);
+  const auto is_idle = [&](const Tensor& view) { return changes_nothing(suspect, view, documents.has_value()); };
+  if (std::ranges::any_of(mask_views(suspect, documents.value_or(tensor)), is_idle)) return std::nullopt;
   if (has_word(suspect.name, {"score", "scores", "logits", "prob", "probs", "weights", "attentions"})) {
     return suspect.item(Unread::Kind::result, "has the shape of a mask, and was neither judged nor applied", "");
   }

@@ -1,6 +1,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <numeric>
 
 #include "framework/dump/bystanders.hpp"
 #include "framework/dump/result_names.hpp"
@@ -21,13 +22,11 @@ bool names_an_input(const std::string& name) {
   return has_word(name, {"q", "k", "v", "query", "key", "keys", "value", "values", "kv", "cache", "past"});
 }
 
-/// Whether it is one of q, k, v or an output but for one axis: of a decoding step, say, or with padding.
-bool is_of_another_length(const Suspect& suspect, const Dims& dims) {
-  return dims.size() >= 4 && any_read(suspect, {"q", "k", "v", "out"}, [&](const Tensor& read) {
-           const auto [first, other] = std::ranges::mismatch(dims, read.shape());
-           return read.shape().size() == dims.size() && first < dims.end() - 1 && first > dims.begin() &&
-                  std::equal(first + 1, dims.end(), other + 1);
-         });
+/// In its size, or in being there at all as the first.
+bool differ_in_one_axis(const Dims& a, const Dims& b) {
+  if (a.size() > b.size()) return differ_in_one_axis(b, a);
+  if (a.size() < b.size()) return a.size() >= 3 && a == Dims(b.begin() + 1, b.end());
+  return a.size() >= 4 && std::inner_product(a.begin(), a.end(), b.begin(), 0, std::plus{}, std::not_equal_to{}) == 1;
 }
 
 /// Our word for the result that has so many elements, in any order of axes and with any of them merged.
@@ -52,6 +51,8 @@ std::optional<std::string> word_by_size(const Suspect& suspect, const Dims& dims
 
 /// It must not take the place of a tensor that is being judged, nor go to another backend's output.
 std::string how_to_judge(const Suspect& suspect, const std::string& word) {
+  if (split_result_name(suspect.name))
+    return "To judge it, save it under the prefix of its call and the name of its backend";
   const std::string own = suspect.name.substr(suspect.name.rfind('.') + 1);
   const auto parts = split_at_underscore(own);
   const std::string suffix = parts && parts->word == word ? parts->suffix : '.' + own;
@@ -76,10 +77,15 @@ bool is_like_result(const Suspect& suspect, const Dims& dims, bool is_floating) 
   if (is_floating && names_a_result(name)) return true;
   // Other data of a model may have as many elements. Only the very shape of the call's own outweighs a name.
   if (any_read(suspect, {"q", "k", "v", "out"}, [&](const Tensor& read) { return read.shape() == dims; })) {
-    return !(names_another_step(name) && names_an_input(name));
+    return !(names_another_step(name) && names_an_input(name)) && !has_word(name, {"cache", "past"});
   }
-  if (!is_floating || names_other_data(name)) return false;
-  return word_by_size(suspect, dims) || (!names_an_input(name) && is_of_another_length(suspect, dims));
+  return is_floating && !names_other_data(name) && !has_word(name, {"cache", "past"}) && word_by_size(suspect, dims);
+}
+
+bool is_like_another_output(const Suspect& suspect, const Dims& dims) {
+  return !names_other_data(suspect.name) && !names_an_input(suspect.name) &&
+         any_read(suspect, {"q", "k", "v", "out"},
+                  [&](const Tensor& read) { return differ_in_one_axis(dims, read.shape()); });
 }
 
 std::optional<Unread> unread_result(const Suspect& suspect, const Tensor& tensor) {

@@ -109,7 +109,8 @@ TensorFile read_folder(const fs::path& path) {
 Unreadable Unreadable::of_dtype(std::string_view dtype, std::optional<Dims> shape) {
   return {.what = fmt::format("a tensor of the dtype '{:.100}'", dtype),
           .shape = std::move(shape),
-          .has_foreign_dtype = true};
+          .has_foreign_dtype = true,
+          .is_fp8 = dtype.starts_with("F8_") || dtype.find("float8") != std::string_view::npos};
 }
 
 Unreadable Unreadable::of_class(std::string_view name, std::optional<Dims> shape) {

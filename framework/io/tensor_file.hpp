@@ -18,6 +18,7 @@ struct Unreadable {
   bool is_tensor = true;           ///< False for any other object.
   std::optional<Dims> shape = {};  ///< Of a tensor, where the file gives it.
   bool has_foreign_dtype = false;  ///< It is a plain tensor, but for its dtype.
+  bool is_fp8 = false;
 
   static Unreadable of_dtype(std::string_view dtype, std::optional<Dims> shape = {});
   static Unreadable of_class(std::string_view name, std::optional<Dims> shape = {});

@@ -51,6 +51,8 @@ Tensor tensor_of_numbers(std::span<const Pickled* const> numbers, const Dims& sh
   return Tensor::from_values(dtype, shape, values);
 }
 
+bool is_list(const Pickled* value) { return value->kind == Kind::sequence && !value->items.empty(); }
+
 bool is_object(const StoredTensor& stored) {
   const auto* unreadable = std::get_if<Unreadable>(&stored);
   return unreadable != nullptr && !unreadable->is_tensor;
@@ -89,12 +91,31 @@ class Flattener {
     } else if (auto what = describe_object(value)) {
       if (!name.empty()) add(name, Unreadable{.what = std::move(*what), .is_tensor = false});
       unfold(value, name, 0);
-    } else if (!value.items.empty() && value.pairs.empty() && std::ranges::all_of(value.items, is_number)) {
-      count(sizeof(double) * value.items.size());
-      add(name, tensor_of_numbers(value.items, {std::ssize(value.items)}));
+    } else if (auto numbers = as_numbers(value)) {
+      add(name, std::move(*numbers));
     } else {
       unfold(value, name, depth + 1);
     }
+  }
+
+  /// A list of numbers, or lists of one length that end in them, as a tokenizer or tolist() gives.
+  std::optional<Tensor> as_numbers(const Pickled& value) {
+    if (value.items.empty() || !value.pairs.empty() || value.leads_to_cycle) return std::nullopt;
+    std::vector<const Pickled*> level = value.items;
+    Dims shape{std::ssize(level)};
+    const auto is_row = [&](const Pickled* item) {
+      return is_list(item) && item->items.size() == level[0]->items.size();
+    };
+    while (std::ssize(shape) < max_depth && std::ranges::all_of(level, is_row)) {
+      shape.push_back(std::ssize(level[0]->items));
+      count(sizeof(void*) * level.size() * shape.back());
+      std::vector<const Pickled*> next;
+      for (const Pickled* row : level) next.insert(next.end(), row->items.begin(), row->items.end());
+      level = std::move(next);
+    }
+    if (!std::ranges::all_of(level, is_number)) return std::nullopt;
+    count(sizeof(double) * level.size());
+    return tensor_of_numbers(level, shape);
   }
 
   void unfold(const Pickled& value, const std::string& name, int depth) {

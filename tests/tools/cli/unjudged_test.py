@@ -79,6 +79,12 @@ UNREAD = {
     "keep": PADDING.long(),
     "extra": torch.zeros(L, L).masked_fill(~CAUSAL, -torch.inf),
     "doc_ids": 5 + (torch.arange(L) // 7).expand(B, L),
+    "seq_ids": (torch.arange(L) // 7).expand(B, L),
+    "position_ids": (torch.arange(L) % 7)[None],
+    "bits": NOISE.clone().view(torch.uint16),
+    "padded": torch.zeros(B, H, L, 32),
+    "twice": torch.stack([NOISE, NOISE]),
+    "attn_out_fused_rope": NOISE.transpose(1, 2).flatten(2),
     "valid": LENGTHS,
     "sliding_window": 8,
     "window_size": (-1, 0),
@@ -151,6 +157,18 @@ def test_what_numpy_pickles_is_read_too(check, tmp_path):
         check(verdict, "call.npz")
 
 
+def test_a_result_outside_the_layers_is_not_taken_for_theirs(check, save):
+    report = check("inconclusive", save({"out": NOISE, "ref": RIGHT}))
+    assert flags_in(report) == [["--ignore", "out"]]
+    check("pass", "dump.pt", "--ignore", "out")
+
+
+def test_lists_of_lists_are_a_tensor(check, save):
+    check(
+        "pass", save(INPUTS | {"out": out_of(mask=PADDING[:, None, None]), "attention_mask": PADDING.long().tolist()})
+    )
+
+
 def test_a_folder_within_a_folder(check, tmp_path):
     (tmp_path / "call/triton").mkdir(parents=True)
     for name, x in (RIGHT | {"triton/out": NOISE}).items():
@@ -171,6 +189,8 @@ HARMLESS = {
         "k_cache": torch.zeros(B, H, 99, D),
     },
     "dropout elsewhere": {"config": {"dropout": 0.1, "attention_dropout": 0.0}, "block": (16, 16)},
+    "a cache": {"past_key_values": [(K, V), (NOISE, DOUT)], "model_output": {"logits": torch.ones(B, L, 50)}},
+    "positions": {"position_ids": torch.arange(L)[None], "token_type_ids": (~PADDING).long()},
     "dout alone": {"dout": DOUT, "bias": False},
 }
 

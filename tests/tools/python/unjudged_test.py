@@ -12,6 +12,7 @@ import attnparity as ap
 import pytest
 import torch
 from torch.nn.functional import scaled_dot_product_attention as sdpa
+from torch.utils.checkpoint import checkpoint
 
 CASES = "plain/bf16/d64/unmasked/*"
 
@@ -181,6 +182,29 @@ def test_a_function_that_takes_only_one_key_earns_no_pass():
     assert (report.verdict, [item["kind"] for item in report.to_dict()["open"]]) == ("inconclusive", ["refusals"])
 
 
+def test_a_pass_on_one_key_says_how_little_it_shows():
+    q, k, v = inputs(q_len=1)
+    assert "no row sees more than one key" in " ".join(str(ap.check(v[:, :, :1], q, k, v, is_causal=True)).split())
+    report = ap.gate(exact, case=CASES, overrides={"mask": "kv_idx == 0"})
+    assert (report.verdict, "which no case could show" in report.to_dict()["covers"]) == ("pass", True)
+
+
+def test_a_compiled_module_keeps_its_keywords():
+    class NeverCausal(torch.nn.Module):
+        def forward(self, q, k, v, is_causal=False):
+            return exact(q, k, v)
+
+    assert ap.gate(torch.compile(NeverCausal(), backend="eager"), case="plain/bf16/d64/causal/l*").verdict == "fail"
+
+
+@pytest.mark.filterwarnings("ignore:None of the inputs have requires_grad")
+def test_a_reentrant_checkpoint_has_gradients():
+    report = ap.gate(
+        lambda q, k, v: checkpoint(exact, q, k, v, use_reentrant=True), case="backward/plain/bf16/unmasked/*"
+    )
+    assert (report.verdict, verdicts(report, "dq")) == ("pass", {"pass"})
+
+
 def test_a_function_without_grouped_heads_is_judged_on_the_call_that_it_gets():
     report = ap.gate(exact, case="backward/mqa-decode", profile="exact")
     assert (report.verdict, verdicts(report, "dk")) == ("pass", {"pass"})
@@ -190,15 +214,16 @@ def rounding_p(q, k, v, dtype=torch.bfloat16):
     return ((q.double() @ k.double().mT / 8).softmax(-1).to(dtype).double() @ v.double()).to(q.dtype)
 
 
+def closure(dtype):
+    return lambda q, k, v: rounding_p(q, k, v, dtype)
+
+
 @pytest.mark.parametrize(
     "pair",
     [
         (lambda q, k, v: exact(q, k, v), lambda q, k, v: rounding_p(q, k, v)),
         [functools.partial(rounding_p, dtype=dtype) for dtype in (torch.float32, torch.bfloat16)],
-        [
-            (lambda dtype: lambda q, k, v: rounding_p(q, k, v, dtype))(dtype)
-            for dtype in (torch.float32, torch.bfloat16)
-        ],
+        [closure(dtype) for dtype in (torch.float32, torch.bfloat16)],
     ],
     ids=["lambdas", "partials", "closures"],
 )
@@ -226,7 +251,8 @@ def test_shards_under_two_profiles_do_not_merge(attnparity, tmp_path):
 IN_GERMAN = """
 import locale, attnparity as ap
 locale.setlocale(locale.LC_NUMERIC, "de_DE.UTF-8")
-print(ap.gate(lambda q, k, v: ap.attention(q, k, v), case="plain/bf16/d64/unmasked/[dl]*").to_dict()["gate"]["measurements"][0]["error"])
+report = ap.gate(lambda q, k, v: ap.attention(q, k, v), case="plain/bf16/d64/unmasked/[dl]*")
+print(report.to_dict()["gate"]["measurements"][0]["error"])
 """
 
 

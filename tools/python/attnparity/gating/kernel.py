@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -58,6 +58,14 @@ def _node_names(out: Tensor) -> Iterator[str]:
             seen.add(node)
             pending.extend(child for child, _ in node.next_functions)
             yield node.name()
+
+
+def _gradients(out: Tensor, inputs: list[Tensor], dout: Tensor) -> Sequence[Tensor | None]:
+    """No `.grad` of the function's own weights is touched, unless a reentrant checkpoint leaves no other way."""
+    if "CheckpointFunctionBackward" not in _node_names(out):
+        return torch.autograd.grad(out, inputs, dout, allow_unused=True)
+    torch.autograd.backward(out, dout)
+    return [x.grad for x in inputs]
 
 
 def try_out(device: str | torch.device) -> torch.device:
@@ -133,7 +141,7 @@ class Kernel:
             _as_the_case_says(self._device, with_grad=True),
         ):
             dout = to_torch(forward.problem.dout).to(out, copy=True)
-            found = torch.autograd.grad(out, inputs, dout, allow_unused=True)
+            found = _gradients(out, inputs, dout)
         forward.untouchable.require_unchanged()
         if all(gradient is None for gradient in found):
             raise NoOutput("unsupported", "it is not differentiable: no gradient reaches q, k or v")

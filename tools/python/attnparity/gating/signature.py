@@ -66,7 +66,7 @@ def _listed(accepts: Iterable[str] | None) -> Defaults:
 
 def _called_by(fn: Function) -> tuple[inspect.Signature | None, tuple[Any, ...], dict[str, Any]]:
     """The signature behind partials and decorators with `**kwargs`, and the arguments that the partials give it."""
-    called = fn.forward if isinstance(fn, torch.nn.Module) else fn
+    called = getattr(fn, "_orig_mod", fn).forward if isinstance(fn, torch.nn.Module) else fn  # It may be compiled.
     if inspect.ismethod(called):  # Unwrapping it would lose its binding to self.
         return _signature(called, follow_wrapped=True), (), {}
     inner = inspect.unwrap(called, stop=lambda outer: isinstance(outer, partial) or _spells_out_keywords(outer))
