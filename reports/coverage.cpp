@@ -4,6 +4,7 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <map>
 #include <utility>
 
 #include "framework/core/words.hpp"
@@ -75,6 +76,16 @@ void add_unwitnessed(const Report& report, std::vector<std::string>& parts) {
   }
 }
 
+/// Where only some backends are in the baseline.
+void add_uncompared(const GateRecord& gate, std::vector<std::string>& parts) {
+  std::map<std::string, bool> is_compared;
+  for (const BaselineComparison& entry : gate.comparisons) is_compared[entry.backend] |= entry.change != Change::added;
+  if (std::ranges::none_of(is_compared, [](const auto& entry) { return entry.second; })) return;
+  for (const auto& [backend, compared] : is_compared) {
+    if (!compared) parts.push_back(backend + " against the baseline, which lacks it");
+  }
+}
+
 std::vector<std::string> left_out(const Report& report) {
   std::vector<std::string> parts;
   for (const Asked& item : report.asked) {
@@ -84,6 +95,7 @@ std::vector<std::string> left_out(const Report& report) {
     parts.emplace_back("the other shards, and the run as a whole, which `attnparity report` judges");
   } else if (report.gate && overall_verdict(report) == Verdict::pass) {
     add_unwitnessed(report, parts);
+    add_uncompared(*report.gate, parts);
   }
   if (is_of_a_sample(report)) parts.emplace_back("the rows outside the sample");
   add_unsupported(report, parts);

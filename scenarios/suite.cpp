@@ -138,14 +138,19 @@ GateCase make_case(Draft draft, const std::vector<std::string>& overrides) {
 
 std::vector<ScenarioInfo> builtin_suites() { return describe_builtins(builtin_suite_files()); }
 
-Suite load_suite(const std::string& name_or_path, const std::vector<std::string>& overrides) {
+Suite load_suite(const std::string& name_or_path, const std::vector<std::string>& overrides,
+                 const std::vector<std::string>& patterns) {
+  for (const std::string& text : overrides) {
+    if (!text.starts_with("backends=")) continue;
+    throw InputError(fmt::format("--set {}: the gate's backends are not its cases'; give --backends", text));
+  }
   Suite suite{open_suite(name_or_path).text("name").value_or(fs::path(name_or_path).stem().string()), {}};
   std::set<std::string> names;
   for (const Draft& draft : read_drafts(name_or_path, 0)) {
     if (!names.insert(draft.name).second) {
       throw InputError(fmt::format("{}: two cases are named '{}'", draft.source, draft.name));
     }
-    suite.cases.push_back(make_case(draft, overrides));
+    suite.cases.push_back(make_case(draft, is_selected(patterns, draft.name) ? overrides : std::vector<std::string>{}));
   }
   if (suite.cases.empty()) throw InputError(name_or_path + ": a suite needs at least one case");
   return suite;

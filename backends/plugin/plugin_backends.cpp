@@ -36,6 +36,12 @@ std::optional<std::string> device_obstacle(const PluginHost& host, const protoco
   return std::nullopt;
 }
 
+/// Of a name that is listed for both devices, only the version for `preferred` is used.
+bool is_superseded(const protocol::BackendRecord& record, const PluginHost& host, ap_device preferred) {
+  const auto supersedes = [&](const auto& other) { return other.name == record.name && other.device == preferred; };
+  return record.device != preferred && std::ranges::any_of(host.backends(), supersedes);
+}
+
 class PluginBackend final : public Backend {
  public:
   PluginBackend(std::shared_ptr<PluginHost> host, std::uint32_t index, Device wanted)
@@ -45,6 +51,7 @@ class PluginBackend final : public Backend {
         obstacle_(device_obstacle(*host_, record(), wanted)) {}
 
   std::string name() const override { return record().name.str(); }
+  bool stands_in_for_gpu_code() const override { return is_superseded(record(), *host_, AP_CUDA); }
   Profile profile() const override { return profile_; }
 
   std::string device() const override {
@@ -80,12 +87,6 @@ class PluginBackend final : public Backend {
   Profile profile_;
   std::optional<std::string> obstacle_;
 };
-
-/// Of a name that is listed for both devices, only the version for `preferred` is used.
-bool is_superseded(const protocol::BackendRecord& record, const PluginHost& host, ap_device preferred) {
-  const auto supersedes = [&](const auto& other) { return other.name == record.name && other.device == preferred; };
-  return record.device != preferred && std::ranges::any_of(host.backends(), supersedes);
-}
 
 }  // namespace
 

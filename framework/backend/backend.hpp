@@ -41,6 +41,8 @@ class Backend {
   virtual std::string name() const = 0;
   /// Where it runs: "cuda:<device name>", "host:<modelled architecture>" or "cpu".
   virtual std::string device() const = 0;
+  /// Whether other code of the same name would have run on a GPU.
+  virtual bool stands_in_for_gpu_code() const { return false; }
   virtual Profile profile() const = 0;
   /// Why it cannot run `problem`; nothing if it can.
   virtual std::optional<std::string> unsupported(const Problem& problem) = 0;

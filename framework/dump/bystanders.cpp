@@ -22,10 +22,15 @@ bool names_another_step(const std::string& name) {
 
 bool names_other_data(const std::string& name) {
   return names_another_step(name) ||
-         has_word(name, {"hidden",   "residual",  "x",     "embeds", "cos",     "sin",        "freqs",
-                         "weight",   "id",        "ids",   "label",  "labels",  "targets",    "tokens",
-                         "position", "positions", "shape", "step",   "seed",    "block",      "blocks",
-                         "tile",     "grid",      "warps", "stride", "strides", "capability", "version"});
+         has_word(name, {"hidden", "residual", "x",          "embeds",  "cos",     "sin",    "freqs",    "weight",
+                         "id",     "ids",      "label",      "labels",  "targets", "tokens", "position", "positions",
+                         "shape",  "step",     "seed",       "block",   "blocks",  "tile",   "grid",     "warps",
+                         "stride", "strides",  "capability", "version", "rng",     "philox"});
+}
+
+bool names_a_variant(const std::string& name) {
+  return has_word(name, {"ref", "reference", "expected", "actual", "mine", "ours", "custom", "kernel", "fused",
+                         "triton", "flash", "flex", "sdpa", "eager", "cudnn", "with", "without"});
 }
 
 bool names_a_result(const std::string& name) {

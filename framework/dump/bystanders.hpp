@@ -18,6 +18,9 @@ bool names_another_step(const std::string& name);
 /// Whether it is that, or what a model takes or keeps between steps: `hidden_states`, `input_ids`, `cos`.
 bool names_other_data(const std::string& name);
 
+/// Whether it tells one implementation's result from another's: `x_triton`, `hidden_ref`, `with_cache`.
+bool names_a_variant(const std::string& name);
+
 /// Whether it says that it is an output, an LSE or a gradient of attention: `out_padded`, `qkv.grad`.
 bool names_a_result(const std::string& name);
 

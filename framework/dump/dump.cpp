@@ -5,11 +5,13 @@
 #include <fnmatch.h>
 
 #include <algorithm>
+#include <cmath>
 #include <nlohmann/json.hpp>
 #include <set>
 #include <utility>
 
 #include "framework/core/error.hpp"
+#include "framework/dump/bystanders.hpp"
 #include "framework/dump/common_names.hpp"
 #include "framework/dump/layers.hpp"
 #include "framework/dump/notes.hpp"
@@ -66,6 +68,17 @@ fs::path tidy(const fs::path& path) {
   return normal.has_filename() ? normal : normal.parent_path();
 }
 
+/// An exception, or NaN as a number, in the place of a result is what was left of a backend that failed.
+void set_failures_aside(Dump& part) {
+  std::erase_if(part.tensors, [&](const auto& entry) {
+    const auto& [name, stored] = entry;
+    const auto* tensor = std::get_if<Tensor>(&stored);
+    const bool is_failure = tensor != nullptr ? tensor->rank() == 0 && std::isnan(tensor->at({}))
+                                              : std::get<Unreadable>(stored).is_exception();
+    return is_failure && names_a_result(common_name(name)) && part.strings.emplace(name, failure_text).second;
+  });
+}
+
 /// Each is named by its file's name, or by its path where two names are the same.
 std::vector<Dump> read_parts(const std::vector<fs::path>& files) {
   const auto name_of = [](const fs::path& path) { return tidy(path).filename(); };
@@ -77,6 +90,7 @@ std::vector<Dump> read_parts(const std::vector<fs::path>& files) {
     const bool unique = std::ranges::count(files, name_of(path), name_of) == 1;
     Dump& part = parts.emplace_back(Dump{(unique ? name_of(path) : path).string(), std::move(file.tensors)});
     adopt_metadata(std::move(file.metadata), part);
+    set_failures_aside(part);
     for (const auto& [key, text] : file.strings) {
       (names_a_setting(key) ? part.settings : part.strings).emplace(key, text);
       add_fields(key, text, part.strings);

@@ -4,9 +4,12 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <cmath>
 #include <utility>
 
 #include "framework/core/error.hpp"
+#include "framework/core/words.hpp"
+#include "framework/dump/bystanders.hpp"
 #include "framework/dump/packed.hpp"
 #include "framework/dump/saved_mask.hpp"
 #include "framework/dump/upcast.hpp"
@@ -113,6 +116,17 @@ Choice layout_choice(const Layout& taken, const LayerReader& reader, const CallS
   return choice;
 }
 
+/// Among a program's arguments or a model's config, a plain `scale` may be that of something else.
+std::vector<Choice> scale_choices(const LayerReader& reader, const CallSettings& given, const Problem& problem) {
+  const auto stored = reader.setting("scale");
+  if (given.scale || !stored) return {};
+  const std::string saved = reader.dump().saved_name(stored->name);
+  if (!saved.ends_with(".scale") || !has_word(saved, {"args", "config"})) return {};
+  const double usual = 1 / std::sqrt(problem.shape().head_dim);
+  return {{fmt::format("--scale {}", problem.scale()),
+           {{"--ignore " + shell_quoted(saved), [usual](auto& other) { other.scale = usual; }}}}};
+}
+
 /// Runs `read`, and adds to its error the other layouts that would fit.
 template <class Read>
 auto advising_on_layout(const LayerReader& reader, const CallSettings& given, Read read) {
@@ -151,6 +165,7 @@ std::string describe_call(const Problem& problem, bool scale_is_given, const std
 SavedCall read_call(const LayerReader& reader, const CallSettings& given) {
   return advising_on_layout(reader, given, [&](const Layout& layout, const CallSettings& settings) {
     SavedCall call = read_as(layout, reader, settings);
+    add_doubts(call, {.choices = scale_choices(reader, given, call.problem)});
     if (settings.layout) return call;
     add_doubts(call, {doubt_default_layout(call.problem.shape(), reader, settings),
                       {layout_choice(layout, reader, settings)}});

@@ -30,6 +30,13 @@ bool is_item_of_a_list(const std::string& name) {
   return name.find('.') != std::string::npos && name.find_last_not_of("0123456789") == name.rfind('.');
 }
 
+/// As `sliding_window` is by `use_sliding_window=False`.
+bool is_switched_off(const Dump& dump, std::string name) {
+  const auto found = dump.tensors.find(name.insert(name.rfind('.') + 1, "use_"));
+  const auto* tensor = found == dump.tensors.end() ? nullptr : std::get_if<Tensor>(&found->second);
+  return tensor != nullptr && tensor->rank() == 0 && tensor->at({}) == 0;
+}
+
 /// Such as the `k_cache` of a layer that would otherwise be given the shared k.
 std::optional<Unread> unread_input(const Suspect& suspect, const Tensor& tensor) {
   if (suspect.reader.layer().prefix.empty() || tensor.rank() < 3 || names_a_result(suspect.name)) return std::nullopt;
@@ -87,6 +94,7 @@ std::optional<Unread> unread_stored(const Suspect& suspect, const StoredTensor& 
 
 /// Text in the place of an output, among named ones, is what was left of a backend that failed.
 std::optional<Unread> unread_text(const Suspect& suspect, const std::string& text) {
+  if (text == failure_text) return suspect.item(Unread::Kind::result, "is named as a result, and is " + text, "");
   const auto result = split_result_name(common_name(suspect.name));
   const bool is_among_outputs = result && result->prefix.empty() && result->word == "out" && !result->suffix.empty() &&
                                 std::ranges::count(suspect.reader.layer().output_suffixes, "") == 0;
@@ -138,6 +146,7 @@ std::vector<Unread> UnreadFinder::in_layer(const LayerReader& reader, const Save
       };
       if (is_result && owner != prefix && has_unprefixed_layer_) continue;
       const Suspect suspect{reader.name_in_any_layer(name), reader, call, given, applied};
+      if (is_setting(suspect) && is_switched_off(dump, name)) continue;
       const auto add = [&](std::optional<Unread> unread) {
         if (unread) found.emplace_back(std::move(*unread)).name = dump.saved_name(name);
       };

@@ -75,6 +75,8 @@ bool is_like_result(const Suspect& suspect, const Dims& dims, bool is_floating) 
   const std::string& name = suspect.name;
   if (dims.empty()) return false;
   if (is_floating && names_a_result(name)) return true;
+  if (is_floating && names_a_variant(name) && !names_another_step(name) && word_by_size(suspect, dims) == "out")
+    return true;
   // Other data of a model may have as many elements. Only the very shape of the call's own outweighs a name.
   if (any_read(suspect, {"q", "k", "v", "out"}, [&](const Tensor& read) { return read.shape() == dims; })) {
     return !(names_another_step(name) && names_an_input(name)) && !has_word(name, {"cache", "past"});
@@ -96,6 +98,13 @@ std::optional<Unread> unread_result(const Suspect& suspect, const Tensor& tensor
                         "If it is one, save it in the shape of its call, with a prefix for each call");
   }
   if (any_read(suspect, {*word}, [&](const Tensor& read) { return bit_identical(read, tensor); })) return std::nullopt;
+  const auto has_same_values = [&](const Tensor& read) {
+    return read.shape() == tensor.shape() && read.values() == tensor.values();
+  };
+  for (const std::string_view input : {"q", "k", "v"}) {  // Such as q_fp32.
+    if (has_word(suspect.name, {input}) && !names_a_result(suspect.name) && any_read(suspect, {input}, has_same_values))
+      return std::nullopt;
+  }
   const char* noun = word == "out" ? "an output" : word == "lse" ? "an LSE" : "a gradient";
   return suspect.item(Unread::Kind::result, fmt::format("has the shape of {}, and was not judged", noun),
                       how_to_judge(suspect, *word));

@@ -26,6 +26,11 @@ bool matches_case(const std::string& pattern, const std::string& name) {
   return pattern == name || ::fnmatch(pattern.c_str(), name.c_str(), 0) == 0;
 }
 
+bool is_selected(const std::vector<std::string>& patterns, const std::string& name) {
+  return patterns.empty() ||
+         std::ranges::any_of(patterns, [&](const std::string& pattern) { return matches_case(pattern, name); });
+}
+
 std::vector<GateCase> select_cases(const Suite& suite, const std::vector<std::string>& patterns) {
   for (const std::string& pattern : patterns) {
     if (std::ranges::any_of(suite.cases, [&](const GateCase& item) { return matches_case(pattern, item.name); })) {
@@ -34,10 +39,8 @@ std::vector<GateCase> select_cases(const Suite& suite, const std::vector<std::st
     throw InputError(fmt::format("the suite {} has no case '{}'; gate --print lists them", suite.name, pattern));
   }
   std::vector<GateCase> selected;
-  std::ranges::copy_if(suite.cases, std::back_inserter(selected), [&](const GateCase& item) {
-    const auto matches = [&](const std::string& pattern) { return matches_case(pattern, item.name); };
-    return patterns.empty() || std::ranges::any_of(patterns, matches);
-  });
+  std::ranges::copy_if(suite.cases, std::back_inserter(selected),
+                       [&](const GateCase& item) { return is_selected(patterns, item.name); });
   return selected;
 }
 

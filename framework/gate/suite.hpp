@@ -25,7 +25,10 @@ struct Suite {
 /// Whether `name` is `pattern`, or matches it as a shell's wildcards would.
 bool matches_case(const std::string& pattern, const std::string& name);
 
-/// The cases that match any of the patterns; all, if there are none. Throws InputError for one that matches nothing.
+/// Whether `name` matches any of the patterns, or there are none.
+bool is_selected(const std::vector<std::string>& patterns, const std::string& name);
+
+/// The cases that are selected. Throws InputError for a pattern that matches nothing.
 std::vector<GateCase> select_cases(const Suite& suite, const std::vector<std::string>& patterns);
 
 /// Reads "I/N". Throws InputError.

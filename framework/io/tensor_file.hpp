@@ -20,6 +20,9 @@ struct Unreadable {
   bool has_foreign_dtype = false;  ///< It is a plain tensor, but for its dtype.
   bool is_fp8 = false;
 
+  /// By Python's convention for their names: pickled code is never run, so a base class is not known.
+  bool is_exception() const { return !is_tensor && (what.ends_with("Error") || what.ends_with("Exception")); }
+
   static Unreadable of_dtype(std::string_view dtype, std::optional<Dims> shape = {});
   static Unreadable of_class(std::string_view name, std::optional<Dims> shape = {});
 };

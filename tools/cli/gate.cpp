@@ -75,7 +75,7 @@ Report run(const GateCommand& command, const Progress& progress) {
                       .shard = parse_shard(command.shard),
                       .require_all = command.require_all,
                       .progress = progress};
-  const Suite suite = load_suite(command.suite, command.overrides);
+  const Suite suite = load_suite(command.suite, command.overrides, command.case_patterns);
   const Lineup lineup = make_lineup(command.selection, {"flash", "flex", "math", "eager"}, command.backend_options);
   options.sources = lineup.sources;
   Report of_baseline;

@@ -32,6 +32,12 @@ void add_plugin(Lineup& lineup, const std::string& library, std::vector<std::str
       throw InputError(fmt::format("{} and {} both have a backend '{}'", lineup.plugin_of[backend->name()], library,
                                    backend->name()));
     }
+    if (backend->stands_in_for_gpu_code()) {
+      lineup.asked.push_back({.kind = Asked::Kind::kernel,
+                              .name = "the CUDA version of " + backend->name(),
+                              .remedy = "Give --device cuda to require it.",
+                              .excused = true});
+    }
     lineup.sources[backend->name()] = fmt::format("{}{}", plugin_source, fmt::join(kernels, ", "));
     std::erase(names, backend->name());
     lineup.owned.push_back(std::move(backend));

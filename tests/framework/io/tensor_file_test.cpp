@@ -111,7 +111,8 @@ TEST_CASE_METHOD(Files, "an unknown dtype is kept by name") {
       std::get<Unreadable>(read("x.safetensors", one_tensor("F8_E4M3", "[3]", "[0,3]", 3)).tensors.at("x"));
   CHECK(fp8.what == "a tensor of the dtype 'F8_E4M3'");
   CHECK(fp8.shape == Dims{3});
-  CHECK_FALSE(std::get<Unreadable>(read("x.npy", npy_of("'|O'", "(1,)", "pickle")).tensors.at("x")).is_tensor);
+  // A pickle that cannot be read may hold a tensor.
+  CHECK(std::get<Unreadable>(read("x.npy", npy_of("'|O'", "(1,)", "pickle")).tensors.at("x")).is_tensor);
   CHECK(std::holds_alternative<Unreadable>(
       read("x.npy", npy_of(R"([('a:\',', '<f4'), ('b', '<i2', (2, 2))])", "(0,)", "")).tensors.at("x")));
 }

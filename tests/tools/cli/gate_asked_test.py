@@ -26,7 +26,7 @@ static ap_status forward(const ap_call* call, ap_message* message) {
 }
 
 static const ap_backend first = {sizeof first, AP_HOST, NAME, AP_CAN_FP32, forward};
-static const ap_backend second = {sizeof second, AP_HOST, NAME "2", SECOND_CAN, forward};
+static const ap_backend second = {sizeof second, SECOND, SECOND_CAN, forward};
 static const ap_backend* const backends[] = {&first, &second};
 static const ap_plugin plugin = {AP_ABI_VERSION, sizeof plugin, COUNT, backends};
 const ap_plugin* attnparity_plugin(void) { return &plugin; }
@@ -50,9 +50,10 @@ def plugin(tmp_path):
     suite = {"defaults": {"dtype": "fp32", "heads": 1, "head_dim": 1}, "cases": cases}
     (tmp_path / "suite.json").write_text(json.dumps(suite))
 
-    def build(name="a", count=1, keys=9, second_can="AP_CAN_FP32"):
+    def build(name="a", count=1, keys=9, second_can="AP_CAN_FP32", second='AP_HOST, NAME "2"'):
         library = tmp_path / f"{name}-{count}-{keys}.so"
         macros = [f'-DNAME="{name}"', f"-DCOUNT={count}", f"-DKEYS={keys}", f"-DSECOND_CAN={second_can}"]
+        macros.append(f"-DSECOND={second}")
         command = ["cc", "-shared", "-fPIC", f"-I{INCLUDE}", *macros, "-xc", "-", "-lm", "-o", library]
         subprocess.run(command, input=PLUGIN, text=True, check=True)
         return "suite.json", "--plugin", library
@@ -154,3 +155,22 @@ def test_updates_through_links_from_other_folders_take_turns(attnparity_path, tm
         running = [subprocess.Popen(shard, cwd=tmp_path, stdout=subprocess.DEVNULL) for shard in shards]
         assert [job.wait() for job in running] == [0] * jobs
         assert len({entry["case"] for entry in json.loads((tmp_path / "b.json").read_text())["entries"]}) == jobs
+
+
+def test_an_override_is_for_the_cases_that_are_selected(attnparity, gate):
+    gate(0, *CASES, "--backends", "math", "--set", "seq_len=20")
+    assert attnparity("gate", "--set", "seq_len=20").returncode == 2
+    refused = attnparity("gate", *CASES, "--set", 'backends=["faulty:wrong-scale"]')
+    assert refused.returncode == 2 and "give --backends" in refused.stderr
+
+
+def test_the_first_lines_name_a_backend_that_the_baseline_lacks(gate):
+    gate(0, *CASES, "--backends", "math", "--baseline", "b.json", "--update-baseline")
+    report = gate(0, *CASES, "--backends", "math,flash", "--baseline", "b.json")
+    assert report["covers"].endswith("Not judged: flash against the baseline, which lacks it.")
+
+
+def test_the_first_lines_name_the_cuda_version_that_did_not_run(gate, plugin, monkeypatch):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+    report = gate(0, *plugin(count=2, second="AP_CUDA, NAME"))
+    assert "Not judged: the CUDA version of a" in report["covers"]

@@ -72,6 +72,11 @@ UNREAD = {
     "out_fused_rope": NOISE[0],
     "dqkv": torch.zeros(B, L, 3, H, D),
     "step_1": NOISE,
+    "x_triton": NOISE.transpose(1, 2).flatten(2),
+    "with_kv_cache": NOISE,
+    "q_fp32": NOISE.float(),
+    "out_triton": RuntimeError("out of memory"),
+    "outputs.triton": torch.nan,
     "decoded": NOISE[:, :, :1],
     "flash attn": NOISE,
     "M": LSE + 1,
@@ -191,6 +196,8 @@ HARMLESS = {
     "dropout elsewhere": {"config": {"dropout": 0.1, "attention_dropout": 0.0}, "block": (16, 16)},
     "a cache": {"past_key_values": [(K, V), (NOISE, DOUT)], "model_output": {"logits": torch.ones(B, L, 50)}},
     "positions": {"position_ids": torch.arange(L)[None], "token_type_ids": (~PADDING).long()},
+    "switched off": {"config": {"sliding_window": 8, "use_sliding_window": False}},
+    "copies of inputs": {"q_fp32": Q.float(), "k_ref": K.double(), "rng_state": LENGTHS},
     "dout alone": {"dout": DOUT, "bias": False},
 }
 
@@ -293,6 +300,7 @@ AMBIGUOUS = {
     "--layout sbhd": each(RIGHT, lambda x: x.permute(2, 0, 1, 3)),
     f"--heads {H}": each(RIGHT, lambda x: x.transpose(1, 2).flatten(2)),
     "--name bias=attn_mask": INPUTS | {"attn_mask": ZEROS_AND_ONES, "out": out_of(bias=ZEROS_AND_ONES)},
+    "--ignore args.scale": RIGHT | {"args": argparse.Namespace(scale=2.0)},
     "--name mask=bias": INPUTS | {"bias": ZEROS_AND_ONES, "out": out_of(mask=CAUSAL)},
 }
 

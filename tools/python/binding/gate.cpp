@@ -149,7 +149,7 @@ Report gate(nb::handle kernel, nb::handle replay, const std::string& suite, cons
 
   const bool takes_grouped_heads = nb::cast<bool>(kernel.attr("takes_grouped_heads"));
   Report report = without_gil([&] {
-    const Suite cases_as_drawn = load_suite(suite, overrides);
+    const Suite cases_as_drawn = load_suite(suite, overrides, cases);
     return run_gate(takes_grouped_heads ? cases_as_drawn : with_heads_repeated(cases_as_drawn), {&backend}, make_oracle,
                     options);
   });
