@@ -22,21 +22,33 @@ Index count_calls(const Group<Result>& results) {
   return std::ssize(group_by(results, [](const Result& result) { return std::pair(result.case_name, result.layer); }));
 }
 
-/// "out and dq of flash and flex". A lone saved output has no name but its own.
+std::vector<Group<Result>> by_backend(const Group<Result>& results) {
+  return group_by(results, [](const Result& result) { return result.backend; });
+}
+
+std::vector<Group<Result>> by_tensor(const Group<Result>& results) {
+  return group_by(results, [](const Result& result) { return result.tensor; });
+}
+
+/// "out, dq of flash and flex; out of math". A lone saved output has no name but its own.
 std::string tensors_of_backends(const Group<Result>& results) {
-  std::vector<std::string> tensors;
-  for (const auto& group : group_by(results, [](const Result& result) { return result.tensor; })) {
-    tensors.push_back(group.front()->tensor);
+  std::map<std::string, std::string> tensors;
+  for (const Group<Result>& own : by_backend(results)) {
+    std::string& names = tensors[own[0]->backend];
+    for (const Group<Result>& group : by_tensor(own)) names += (names.empty() ? "" : ", ") + group[0]->tensor;
   }
-  const std::vector<std::string> backends = backends_of(results);
-  return fmt::format("{}{}", fmt::join(tensors, ", "),
-                     backends == std::vector<std::string>{"out"} ? "" : " of " + listed(backends));
+  if (tensors.size() == 1 && tensors.contains("out")) return tensors.at("out");
+  std::vector<std::string> parts;
+  for (const auto& alike : group_by(results, [&](const Result& result) { return tensors.at(result.backend); })) {
+    parts.push_back(fmt::format("{} of {}", tensors.at(alike[0]->backend), listed(backends_of(alike))));
+  }
+  return fmt::format("{}", fmt::join(parts, "; "));
 }
 
 /// Of each backend: what was never judged, or else how often.
 void add_unsupported(const Report& report, std::vector<std::string>& parts) {
   const auto refused = results_with(report, Verdict::unsupported);
-  for (const auto& group : group_by(refused, [](const Result& result) { return result.backend; })) {
+  for (const auto& group : by_backend(refused)) {
     const auto is_whole_call = [](const Result* result) { return result->tensor == "out"; };
     Group<Result> calls;
     Group<Result> parts_of_calls;
@@ -55,11 +67,25 @@ void add_absent(const Report& report, std::vector<std::string>& parts) {
   const auto outs = those_of(report.results, [](const Result& result) { return result.tensor == "out"; });
   for (const auto& stack : group_by(outs, [](const Result& result) { return result.case_name; })) {
     const Index layers = count_calls(stack);
-    for (const auto& group : group_by(stack, [](const Result& result) { return result.backend; })) {
+    for (const auto& group : by_backend(stack)) {
       if (const Index absent = layers - count_calls(group); absent > 0) {
         parts.push_back(
             fmt::format("{} in {} of {}", group[0]->backend, counted(absent, "layer"), group[0]->case_name));
       }
+    }
+  }
+}
+
+/// An LSE or a gradient that a backend has in only some of its calls. In a suite, most cases ask for no gradients.
+void add_partial(const Report& report, std::vector<std::string>& parts) {
+  for (const Group<Result>& own : by_backend(those_of(report.results, [](const Result&) { return true; }))) {
+    std::map<Index, Group<Result>> by_gap;
+    for (const Group<Result>& group : by_tensor(own)) {
+      std::ranges::copy(group, std::back_inserter(by_gap[count_calls(own) - count_calls(group)]));
+    }
+    by_gap.erase(0);
+    for (const auto& [gap, results] : by_gap) {
+      parts.push_back(fmt::format("{} in {}", tensors_of_backends(results), counted(gap, "call")));
     }
   }
 }
@@ -100,6 +126,7 @@ std::vector<std::string> left_out(const Report& report) {
   if (is_of_a_sample(report)) parts.emplace_back("the rows outside the sample");
   add_unsupported(report, parts);
   add_absent(report, parts);
+  if (!report.gate) add_partial(report, parts);
   if (parts.size() > most_parts + 1) {
     const std::string rest = fmt::format("and {} more", parts.size() - most_parts);
     parts.resize(most_parts);
@@ -123,7 +150,7 @@ std::string tested_cases(const Report& report) {
   if (!report.gate) return "";
   const auto outs = those_of(report.results, [](const Result& result) { return result.tensor == "out"; });
   std::vector<std::string> counts;
-  for (const auto& group : group_by(outs, [](const Result& result) { return result.backend; })) {
+  for (const auto& group : by_backend(outs)) {
     const Index tested = std::ranges::count_if(group, [](const Result* result) { return ran(*result); });
     if (tested == std::ssize(group)) continue;
     counts.push_back(counts.empty() ? fmt::format("{} was tested on {} of {}", group[0]->backend, with_commas(tested),

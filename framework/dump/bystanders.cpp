@@ -25,7 +25,7 @@ bool names_other_data(const std::string& name) {
          has_word(name, {"hidden", "residual", "x",          "embeds",  "cos",     "sin",    "freqs",    "weight",
                          "id",     "ids",      "label",      "labels",  "targets", "tokens", "position", "positions",
                          "shape",  "step",     "seed",       "block",   "blocks",  "tile",   "grid",     "warps",
-                         "stride", "strides",  "capability", "version", "rng",     "philox"});
+                         "stride", "strides",  "capability", "version", "rng",     "philox", "rotary"});
 }
 
 bool names_a_variant(const std::string& name) {

@@ -68,8 +68,17 @@ fs::path tidy(const fs::path& path) {
   return normal.has_filename() ? normal : normal.parent_path();
 }
 
-/// An exception, or NaN as a number, in the place of a result is what was left of a backend that failed.
-void set_failures_aside(Dump& part) {
+/// An exception, or NaN as a number, in the place of a result is what was left of a backend that failed. So is None in
+/// the place of an implementation's output; an LSE or a gradient is optional.
+void set_failures_aside(Dump& part, const std::vector<std::string>& nones) {
+  for (const std::string& name : nones) {
+    const auto dotted = split_result_name(common_name(name));
+    const auto result = dotted ? dotted : split_at_underscore(name);
+    if (!result || result->word != "out" || !names_a_variant(result->suffix)) continue;
+    if (result->suffix.rfind('.') > 0) continue;  // An item of what it returned.
+    part.tensors.erase(name);
+    part.strings.emplace(name, failure_text);
+  }
   std::erase_if(part.tensors, [&](const auto& entry) {
     const auto& [name, stored] = entry;
     const auto* tensor = std::get_if<Tensor>(&stored);
@@ -90,7 +99,7 @@ std::vector<Dump> read_parts(const std::vector<fs::path>& files) {
     const bool unique = std::ranges::count(files, name_of(path), name_of) == 1;
     Dump& part = parts.emplace_back(Dump{(unique ? name_of(path) : path).string(), std::move(file.tensors)});
     adopt_metadata(std::move(file.metadata), part);
-    set_failures_aside(part);
+    set_failures_aside(part, file.nones);
     for (const auto& [key, text] : file.strings) {
       (names_a_setting(key) ? part.settings : part.strings).emplace(key, text);
       add_fields(key, text, part.strings);

@@ -30,7 +30,7 @@ struct Suspect {
 
 /// Whether a tensor has the shape or the name of an output, a gradient or an LSE.
 bool is_like_result(const Suspect& suspect, const Dims& dims, bool is_floating);
-/// Whether it has an output's shape but for one axis: of a decoding step, say, or padded, stacked or unbound.
+/// Whether its shape is akin to an output's: of another call, say, or padded, stacked or unbound.
 bool is_like_another_output(const Suspect& suspect, const Dims& dims);
 std::optional<Unread> unread_result(const Suspect& suspect, const Tensor& tensor);
 
@@ -49,6 +49,7 @@ bool keeps_within_lengths(const Problem& problem, std::vector<double> lengths);
 Numbers numbers_in(const std::string& text);
 /// Whether its name is one by which libraries change the maths of attention.
 bool is_setting(const Suspect& suspect);
-std::optional<Unread> unapplied_setting(const Suspect& suspect, const Numbers& value);
+/// `meaning` is the setting that it stands for, where its own name does not say.
+std::optional<Unread> unapplied_setting(const Suspect& suspect, const Numbers& value, const std::string& meaning = "");
 
 }  // namespace attnparity

@@ -4,6 +4,7 @@
 #include <array>
 #include <charconv>
 #include <cmath>
+#include <numbers>
 #include <set>
 
 #include "framework/core/words.hpp"
@@ -68,6 +69,17 @@ bool agrees_on_scale(const Values& values, const Suspect& suspect) {
 
 bool agrees_on_scalar(const Values& values, const Suspect& suspect) {
   return agrees_on_scale({values[0] == 0 ? 0 : 1 / std::sqrt(values[0])}, suspect);
+}
+
+bool agrees_on_scale_in_base_2(const Values& values, const Suspect& suspect) {
+  return agrees_on_scale({values[0] * std::numbers::ln2}, suspect);
+}
+
+/// Queries that come after earlier keys are not where the file's `is_causal` puts them.
+bool agrees_on_offset(const Values& values, const Suspect& suspect) {
+  const Shape& shape = suspect.call.problem.shape();
+  return values[0] == 0 || suspect.given.causal || suspect.applied.causal != Alignment::top_left ||
+         shape.q_len >= shape.kv_len;
 }
 
 bool agrees_on_softcap(const Values& values, const Suspect& suspect) {
@@ -135,8 +147,12 @@ constexpr std::array settings{
     Setting{"mask bias mask_mod mask_fn mask_function block_mask mask_type attn_mask_type custom_mask_type custom_mask "
             "mask_mode",
             agrees_on_mask, by_expression},
-    Setting{"scale scale_factor attn_scale attention_scale qk_scale attention_multiplier", agrees_on_scale,
+    Setting{"scale scale_factor attn_scale attention_scale qk_scale attention_multiplier bmm1_scale", agrees_on_scale,
             "give --scale X"},
+    Setting{"scale_log2 softmax_scale_log2", agrees_on_scale_in_base_2, "give --scale X"},
+    Setting{"q_offset query_offset q_start start_pos seqlen_offset seqlen_offsets past_length past_len "
+            "past_key_values_length num_computed_tokens cache_position positions position_ids",
+            agrees_on_offset, "give --causal bottom-right, or state it with --mask EXPR"},
     Setting{"query_pre_attn_scalar", agrees_on_scalar, "give --scale X"},
     Setting{"scale_attn_weights", is_on, "give --scale X"},
     Setting{"softcap logit_cap attn_logits_soft_cap softcapping", agrees_on_softcap, "give --softcap X"},
@@ -156,6 +172,8 @@ constexpr std::array settings{
             agrees_on_lengths, by_expression},
     Setting{"cache_leftpad leftpad_k prefix_length prefix_len num_sink_tokens sink_size sink_token_length", is_off,
             by_expression},
+    Setting{"topk_indices topk_idx sparse_indices block_indices kv_indices kv_num_blocks sparse_mask block_sparse_mask",
+            is_off, by_expression},
     Setting{"q_descale k_descale v_descale descale_q descale_k descale_v q_scale k_scale v_scale", is_one, ""},
     Setting{"dropout_p p_dropout dropout_mask score_mod block_table block_tables page_table cache_batch_idx rotary_cos "
             "rotary_sin scale_attn_by_inverse_layer_idx",
@@ -165,7 +183,8 @@ constexpr std::array settings{
 /// By the last part of the name that is not the number of an item, in snake or camel case.
 const Setting* find_setting(const std::string& name) {
   const auto letters = [](const std::string& spelling) {
-    std::string bare = lower_case(spelling);
+    const std::string stem = spelling.substr(0, spelling.find_last_not_of("0123456789.") + 1);
+    std::string bare = lower_case(stem.substr(stem.rfind('.') + 1));
     std::erase(bare, '_');
     return bare;
   };
@@ -178,8 +197,7 @@ const Setting* find_setting(const std::string& name) {
     }
     return table;
   }();
-  const std::string stem = name.substr(0, name.find_last_not_of("0123456789.") + 1);
-  const auto found = by_letters.find(letters(stem.substr(stem.rfind('.') + 1)));
+  const auto found = by_letters.find(letters(name));
   return found == by_letters.end() || names_another_step(name) ? nullptr : found->second;
 }
 
@@ -208,8 +226,8 @@ Numbers numbers_in(const std::string& text) {
 
 bool is_setting(const Suspect& suspect) { return find_setting(suspect.name) != nullptr; }
 
-std::optional<Unread> unapplied_setting(const Suspect& suspect, const Numbers& value) {
-  const Setting* setting = find_setting(suspect.name);
+std::optional<Unread> unapplied_setting(const Suspect& suspect, const Numbers& value, const std::string& meaning) {
+  const Setting* setting = find_setting(meaning.empty() ? suspect.name : meaning);
   if (setting == nullptr || (setting->changes_nothing == agrees_on_mask && suspect.given.mask)) return std::nullopt;
   if (value && (value->empty() || setting->changes_nothing(*value, suspect))) return std::nullopt;
   return suspect.item(Unread::Kind::setting, "is a setting that changes attention, and it was not applied",

@@ -55,7 +55,8 @@ std::optional<Unread> unread_tensor(const Suspect& suspect, const Tensor& tensor
   const bool fits_mask = is_like_mask(suspect, tensor);
   const bool is_returned = names_a_result(suspect.name);
   if (fits_mask && is_returned && is_item_of_a_list(suspect.name)) return std::nullopt;  // The weights.
-  if (fits_mask && !is_returned && has_word(suspect.name, {"mask", "bias"})) return unread_mask(suspect, tensor);
+  if (fits_mask && !is_returned && has_word(suspect.name, {"mask", "bias", "position", "positions"}))
+    return unread_mask(suspect, tensor);
   if (is_setting(suspect)) {
     // True, as a bias, is the switch of a projection.
     if (tensor.rank() == 0 && has_word(suspect.name, {"bias"}) && !is_float(tensor.dtype())) return std::nullopt;
@@ -98,7 +99,7 @@ std::optional<Unread> unread_text(const Suspect& suspect, const std::string& tex
   const auto result = split_result_name(common_name(suspect.name));
   const bool is_among_outputs = result && result->prefix.empty() && result->word == "out" && !result->suffix.empty() &&
                                 std::ranges::count(suspect.reader.layer().output_suffixes, "") == 0;
-  if (!is_among_outputs) return unapplied_setting(suspect, numbers_in(text));
+  if (!is_among_outputs) return unapplied_setting(suspect, numbers_in(text), text == "causal" ? "mask_type" : "");
   return suspect.item(Unread::Kind::result, "stands among the outputs, and is text", "");
 }
 

@@ -87,12 +87,13 @@ bool keeps_within_sequences(const Problem& problem, const std::vector<double>& l
   });
 }
 
-/// A length for each sequence, or offsets from 0 to the number of tokens.
+/// A length for each sequence, of a batch or of packed tokens, or offsets from 0 to the number of tokens.
 bool are_like_lengths(const std::vector<double>& values, const Shape& shape) {
   const auto [least, most] = std::ranges::minmax(values);
   const auto is_total = [&](Index length) { return most == length || most == shape.batch * length; };
   if (least < 0 || most == 0) return false;
   if (std::ssize(values) == shape.batch) return most <= std::max(shape.q_len, shape.kv_len);
+  if (shape.batch == 1 && least > 0) return std::reduce(values.begin(), values.end()) == shape.kv_len;
   return least == 0 && std::ranges::is_sorted(values) && most > 1 && (is_total(shape.q_len) || is_total(shape.kv_len));
 }
 

@@ -1,7 +1,6 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <numeric>
 
 #include "framework/dump/bystanders.hpp"
 #include "framework/dump/result_names.hpp"
@@ -22,11 +21,11 @@ bool names_an_input(const std::string& name) {
   return has_word(name, {"q", "k", "v", "query", "key", "keys", "value", "values", "kv", "cache", "past"});
 }
 
-/// In its size, or in being there at all as the first.
-bool differ_in_one_axis(const Dims& a, const Dims& b) {
-  if (a.size() > b.size()) return differ_in_one_axis(b, a);
+/// They have one head dim, or differ in one axis: in its size, or in its being there at all as the first.
+bool are_akin(const Dims& a, const Dims& b) {
+  if (a.size() > b.size()) return are_akin(b, a);
   if (a.size() < b.size()) return a.size() >= 3 && a == Dims(b.begin() + 1, b.end());
-  return a.size() >= 4 && std::inner_product(a.begin(), a.end(), b.begin(), 0, std::plus{}, std::not_equal_to{}) == 1;
+  return a.size() >= 4 && a != b && (a.back() == b.back() || std::equal(a.begin(), a.end() - 1, b.begin()));
 }
 
 /// Our word for the result that has so many elements, in any order of axes and with any of them merged.
@@ -75,8 +74,10 @@ bool is_like_result(const Suspect& suspect, const Dims& dims, bool is_floating) 
   const std::string& name = suspect.name;
   if (dims.empty()) return false;
   if (is_floating && names_a_result(name)) return true;
-  if (is_floating && names_a_variant(name) && !names_another_step(name) && word_by_size(suspect, dims) == "out")
-    return true;
+  const bool feeds_projection =
+      has_word(name, {"proj"}) && has_word(name, {"pre", "before", "input"}) && !names_an_input(name);
+  const bool is_of_attention = feeds_projection || (names_a_variant(name) && !names_another_step(name));
+  if (is_floating && is_of_attention && word_by_size(suspect, dims) == "out") return true;
   // Other data of a model may have as many elements. Only the very shape of the call's own outweighs a name.
   if (any_read(suspect, {"q", "k", "v", "out"}, [&](const Tensor& read) { return read.shape() == dims; })) {
     return !(names_another_step(name) && names_an_input(name)) && !has_word(name, {"cache", "past"});
@@ -86,8 +87,7 @@ bool is_like_result(const Suspect& suspect, const Dims& dims, bool is_floating) 
 
 bool is_like_another_output(const Suspect& suspect, const Dims& dims) {
   return !names_other_data(suspect.name) && !names_an_input(suspect.name) &&
-         any_read(suspect, {"q", "k", "v", "out"},
-                  [&](const Tensor& read) { return differ_in_one_axis(dims, read.shape()); });
+         any_read(suspect, {"q", "k", "v", "out"}, [&](const Tensor& read) { return are_akin(dims, read.shape()); });
 }
 
 std::optional<Unread> unread_result(const Suspect& suspect, const Tensor& tensor) {

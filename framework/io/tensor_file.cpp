@@ -33,6 +33,7 @@ void add_npy(const std::string& name, const FileBytes& bytes, TensorFile& file) 
       const bool is_none = objects.tensors.empty() && objects.strings.empty();
       file.tensors.merge(objects.tensors);
       file.strings.merge(objects.strings);
+      file.nones.insert(file.nones.end(), objects.nones.begin(), objects.nones.end());
       if (!is_none) return;
     } catch (const InputError& error) {
       file.tensors.emplace(name, Unreadable{.what = fmt::format("a pickled Python object ({})", error.what())});

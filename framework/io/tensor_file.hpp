@@ -6,6 +6,7 @@
 #include <string>
 #include <string_view>
 #include <variant>
+#include <vector>
 
 #include "framework/io/mapped_file.hpp"
 #include "framework/tensor/tensor.hpp"
@@ -32,8 +33,9 @@ using Metadata = std::map<std::string, std::string>;
 
 struct TensorFile {
   std::map<std::string, StoredTensor> tensors;
-  Metadata metadata;      ///< Of a safetensors header.
-  Metadata strings = {};  ///< Saved among the tensors, by torch.save.
+  Metadata metadata;                    ///< Of a safetensors header.
+  Metadata strings = {};                ///< Saved among the tensors, by torch.save.
+  std::vector<std::string> nones = {};  ///< The names of the values that are None.
 };
 
 /// The most axes that a stored tensor may have: NumPy's own limit.

@@ -81,7 +81,9 @@ class Flattener {
   };
 
   void visit(const Pickled& value, const std::string& name, int depth) {
-    if (is_number(&value)) {
+    if (value.kind == Kind::none) {
+      file_.nones.push_back(name);
+    } else if (is_number(&value)) {
       add(name, tensor_of_numbers(std::vector{&value}, {}));
     } else if (value.kind == Kind::text || is_torch_dtype(value)) {
       count(value.text.size());

@@ -72,6 +72,12 @@ UNREAD = {
     "out_fused_rope": NOISE[0],
     "dqkv": torch.zeros(B, L, 3, H, D),
     "step_1": NOISE,
+    "out_flash": None,
+    "attn_output_pre_proj": NOISE.transpose(1, 2).flatten(2),
+    "ret": NOISE[:1, :2, :1],
+    "topk_indices": torch.ones(B, H, L, 4).int(),
+    "mode": "causal",
+    "softmax_scale_log2": 0.25,
     "x_triton": NOISE.transpose(1, 2).flatten(2),
     "with_kv_cache": NOISE,
     "q_fp32": NOISE.float(),
@@ -151,6 +157,30 @@ def test_a_layer_that_would_borrow_an_input_that_it_has(check, save):
     check("pass", "dump.pt", *flags_in(check("inconclusive", save(RIGHT | {"decode": decode})))[0])
 
 
+@pytest.mark.parametrize(
+    "offset", [{"q_offset": 12}, {"position_ids": torch.arange(12, L)[None]}], ids=["number", "positions"]
+)
+def test_queries_that_come_after_earlier_keys(check, save, offset):
+    call = INPUTS | offset | {"q": Q[:, :, 12:], "is_causal": True}
+    for mask, verdict in ((CAUSAL[:8], "fail"), (CAUSAL[12:], "pass")):
+        report = check("inconclusive", save(call | {"out": out_of(q=call["q"], mask=mask)}))
+        check(verdict, "dump.pt", *flags_in(report)[0])
+
+
+def test_lengths_that_add_up_to_the_packed_tokens(check, save):
+    packed = {name: x[:1] for name, x in RIGHT.items()} | {"split_sizes": [7, 13]}
+    assert [item["name"] for item in check("inconclusive", save(packed))["open"]] == ["split_sizes"]
+    check("pass", "dump.pt", "--ignore", "split_sizes")
+
+
+def test_the_first_lines_claim_no_result_that_is_absent(check, save):
+    dq = attend(dout=DOUT)["dq"].bfloat16()
+    two = INPUTS | {"dout": DOUT, "out_a": OUT, "out_b": OUT, "dq_a": dq, "dq_b": None}
+    assert check("pass", save(two))["covers"] == "Judged: out, dq of a; out of b, in 1 call."
+    layers = {"layers": [RIGHT | {"lse": LSE}, RIGHT, RIGHT]}
+    assert check("pass", save(layers))["covers"] == "Judged: out, lse, in 3 calls. Not judged: lse in 2 calls."
+
+
 def test_what_numpy_pickles_is_read_too(check, tmp_path):
     arrays = {name: x.float().numpy() for name, x in RIGHT.items()}
     for extra, verdict in [
@@ -198,6 +228,8 @@ HARMLESS = {
     "positions": {"position_ids": torch.arange(L)[None], "token_type_ids": (~PADDING).long()},
     "switched off": {"config": {"sliding_window": 8, "use_sliding_window": False}},
     "copies of inputs": {"q_fp32": Q.float(), "k_ref": K.double(), "rng_state": LENGTHS},
+    "None for what is optional": {"lse": None, "lse_ref": None, "output_dir": None, "out_ref": (OUT, None)},
+    "a scale in base 2": {"softmax_scale_log2": 0.25 / np.log(2).item()},
     "dout alone": {"dout": DOUT, "bias": False},
 }
 
