@@ -77,9 +77,10 @@ class ResultReader {
 
   void read() {
     const std::vector<std::string> gradients = reader_.own_gradient_names();
-    require_room(shape_, !gradients.empty());
+    const bool has_backward = !gradients.empty() || (settings_.computes_gradients && reader_.tensor("dout"));
+    require_room(shape_, has_backward);
     for (const std::string& suffix : reader_.layer().output_suffixes) tensors_.outputs.push_back(read_output(suffix));
-    if (gradients.empty()) return;
+    if (!has_backward) return;
     for (const std::string& name : gradients) require_owner(name);
     const auto dout = reader_.tensor("dout");
     if (!dout) {

@@ -5,14 +5,13 @@
 #include <fnmatch.h>
 
 #include <algorithm>
-#include <cmath>
 #include <nlohmann/json.hpp>
 #include <set>
 #include <utility>
 
 #include "framework/core/error.hpp"
-#include "framework/dump/bystanders.hpp"
 #include "framework/dump/common_names.hpp"
+#include "framework/dump/failures.hpp"
 #include "framework/dump/layers.hpp"
 #include "framework/dump/notes.hpp"
 #include "framework/dump/result_names.hpp"
@@ -68,26 +67,6 @@ fs::path tidy(const fs::path& path) {
   return normal.has_filename() ? normal : normal.parent_path();
 }
 
-/// An exception, or NaN as a number, in the place of a result is what was left of a backend that failed. So is None in
-/// the place of an implementation's output; an LSE or a gradient is optional.
-void set_failures_aside(Dump& part, const std::vector<std::string>& nones) {
-  for (const std::string& name : nones) {
-    const auto dotted = split_result_name(common_name(name));
-    const auto result = dotted ? dotted : split_at_underscore(name);
-    if (!result || result->word != "out" || !names_a_variant(result->suffix)) continue;
-    if (result->suffix.rfind('.') > 0) continue;  // An item of what it returned.
-    part.tensors.erase(name);
-    part.strings.emplace(name, failure_text);
-  }
-  std::erase_if(part.tensors, [&](const auto& entry) {
-    const auto& [name, stored] = entry;
-    const auto* tensor = std::get_if<Tensor>(&stored);
-    const bool is_failure = tensor != nullptr ? tensor->rank() == 0 && std::isnan(tensor->at({}))
-                                              : std::get<Unreadable>(stored).is_exception();
-    return is_failure && names_a_result(common_name(name)) && part.strings.emplace(name, failure_text).second;
-  });
-}
-
 /// Each is named by its file's name, or by its path where two names are the same.
 std::vector<Dump> read_parts(const std::vector<fs::path>& files) {
   const auto name_of = [](const fs::path& path) { return tidy(path).filename(); };
@@ -99,11 +78,11 @@ std::vector<Dump> read_parts(const std::vector<fs::path>& files) {
     const bool unique = std::ranges::count(files, name_of(path), name_of) == 1;
     Dump& part = parts.emplace_back(Dump{(unique ? name_of(path) : path).string(), std::move(file.tensors)});
     adopt_metadata(std::move(file.metadata), part);
-    set_failures_aside(part, file.nones);
     for (const auto& [key, text] : file.strings) {
       (names_a_setting(key) ? part.settings : part.strings).emplace(key, text);
       add_fields(key, text, part.strings);
     }
+    mark_failures(part, file.nones);
   }
   return parts;
 }

@@ -13,9 +13,6 @@ namespace attnparity {
 /// The value of the metadata key "format" that makes a file's other keys settings.
 inline constexpr const char* dump_format = "attnparity.dump/1";
 
-/// Stands in Dump::strings for a result that a backend failed to give.
-inline constexpr const char* failure_text = "an exception, NaN or None";
-
 /// The tensors of one attention call, or of one call per layer, under the names of docs/dumps.md.
 struct Dump {
   std::string name;  ///< Names the case in a report, and the place in an error.

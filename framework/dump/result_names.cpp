@@ -135,9 +135,10 @@ std::optional<DumpName> split_at_underscore(const std::string& name) {
     const std::string before = last.substr(0, at);
     const std::string after = last.substr(at + 1);
     for (const auto& [spelling, backend] : {std::pair(before, after), std::pair(after, before)}) {
-      const std::string word = common_name(spelling);
+      const bool lists_gradients = in_tuple && spelling == "grads";
+      const std::string word = common_name(lists_gradients ? spelling + name.substr(stem.size()) : spelling);
       if (backend.empty() || !split_result_name(word) || names_another_step(backend)) continue;
-      const std::string suffix = fmt::format(".{}{}", backend, name.substr(stem.size()));
+      const std::string suffix = fmt::format(".{}{}", backend, lists_gradients ? "" : name.substr(stem.size()));
       if (!best || suffix.size() < best->suffix.size()) best = {prefix, word, suffix};
     }
   }

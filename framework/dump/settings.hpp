@@ -27,6 +27,7 @@ struct CallSettings {
   std::optional<double> masked_at = {};       ///< An additive entry at or below it hides its key.
   std::optional<Index> heads = {};            ///< Of q, whose last axis holds them all.
   bool causal_without_alignment = false;      ///< The file says only that the call is causal.
+  bool computes_gradients = false;            ///< So dout is read even where no gradient was saved.
   bool swaps_zeros_and_ones = false;  ///< A floating-point `mask` of 0 and 1 is added, and such a `bias` hides keys.
 };
 

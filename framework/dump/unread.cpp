@@ -8,6 +8,7 @@
 #include "framework/core/words.hpp"
 #include "framework/dump/bystanders.hpp"
 #include "framework/dump/common_names.hpp"
+#include "framework/dump/failures.hpp"
 #include "framework/dump/suspect.hpp"
 
 namespace attnparity {
@@ -28,6 +29,13 @@ std::vector<std::string> owners(const std::string& name, const std::set<std::str
 
 bool is_item_of_a_list(const std::string& name) {
   return name.find('.') != std::string::npos && name.find_last_not_of("0123456789") == name.rfind('.');
+}
+
+/// As in `args=(q, k, v, None, 0.0, True)`.
+bool is_in_list_with_q(const Suspect& suspect) {
+  const std::string q = suspect.reader.name_in_any_layer(suspect.reader.tensor("q")->name);
+  const auto list_of = [](const std::string& name) { return name.substr(0, name.rfind('.')); };
+  return is_item_of_a_list(suspect.name) && is_item_of_a_list(q) && list_of(q) == list_of(suspect.name);
 }
 
 /// As `sliding_window` is by `use_sliding_window=False`.
@@ -62,6 +70,10 @@ std::optional<Unread> unread_tensor(const Suspect& suspect, const Tensor& tensor
     if (tensor.rank() == 0 && has_word(suspect.name, {"bias"}) && !is_float(tensor.dtype())) return std::nullopt;
     return unapplied_setting(suspect, tensor.numel() <= most_numbers ? Numbers(tensor.values()) : Numbers());
   }
+  if (tensor.rank() == 0 && tensor.at({}) != 0 && is_in_list_with_q(suspect)) {
+    return suspect.item(Unread::Kind::setting, "stands among the arguments of the call, and was not applied",
+                        "To apply it, give its flag, such as --causal or --scale, and ignore it");
+  }
   if (is_like_result(suspect, tensor.shape(), is_float(tensor.dtype()))) return unread_result(suspect, tensor);
   if (!fits_mask && is_float(tensor.dtype()) && is_like_another_output(suspect, tensor.shape())) {
     return unread_result(suspect, tensor);
@@ -95,7 +107,8 @@ std::optional<Unread> unread_stored(const Suspect& suspect, const StoredTensor& 
 
 /// Text in the place of an output, among named ones, is what was left of a backend that failed.
 std::optional<Unread> unread_text(const Suspect& suspect, const std::string& text) {
-  if (text == failure_text) return suspect.item(Unread::Kind::result, "is named as a result, and is " + text, "");
+  if (text == failure_mark)
+    return suspect.item(Unread::Kind::result, "holds no result, as if its backend had failed", "");
   const auto result = split_result_name(common_name(suspect.name));
   const bool is_among_outputs = result && result->prefix.empty() && result->word == "out" && !result->suffix.empty() &&
                                 std::ranges::count(suspect.reader.layer().output_suffixes, "") == 0;

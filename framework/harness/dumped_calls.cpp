@@ -114,6 +114,7 @@ void ask_once(const Asked& item, Report& report) {
 
 DumpedCalls::DumpedCalls(std::vector<Dump> dumps, CallSettings given, Needs needs)
     : given_(std::move(given)), needs_(needs) {
+  given_.computes_gradients = needs == Needs::inputs;
   for (Dump& dump : dumps) {
     std::vector<Layer> layers = find_layers(dump);
     for (const Layer& layer : layers) require_tensors(dump, layer, needs);

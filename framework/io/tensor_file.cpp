@@ -42,10 +42,15 @@ void add_npy(const std::string& name, const FileBytes& bytes, TensorFile& file) 
   file.tensors.emplace(name, parse_npy(bytes));
 }
 
-bool holds_npy_files(const fs::path& folder) {
+/// In a format that we read, or in one that programs keep numbers in.
+bool is_named_as_data(const fs::path& path) {
+  constexpr std::array<std::string_view, 5> extensions{".bin", ".raw", ".dat", ".pkl", ".h5"};
+  return has_tensor_extension(path) || std::ranges::count(extensions, path.extension().string()) > 0;
+}
+
+bool holds_data_files(const fs::path& folder) {
   std::error_code ignored;
-  return std::ranges::any_of(fs::directory_iterator(folder, ignored),
-                             [](const fs::path& path) { return path.extension() == npy_extension; });
+  return std::ranges::any_of(fs::directory_iterator(folder, ignored), is_named_as_data);
 }
 
 TensorFile parse_npz(const ZipArchive& archive) {
@@ -93,10 +98,15 @@ TensorFile read_folder(const fs::path& path) {
       TensorFile file = read_file(entry.path());
       folder.tensors.merge(file.tensors);
       folder.strings.merge(file.strings);
+      folder.nones.insert(folder.nones.end(), file.nones.begin(), file.nones.end());
       has_npy = true;
-    } else if (std::error_code ignored; has_tensor_extension(name) && entry.is_regular_file(ignored)) {
+    } else if (std::error_code ignored; is_named_as_data(name) && entry.is_regular_file(ignored)) {
       folder.tensors.emplace(name, Unreadable{.what = "a file in the folder that is not .npy"});
-    } else if (holds_npy_files(entry.path())) {
+    } else if (entry.path().extension() == ".json" && entry.is_regular_file(ignored)) {
+      const FileBytes text = map_file(entry.path());
+      // A report of ours may be saved here, and describes no call.
+      if (text.view.find("\"attnparity.") == std::string_view::npos) folder.strings.emplace(name, text.view);
+    } else if (holds_data_files(entry.path())) {
       folder.tensors.emplace(name, Unreadable{.what = "a folder within the folder"});
     }
   }

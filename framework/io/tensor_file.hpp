@@ -35,7 +35,7 @@ struct TensorFile {
   std::map<std::string, StoredTensor> tensors;
   Metadata metadata;                    ///< Of a safetensors header.
   Metadata strings = {};                ///< Saved among the tensors, by torch.save.
-  std::vector<std::string> nones = {};  ///< The names of the values that are None.
+  std::vector<std::string> nones = {};  ///< The names of the values that are None, or an empty list.
 };
 
 /// The most axes that a stored tensor may have: NumPy's own limit.

@@ -81,7 +81,7 @@ class Flattener {
   };
 
   void visit(const Pickled& value, const std::string& name, int depth) {
-    if (value.kind == Kind::none) {
+    if (value.kind == Kind::none || (value.kind == Kind::sequence && value.items.empty())) {
       file_.nones.push_back(name);
     } else if (is_number(&value)) {
       add(name, tensor_of_numbers(std::vector{&value}, {}));

@@ -43,6 +43,12 @@ struct DirectoryPlace {
   std::size_t offset;
 };
 
+/// The last of several archives gives places within itself, which are those of the first if both are as long.
+void require_one_archive(std::size_t claimed, std::size_t found, std::string_view file) {
+  if (claimed >= found || file.substr(claimed, found - claimed).find(end_magic) == std::string_view::npos) return;
+  throw InputError("it holds several archives, as from saving twice to one open file: give each a file of its own");
+}
+
 DirectoryPlace find_directory(std::string_view file) {
   const std::size_t tail = file.size() - std::min(file.size(), max_end_bytes);
   const std::size_t found = file.substr(tail).rfind(end_magic);
@@ -51,15 +57,17 @@ DirectoryPlace find_directory(std::string_view file) {
   ByteReader record = record_at(file, end, end_magic, "the zip end record");
   record.take(6);
   const std::size_t entries = record.number(2);
-  record.take(4);
+  const std::size_t directory_bytes = record.number(4);
   const std::size_t offset = record.number(4);
   record.take(record.number(2));
   if (end < locator64_bytes || !file.substr(end - locator64_bytes).starts_with(locator64_magic)) {
+    require_one_archive(offset + directory_bytes, end, file);
     return {entries, offset};
   }
   const std::size_t end64 = little_endian_number(file.substr(end - locator64_bytes + 8, 8));
   record = record_at(file, end64, end64_magic, "the zip64 end record");
-  record.take(28);
+  require_one_archive(end64 + 12 + record.number(8), end - locator64_bytes, file);
+  record.take(20);
   const std::size_t entries64 = record.number(8);
   record.take(8);
   return {entries64, record.number(8)};

@@ -181,6 +181,56 @@ def test_the_first_lines_claim_no_result_that_is_absent(check, save):
     assert check("pass", save(layers))["covers"] == "Judged: out, lse, in 3 calls. Not judged: lse in 2 calls."
 
 
+@pytest.mark.parametrize(
+    "left",
+    [
+        {"out_triton": "CUDA out of memory"},
+        {"out_triton": (None, None)},
+        {"out_triton": []},
+        {"out": None},
+        {"triton": {"out": None}},
+        {"triton": {"error": "OOM"}},
+        {"results": [ValueError()]},
+    ],
+    ids=str,
+)
+def test_the_reference_alone_earns_no_pass(check, save, left):
+    assert "had failed" in check("inconclusive", save(INPUTS | {"out_ref": OUT} | left))["open"][0]["reason"]
+
+
+def test_arguments_that_were_saved_by_position(check, save):
+    names = [f"--name={name}=args.{place}" for place, name in enumerate("qkv")]
+    check("pass", save({"args": (Q, K, V, None, 0.0, False), "out": OUT}), *names)
+    report = check("inconclusive", save({"args": (Q, K, V, None, 0.0, True), "out": OUT}), *names)
+    assert [item["name"] for item in report["open"]] == ["args.5"]
+
+
+@pytest.mark.parametrize("name", ["out_cuda.bin", "triton/out.pt", "config.json"])
+def test_other_files_in_a_folder(attnparity, check, tmp_path, name):
+    (tmp_path / "call/triton").mkdir(parents=True)
+    for key, x in RIGHT.items():
+        np.save(tmp_path / f"call/{key}.npy", x.float().numpy())
+    (tmp_path / "call/notes.txt").write_text("seed 0")
+    assert attnparity("check", "call", "--json", "call/report.json", cwd=tmp_path).returncode == 0
+    check("pass", "call")
+    (tmp_path / "call" / name).write_text('{"causal": true}')
+    check("inconclusive", "call")
+
+
+def test_two_saves_to_one_open_file(attnparity, tmp_path):
+    with (tmp_path / "both.pt").open("wb") as file:
+        for out in (OUT, NOISE.clone()):
+            torch.save(INPUTS | {"out": out}, file)
+    process = attnparity("check", "both.pt", cwd=tmp_path)
+    assert process.returncode == 2 and "several archives" in process.stderr
+
+
+def test_backends_are_run_backward_on_a_dump_with_dout(attnparity, tmp_path, save):
+    dump = save(INPUTS | {"dout": DOUT})
+    assert attnparity("run", dump, "--backends", "faulty:backward-delta", cwd=tmp_path).returncode == 1
+    assert "Judged: out, lse, dq, dk, dv" in attnparity("run", dump, "--backends", "math", cwd=tmp_path).stdout
+
+
 def test_what_numpy_pickles_is_read_too(check, tmp_path):
     arrays = {name: x.float().numpy() for name, x in RIGHT.items()}
     for extra, verdict in [
@@ -228,7 +278,14 @@ HARMLESS = {
     "positions": {"position_ids": torch.arange(L)[None], "token_type_ids": (~PADDING).long()},
     "switched off": {"config": {"sliding_window": 8, "use_sliding_window": False}},
     "copies of inputs": {"q_fp32": Q.float(), "k_ref": K.double(), "rng_state": LENGTHS},
-    "None for what is optional": {"lse": None, "lse_ref": None, "output_dir": None, "out_ref": (OUT, None)},
+    "None for what is optional": {
+        "lse": None,
+        "lse_ref": None,
+        "output_dir": None,
+        "kwargs": {"out": None},
+        "error": "0.01",
+        "out_ref": (OUT, None),
+    },
     "a scale in base 2": {"softmax_scale_log2": 0.25 / np.log(2).item()},
     "dout alone": {"dout": DOUT, "bias": False},
 }
@@ -320,6 +377,8 @@ def test_results_as_people_save_them(check, save, wrong):
     check(verdict, save(INPUTS | {"output": (NOISE if wrong else OUT, (Q @ K.mT).softmax(-1))}))
     grads = [attend(dout=DOUT)[name].bfloat16() for name in ("dq", "dk", "dv")]
     check(verdict, save(RIGHT | {"dout": DOUT, "grads": grads[::-1] if wrong else grads}))
+    named = {"out_a": OUT, "out_b": OUT, "grads_a": grads, "grads_b": grads[::-1] if wrong else grads}
+    check(verdict, save(INPUTS | {"dout": DOUT} | named))
 
 
 def each(call, change):

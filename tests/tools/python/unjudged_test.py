@@ -264,3 +264,12 @@ def test_a_baseline_does_not_depend_on_the_locale(tmp_path):
     environment = os.environ | {"LOCPATH": str(tmp_path)}
     process = subprocess.run([sys.executable, "-c", IN_GERMAN], env=environment, capture_output=True, text=True)
     assert 0 < float(process.stdout or "nan") < 0.01, process.stderr
+
+
+def test_the_first_lines_say_that_grouped_heads_were_repeated():
+    def covers(**overrides):
+        report = ap.gate(lambda q, k, v: sdpa(q, k, v), case="plain/bf16/d64/unmasked/*", overrides=overrides)
+        return report.to_dict()["covers"]
+
+    assert "grouped heads" in covers(heads=2, kv_heads=1)
+    assert "grouped heads" not in covers(heads=2, kv_heads=2)

@@ -116,9 +116,13 @@ void update(const BaselineFile& file, Report& report) {
 }
 
 /// The function is judged on the call that it gets. A sum of its rounded dK or dV would be an error of ours.
-Suite with_heads_repeated(Suite suite) {
+Suite with_heads_repeated(Suite suite, bool& met_grouped_heads) {
   for (GateCase& item : suite.cases) {
-    item.make_problem = [draw = item.make_problem] { return with_repeated_kv_heads(draw()); };
+    item.make_problem = [draw = item.make_problem, &met_grouped_heads] {
+      const Problem drawn = draw();
+      met_grouped_heads |= drawn.shape().kv_heads < drawn.shape().q_heads;
+      return with_repeated_kv_heads(drawn);
+    };
   }
   return suite;
 }
@@ -148,12 +152,19 @@ Report gate(nb::handle kernel, nb::handle replay, const std::string& suite, cons
   if (baseline) file.open({&backend}, {}, options, part);
 
   const bool takes_grouped_heads = nb::cast<bool>(kernel.attr("takes_grouped_heads"));
+  bool repeated_heads = false;
   Report report = without_gil([&] {
     const Suite cases_as_drawn = load_suite(suite, overrides, cases);
-    return run_gate(takes_grouped_heads ? cases_as_drawn : with_heads_repeated(cases_as_drawn), {&backend}, make_oracle,
-                    options);
+    return run_gate(takes_grouped_heads ? cases_as_drawn : with_heads_repeated(cases_as_drawn, repeated_heads),
+                    {&backend}, make_oracle, options);
   });
   report.provenance.replay = nb::cast<std::string>(replay.attr("whole")(shard));
+  if (repeated_heads) {
+    part.asked.push_back({.kind = Asked::Kind::setting,
+                          .name = "grouped heads, which were repeated as it has no enable_gqa",
+                          .remedy = "Declare enable_gqa to get K and V with fewer heads.",
+                          .excused = true});
+  }
   add_items_and_notes(part, report);
   if (const auto& culprit = backend.fatal_case()) report.notes.push_back(advice_on_lost_device(*culprit));
   if (updates_baseline) update(file, report);

@@ -1,0 +1,65 @@
+#include "framework/dump/failures.hpp"
+
+#include <cmath>
+#include <set>
+
+#include "framework/dump/bystanders.hpp"
+#include "framework/dump/common_names.hpp"
+#include "framework/dump/layers.hpp"
+#include "framework/dump/result_names.hpp"
+#include "framework/dump/suspect.hpp"
+
+namespace attnparity {
+namespace {
+
+/// `out_triton` or `outputs.flash`, or the first item of what that returned. An LSE or a gradient is optional.
+bool names_an_implementations_output(std::string name) {
+  if (name.ends_with(".0")) name.resize(name.size() - 2);
+  const auto dotted = split_result_name(common_name(name));
+  const auto result = dotted ? dotted : split_at_underscore(name);
+  return result && result->word == "out" && result->suffix.rfind('.') == 0 && names_a_variant(result->suffix) &&
+         !has_word(result->suffix, {"dir", "path", "file", "dtype", "layout", "shape", "device"});
+}
+
+/// Among a call's arguments, `out=None` asks it to allocate one.
+bool names_a_missing_output(const std::string& name, const std::set<std::string>& held) {
+  const auto result = split_result_name(common_name(name));
+  return result && result->word == "out" && result->suffix.empty() && names_a_result(name) &&
+         !has_word(name, {"args", "kwargs", "config"}) && !held.contains(common_name(name)) &&
+         !held.contains(common_name(name) + ".0");
+}
+
+bool names_a_message(const std::string& name) {
+  const std::string own = name.substr(name.rfind('.') + 1);
+  return own == "error" || own == "exception" || own == "traceback";
+}
+
+}  // namespace
+
+void mark_failures(Dump& part, const std::vector<std::string>& nones) {
+  std::set<std::string> held;
+  std::vector<std::string> failed;
+  for (const auto& [name, stored] : part.tensors) {
+    const auto* tensor = std::get_if<Tensor>(&stored);
+    if (tensor != nullptr && tensor->rank() > 0) held.insert(common_name(name));
+    const bool is_failure =
+        tensor == nullptr ? std::get<Unreadable>(stored).is_exception()
+                          : tensor->rank() == 0 && std::isnan(tensor->at({})) && names_a_result(common_name(name));
+    if (is_failure) failed.push_back(name);
+  }
+  for (const std::string& name : nones) {
+    if (names_an_implementations_output(name) || names_a_missing_output(name, held)) failed.push_back(name);
+  }
+  for (const auto& [name, text] : part.strings) {
+    const bool is_message = names_a_message(name) && !numbers_in(text);
+    if (is_message || names_an_implementations_output(name)) failed.push_back(name);
+  }
+  for (const std::string& name : failed) {
+    part.tensors.erase(name);
+    part.strings.erase(name);
+    // A file with no tensor is named instead: ignoring its `out` would take that of the other files too.
+    part.strings[held.empty() ? part.name : name] = failure_mark;
+  }
+}
+
+}  // namespace attnparity
