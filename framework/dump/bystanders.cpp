@@ -17,20 +17,22 @@ bool has_word(const std::string& name, std::initializer_list<std::string_view> w
 
 bool names_another_step(const std::string& name) {
   return has_word(name, {"mlp", "ffn", "norm", "ln", "layernorm", "proj", "rope", "lora", "embed", "embedding",
-                         "embeddings", "loss", "scaler", "optimizer", "scheduler"});
+                         "embeddings", "loss", "scaler", "optimizer", "scheduler", "router", "moe", "vocab"});
 }
 
 bool names_other_data(const std::string& name) {
   return names_another_step(name) ||
-         has_word(name, {"hidden", "residual", "x",          "embeds",  "cos",     "sin",    "freqs",    "weight",
-                         "id",     "ids",      "label",      "labels",  "targets", "tokens", "position", "positions",
-                         "shape",  "step",     "seed",       "block",   "blocks",  "tile",   "grid",     "warps",
-                         "stride", "strides",  "capability", "version", "rng",     "philox", "rotary"});
+         has_word(name, {"hidden",   "residual",  "x",      "embeds", "cos",     "sin",        "freqs",
+                         "weight",   "id",        "ids",    "label",  "labels",  "targets",    "tokens",
+                         "position", "positions", "shape",  "step",   "seed",    "block",      "blocks",
+                         "tile",     "grid",      "warps",  "stride", "strides", "capability", "version",
+                         "rng",      "philox",    "rotary", "mrope",  "image",   "images",     "latents"});
 }
 
 bool names_a_variant(const std::string& name) {
-  return has_word(name, {"ref", "reference", "expected", "actual", "mine", "ours", "custom", "kernel", "fused",
-                         "triton", "flash", "flex", "sdpa", "eager", "cudnn", "with", "without"});
+  if (has_word(name, {"cache", "past"})) return has_word(name, {"with", "without"});
+  return has_word(name, {"ref", "reference", "expected", "actual", "mine", "ours", "custom", "fused", "triton", "flash",
+                         "flex", "sdpa", "eager", "cudnn", "cuda"});
 }
 
 bool names_a_result(const std::string& name) {

@@ -51,7 +51,7 @@ const Spellings& spellings_by_word() {
 
 std::optional<std::string> word_for(const std::string& spelling) {
   static const Spellings words = [] {
-    Spellings table{{"grads.0", "dq"}, {"grads.1", "dk"}, {"grads.2", "dv"}};
+    Spellings table{{"grads.0", "dq"}, {"grads.1", "dk"}, {"grads.2", "dv"}, {"grad_output.0", "dout"}};
     for (const auto& [word, others] : spellings_by_word()) {
       for (const std::string& other : split(fmt::format("{} {}", word, others), ' ')) {
         table[other] = word;

@@ -23,19 +23,22 @@ namespace {
 
 namespace fs = std::filesystem;
 
+/// A list of numbers stays whole.
+void add_json(const std::string& name, const nlohmann::json& value, Metadata& strings) {
+  if (value.is_structured() && (value.is_object() || !std::ranges::all_of(value, &nlohmann::json::is_number))) {
+    for (const auto& field : value.items()) add_json(name + '.' + field.key(), field.value(), strings);
+  } else if (!value.empty()) {
+    strings.emplace(name, value.is_string() ? value.get<std::string>() : value.dump());
+  }
+}
+
 /// A config is often saved as JSON in one key. Its values are text of the dump too.
 void add_fields(const std::string& key, const std::string& text, Metadata& strings) {
   if (!text.starts_with('{')) return;
-  nlohmann::json fields;
   try {
-    fields = parse_guarded_json(text).flatten();
+    add_json(key, parse_guarded_json(text), strings);
   } catch (const InputError&) {
     return;
-  }
-  for (const auto& field : fields.items()) {
-    std::string path = field.key();
-    std::ranges::replace(path, '/', '.');
-    strings.emplace(key + path, field.value().is_string() ? field.value().get<std::string>() : field.value().dump());
   }
 }
 

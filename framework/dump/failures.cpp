@@ -17,16 +17,22 @@ bool names_an_implementations_output(std::string name) {
   if (name.ends_with(".0")) name.resize(name.size() - 2);
   const auto dotted = split_result_name(common_name(name));
   const auto result = dotted ? dotted : split_at_underscore(name);
-  return result && result->word == "out" && result->suffix.rfind('.') == 0 && names_a_variant(result->suffix) &&
-         !has_word(result->suffix, {"dir", "path", "file", "dtype", "layout", "shape", "device"});
+  if (!result || result->word != "out" || result->suffix.rfind('.') != 0) return false;
+  return names_a_variant(result->suffix.substr(result->suffix.find_last_of("._")));  // Not out_ref_path.
 }
 
-/// Among a call's arguments, `out=None` asks it to allocate one.
 bool names_a_missing_output(const std::string& name, const std::set<std::string>& held) {
-  const auto result = split_result_name(common_name(name));
-  return result && result->word == "out" && result->suffix.empty() && names_a_result(name) &&
-         !has_word(name, {"args", "kwargs", "config"}) && !held.contains(common_name(name)) &&
-         !held.contains(common_name(name) + ".0");
+  const std::string common = common_name(name);
+  const auto result = split_result_name(common);
+  const auto named = held.lower_bound(common + '.');
+  return result && result->word == "out" && result->suffix.empty() && names_a_result(name) && !held.contains(common) &&
+         (named == held.end() || !named->starts_with(common + '.'));
+}
+
+/// There `out=None` asks a call to allocate one, and `output` or `error` is a path.
+bool is_among_options(const std::string& name) {
+  return has_word(name.substr(0, name.rfind('.') + 1),
+                  {"args", "kwargs", "config", "cfg", "hparams", "opt", "opts", "options", "settings", "module"});
 }
 
 bool names_a_message(const std::string& name) {
@@ -45,16 +51,19 @@ void mark_failures(Dump& part, const std::vector<std::string>& nones) {
     const bool is_failure =
         tensor == nullptr ? std::get<Unreadable>(stored).is_exception()
                           : tensor->rank() == 0 && std::isnan(tensor->at({})) && names_a_result(common_name(name));
-    if (is_failure) failed.push_back(name);
+    // A metric such as MeanSquaredError is a torch.nn.Module.
+    if (is_failure && !part.tensors.contains(name + ".training")) failed.push_back(name);
   }
   for (const std::string& name : nones) {
     if (names_an_implementations_output(name) || names_a_missing_output(name, held)) failed.push_back(name);
   }
   for (const auto& [name, text] : part.strings) {
     const bool is_message = names_a_message(name) && !numbers_in(text);
+    if (text.ends_with(".npy")) continue;
     if (is_message || names_an_implementations_output(name)) failed.push_back(name);
   }
   for (const std::string& name : failed) {
+    if (is_among_options(name)) continue;
     part.tensors.erase(name);
     part.strings.erase(name);
     // A file with no tensor is named instead: ignoring its `out` would take that of the other files too.

@@ -78,7 +78,7 @@ bool agrees_on_scale_in_base_2(const Values& values, const Suspect& suspect) {
 /// Queries that come after earlier keys are not where the file's `is_causal` puts them.
 bool agrees_on_offset(const Values& values, const Suspect& suspect) {
   const Shape& shape = suspect.call.problem.shape();
-  return values[0] == 0 || suspect.given.causal || suspect.applied.causal != Alignment::top_left ||
+  return std::ranges::min(values) <= 0 || suspect.given.causal || suspect.applied.causal != Alignment::top_left ||
          shape.q_len >= shape.kv_len;
 }
 
@@ -229,6 +229,7 @@ bool is_setting(const Suspect& suspect) { return find_setting(suspect.name) != n
 std::optional<Unread> unapplied_setting(const Suspect& suspect, const Numbers& value, const std::string& meaning) {
   const Setting* setting = find_setting(meaning.empty() ? suspect.name : meaning);
   if (setting == nullptr || (setting->changes_nothing == agrees_on_mask && suspect.given.mask)) return std::nullopt;
+  if (!value && setting->changes_nothing == agrees_on_offset && agrees_on_offset({1}, suspect)) return std::nullopt;
   if (value && (value->empty() || setting->changes_nothing(*value, suspect))) return std::nullopt;
   return suspect.item(Unread::Kind::setting, "is a setting that changes attention, and it was not applied",
                       setting->how_to_apply.empty() ? "" : fmt::format("To apply it, {}", setting->how_to_apply));

@@ -40,7 +40,9 @@ bool is_in_list_with_q(const Suspect& suspect) {
 
 /// As `sliding_window` is by `use_sliding_window=False`.
 bool is_switched_off(const Dump& dump, std::string name) {
-  const auto found = dump.tensors.find(name.insert(name.rfind('.') + 1, "use_"));
+  name.insert(name.rfind('.') + 1, "use_");
+  if (dump.strings.contains(name)) return lower_case(dump.strings.at(name)) == "false";
+  const auto found = dump.tensors.find(name);
   const auto* tensor = found == dump.tensors.end() ? nullptr : std::get_if<Tensor>(&found->second);
   return tensor != nullptr && tensor->rank() == 0 && tensor->at({}) == 0;
 }
@@ -109,10 +111,13 @@ std::optional<Unread> unread_stored(const Suspect& suspect, const StoredTensor& 
 std::optional<Unread> unread_text(const Suspect& suspect, const std::string& text) {
   if (text == failure_mark)
     return suspect.item(Unread::Kind::result, "holds no result, as if its backend had failed", "");
+  const bool is_projections_switch = has_word(suspect.name, {"bias"}) && lower_case(text) == "true";
+  if (is_projections_switch || text.ends_with(".npy")) return std::nullopt;  // A manifest names the folder's files.
   const auto result = split_result_name(common_name(suspect.name));
   const bool is_among_outputs = result && result->prefix.empty() && result->word == "out" && !result->suffix.empty() &&
                                 std::ranges::count(suspect.reader.layer().output_suffixes, "") == 0;
-  if (!is_among_outputs) return unapplied_setting(suspect, numbers_in(text), text == "causal" ? "mask_type" : "");
+  const bool chooses_causal = text == "causal" && !is_item_of_a_list(suspect.name);
+  if (!is_among_outputs) return unapplied_setting(suspect, numbers_in(text), chooses_causal ? "mask_type" : "");
   return suspect.item(Unread::Kind::result, "stands among the outputs, and is text", "");
 }
 
@@ -169,7 +174,7 @@ std::vector<Unread> UnreadFinder::in_layer(const LayerReader& reader, const Save
       }
       if (dump.settings.contains(name) && !is_in(reader.used().settings))
         add(unread_text(suspect, dump.settings.at(name)));
-      if (dump.strings.contains(name)) add(unread_text(suspect, dump.strings.at(name)));
+      if (dump.strings.contains(name) && !dump.chosen.contains(name)) add(unread_text(suspect, dump.strings.at(name)));
     }
   }
   return found;

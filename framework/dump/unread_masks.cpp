@@ -81,9 +81,14 @@ std::string how_to_apply(const Suspect& suspect, const Tensor& tensor) {
 bool keeps_within_sequences(const Problem& problem, const std::vector<double>& lengths) {
   std::vector<double> ends(lengths.size());
   std::partial_sum(lengths.begin(), lengths.end(), ends.begin());
-  if (ends.back() != problem.shape().kv_len || ends.back() != problem.shape().q_len) return false;
-  return holds_where_visible(problem.mask(), {}, [&](Index, Index, Index q_idx, Index kv_idx) {
-    return std::ranges::upper_bound(ends, q_idx) == std::ranges::upper_bound(ends, kv_idx);
+  const Shape& shape = problem.shape();
+  if (ends.back() != shape.kv_len) return false;
+  const auto sequence_of = [&](Index token) { return std::ranges::upper_bound(ends, token) - ends.begin(); };
+  const bool is_square = shape.q_len == shape.kv_len;
+  std::vector<Index> first_seen(shape.q_len, -1);  // Else a query's sequence is that of its first key.
+  return holds_where_visible(problem.mask(), {.each_query = !is_square}, [&](Index, Index, Index q_idx, Index kv_idx) {
+    if (first_seen[q_idx] < 0) first_seen[q_idx] = sequence_of(is_square ? q_idx : kv_idx);
+    return first_seen[q_idx] == sequence_of(kv_idx);
   });
 }
 

@@ -1,6 +1,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <numeric>
 
 #include "framework/dump/bystanders.hpp"
 #include "framework/dump/result_names.hpp"
@@ -21,11 +22,14 @@ bool names_an_input(const std::string& name) {
   return has_word(name, {"q", "k", "v", "query", "key", "keys", "value", "values", "kv", "cache", "past"});
 }
 
-/// They have one head dim, or differ in one axis: in its size, or in its being there at all as the first.
+/// They agree in their heads and head dim, or differ in one axis: in its size, or in its being there at all as the
+/// first.
 bool are_akin(const Dims& a, const Dims& b) {
   if (a.size() > b.size()) return are_akin(b, a);
   if (a.size() < b.size()) return a.size() >= 3 && a == Dims(b.begin() + 1, b.end());
-  return a.size() >= 4 && a != b && (a.back() == b.back() || std::equal(a.begin(), a.end() - 1, b.begin()));
+  if (a.size() < 4 || a == b) return false;
+  return (a[1] == b[1] && a.back() == b.back()) ||
+         std::inner_product(a.begin(), a.end(), b.begin(), 0, std::plus{}, std::not_equal_to{}) == 1;
 }
 
 /// Our word for the result that has so many elements, in any order of axes and with any of them merged.

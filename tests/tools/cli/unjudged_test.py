@@ -74,7 +74,7 @@ UNREAD = {
     "step_1": NOISE,
     "out_flash": None,
     "attn_output_pre_proj": NOISE.transpose(1, 2).flatten(2),
-    "ret": NOISE[:1, :2, :1],
+    "ret": NOISE[:1, :, :1],
     "topk_indices": torch.ones(B, H, L, 4).int(),
     "mode": "causal",
     "softmax_scale_log2": 0.25,
@@ -231,6 +231,19 @@ def test_backends_are_run_backward_on_a_dump_with_dout(attnparity, tmp_path, sav
     assert "Judged: out, lse, dq, dk, dv" in attnparity("run", dump, "--backends", "math", cwd=tmp_path).stdout
 
 
+def test_none_beside_an_output_that_is_read(check, save):
+    check("pass", save(INPUTS | {"out": None, "out.flash": OUT}))
+    check("pass", save(INPUTS | {"out": None, "y": OUT}), "--name", "out=y")
+
+
+def test_lengths_that_packed_decoding_has_already(check, save):
+    q, k, v = Q[:1, :, :2], K[:1], V[:1]
+    visible = (torch.arange(L) >= 7) == torch.tensor([[False], [True]])
+    call = {"q": q, "k": k, "v": v, "out": out_of(q=q, k=k, v=v, mask=visible), "mask": visible}
+    check("pass", save(call | {"seq_lens": [7, 13]}))
+    check("inconclusive", save(call | {"seq_lens": [8, 12]}))
+
+
 def test_what_numpy_pickles_is_read_too(check, tmp_path):
     arrays = {name: x.float().numpy() for name, x in RIGHT.items()}
     for extra, verdict in [
@@ -287,6 +300,11 @@ HARMLESS = {
         "out_ref": (OUT, None),
     },
     "a scale in base 2": {"softmax_scale_log2": 0.25 / np.log(2).item()},
+    "options": {"cfg": {"output": None}, "args": argparse.Namespace(ref_output=None, error="log"), "out_ref_sha": "a"},
+    "a reference's cache": {"ref_k_cache": NOISE, "modes": ["full", "causal"], "config": {"positions": "learned"}},
+    "other models' data": {"latents": NOISE[:, :, :D], "router": {"topk_idx": torch.ones(L, 2).long()}},
+    "JSON": {"text": json.dumps({"bias": True, "seqlens": [L, L], "window": 4, "use_window": False, "mask": "m.npy"})},
+    "a hook's dout": {"grad_output": (DOUT,)},
     "dout alone": {"dout": DOUT, "bias": False},
 }
 
