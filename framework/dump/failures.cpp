@@ -35,9 +35,11 @@ bool is_among_options(const std::string& name) {
                   {"args", "kwargs", "config", "cfg", "hparams", "opt", "opts", "options", "settings", "module"});
 }
 
-bool names_a_message(const std::string& name) {
+bool is_error_message(const std::string& name, const std::string& text) {
   const std::string own = name.substr(name.rfind('.') + 1);
-  return own == "error" || own == "exception" || own == "traceback";
+  if (own == "status") return has_word(text, {"failed", "error", "crashed", "oom"});
+  const bool is_prose = own == "error" || text.find(' ') != std::string::npos;  // Not error_metric="max_abs".
+  return has_word(name, {"error", "errors", "exception", "traceback"}) && is_prose && !numbers_in(text);
 }
 
 }  // namespace
@@ -58,9 +60,8 @@ void mark_failures(Dump& part, const std::vector<std::string>& nones) {
     if (names_an_implementations_output(name) || names_a_missing_output(name, held)) failed.push_back(name);
   }
   for (const auto& [name, text] : part.strings) {
-    const bool is_message = names_a_message(name) && !numbers_in(text);
     if (text.ends_with(".npy")) continue;
-    if (is_message || names_an_implementations_output(name)) failed.push_back(name);
+    if (is_error_message(name, text) || names_an_implementations_output(name)) failed.push_back(name);
   }
   for (const std::string& name : failed) {
     if (is_among_options(name)) continue;

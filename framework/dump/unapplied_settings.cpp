@@ -157,7 +157,7 @@ constexpr std::array settings{
     Setting{"scale_attn_weights", is_on, "give --scale X"},
     Setting{"softcap logit_cap attn_logits_soft_cap softcapping", agrees_on_softcap, "give --softcap X"},
     Setting{"window window_size sliding_window sliding_window_size sliding_window_length local_window_size "
-            "local_window attention_window attention_window_size swa_window",
+            "local_window attention_window attention_window_size swa_window swa",
             agrees_on_window, by_expression},
     Setting{"window_left window_size_left left_window left_window_size", agrees_on_left, by_expression},
     Setting{"window_right window_size_right right_window right_window_size", agrees_on_right, by_expression},

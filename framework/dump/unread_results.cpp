@@ -22,11 +22,13 @@ bool names_an_input(const std::string& name) {
   return has_word(name, {"q", "k", "v", "query", "key", "keys", "value", "values", "kv", "cache", "past"});
 }
 
-/// They agree in their heads and head dim, or differ in one axis: in its size, or in its being there at all as the
-/// first.
+/// They agree in their heads and head dim, or differ in one axis: in its size, or in its being there at all.
 bool are_akin(const Dims& a, const Dims& b) {
   if (a.size() > b.size()) return are_akin(b, a);
-  if (a.size() < b.size()) return a.size() >= 3 && a == Dims(b.begin() + 1, b.end());
+  if (a.size() < b.size()) {
+    const auto [in_a, in_b] = std::ranges::mismatch(a, b);
+    return a.size() >= 3 && in_a != a.end() && std::equal(in_a, a.end(), in_b + 1, b.end());
+  }
   if (a.size() < 4 || a == b) return false;
   return (a[1] == b[1] && a.back() == b.back()) ||
          std::inner_product(a.begin(), a.end(), b.begin(), 0, std::plus{}, std::not_equal_to{}) == 1;

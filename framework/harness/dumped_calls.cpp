@@ -8,6 +8,7 @@
 
 #include "framework/core/error.hpp"
 #include "framework/core/words.hpp"
+#include "framework/dump/bystanders.hpp"
 #include "framework/dump/notes.hpp"
 #include "framework/report/sampling.hpp"
 
@@ -96,6 +97,20 @@ void ask_about_files(const Dump& dump, const LayerReader::Used& used, Report& re
   }
 }
 
+/// Where backends are run, a saved output does not count. But a tensor of its shape may be an input.
+void ask_about_input(const DumpedCall& call, const Unread& unread, Report& report) {
+  const std::string own = unread.name.substr(unread.name.starts_with(call.layer.prefix) ? call.layer.prefix.size() : 0);
+  if (names_a_result(own) || names_a_variant(own)) return;
+  const bool may_be_dout = !call.saved.problem.dout() && has_word(own, {"dout", "dy", "g", "go", "grad", "cotangent"});
+  const bool is_open = may_be_dout || has_word(own, {"q", "k", "v", "query", "key", "value"});
+  ask_once({.name = unread.name,
+            .reason = fmt::format("{}: '{}' may be an input, and was not read.", call.dump.name, unread.name),
+            .remedy = fmt::format("To read it, give --name {}. If it does not count, give --ignore {}.",
+                                  shell_quoted((may_be_dout ? "dout=" : "NAME=") + own), shell_quoted(own)),
+            .excused = !is_open},
+           report);
+}
+
 }  // namespace
 
 SavedCall DumpedCall::read_as(const CallSettings& settings) const {
@@ -175,7 +190,11 @@ std::vector<std::string> DumpedCalls::visit_layer(const LayerReader& reader, con
   if (saved.outputs.empty()) call.profile = output_profile(given_, reader, "");
   call.unread = finder.in_layer(reader, saved, given_);
   for (const Unread& unread : call.unread) {
-    if (unread.kind != Unread::Kind::result) ask_once(call.asked(unread), report);
+    if (unread.kind != Unread::Kind::result) {
+      ask_once(call.asked(unread), report);
+    } else if (needs_ == Needs::inputs) {
+      ask_about_input(call, unread, report);
+    }
   }
   std::vector<std::string> notes{
       needs_ == Needs::outputs ? fmt::format("judged with {}; {}", saved.description, describe_profiles(saved.outputs))

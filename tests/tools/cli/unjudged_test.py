@@ -72,6 +72,7 @@ UNREAD = {
     "out_fused_rope": NOISE[0],
     "dqkv": torch.zeros(B, L, 3, H, D),
     "step_1": NOISE,
+    "last": NOISE[:, :, -1],
     "out_flash": None,
     "attn_output_pre_proj": NOISE.transpose(1, 2).flatten(2),
     "ret": NOISE[:1, :, :1],
@@ -191,6 +192,8 @@ def test_the_first_lines_claim_no_result_that_is_absent(check, save):
         {"triton": {"out": None}},
         {"triton": {"error": "OOM"}},
         {"results": [ValueError()]},
+        {"errors": {"triton": "illegal memory access"}},
+        {"triton": {"status": "failed"}},
     ],
     ids=str,
 )
@@ -242,6 +245,17 @@ def test_lengths_that_packed_decoding_has_already(check, save):
     call = {"q": q, "k": k, "v": v, "out": out_of(q=q, k=k, v=v, mask=visible), "mask": visible}
     check("pass", save(call | {"seq_lens": [7, 13]}))
     check("inconclusive", save(call | {"seq_lens": [8, 12]}))
+
+
+def test_a_run_names_what_may_be_an_input(attnparity, tmp_path, save):
+    def run(extra, *flags):
+        arguments = (save(INPUTS | extra), "--backends", "math", "--json", "-", *flags)
+        return json.loads(attnparity("run", *arguments, cwd=tmp_path).stdout)
+
+    assert "dq" in run({"dy": DOUT}, *flags_in(run({"dy": DOUT}))[0])["covers"]
+    assert run({"q2": NOISE})["verdict"] == "inconclusive"
+    report = run({"y": NOISE, "o_triton": OUT, "out": OUT})
+    assert report["verdict"] == "pass" and "Not judged: y; the saved outputs" in report["covers"]
 
 
 def test_what_numpy_pickles_is_read_too(check, tmp_path):
