@@ -25,15 +25,19 @@ bool has_tensor_extension(const fs::path& path) {
   return std::ranges::count(extensions, path.extension().string()) > 0;
 }
 
+void add_values(TensorFile part, TensorFile& whole) {
+  whole.tensors.merge(part.tensors);
+  whole.strings.merge(part.strings);
+  whole.nones.insert(whole.nones.end(), part.nones.begin(), part.nones.end());
+}
+
 /// A dictionary or another object is read as in a torch.save file. None stays Unreadable.
 void add_npy(const std::string& name, const FileBytes& bytes, TensorFile& file) {
   if (const auto pickle = npy_pickle(bytes)) {
     try {
       TensorFile objects = parse_object_array(*pickle, name);
       const bool is_none = objects.tensors.empty() && objects.strings.empty();
-      file.tensors.merge(objects.tensors);
-      file.strings.merge(objects.strings);
-      file.nones.insert(file.nones.end(), objects.nones.begin(), objects.nones.end());
+      add_values(std::move(objects), file);
       if (!is_none) return;
     } catch (const InputError& error) {
       file.tensors.emplace(name, Unreadable{.what = fmt::format("a pickled Python object ({})", error.what())});
@@ -95,10 +99,7 @@ TensorFile read_folder(const fs::path& path) {
     const std::string name = entry.path().filename();
     if (name.starts_with('.')) continue;  // macOS leaves a hidden "._q.npy" beside "q.npy".
     if (entry.path().extension() == npy_extension) {
-      TensorFile file = read_file(entry.path());
-      folder.tensors.merge(file.tensors);
-      folder.strings.merge(file.strings);
-      folder.nones.insert(folder.nones.end(), file.nones.begin(), file.nones.end());
+      add_values(read_file(entry.path()), folder);
       has_npy = true;
     } else if (std::error_code ignored; is_named_as_data(name) && entry.is_regular_file(ignored)) {
       folder.tensors.emplace(name, Unreadable{.what = "a file in the folder that is not .npy"});
