@@ -1,7 +1,7 @@
 #pragma once
 
-#include "framework/backend/backend.hpp"
-#include "framework/core/error.hpp"
+#include "framework/base/core/error.hpp"
+#include "framework/call/backend/backend.hpp"
 
 namespace attnparity {
 

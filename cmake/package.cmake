@@ -7,7 +7,7 @@ get_target_property(executor_sources attnparity_simt SOURCES)
 get_target_property(kernel_options attnparity_simt INTERFACE_COMPILE_OPTIONS)
 add_library(attnparity_simt_shared SHARED ${executor_sources})
 target_include_directories(attnparity_simt_shared PRIVATE "$<TARGET_PROPERTY:attnparity_simt,INCLUDE_DIRECTORIES>")
-target_link_libraries(attnparity_simt_shared PRIVATE attnparity_framework Boost::context hwy::hwy)
+target_link_libraries(attnparity_simt_shared PRIVATE attnparity_call Boost::context hwy::hwy)
 target_compile_features(attnparity_simt_shared INTERFACE cxx_std_20)
 target_compile_options(attnparity_simt_shared INTERFACE ${kernel_options})
 set_target_properties(attnparity_simt_shared PROPERTIES

@@ -1,6 +1,21 @@
-attnparity_add_folder(framework)
-target_link_libraries(attnparity_framework
-  PUBLIC fmt::fmt nlohmann_json::nlohmann_json Threads::Threads
-  PRIVATE Eigen3::Eigen hwy::hwy ZLIB::ZLIB)
-set_source_files_properties(core/version.cpp PROPERTIES COMPILE_DEFINITIONS ATTNPARITY_VERSION="${PROJECT_VERSION}")
+# The library attnparity_LAYER, which may include only itself and the layers that were added before it.
+set(previous "")
+macro(attnparity_add_layer layer)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${layer}/*.cpp)
+  add_library(attnparity_${layer} STATIC ${sources})
+  attnparity_expose_folder(attnparity_${layer} framework/${layer})
+  target_link_libraries(attnparity_${layer} PUBLIC ${previous} ${ARGN})
+  set(previous attnparity_${layer})
+endmacro()
+
+attnparity_add_layer(base
+  Boost::headers fmt::fmt nlohmann_json::nlohmann_json Threads::Threads PRIVATE hwy::hwy ZLIB::ZLIB)
+attnparity_add_layer(call)
+attnparity_add_layer(judge)
+attnparity_add_layer(record)
+attnparity_add_layer(explain)
+attnparity_add_layer(runs)
+
+set_source_files_properties(base/core/version.cpp PROPERTIES
+  COMPILE_DEFINITIONS ATTNPARITY_VERSION="${PROJECT_VERSION}")
 attnparity_vectorise(judge/row_view.cpp judge/statistics.cpp)

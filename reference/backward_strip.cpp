@@ -1,5 +1,7 @@
 #include "reference/backward_strip.hpp"
 
+#include <numeric>
+
 #include "reference/gradient_math.hpp"
 #include "reference/row_math.hpp"
 
@@ -18,14 +20,17 @@ void BackwardHead::pack(const Problem& problem, Index b, Index kv_head, bool wit
 }
 
 void BackwardStrip::start(const Problem& problem, const NoiseModel& model, const BackwardHead& head,
-                          const RowRange& range, bool find_flips, Index first_tile, Index end_tile) {
+                          const RowRange& range, bool find_flips, Index first_tile, Index end_tile,
+                          std::string_view parameter) {
   model_ = &model;
-  tanh_width_ = model.tanh_error * problem.terms().softcap.value_or(0);
-  strip_.start(problem, model, head.forward, range, {0, first_tile, end_tile});
+  range_ = range;
+  finds_flips_ = find_flips;
+  strip_.start(problem, model, head.forward, range, {0, first_tile, end_tile, /*finds_details=*/true, parameter});
   if (strip_.chunks().empty()) find_flips = false;
   nudged_.resize(find_flips && model.replays_scores() ? 2 : 0);
   for (int i = 0; i < std::ssize(nudged_); ++i) {
-    nudged_[i].start(problem, model, head.forward, range, {2 * i - 1, first_tile, end_tile});
+    nudged_[i].start(problem, model, head.forward, range,
+                     {2 * i - 1, first_tile, end_tile, /*finds_details=*/false, {}});
   }
   douts_.reshape(range.count, problem.shape().value_dim);
   for (Index row = 0; row < range.count && !strip_.chunks().empty(); ++row) {
@@ -39,23 +44,47 @@ void BackwardStrip::start(const Problem& problem, const NoiseModel& model, const
   }
 }
 
-PairRow BackwardStrip::finish(Index row, const QueryStats& stats) {
-  flips_.assign(nudged_.empty() ? 0 : strip_.columns(), 0);
+void BackwardStrip::find_moved(Index row, const QueryStats& stats) {
+  const ScoreRow& scored = strip_.scored();
+  const std::span<const double> p = strip_.cells(row);
+  std::vector<Jump> jumps = scored.jumps;
+  moved_.assign(strip_.columns(), 0);
   for (Strip& nudged : nudged_) {
     nudged.weigh_against(row, stats.lse, stats.top);
-    for (std::size_t j = 0; j < flips_.size(); ++j) {
-      flips_[j] = std::max(flips_[j], std::abs(nudged.scores()[j] - strip_.scores()[j]));  // Hidden: NaN, so 0.
-    }
+    add_flips(scored, nudged.scored(), moved_, jumps);
   }
-  std::span<const double> widths = strip_.score_widths();
-  if (tanh_width_ > 0) {
+  for (std::size_t j = 0; j < moved_.size(); ++j) {
+    if (moved_[j] > 0) moved_[j] = std::min(1.0, std::exp(scored.scores[j] - stats.lse + moved_[j]) - p[j]);
+  }
+  for (const Jump& jump : jumps) {
+    const MovedWeight weight(jump, p[jump.column], stats.keys > 0 ? stats.lse : jump.high);
+    moved_[jump.column] = std::min(1.0, moved_[jump.column] + weight.size());
+    lost_ += weight.lost;
+  }
+}
+
+PairRow BackwardStrip::finish(Index row, const QueryStats& stats) {
+  const ScoreRow& scored = strip_.scored();
+  moved_.clear();
+  lost_ = 0;
+  if (finds_flips_ && !(nudged_.empty() && scored.jumps.empty())) find_moved(row, stats);
+  std::span<const double> widths = scored.widths;
+  if (!scored.approximations.empty()) {
     widths_.assign(widths.begin(), widths.end());
     for (std::size_t j = 0; j < widths.size(); ++j) {
-      if (widths[j] > 0) widths_[j] += tanh_width_ * std::abs(strip_.tanh()[j]);
+      if (widths[j] > 0) widths_[j] += scored.approximations[j];
     }
     widths = widths_;
   }
-  return {strip_.cells(row), dp_.span(row), strip_.scores(), widths, value_norms_, strip_.tanh(), flips_};
+  return {strip_.cells(row), dp_.span(row), scored.scores,       widths,
+          value_norms_,      scored.slopes, scored.slope_widths, moved_};
+}
+
+double BackwardStrip::delta_shift(const Tensor& out, Index row, double delta) const {
+  std::vector<double> values(dout(row).size());
+  out.read({range_.b, range_.h, range_.q_begin + row}, values);
+  const double shift = std::inner_product(values.begin(), values.end(), dout(row).begin(), 0.0) - delta;
+  return std::isfinite(shift) ? shift : 0;
 }
 
 PairRow BackwardStrip::pairs(Index row, const QueryStats& stats) {
@@ -65,8 +94,12 @@ PairRow BackwardStrip::pairs(Index row, const QueryStats& stats) {
 
 PairRow BackwardStrip::survey(Index row, QueryStats& stats) {
   const Strip::Softmax softmax = strip_.weigh(row);
-  row_math::scale(strip_.cells(row), softmax.normaliser, strip_.cells(row));
-  stats = {.keys = static_cast<double>(softmax.visible_keys), .lse = softmax.lse, .top = softmax.top};
+  vector_math::scale(strip_.cells(row), softmax.normaliser, strip_.cells(row));
+  stats = {.keys = static_cast<double>(softmax.visible_keys),
+           .lse = softmax.lse,
+           .top = softmax.top,
+           .sink_p = softmax.sink_p,
+           .sink_width = softmax.sink_width};
   const PairRow pairs = finish(row, stats);
   if (softmax.visible_keys == 0) return pairs;
   stats.delta = gradient_math::delta(pairs);
@@ -87,9 +120,10 @@ void BackwardStrip::find_errors(const PairRow& pairs, double largest_p, QuerySta
   const gradient_math::ErrorSums sums = gradient_math::error_sums(pairs, stats.delta);
   double flipped_mass = 0;
   double flipped_delta = 0;
-  for (std::size_t j = 0; j < pairs.flips.size(); ++j) {
-    if (pairs.flips[j] == 0) continue;
-    const double moved = std::min(1.0, std::exp(pairs.scores[j] - stats.lse + pairs.flips[j]) - pairs.p[j]);
+  stats.renormalisation = renormalisation(lost_);
+  for (std::size_t j = 0; j < pairs.moved.size(); ++j) {
+    if (pairs.moved[j] == 0) continue;
+    const double moved = pairs.moved[j] * stats.renormalisation;
     flipped_mass += moved;
     flipped_delta += moved * std::abs(pairs.dp[j] - stats.delta);
   }

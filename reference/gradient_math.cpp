@@ -1,13 +1,13 @@
 #include "reference/gradient_math.hpp"
 
-#include "framework/linalg/simd_targets.hpp"
+#include "framework/base/linalg/simd_targets.hpp"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "reference/gradient_math.cpp"
 #include <hwy/foreach_target.h>
 
 // After foreach_target.h, once for each target.
-#include "reference/doubles-inl.hpp"
+#include "framework/base/linalg/doubles-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace attnparity::gradient_math::HWY_NAMESPACE {
@@ -17,8 +17,8 @@ using namespace doubles::HWY_NAMESPACE;
 /// x, and 0 where p is 0.
 HWY_INLINE Vector where_weighted(Vector p, Vector x) { return hn::IfThenZeroElse(hn::Eq(p, hn::Zero(d)), x); }
 
-HWY_INLINE Vector tanh2(const PairRow& pairs, std::size_t i) {
-  return pairs.tanh.empty() ? hn::Zero(d) : hn::Mul(load(pairs.tanh, i), load(pairs.tanh, i));
+HWY_INLINE Vector load_or(std::span<const double> x, std::size_t i, double otherwise) {
+  return x.empty() ? all(otherwise) : load(x, i);
 }
 
 /// Keeps fp32's products normal and finite; it only narrows the budget.
@@ -54,7 +54,7 @@ ErrorSums error_sums(const PairRow& pairs, double delta) {
 void score_gradients(const PairRow& pairs, double delta, double* ds) {
   for (std::size_t i = 0; i < pairs.p.size(); i += hn::Lanes(d)) {
     const Vector p = load(pairs.p, i);
-    const Vector residual = hn::Mul(hn::Sub(load(pairs.dp, i), all(delta)), hn::Sub(all(1), tanh2(pairs, i)));
+    const Vector residual = hn::Mul(hn::Sub(load(pairs.dp, i), all(delta)), load_or(pairs.slopes, i, 1));
     hn::StoreU(where_weighted(p, hn::Mul(p, residual)), d, ds + i);
   }
 }
@@ -76,8 +76,7 @@ void budget_factors(const PairRow& shared_pairs, const double* ds, const FactorS
     const Vector p = load(pairs.p, i);
     const Vector x = hn::Abs(hn::LoadU(d, ds + i));
     const Vector dp = where_weighted(p, load(pairs.dp, i));
-    const Vector t2 = where_weighted(p, tanh2(pairs, i));
-    const Vector sloped = hn::NegMulAdd(p, t2, p);
+    const Vector sloped = hn::Mul(p, where_weighted(p, load_or(pairs.slopes, i, 1)));
     const Vector width = hn::Min(load(pairs.widths, i), all(1));
     const Vector relative2 = hn::MulAdd(width, width, all(s.weight_width * s.weight_width));
 
@@ -86,13 +85,14 @@ void budget_factors(const PairRow& shared_pairs, const double* ds, const FactorS
         hn::MulAdd(hn::Mul(x, x), all(s.ds_roundings), hn::Mul(hn::Mul(from_dp, from_dp), all(s.dp_roundings)));
     const Vector cancelled =
         hn::Mul(sloped, hn::MulAdd(where_weighted(p, load(pairs.value_norms, i)), all(s.dp_width), all(s.delta_width)));
-    const Vector tilted = hn::Mul(hn::Mul(p, hn::Sub(dp, all(s.delta))), hn::Mul(t2, all(s.slope_width)));
+    const Vector tilted =
+        hn::Mul(hn::Mul(p, hn::Sub(dp, all(s.delta))), where_weighted(p, load_or(pairs.slope_widths, i, 0)));
     const Vector lost = underflow(x, s.ds_half_step, s.p_roundoff);
     Vector other = hn::Mul(hn::Mul(x, x), relative2);
     other = hn::MulAdd(cancelled, cancelled, hn::MulAdd(tilted, tilted, hn::MulAdd(lost, lost, other)));
     store_variance(hn::Mul(rounding, per_ds2), ds_rounding + i);
     store_variance(hn::Mul(hn::Mul(other, per_ds2), per_other2), ds_other + i);
-    store_fp32(hn::IfThenElseZero(hn::Gt(sloped, all(0x1p-40)), hn::Mul(sloped, all(s.shift))), shifts + i);
+    store_fp32(hn::IfThenElseZero(hn::Gt(hn::Abs(sloped), all(0x1p-40)), hn::Mul(sloped, all(s.shift))), shifts + i);
     if (p_rounding == nullptr) continue;
     const Vector lost_p = underflow(p, s.p_half_step, s.p_roundoff);
     store_variance(hn::Mul(p, p), p_rounding + i);

@@ -33,7 +33,6 @@ struct FactorSettings {
   double weight_width;  ///< These two are the query's own errors, where they count as random.
   double delta_width;
   double dp_width;
-  double slope_width;  ///< Over tanh^2.
   double p_half_step;  ///< The most that underflow changes p by.
   double ds_half_step;
   double p_roundoff;  ///< u; a number has underflowed where u times it is below its half step.

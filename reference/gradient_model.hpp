@@ -1,5 +1,6 @@
 #pragma once
 
+#include "framework/call/score/program.hpp"
 #include "reference/noise_model.hpp"
 
 namespace attnparity {
@@ -8,13 +9,10 @@ namespace attnparity {
 struct GradientModel {
   GradientModel(const Problem& problem, const NoiseModel& noise, Gradient gradient) {
     const bool eager = noise.weights_normalised;
-    const bool capped = problem.terms().softcap.has_value();
     const double u = noise.weight_roundoff;
-    // Every kernel rounds dS for its products. Eager does so again after the scale, and after a softcap's 3 steps.
-    ds_roundings = 1 + (eager ? 1 + (capped ? 3 : 0) : 0);
+    // Every kernel rounds dS for its products. Eager does so again in the steps of the score.
+    ds_roundings = 1 + (eager ? ScoreProgram(problem).backward_roundings() : 0);
     dp_roundings = eager ? 1 : 0;
-    // 1 - tanh^2 is off by 2 tanh^2 times the relative error of the tanh, which eager has rounded.
-    slope_width = capped ? 2 * (noise.tanh_error + (eager ? u : 0) + 4 * fp32_roundoff) : 0;
     // Some kernels scale dS before they round it, and so underflow sooner.
     ds_stored_as = std::clamp(std::abs(problem.scale()), fp32_format.min_normal, 1.0);
     factor = gradient == Gradient::dv ? 1 : problem.scale();
@@ -26,7 +24,6 @@ struct GradientModel {
 
   double ds_roundings;  ///< Beside that of P.
   double dp_roundings;
-  double slope_width;
   double ds_stored_as;
   double factor;          ///< What the sum is multiplied by at the end.
   Index block;            ///< If not 0, the running sum is rounded to the input type after this many terms.

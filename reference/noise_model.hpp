@@ -4,14 +4,13 @@
 #include <cmath>
 #include <numbers>
 
-#include "framework/oracle/expectation.hpp"
-#include "framework/problem/problem.hpp"
+#include "framework/call/problem/problem.hpp"
+#include "framework/judge/expectation.hpp"
 
-// The terms of the budget that the streamed and the refined versions share. docs/method.md has the derivations.
-// Notation: e is fp32's unit roundoff, u the input type's, p the weights, s the scores, o the output, n the keys seen.
+// The terms of the budget that the streamed and the refined versions share. docs/internals/method.md has the
+// derivations. Notation: e is fp32's unit roundoff, u the input type's, p the weights, s the scores, o the output, n
+// the keys seen.
 namespace attnparity {
-
-inline constexpr double fp32_roundoff = fp32_format.unit_roundoff();
 
 /// A profile, applied to one problem's dtype and head dim. The default rounds nothing.
 struct NoiseModel {
@@ -40,10 +39,6 @@ struct NoiseModel {
   /// z standard deviations of a uniform error, in half-widths.
   double half_widths() const { return z / std::numbers::sqrt3; }
 };
-
-/// The half-width of the error of a dot product, over the product of its operands' norms: `dim` additions, each off
-/// by up to e of a partial sum that averages half of that; then a scale, and the product with it.
-inline double dot_width(Index dim) { return (std::sqrt(static_cast<double>(dim)) / 2 + 2) * fp32_roundoff; }
 
 NoiseModel noise_model(const Problem& problem, const BudgetSpec& spec);
 

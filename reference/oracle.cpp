@@ -1,7 +1,8 @@
 #include <list>
 #include <utility>
 
-#include "framework/problem/edits.hpp"
+#include "framework/call/problem/edits.hpp"
+#include "reference/parameter_budget.hpp"
 #include "reference/reference.hpp"
 #include "reference/refined_budget.hpp"
 #include "reference/refined_gradients.hpp"
@@ -17,12 +18,17 @@ Gradients centres(const StreamedGradients& streamed) {
 
 class TiledOracle final : public Oracle {
  public:
-  explicit TiledOracle(Problem problem) : problem_(std::move(problem)) {}
+  explicit TiledOracle(Problem problem, std::vector<Index> queries = {})
+      : problem_(std::move(problem)), queries_(std::move(queries)) {}
 
   const Problem& problem() const override { return problem_; }
 
+  std::unique_ptr<Oracle> on_queries(std::vector<Index> queries) const override {
+    return std::make_unique<TiledOracle>(problem_, std::move(queries));
+  }
+
   const Outputs& exact() override {
-    if (!exact_) exact_ = stream_outputs(problem_);
+    if (!exact_) exact_ = stream_outputs(problem_, queries_);
     return *exact_;
   }
 
@@ -32,7 +38,7 @@ class TiledOracle final : public Oracle {
     for (const auto& [known_model, known] : expectations_) {
       if (known_model == model) return known;
     }
-    Expectation& added = expectations_.emplace_back(model, stream_expectation(problem_, model)).second;
+    Expectation& added = expectations_.emplace_back(model, stream_expectation(problem_, model, queries_)).second;
     if (!model.replays_scores()) {
       if (!exact_) exact_ = {added.centre, added.lse_centre};
       added.centre = exact_->out;  // The same bits; keep one copy.
@@ -43,7 +49,7 @@ class TiledOracle final : public Oracle {
   Tensor without_scores() override {
     ScoreTerms terms = problem_.terms();
     terms.scale = 0;
-    return stream_outputs(with_terms(problem_, terms)).out;
+    return stream_outputs(with_terms(problem_, terms), queries_).out;
   }
 
   std::vector<RefinedRow> refine(const BudgetSpec& spec, std::span<const Index> rows) override {
@@ -51,13 +57,13 @@ class TiledOracle final : public Oracle {
   }
 
   const Gradients& exact_gradients() override {
-    if (!gradients_) gradients_ = centres(stream_gradients(problem_, {}, nullptr));
+    if (!gradients_) gradients_ = centres(stream_gradients(problem_, {}, nullptr, queries_));
     return *gradients_;
   }
 
   std::array<Budgets, 3> gradient_budgets(const BudgetSpec& spec, const Tensor& out) override {
     const NoiseModel model = noise_model(problem_, spec);
-    const auto streamed = std::make_shared<const StreamedGradients>(stream_gradients(problem_, model, &out));
+    const auto streamed = std::make_shared<const StreamedGradients>(stream_gradients(problem_, model, &out, queries_));
     if (!gradients_ && !model.replays_scores()) gradients_ = centres(*streamed);
     const auto budgets = [&](Gradient gradient) -> Budgets {
       return {{streamed, &streamed->expectations[static_cast<int>(gradient)]},
@@ -68,8 +74,21 @@ class TiledOracle final : public Oracle {
     return {budgets(Gradient::dq), budgets(Gradient::dk), budgets(Gradient::dv)};
   }
 
+  Tensor exact_parameter_gradient(const std::string& name, const Dims& shape) override {
+    Tensor gradient = Tensor::zeros(DType::fp64, shape);
+    for_each_parameter_term({problem_, {}, std::nullopt, name, shape},
+                            [&](const ParameterTerm& term) { gradient.data<double>()[term.element] += term.value(); });
+    return gradient;
+  }
+
+  Budgets parameter_budgets(const BudgetSpec& spec, const Tensor& out, const std::string& name,
+                            const Dims& shape) override {
+    return budgets_of({problem_, noise_model(problem_, spec), out, name, shape});
+  }
+
  private:
   Problem problem_;
+  std::vector<Index> queries_;
   std::optional<Gradients> gradients_;
   std::optional<Outputs> exact_;
   std::list<std::pair<NoiseModel, Expectation>> expectations_;
@@ -80,7 +99,7 @@ class ReferenceBackend final : public Backend {
   std::string name() const override { return "reference"; }
   std::string device() const override { return "cpu"; }
   Profile profile() const override { return named_profile("exact"); }
-  std::optional<std::string> unsupported(const Problem& /*problem*/) override { return std::nullopt; }
+  Features features() const override { return all_features(); }
 
   Outputs run(const Problem& problem) override {
     const Outputs exact = stream_outputs(problem);

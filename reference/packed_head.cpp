@@ -4,8 +4,8 @@
 #include <bit>
 #include <cmath>
 
-#include "framework/core/interruption.hpp"
-#include "framework/core/parallel.hpp"
+#include "framework/base/core/interruption.hpp"
+#include "framework/base/core/parallel.hpp"
 
 namespace attnparity {
 
@@ -104,14 +104,19 @@ void PackedRows::add_fp32_forms() {
   parallel_for(std::ssize(non_finite_), [&](Index c) { fp32_forms_.fill(c, chunk(c), unit_); });
 }
 
-std::vector<RowRange> row_ranges(const Shape& shape, Index first_head, Index head_count) {
+std::vector<RowRange> row_ranges(const Shape& shape, Index first_head, Index head_count, Queries queries) {
   // 32 rows pay for reading K and V. Very long rows come fewer at a time, to bound the memory of their scores.
   const auto rows =
       static_cast<Index>(std::bit_floor<std::uint64_t>(std::clamp<Index>((1 << 20) / shape.kv_len, 1, 32)));
   std::vector<RowRange> ranges;
   for (Index head = first_head; head < first_head + head_count; ++head) {
-    for (Index q = 0; q < shape.q_len; q += rows) {
-      ranges.push_back({head / shape.q_heads, head % shape.q_heads, q, std::min(rows, shape.q_len - q)});
+    for (Index i = 0; i < (queries.empty() ? shape.q_len : std::ssize(queries)); ++i) {
+      const Index q = queries.empty() ? i : queries[i];
+      if (i > 0 && q % rows != 0 && q == ranges.back().q_begin + ranges.back().count) {
+        ++ranges.back().count;
+      } else {
+        ranges.push_back({head / shape.q_heads, head % shape.q_heads, q, 1});
+      }
     }
   }
   return ranges;

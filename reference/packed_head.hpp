@@ -4,14 +4,12 @@
 #include <span>
 #include <vector>
 
-#include "framework/linalg/aligned.hpp"
-#include "framework/linalg/gemm.hpp"
-#include "framework/problem/problem.hpp"
+#include "framework/base/linalg/aligned.hpp"
+#include "framework/base/linalg/gemm.hpp"
+#include "framework/call/problem/problem.hpp"
+#include "framework/call/score/row.hpp"
 
 namespace attnparity {
-
-/// Tokens are handled in chunks of this many: one word of a mask's row.
-inline constexpr Index chunk_keys = 64;
 
 // Both layouts pad with zeros to whole chunks, and reuse their memory when they are packed again for the same shape.
 
@@ -114,8 +112,11 @@ struct RowRange {
   Index first_row(const Shape& shape) const { return (b * shape.q_heads + h) * shape.q_len + q_begin; }
 };
 
-/// Every query of `head_count` heads, numbered b * Hq + h, in ranges that suit the cache.
-std::vector<RowRange> row_ranges(const Shape& shape, Index first_head, Index head_count);
+/// Some ascending queries of each head; none stands for all.
+using Queries = std::span<const Index>;
+
+/// The queries of `head_count` heads, numbered b * Hq + h, in ranges that suit the cache.
+std::vector<RowRange> row_ranges(const Shape& shape, Index first_head, Index head_count, Queries queries = {});
 
 /// Calls work(i, the head of ranges[i]) on every thread, with only a few heads packed at a time. A head is packed
 /// once for each run of ranges that use it.

@@ -46,27 +46,28 @@ class TermCollector {
 
  private:
   void add(const PairRow& pairs, Index j, const QueryStats& query, const double* y, Index head, Index position) {
-    if (pairs.scores[j] == -infinity) return;
+    const double moved = pairs.moved.empty() ? 0 : pairs.moved[j];
+    const bool is_hidden = pairs.scores[j] == -infinity;
+    if (is_hidden && moved == 0) return;
     const double p = pairs.p[j];
-    const double tanh2 = pairs.tanh.empty() ? 0 : pairs.tanh[j] * pairs.tanh[j];
+    const Bounded slope = pairs.slope(j);
     const double residual = pairs.dp[j] - query.delta;
     const bool is_dv = gradient_ == Gradient::dv;
-    const double per_p = is_dv ? 1 : residual * (1 - tanh2);
-    const double flip = pairs.flips.empty() ? 0 : pairs.flips[j];
-    terms_.push_back(
-        {.y = y,
-         .query = &query,
-         .head = head,
-         .position = position,
-         .x = p * per_p,
-         .p = p,
-         .dp = pairs.dp[j],
-         .sloped = is_dv ? 0 : p * (1 - tanh2),
-         .tilt = is_dv ? 0 : p * residual * tanh2,
-         .score = pairs.scores[j],
-         .width = pairs.widths[j],
-         .flipped = flip == 0 ? 0 : std::min(1.0, std::exp(pairs.scores[j] - query.lse + flip) - p) * per_p,
-         .dp_width = query.dp_width * pairs.value_norms[j]});
+    const double per_p = is_dv ? 1 : residual * slope.value;
+    terms_.push_back({.y = y,
+                      .query = &query,
+                      .head = head,
+                      .position = position,
+                      .x = p * per_p,
+                      .p = p,
+                      .dp = pairs.dp[j],
+                      .sloped = is_dv ? 0 : p * slope.value,
+                      .tilt = is_dv ? 0 : p * residual * slope.width,
+                      .score = is_hidden ? 0 : pairs.scores[j],
+                      .width = pairs.widths[j],
+                      .flipped = is_dv ? moved * query.renormalisation
+                                       : moved_residual(pairs, j, query) * (std::abs(slope.value) + slope.width),
+                      .dp_width = query.dp_width * pairs.value_norms[j]});
   }
 
   const Problem& problem_;

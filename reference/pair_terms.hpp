@@ -17,10 +17,10 @@ struct PairTerm {
   double p;
   double dp;
   double sloped;  ///< p * slope: what an error of dP or delta is multiplied by. 0 in dV.
-  double tilt;    ///< p * (dP - delta) * tanh^2. 0 in dV.
+  double tilt;    ///< p * (dP - delta) * the half-width of the slope. 0 in dV.
   double score;
   double width;
-  double flipped;  ///< How far x moves if a replayed score goes the other way.
+  double flipped;  ///< How far x moves with PairRow::moved.
   double dp_width;
 };
 

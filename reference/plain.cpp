@@ -1,8 +1,8 @@
 #include <Eigen/Core>
 #include <cmath>
 
-#include "framework/core/error.hpp"
-#include "framework/numeric/rounding.hpp"
+#include "framework/base/core/error.hpp"
+#include "framework/base/numeric/rounding.hpp"
 #include "reference/reference.hpp"
 
 namespace attnparity {
@@ -19,6 +19,9 @@ Matrix head_of(const Tensor& tensor, Index b, Index h) {
 Matrix scores(const Problem& problem, Index b, Index h) {
   const Shape& shape = problem.shape();
   const ScoreTerms& terms = problem.terms();
+  if (const auto reason = undeclared_features(problem, {"softcap", "bias", "alibi_slopes", "sinks"})) {
+    throw InputError("the plain reference " + *reason);
+  }
   Matrix s =
       problem.scale() * head_of(problem.q(), b, h).lazyProduct(head_of(problem.k(), b, shape.kv_head(h)).transpose());
   for (Index i = 0; i < shape.q_len; ++i) {

@@ -2,7 +2,7 @@
 
 #include <memory>
 
-#include "framework/oracle/oracle.hpp"
+#include "framework/judge/oracle.hpp"
 
 namespace attnparity {
 

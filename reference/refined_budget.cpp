@@ -3,7 +3,7 @@
 #include <array>
 #include <numeric>
 
-#include "framework/core/random.hpp"
+#include "framework/base/core/random.hpp"
 #include "reference/key_sums.hpp"
 #include "reference/strip.hpp"
 
@@ -16,10 +16,10 @@ struct Key {
   double p;
   double log_p;
   double score;
-  double product;     ///< q.k.
-  double width;       ///< The half-width of the score's random error.
-  double flip;        ///< How far the score moves if a replayed rounding goes the other way.
-  double tanh_width;  ///< The most by which an approximate tanh moves it.
+  double product;        ///< q.k.
+  double width;          ///< The half-width of the score's random error.
+  double flip;           ///< How far the score moves if a replayed rounding goes the other way.
+  double approximation;  ///< The most by which an approximate function moves it.
 };
 
 class RowRefiner {
@@ -32,7 +32,7 @@ class RowRefiner {
     scale_ = strip_.row_scale(0);
     out_.assign(strip_.out(0).begin(), strip_.out(0).end());
     p_.resize(products.size());
-    row_math::scale(strip_.cells(0), softmax_.normaliser, p_);
+    vector_math::scale(strip_.cells(0), softmax_.normaliser, p_);
     collect_keys(range, products);
   }
 
@@ -47,49 +47,48 @@ class RowRefiner {
     const Channels logit_squares = logit_noise();
     const Channels exp_squares = exp_noise();
     const Channels flips = Sums(moved_by(&Key::flip, [](const Key&) { return 0.0; }), out_).magnitudes;
-    const Channels tanh = tanh_error();
+    const Channels approximated = approximation_error();
     const auto [underflow, lost_mass] = underflow_error(keys);
     const double u = model_.weight_roundoff;
     for (Index i = 0; i < problem_.shape().value_dim; ++i) {
       const ValueSums values{plain.magnitudes[i], plain.squares[i], plain.reach[i], std::abs(signs[i])};
       const double independent = u * u / 3 * std::max(plain.squares[i], centred.squares[i]);
       const ElementBudget budget = element_budget(
-          model_, {.weights_variance = std::max(independent, sampled_variance(row, i)),
-                   .weights_worst_case = u * std::max(plain.magnitudes[i], centred.magnitudes[i]),
-                   .exp_variance = exp_squares[i] / 2,
-                   .other_variance = logit_squares[i] / 3 + partials_variance(model_, values),
-                   .coherent = coherent_error(model_, scale_, values) + (1 + u) * flips[i] + tanh[i] + underflow[i]});
+          model_,
+          {.weights_variance = std::max(independent, sampled_variance(row, i)),
+           .weights_worst_case = u * std::max(plain.magnitudes[i], centred.magnitudes[i]),
+           .exp_variance = exp_squares[i] / 2,
+           .other_variance = logit_squares[i] / 3 + partials_variance(model_, values),
+           .coherent = coherent_error(model_, scale_, values) + (1 + u) * flips[i] + approximated[i] + underflow[i]});
       row.allowance.push_back(budget.allowance);
       row.slack.push_back(budget.slack);
     }
     row.lse_allowance = lse_error(row) + lost_mass;
+    if (!jumps_.empty()) allow_jumps(row);
     return row;
   }
 
  private:
   /// Returns the row's q.k.
   std::vector<double> start(const RowRange& range, int nudge) {
-    strip_.start(problem_, model_, head_, range, {nudge, 0, 0});
+    strip_.start(problem_, model_, head_, range, {nudge, 0, 0, /*finds_details=*/nudge == 0, {}});
     return {strip_.cells(0).begin(), strip_.cells(0).end()};
   }
 
   void collect_keys(const RowRange& range, const std::vector<double>& products) {
-    const std::vector<double> scores(strip_.scores().begin(), strip_.scores().end());
-    const std::vector<double> widths(strip_.score_widths().begin(), strip_.score_widths().end());
-    const std::vector<double> tanh(strip_.tanh().begin(), strip_.tanh().end());
-    const double tanh_width = model_.tanh_error * problem_.terms().softcap.value_or(0);
-    std::vector<double> flips(scores.size());
+    const ScoreRow row = strip_.scored();
+    std::vector<double> flips(row.scores.size());
+    jumps_ = row.jumps;
     for (const int nudge : {-1, 1}) {
       if (!model_.replays_scores()) break;
       start(range, nudge);
       strip_.weigh(0);
-      for (std::size_t j = 0; j < flips.size(); ++j)
-        flips[j] = std::max(flips[j], std::abs(strip_.scores()[j] - scores[j]));
+      add_flips(strip_.scored(), row, flips, jumps_);
     }
-    for (Index j = 0; j < std::ssize(scores); ++j) {
-      if (scores[j] == -infinity) continue;
-      keys_.push_back({head_.values.row(strip_.key_at(j)), p_[j], scores[j] - softmax_.lse, scores[j], products[j],
-                       widths[j], flips[j], tanh.empty() ? 0 : std::abs(tanh[j]) * tanh_width});
+    for (Index j = 0; j < std::ssize(row.scores); ++j) {
+      if (row.scores[j] == -infinity) continue;
+      keys_.push_back({head_.values.row(strip_.key_at(j)), p_[j], row.scores[j] - softmax_.lse, row.scores[j],
+                       products[j], row.widths[j], flips[j], row.approximations.empty() ? 0 : row.approximations[j]});
     }
     if (softmax_.sink_p == 0) return;
     const double log_p = std::log(softmax_.sink_p);
@@ -132,7 +131,7 @@ class RowRefiner {
   Channels logit_noise() const {
     const auto grouped_by = [&](auto cell) { return grouped_squares(moved_by(&Key::width, cell), out_); };
     Channels squares = grouped_by([](const Key& key) { return cell_of(key.score, key.width); });
-    if (!problem_.terms().bias && !problem_.terms().alibi_slopes) return squares;
+    if (!ScoreProgram(problem_).tells_keys_apart()) return squares;
     const Channels by_product =
         grouped_by([&](const Key& key) { return cell_of(key.product, model_.dot_width * std::abs(key.product)); });
     std::ranges::transform(squares, by_product, squares.begin(), [](double a, double b) { return std::max(a, b); });
@@ -140,14 +139,41 @@ class RowRefiner {
   }
 
   /// Its width is a promise of the hardware, so unlike the other logit errors it has a worst case.
-  Channels tanh_error() const {
-    if (!problem_.terms().softcap) return origin_;
-    const auto terms = moved_by(&Key::tanh_width, [](const Key& key) { return cell_of(key.score, key.tanh_width); });
+  Channels approximation_error() const {
+    if (std::ranges::none_of(keys_, &Key::approximation)) return origin_;
+    const auto terms =
+        moved_by(&Key::approximation, [](const Key& key) { return cell_of(key.score, key.approximation); });
     const Channels worst = Sums(terms, out_).magnitudes;
     Channels error = grouped_squares(terms, out_);
     for (std::size_t i = 0; i < error.size(); ++i)
       error[i] = std::min(model_.half_widths() * std::sqrt(error[i]), worst[i]);
     return error;
+  }
+
+  /// If the weights change by d, the output moves by exactly sum d (v - o) / (1 + sum d), and never out of V's range.
+  void allow_jumps(RefinedRow& row) const {
+    double gained = 0;
+    double lost = 0;
+    for (const Jump& jump : jumps_) {
+      const MovedWeight moved(jump, p_[jump.column], softmax_.lse);
+      gained += moved.gained;
+      lost += moved.lost;
+    }
+    const double growth = renormalisation(lost);
+    std::vector<KeyTerm> terms;
+    for (const Jump& jump : jumps_) {
+      const double weight = MovedWeight(jump, p_[jump.column], softmax_.lse).size() * growth;
+      terms.push_back(
+          {head_.values.row(strip_.key_at(jump.column)), std::min(1.0, weight) * (1 + model_.weight_roundoff), 0});
+    }
+    const Channels moved = Sums(terms, out_).magnitudes;
+    for (std::size_t i = 0; i < row.allowance.size(); ++i) {
+      const double added =
+          std::min(moved[i] + (growth - 1) * row.allowance[i], head_.values.largest() + std::abs(out_[i]));
+      row.allowance[i] += added;
+      row.slack[i] += added;
+    }
+    row.lse_allowance += std::max(std::log1p(gained), lost < 1 - fp32_roundoff ? std::log(growth) : infinity);
   }
 
   Channels exp_noise() const {
@@ -234,7 +260,7 @@ class RowRefiner {
     const double sampled =
         std::inner_product(row.mass.begin(), row.mass.end(), row.mass.begin(), 0.0) / RefinedRow::replicas;
     return lse_allowance(model_, scale_, std::max(independent, sampled)) + shifted_log_sum([&](const Key& key) {
-             return lse_logit_reach(model_) * key.width + key.flip + key.tanh_width;
+             return lse_logit_reach(model_) * key.width + key.flip + key.approximation;
            });
   }
 
@@ -247,6 +273,7 @@ class RowRefiner {
   RowScale scale_{};
   Channels out_;
   std::vector<double> p_;  ///< By the strip's columns.
+  std::vector<Jump> jumps_;
   std::vector<Key> keys_;  ///< In order; the sink, if any, is last.
 };
 

@@ -2,9 +2,9 @@
 
 #include <map>
 
-#include "framework/core/interruption.hpp"
-#include "framework/core/parallel.hpp"
-#include "framework/core/random.hpp"
+#include "framework/base/core/interruption.hpp"
+#include "framework/base/core/parallel.hpp"
+#include "framework/base/core/random.hpp"
 #include "reference/gradient_model.hpp"
 #include "reference/key_sums.hpp"
 #include "reference/pair_terms.hpp"
@@ -136,10 +136,10 @@ class RowRefiner {
       }
       for (Index m = 0; m < replicas; ++m) {
         row_math::rounding_errors(effect, stored, 1 + Random(s).uniform(m), noise_.input, error);
-        row_math::add_scaled(error, 1, std::span(errors).subspan(m * count, count));
+        vector_math::add_scaled(error, 1, std::span(errors).subspan(m * count, count));
       }
       const Channels squares = Sums(weighted(source.effect), origin_).squares;
-      row_math::add_scaled(squares, source.count * noise_.weight_roundoff * noise_.weight_roundoff / 3, independent);
+      vector_math::add_scaled(squares, source.count * noise_.weight_roundoff * noise_.weight_roundoff / 3, independent);
     }
     multiply_add({errors.data(), replicas, count, count}, {operand.data(), count, channels, channels},
                  {noise.data(), replicas, channels, channels});
@@ -159,7 +159,7 @@ class RowRefiner {
     Channels running(noise.size());
     Channels part(channels);
     for (std::size_t t = 0; t < terms_.size(); ++t) {
-      row_math::add_scaled({terms_[t].y, channels}, terms_[t].x, part);
+      vector_math::add_scaled({terms_[t].y, channels}, terms_[t].x, part);
       if (t + 1 < terms_.size() && part_of(terms_[t + 1]) == part_of(terms_[t])) continue;
       throw_if_interrupted();
       if (model_.block == 0) std::ranges::fill(running, 0);
@@ -167,10 +167,10 @@ class RowRefiner {
         const double multiplier = unit * (1 - Random(7).uniform(m) / 2);
         const auto sum = std::span(running).subspan(m * channels, channels);
         const auto error = std::span(noise).subspan(m * channels, channels);
-        row_math::add_scaled(part, multiplier, sum);
-        row_math::add_scaled(sum, -stretch / multiplier, error);
-        row_math::round_as_stored(sum, noise_.input, 0);
-        row_math::add_scaled(sum, stretch / multiplier, error);
+        vector_math::add_scaled(part, multiplier, sum);
+        vector_math::add_scaled(sum, -stretch / multiplier, error);
+        vector_math::round_as_stored(sum, noise_.input, 0);
+        vector_math::add_scaled(sum, stretch / multiplier, error);
       }
       std::ranges::fill(part, 0);
       // Among subnormals a sum is off by half a step whatever its size, which few replicas of a small one show.
@@ -183,11 +183,11 @@ class RowRefiner {
   Channels other_squares() const {
     Channels total(origin_.size());
     const auto add = [&](auto weight, auto group) {
-      row_math::add_scaled(grouped_squares(grouped(weight, group), origin_), 1, total);
+      vector_math::add_scaled(grouped_squares(grouped(weight, group), origin_), 1, total);
     };
     const auto by_score = [](const Term& term) { return cell_of(term.score, term.width); };
     add([&](const Term& term) { return term.x * std::expm1(std::min(term.width, 100.0)); }, by_score);
-    add([&](const Term& term) { return term.tilt * model_.slope_width; }, by_score);
+    add([&](const Term& term) { return term.tilt; }, by_score);
     add([&](const Term& term) { return term.x * noise_.exp_error; },
         [](const Term& term) { return exp_group(term.score - term.query->lse); });
     add([](const Term& term) { return term.sloped * term.dp_width; },
@@ -223,7 +223,7 @@ class RowRefiner {
 
   Channels coherent_errors() const {
     Channels total = Sums(weighted([](const Term& term) { return term.flipped; }), origin_).magnitudes;
-    const auto add = [&](const Channels& error, double factor) { row_math::add_scaled(error, factor, total); };
+    const auto add = [&](const Channels& error, double factor) { vector_math::add_scaled(error, factor, total); };
     for (const Rounding& source : roundings()) add(underflow_error(source), std::sqrt(source.count));
     // What the kernel's own delta adds to dS goes through the roundings of P, the LSE and dS too.
     add(Sums(weighted([](const Term& term) { return term.sloped * term.query->delta_shift; }), origin_).magnitudes,

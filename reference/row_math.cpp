@@ -1,6 +1,6 @@
 #include "reference/row_math.hpp"
 
-#include "framework/linalg/simd_targets.hpp"
+#include "framework/base/linalg/simd_targets.hpp"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "reference/row_math.cpp"
@@ -10,47 +10,13 @@
 // After highway.h, once for each target.
 #include <hwy/contrib/math/math-inl.h>
 
-#include "framework/core/interruption.hpp"
-#include "reference/doubles-inl.hpp"
+#include "framework/base/core/interruption.hpp"
+#include "framework/base/linalg/doubles-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace attnparity::row_math::HWY_NAMESPACE {
 
 using namespace doubles::HWY_NAMESPACE;
-
-HWY_INLINE Vector keep_nan(Vector x, Vector result) { return hn::IfThenElse(hn::Eq(x, x), result, x); }
-
-/// As the scalar round_to, without overflow. Beside 1.5 * 2^52 ulps, fp64's spacing is one ulp on either side.
-HWY_INLINE Vector rounded(Vector x, const FloatFormat& format) {
-  const Vector binade = hn::Min(hn::Max(hn::And(x, all(infinity)), all(format.min_normal)), all(0x1p900));
-  const Vector shift = hn::Mul(binade, all(format.epsilon * 0x1.8p52));
-  return hn::Sub(hn::Add(x, shift), shift);
-}
-
-void scale(In x, double factor, Out out) {
-  for (std::size_t i = 0; i < x.size(); i += hn::Lanes(d)) store(hn::Mul(load(x, i), all(factor)), out, i);
-}
-
-void add_scaled(In x, double factor, Out out) {
-  for (std::size_t i = 0; i < x.size(); i += hn::Lanes(d)) {
-    store(hn::MulAdd(load(x, i), all(factor), load(out, i)), out, i);
-  }
-}
-
-void round_as_stored(Out x, const FloatFormat& format, double nudge) {
-  for (std::size_t i = 0; i < x.size(); i += hn::Lanes(d)) {
-    const Vector moved = hn::MulAdd(hn::Abs(load(x, i)), all(nudge), load(x, i));
-    store(rounded(rounded(moved, fp32_format), format), x, i);
-  }
-}
-
-void tanh_with_width(Out x, Out width, double error) {
-  for (std::size_t i = 0; i < x.size(); i += hn::Lanes(d)) {
-    const Vector t = keep_nan(load(x, i), hn::Tanh(d, load(x, i)));
-    store(hn::MulAdd(load(width, i), hn::NegMulAdd(t, t, all(1)), all(error)), width, i);
-    store(t, x, i);
-  }
-}
 
 double largest(In x) {
   Vector top = all(-infinity);
@@ -180,10 +146,6 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace attnparity::row_math {
 
-HWY_EXPORT(scale);
-HWY_EXPORT(add_scaled);
-HWY_EXPORT(round_as_stored);
-HWY_EXPORT(tanh_with_width);
 HWY_EXPORT(largest);
 HWY_EXPORT(largest_weighted);
 HWY_EXPORT(exponentiate);
@@ -193,16 +155,6 @@ HWY_EXPORT(moments);
 HWY_EXPORT(rounding_errors);
 HWY_EXPORT(widen_range);
 HWY_EXPORT(sum_keys);
-
-void scale(In x, double factor, Out out) { HWY_DYNAMIC_DISPATCH(scale)(x, factor, out); }
-
-void add_scaled(In x, double factor, Out out) { HWY_DYNAMIC_DISPATCH(add_scaled)(x, factor, out); }
-
-void round_as_stored(Out x, const FloatFormat& format, double nudge) {
-  HWY_DYNAMIC_DISPATCH(round_as_stored)(x, format, nudge);
-}
-
-void tanh_with_width(Out x, Out width, double error) { HWY_DYNAMIC_DISPATCH(tanh_with_width)(x, width, error); }
 
 double largest(In x) { return HWY_DYNAMIC_DISPATCH(largest)(x); }
 

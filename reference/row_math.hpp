@@ -2,24 +2,16 @@
 
 #include <span>
 
-#include "framework/core/index.hpp"
-#include "framework/numeric/rounding.hpp"
+#include "framework/base/core/index.hpp"
+#include "framework/base/linalg/vector_math.hpp"
+#include "framework/base/numeric/rounding.hpp"
 
 // The reference's vectorised loops. Every span here has a size that is a multiple of 16.
 namespace attnparity::row_math {
 
-using In = std::span<const double>;
-using Out = std::span<double>;
+using vector_math::In;
+using vector_math::Out;
 
-/// out = factor * x; they may be one span.
-void scale(In x, double factor, Out out);
-/// out += factor * x.
-void add_scaled(In x, double factor, Out out);
-/// Moves x up by `nudge` * |x|, rounds it to fp32 and then to `format`, as a kernel does that stores a result.
-/// The exponent has no upper limit.
-void round_as_stored(Out x, const FloatFormat& format, double nudge);
-/// x = tanh(x), and width = width * (1 - x^2) + error.
-void tanh_with_width(Out x, Out width, double error);
 double largest(In x);
 /// The largest x whose weight is above 0, and at least 0.
 double largest_weighted(In x, In weights);

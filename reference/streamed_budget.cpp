@@ -1,6 +1,6 @@
 #include "reference/streamed_budget.hpp"
 
-#include "framework/linalg/vectorised.hpp"
+#include "framework/base/linalg/vectorised.hpp"
 #include "reference/row_math.hpp"
 #include "reference/scratch.hpp"
 #include "reference/strip.hpp"
@@ -49,8 +49,8 @@ class StripBudget {
       row_scales_[row] = strip_.row_scale(row);  // Now, while the row is in the cache.
       expectation_->lse_centre.data<double>()[first_row_ + row] = softmaxes_[row].lse;
       weight_sums_[row] =
-          row_math::weight_factors(strip_.cells(row), softmaxes_[row].normaliser, strip_.scores(),
-                                   strip_.score_widths(), model_->input, {p_.row(row), p2_.row(row), tilt_.row(row)});
+          row_math::weight_factors(strip_.cells(row), softmaxes_[row].normaliser, strip_.scored().scores,
+                                   strip_.scored().widths, model_->input, {p_.row(row), p2_.row(row), tilt_.row(row)});
     }
   }
 
@@ -183,11 +183,11 @@ class StripBudget {
 
 }  // namespace
 
-Outputs stream_outputs(const Problem& problem) {
+Outputs stream_outputs(const Problem& problem, Queries queries) {
   const Shape& shape = problem.shape();
   const NoiseModel noiseless;
   Outputs outputs{Tensor::zeros(DType::fp64, shape.out_dims()), Tensor::zeros(DType::fp64, shape.lse_dims())};
-  const std::vector<RowRange> ranges = row_ranges(shape, 0, shape.batch * shape.q_heads);
+  const std::vector<RowRange> ranges = row_ranges(shape, 0, shape.batch * shape.q_heads, queries);
   for_each_range(problem, ranges, false, [&](Index i, const PackedHead& head) {
     thread_local Strip strip;
     strip.start(problem, noiseless, head, ranges[i]);
@@ -199,12 +199,13 @@ Outputs stream_outputs(const Problem& problem) {
   return outputs;
 }
 
-Expectation stream_expectation(const Problem& problem, const NoiseModel& model) {
+Expectation stream_expectation(const Problem& problem, const NoiseModel& model, Queries queries) {
   const Shape& shape = problem.shape();
   Expectation expectation(shape.out_dims());
+  expectation.leave_out_all_but(queries);
   if (is_16_bit_float(problem.dtype()) && !model.rounds_scores())
     expectation.score_tilt.resize(expectation.sigma.size());
-  const std::vector<RowRange> ranges = row_ranges(shape, 0, shape.batch * shape.q_heads);
+  const std::vector<RowRange> ranges = row_ranges(shape, 0, shape.batch * shape.q_heads, queries);
   // Stored, V's fp32 forms double the memory. Decode on a long cache reads them too seldom to pay for that.
   const bool few_strips = std::ssize(ranges) <= 16 * shape.batch * shape.kv_heads;
   const bool store_fp32_forms = !few_strips || shape.kv_len * shape.value_dim < (1 << 22);

@@ -4,9 +4,8 @@
 #include "reference/streamed_gradients.hpp"
 
 #include <bit>
-#include <numeric>
 
-#include "framework/core/parallel.hpp"
+#include "framework/base/core/parallel.hpp"
 #include "reference/gradient_math.hpp"
 #include "reference/gradient_model.hpp"
 
@@ -66,11 +65,11 @@ class HeadPasses {
         group_(shape_.q_heads / shape_.kv_heads),
         dq_model_(problem, model, Gradient::dq) {}
 
-  void run() {
+  void run(Queries queries) {
     head_.pack(problem_, kv_head_ / shape_.kv_heads, kv_head_ % shape_.kv_heads, out_ != nullptr);
-    const std::vector<RowRange> ranges = row_ranges(shape_, kv_head_ * group_, group_);
+    const std::vector<RowRange> ranges = row_ranges(shape_, kv_head_ * group_, group_, queries);
     parallel_for(std::ssize(ranges), [&](Index i) { by_queries(ranges[ranges.size() - 1 - i]); });
-    parallel_for(ceil_div(shape_.kv_len, task_keys), [&](Index task) { by_keys(task); });
+    if (queries.empty()) parallel_for(ceil_div(shape_.kv_len, task_keys), [&](Index task) { by_keys(task); });
   }
 
  private:
@@ -84,18 +83,10 @@ class HeadPasses {
             .weight_width = model_.exp_error + (for_keys ? std::hypot(stats.weight_width, stats.weight_bias) : 0),
             .delta_width = for_keys ? stats.delta_width + stats.delta_bias : 0,
             .dp_width = stats.dp_width,
-            .slope_width = dq_model_.slope_width,
             .p_half_step = half_step,
             .ds_half_step = half_step / dq_model_.ds_stored_as,
             .p_roundoff = model_.weight_roundoff,
             .shift = for_keys ? stats.delta_shift / head_.ds_unit() : 1};
-  }
-
-  double delta_shift(const RowRange& range, Index row, std::span<const double> dout, double delta) const {
-    std::vector<double> out(dout.size());
-    out_->read({range.b, range.h, range.q_begin + row}, out);
-    const double shift = std::inner_product(out.begin(), out.end(), dout.begin(), 0.0) - delta;
-    return std::isfinite(shift) ? shift : 0;
   }
 
   void by_queries(const RowRange& range) const {
@@ -107,7 +98,7 @@ class HeadPasses {
       const PairRow pairs = strip.survey(row, stats[row]);
       gradient_math::score_gradients(pairs, stats[row].delta, ds.exact.row(row));
       if (out_ == nullptr) continue;
-      if (stats[row].keys > 0) stats[row].delta_shift = delta_shift(range, row, strip.dout(row), stats[row].delta);
+      if (stats[row].keys > 0) stats[row].delta_shift = strip.delta_shift(*out_, row, stats[row].delta);
       gradient_math::budget_factors(pairs, ds.exact.row(row), settings(stats[row], false), ds.variances(row), {},
                                     ds.shift.row(row));
     }
@@ -264,13 +255,15 @@ class HeadPasses {
 
 }  // namespace
 
-StreamedGradients stream_gradients(const Problem& problem, const NoiseModel& model, const Tensor* out) {
+StreamedGradients stream_gradients(const Problem& problem, const NoiseModel& model, const Tensor* out,
+                                   Queries queries) {
   const Shape& shape = problem.shape();
   StreamedGradients result{
       {Expectation(problem.q().shape()), Expectation(problem.k().shape()), Expectation(problem.v().shape())},
       std::vector<QueryStats>(element_count(shape.lse_dims()))};
+  result.expectations[0].leave_out_all_but(queries);
   const Index heads = shape.batch * shape.kv_heads;
-  const auto run = [&](Index head) { HeadPasses(problem, model, out, result, head).run(); };
+  const auto run = [&](Index head) { HeadPasses(problem, model, out, result, head).run(queries); };
   // The threads share out the heads if there are enough, and else the work within each.
   if (heads >= 2 * thread_count()) {
     parallel_for(heads, run);

@@ -1,7 +1,6 @@
 #include "reference/strip.hpp"
 
 #include <algorithm>
-#include <array>
 #include <bit>
 
 #include "reference/row_math.hpp"
@@ -25,15 +24,30 @@ void Strip::start(const Problem& problem, const NoiseModel& model, const PackedH
   model_ = &model;
   head_ = &head;
   range_ = range;
-  nudge_ = options.nudge;
+  program_ = ScoreProgram(problem);
+  row_.arithmetic = {.input = model.input,
+                     .operand_error = model.operand_error,
+                     .tanh_error = model.tanh_error,
+                     .reach = model.half_widths(),
+                     .rounds_steps = model.rounds_scores(),
+                     .rounds_product = model.replay != ScoreReplay::fused_product,
+                     .rounds_backward = model.weights_normalised,
+                     .nudge = options.nudge,
+                     .finds_details = options.finds_details,
+                     .parameter = options.parameter};
   chunks_.clear();
   visible_.clear();
   select_chunks(options.first_tile, options.end_tile > 0 ? options.end_tile : problem.mask().kv_tiles());
   if (!chunks_.empty()) load_queries();
 
   cells_.reshape(range.count, columns());
-  tanh_.clear();
-  for (auto* buffer : {&key_norms_, &value_peaks_, &scores_, &widths_}) buffer->resize(columns());
+  for (auto* buffer : {&key_norms_, &value_peaks_, &row_.scores, &row_.widths}) buffer->resize(columns());
+  row_.b = range.b;
+  row_.h = range.h;
+  row_.chunks = chunks_;
+  row_.key_norms = key_norms_;
+  row_.visible.resize(chunks_.size());
+  row_.clear_details();
   softmaxes_.assign(range.count, {});
   const Index dim = problem.shape().head_dim;
   for (Index c = 0; c < std::ssize(chunks_); ++c) {
@@ -75,8 +89,8 @@ void Strip::load_queries() {
   const double base = model_->replay == ScoreReplay::query_log2 ? std::numbers::log2e : 1;
   const bool prescaled = model_->scales_query();
   // Kernels apply scale and log2(e) one after the other, or as one constant: up to four fp32 roundings.
-  const double prescale = problem_->scale() * base * (1 + 4 * e * nudge_);
-  scale_ = prescaled ? 1 / base : problem_->scale();
+  const double prescale = problem_->scale() * base * (1 + 4 * e * row_.arithmetic.nudge);
+  if (prescaled) row_.arithmetic.scale = 1 / base;
   queries_.resize(range_.count * dim);
   dot_widths_.resize(range_.count);
   for (Index row = 0; row < range_.count; ++row) {
@@ -94,88 +108,20 @@ void Strip::load_queries() {
   }
 }
 
-void Strip::score(Index row) {
-  const double cap = problem_->terms().softcap.value_or(1);
-  row_math::scale(cells(row), scale_ / cap, scores_);
-  row_math::scale(key_norms_, dot_widths_[row] * std::abs(scale_) / cap, widths_);
-  if (model_->operand_error > 0) {  // Cutting to TF32 shrinks both operands of every product.
-    for (Index i = 0; i < columns(); ++i) widths_[i] += 2 * model_->operand_error * std::abs(scores_[i]);
-  }
-  if (problem_->terms().softcap) {
-    // A tanh built as 2 sigmoid(2x) - 1 is off by 4e however small it is.
-    row_math::tanh_with_width(scores_, widths_, 4 * e);
-    tanh_ = scores_;
-    row_math::scale(scores_, cap, scores_);
-    row_math::scale(widths_, cap, widths_);
-  }
-  add_bias(row);
-}
-
-/// Every error of fp32 is lost in the next rounding, or flips it; the nudge finds those that may flip.
-void Strip::replay_eager_scores(Index row) {
-  const auto times = [&](double factor) {
-    row_math::scale(scores_, factor, scores_);
-    row_math::round_as_stored(scores_, model_->input, 2 * e * nudge_);  // Or a division by 1 / factor.
-  };
-  std::ranges::copy(cells(row), scores_.begin());
-  row_math::add_scaled(key_norms_, std::copysign(model_->half_widths() * dot_widths_[row], scale_) * nudge_, scores_);
-  if (model_->replay != ScoreReplay::fused_product) row_math::round_as_stored(scores_, model_->input, 0);
-  if (model_->replay == ScoreReplay::fused_product && !problem_->terms().softcap) {
-    row_math::scale(scores_, scale_, scores_);
-  } else {
-    times(round_to(scale_, fp32_format));
-  }
-  if (const auto cap = problem_->terms().softcap) {
-    times(1 / *cap);
-    row_math::tanh_with_width(scores_, widths_, 0);
-    row_math::round_as_stored(scores_, model_->input, 4 * e * nudge_);  // CUDA's tanhf is good to 2 ulp.
-    tanh_ = scores_;
-    times(*cap);
-  }
-  add_bias(row);
-  row_math::round_as_stored(scores_, model_->input, 0);
-  std::ranges::fill(widths_, 0);
-}
-
-void Strip::add_bias(Index row) {
-  const ScoreTerms& terms = problem_->terms();
-  if (!terms.bias && !terms.alibi_slopes) return;
-  const Shape& shape = problem_->shape();
-  const Index q_idx = range_.q_begin + row;
-  const double slope = terms.alibi_slopes ? terms.alibi_slopes->at({range_.b, range_.h}) : 0;
-  std::array<double, chunk_keys> bias{};
-  for (Index column = 0; column < columns(); column += chunk_keys) {
-    const Index first = key_at(column);
-    const Index count = std::min(chunk_keys, shape.kv_len - first);
-    if (terms.bias) terms.bias->read({range_.b, range_.h, q_idx, first}, std::span(bias).first(count));
-    for (Index j = 0; j < count; ++j) {
-      const Index distance = std::abs(q_idx + shape.kv_len - shape.q_len - (first + j));
-      const double alibi = slope * static_cast<double>(distance);
-      const double added = bias[j] - alibi;
-      // The term is scaled and added, and the score that it joins may be as large. Causal kernels add slope * key
-      // index instead of the distance, which differs by a constant of the row.
-      const double width = 4 * e * (std::abs(bias[j]) + std::abs(slope) * std::max(distance, first + j));
-      const bool uncertain =
-          nudge_ != 0 && (round_to(alibi, fp32_format) != alibi || round_to(added, fp32_format) != added);
-      scores_[column + j] += uncertain ? added + nudge_ * width : added;
-      widths_[column + j] += width;
-    }
-  }
-}
-
 /// Scores the row, and returns the number of keys that it sees.
 Index Strip::mask_scores(Index row) {
   if (chunks_.empty()) return 0;
-  if (model_->rounds_scores()) {
-    replay_eager_scores(row);
-  } else {
-    score(row);
-  }
+  row_.q_idx = range_.q_begin + row;
+  row_.products = cells(row);
+  row_.product_width = dot_widths_[row];
+  for (Index c = 0; c < std::ssize(chunks_); ++c) row_.visible[c] = visible(row, c);
+  program_.run(row_);
   Index visible_keys = 0;
   for (Index c = 0; c < std::ssize(chunks_); ++c) {
+    visible_[c * range_.count + row] = row_.visible[c];
     visible_keys += ~visible(row, c) == 0 ? chunk_keys : std::popcount(visible(row, c));
     for (std::uint64_t hidden = ~visible(row, c); hidden != 0; hidden &= hidden - 1) {
-      scores_[c * chunk_keys + std::countr_zero(hidden)] = -infinity;
+      row_.scores[c * chunk_keys + std::countr_zero(hidden)] = -infinity;
     }
   }
   return visible_keys;
@@ -185,15 +131,15 @@ Index Strip::mask_scores(Index row) {
 double Strip::round_distances(double top, double sink) {
   if (model_->replay != ScoreReplay::stepwise_shifted) return sink;
   const auto rounded = [&](double score) { return top + round_to(score - top, model_->input); };
-  std::ranges::transform(scores_, scores_.begin(), rounded);
+  std::ranges::transform(row_.scores, row_.scores.begin(), rounded);
   return rounded(sink);
 }
 
 void Strip::weigh_against(Index row, double lse, double top) {
   const double offset = mask_scores(row) > 0 ? lse : 0;  // The LSE of a row without keys is -inf.
   round_distances(top, 0);
-  row_math::exponentiate(scores_, offset, cells(row));
-  row_math::add_softmax_width(scores_, offset, softmax_width, widths_);
+  row_math::exponentiate(row_.scores, offset, cells(row));
+  row_math::add_softmax_width(row_.scores, offset, softmax_width, row_.widths);
 }
 
 Strip::Softmax Strip::weigh(Index row) {
@@ -202,18 +148,18 @@ Strip::Softmax Strip::weigh(Index row) {
   double sink = problem_->terms().sinks ? problem_->terms().sinks->at({range_.h}) : -infinity;
   if (softmax.visible_keys == 0) {
     std::ranges::fill(cells(row), 0);
-    std::ranges::fill(widths_, 0);
+    std::ranges::fill(row_.widths, 0);
     softmax.lse = sink;
     return softmax;
   }
-  const double top = std::max(row_math::largest(scores_), sink);
+  const double top = std::max(row_math::largest(row_.scores), sink);
   softmax.top = top;
   sink = round_distances(top, sink);
-  const double sum = row_math::exponentiate(scores_, top, cells(row)) + std::exp(sink - top);
+  const double sum = row_math::exponentiate(row_.scores, top, cells(row)) + std::exp(sink - top);
   softmax.lse = top + std::log(sum);
   softmax.normaliser = 1 / sum;
   softmax.sink_p = std::exp(sink - top) / sum;
-  if (model_->z > 0) row_math::add_softmax_width(scores_, softmax.lse, softmax_width, widths_);
+  if (model_->z > 0) row_math::add_softmax_width(row_.scores, softmax.lse, softmax_width, row_.widths);
   if (softmax.sink_p > 0) softmax.sink_width = softmax_width * (std::abs(sink) + std::abs(sink - softmax.lse) + 2);
   return softmax;
 }
@@ -249,6 +195,17 @@ RowScale Strip::row_scale(Index row) const {
   const Softmax& softmax = softmaxes_[row];
   return {static_cast<double>(softmax.visible_keys), std::abs(softmax.lse) - std::log(softmax.normaliser),
           row_math::largest_weighted(value_peaks_, cells(row))};
+}
+
+void add_flips(const ScoreRow& row, const ScoreRow& nudged, std::span<double> flips, std::vector<Jump>& jumps) {
+  for (Index j = 0; j < row.columns(); ++j) {
+    const auto [low, high] = std::minmax(row.scores[j], nudged.scores[j]);
+    if (low > -infinity) {
+      flips[j] = std::max(flips[j], high - low);
+    } else if (high > -infinity) {
+      jumps.push_back({j, low, high});
+    }
+  }
 }
 
 }  // namespace attnparity

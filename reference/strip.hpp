@@ -4,6 +4,7 @@
 #include <span>
 #include <vector>
 
+#include "framework/call/score/program.hpp"
 #include "reference/noise_model.hpp"
 #include "reference/packed_head.hpp"
 #include "reference/scratch.hpp"
@@ -15,12 +16,12 @@ namespace attnparity {
 class Strip {
  public:
   struct Options {
-    /// Where the model replays a rounding, 1 or -1 moves every number that is about to be rounded to the upper or
-    /// lower end of its fp32 error. That shows the roundings that could go either way.
-    int nudge;
+    int nudge;  ///< As in ScoreArithmetic, like the last two.
     /// The mask's tiles of keys to take; 0 and 0 for all.
     Index first_tile;
     Index end_tile;
+    bool finds_details;
+    std::string_view parameter;
   };
   /// Computes q.k.
   void start(const Problem& problem, const NoiseModel& model, const PackedHead& head, const RowRange& range,
@@ -38,11 +39,8 @@ class Strip {
   Softmax weigh(Index row);
   /// Instead, for a row whose LSE and largest score are known: turns its products into p.
   void weigh_against(Index row, double lse, double top);
-  /// Of the row last weighed: the scores, -inf where hidden, and the half-widths of a kernel's errors in them.
-  std::span<const double> scores() const { return scores_; }
-  std::span<const double> score_widths() const { return widths_; }
-  /// The softcap's tanh; empty without one.
-  std::span<const double> tanh() const { return tanh_; }
+  /// The row last weighed. Its scores are -inf where hidden, and their widths hold the softmax's errors too.
+  const ScoreRow& scored() const { return row_; }
 
   /// Multiplies the weights of every row with V. With `track_reach`, also the range of that sum from chunk to chunk.
   void attend(bool track_reach);
@@ -61,9 +59,6 @@ class Strip {
  private:
   void select_chunks(Index first_tile, Index end_tile);
   void load_queries();
-  void score(Index row);
-  void replay_eager_scores(Index row);
-  void add_bias(Index row);
   void mark_non_finite_values();
   Index mask_scores(Index row);
   double round_distances(double top, double sink);
@@ -75,8 +70,8 @@ class Strip {
   const NoiseModel* model_ = nullptr;
   const PackedHead* head_ = nullptr;
   RowRange range_{};
-  int nudge_ = 0;
-  double scale_ = 0;
+  ScoreProgram program_;
+  ScoreRow row_;
   std::vector<Index> chunks_;
   std::vector<std::uint64_t> visible_;
   std::vector<Softmax> softmaxes_;
@@ -86,12 +81,26 @@ class Strip {
   Scratch<double> cells_;
   AlignedVector<double> key_norms_;
   AlignedVector<double> value_peaks_;
-  AlignedVector<double> tanh_;
-  AlignedVector<double> scores_;
-  AlignedVector<double> widths_;
   AlignedVector<double> out_;
   AlignedVector<double> low_;
   AlignedVector<double> high_;
 };
+
+/// Raises `flips` to how far each score moves in the `nudged` row. One that only one of the two hides joins `jumps`.
+void add_flips(const ScoreRow& row, const ScoreRow& nudged, std::span<double> flips, std::vector<Jump>& jumps);
+
+/// The most by which a jump can raise and lower a weight of `p`, in a row whose sum stays as it is.
+struct MovedWeight {
+  double gained;
+  double lost;
+
+  MovedWeight(const Jump& jump, double p, double lse)
+      : gained(std::max(0.0, std::exp(std::min(jump.high - lse, 100.0)) - p)),
+        lost(std::max(0.0, p - std::exp(jump.low - lse))) {}
+  double size() const { return std::max(gained, lost); }
+};
+
+/// The most by which a row's weights can grow once it has lost this much of its sum.
+inline double renormalisation(double lost) { return 1 / std::max(1 - lost, fp32_roundoff); }
 
 }  // namespace attnparity

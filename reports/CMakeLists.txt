@@ -1,2 +1,2 @@
 attnparity_add_folder(reports)
-target_link_libraries(attnparity_reports PUBLIC attnparity_framework)
+target_link_libraries(attnparity_reports PUBLIC attnparity_record)

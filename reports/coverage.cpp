@@ -7,8 +7,8 @@
 #include <map>
 #include <utility>
 
-#include "framework/core/words.hpp"
-#include "framework/report/sampling.hpp"
+#include "framework/base/core/words.hpp"
+#include "framework/record/sampling.hpp"
 #include "reports/summary.hpp"
 
 namespace attnparity {
@@ -35,7 +35,7 @@ std::string tensors_of_backends(const Group<Result>& results) {
   std::map<std::string, std::string> tensors;
   for (const Group<Result>& own : by_backend(results)) {
     std::string& names = tensors[own[0]->backend];
-    for (const Group<Result>& group : by_tensor(own)) names += (names.empty() ? "" : ", ") + group[0]->tensor;
+    for (const Group<Result>& group : by_tensor(own)) names += (names.empty() ? "" : ", ") + group[0]->tensor.name();
   }
   if (tensors.size() == 1 && tensors.contains("out")) return tensors.at("out");
   std::vector<std::string> parts;
@@ -49,7 +49,7 @@ std::string tensors_of_backends(const Group<Result>& results) {
 void add_unsupported(const Report& report, std::vector<std::string>& parts) {
   const auto refused = results_with(report, Verdict::unsupported);
   for (const auto& group : by_backend(refused)) {
-    const auto is_whole_call = [](const Result* result) { return result->tensor == "out"; };
+    const auto is_whole_call = [](const Result* result) { return result->tensor == Role::out; };
     Group<Result> calls;
     Group<Result> parts_of_calls;
     std::ranges::partition_copy(group, std::back_inserter(calls), std::back_inserter(parts_of_calls), is_whole_call);
@@ -64,7 +64,7 @@ void add_unsupported(const Report& report, std::vector<std::string>& parts) {
 
 /// A backend that has an output in only some layers of a dump.
 void add_absent(const Report& report, std::vector<std::string>& parts) {
-  const auto outs = those_of(report.results, [](const Result& result) { return result.tensor == "out"; });
+  const auto outs = those_of(report.results, [](const Result& result) { return result.tensor == Role::out; });
   for (const auto& stack : group_by(outs, [](const Result& result) { return result.case_name; })) {
     const Index layers = count_calls(stack);
     for (const auto& group : by_backend(stack)) {
@@ -125,8 +125,8 @@ std::vector<std::string> left_out(const Report& report) {
   }
   if (is_of_a_sample(report)) parts.emplace_back("the rows outside the sample");
   add_unsupported(report, parts);
-  add_absent(report, parts);
-  if (!report.gate) add_partial(report, parts);
+  if (!report.model) add_absent(report, parts);
+  if (!report.gate && !(report.model && report.model->runs)) add_partial(report, parts);
   if (parts.size() > most_parts + 1) {
     const std::string rest = fmt::format("and {} more", parts.size() - most_parts);
     parts.resize(most_parts);
@@ -138,17 +138,20 @@ std::vector<std::string> left_out(const Report& report) {
 }  // namespace
 
 std::string coverage(const Report& report) {
-  const Group<Result> judged = those_of(report.results, ran);
-  const std::string text = judged.empty() ? "Judged: nothing."
-                                          : fmt::format("Judged: {}, in {}.", tensors_of_backends(judged),
-                                                        counted(count_calls(judged), report.gate ? "case" : "call"));
+  const std::string runs = report.model && report.model->runs ? report.model->runs->covers : "";
+  const Group<Result> judged = those_of(
+      report.results, [&](const Result& result) { return ran(result) && (runs.empty() || !is_of_a_run(result)); });
+  std::string text = judged.empty() ? fmt::format("Judged: {}.", runs.empty() ? "nothing" : "no attention call")
+                                    : fmt::format("Judged: {}, in {}.", tensors_of_backends(judged),
+                                                  counted(count_calls(judged), report.gate ? "case" : "call"));
+  if (!runs.empty()) text += ' ' + runs;
   const std::vector<std::string> parts = left_out(report);
   return parts.empty() ? text : fmt::format("{} Not judged: {}.", text, fmt::join(parts, "; "));
 }
 
 std::string tested_cases(const Report& report) {
   if (!report.gate) return "";
-  const auto outs = those_of(report.results, [](const Result& result) { return result.tensor == "out"; });
+  const auto outs = those_of(report.results, [](const Result& result) { return result.tensor == Role::out; });
   std::vector<std::string> counts;
   for (const auto& group : by_backend(outs)) {
     const Index tested = std::ranges::count_if(group, [](const Result* result) { return ran(*result); });

@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "framework/report/report.hpp"
+#include "framework/record/report.hpp"
 
 // What the first lines of every format say: how far the verdict reaches, and what kept the run from a pass.
 

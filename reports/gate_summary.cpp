@@ -9,7 +9,7 @@
 #include <map>
 #include <tuple>
 
-#include "framework/core/words.hpp"
+#include "framework/base/core/words.hpp"
 #include "reports/summary.hpp"
 
 namespace attnparity {
@@ -98,7 +98,7 @@ std::vector<GateSection> summarise_gate(const Report& report) {
 std::vector<Result> results_with_objections(const Report& report) {
   std::vector<Result> results = report.results;
   if (!report.gate) return results;
-  std::map<std::tuple<std::string, std::string, std::string>, std::size_t> positions;
+  std::map<std::tuple<std::string, std::string, TensorId>, std::size_t> positions;
   for (std::size_t i = 0; i < results.size(); ++i) {
     positions.emplace(std::tie(results[i].case_name, results[i].backend, results[i].tensor), i);
   }

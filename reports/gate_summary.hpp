@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "framework/report/report.hpp"
+#include "framework/record/report.hpp"
 
 // What the formats for people say about a run of the gate.
 

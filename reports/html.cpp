@@ -4,8 +4,8 @@
 
 #include <ranges>
 
-#include "framework/core/words.hpp"
-#include "framework/report/names.hpp"
+#include "framework/base/core/words.hpp"
+#include "framework/record/names.hpp"
 #include "reports/coverage.hpp"
 #include "reports/gate_summary.hpp"
 #include "reports/html/layout.hpp"

@@ -8,11 +8,11 @@
 #include <nlohmann/json.hpp>
 #include <utility>
 
-#include "framework/core/error.hpp"
-#include "framework/core/names.hpp"
-#include "framework/io/json.hpp"
-#include "framework/numeric/rounding.hpp"
-#include "framework/report/names.hpp"
+#include "framework/base/core/error.hpp"
+#include "framework/base/core/names.hpp"
+#include "framework/base/io/json.hpp"
+#include "framework/base/numeric/rounding.hpp"
+#include "framework/record/names.hpp"
 #include "reports/coverage.hpp"
 #include "reports/json_fields.hpp"
 
@@ -42,7 +42,21 @@ class Writer {
   /// Scripts compare these errors with limits, where null could pass for small.
   void required(const char* name, double error) { optional(name, std::isnan(error) ? infinity : error); }
 
+  /// The texts are a list of their own, which is all that release 0.1.0 reads.
+  void remarks(const std::vector<Remark>& remarks) {
+    Json texts = Json::array();
+    Json tags = Json::array();
+    for (const auto& [tag, text, figures] : remarks) {
+      texts.push_back(text);
+      tags.push_back({{"tag", remark_tag_names[static_cast<std::size_t>(tag)]}});
+      for (const auto& [name, figure] : figures) tags.back()[name] = encode(figure);
+    }
+    object_["remarks"] = std::move(texts);
+    object_["remark_tags"] = std::move(tags);
+  }
+
  private:
+  static Json encode(const TensorId& id) { return id.name(); }
   static Json encode(double value) { return std::isnan(value) ? Json() : Json(std::clamp(value, -largest, largest)); }
 
   template <class T>
@@ -84,6 +98,35 @@ class Reader {
     expect(json_.is_object(), "an object");
     if (!json_.contains(name)) throw InputError(fmt::format("{} lacks the field '{}'", path_, name));
     Reader(json_[name], fmt::format("{}.{}", path_, name)).decode(value);
+  }
+
+  void remarks(std::vector<Remark>& remarks) const {
+    std::vector<std::string> texts;
+    optional("remarks", texts);
+    optional("remark_tags", remarks);
+    expect(remarks.empty() || remarks.size() == texts.size(), "a result with a tag for each remark");
+    remarks.resize(texts.size());
+    for (std::size_t i = 0; i < texts.size(); ++i) {
+      remarks[i].text = texts[i];
+      // Release 0.1.0 wrote no tags, and recorded a sample only in these words.
+      if (texts[i].starts_with("Only a seeded sample was judged")) remarks[i].tag = RemarkTag::row_sample;
+    }
+  }
+
+  void decode(Remark& remark) const {
+    std::string name;
+    required("tag", name);
+    const auto* const known = std::ranges::find(remark_tag_names, name);
+    if (known != remark_tag_names.end()) remark.tag = static_cast<RemarkTag>(known - remark_tag_names.begin());
+    for (const auto& item : json_.items()) {
+      if (item.value().is_number()) required(item.key().c_str(), remark.figures[item.key()]);
+    }
+  }
+
+  void decode(TensorId& id) const {
+    std::string name;
+    decode(name);
+    id = TensorId(name);
   }
 
   template <class T>
@@ -171,6 +214,7 @@ std::string render_json(const Report& report) {
   writer.required("verdict", verdict);
   writer.required("covers", coverage(report));
   writer.required("open", open_items(report));
+  if (report.model && report.model->runs) writer.optional("first_difference", report.model->runs->first_difference);
   json_fields::visit(writer, report);
   return document.dump(2, ' ', /*ensure_ascii=*/true, Writer::Json::error_handler_t::replace) + '\n';
 }

@@ -3,7 +3,7 @@
 #include <string>
 #include <string_view>
 
-#include "framework/report/report.hpp"
+#include "framework/record/report.hpp"
 
 namespace attnparity {
 

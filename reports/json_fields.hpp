@@ -1,6 +1,6 @@
 #pragma once
 
-#include "framework/report/report.hpp"
+#include "framework/record/report.hpp"
 #include "reports/json/gate_fields.hpp"
 #include "reports/json/model_fields.hpp"
 #include "reports/json/tolerance_fields.hpp"
@@ -73,7 +73,7 @@ void visit(auto& fields, MaybeConst<Result> auto& result) {
   fields.required("stats", result.stats);
   fields.optional("tests", result.tests);
   fields.required("causes", result.causes);
-  fields.optional("remarks", result.remarks);
+  fields.remarks(result.remarks);
   fields.optional("replay", result.replay);
   fields.optional("budget_is_blind", result.budget_is_blind);
 }
@@ -111,6 +111,7 @@ void visit(auto& fields, MaybeConst<Amplification> auto& amplification) {
   fields.optional("noise_stacks", amplification.noise_stacks);
   fields.optional("reference_loss", amplification.reference_loss);
   fields.optional("band_loss_difference", amplification.band_loss_difference);
+  fields.optional("is_between_runs", amplification.is_between_runs);
 }
 
 void visit(auto& fields, MaybeConst<MaskGrid> auto& grid) {

@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <string_view>
 
-#include "framework/report/names.hpp"
+#include "framework/record/names.hpp"
 #include "reports/coverage.hpp"
 #include "reports/gate_summary.hpp"
 #include "reports/summary.hpp"
@@ -54,7 +54,7 @@ Result as_result(const CaseAudit& mask) {
   Result result;
   result.case_name = mask.case_name;
   result.backend = "mask audit";
-  result.tensor = "mask";
+  result.tensor = TensorId("mask");
   result.verdict = mask.audit.agrees() ? Verdict::pass : Verdict::fail;
   if (!mask.audit.agrees()) result.reason = "Two forms of the mask disagree: " + mask.audit.description;
   return result;
@@ -69,7 +69,7 @@ std::vector<Result> open_tests(const Report& report) {
     test.case_name = asked_names[static_cast<std::size_t>(item.kind)];
     test.backend = "open items";
     test.layer = item.layer;
-    test.tensor = item.name;
+    test.tensor = TensorId(item.name);
     test.reason = describe(item);
   }
   return tests;

@@ -8,10 +8,11 @@
 #include <ranges>
 #include <string_view>
 
-#include "framework/core/words.hpp"
-#include "framework/report/names.hpp"
+#include "framework/base/core/words.hpp"
+#include "framework/record/names.hpp"
 #include "reports/coverage.hpp"
 #include "reports/gate_summary.hpp"
+#include "reports/layer_summary.hpp"
 #include "reports/summary.hpp"
 #include "reports/text.hpp"
 
@@ -110,7 +111,7 @@ void add_backends(Document& document, const Report& report) {
   for (const BackendSummary& summary : summarise_backends(report)) {
     const Result& first = *summary.first;
     const auto measured = [&](const std::string& figure) { return summary.judged > 0 ? figure : "-"; };
-    rows.push_back({first.backend, first.device, first.profile, first.tensor,
+    rows.push_back({first.backend, first.device, first.profile, first.tensor.name(),
                     fmt::format("{}/{}", summary.passed, summary.results), measured(short_number(summary.max_abs)),
                     measured(short_number(summary.rel_l2)), measured(budget_figure(summary.budget_used))});
   }
@@ -131,7 +132,7 @@ void add_comparisons(Document& document, const Report& report) {
   std::vector<Cells> rows;
   rows.reserve(report.tolerances.size());
   for (const Tolerance& item : report.tolerances) {
-    rows.push_back({item.a, item.b, mode_name(item.mode), std::to_string(item.layer), item.tensor,
+    rows.push_back({item.a, item.b, mode_name(item.mode), std::to_string(item.layer), item.tensor.name(),
                     fmt::to_string(item.atol), fmt::to_string(item.rtol)});
   }
   document.table("Tolerances", {"a", "b", "mode", "layer", "tensor", "atol", "rtol"}, rows);
@@ -160,6 +161,8 @@ std::string render_markdown(const Report& report) {
                 [](const Result& item) { return item.verdict == Verdict::unsupported; });
   }
   add_gate_sections(document, report);
+  const LayerSummary layers = summarise_layers(report, most_items - 1);
+  document.table(plain(layers.title), layers.columns, layers.rows);
   add_comparisons(document, report);
   for (const std::string& note : report.notes) document.block(labelled("Note:", note));
   document.block(labelled("attnparity", report.provenance.version));

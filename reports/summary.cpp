@@ -5,10 +5,11 @@
 
 #include <algorithm>
 #include <cmath>
+#include <functional>
 #include <tuple>
 
-#include "framework/core/words.hpp"
-#include "framework/report/sampling.hpp"
+#include "framework/base/core/words.hpp"
+#include "framework/record/sampling.hpp"
 #include "reports/coverage.hpp"
 #include "reports/text.hpp"
 
@@ -64,7 +65,14 @@ std::string inconclusive_headline(const Report& report) {
 
 std::string failure_headline(const Report& report) {
   std::vector<std::string> sentences;
-  if (const auto failed = backends_of(results_with(report, Verdict::fail)); !failed.empty()) {
+  const auto failures = [&](bool of_runs) {
+    return those_of(report.results, [&](const Result& result) {
+      return result.verdict == Verdict::fail && is_of_a_run(result) == of_runs;
+    });
+  };
+  if (const auto runs = failures(true); !runs.empty())
+    sentences.push_back(fmt::format("{}: {}", runs[0]->backend, runs[0]->reason));
+  if (const auto failed = backends_of(failures(false)); !failed.empty()) {
     sentences.push_back(fmt::format("{} {} from fp64 by more than rounding can explain.", listed(failed),
                                     failed.size() == 1 ? "differs" : "differ"));
   }
@@ -140,6 +148,7 @@ std::string place_of(const Result& result) {
 }
 
 std::string layer_label(const Result& result, const Report& report, std::string_view after) {
+  if (is_of_a_run(result)) return "";  // Its reason names the place.
   const auto is_deeper = [&](const Result& other) { return other.layer > 0 && other.case_name == result.case_name; };
   return std::ranges::any_of(report.results, is_deeper) ? fmt::format("layer {}{}", result.layer, after) : "";
 }
@@ -149,7 +158,7 @@ std::vector<std::string> evidence_of(const Result& result) {
   if (!result.problem.empty())
     sentences.push_back(fmt::format("The case is {}, on {}.", result.problem, result.device));
   for (const Cause& cause : result.causes) sentences.push_back(cause.text);
-  sentences.insert(sentences.end(), result.remarks.begin(), result.remarks.end());
+  for (const Remark& remark : result.remarks) sentences.push_back(remark.text);
   if (!result.stats.worst.index.empty()) sentences.push_back(describe_worst(result.stats.worst));
   return sentences;
 }
@@ -164,13 +173,14 @@ std::vector<BackendSummary> summarise_backends(const Report& report) {
     return std::tie(result.backend, result.device, result.profile, result.tensor);
   };
   std::vector<BackendSummary> summaries;
-  for (const auto& group : group_by(all_of(report.results), key)) summaries.push_back(summarise(group));
+  for (const auto& group : group_by(those_of(report.results, std::not_fn(is_of_a_run)), key))
+    summaries.push_back(summarise(group));
   std::ranges::stable_partition(summaries, [](const BackendSummary& summary) { return summary.failed > 0; });
   return summaries;
 }
 
 std::string row_ulp_figure(const BackendSummary& summary) {
-  return summary.first->tensor == "out" ? short_number(summary.max_row_ulp) : "-";
+  return summary.first->tensor == Role::out ? short_number(summary.max_row_ulp) : "-";
 }
 
 Group<CaseAudit> audits_by_urgency(const Report& report) {

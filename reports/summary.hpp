@@ -4,8 +4,8 @@
 #include <string>
 #include <vector>
 
-#include "framework/report/outcome.hpp"
-#include "framework/report/report.hpp"
+#include "framework/record/outcome.hpp"
+#include "framework/record/report.hpp"
 
 // What every format for people says about a Report, before it is laid out.
 

@@ -6,8 +6,8 @@
 #include <algorithm>
 #include <set>
 
-#include "framework/core/words.hpp"
-#include "framework/report/names.hpp"
+#include "framework/base/core/words.hpp"
+#include "framework/record/names.hpp"
 #include "reports/coverage.hpp"
 #include "reports/gate_summary.hpp"
 #include "reports/summary.hpp"
@@ -19,7 +19,7 @@ namespace {
 
 constexpr Index most_open_items = 4;
 constexpr Index most_reasons = 3;
-constexpr Index most_findings = 6;
+constexpr Index most_findings = 10;
 constexpr Index most_failures = 4;
 constexpr Index most_causes = 3;
 constexpr Index most_remarks = 6;
@@ -78,12 +78,12 @@ void add_failure(Page& page, const Group<Result>& failures, const Report& report
                                         Tone::strong});
   page.detail({first.reason});
   for (const Cause& cause : leading(first.causes, most_causes)) page.detail({cause.text});
-  for (const std::string& remark : leading(first.remarks, most_remarks)) page.detail({remark});
+  for (const Remark& remark : leading(first.remarks, most_remarks)) page.detail({remark.text});
   if (!first.stats.worst.index.empty()) page.detail({describe_worst(first.stats.worst)});
   std::vector<std::string> others;
   for (const Result* other : std::span(failures).subspan(1)) {
     const std::string place = other->case_name == first.case_name ? "" : other->case_name + " ";
-    others.push_back(place + layer_label(*other, report, " ") + other->tensor);
+    others.push_back(place + layer_label(*other, report, " ") + other->tensor.name());
   }
   if (!others.empty()) page.detail({fmt::format("It also fails at {}.", listed(others))});
   if (!first.replay.empty()) page.line({{"  Replay: ", Tone::strong}, {first.replay}});
@@ -114,7 +114,7 @@ std::vector<Span> summary_row(const BackendSummary& summary) {
   return {{first.backend},
           {first.device},
           {first.profile},
-          {first.tensor},
+          {first.tensor.name()},
           {fmt::format("{}/{}", summary.passed, summary.results), tone},
           {measured(fmt::format("{:.1e}", summary.max_abs))},
           {measured(fmt::format("{:.1e}", summary.rel_l2))},
@@ -124,7 +124,7 @@ std::vector<Span> summary_row(const BackendSummary& summary) {
 
 void add_empty_rows(Page& page, const Report& report) {
   const auto affected = those_of(
-      report.results, [](const Result& result) { return result.tensor == "out" && result.stats.empty_rows > 0; });
+      report.results, [](const Result& result) { return result.tensor == Role::out && result.stats.empty_rows > 0; });
   if (affected.empty()) return;
   const Result& largest =
       **std::ranges::max_element(affected, {}, [](const Result* result) { return result->stats.empty_rows_max_abs; });
@@ -153,8 +153,8 @@ void add_remarks(Page& page, const Report& report) {
   std::vector<std::string> remarks;
   std::set<std::string> seen;
   for (const Result* result : results_with(report, Verdict::pass)) {
-    for (const std::string& remark : result->remarks) {
-      if (seen.insert(remark).second) remarks.push_back(remark);
+    for (const Remark& remark : result->remarks) {
+      if (seen.insert(remark.text).second) remarks.push_back(remark.text);
     }
   }
   if (remarks.empty()) return;

@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "framework/report/report.hpp"
+#include "framework/record/report.hpp"
 #include "reports/terminal/page.hpp"
 
 namespace attnparity {

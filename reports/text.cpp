@@ -9,7 +9,7 @@
 #include <cmath>
 #include <utility>
 
-#include "framework/core/words.hpp"
+#include "framework/base/core/words.hpp"
 
 namespace attnparity {
 namespace {

@@ -5,8 +5,7 @@
 #include <algorithm>
 #include <tuple>
 
-#include "framework/core/words.hpp"
-#include "framework/tolerance/advice.hpp"
+#include "framework/base/core/words.hpp"
 
 namespace attnparity {
 

@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "framework/core/words.hpp"
+#include "framework/base/core/words.hpp"
 #include "reports/summary.hpp"
 
 namespace attnparity {

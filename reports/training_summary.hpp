@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "framework/report/training.hpp"
+#include "framework/record/training.hpp"
 
 // What every format for people says about training runs, before it is laid out.
 

@@ -1,5 +1,5 @@
 attnparity_add_folder(scenarios)
-target_link_libraries(attnparity_scenarios PUBLIC attnparity_framework)
+target_link_libraries(attnparity_scenarios PUBLIC attnparity_runs)
 
 # Defines builtin_KIND_files() from the JSON files of `folder`. They are compiled in, to work from any directory.
 function(attnparity_embed kind folder)

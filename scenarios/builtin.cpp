@@ -2,9 +2,9 @@
 
 #include <filesystem>
 
-#include "framework/core/error.hpp"
-#include "framework/core/file.hpp"
-#include "framework/core/names.hpp"
+#include "framework/base/core/error.hpp"
+#include "framework/base/core/file.hpp"
+#include "framework/base/core/names.hpp"
 #include "scenarios/settings.hpp"
 
 namespace attnparity {

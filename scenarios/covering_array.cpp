@@ -6,8 +6,8 @@
 #include <ranges>
 #include <utility>
 
-#include "framework/core/error.hpp"
-#include "framework/core/random.hpp"
+#include "framework/base/core/error.hpp"
+#include "framework/base/core/random.hpp"
 
 namespace attnparity {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "framework/core/index.hpp"
+#include "framework/base/core/index.hpp"
 
 namespace attnparity {
 

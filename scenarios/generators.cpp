@@ -5,10 +5,10 @@
 #include <algorithm>
 #include <cmath>
 
-#include "framework/core/error.hpp"
-#include "framework/core/parallel.hpp"
-#include "framework/mask/live_queries.hpp"
-#include "framework/numeric/rounding.hpp"
+#include "framework/base/core/error.hpp"
+#include "framework/base/core/parallel.hpp"
+#include "framework/base/numeric/rounding.hpp"
+#include "framework/call/mask/live_queries.hpp"
 
 namespace attnparity {
 namespace {

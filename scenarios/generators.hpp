@@ -3,8 +3,8 @@
 #include <string>
 #include <vector>
 
-#include "framework/core/random.hpp"
-#include "framework/problem/problem.hpp"
+#include "framework/base/core/random.hpp"
+#include "framework/call/problem/problem.hpp"
 
 namespace attnparity {
 

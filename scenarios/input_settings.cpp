@@ -2,7 +2,7 @@
 
 #include <map>
 
-#include "framework/numeric/rounding.hpp"
+#include "framework/base/numeric/rounding.hpp"
 
 namespace attnparity {
 namespace {

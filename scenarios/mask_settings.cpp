@@ -6,10 +6,10 @@
 #include <map>
 #include <utility>
 
-#include "framework/core/error.hpp"
-#include "framework/mask/expression.hpp"
-#include "framework/mask/integers.hpp"
-#include "framework/mask/presets.hpp"
+#include "framework/base/core/error.hpp"
+#include "framework/call/mask/expression.hpp"
+#include "framework/call/mask/integers.hpp"
+#include "framework/call/mask/presets.hpp"
 
 namespace attnparity {
 namespace {
@@ -109,11 +109,7 @@ class MaskReader {
     std::map<std::string, Tensor> tensors{{"sample_id", samples.id},
                                           {"modality", samples.modality},
                                           {"document_id", documents.sliced(0, 0, 1).reshaped({documents.size(1)})}};
-    Settings given = settings_.group("tensors");
-    if (given.has(Settings::shorthand)) settings_.fail("tensors", "mask.tensors must be an object of named lists");
-    for (const std::string& name : given.keys()) {
-      if (const auto tensor = given.tensor(name)) tensors[name] = *tensor;
-    }
+    for (const auto& [name, tensor] : settings_.tensors("tensors")) tensors[name] = tensor;
     return [=, this] { return expression_mask(shape_, text, tensors); };
   }
 

@@ -2,9 +2,9 @@
 
 #include <optional>
 
-#include "framework/core/random.hpp"
-#include "framework/mask/mask.hpp"
-#include "framework/tensor/tensor.hpp"
+#include "framework/base/core/random.hpp"
+#include "framework/base/tensor/tensor.hpp"
+#include "framework/call/mask/mask.hpp"
 #include "scenarios/settings.hpp"
 
 namespace attnparity {

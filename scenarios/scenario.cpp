@@ -6,11 +6,11 @@
 #include <limits>
 #include <numbers>
 
-#include "framework/core/error.hpp"
-#include "framework/core/memory.hpp"
-#include "framework/core/words.hpp"
-#include "framework/harness/series.hpp"
-#include "framework/harness/stack.hpp"
+#include "framework/base/core/error.hpp"
+#include "framework/base/core/memory.hpp"
+#include "framework/base/core/words.hpp"
+#include "framework/runs/stack/series.hpp"
+#include "framework/runs/stack/stack.hpp"
 #include "scenarios/builtin.hpp"
 #include "scenarios/input_settings.hpp"
 #include "scenarios/mask_settings.hpp"
@@ -113,6 +113,21 @@ ScoreTerms draw_terms(const TermSettings& terms, const Scenario& scenario) {
           .sinks = normal_term(DType::fp32, {shape.q_heads}, terms.sink_deviation, random.stream("sinks"))};
 }
 
+/// An expression, or an object with one and its tensors, whose reals are fp32.
+std::optional<ScoreMod> read_score_mod(Settings settings, const MaskShape& shape) {
+  const std::string key = settings.has("expression") ? "expression" : Settings::shorthand;
+  const auto source = settings.text(key);
+  std::map<std::string, Tensor> tensors = settings.tensors("tensors");
+  settings.reject_unknown_keys();
+  if (!source && !tensors.empty()) settings.fail("tensors", "score_mod.tensors needs score_mod.expression");
+  for (auto& [name, tensor] : tensors) tensor = is_float(tensor.dtype()) ? tensor.to(DType::fp32) : tensor;
+  try {
+    return source ? std::optional(ScoreMod(shape, *source, tensors)) : std::nullopt;
+  } catch (const InputError& error) {
+    settings.fail(key, error.what());
+  }
+}
+
 void require_stackable(const Scenario& scenario, const Settings& settings) {
   const Shape& shape = scenario.shape;
   if (shape.q_len != shape.kv_len) {
@@ -184,6 +199,7 @@ Scenario parse_scenario(std::string_view json_text, const std::vector<std::strin
   const TermSettings terms = read_terms(settings);
   const Settings inputs = settings.group("inputs");
   const Settings mask = settings.group("mask");
+  const Settings score_mod = settings.group("score_mod");
   settings.reject_unknown_keys();
 
   scenario.inputs = read_inputs(inputs, scenario.shape);
@@ -192,6 +208,7 @@ Scenario parse_scenario(std::string_view json_text, const std::vector<std::strin
       read_mask(mask, scenario.shape.mask_shape(), scenario.dtype, Random(scenario.seed).stream("mask"));
   scenario.mask = drawn.mask;
   scenario.terms = draw_terms(terms, scenario);
+  scenario.terms.score_mod = read_score_mod(score_mod, scenario.shape.mask_shape());
   if (drawn.bias && scenario.terms.bias) settings.fail("bias", "bias and mask.add_to_scores cannot both be set");
   if (drawn.bias) scenario.terms.bias = drawn.bias;
   return scenario;

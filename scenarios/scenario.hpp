@@ -6,8 +6,8 @@
 #include <string_view>
 #include <vector>
 
+#include "framework/call/problem/problem.hpp"
 #include "framework/judge/mismatch.hpp"
-#include "framework/problem/problem.hpp"
 #include "scenarios/generators.hpp"
 #include "scenarios/storage.hpp"
 

@@ -8,9 +8,9 @@
 #include <nlohmann/json.hpp>
 #include <utility>
 
-#include "framework/core/error.hpp"
-#include "framework/core/words.hpp"
-#include "framework/io/json.hpp"
+#include "framework/base/core/error.hpp"
+#include "framework/base/core/words.hpp"
+#include "framework/base/io/json.hpp"
 
 namespace attnparity {
 namespace {
@@ -154,6 +154,16 @@ std::optional<Tensor> Settings::tensor(const std::string& key) {
   if (std::ranges::all_of(leaves, &Json::is_boolean)) return Tensor::from_values(DType::boolean, dims, values);
   return Tensor::from_values(std::ranges::any_of(leaves, &Json::is_number_float) ? DType::fp64 : DType::i64, dims,
                              values);
+}
+
+std::map<std::string, Tensor> Settings::tensors(const std::string& key) {
+  Settings given = group(key);
+  if (given.has(shorthand)) fail(key, path_of(key) + " must be an object of named lists");
+  std::map<std::string, Tensor> named;
+  for (const std::string& name : given.keys()) {
+    if (const auto values = given.tensor(name)) named.emplace(name, *values);
+  }
+  return named;
 }
 
 Settings Settings::group(const std::string& key) {

@@ -8,8 +8,8 @@
 #include <string_view>
 #include <vector>
 
-#include "framework/core/names.hpp"
-#include "framework/tensor/tensor.hpp"
+#include "framework/base/core/names.hpp"
+#include "framework/base/tensor/tensor.hpp"
 
 namespace attnparity {
 
@@ -31,6 +31,9 @@ class Settings {
   std::optional<std::vector<std::string>> names(const std::string& key);
   /// A number or nested lists of them: boolean if all are true or false, i64 if all are whole, else fp64.
   std::optional<Tensor> tensor(const std::string& key);
+
+  /// An object of such tensors, by name.
+  std::map<std::string, Tensor> tensors(const std::string& key);
 
   template <class T>
   std::optional<T> choice(const std::string& key, const std::map<std::string, T>& options) {

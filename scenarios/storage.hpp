@@ -1,6 +1,6 @@
 #pragma once
 
-#include "framework/dump/layout.hpp"
+#include "framework/call/dump/layout.hpp"
 #include "scenarios/generators.hpp"
 
 namespace attnparity {

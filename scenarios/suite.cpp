@@ -8,7 +8,8 @@
 #include <nlohmann/json.hpp>
 #include <set>
 
-#include "framework/core/error.hpp"
+#include "framework/base/core/error.hpp"
+#include "framework/call/backend/features.hpp"
 #include "scenarios/builtin.hpp"
 #include "scenarios/covering_array.hpp"
 #include "scenarios/settings.hpp"
@@ -124,14 +125,21 @@ GateCase make_case(Draft draft, const std::vector<std::string>& overrides) {
   draft.scenario.erase("description");
   // From the name, so that no two cases share inputs, and a new case changes no other.
   if (!draft.scenario.contains("seed")) draft.scenario["seed"] = Random(0).stream(draft.name).below(0, 1'000'000);
-  const std::string text = draft.scenario.dump();
+  const std::string definition = draft.scenario.dump();
   const std::string source = fmt::format("{}: case '{}'", draft.source, draft.name);
+  std::map<std::string, std::string> features;
+  for (const std::string& feature : all_features()) features.emplace(feature, feature);
+  const auto only_with = draft.scenario.erase("only_with") > 0
+                             ? Settings::parse(definition, {}, source).choice("only_with", features)
+                             : std::nullopt;
+  const std::string text = draft.scenario.dump();
   const Scenario scenario = parse_scenario(text, overrides, source);
   if (scenario.layers > 1) throw InputError(source + ": a case is one call, so layers must be 1");
   return {.name = draft.name,
-          .definition = fmt::format("{}{}", text, fmt::join(overrides, "\n")),
+          .definition = fmt::format("{}{}", definition, fmt::join(overrides, "\n")),
           .make_problem = [=] { return make_problem(parse_scenario(text, overrides, source)); },
-          .unsupported = scenario.unsupported};
+          .unsupported = scenario.unsupported,
+          .only_with = only_with};
 }
 
 }  // namespace

@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "framework/gate/suite.hpp"
+#include "framework/runs/gate/suite.hpp"
 #include "scenarios/scenario.hpp"
 
 namespace attnparity {

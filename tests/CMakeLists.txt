@@ -6,7 +6,7 @@ add_custom_target(test_programs)
 file(GLOB support_sources CONFIGURE_DEPENDS support/*.cpp)
 add_library(attnparity_test_support STATIC ${support_sources})
 attnparity_expose_folder(attnparity_test_support tests)
-target_link_libraries(attnparity_test_support PUBLIC attnparity_framework Catch2::Catch2WithMain)
+target_link_libraries(attnparity_test_support PUBLIC attnparity_judge Catch2::Catch2WithMain)
 
 # The test program test_NAME, from the *_test.cpp files of the current folder, linked with the further arguments.
 # Test code is not optimised: that halves its build time, and the work is done in the libraries.

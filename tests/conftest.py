@@ -3,6 +3,7 @@ import sysconfig
 from pathlib import Path
 
 import pytest
+import torch
 
 
 @pytest.fixture(scope="session")
@@ -22,3 +23,12 @@ def attnparity(attnparity_path):
         return subprocess.run([attnparity_path, *map(str, args)], cwd=cwd, text=True, check=False, **options)
 
     return run
+
+
+@pytest.fixture(scope="module")
+def one_thread():
+    """Tiny tensors gain nothing from PyTorch's threads, which spin while they wait for busy cores."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    yield
+    torch.set_num_threads(threads)

@@ -1,5 +1,4 @@
 add_subdirectory(wiring)
-add_subdirectory(tolerance)
 add_subdirectory(cli)
 if(NOT SKBUILD)  # A wheel holds no C++ libraries.
   add_subdirectory(testing)

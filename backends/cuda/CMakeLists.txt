@@ -1,7 +1,7 @@
 file(GLOB sources CONFIGURE_DEPENDS *.cpp host/*.cpp)
 add_library(attnparity_kernels STATIC ${sources})
 attnparity_expose_folder(attnparity_kernels backends)
-target_link_libraries(attnparity_kernels PUBLIC attnparity_framework PRIVATE attnparity_simt ${CMAKE_DL_LIBS})
+target_link_libraries(attnparity_kernels PUBLIC attnparity_call PRIVATE attnparity_simt ${CMAKE_DL_LIBS})
 
 if(ATTNPARITY_HAS_CUDA)
   file(GLOB kernels CONFIGURE_DEPENDS kernels/*.cu)

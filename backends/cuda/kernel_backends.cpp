@@ -10,9 +10,10 @@
 #include "backends/cuda/driver.hpp"
 #include "backends/cuda/kernel_call.hpp"
 #include "backends/cuda/target.hpp"
-#include "framework/core/error.hpp"
-#include "framework/core/names.hpp"
-#include "framework/numeric/rounding.hpp"
+#include "framework/base/core/error.hpp"
+#include "framework/base/core/names.hpp"
+#include "framework/base/numeric/rounding.hpp"
+#include "framework/call/score/program.hpp"
 
 namespace attnparity {
 namespace {
@@ -55,7 +56,8 @@ class KernelBackend final : public Backend {
   std::string device() const override { return target_->name(); }
   Profile profile() const override { return named_profile(info_.profile); }
 
-  std::optional<std::string> unsupported(const Problem& problem) override {
+  Features features() const override { return {"softcap", "bias", "alibi_slopes", "sinks", additive_score_mod}; }
+  std::optional<std::string> obstacle(const Problem& problem) override {
     const DType dtype = problem.dtype();
     if (info_.is_fused() ? !is_16_bit_float(dtype) : dtype == DType::fp64) {
       return fmt::format("{} takes {} inputs, got {}", info_.name,
@@ -75,7 +77,8 @@ class KernelBackend final : public Backend {
 
   Outputs run(const Problem& problem) override {
     if (const auto reason = unsupported(problem)) throw Unsupported(*reason);
-    KernelCall call(*target_, problem);
+    const Problem with_bias = with_score_mod_as_bias(problem);
+    KernelCall call(*target_, with_bias);
     switch (info_.kernel) {
       case Kernel::flash:
         target_->run_flash(call.fused_arguments(aligned_));
@@ -95,7 +98,8 @@ class KernelBackend final : public Backend {
 
   Gradients backward(const Problem& problem, const Outputs& forward) override {
     if (const auto reason = unsupported(problem)) throw Unsupported(*reason);
-    KernelCall call(*target_, problem);
+    const Problem with_bias = with_score_mod_as_bias(problem);
+    KernelCall call(*target_, with_bias);
     if (info_.is_fused()) {
       const auto steps =
           info_.kernel == Kernel::flash || aligned_ ? kernels::ScoreSteps::flash : kernels::ScoreSteps::flex;

@@ -6,7 +6,7 @@
 
 #include "backends/backward_inputs.hpp"
 #include "backends/cuda/transposed_mask.hpp"
-#include "framework/mask/dense.hpp"
+#include "framework/call/mask/dense.hpp"
 
 namespace attnparity {
 namespace {

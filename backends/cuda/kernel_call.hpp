@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "backends/cuda/target.hpp"
-#include "framework/backend/backend.hpp"
+#include "framework/call/backend/backend.hpp"
 
 namespace attnparity {
 

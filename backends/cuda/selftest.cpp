@@ -3,8 +3,8 @@
 #include <cstring>
 #include <exception>
 
-#include "framework/core/random.hpp"
-#include "framework/mask/presets.hpp"
+#include "framework/base/core/random.hpp"
+#include "framework/call/mask/presets.hpp"
 
 namespace attnparity {
 namespace {

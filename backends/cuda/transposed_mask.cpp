@@ -2,7 +2,7 @@
 
 #include <utility>
 
-#include "framework/core/parallel.hpp"
+#include "framework/base/core/parallel.hpp"
 
 namespace attnparity {
 namespace {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "framework/mask/block_mask.hpp"
+#include "framework/call/mask/block_mask.hpp"
 
 namespace attnparity {
 

@@ -3,9 +3,9 @@
 
 #include "backends/faulty/kernel.hpp"
 #include "backends/faulty/tiles.hpp"
-#include "framework/core/interruption.hpp"
-#include "framework/core/parallel.hpp"
-#include "framework/mask/dense.hpp"
+#include "framework/base/core/interruption.hpp"
+#include "framework/base/core/parallel.hpp"
+#include "framework/call/mask/dense.hpp"
 
 namespace attnparity::faulty {
 namespace {

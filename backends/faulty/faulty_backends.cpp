@@ -7,8 +7,9 @@
 #include "backends/backward_inputs.hpp"
 #include "backends/faulty/catalogue.hpp"
 #include "backends/faulty/kernel.hpp"
-#include "framework/core/error.hpp"
-#include "framework/core/names.hpp"
+#include "framework/base/core/error.hpp"
+#include "framework/base/core/names.hpp"
+#include "framework/call/score/program.hpp"
 
 namespace attnparity {
 namespace {
@@ -20,20 +21,21 @@ class FaultyBackend final : public Backend {
   std::string device() const override { return "cpu"; }
   Profile profile() const override { return {}; }
 
-  std::optional<std::string> unsupported(const Problem& problem) override {
+  Features features() const override { return {"softcap", "bias", "alibi_slopes", "sinks", additive_score_mod}; }
+  std::optional<std::string> obstacle(const Problem& problem) override {
     if (problem.dtype() == DType::fp64) return "it computes in fp32, and the inputs are fp64";
     return std::nullopt;
   }
 
   Outputs run(const Problem& problem) override {
-    faulty::Call call(problem);
+    faulty::Call call(with_score_mod_as_bias(problem));
     if (!variant_.backward_only) variant_.inject(call);
     return faulty::forward(call);
   }
 
   Gradients backward(const Problem& problem, const Outputs& forward) override {
     require_backward_inputs(problem, forward, /*needs_lse=*/true);
-    faulty::Call call(problem);
+    faulty::Call call(with_score_mod_as_bias(problem));
     variant_.inject(call);
     // A kernel knows the base of its own LSE: only its callers are misled.
     const bool natural = std::exchange(call.steps.lse, faulty::Steps::Lse::natural) == faulty::Steps::Lse::natural;

@@ -7,11 +7,11 @@
 #include <vector>
 
 #include "backends/faulty/tiles.hpp"
-#include "framework/core/interruption.hpp"
-#include "framework/core/parallel.hpp"
-#include "framework/linalg/gemm.hpp"
-#include "framework/mask/dense.hpp"
-#include "framework/numeric/rounding.hpp"
+#include "framework/base/core/interruption.hpp"
+#include "framework/base/core/parallel.hpp"
+#include "framework/base/linalg/gemm.hpp"
+#include "framework/base/numeric/rounding.hpp"
+#include "framework/call/mask/dense.hpp"
 
 namespace attnparity::faulty {
 namespace {

@@ -3,7 +3,7 @@
 #include <limits>
 #include <optional>
 
-#include "framework/backend/backend.hpp"
+#include "framework/call/backend/backend.hpp"
 
 namespace attnparity::faulty {
 

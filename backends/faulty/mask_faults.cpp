@@ -6,14 +6,14 @@
 
 #include "backends/faulty/catalogue.hpp"
 #include "backends/faulty/mask_plane.hpp"
-#include "framework/mask/dense.hpp"
+#include "framework/call/mask/dense.hpp"
 
 namespace attnparity::faulty {
 namespace {
 
 Injection each_plane(const std::function<void(MaskPlane&)>& edit) {
   return [edit](Call& call) {
-    if (is_given(call.mask)) call.mask = edited(call.mask, edit);
+    if (call.mask.is_given()) call.mask = edited(call.mask, edit);
   };
 }
 
@@ -158,7 +158,7 @@ void invert(MaskPlane& plane) {
 }
 
 void add_mask_to_scores(Call& call) {
-  if (!is_given(call.mask)) return;
+  if (!call.mask.is_given()) return;
   const Dims dims = call.mask.shape().dims();
   Tensor added = dense_mask(call.mask).to(DType::fp32).broadcast_to(dims);
   if (call.terms.bias) {
@@ -194,7 +194,7 @@ Tensor first_head(const Tensor& pairs) { return pairs.sliced(1, 0, 1).broadcast_
 Injection misread_mask(Tensor (*read)(const Tensor&)) {
   return [read](Call& call) {
     const MaskShape shape = call.mask.shape();
-    if (is_given(call.mask))
+    if (call.mask.is_given())
       call.mask = mask_from_tensor(shape, read(dense_mask(call.mask).broadcast_to(shape.dims())));
   };
 }
@@ -228,7 +228,7 @@ Fault mask_misindexed() {
 /// A causal bound hides the padding as well, since that lies past the diagonal.
 bool is_causal(const Mask& mask) {
   bool causal = false;
-  if (is_given(mask)) edited(mask, [&](MaskPlane& plane) { causal = causal || plane.diagonal(); });
+  if (mask.is_given()) edited(mask, [&](MaskPlane& plane) { causal = causal || plane.diagonal(); });
   return causal;
 }
 

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "framework/mask/dense.hpp"
+#include "framework/call/mask/dense.hpp"
 
 namespace attnparity::faulty {
 
@@ -45,8 +45,6 @@ std::optional<Index> MaskPlane::find_window_edge() const {
   }
   return std::nullopt;
 }
-
-bool is_given(const Mask& mask) { return mask.rule().describe() != Mask::full(mask.shape()).rule().describe(); }
 
 Mask edited(const Mask& mask, const std::function<void(MaskPlane&)>& edit) {
   const MaskShape& shape = mask.shape();

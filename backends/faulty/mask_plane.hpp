@@ -6,7 +6,7 @@
 #include <span>
 #include <vector>
 
-#include "framework/mask/mask.hpp"
+#include "framework/call/mask/mask.hpp"
 
 namespace attnparity::faulty {
 
@@ -48,9 +48,6 @@ class MaskPlane {
   std::optional<Index> diagonal_;
   std::optional<Index> window_edge_;
 };
-
-/// False where the caller gave no mask, and a kernel would run none of its masking code.
-bool is_given(const Mask& mask);
 
 /// The mask after `edit` has been applied to each of its distinct heads.
 Mask edited(const Mask& mask, const std::function<void(MaskPlane&)>& edit);

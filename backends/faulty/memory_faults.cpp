@@ -2,7 +2,7 @@
 #include <cmath>
 
 #include "backends/faulty/catalogue.hpp"
-#include "framework/tensor/elements.hpp"
+#include "framework/base/tensor/elements.hpp"
 
 namespace attnparity::faulty {
 namespace {

@@ -4,7 +4,7 @@
 #include <cstdint>
 
 #include "backends/faulty/catalogue.hpp"
-#include "framework/numeric/rounding.hpp"
+#include "framework/base/numeric/rounding.hpp"
 
 namespace attnparity::faulty {
 namespace {

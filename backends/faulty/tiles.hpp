@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "backends/faulty/kernel.hpp"
-#include "framework/linalg/gemm.hpp"
+#include "framework/base/linalg/gemm.hpp"
 
 namespace attnparity::faulty {
 

@@ -11,7 +11,7 @@
 namespace attnparity {
 namespace {
 
-struct Feature {
+struct Need {
   bool needed;
   std::uint64_t capability;
   std::string_view text;
@@ -21,9 +21,8 @@ bool is_strided(const Tensor& tensor) { return !tensor.is_contiguous(); }
 bool has_inner_stride(const Tensor& tensor) { return tensor.size(3) > 1 && tensor.stride(3) != 1; }
 bool has_negative_stride(const Tensor& tensor) { return tensor.extent().begin_elems < 0; }
 
-std::vector<Feature> features_of(const Problem& problem) {
+std::vector<Need> needs_of(const Problem& problem) {
   const Shape& shape = problem.shape();
-  const ScoreTerms& terms = problem.terms();
   const auto any_input = [&](auto test) { return test(problem.q()) || test(problem.k()) || test(problem.v()); };
   return {
       {problem.dtype() == DType::bf16, AP_CAN_BF16, "bf16"},
@@ -37,19 +36,26 @@ std::vector<Feature> features_of(const Problem& problem) {
       {any_input(has_inner_stride), AP_CAN_INNER_STRIDE, "a last stride other than 1"},
       {any_input(has_negative_stride), AP_CAN_NEGATIVE_STRIDES, "negative strides"},
       {problem.scale() != 1 / std::sqrt(static_cast<double>(shape.head_dim)), AP_CAN_SCALE, "a custom scale"},
-      {terms.softcap.has_value(), AP_CAN_SOFTCAP, "a softcap"},
-      {terms.alibi_slopes.has_value(), AP_CAN_ALIBI, "ALiBi"},
-      {terms.bias.has_value(), AP_CAN_BIAS, "a bias"},
-      {terms.sinks.has_value(), AP_CAN_SINKS, "sinks"},
   };
 }
 
 }  // namespace
 
+Features features_of(std::uint64_t capabilities) {
+  Features features;
+  for (const auto& [bit, name] : {std::pair<std::uint64_t, const char*>{AP_CAN_SOFTCAP, "softcap"},
+                                  {AP_CAN_ALIBI, "alibi_slopes"},
+                                  {AP_CAN_BIAS, "bias"},
+                                  {AP_CAN_SINKS, "sinks"}}) {
+    if ((capabilities & bit) != 0) features.emplace(name);
+  }
+  return features;
+}
+
 std::optional<std::string> missing_capabilities(const Problem& problem, std::uint64_t capabilities) {
   std::vector<std::string> missing;
-  for (const Feature& feature : features_of(problem)) {
-    if (feature.needed && (capabilities & feature.capability) == 0) missing.emplace_back(feature.text);
+  for (const Need& need : needs_of(problem)) {
+    if (need.needed && (capabilities & need.capability) == 0) missing.emplace_back(need.text);
   }
   const bool takes_any_mask = (capabilities & (AP_CAN_BLOCK_MASK | AP_CAN_DENSE_MASK)) != 0;
   if (!takes_any_mask && !mask_form(problem.mask(), capabilities)) {

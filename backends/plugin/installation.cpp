@@ -6,7 +6,7 @@
 
 #include <cstdlib>
 
-#include "framework/core/error.hpp"
+#include "framework/base/core/error.hpp"
 
 namespace attnparity {
 namespace {

@@ -5,7 +5,7 @@
 #include <cstdint>
 #include <optional>
 
-#include "framework/mask/mask.hpp"
+#include "framework/call/mask/mask.hpp"
 
 namespace attnparity {
 

@@ -7,7 +7,7 @@
 
 #include "backends/plugin/capabilities.hpp"
 #include "backends/plugin/plugin_host.hpp"
-#include "framework/core/error.hpp"
+#include "framework/base/core/error.hpp"
 
 namespace attnparity {
 namespace {
@@ -60,7 +60,8 @@ class PluginBackend final : public Backend {
     return architecture.empty() ? "cpu" : "host:" + architecture;
   }
 
-  std::optional<std::string> unsupported(const Problem& problem) override {
+  Features features() const override { return features_of(record().capabilities); }
+  std::optional<std::string> obstacle(const Problem& problem) override {
     return obstacle_ ? obstacle_ : missing_capabilities(problem, record().capabilities);
   }
 

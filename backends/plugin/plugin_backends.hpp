@@ -7,7 +7,7 @@
 #include <string_view>
 #include <vector>
 
-#include "framework/backend/backend.hpp"
+#include "framework/call/backend/backend.hpp"
 
 namespace attnparity {
 

@@ -7,9 +7,9 @@
 #include <utility>
 
 #include "backends/plugin/installation.hpp"
-#include "framework/core/error.hpp"
-#include "framework/core/interruption.hpp"
-#include "framework/core/words.hpp"
+#include "framework/base/core/error.hpp"
+#include "framework/base/core/interruption.hpp"
+#include "framework/base/core/words.hpp"
 
 namespace attnparity {
 namespace {

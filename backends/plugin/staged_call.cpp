@@ -6,9 +6,9 @@
 
 #include "backends/backward_inputs.hpp"
 #include "backends/plugin/mask_form.hpp"
-#include "framework/core/parallel.hpp"
-#include "framework/mask/block_mask.hpp"
-#include "framework/mask/dense.hpp"
+#include "framework/base/core/parallel.hpp"
+#include "framework/call/mask/block_mask.hpp"
+#include "framework/call/mask/dense.hpp"
 
 namespace attnparity {
 namespace {

@@ -3,8 +3,8 @@
 
 #include "backends/plugin/installation.hpp"
 #include "backends/plugin/plugin_backends.hpp"
-#include "framework/core/error.hpp"
-#include "framework/core/names.hpp"
+#include "framework/base/core/error.hpp"
+#include "framework/base/core/names.hpp"
 
 namespace attnparity {
 namespace {
@@ -16,7 +16,7 @@ class MissingBackend final : public Backend {
   std::string name() const override { return name_; }
   std::string device() const override { return "none"; }
   Profile profile() const override { return {}; }
-  std::optional<std::string> unsupported(const Problem&) override { return reason_; }
+  std::optional<std::string> obstacle(const Problem&) override { return reason_; }
   Outputs run(const Problem&) override { throw Unsupported(reason_); }
 
  private:

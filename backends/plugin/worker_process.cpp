@@ -17,7 +17,7 @@
 #include <utility>
 
 #include "backends/plugin/protocol.hpp"
-#include "framework/core/interruption.hpp"
+#include "framework/base/core/interruption.hpp"
 
 namespace attnparity {
 namespace {

@@ -9,8 +9,8 @@
 #include <string>
 #include <vector>
 
-#include "framework/backend/backend.hpp"
-#include "framework/core/index.hpp"
+#include "framework/base/core/index.hpp"
+#include "framework/call/backend/backend.hpp"
 
 namespace attnparity {
 

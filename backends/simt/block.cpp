@@ -6,9 +6,9 @@
 #include <numeric>
 #include <utility>
 
-#include "framework/backend/backend.hpp"
-#include "framework/core/interruption.hpp"
-#include "framework/core/random.hpp"
+#include "framework/base/core/interruption.hpp"
+#include "framework/base/core/random.hpp"
+#include "framework/call/backend/backend.hpp"
 
 namespace attnparity::simt {
 namespace {

@@ -12,7 +12,7 @@
 
 #include "attnparity/simt/executor.hpp"
 #include "backends/simt/stacks.hpp"
-#include "framework/core/index.hpp"
+#include "framework/base/core/index.hpp"
 
 namespace attnparity::simt {
 

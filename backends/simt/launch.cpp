@@ -4,8 +4,8 @@
 
 #include "attnparity/simt/executor.hpp"
 #include "backends/simt/block.hpp"
-#include "framework/backend/backend.hpp"
-#include "framework/core/parallel.hpp"
+#include "framework/base/core/parallel.hpp"
+#include "framework/call/backend/backend.hpp"
 
 namespace attnparity::simt {
 namespace {

@@ -5,11 +5,11 @@
 #include <algorithm>
 #include <cmath>
 
-#include "framework/core/parallel.hpp"
+#include "framework/base/core/parallel.hpp"
 #include "framework/judge/confirm.hpp"
 #include "framework/judge/row_view.hpp"
 
-namespace attnparity {
+namespace attnparity::inline judge {
 namespace {
 
 /// A share of the L2 norm of a head's reference. The coarsest honest rounding of P and of the output is allowed
@@ -126,4 +126,4 @@ std::optional<std::string> blind_budget(const Evidence& evidence, double max_abs
   return std::nullopt;
 }
 
-}  // namespace attnparity
+}  // namespace attnparity::inline judge

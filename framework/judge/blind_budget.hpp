@@ -6,7 +6,7 @@
 
 #include "framework/judge/evidence.hpp"
 
-namespace attnparity {
+namespace attnparity::inline judge {
 
 /// Says so, if in some head the budget would admit an output that ignores the scores and is far from the reference.
 /// `without_scores` makes that output, and is called only where the budget reaches so far. `max_abs` is the largest
@@ -14,4 +14,4 @@ namespace attnparity {
 std::optional<std::string> blind_budget(const Evidence& evidence, double max_abs,
                                         const std::function<Tensor()>& without_scores);
 
-}  // namespace attnparity
+}  // namespace attnparity::inline judge

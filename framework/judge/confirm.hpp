@@ -4,9 +4,9 @@
 #include <span>
 #include <vector>
 
-#include "framework/core/index.hpp"
+#include "framework/base/core/index.hpp"
 
-namespace attnparity {
+namespace attnparity::inline judge {
 
 /// `shares` were measured against narrow budgets. Those above 1 are measured again by `refine`, which is given their
 /// indices and returns their shares of the full budgets: worst first, in growing batches, until one stays above 1.
@@ -31,4 +31,4 @@ Index confirm(std::vector<double>& shares, Index largest_batch, Refine refine) {
   return std::ranges::max_element(shares) - shares.begin();
 }
 
-}  // namespace attnparity
+}  // namespace attnparity::inline judge

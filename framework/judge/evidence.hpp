@@ -3,9 +3,9 @@
 #include <span>
 #include <vector>
 
-#include "framework/oracle/expectation.hpp"
+#include "framework/judge/expectation.hpp"
 
-namespace attnparity {
+namespace attnparity::inline judge {
 
 /// One backend's output, or one of its gradients, beside what was expected of it.
 struct Evidence {
@@ -40,4 +40,4 @@ inline double rounding_room(double got, double centre, const FloatFormat& format
   return ulp(std::abs(centre) < std::abs(got) ? got * (1 - 0x1p-40) : got, format) / 2;
 }
 
-}  // namespace attnparity
+}  // namespace attnparity::inline judge

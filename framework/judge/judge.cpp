@@ -4,24 +4,15 @@
 
 #include <ranges>
 
-#include "framework/core/error.hpp"
+#include "framework/base/core/error.hpp"
 #include "framework/judge/blind_budget.hpp"
 #include "framework/judge/limits.hpp"
 #include "framework/judge/non_finite.hpp"
+#include "framework/judge/row_sample.hpp"
 #include "framework/judge/tensor_verdict.hpp"
 
-namespace attnparity {
+namespace attnparity::inline judge {
 namespace {
-
-void require_output(std::string_view name, const Tensor& tensor, const Dims& shape) {
-  if (tensor.shape() != shape) {
-    throw InputError(
-        fmt::format("{} must have shape {}, got {}", name, format_dims(shape), format_dims(tensor.shape())));
-  }
-  if (!is_float(tensor.dtype())) {
-    throw InputError(fmt::format("{} must have a floating-point dtype, got {}", name, dtype_name(tensor.dtype())));
-  }
-}
 
 struct Reading {
   ScoreReplay replay;
@@ -46,24 +37,25 @@ Index failures(const std::vector<Result>& results) {
   return std::ranges::count(results, Verdict::fail, &Result::verdict);
 }
 
-struct NamedGradient {
-  const char* name;
-  std::optional<Tensor> Gradients::* tensor;
-  const Tensor& (Problem::*input)() const;
-};
-// In the order of Gradient.
-constexpr std::array<NamedGradient, 3> named_gradients{
-    {{"dq", &Gradients::dq, &Problem::q}, {"dk", &Gradients::dk, &Problem::k}, {"dv", &Gradients::dv, &Problem::v}}};
-
 void require_outputs(const Problem& problem, const Outputs& outputs) {
-  require_output("out", outputs.out, problem.shape().out_dims());
-  if (outputs.lse) require_output("lse", *outputs.lse, problem.shape().lse_dims());
-  for (const auto& [name, tensor, input] : named_gradients) {
-    if (!(outputs.gradients.*tensor)) continue;
-    if (!problem.dout())
-      throw InputError(fmt::format("{} cannot be judged without dout, the gradient of the output", name));
-    require_output(name, *(outputs.gradients.*tensor), (problem.*input)().shape());
-  }
+  for_each_tensor(outputs, [&](const TensorId& id, const Tensor&) {
+    if (problem.dout() || !id.is_gradient()) return;
+    throw InputError(fmt::format("{} cannot be judged without dout, the gradient of the output", id));
+  });
+  if (const auto fault = malformed(outputs, problem)) throw InputError(*fault);
+}
+
+Result blank(const TensorId& tensor, const Problem& problem, const Profile& profile) {
+  Result result;
+  result.profile = profile.name;
+  result.problem = problem.describe();
+  result.tensor = tensor;
+  return result;
+}
+
+bool admits_zero(const Expectation& expectation) {
+  return std::ranges::equal(expectation.centre.values(), expectation.allowance,
+                            [](double centre, double allowance) { return std::abs(centre) <= allowance; });
 }
 
 /// One backend's outputs, under one reading of its profile.
@@ -76,14 +68,14 @@ class Hearing {
     const Expectation& expectation = oracle_.expectation(spec_);
     const Evidence evidence = evidence_of(outputs_.out, oracle_.exact().out, expectation,
                                           [&](std::span<const Index> rows) { return oracle_.refine(spec_, rows); });
-    Result out = blank("out");
+    Result out = blank(Role::out, problem_, spec_.profile);
     judge_tensor(out, evidence);
     if (out.stats.non_finite > 0 && count_non_finite(problem_.v()) > 0) {
       out.reason += " V holds NaN or infinity; at keys that the mask hides, a weight of 0 does not remove it.";
     }
     if (out.verdict == Verdict::pass) doubt_budget(out, evidence);
     if (!outputs_.lse) return {out};
-    Result lse = blank("lse");
+    Result lse = blank(Role::lse, problem_, spec_.profile);
     judge_lse(lse, evidence, *outputs_.lse, *oracle_.exact().lse);
     if (out.verdict == Verdict::inconclusive && lse.verdict == Verdict::pass) {
       conclude(lse, out.verdict, out.reason);
@@ -94,34 +86,52 @@ class Hearing {
 
   void add_gradients(std::vector<Result>& results) const {
     const Gradients& got = outputs_.gradients;
-    if (!got.dq && !got.dk && !got.dv) return;
-    const std::array<Budgets, 3> budgets = oracle_.gradient_budgets(spec_, outputs_.out);
-    for (std::size_t i = 0; i < budgets.size(); ++i) {
-      const auto& [name, tensor, input] = named_gradients[i];
-      if (!(got.*tensor)) continue;
-      Result& result = results.emplace_back(blank(name));
-      judge_tensor(result, evidence_of(*(got.*tensor), *(oracle_.exact_gradients().*tensor), *budgets[i].expectation,
-                                       budgets[i].refine));
-      if (result.verdict != Verdict::fail) continue;
-      if (count_non_finite(*problem_.dout()) > 0) {
-        conclude(result, Verdict::inconclusive, "dout holds NaN or infinity.");
-      } else if (tensor != &Gradients::dq && result.stats.non_finite == 0 && empty_rows_attend()) {
-        conclude(result, Verdict::inconclusive,
-                 "Rows that see no key have both an output and a dout, so they add to this gradient by the kernel's "
-                 "own convention. Set dout to 0 in those rows.");
+    if (got.dq || got.dk || got.dv) {
+      const std::array<Budgets, 3> budgets = oracle_.gradient_budgets(spec_, outputs_.out);
+      for (const auto& [which, role, tensor, input] : gradient_tensors) {
+        if (!(got.*tensor)) continue;
+        results.push_back(gradient(role, *(got.*tensor), *(oracle_.exact_gradients().*tensor),
+                                   budgets[static_cast<std::size_t>(which)]));
       }
     }
-  }
-
-  Result blank(const char* tensor) const {
-    Result result;
-    result.profile = spec_.profile.name;
-    result.problem = problem_.describe();
-    result.tensor = tensor;
-    return result;
+    for (const auto& [name, tensor] : got.parameters) results.push_back(parameter_gradient(name, tensor));
   }
 
  private:
+  Result gradient(const TensorId& id, const Tensor& got, const Tensor& exact, const Budgets& budgets) const {
+    Result result = blank(id, problem_, spec_.profile);
+    judge_tensor(result, evidence_of(got, exact, *budgets.expectation, budgets.refine));
+    if (result.verdict != Verdict::fail) return result;
+    if (count_non_finite(*problem_.dout()) > 0) {
+      conclude(result, Verdict::inconclusive, "dout holds NaN or infinity.");
+    } else if (id != Role::dq && result.stats.non_finite == 0 && empty_rows_attend()) {
+      conclude(result, Verdict::inconclusive,
+               "Rows that see no key have both an output and a dout, so they add to this gradient by the kernel's "
+               "own convention. Set dout to 0 in those rows.");
+    }
+    return result;
+  }
+
+  Result parameter_gradient(const std::string& name, const Tensor& got) const {
+    const Budgets budgets = oracle_.parameter_budgets(spec_, outputs_.out, name, got.shape());
+    const Tensor& centre = budgets.expectation->centre;
+    const Tensor exact =
+        spec_.replay == ScoreReplay::none ? centre : oracle_.exact_parameter_gradient(name, got.shape());
+    Result result =
+        gradient(TensorId("d" + name), got.reshaped(centre.shape()), exact.reshaped(centre.shape()), budgets);
+    if (result.verdict == Verdict::pass && admits_zero(*budgets.expectation)) {
+      result.remarks.push_back(
+          {RemarkTag::blind_spots,
+           "Its terms cancel to less than their rounding, so 0 would pass too. Try another dout."});
+    }
+    std::vector<Index>& index = result.stats.worst.index;
+    if (index.empty()) return result;
+    Index offset = index[2] * centre.size(3) + index[3];
+    index.resize(got.rank());
+    for (int axis = got.rank() - 1; axis >= 0; offset /= got.size(axis--)) index[axis] = offset % got.size(axis);
+    return result;
+  }
+
   Evidence evidence_of(const Tensor& got, const Tensor& exact, const Expectation& expectation,
                        RowRefinement refine) const {
     return {got,
@@ -160,6 +170,33 @@ class Hearing {
   double alpha_;
 };
 
+std::vector<Result> best_hearing(Oracle& oracle, const Profile& profile, const Outputs& outputs,
+                                 const JudgeOptions& options) {
+  const Problem& problem = oracle.problem();
+  BudgetSpec spec = budget_spec(problem, profile, options);
+  if (problem.dtype() == DType::fp64) {
+    Result result = blank(Role::out, problem, profile);
+    conclude(result, Verdict::unsupported,
+             "fp64 inputs cannot be judged: the reference is no more precise than they are.");
+    return {result};
+  }
+  const Hearing usual(oracle, outputs, spec, options.alpha);
+  std::vector<Result> best = usual.forward();
+  usual.add_gradients(best);
+  for (const Reading& reading : readings(problem, profile) | std::views::drop(1)) {
+    if (failures(best) == 0 || best[0].stats.non_finite > 0) break;
+    spec.replay = reading.replay;
+    const Hearing other(oracle, outputs, spec, options.alpha);
+    std::vector<Result> results = other.forward();
+    if (results[0].verdict == Verdict::fail) continue;
+    other.add_gradients(results);
+    results[0].remarks.push_back(
+        {RemarkTag::reading, fmt::format("It fits profile {} {}.", profile.name, reading.description)});
+    if (failures(results) < failures(best)) best = std::move(results);
+  }
+  return best;
+}
+
 }  // namespace
 
 BudgetSpec budget_spec(const Problem& problem, const Profile& profile, const JudgeOptions& options) {
@@ -171,30 +208,21 @@ BudgetSpec budget_spec(const Problem& problem, const Profile& profile, const Jud
   return {profile, Limits(options.alpha, elements).z(), readings(problem, profile)[0].replay};
 }
 
-std::vector<Result> judge(Oracle& oracle, const Profile& profile, const Outputs& outputs, const JudgeOptions& options) {
+std::vector<Result> judge_outputs(Oracle& oracle, const Profile& profile, const Outputs& outputs,
+                                  const JudgeOptions& options) {
   const Problem& problem = oracle.problem();
   require_outputs(problem, outputs);
-  BudgetSpec spec = budget_spec(problem, profile, options);
-  const Hearing usual(oracle, outputs, spec, options.alpha);
-  if (problem.dtype() == DType::fp64) {
-    Result result = usual.blank("out");
-    conclude(result, Verdict::unsupported,
-             "fp64 inputs cannot be judged: the reference is no more precise than they are.");
-    return {result};
-  }
-  std::vector<Result> best = usual.forward();
-  usual.add_gradients(best);
-  for (const Reading& reading : readings(problem, profile) | std::views::drop(1)) {
-    if (failures(best) == 0 || best[0].stats.non_finite > 0) break;
-    spec.replay = reading.replay;
-    const Hearing other(oracle, outputs, spec, options.alpha);
-    std::vector<Result> results = other.forward();
-    if (results[0].verdict == Verdict::fail) continue;
-    other.add_gradients(results);
-    results[0].remarks.push_back(fmt::format("It fits profile {} {}.", profile.name, reading.description));
-    if (failures(results) < failures(best)) best = std::move(results);
-  }
-  return best;
+  const auto sample = options.sample_rows ? sample_rows(problem, outputs, *options.sample_rows) : std::nullopt;
+  if (!sample) return best_hearing(oracle, profile, outputs, options);
+
+  const Outputs by_query{outputs.out, outputs.lse, {.dq = outputs.gradients.dq}};
+  std::vector<Result> results = best_hearing(*oracle.on_queries(sample->queries), profile, by_query, options);
+  for (Result& result : results) std::ranges::copy(sample->remarks, std::back_inserter(result.remarks));
+  for_each_tensor(outputs, [&](const TensorId& id, const Tensor& tensor) {
+    if (find_tensor(by_query, id) != nullptr) return;
+    judge_without_reference(results.emplace_back(blank(id, problem, profile)), tensor, problem);
+  });
+  return results;
 }
 
-}  // namespace attnparity
+}  // namespace attnparity::inline judge

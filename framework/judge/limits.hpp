@@ -2,9 +2,9 @@
 
 #include <cmath>
 
-#include "framework/core/index.hpp"
+#include "framework/base/core/index.hpp"
 
-namespace attnparity {
+namespace attnparity::inline judge {
 
 /// The tail bounds of one test that is applied `count` times, with its share of the false-alarm rate.
 class Limits {
@@ -32,4 +32,4 @@ inline double share_of(double statistic, double limit) {
   return statistic <= 0 ? 0 : known;
 }
 
-}  // namespace attnparity
+}  // namespace attnparity::inline judge

@@ -5,10 +5,10 @@
 #include <algorithm>
 #include <cmath>
 
-#include "framework/core/error.hpp"
-#include "framework/numeric/rounding.hpp"
+#include "framework/base/core/error.hpp"
+#include "framework/base/numeric/rounding.hpp"
 
-namespace attnparity {
+namespace attnparity::inline judge {
 
 Mismatch measure_mismatch(const Tensor& a, const Tensor& b, const Closeness& closeness) {
   if (a.shape() != b.shape()) {
@@ -38,4 +38,4 @@ Mismatch measure_mismatch(const Tensor& a, const Tensor& b, const Closeness& clo
   return mismatch;
 }
 
-}  // namespace attnparity
+}  // namespace attnparity::inline judge

@@ -1,8 +1,8 @@
 #pragma once
 
-#include "framework/tensor/tensor.hpp"
+#include "framework/base/tensor/tensor.hpp"
 
-namespace attnparity {
+namespace attnparity::inline judge {
 
 /// The test of torch.testing.assert_close: |a - b| <= atol + rtol |b|.
 struct Closeness {
@@ -25,4 +25,4 @@ struct Mismatch {
 /// `a` and `b` have one shape, and any dtypes and strides.
 Mismatch measure_mismatch(const Tensor& a, const Tensor& b, const Closeness& closeness = {});
 
-}  // namespace attnparity
+}  // namespace attnparity::inline judge

@@ -6,16 +6,18 @@
 #include <map>
 #include <set>
 
+#include "framework/call/mask/live_queries.hpp"
+#include "framework/call/score/fields.hpp"
 #include "framework/judge/evidence.hpp"
-#include "framework/mask/live_queries.hpp"
 
-namespace attnparity {
+namespace attnparity::inline judge {
 namespace {
 
 bool is_non_finite(double x) { return !std::isfinite(x); }
 
-/// Calls visit(row, values) for each row of a tensor of at most four axes, in row-major order.
+/// Calls visit(row, values) for each row of a tensor, in row-major order.
 void for_each_row(Tensor tensor, const std::function<void(Index, const std::vector<double>&)>& visit) {
+  if (tensor.rank() > 4) tensor = tensor.reshaped({tensor.numel() / tensor.shape().back(), tensor.shape().back()});
   while (tensor.rank() < 4) tensor = tensor.unsqueezed(0);
   std::vector<double> values(tensor.size(3));
   for (Index row = 0; row < tensor.size(0) * tensor.size(1) * tensor.size(2); ++row) {
@@ -87,12 +89,11 @@ bool has_finite_inputs(const Problem& problem) {
   const auto holds = [](const std::optional<Tensor>& input, bool (*is_bad)(double)) {
     return input && count_where(input->unbroadcast(), is_bad) > 0;
   };
-  const ScoreTerms& terms = problem.terms();
-  for (const auto& input : {{problem.q()}, {problem.k()}, {problem.v()}, problem.dout(), terms.alibi_slopes}) {
+  for (const auto& input : {{problem.q()}, {problem.k()}, {problem.v()}, problem.dout()}) {
     if (holds(input, is_non_finite)) return false;
   }
-  const auto is_bad_score = [](double x) { return !(x < infinity); };
-  return !holds(terms.bias, is_bad_score) && !holds(terms.sinks, is_bad_score);
+  const auto is_bad = [&](const auto& entry) { return holds(entry.second, [](double x) { return !(x < infinity); }); };
+  return std::ranges::none_of(parameters_of(problem.terms()), is_bad);
 }
 
 std::vector<Index> non_finite_queries(const Outputs& outputs, const Mask& mask, const std::vector<Index>& known,
@@ -138,4 +139,4 @@ std::vector<Index> out_of_range_queries(const Tensor& out, const Problem& proble
   return queries;
 }
 
-}  // namespace attnparity
+}  // namespace attnparity::inline judge

@@ -2,11 +2,11 @@
 
 #include <vector>
 
-#include "framework/oracle/oracle.hpp"
+#include "framework/judge/oracle.hpp"
 
 // Finds NaN, infinity and values that no attention gives, without a reference, and without a copy of any tensor.
 
-namespace attnparity {
+namespace attnparity::inline judge {
 
 /// How many elements of a tensor [B, H, L, channels] are NaN or infinite.
 Index count_non_finite(const Tensor& tensor);
@@ -24,4 +24,4 @@ std::vector<Index> non_finite_queries(const Outputs& outputs, const Mask& mask, 
 std::vector<Index> out_of_range_queries(const Tensor& out, const Problem& problem, const std::vector<Index>& known,
                                         Index most);
 
-}  // namespace attnparity
+}  // namespace attnparity::inline judge

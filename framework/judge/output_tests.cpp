@@ -4,12 +4,12 @@
 
 #include <optional>
 
-#include "framework/core/parallel.hpp"
-#include "framework/core/random.hpp"
+#include "framework/base/core/parallel.hpp"
+#include "framework/base/core/random.hpp"
 #include "framework/judge/confirm.hpp"
 #include "framework/judge/pool.hpp"
 
-namespace attnparity {
+namespace attnparity::inline judge {
 namespace {
 
 /// A pooled failure is confirmed on this many rows at most. They show a bias of z / 16 of a row's noise.
@@ -223,4 +223,4 @@ class OutputTests {
 
 OutputFindings test_output(const Evidence& evidence) { return OutputTests(evidence).run(); }
 
-}  // namespace attnparity
+}  // namespace attnparity::inline judge

@@ -6,7 +6,7 @@
 #include "framework/judge/evidence.hpp"
 #include "framework/judge/result.hpp"
 
-namespace attnparity {
+namespace attnparity::inline judge {
 
 /// What the tests found in the rows that see a key and are finite.
 struct OutputFindings {
@@ -23,4 +23,4 @@ struct OutputFindings {
 
 OutputFindings test_output(const Evidence& evidence);
 
-}  // namespace attnparity
+}  // namespace attnparity::inline judge

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-namespace attnparity {
+namespace attnparity::inline judge {
 namespace {
 
 /// A bias below a tenth of a row's noise raises its error by half a percent. It is no fault, however significant.
@@ -101,4 +101,4 @@ Pool::Shares Pool::shares(const Limits& limits) const {
   return shares;
 }
 
-}  // namespace attnparity
+}  // namespace attnparity::inline judge

@@ -6,7 +6,7 @@
 #include "framework/judge/limits.hpp"
 #include "framework/judge/row_view.hpp"
 
-namespace attnparity {
+namespace attnparity::inline judge {
 
 /// The errors of a set of rows, added up, for the tests that no single element could fail.
 class Pool {
@@ -37,4 +37,4 @@ class Pool {
   std::vector<ReplicaSums> replicas_;
 };
 
-}  // namespace attnparity
+}  // namespace attnparity::inline judge

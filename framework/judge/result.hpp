@@ -1,12 +1,14 @@
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <string>
 #include <vector>
 
-#include "framework/core/index.hpp"
+#include "framework/call/backend/outputs.hpp"
+#include "framework/judge/remark.hpp"
 
-namespace attnparity {
+namespace attnparity::inline judge {
 
 enum class Verdict { pass, fail, inconclusive, unsupported, crashed };
 
@@ -75,18 +77,19 @@ struct Result {
   std::string device;
   std::string profile;
   Index layer = 0;
-  std::string tensor = "out";
+  TensorId tensor = {};
   std::string problem;  ///< Problem::describe().
   Verdict verdict = Verdict::inconclusive;
   std::string reason;  ///< A plain sentence for every verdict but a pass.
   Stats stats;
   std::vector<TestOutcome> tests;
   std::vector<Cause> causes;  ///< Only faults that leave nothing but noise, the likeliest first.
-  /// Plain sentences: where an unexplained error lies, what a probe found, what a pass could not have shown.
-  std::vector<std::string> remarks = {};
+  std::vector<Remark> remarks = {};
   std::string replay = {};  ///< A command that repeats this result alone, if there is one.
   /// It is inside its budget, and inconclusive only because an output that ignores the scores would be too.
   bool budget_is_blind = false;
+
+  bool has(RemarkTag tag) const { return std::ranges::count(remarks, tag, &Remark::tag) > 0; }
 };
 
-}  // namespace attnparity
+}  // namespace attnparity::inline judge

@@ -2,10 +2,10 @@
 
 #include <algorithm>
 
+#include "framework/base/linalg/vectorised.hpp"
 #include "framework/judge/limits.hpp"
-#include "framework/linalg/vectorised.hpp"
 
-namespace attnparity {
+namespace attnparity::inline judge {
 namespace {
 
 void normalise(std::vector<double>& weights, double variance) {
@@ -170,4 +170,4 @@ std::vector<ReplicaSums> RowView::replicas(const RefinedRow& refined) const {
   return all;
 }
 
-}  // namespace attnparity
+}  // namespace attnparity::inline judge

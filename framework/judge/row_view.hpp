@@ -6,7 +6,7 @@
 
 #include "framework/judge/evidence.hpp"
 
-namespace attnparity {
+namespace attnparity::inline judge {
 
 /// A row's error along one direction, in standard deviations.
 struct Projection {
@@ -83,4 +83,4 @@ class RowView {
   std::vector<double> tilt_weights_;
 };
 
-}  // namespace attnparity
+}  // namespace attnparity::inline judge

@@ -4,11 +4,11 @@
 #include <array>
 #include <bit>
 
-#include "framework/core/parallel.hpp"
+#include "framework/base/core/parallel.hpp"
+#include "framework/base/linalg/vectorised.hpp"
 #include "framework/judge/evidence.hpp"
-#include "framework/linalg/vectorised.hpp"
 
-namespace attnparity {
+namespace attnparity::inline judge {
 namespace {
 
 /// Counts errors in ULPs in 32 bins an octave, so that percentiles are right to 3% without keeping the errors.
@@ -182,6 +182,7 @@ ErrorSurvey survey_errors(const Tensor& got, const Tensor& exact, std::span<cons
     std::vector<double> values(dim);
     std::vector<double> expected(dim);
     for (Index row = part * std::ssize(rows) / parts; row < (part + 1) * std::ssize(rows) / parts; ++row) {
+      if (rows[row].left_out) continue;
       read_row(got, row, values);
       if (rows[row].visible_keys > 0) {
         std::copy_n(exact.data<double>() + row * dim, dim, expected.begin());
@@ -196,4 +197,4 @@ ErrorSurvey survey_errors(const Tensor& got, const Tensor& exact, std::span<cons
   return totals[0].finish();
 }
 
-}  // namespace attnparity
+}  // namespace attnparity::inline judge

@@ -2,11 +2,11 @@
 
 #include <span>
 
+#include "framework/base/numeric/rounding.hpp"
+#include "framework/judge/expectation.hpp"
 #include "framework/judge/result.hpp"
-#include "framework/numeric/rounding.hpp"
-#include "framework/oracle/expectation.hpp"
 
-namespace attnparity {
+namespace attnparity::inline judge {
 
 struct ErrorSurvey {
   Stats stats;                  ///< All but `budget_used` and `worst`.
@@ -19,4 +19,4 @@ struct ErrorSurvey {
 ErrorSurvey survey_errors(const Tensor& got, const Tensor& exact, std::span<const RowExpectation> rows,
                           const FloatFormat& format, bool empty_rows_must_be_finite);
 
-}  // namespace attnparity
+}  // namespace attnparity::inline judge

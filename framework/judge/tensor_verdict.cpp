@@ -7,12 +7,12 @@
 #include "framework/judge/output_tests.hpp"
 #include "framework/judge/statistics.hpp"
 
-namespace attnparity {
+namespace attnparity::inline judge {
 namespace {
 
 /// NaN and infinity are classified before any budget is applied, and decide the verdict unless a test has failed.
 /// `failure` is a test's, or empty.
-void decide(Result& result, const ErrorSurvey& survey, const std::string& failure) {
+void decide(Result& result, const Evidence& evidence, const ErrorSurvey& survey, const std::string& failure) {
   for (const TestOutcome& test : result.tests) {
     result.stats.budget_used = std::max(result.stats.budget_used, test.budget_used);
   }
@@ -29,7 +29,9 @@ void decide(Result& result, const ErrorSurvey& survey, const std::string& failur
         result, Verdict::inconclusive,
         fmt::format("Rows see NaN or infinity in the inputs, so {} elements have no reference.", survey.undefined));
   } else if (survey.stats.elements == 0) {
-    conclude(result, Verdict::inconclusive, "No row sees a key, so there is nothing to judge.");
+    const bool is_sample = std::ranges::any_of(evidence.expectation.rows, &RowExpectation::left_out);
+    conclude(result, Verdict::inconclusive,
+             fmt::format("No row {}sees a key, so there is nothing to judge.", is_sample ? "of the sample " : ""));
   } else {
     conclude(result, Verdict::pass, "");
   }
@@ -71,14 +73,18 @@ void judge_tensor(Result& result, const Evidence& evidence) {
   result.stats.budget_histogram = findings.budget_histogram;
   result.stats.map = findings.map;
   result.tests = findings.tests;
-  decide(result, survey, findings.failure);
+  decide(result, evidence, survey, findings.failure);
   if (survey.stats.non_finite > 0) explain_non_finite(result, evidence, survey.first_non_finite);
   if (result.verdict != Verdict::pass) return;
-  const Index live_rows = evidence.row_count() - survey.stats.empty_rows;
+  const Index live_rows = std::ranges::count_if(evidence.expectation.rows, &RowExpectation::visible_keys);
   if (findings.tested_rows < live_rows) {
     conclude(result, Verdict::inconclusive,
              fmt::format("The profile's roundings overflow in {} rows, which have no budget.",
                          live_rows - findings.tested_rows));
+  } else if (!findings.vacuous_rows.empty() && result.tensor.role() == Role::parameter) {
+    conclude(result, Verdict::inconclusive,
+             "Rounding could move this gradient by over a quarter of its size, so a pass would mean little. The logits "
+             "may be too large, or the tensor may lie at a kink, where kernels take either slope.");
   } else if (!findings.vacuous_rows.empty()) {
     conclude(
         result, Verdict::inconclusive,
@@ -86,7 +92,7 @@ void judge_tensor(Result& result, const Evidence& evidence) {
                     "so a pass would mean little. Their logits are too large (a finite mask may hide all "
                     "their keys), or the values are too small for their type.",
                     findings.vacuous_rows.size(), live_rows, format_dims(evidence.row_index(findings.vacuous_rows[0])),
-                    result.tensor == "out" ? "the largest |V|" : "a typical gradient"));
+                    result.tensor == Role::out ? "the largest |V|" : "a typical gradient"));
   }
 }
 
@@ -116,7 +122,7 @@ void judge_lse(Result& result, const Evidence& evidence, const Tensor& lse, cons
   const double share = std::max(0.0, shares[worst]);
   result.stats = survey.stats;
   result.tests = {{"element", share}};
-  decide(result, survey,
+  decide(result, evidence, survey,
          share > 1 ? fmt::format("An LSE is off by {:.3g} times what rounding could explain.",
                                  std::abs(got[worst] - centre[worst]) / allowed[worst])
                    : "");
@@ -126,4 +132,4 @@ void judge_lse(Result& result, const Evidence& evidence, const Tensor& lse, cons
   }
 }
 
-}  // namespace attnparity
+}  // namespace attnparity::inline judge

@@ -5,7 +5,7 @@
 #include "framework/judge/evidence.hpp"
 #include "framework/judge/result.hpp"
 
-namespace attnparity {
+namespace attnparity::inline judge {
 
 /// The format whose spacing is the wider of the two at every size. A result that was saved in another type than it
 /// was computed in has been rounded to both.
@@ -19,4 +19,4 @@ void judge_tensor(Result& result, const Evidence& evidence);
 /// The same for the LSE that came with the evidence's output.
 void judge_lse(Result& result, const Evidence& evidence, const Tensor& lse, const Tensor& exact);
 
-}  // namespace attnparity
+}  // namespace attnparity::inline judge

@@ -4,7 +4,7 @@
 #include <cmath>
 #include <ranges>
 
-#include "framework/core/words.hpp"
+#include "framework/base/core/words.hpp"
 #include "reports/html/charts.hpp"
 #include "reports/html/layout.hpp"
 #include "reports/html/sections.hpp"
@@ -26,7 +26,8 @@ LineChart isolated_chart(const Amplification& stack, const Report& report) {
   for (const Curve& curve : shown_curves(stack)) {
     Line line{curve.backend};
     for (const Result& result : report.results) {
-      if (result.case_name != stack.case_name || result.backend != curve.backend || result.tensor != "out") continue;
+      if (result.case_name != stack.case_name || result.backend != curve.backend || result.tensor != Role::out)
+        continue;
       if (result.stats.elements == 0) continue;
       // Stats leave out the elements that are not finite, which must not look like a small error.
       line.points.push_back(
@@ -76,6 +77,8 @@ Markup outcome_table(const Amplification& stack) {
 
 Markup band_remark(const Amplification& stack) {
   if (stack.band_high.empty()) return {};
+  if (std::isnan(stack.reference_loss))
+    return remark(fmt::format("The band is from {} that only round.", counted(stack.noise_stacks, "stack")));
   return remark(fmt::format(
       "The band is from {} that only round. Their largest loss difference, {}, is a sample and not a limit.",
       counted(stack.noise_stacks, "stack"), short_number(stack.band_loss_difference)));
@@ -88,6 +91,10 @@ Markup amplification_section(const Report& report) {
   for (const Amplification& stack : report.amplifications | std::views::take(most_stacks)) {
     LineChart isolated = isolated_chart(stack, report);
     LineChart propagated = propagated_chart(stack);
+    if (stack.is_between_runs) {
+      return section("Amplification", "The difference of each layer's attention between the two runs.",
+                     side_by_side(draw(propagated)));
+    }
     span_errors_of(isolated, propagated.y);
     span_errors_of(propagated, isolated.y);
     if (report.amplifications.size() > 1) stacks += element("h3", stack.case_name);

@@ -4,7 +4,7 @@
 #include <ranges>
 #include <tuple>
 
-#include "framework/report/names.hpp"
+#include "framework/record/names.hpp"
 #include "reports/html/layout.hpp"
 #include "reports/html/sections.hpp"
 #include "reports/summary.hpp"
@@ -28,7 +28,7 @@ Markup meter(double budget_used) {
 std::vector<Markup> summary_row(const BackendSummary& summary) {
   const Result& first = *summary.first;
   const std::string passed = fmt::format("{}/{}", summary.passed, summary.results);
-  std::vector<Markup> row{short_name(first.backend), short_name(first.tensor), short_name(first.device),
+  std::vector<Markup> row{short_name(first.backend), short_name(first.tensor.name()), short_name(first.device),
                           short_name(first.profile), summary.failed > 0 ? alarming(passed) : passed};
   for (const Markup& figure : std::initializer_list<Markup>{short_number(summary.max_abs), short_number(summary.rel_l2),
                                                             row_ulp_figure(summary), meter(summary.budget_used)}) {
@@ -62,7 +62,7 @@ void put_urgent_first(std::vector<Group<Result>>& groups) {
 Markup cell_figure(const Result& result) {
   if (result.verdict == Verdict::pass) return meter(result.stats.budget_used);
   if (result.verdict != Verdict::fail || result.stats.budget_used <= 1) return badge(result.verdict);
-  return alarming(short_name(result.tensor, widest_title) + " " + budget_figure(result.stats.budget_used));
+  return alarming(short_name(result.tensor.name(), widest_title) + " " + budget_figure(result.stats.budget_used));
 }
 
 /// The most urgent of one backend's tensors at one place, and all of them on hover.
@@ -73,7 +73,7 @@ Markup cell(const Group<Result>& place, const std::string& backend) {
   Markup on_hover;
   for (const Result* result : tensors | std::views::take(most_tensors)) {
     if (!on_hover.empty()) on_hover += line_break();
-    on_hover += fmt::format("{}: {}", short_name(result->tensor, widest_title), verdict_name(result->verdict));
+    on_hover += fmt::format("{}: {}", short_name(result->tensor.name(), widest_title), verdict_name(result->verdict));
     if (!was_judged(*result)) continue;
     on_hover += fmt::format(", budget {}, max abs {}", budget_figure(result->stats.budget_used),
                             short_number(result->stats.max_abs));

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "framework/core/index.hpp"
+#include "framework/base/core/index.hpp"
 #include "reports/html/markup.hpp"
 
 // Figures in inline SVG, with their values on hover. They take any numbers: NaN and infinity are shown as "!" at the

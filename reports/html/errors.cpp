@@ -5,7 +5,7 @@
 #include <ranges>
 #include <tuple>
 
-#include "framework/core/words.hpp"
+#include "framework/base/core/words.hpp"
 #include "reports/html/charts.hpp"
 #include "reports/html/layout.hpp"
 #include "reports/html/sections.hpp"
@@ -54,7 +54,7 @@ Shade shade_of(double share) {
 
 Markup error_map(const Result& result) {
   const ErrorMap& errors = result.stats.map;
-  const bool by_key = result.tensor == "dk" || result.tensor == "dv";
+  const bool by_key = result.tensor == Role::dk || result.tensor == Role::dv;
   HeatMap map{"Largest share of the budget, by head and row",
               {by_key ? "key" : "query", errors.rows_per_cell},
               {"batch × head", errors.heads_per_cell},
@@ -87,7 +87,7 @@ Markup remarks_on(const Result& result) {
   if (stats.budget_histogram.back() > 0) {
     text += remark("The charts show shares of a first, quick budget, which a row may exceed without failing.");
   }
-  for (const std::string& sentence : result.remarks | std::views::take(most_tests)) text += remark(sentence);
+  for (const Remark& said : result.remarks | std::views::take(most_tests)) text += remark(said.text);
   return text;
 }
 
@@ -98,7 +98,7 @@ Markup result_in_detail(const Result& result, Fold fold) {
                         ulp_histogram(stats.ulp, "Error in ULPs of the element itself, which is huge near 0");
   const std::string place =
       fmt::format(" {}, layer {}, {}", short_name(result.case_name), result.layer, short_name(result.problem));
-  return folded(badge(result.verdict) + " " + short_name(result.backend) + ", " + short_name(result.tensor) +
+  return folded(badge(result.verdict) + " " + short_name(result.backend) + ", " + short_name(result.tensor.name()) +
                     styled("span", "faint", place),
                 remarks_on(result) + side_by_side(charts), fold);
 }

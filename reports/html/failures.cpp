@@ -2,7 +2,7 @@
 
 #include <ranges>
 
-#include "framework/core/words.hpp"
+#include "framework/base/core/words.hpp"
 #include "reports/html/layout.hpp"
 #include "reports/html/sections.hpp"
 #include "reports/summary.hpp"
@@ -19,7 +19,7 @@ Markup explanation(const Result& result) {
   for (const Cause& cause : result.causes | std::views::take(most_sentences)) {
     text += paragraph(element("b", "Cause (" + cause.id + "): ") + cause.text);
   }
-  for (const std::string& sentence : result.remarks | std::views::take(most_sentences)) text += paragraph(sentence);
+  for (const Remark& said : result.remarks | std::views::take(most_sentences)) text += paragraph(said.text);
   if (!result.stats.worst.index.empty()) text += paragraph(describe_worst(result.stats.worst));
   return text;
 }

@@ -2,8 +2,8 @@
 
 #include <array>
 
-#include "framework/core/words.hpp"
-#include "framework/report/names.hpp"
+#include "framework/base/core/words.hpp"
+#include "framework/record/names.hpp"
 #include "reports/text.hpp"
 
 namespace attnparity::html {

@@ -3,16 +3,18 @@
 #include <cmath>
 #include <ranges>
 
-#include "framework/core/words.hpp"
+#include "framework/base/core/words.hpp"
 #include "reports/html/charts.hpp"
 #include "reports/html/layout.hpp"
 #include "reports/html/sections.hpp"
+#include "reports/layer_summary.hpp"
 #include "reports/text.hpp"
 
 namespace attnparity::html {
 namespace {
 
 constexpr Index most_rows = 23;
+constexpr Index most_layers = 128;
 
 std::string versus(const auto& sides) { return short_name(sides.a) + " vs " + short_name(sides.b); }
 
@@ -27,7 +29,15 @@ Markup first_failure(const ImplementationRecord& record, const ModelRecord& mode
   return alarming(place);
 }
 
+Markup layers(const LayerSummary& summary) {
+  if (summary.rows.empty()) return {};
+  Table table{summary.columns, 2};
+  for (const std::vector<std::string>& cells : summary.rows) table.rows.emplace_back(cells.begin(), cells.end());
+  return element("h3", summary.title) + draw(table);
+}
+
 Markup implementations(const ModelRecord& model) {
+  if (model.implementations.empty()) return {};
   Table table{{"implementation", "first failure", "mask as intended", "repeats its bits", "loss"}, 2};
   for (const ImplementationRecord& record : model.implementations | std::views::take(most_rows)) {
     table.rows.push_back({short_name(record.name), first_failure(record, model),
@@ -89,7 +99,9 @@ Markup model_section(const Report& report) {
   if (!report.model) return {};
   const ModelRecord& model = *report.model;
   if (model.training) return training_section(*model.training);
-  return section("The whole model", model.name, implementations(model) + logits(model) + decoding(model));
+  return section(
+      "The whole model", model.name,
+      implementations(model) + layers(summarise_layers(report, most_layers)) + logits(model) + decoding(model));
 }
 
 }  // namespace attnparity::html

@@ -4,8 +4,8 @@
 #include <ranges>
 #include <tuple>
 
-#include "framework/core/words.hpp"
-#include "framework/report/names.hpp"
+#include "framework/base/core/words.hpp"
+#include "framework/record/names.hpp"
 #include "reports/html/charts.hpp"
 #include "reports/html/layout.hpp"
 #include "reports/html/sections.hpp"

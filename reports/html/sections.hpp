@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "framework/report/report.hpp"
+#include "framework/record/report.hpp"
 #include "reports/html/markup.hpp"
 
 // The larger parts of the HTML report. Each is empty where the report has nothing for it.

@@ -3,7 +3,7 @@
 
 #include <ranges>
 
-#include "framework/report/names.hpp"
+#include "framework/record/names.hpp"
 #include "reports/html/layout.hpp"
 #include "reports/html/sections.hpp"
 #include "reports/text.hpp"
@@ -55,7 +55,7 @@ Markup tolerances_section(const Report& report) {
   for (const Group<Tolerance>& layers : comparisons | std::views::take(most_comparisons)) {
     const Tolerance& first = *layers.front();
     const Markup title =
-        fmt::format("{} against {}, {} ", short_name(first.a), short_name(first.b), short_name(first.tensor));
+        fmt::format("{} against {}, {} ", short_name(first.a), short_name(first.b), short_name(first.tensor.name()));
     details += folded(title + styled("span", "faint", short_name(first.case_name)),
                       lines_to_copy(widest(layers)) + faults_let_through(first) + layer_table(layers),
                       details.empty() ? Fold::open : Fold::closed);

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "framework/report/gate.hpp"
+#include "framework/record/gate.hpp"
 #include "reports/json/maybe_const.hpp"
 
 namespace attnparity::json_fields {

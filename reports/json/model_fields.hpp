@@ -1,6 +1,6 @@
 #pragma once
 
-#include "framework/report/model.hpp"
+#include "framework/record/model.hpp"
 #include "reports/json/maybe_const.hpp"
 #include "reports/json/training_fields.hpp"
 
@@ -63,6 +63,27 @@ void visit(auto& fields, MaybeConst<ModelGradients> auto& gradients) {
   fields.optional("layers", gradients.layers);
 }
 
+void visit(auto& fields, MaybeConst<FirstDifference> auto& difference) {
+  fields.optional("layer", difference.layer);
+  fields.required("tensor", difference.tensor);
+}
+
+void visit(auto& fields, MaybeConst<PromotedPair> auto& pair) {
+  fields.required("a", pair.a);
+  fields.required("b", pair.b);
+  fields.optional("rel_l2", pair.rel_l2);
+  fields.optional("limits", pair.limits);
+  fields.optional("output_rel_l2", pair.output_rel_l2);
+  fields.optional("output_limit", pair.output_limit);
+}
+
+void visit(auto& fields, MaybeConst<RunsRecord> auto& runs) {
+  fields.optional("covers", runs.covers);
+  fields.optional("difference", runs.difference);
+  fields.optional("first_difference", runs.first_difference);
+  fields.optional("promoted", runs.promoted);
+}
+
 void visit(auto& fields, MaybeConst<ModelRecord> auto& model) {
   fields.optional("name", model.name);
   fields.optional("layers", model.layers);
@@ -72,6 +93,7 @@ void visit(auto& fields, MaybeConst<ModelRecord> auto& model) {
   fields.optional("noise_logits", model.noise_logits);
   fields.optional("divergences", model.divergences);
   fields.optional("gradients", model.gradients);
+  fields.optional("runs", model.runs);
   fields.optional("training", model.training);
 }
 

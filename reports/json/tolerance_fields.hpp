@@ -1,6 +1,6 @@
 #pragma once
 
-#include "framework/report/tolerance.hpp"
+#include "framework/record/tolerance.hpp"
 #include "reports/json/maybe_const.hpp"
 
 namespace attnparity::json_fields {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "framework/report/training.hpp"
+#include "framework/record/training.hpp"
 #include "reports/json/maybe_const.hpp"
 
 namespace attnparity {

@@ -1,10 +1,11 @@
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <cmath>
 
-#include "framework/core/words.hpp"
-#include "framework/numeric/rounding.hpp"
+#include "framework/base/core/words.hpp"
+#include "framework/base/numeric/rounding.hpp"
 #include "reports/terminal/sections.hpp"
 #include "reports/text.hpp"
 
@@ -130,13 +131,20 @@ class Chart {
 };
 
 void add_curve_key(Page& page, const Amplification& stack, const Curve& curve, char mark) {
-  std::string place = stack.band_high.empty() ? "" : "never above the band; ";
-  if (curve.leaves_band_at) place = fmt::format("above the band at layer {}; ", *curve.leaves_band_at);
-  page.paragraph(
-      {fmt::format("  {}  ", mark), Tone::strong},
-      {fmt::format("{}: {}logits off by {} (rel L2), loss by {}", curve.backend, place,
-                   short_number(curve.logits_rel_l2), short_number(std::abs(curve.loss - stack.reference_loss))),
-       curve.leaves_band_at ? Tone::doubtful : Tone::plain});
+  std::vector<std::string> parts;
+  if (!stack.band_high.empty()) {
+    parts.push_back(curve.leaves_band_at ? fmt::format("above the band at layer {}", *curve.leaves_band_at)
+                                         : "never above the band");
+  }
+  if (!std::isnan(stack.reference_loss)) {
+    parts.push_back(fmt::format("logits off by {} (rel L2), loss by {}", short_number(curve.logits_rel_l2),
+                                short_number(std::abs(curve.loss - stack.reference_loss))));
+  } else if (!std::isnan(curve.logits_rel_l2)) {
+    parts.push_back(fmt::format("output off by {} (rel L2)", short_number(curve.logits_rel_l2)));
+  }
+  page.paragraph({fmt::format("  {}  ", mark), Tone::strong},
+                 {fmt::format("{}{}{}", curve.backend, parts.empty() ? "" : ": ", fmt::join(parts, "; ")),
+                  curve.leaves_band_at ? Tone::doubtful : Tone::plain});
 }
 
 void add_key(Page& page, const Amplification& stack) {
@@ -153,10 +161,12 @@ void add_key(Page& page, const Amplification& stack) {
     page.detail({marks});
     return;
   }
-  page.paragraph(
-      {fmt::format("  {}  ", band_mark)},
-      {fmt::format("noise band: {} that only round; their largest loss difference, {}, is a sample and not a limit{}",
-                   counted(stack.noise_stacks, "stack"), short_number(stack.band_loss_difference), marks)});
+  const std::string loss = std::isnan(stack.reference_loss)
+                               ? ""
+                               : fmt::format("; their largest loss difference, {}, is a sample and not a limit",
+                                             short_number(stack.band_loss_difference));
+  page.paragraph({fmt::format("  {}  ", band_mark)}, {fmt::format("noise band: {} that only round{}{}",
+                                                                  counted(stack.noise_stacks, "stack"), loss, marks)});
 }
 
 }  // namespace
@@ -165,7 +175,10 @@ void add_amplification(Page& page, const Amplification& amplification) {
   Index layers = 0;
   for (const Curve& curve : amplification.curves) layers = std::max(layers, std::ssize(curve.rel_l2));
   if (layers == 0) return;
-  page.heading("Amplification: rel L2 error of each layer's attention against an all-fp64 stack (log scale)");
+  page.heading(fmt::format("Amplification: rel L2 {} (log scale)",
+                           amplification.is_between_runs
+                               ? "difference of each layer's attention"
+                               : "error of each layer's attention against an all-fp64 stack"));
   Chart(amplification, layers).add_to(page);
   add_key(page, amplification);
 }

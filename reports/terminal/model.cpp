@@ -3,7 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
-#include "framework/core/words.hpp"
+#include "framework/base/core/words.hpp"
+#include "reports/layer_summary.hpp"
 #include "reports/summary.hpp"
 #include "reports/terminal/sections.hpp"
 #include "reports/text.hpp"
@@ -101,10 +102,24 @@ void add_gradients(Page& page, const ModelRecord& model) {
   page.omitted(std::ssize(model.gradients) - most_rows, "implementation");
 }
 
+void add_layers(Page& page, const LayerSummary& summary) {
+  if (summary.rows.empty()) return;
+  Table table;
+  for (const std::string& title : summary.columns)
+    table.columns.push_back({title, table.columns.size() == 1 ? Align::left : Align::right});
+  for (const std::vector<std::string>& cells : summary.rows) {
+    std::vector<Span>& row = table.rows.emplace_back(cells.size());
+    std::ranges::transform(cells, row.begin(), [](const std::string& cell) { return Span{cell}; });
+  }
+  page.heading(clipped(printable(summary.title), Page::width));
+  page.table(table);
+}
+
 }  // namespace
 
 void add_model(Page& page, const Report& report) {
   if (!report.model) return;
+  add_layers(page, summarise_layers(report, most_layers));
   add_implementations(page, *report.model);
   add_logits(page, *report.model);
   add_divergences(page, *report.model);

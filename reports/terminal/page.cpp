@@ -6,7 +6,7 @@
 #include <array>
 #include <numeric>
 
-#include "framework/core/words.hpp"
+#include "framework/base/core/words.hpp"
 #include "reports/text.hpp"
 
 namespace attnparity {

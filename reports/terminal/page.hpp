@@ -4,7 +4,7 @@
 #include <string_view>
 #include <vector>
 
-#include "framework/core/index.hpp"
+#include "framework/base/core/index.hpp"
 
 namespace attnparity {
 

@@ -5,7 +5,7 @@
 #include <tuple>
 #include <utility>
 
-#include "framework/core/words.hpp"
+#include "framework/base/core/words.hpp"
 #include "reports/summary.hpp"
 #include "reports/terminal/sections.hpp"
 #include "reports/text.hpp"

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <span>
 
-#include "framework/report/report.hpp"
+#include "framework/record/report.hpp"
 #include "reports/terminal/page.hpp"
 
 // The larger parts of the terminal report. Each adds nothing where the report has nothing for it.

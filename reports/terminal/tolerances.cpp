@@ -22,7 +22,7 @@ class Series {
 
   void add_title(Page& page, bool with_case) const {
     page.heading(clipped(printable(fmt::format("Tolerance of {} against {}{}{}", first_.a, first_.b,
-                                               first_.tensor == "out" ? "" : ", " + first_.tensor,
+                                               first_.tensor == Role::out ? "" : ", " + first_.tensor.name(),
                                                with_case ? ", in " + first_.case_name : "")),
                          Page::width));
   }

@@ -2,8 +2,8 @@
 #include <cmath>
 #include <numeric>
 
-#include "framework/core/error.hpp"
-#include "framework/mask/presets.hpp"
+#include "framework/base/core/error.hpp"
+#include "framework/call/mask/presets.hpp"
 #include "reference/reference.hpp"
 #include "tests/support/tensors.hpp"
 

@@ -5,7 +5,7 @@
 #include <catch2/catch_test_macros.hpp>
 #include <catch2/generators/catch_generators.hpp>
 
-#include "framework/core/parallel.hpp"
+#include "framework/base/core/parallel.hpp"
 #include "framework/judge/judge.hpp"
 #include "framework/judge/mismatch.hpp"
 #include "scenarios/scenario.hpp"
@@ -39,7 +39,7 @@ TEST_CASE("the tiled reference agrees with the plain one on every instruction se
     const auto oracle = make_oracle(problem);
     CHECK(relative_difference(oracle->exact().out, plain.out) < 1e-12);
     CHECK(relative_difference(*oracle->exact().lse, *plain.lse) < 1e-12);
-    CHECK(judge(*oracle, {}, {plain.out.to(problem.dtype()), plain.lse})[0].verdict == Verdict::pass);
+    CHECK(judge_outputs(*oracle, {}, {plain.out.to(problem.dtype()), plain.lse})[0].verdict == Verdict::pass);
   }
   hwy::SetSupportedTargetsForTest(0);
 }
@@ -50,14 +50,14 @@ TEST_CASE("the reference, its budgets and the statistics have the same bits on a
   set_thread_count(1);
   const auto single = make_oracle(problem);
   const Outputs rounded{single->exact().out.to(DType::bf16)};
-  const Stats stats = judge(*single, {}, rounded)[0].stats;
+  const Stats stats = judge_outputs(*single, {}, rounded)[0].stats;
   for (const int threads : {2, 7}) {
     set_thread_count(threads);
     const auto oracle = make_oracle(problem);
     CHECK(oracle->expectation(spec).allowance == single->expectation(spec).allowance);
     CHECK(bit_identical(oracle->exact().out, single->exact().out));
     CHECK(bit_identical(*oracle->exact().lse, *single->exact().lse));
-    CHECK(judge(*oracle, {}, rounded)[0].stats.rel_l2 == stats.rel_l2);
+    CHECK(judge_outputs(*oracle, {}, rounded)[0].stats.rel_l2 == stats.rel_l2);
   }
   set_thread_count(0);
 }

@@ -3,7 +3,7 @@
 #include <catch2/catch_test_macros.hpp>
 #include <catch2/generators/catch_generators.hpp>
 
-#include "framework/core/parallel.hpp"
+#include "framework/base/core/parallel.hpp"
 #include "framework/judge/judge.hpp"
 #include "framework/judge/mismatch.hpp"
 #include "reference/reference.hpp"
@@ -40,7 +40,7 @@ TEST_CASE("the tiled gradients agree with the plain ones on every instruction se
     for (const auto gradient : all_gradients) {
       CHECK(measure_mismatch(*(oracle->exact_gradients().*gradient), *(plain.*gradient)).rel_l2 < 1e-12);
     }
-    for (const Result& result : judge(*oracle, {}, rounded)) CHECK(result.verdict == Verdict::pass);
+    for (const Result& result : judge_outputs(*oracle, {}, rounded)) CHECK(result.verdict == Verdict::pass);
   }
   hwy::SetSupportedTargetsForTest(0);
 }

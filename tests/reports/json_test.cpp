@@ -4,8 +4,8 @@
 #include <catch2/matchers/catch_matchers_string.hpp>
 #include <cmath>
 
-#include "framework/core/error.hpp"
-#include "framework/numeric/rounding.hpp"
+#include "framework/base/core/error.hpp"
+#include "framework/base/numeric/rounding.hpp"
 #include "tests/reports/sample.hpp"
 
 using namespace attnparity;

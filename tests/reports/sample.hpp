@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "framework/report/report.hpp"
+#include "framework/record/report.hpp"
 
 namespace attnparity::testing {
 
@@ -14,7 +14,7 @@ inline Result sample_result(const std::string& backend, Index layer = 0) {
           .device = "host:sm90",
           .profile = "fused",
           .layer = layer,
-          .tensor = "out",
+          .tensor = Role::out,
           .problem = "bf16 1x14x145x64",
           .verdict = Verdict::pass,
           .reason = "Within budget.",

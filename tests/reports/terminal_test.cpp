@@ -6,8 +6,8 @@
 #include <cmath>
 #include <sstream>
 
-#include "framework/core/words.hpp"
-#include "framework/numeric/rounding.hpp"
+#include "framework/base/core/words.hpp"
+#include "framework/base/numeric/rounding.hpp"
 #include "reports/terminal/progress_text.hpp"
 #include "reports/text.hpp"
 #include "tests/reports/sample.hpp"
@@ -50,7 +50,7 @@ Lines chart_of(const Amplification& stack) {
 
 TEST_CASE("a remark that passing results share is shown once") {
   Report report = testing::sample_report(2);
-  for (Result& result : report.results) result.remarks = {"No row reached the window."};
+  for (Result& result : report.results) result.remarks = {{RemarkTag::blind_spots, "No row reached the window."}};
   const std::string text = render_terminal(report);
   CHECK(text.find("No row reached") != std::string::npos);
   CHECK(text.find("No row reached") == text.rfind("No row reached"));
@@ -59,7 +59,7 @@ TEST_CASE("a remark that passing results share is shown once") {
 TEST_CASE("ULPs are not shown where they can be huge for a correct kernel") {
   Report report;
   report.results = {sample_result("flash"), sample_result("flash")};
-  report.results[1].tensor = "dq";
+  report.results[1].tensor = Role::dq;
   report.results[1].stats.max_row_ulp = 3e33;
   const std::string text = render_terminal(report);
   CHECK_THAT(text, ContainsSubstring(" 0.75 ") && !ContainsSubstring("5120") && !ContainsSubstring("e+33"));
@@ -142,7 +142,8 @@ TEST_CASE("users' text cannot steer the terminal") {
   const std::string hostile = "x\x1b[2J\r\nPASS\xc2\x9b\u2028\xff";
   Report report = sample_report(2);
   report.provenance = {hostile, hostile, hostile};
-  report.results[0] = {hostile, hostile, hostile, hostile, 0, hostile, hostile, Verdict::fail, hostile, {}, {}, {}};
+  report.results[0] = {hostile, hostile,       hostile, hostile, 0,  TensorId(hostile),
+                       hostile, Verdict::fail, hostile, {},      {}, {}};
   report.pairs[0].a = report.amplifications[0].curves[0].backend = report.mask_audits[0].audit.description = hostile;
   report.findings = {{hostile, hostile}};
   report.notes = {hostile};

@@ -1,1 +1,1 @@
-attnparity_add_tests(scenarios attnparity_scenarios attnparity_reference attnparity_kernels)
+attnparity_add_tests(scenarios attnparity_wiring)

@@ -5,8 +5,8 @@
 
 #include "backends/cuda/kernel_backends.hpp"
 #include "reference/reference.hpp"
-#include "scenarios/run.hpp"
-#include "tests/framework/harness/simple_backend.hpp"
+#include "tests/support/simple_backend.hpp"
+#include "tools/wiring/run.hpp"
 
 namespace attnparity {
 namespace {

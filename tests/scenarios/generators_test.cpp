@@ -5,7 +5,7 @@
 #include <numeric>
 #include <set>
 
-#include "framework/core/parallel.hpp"
+#include "framework/base/core/parallel.hpp"
 #include "scenarios/scenario.hpp"
 
 namespace attnparity {

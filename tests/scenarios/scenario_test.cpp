@@ -4,14 +4,14 @@
 #include <catch2/generators/catch_generators.hpp>
 #include <catch2/matchers/catch_matchers_string.hpp>
 
-#include "framework/core/error.hpp"
-#include "framework/core/file.hpp"
-#include "framework/mask/dense.hpp"
-#include "framework/mask/presets.hpp"
+#include "framework/base/core/error.hpp"
+#include "framework/base/core/file.hpp"
+#include "framework/call/mask/dense.hpp"
+#include "framework/call/mask/presets.hpp"
 #include "reference/reference.hpp"
-#include "scenarios/run.hpp"
-#include "tests/framework/harness/simple_backend.hpp"
+#include "tests/support/simple_backend.hpp"
 #include "tests/support/temporary_folder.hpp"
+#include "tools/wiring/run.hpp"
 
 namespace attnparity {
 namespace {

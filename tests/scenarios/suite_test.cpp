@@ -5,8 +5,8 @@
 #include <catch2/matchers/catch_matchers_string.hpp>
 #include <set>
 
-#include "framework/core/file.hpp"
-#include "framework/core/words.hpp"
+#include "framework/base/core/file.hpp"
+#include "framework/base/core/words.hpp"
 #include "tests/support/temporary_folder.hpp"
 
 namespace attnparity {

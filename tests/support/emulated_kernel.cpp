@@ -5,9 +5,9 @@
 #include <numbers>
 #include <utility>
 
-#include "framework/core/parallel.hpp"
-#include "framework/mask/dense.hpp"
-#include "framework/numeric/rounding.hpp"
+#include "framework/base/core/parallel.hpp"
+#include "framework/base/numeric/rounding.hpp"
+#include "framework/call/mask/dense.hpp"
 
 namespace attnparity::testing {
 namespace {
@@ -174,7 +174,7 @@ class EmulatedKernel final : public Backend {
   std::string name() const override { return emulation_.name; }
   std::string device() const override { return "cpu"; }
   Profile profile() const override { return emulation_.profile; }
-  std::optional<std::string> unsupported(const Problem& /*problem*/) override { return std::nullopt; }
+  Features features() const override { return {"softcap", "bias", "alibi_slopes", "sinks"}; }
 
   Outputs run(const Problem& problem) override {
     const Shape& shape = problem.shape();

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "framework/backend/backend.hpp"
+#include "framework/call/backend/backend.hpp"
 
 namespace attnparity::testing {
 

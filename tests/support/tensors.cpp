@@ -1,6 +1,6 @@
 #include "tests/support/tensors.hpp"
 
-#include "framework/core/random.hpp"
+#include "framework/base/core/random.hpp"
 
 namespace attnparity::testing {
 

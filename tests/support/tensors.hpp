@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <optional>
 
-#include "framework/problem/problem.hpp"
+#include "framework/call/problem/problem.hpp"
 
 namespace attnparity::testing {
 

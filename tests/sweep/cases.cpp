@@ -5,7 +5,7 @@
 
 #include <vector>
 
-#include "framework/core/random.hpp"
+#include "framework/base/core/random.hpp"
 
 namespace attnparity::testing {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "framework/core/index.hpp"
+#include "framework/base/core/index.hpp"
 
 namespace attnparity::testing {
 

@@ -9,7 +9,7 @@
 #include "backends/cuda/target.hpp"
 #include "backends/faulty/faulty_backends.hpp"
 #include "backends/plugin/plugin_backends.hpp"
-#include "framework/harness/trial.hpp"
+#include "framework/judge/trial.hpp"
 #include "reference/reference.hpp"
 #include "scenarios/scenario.hpp"
 #include "tests/support/emulated_kernel.hpp"
@@ -80,7 +80,7 @@ void sweep(Index first, Index count, bool gradients) {
       ++verdicts[label][worst_verdict(results)];
       for (const Result& result : results) {
         // Gradients can cancel to less than their honest error on ordinary inputs, as they do behind a sink.
-        const bool may_be_inconclusive = !chosen.ordinary || result.tensor[0] == 'd';
+        const bool may_be_inconclusive = !chosen.ordinary || result.tensor.is_gradient();
         if (result.verdict == Verdict::pass || result.verdict == Verdict::unsupported) continue;
         if (result.verdict == Verdict::inconclusive && may_be_inconclusive) continue;
         FAIL_CHECK(fmt::format("{}, {}: {}\n{}", label, result.tensor, result.reason, chosen.scenario));

@@ -10,9 +10,9 @@
 #include <functional>
 
 #include "backends/faulty/faulty_backends.hpp"
-#include "framework/core/parallel.hpp"
+#include "framework/base/core/parallel.hpp"
+#include "framework/call/mask/block_mask.hpp"
 #include "framework/judge/judge.hpp"
-#include "framework/mask/block_mask.hpp"
 #include "reference/reference.hpp"
 #include "scenarios/scenario.hpp"
 #include "tools/wiring/backends.hpp"
@@ -31,14 +31,15 @@ std::function<void()> prepare(const std::string& work, const Problem& problem) {
   }
   if (work == "verdict") {
     return [&, out = make_honest_twin()->run(problem).out] {
-      if (judge(*make_oracle(problem), {}, {out})[0].verdict != Verdict::pass) throw std::runtime_error("no pass");
+      if (judge_outputs(*make_oracle(problem), {}, {out})[0].verdict != Verdict::pass)
+        throw std::runtime_error("no pass");
     };
   }
   if (work == "scale") {  // The reference, rounded, stands in for a kernel that would take longer than the verdict.
     return [&] {
       const auto oracle = make_oracle(problem);
       const Tensor out = oracle->expectation(budget_spec(problem, {})).centre.to(problem.dtype());
-      if (judge(*oracle, {}, {out})[0].verdict != Verdict::pass) throw std::runtime_error("no pass");
+      if (judge_outputs(*oracle, {}, {out})[0].verdict != Verdict::pass) throw std::runtime_error("no pass");
     };
   }
   const std::shared_ptr<Backend> backend = std::move(make_backends({work}, {.device = DeviceChoice::host})[0]);

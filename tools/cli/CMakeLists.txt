@@ -1,6 +1,6 @@
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 add_executable(attnparity ${sources})
-target_link_libraries(attnparity PRIVATE attnparity_tolerance attnparity_wiring CLI11::CLI11)
+target_link_libraries(attnparity PRIVATE attnparity_wiring CLI11::CLI11)
 # CLI11 is slow to optimise, and runs once.
 set_source_files_properties(command_line.cpp PROPERTIES COMPILE_OPTIONS -O0)
 

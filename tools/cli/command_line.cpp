@@ -5,9 +5,9 @@
 
 #include <CLI/CLI.hpp>
 
-#include "framework/core/error.hpp"
-#include "framework/core/names.hpp"
-#include "framework/core/version.hpp"
+#include "framework/base/core/error.hpp"
+#include "framework/base/core/names.hpp"
+#include "framework/base/core/version.hpp"
 #include "tools/cli/commands.hpp"
 #include "tools/cli/console.hpp"
 #include "tools/cli/options/check.hpp"
@@ -85,6 +85,7 @@ Action parse_command_line(int argc, const char* const* argv) {
   Action action;
   add_run(program, action);
   add_check(program, action);
+  add_diff(program, action);
   add_gate(program, action);
   add_tolerance(program, action);
   add_report(program, action);

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "framework/harness/check_dumps.hpp"
+#include "framework/runs/check/check_dumps.hpp"
 #include "tools/cli/exit_code.hpp"
 #include "tools/cli/reporting.hpp"
 #include "tools/cli/source.hpp"
@@ -31,6 +31,10 @@ struct CheckCommand {
   Reporting reporting;
 };
 ExitCode execute(const CheckCommand& command);
+
+/// Of two files.
+struct DiffCommand : CheckCommand {};
+ExitCode execute(const DiffCommand& command);
 
 struct ToleranceCommand {
   Source source;

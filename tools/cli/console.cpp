@@ -9,7 +9,7 @@
 #include <system_error>
 #include <vector>
 
-#include "framework/core/error.hpp"
+#include "framework/base/core/error.hpp"
 #include "reports/terminal/progress_text.hpp"
 #include "reports/text.hpp"
 

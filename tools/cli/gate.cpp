@@ -1,10 +1,10 @@
-#include "framework/gate/gate.hpp"
+#include "framework/runs/gate/gate.hpp"
 
 #include <fmt/format.h>
 
 #include <filesystem>
 
-#include "framework/core/error.hpp"
+#include "framework/base/core/error.hpp"
 #include "reference/reference.hpp"
 #include "reports/text.hpp"
 #include "scenarios/suite.hpp"
@@ -17,54 +17,6 @@ namespace attnparity::cli {
 namespace {
 
 namespace fs = std::filesystem;
-
-/// Writes the commands that repeat the run, or a part of it. None of them updates a baseline.
-class Replays {
- public:
-  Replays(const GateCommand& command, const Lineup& lineup) : command_(command), lineup_(lineup) {}
-
-  std::string whole_run() const {
-    Words words = start();
-    if (command_.selection.names) add(words, "--backends", {*command_.selection.names});
-    add(words, "--plugin", command_.selection.plugins);
-    add(words, "--case", command_.case_patterns);
-    return finish(words, /*with_baseline=*/true);
-  }
-
-  std::string one_case(const std::string& case_name, const std::string& backend, bool with_baseline) const {
-    Words words = start();
-    add(words, "--backends", {backend});
-    if (lineup_.plugin_of.contains(backend)) add(words, "--plugin", {lineup_.plugin_of.at(backend)});
-    add(words, "--case", {case_name});
-    return finish(words, with_baseline);
-  }
-
- private:
-  using Words = std::vector<std::string>;
-
-  static void add(Words& words, const char* flag, const Words& values) {
-    for (const std::string& value : values) words.insert(words.end(), {flag, value});
-  }
-
-  Words start() const { return {"attnparity", "gate", (command_.suite.starts_with('-') ? "./" : "") + command_.suite}; }
-
-  std::string finish(Words words, bool with_baseline) const {
-    const BackendOptions& options = command_.backend_options;
-    add(words, "--set", command_.overrides);
-    if (options.device != DeviceChoice::automatic) {
-      add(words, "--device", {options.device == DeviceChoice::cuda ? "cuda" : "host"});
-    }
-    if (options.timeout_seconds != GateCommand::default_timeout_seconds) {
-      add(words, "--timeout", {fmt::to_string(options.timeout_seconds)});
-    }
-    if (command_.baseline && with_baseline) add(words, "--baseline", {*command_.baseline});
-    if (command_.require_all) words.emplace_back("--require-all");
-    return shell_command(words);
-  }
-
-  const GateCommand& command_;
-  const Lineup& lineup_;
-};
 
 BaselineFile baseline_file(const GateCommand& command) {
   return {command.baseline.value(), command.update_baseline, "--update-baseline"};
@@ -80,13 +32,17 @@ Report run(const GateCommand& command, const Progress& progress) {
   options.sources = lineup.sources;
   Report of_baseline;
   if (command.baseline) baseline_file(command).open(lineup.backends(), lineup.whole_plugins, options, of_baseline);
-  options.investigation = saving_small_cases(command.failure_folder, lineup, command.backend_options);
-  const Replays replays(command, lineup);
-  options.replay = replays.whole_run();
+  const Invocation again = command.reporting.invocation.without({"--update-baseline"});
+  const Invocation whole = again.without({"--shard"});
+  options.investigation = saving_small_cases(command.failure_folder, lineup, whole);
+  options.replay = whole.text();
   options.replay_case = [&](const std::string& case_name, const std::string& backend) {
-    return replays.one_case(case_name, backend, options.baseline && has_backend(*options.baseline, backend));
+    const Invocation one_case = on_one_backend(whole, backend, lineup).with("--case", case_name);
+    const bool has_entries = options.baseline && has_backend(*options.baseline, backend);
+    return (has_entries ? one_case : one_case.without({"--baseline"})).text();
   };
   Report report = run_gate(suite, lineup.backends(), make_oracle, options);
+  report.provenance.replay = again.text();
   lineup.add_to(report, command.backend_options);
   add_items_and_notes(of_baseline, report);
   return report;

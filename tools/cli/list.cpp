@@ -4,10 +4,10 @@
 #include <algorithm>
 
 #include "backends/faulty/faulty_backends.hpp"
-#include "framework/core/error.hpp"
-#include "framework/core/names.hpp"
-#include "framework/mask/presets.hpp"
-#include "framework/problem/profile.hpp"
+#include "framework/base/core/error.hpp"
+#include "framework/base/core/names.hpp"
+#include "framework/call/backend/profile.hpp"
+#include "framework/call/mask/presets.hpp"
 #include "scenarios/generators.hpp"
 #include "scenarios/scenario.hpp"
 #include "scenarios/suite.hpp"

@@ -3,7 +3,7 @@
 #include <mutex>
 #include <thread>
 
-#include "framework/core/progress.hpp"
+#include "framework/base/core/progress.hpp"
 #include "reports/terminal/progress_text.hpp"
 
 namespace attnparity::cli {

@@ -1,8 +1,8 @@
 #include <fmt/format.h>
 
-#include "framework/core/error.hpp"
-#include "framework/core/file.hpp"
-#include "framework/report/merge.hpp"
+#include "framework/base/core/error.hpp"
+#include "framework/base/core/file.hpp"
+#include "framework/record/merge.hpp"
 #include "reports/json.hpp"
 #include "tools/cli/commands.hpp"
 

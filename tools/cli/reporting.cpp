@@ -4,10 +4,10 @@
 
 #include <algorithm>
 
-#include "framework/core/error.hpp"
-#include "framework/core/file.hpp"
-#include "framework/core/parallel.hpp"
-#include "framework/core/version.hpp"
+#include "framework/base/core/error.hpp"
+#include "framework/base/core/file.hpp"
+#include "framework/base/core/parallel.hpp"
+#include "framework/base/core/version.hpp"
 #include "reports/terminal.hpp"
 #include "tools/cli/console.hpp"
 #include "tools/cli/progress_meter.hpp"
@@ -74,7 +74,7 @@ ExitCode report_on(const Reporting& reporting, const std::vector<fs::path>& inpu
   require_distinct(reporting.files);
   Report report = work(ProgressMeter().callback());  // The meter erases its bar at the end of this statement.
   if (report.provenance.version.empty()) report.provenance.version = version();
-  if (report.provenance.replay.empty()) report.provenance.replay = reporting.replay;
+  if (report.provenance.replay.empty()) report.provenance.replay = reporting.invocation.text();
   deliver(report, reporting.files, also_write);
   return report_failed_writes() ? ExitCode::bad_input : exit_code(overall_verdict(report));
 }

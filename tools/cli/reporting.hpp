@@ -5,8 +5,9 @@
 #include <string>
 #include <vector>
 
-#include "framework/core/progress.hpp"
+#include "framework/base/core/progress.hpp"
 #include "tools/cli/exit_code.hpp"
+#include "tools/cli/invocation.hpp"
 #include "tools/wiring/report_files.hpp"
 
 namespace attnparity::cli {
@@ -20,7 +21,7 @@ struct ReportFile {
 struct Reporting {
   std::vector<ReportFile> files;
   int threads = 0;
-  std::string replay;
+  Invocation invocation;
 };
 
 /// Makes sure that the report files can be written and are none of `inputs`, does the `work` with progress shown,

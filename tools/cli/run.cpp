@@ -1,4 +1,4 @@
-#include "scenarios/run.hpp"
+#include "tools/wiring/run.hpp"
 
 #include <fmt/ranges.h>
 
@@ -12,7 +12,7 @@ namespace {
 RunOptions run_options(const RunCommand& command, const Lineup& lineup, const Progress& progress) {
   return {.aligned = command.backend_options.aligned,
           .progress = progress,
-          .investigation = saving_small_cases(command.failure_folder, lineup, command.backend_options),
+          .investigation = saving_small_cases(command.failure_folder, lineup, command.reporting.invocation),
           .sample_rows = command.sample_rows};
 }
 
@@ -33,7 +33,7 @@ Report on_scenario(const RunCommand& command, const Progress& progress) {
 
 Report on_dumps(const RunCommand& command, const Progress& progress) {
   const DumpOptions& settings = command.source.settings;
-  const DumpedCalls calls(read_dumps(command.source.paths(), settings.naming), call_settings(settings),
+  const DumpedCalls calls(read_dumps(command.source.paths(), settings.naming), settings.call,
                           DumpedCalls::Needs::inputs);
   const Lineup lineup = make_lineup(command.selection, {"flash", "flex", "math"}, command.backend_options);
   if (!command.sample_rows) suggest_sampling(calls.pairs());

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "backends/cuda/kernel_backends.hpp"
-#include "framework/core/words.hpp"
+#include "framework/base/core/words.hpp"
 #include "reports/terminal.hpp"
 #include "tools/cli/commands.hpp"
 #include "tools/cli/console.hpp"

@@ -5,11 +5,10 @@
 #include <filesystem>
 #include <vector>
 
-#include "framework/core/error.hpp"
-#include "framework/core/file.hpp"
-#include "framework/dump/writer.hpp"
-#include "framework/problem/edits.hpp"
-#include "reports/text.hpp"
+#include "framework/base/core/error.hpp"
+#include "framework/base/core/file.hpp"
+#include "framework/call/dump/writer.hpp"
+#include "framework/call/problem/edits.hpp"
 #include "tools/cli/console.hpp"
 
 namespace attnparity::cli {
@@ -24,47 +23,43 @@ void prepare(const fs::path& folder) {
   require_writable(folder / dump_file_name(""));
 }
 
-std::string run_command(const std::string& dump, const std::string& backend, const Lineup& lineup,
-                        const BackendOptions& options) {
-  std::vector<std::string> words{"attnparity", "run", dump, "--backends", backend};
-  if (lineup.plugin_of.contains(backend)) words.insert(words.end(), {"--plugin", lineup.plugin_of.at(backend)});
-  if (options.device != DeviceChoice::automatic) {
-    words.insert(words.end(), {"--device", options.device == DeviceChoice::cuda ? "cuda" : "host"});
-  }
-  if (options.aligned) words.emplace_back("--aligned");
-  return shell_command(words);
-}
-
 }  // namespace
 
+Invocation on_one_backend(const Invocation& invocation, const std::string& backend, const Lineup& lineup) {
+  const Invocation alone = invocation.without({"--plugin"}).with("--backends", backend);
+  return lineup.plugin_of.contains(backend) ? alone.with("--plugin", lineup.plugin_of.at(backend)) : alone;
+}
+
 InvestigationOptions saving_small_cases(const std::optional<std::string>& folder, const Lineup& lineup,
-                                        const BackendOptions& backend_options) {
+                                        const Invocation& invocation) {
   if (!folder) {
     return {.on_small_case = [](const SmallCase&, Result& result) {
-      result.remarks.emplace_back("To save that case as a dump, add --save-failures DIR.");
+      result.remarks.push_back({RemarkTag::saved_case, "To save that case as a dump, add --save-failures DIR."});
     }};
   }
-  const fs::path place = (folder->starts_with('-') ? "./" : "") + *folder;
+  const fs::path place = *folder;
   prepare(place);
-  return {.on_small_case = [place, &lineup, backend_options](const SmallCase& small, Result& result) {
+  return {.on_small_case = [place, &lineup, invocation](const SmallCase& small, Result& result) {
     const std::string layer = result.layer > 0 ? fmt::format(" layer {}", result.layer) : "";
     const std::string dump = place / dump_file_name(fmt::format("{} {}{}", result.backend, result.case_name, layer));
-    std::vector<std::string> check{"attnparity", "check", dump};
+    Invocation check = invocation.on_file("check", dump);
     const auto save = [&] {
       if (write_dump(dump, small.problem, small.outputs, small.profile)) return;
-      check.insert(check.end(), {"--profile", small.profile.name});
+      check = check.with("--profile", small.profile.name);
     };
     if (const std::optional<std::string> failure = try_write(save)) {
-      result.remarks.push_back(fmt::format("That case was not saved: {}.", *failure));
+      result.remarks.push_back({RemarkTag::saved_case, fmt::format("That case was not saved: {}.", *failure)});
       return;
     }
-    result.replay = shell_command(check);
+    result.replay = check.text();
     result.remarks.push_back(
-        is_contiguous(small.problem)
-            ? "That case is saved. To call the backend on it again: " +
-                  run_command(dump, result.backend, lineup, backend_options)
-            : "That case is saved. It fails only with its strides, which a dump does not keep: check can judge it, "
-              "but run cannot repeat it.");
+        {RemarkTag::saved_case,
+         is_contiguous(small.problem)
+             ? "That case is saved. To call the backend on it again: " +
+                   on_one_backend(invocation.on_file("run", dump, {"--device", "--aligned"}), result.backend, lineup)
+                       .text()
+             : "That case is saved. It fails only with its strides, which a dump does not keep: check can judge it, "
+               "but run cannot repeat it."});
   }};
 }
 

@@ -3,7 +3,8 @@
 #include <optional>
 #include <string>
 
-#include "framework/harness/investigate.hpp"
+#include "framework/explain/investigate.hpp"
+#include "tools/cli/invocation.hpp"
 #include "tools/wiring/lineup.hpp"
 
 namespace attnparity::cli {
@@ -12,6 +13,9 @@ namespace attnparity::cli {
 /// they write nothing, and the result names the flag. A case that cannot be saved is a failed write, as
 /// for try_write(). `lineup` must outlive them. Throws InputError.
 InvestigationOptions saving_small_cases(const std::optional<std::string>& folder, const Lineup& lineup,
-                                        const BackendOptions& backend_options);
+                                        const Invocation& invocation);
+
+/// With `backend` alone, and only the plugin that it comes from.
+Invocation on_one_backend(const Invocation& invocation, const std::string& backend, const Lineup& lineup);
 
 }  // namespace attnparity::cli

@@ -4,20 +4,11 @@
 
 #include <algorithm>
 
-#include "framework/core/error.hpp"
+#include "framework/base/core/error.hpp"
 #include "scenarios/scenario.hpp"
 #include "tools/cli/console.hpp"
 
 namespace attnparity::cli {
-namespace {
-
-bool describes_a_dump(const DumpOptions& settings) {
-  return settings.mask || settings.causal || settings.scale || settings.softcap || settings.layout ||
-         settings.out_layout || settings.dtype || settings.mask_axes || settings.masked_at || settings.heads ||
-         settings.out_dtype || !settings.naming.renames.empty() || !settings.naming.ignored.empty();
-}
-
-}  // namespace
 
 bool is_scenario(const Source& source) {
   const std::string& first = source.names.front();
@@ -28,7 +19,7 @@ bool is_scenario(const Source& source) {
   if (source.names.size() > 1) {
     throw InputError(fmt::format("unexpected argument '{}': {} is read as a scenario", source.names[1], first));
   }
-  if (describes_a_dump(source.settings)) {
+  if (source.describes_a_dump) {
     throw InputError(fmt::format(
         "flags such as --mask, --scale and --dtype describe a dump, and {} is read as a scenario: change it with --set",
         first));

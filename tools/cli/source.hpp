@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "framework/harness/check_dumps.hpp"
+#include "framework/runs/check/check_dumps.hpp"
 
 namespace attnparity::cli {
 
@@ -13,6 +13,7 @@ struct Source {
   std::vector<std::string> names;
   std::vector<std::string> overrides;  ///< For a scenario.
   DumpOptions settings;                ///< For dumps.
+  bool describes_a_dump = false;       ///< Whether any of those was given.
 
   std::vector<std::filesystem::path> paths() const { return {names.begin(), names.end()}; }
 };

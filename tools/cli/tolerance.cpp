@@ -1,6 +1,6 @@
-#include "framework/core/words.hpp"
+#include "framework/base/core/words.hpp"
 #include "tools/cli/commands.hpp"
-#include "tools/tolerance/reports.hpp"
+#include "tools/wiring/tolerance_reports.hpp"
 
 namespace attnparity::cli {
 

@@ -5,8 +5,8 @@
 #include <optional>
 #include <vector>
 
-#include "framework/core/error.hpp"
-#include "framework/mask/expression.hpp"
+#include "framework/base/core/error.hpp"
+#include "framework/call/mask/expression.hpp"
 
 namespace attnparity {
 namespace {

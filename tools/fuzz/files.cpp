@@ -4,11 +4,11 @@
 #include <string>
 #include <utility>
 
-#include "framework/core/error.hpp"
-#include "framework/dump/common_names.hpp"
-#include "framework/dump/result_names.hpp"
-#include "framework/dump/unread.hpp"
-#include "framework/io/torch_file.hpp"
+#include "framework/base/core/error.hpp"
+#include "framework/base/io/torch_file.hpp"
+#include "framework/call/dump/common_names.hpp"
+#include "framework/call/dump/result_names.hpp"
+#include "framework/call/dump/unread.hpp"
 
 namespace attnparity {
 namespace {

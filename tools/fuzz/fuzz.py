@@ -12,7 +12,7 @@ import seeds
 
 ROOT = Path(__file__).resolve().parents[2]
 WORK = ROOT / "build" / "fuzz"
-FOLDERS = ("core", "numeric", "tensor", "io", "mask", "problem", "dump")
+FOLDERS = ("base/core", "base/numeric", "base/tensor", "base/io", "call")
 TARGETS = {"files": seeds.files, "expressions": seeds.expressions}
 CLANG = ["clang", "--driver-mode=g++", "-std=c++20", "-O1", "-gline-tables-only", "-D_GLIBCXX_ASSERTIONS"]
 CLANG += ["-fsanitize=fuzzer,address,undefined", "-fno-sanitize-recover=all", "-ffp-contract=off"]

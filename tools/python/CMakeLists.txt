@@ -8,13 +8,18 @@ endif()
 
 file(GLOB sources CONFIGURE_DEPENDS binding/*.cpp)
 nanobind_add_module(attnparity_python STABLE_ABI NB_STATIC NB_SUPPRESS_WARNINGS NB_DOMAIN attnparity ${sources})
-target_link_libraries(attnparity_python PRIVATE attnparity_tolerance attnparity_wiring)
+target_link_libraries(attnparity_python PRIVATE attnparity_wiring)
 target_link_options(attnparity_python PRIVATE -Wl,--exclude-libs,ALL)  # Other modules bring their own CUDA runtime.
 set_target_properties(attnparity_python PROPERTIES OUTPUT_NAME _core INSTALL_RPATH_USE_LINK_PATH ON)
 get_target_property(nanobind_library attnparity_python LINK_LIBRARIES)
 list(FILTER nanobind_library INCLUDE REGEX "^nanobind")
 target_compile_options(${nanobind_library} PRIVATE -w)
-add_dependencies(product attnparity_python)
+
+# The module's types. They lie beside the package's sources, where mypy looks.
+set(stub "${CMAKE_CURRENT_SOURCE_DIR}/attnparity/_core.pyi")
+nanobind_add_stub(attnparity_stub MODULE _core OUTPUT "${stub}" PYTHON_PATH $<TARGET_FILE_DIR:attnparity_python>
+  DEPENDS attnparity_python)
+add_dependencies(product attnparity_stub)
 
 # The package's folder is laid out as an installation prefix, so the module finds bin/ and lib/ beside itself.
 if(SKBUILD)
@@ -22,12 +27,18 @@ if(SKBUILD)
 else()
   set(package "${Python_SITEARCH}/attnparity")
   install(DIRECTORY attnparity/ DESTINATION "${package}" PATTERN __pycache__ EXCLUDE)
+  # pytest finds the plugin by this, as it does by a wheel's.
+  set(info "${CMAKE_CURRENT_BINARY_DIR}/attnparity.dist-info")
+  file(WRITE "${info}/METADATA" "Metadata-Version: 2.1\nName: attnparity\nVersion: ${PROJECT_VERSION}\n")
+  file(WRITE "${info}/entry_points.txt" "[pytest11]\nattnparity = attnparity.pytest_plugin\n")
+  install(DIRECTORY "${info}" DESTINATION "${Python_SITEARCH}")
   install(TARGETS attnparity attnparity-worker RUNTIME DESTINATION "${package}/bin")
   if(TARGET attnparity_torch)
     install(TARGETS attnparity_torch LIBRARY DESTINATION "${package}/lib/attnparity")
   endif()
 endif()
 install(TARGETS attnparity_python LIBRARY DESTINATION "${package}")
+install(FILES "${stub}" DESTINATION "${package}")
 
 # conda's compilers write their environment's path into all that they link, and CMake does not know of it.
 option(ATTNPARITY_REMOVE_RPATH "Remove every library search path from the wheel's binaries, with patchelf" OFF)

@@ -1,5 +1,5 @@
 add_library(attnparity_testing SHARED testing.cpp)
 target_include_directories(attnparity_testing PUBLIC "$<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>")
 target_compile_features(attnparity_testing INTERFACE cxx_std_17)
-target_link_libraries(attnparity_testing PRIVATE attnparity_reference attnparity_reports)
+target_link_libraries(attnparity_testing PRIVATE attnparity_wiring)
 install(DIRECTORY include/attnparity TYPE INCLUDE)

@@ -6,11 +6,11 @@
 #include <array>
 #include <stdexcept>
 
-#include "framework/core/error.hpp"
-#include "framework/harness/check.hpp"
-#include "framework/mask/expression.hpp"
-#include "framework/mask/presets.hpp"
-#include "framework/tolerance/derive.hpp"
+#include "framework/base/core/error.hpp"
+#include "framework/call/mask/expression.hpp"
+#include "framework/call/mask/presets.hpp"
+#include "framework/runs/check/check.hpp"
+#include "framework/runs/tolerance/derive.hpp"
 #include "reference/reference.hpp"
 #include "reports/json.hpp"
 #include "reports/terminal.hpp"
@@ -42,27 +42,37 @@ std::optional<Tensor> view_of(std::string_view name, const std::optional<api::Te
   return tensor ? std::optional(view_of(name, *tensor)) : std::nullopt;
 }
 
+std::map<std::string, Tensor> views_of(const std::map<std::string, api::Tensor>& tensors) {
+  std::map<std::string, Tensor> views;
+  for (const auto& [name, tensor] : tensors) views.emplace(name, view_of(name, tensor));
+  return views;
+}
+
 std::optional<Mask> mask_of(const api::Attention& call, const MaskShape& shape) {
-  std::optional<Mask> callable;
-  if (call.mask_mod) callable = Mask::from_callable(shape, call.mask_mod);
   if (call.mask.empty() && !call.mask_tensors.empty()) throw InputError("mask_tensors needs an expression in mask");
-  if (call.mask.empty()) return callable;
-  std::map<std::string, Tensor> tensors;
-  for (const auto& [name, tensor] : call.mask_tensors) tensors.emplace(name, view_of(name, tensor));
-  const Mask expression = expression_mask(shape, call.mask, tensors);
-  return callable ? intersect(expression, *callable) : expression;
+  std::optional<Mask> mask =
+      band_mask(shape, call.is_causal, {call.window.left, call.window.right},
+                call.alignment == api::Alignment::top_left ? Alignment::top_left : Alignment::bottom_right);
+  const auto narrow = [&](const Mask& part) { mask = mask ? intersect(*mask, part) : part; };
+  if (!call.mask.empty()) narrow(expression_mask(shape, call.mask, views_of(call.mask_tensors)));
+  if (call.mask_mod) narrow(Mask::from_callable(shape, call.mask_mod));
+  return mask;
 }
 
 Problem problem_of(const api::Attention& call) {
   const Tensor q = view_of("q", call.q);
   const Tensor k = view_of("k", call.k);
   const Tensor v = view_of("v", call.v);
-  const ScoreTerms terms{.scale = call.scale,
-                         .softcap = call.softcap,
-                         .alibi_slopes = view_of("alibi_slopes", call.alibi_slopes),
-                         .bias = view_of("bias", call.bias),
-                         .sinks = view_of("sinks", call.sinks)};
-  return {q, k, v, mask_of(call, attention_shape(q, k, v).mask_shape()), terms};
+  const MaskShape shape = attention_shape(q, k, v).mask_shape();
+  ScoreTerms terms{.scale = call.scale,
+                   .softcap = call.softcap,
+                   .alibi_slopes = view_of("alibi_slopes", call.alibi_slopes),
+                   .bias = view_of("bias", call.bias),
+                   .sinks = view_of("sinks", call.sinks)};
+  if (call.score_mod.empty() && !call.score_tensors.empty())
+    throw InputError("score_tensors needs an expression in score_mod");
+  if (!call.score_mod.empty()) terms.score_mod = ScoreMod(shape, call.score_mod, views_of(call.score_tensors));
+  return {q, k, v, mask_of(call, shape), terms};
 }
 
 /// InputError is private to this library, so callers get a standard exception.
@@ -81,8 +91,10 @@ api::Verdict public_verdict(Verdict verdict) {
 }
 
 Report report_on(const api::Attention& call, Outputs outputs, const api::Extras& extras) {
-  outputs.gradients = {view_of("dq", extras.dq), view_of("dk", extras.dk), view_of("dv", extras.dv)};
-  if (extras.dout && !extras.dq && !extras.dk && !extras.dv) throw InputError("dout needs dq, dk or dv, to be judged");
+  outputs.gradients = {view_of("dq", extras.dq), view_of("dk", extras.dk), view_of("dv", extras.dv),
+                       views_of(extras.gradients)};
+  if (extras.dout && !extras.dq && !extras.dk && !extras.dv && extras.gradients.empty())
+    throw InputError("dout needs dq, dk or dv, to be judged");
   const Problem problem = problem_of(call);
   CheckOptions options{.front = Front::cpp};
   if (extras.out_dtype) options.out_dtype = parse_float_dtype(dtype_name(dtype_of("out_dtype", *extras.out_dtype)));

@@ -3,4 +3,4 @@ add_library(attnparity_wiring STATIC ${sources})
 attnparity_expose_folder(attnparity_wiring tools)
 target_link_libraries(attnparity_wiring
   PUBLIC attnparity_faulty attnparity_kernels attnparity_plugin attnparity_reference
-         attnparity_reports attnparity_scenarios)
+         attnparity_reports attnparity_runs attnparity_scenarios)

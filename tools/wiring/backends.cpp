@@ -6,8 +6,8 @@
 #include <cmath>
 
 #include "backends/faulty/faulty_backends.hpp"
-#include "framework/core/error.hpp"
-#include "framework/core/names.hpp"
+#include "framework/base/core/error.hpp"
+#include "framework/base/core/names.hpp"
 #include "reference/reference.hpp"
 
 namespace attnparity {

@@ -7,7 +7,7 @@
 
 #include "backends/cuda/kernel_backends.hpp"
 #include "backends/plugin/plugin_backends.hpp"
-#include "framework/backend/backend.hpp"
+#include "framework/call/backend/backend.hpp"
 
 namespace attnparity {
 

@@ -6,8 +6,8 @@
 #include <filesystem>
 #include <set>
 
-#include "framework/core/error.hpp"
-#include "framework/core/file.hpp"
+#include "framework/base/core/error.hpp"
+#include "framework/base/core/file.hpp"
 #include "tools/wiring/lineup.hpp"
 
 namespace attnparity {

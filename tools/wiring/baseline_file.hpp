@@ -4,7 +4,7 @@
 #include <string_view>
 #include <vector>
 
-#include "framework/gate/gate.hpp"
+#include "framework/runs/gate/gate.hpp"
 
 namespace attnparity {
 

@@ -6,8 +6,8 @@
 #include <algorithm>
 #include <utility>
 
-#include "framework/core/error.hpp"
-#include "framework/core/words.hpp"
+#include "framework/base/core/error.hpp"
+#include "framework/base/core/words.hpp"
 
 namespace attnparity {
 namespace {

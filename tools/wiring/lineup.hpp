@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "framework/report/report.hpp"
+#include "framework/record/report.hpp"
 #include "tools/wiring/backends.hpp"
 
 namespace attnparity {

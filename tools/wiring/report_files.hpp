@@ -4,9 +4,9 @@
 #include <span>
 #include <string>
 
-#include "framework/core/file.hpp"
-#include "framework/io/own_files.hpp"
-#include "framework/report/report.hpp"
+#include "framework/base/core/file.hpp"
+#include "framework/base/io/own_files.hpp"
+#include "framework/record/report.hpp"
 
 namespace attnparity {
 

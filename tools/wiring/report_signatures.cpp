@@ -5,7 +5,7 @@
 #include <string>
 #include <string_view>
 
-#include "framework/io/json.hpp"
+#include "framework/base/io/json.hpp"
 
 namespace attnparity {
 namespace {

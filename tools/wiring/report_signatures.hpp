@@ -1,6 +1,6 @@
 #pragma once
 
-#include "framework/io/mapped_file.hpp"
+#include "framework/base/io/mapped_file.hpp"
 
 namespace attnparity {
 

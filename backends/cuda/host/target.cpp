@@ -6,7 +6,7 @@
 #include <cstring>
 
 #include "attnparity/simt/executor.hpp"
-#include "framework/core/interruption.hpp"
+#include "framework/base/core/interruption.hpp"
 
 namespace attnparity {
 namespace {

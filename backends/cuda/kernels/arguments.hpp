@@ -4,9 +4,9 @@
 
 #include <cstdint>
 
-#include "framework/core/index.hpp"
-#include "framework/mask/block_mask.hpp"
-#include "framework/numeric/dtype.hpp"
+#include "framework/base/core/index.hpp"
+#include "framework/base/numeric/dtype.hpp"
+#include "framework/call/mask/block_mask.hpp"
 
 namespace attnparity::kernels {
 

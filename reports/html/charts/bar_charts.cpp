@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <ranges>
 
-#include "framework/core/words.hpp"
+#include "framework/base/core/words.hpp"
 #include "reports/html/charts.hpp"
 #include "reports/html/charts/canvas.hpp"
 #include "reports/html/layout.hpp"

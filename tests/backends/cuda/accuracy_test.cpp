@@ -4,8 +4,8 @@
 #include <string>
 
 #include "backends/cuda/kernel_backends.hpp"
-#include "framework/mask/presets.hpp"
-#include "framework/numeric/rounding.hpp"
+#include "framework/base/numeric/rounding.hpp"
+#include "framework/call/mask/presets.hpp"
 #include "reference/reference.hpp"
 #include "tests/support/tensors.hpp"
 

@@ -7,9 +7,9 @@
 
 #include "backends/cuda/kernel_call.hpp"
 #include "backends/cuda/selftest.hpp"
-#include "framework/core/error.hpp"
-#include "framework/core/parallel.hpp"
-#include "framework/mask/presets.hpp"
+#include "framework/base/core/error.hpp"
+#include "framework/base/core/parallel.hpp"
+#include "framework/call/mask/presets.hpp"
 #include "tests/support/tensors.hpp"
 
 namespace attnparity {

@@ -5,10 +5,10 @@
 #include <string>
 
 #include "backends/cuda/kernel_call.hpp"
-#include "framework/core/error.hpp"
-#include "framework/core/parallel.hpp"
-#include "framework/mask/presets.hpp"
-#include "framework/numeric/rounding.hpp"
+#include "framework/base/core/error.hpp"
+#include "framework/base/core/parallel.hpp"
+#include "framework/base/numeric/rounding.hpp"
+#include "framework/call/mask/presets.hpp"
 #include "tests/backends/cuda/gradient_bounds.hpp"
 #include "tests/support/tensors.hpp"
 

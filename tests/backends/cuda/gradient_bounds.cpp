@@ -4,7 +4,7 @@
 #include <cmath>
 #include <vector>
 
-#include "framework/numeric/rounding.hpp"
+#include "framework/base/numeric/rounding.hpp"
 #include "reference/reference.hpp"
 
 namespace attnparity::testing {

@@ -2,7 +2,7 @@
 
 #include <array>
 
-#include "framework/backend/backend.hpp"
+#include "framework/call/backend/backend.hpp"
 
 namespace attnparity::testing {
 

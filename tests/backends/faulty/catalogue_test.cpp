@@ -4,7 +4,7 @@
 #include <cmath>
 
 #include "backends/faulty/faulty_backends.hpp"
-#include "framework/harness/trial.hpp"
+#include "framework/judge/trial.hpp"
 #include "reference/reference.hpp"
 #include "scenarios/scenario.hpp"
 
@@ -84,7 +84,7 @@ TEST_CASE("a fault in an argument computes what an honest kernel would for the w
 std::vector<std::string> failed_tensors(const std::string& id, const Overrides& overrides) {
   std::vector<std::string> failed;
   for (const Result& result : run_trial(*make_faulty_backend(id), *make_oracle(problem_of(overrides)), {}).results) {
-    if (result.verdict == Verdict::fail) failed.push_back(result.tensor);
+    if (result.verdict == Verdict::fail) failed.push_back(result.tensor.name());
   }
   return failed;
 }

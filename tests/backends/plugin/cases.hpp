@@ -8,8 +8,8 @@
 #include <optional>
 #include <string>
 
-#include "framework/backend/backend.hpp"
-#include "framework/mask/presets.hpp"
+#include "framework/call/backend/backend.hpp"
+#include "framework/call/mask/presets.hpp"
 #include "tests/support/tensors.hpp"
 
 namespace attnparity::testing {

@@ -11,10 +11,10 @@
 #include "backends/plugin/capabilities.hpp"
 #include "backends/plugin/mask_form.hpp"
 #include "backends/plugin/plugin_backends.hpp"
-#include "framework/core/error.hpp"
-#include "framework/core/file.hpp"
-#include "framework/core/interruption.hpp"
-#include "framework/core/parallel.hpp"
+#include "framework/base/core/error.hpp"
+#include "framework/base/core/file.hpp"
+#include "framework/base/core/interruption.hpp"
+#include "framework/base/core/parallel.hpp"
 #include "reference/reference.hpp"
 #include "tests/backends/plugin/cases.hpp"
 #include "tests/support/temporary_folder.hpp"
@@ -169,11 +169,13 @@ TEST_CASE("each feature that is not declared makes a case unsupported") {
   };
   for (const auto& [capability, name] : needed_by) {
     CAPTURE(capability, name);
-    CHECK(missing_capabilities(cases.at(name), ~capability));
+    CHECK((missing_capabilities(cases.at(name), ~capability) ||
+           undeclared_features(cases.at(name), features_of(~capability))));
     CHECK_FALSE(missing_capabilities(cases.at("one query, one key"), ~capability | AP_CAN_FP32));
   }
   const auto backend = load("correct", "older");
-  CHECK(backend->unsupported(all_cases(DType::bf16).at("softcap")) == "does not take bf16 or a softcap");
+  CHECK(backend->unsupported(all_cases(DType::bf16).at("softcap")) == "does not take bf16");
+  CHECK(backend->unsupported(all_cases(DType::fp32).at("softcap")) == "does not take a softcap");
   CHECK_THROWS_MATCHES(backend->run(cases.at("sinks")), Unsupported, says("sinks"));
 }
 

@@ -8,7 +8,7 @@
 #include <set>
 #include <vector>
 
-#include "framework/backend/backend.hpp"
+#include "framework/call/backend/backend.hpp"
 
 namespace attnparity {
 namespace {

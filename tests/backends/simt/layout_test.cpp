@@ -6,7 +6,7 @@
 #include <catch2/generators/catch_generators.hpp>
 #include <numeric>
 
-#include "framework/core/random.hpp"
+#include "framework/base/core/random.hpp"
 #include "tests/backends/simt/cute_layouts.hpp"
 
 namespace attnparity {

@@ -3,8 +3,8 @@
 #include <catch2/catch_test_macros.hpp>
 #include <cmath>
 
-#include "framework/core/random.hpp"
-#include "framework/numeric/rounding.hpp"
+#include "framework/base/core/random.hpp"
+#include "framework/base/numeric/rounding.hpp"
 
 namespace attnparity {
 namespace {

@@ -13,8 +13,8 @@
 #include <string>
 #include <vector>
 
-#include "framework/core/random.hpp"
-#include "framework/numeric/rounding.hpp"
+#include "framework/base/core/random.hpp"
+#include "framework/base/numeric/rounding.hpp"
 
 namespace attnparity::simt {
 namespace {

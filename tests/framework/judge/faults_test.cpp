@@ -14,7 +14,7 @@ Problem problem_of(const std::vector<std::string>& settings) {
 }
 
 std::vector<Result> judged(const Problem& problem, const Emulation& emulation) {
-  return judge(*make_oracle(problem), emulation.profile, make_emulated_kernel(emulation)->run(problem));
+  return judge_outputs(*make_oracle(problem), emulation.profile, make_emulated_kernel(emulation)->run(problem));
 }
 
 double share_of_test(const Result& result, const std::string& name) {
@@ -83,7 +83,7 @@ TEST_CASE("an LSE fails on its own: in base 2, or without the sink") {
   const Problem problem = problem_of({"sinks=3"});
   const auto oracle = make_oracle(problem);
   Outputs outputs = make_emulated_kernel({})->run(problem);
-  CHECK(judge(*oracle, {}, outputs)[1].verdict == Verdict::pass);
+  CHECK(judge_outputs(*oracle, {}, outputs)[1].verdict == Verdict::pass);
 
   SECTION("base 2") {
     std::vector<double> lse = outputs.lse->values();
@@ -91,9 +91,9 @@ TEST_CASE("an LSE fails on its own: in base 2, or without the sink") {
     outputs.lse = Tensor::from_values(DType::fp32, outputs.lse->shape(), lse);
   }
   SECTION("no sink") { outputs.lse = make_emulated_kernel({})->run(problem_of({})).lse; }
-  const std::vector<Result> results = judge(*oracle, {}, outputs);
+  const std::vector<Result> results = judge_outputs(*oracle, {}, outputs);
   CHECK(results[0].verdict == Verdict::pass);
-  CHECK(results[1].tensor == "lse");
+  CHECK(results[1].tensor == Role::lse);
   CHECK(results[1].verdict == Verdict::fail);
 }
 

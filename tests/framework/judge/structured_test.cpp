@@ -22,7 +22,7 @@ TEST_CASE("scores that rise steadily give every tile the same weights to round")
   for (const Tensor& v : {periodic, normal_tensor(dtype, {1, 1, keys, 32}, 2, 1, 3)}) {
     const Problem problem(Tensor::zeros(dtype, {1, 1, 4, 8}), Tensor::zeros(dtype, {1, 1, keys, 8}), v, {},
                           {.alibi_slopes = Tensor::full(DType::fp32, {1}, slope)});
-    for (const Result& result : judge(*make_oracle(problem), {}, make_emulated_kernel(kernel)->run(problem))) {
+    for (const Result& result : judge_outputs(*make_oracle(problem), {}, make_emulated_kernel(kernel)->run(problem))) {
       CAPTURE(dtype_name(dtype), slope, kernel.tile_keys, result.reason);
       CHECK(result.verdict == Verdict::pass);
     }
@@ -33,7 +33,8 @@ TEST_CASE("a profile allows its roundings of the scores, and does not demand the
   const Shape shape{.q_len = 100, .kv_len = 100, .head_dim = 80, .value_dim = 80};
   const Problem problem = normal_problem(DType::bf16, shape, 3, {}, {.scale = 0.7});
   const auto verdict_under = [&](const char* profile, const Problem& computed) {
-    return judge(*make_oracle(problem), named_profile(profile), {plain_attention(computed).out.to(DType::bf16)})[0]
+    return judge_outputs(*make_oracle(problem), named_profile(profile),
+                         {plain_attention(computed).out.to(DType::bf16)})[0]
         .verdict;
   };
   std::vector<double> q = problem.q().values();
@@ -56,7 +57,8 @@ TEST_CASE("a large value without weight does not make a useless budget look smal
   const Problem problem = normal_problem(DType::bf16, shape, 3, {}, {.bias = bias});
   problem.v().set({0, 0, 0, 0}, 1e4);
   const Outputs zeros{Tensor::zeros(DType::bf16, shape.out_dims()), plain_attention(problem).lse};
-  for (const Result& result : judge(*make_oracle(problem), {}, zeros)) CHECK(result.verdict == Verdict::inconclusive);
+  for (const Result& result : judge_outputs(*make_oracle(problem), {}, zeros))
+    CHECK(result.verdict == Verdict::inconclusive);
 }
 
 }  // namespace

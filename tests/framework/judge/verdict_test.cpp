@@ -3,9 +3,9 @@
 #include <catch2/generators/catch_generators.hpp>
 #include <catch2/matchers/catch_matchers_string.hpp>
 
-#include "framework/core/error.hpp"
+#include "framework/base/core/error.hpp"
+#include "framework/call/mask/presets.hpp"
 #include "framework/judge/judge.hpp"
-#include "framework/mask/presets.hpp"
 #include "reference/reference.hpp"
 #include "tests/support/tensors.hpp"
 
@@ -24,7 +24,7 @@ Problem causal_problem(DType dtype = DType::bf16) {
 
 Tensor right_output(const Problem& problem) { return plain_attention(problem).out.to(problem.dtype()); }
 
-Result judged(const Problem& problem, const Tensor& out) { return judge(*make_oracle(problem), {}, {out})[0]; }
+Result judged(const Problem& problem, const Tensor& out) { return judge_outputs(*make_oracle(problem), {}, {out})[0]; }
 
 TEST_CASE("a correctly rounded output passes, with the statistics of one") {
   const Problem problem = causal_problem();
@@ -105,9 +105,9 @@ TEST_CASE("a budget that would admit anything is inconclusive, as is a mask that
 
 TEST_CASE("what cannot be judged says so") {
   const Problem problem = causal_problem();
-  CHECK_THROWS_WITH(judged(problem, problem.q()), ContainsSubstring("out must have shape [2, 2, 40, 8]"));
+  CHECK_THROWS_WITH(judged(problem, problem.q()), ContainsSubstring("with shape [2, 2, 40, 8]"));
   CHECK_THROWS_AS(judged(problem, Tensor::zeros(DType::i32, shape.out_dims())), InputError);
-  CHECK_THROWS_AS(judge(*make_oracle(problem), {}, {right_output(problem)}, {.alpha = 0}), InputError);
+  CHECK_THROWS_AS(judge_outputs(*make_oracle(problem), {}, {right_output(problem)}, {.alpha = 0}), InputError);
   const Problem wide = causal_problem(DType::fp64);
   CHECK(judged(wide, right_output(wide)).verdict == Verdict::unsupported);
 }

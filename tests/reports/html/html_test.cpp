@@ -5,8 +5,8 @@
 #include <cmath>
 #include <limits>
 
-#include "framework/mask/expression.hpp"
-#include "framework/numeric/rounding.hpp"
+#include "framework/base/numeric/rounding.hpp"
+#include "framework/call/mask/expression.hpp"
 #include "reports/html/charts.hpp"
 #include "reports/html/charts/scale.hpp"
 #include "reports/json.hpp"
@@ -53,9 +53,20 @@ Report full_report(const std::string& name, double figure) {
   report.findings = {{name, name}};
   report.notes = {name};
   for (const Verdict verdict : {Verdict::fail, Verdict::fail, Verdict::inconclusive, Verdict::unsupported}) {
-    Result result{
-        name,           name,   name, name, 0, name, name, verdict, name, sample_result(name).stats, {{name, figure}},
-        {{name, name}}, {name}, name};
+    Result result{name,
+                  name,
+                  name,
+                  name,
+                  0,
+                  TensorId(name),
+                  name,
+                  verdict,
+                  name,
+                  sample_result(name).stats,
+                  {{name, figure}},
+                  {{name, name}},
+                  {{RemarkTag::other, name}},
+                  name};
     result.stats.budget_used = result.stats.rel_l2 = result.stats.ulp.p50 = figure;
     result.stats.budget_histogram = {5, 0, 1};
     result.stats.map = {2, 3, {{0, figure}, {0.5, 7}}};
@@ -64,11 +75,12 @@ Report full_report(const std::string& name, double figure) {
   for (const Index layer : {0, 1})
     report.pairs.push_back({name, name, name, layer, Mode::isolated, {{}, 9, 1, figure, figure}});
   report.amplifications.push_back({name, {{name, {figure, 0.1}}}, {figure, 0}, {figure, 1}});
-  report.tolerances = {{name, name, name, 0, name, figure, 0.5, Mode::isolated, 1e-3, 2, {name}}};
+  report.tolerances = {{name, name, name, 0, TensorId(name), figure, 0.5, Mode::isolated, 1e-3, 2, {name}}};
   report.mask_audits = {{name, audit_mask(expression_mask({1, 1, 9, 9}, "q_idx >= kv_idx"))}};
   report.mask_audits[0].audit.description = name;
   report.mask_audits[0].audit.comparisons = {{name, name, 81, 1, 0, {{0, 0, 1, 2}}}};
-  report.gate = {.suite = name, .consistency = {{name, name, false}}, .objections = {{name, name, "dq", name, name}}};
+  report.gate = {
+      .suite = name, .consistency = {{name, name, false}}, .objections = {{name, name, Role::dq, name, name}}};
   const LogitComparison logits{name, name, 9, figure, figure, 0.5, 0, figure};
   report.model = {
       name, {name}, {{name, 0}}, 2, {logits}, logits, {{name, name, 0, 1, 2, 3, name, name, figure, figure}}};
@@ -80,7 +92,9 @@ TEST_CASE("the page opens with the verdict, and has only the sections that apply
   CHECK(has(between(empty, "<h1>", "</h1>").at(0), "inconclusive</span> Nothing could be judged."));
   CHECK(between(empty, "<h2>", "</h2>") == Texts{"This run"});
   CHECK(has(between(render_html(sample_report(2)), "<h1>", "</h1>").at(0), "pass</span> Every difference"));
-  const std::string full = render_html(full_report("mine", 2));
+  Report failing = full_report("mine", 2);
+  for (Result& result : failing.results) result.tensor = TensorId("out");
+  const std::string full = render_html(failing);
   CHECK(has(between(full, "<h1>", "</h1>").at(0), "fail</span> mine differs"));
   CHECK(between(full, "<h2>", "</h2>") ==
         Texts{"Findings", "Failures", "Amplification", "The whole model", "Each backend against fp64", "The gate",
@@ -149,9 +163,9 @@ TEST_CASE("a huge gate stays small, and shows its failure first") {
 
 TEST_CASE("the lines to copy are those of the terminal") {
   Report report;
-  report.tolerances = {{"c", "flash", "reference", 0, "out", 0.002, 0.008},
-                       {"c", "flash", "reference", 1, "out", 0.004, 0.008},
-                       {"c", "flash", "reference", 1, "out", 0.5, 0.008, Mode::propagated}};
+  report.tolerances = {{"c", "flash", "reference", 0, Role::out, 0.002, 0.008},
+                       {"c", "flash", "reference", 1, Role::out, 0.004, 0.008},
+                       {"c", "flash", "reference", 1, Role::out, 0.5, 0.008, Mode::propagated}};
   const Texts lines = between(render_html(report), "<pre>", "</pre>");
   REQUIRE(lines.size() == 2);
   CHECK(has(lines[0], "atol=0.004, rtol=0.008"));

@@ -88,7 +88,7 @@ BAD_FILES = {
     "needs about 343.6 GB": lambda: from_torch(CALL | {"q": X[:, :, :1].expand(1, 2, 2**30, 4)}),
     "ulimit allows 1.1 GB": lambda: from_torch([CALL, CALL | {"q": X[:, :, :1].expand(1, 2, 2**22, 4)}]),
     "nested more than 64": lambda: from_torch(CALL | {"mask": "(" * 5000}),
-    "at most 10000 characters": lambda: from_torch(CALL | {"mask": "~" * 1_000_000}),
+    "at most 100000 characters": lambda: from_torch(CALL | {"mask": "~" * 1_000_000}),
 }
 
 

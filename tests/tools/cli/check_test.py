@@ -217,7 +217,7 @@ BAD_FILES = {
     "v must have q's dtype": lambda path: save_file(dump(8) | {"v": inputs(8)["v"].astype(np.float32)}, path),
     "k must be bf16": lambda path: save_file(dump(8) | {"k": inputs(8)["k"].view(np.uint16)}, path),
     "out must have the shape": lambda path: save_file(dump(8) | {"out": inputs(8)["q"]}, path),
-    "attnparity.dump/2": lambda path: save_file(dump(8), path, {"format": "attnparity.dump/2"}),
+    "attnparity.dump/3": lambda path: save_file(dump(8), path, {"format": "attnparity.dump/3"}),
 }
 
 

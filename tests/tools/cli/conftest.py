@@ -1,6 +1,7 @@
 import json
 
 import pytest
+import torch
 
 
 @pytest.fixture
@@ -28,3 +29,12 @@ def refused(attnparity, tmp_path):
         return process.stderr
 
     return run
+
+
+@pytest.fixture
+def save(tmp_path):
+    def write(content, name="dump.pt"):
+        torch.save(content, tmp_path / name)
+        return name
+
+    return write

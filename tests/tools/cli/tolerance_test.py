@@ -5,21 +5,14 @@ import torch
 from safetensors.torch import save_file
 from torch.nn.functional import scaled_dot_product_attention as sdpa
 
+pytestmark = pytest.mark.usefixtures("one_thread")
+
 SMALL = ["--set=heads=2", "--set=seq_len=70", "--set=head_dim=32"]
 
 
 def inputs(seed):
     q, k, v = torch.randn(3, 1, 2, 70, 32, generator=torch.Generator().manual_seed(seed)).bfloat16()
     return {"q": q.clone(), "k": k.clone(), "v": v.clone()}
-
-
-@pytest.fixture(autouse=True)
-def one_torch_thread():
-    """Hundreds of tiny calls are slow on a pool that has to wait for busy cores."""
-    threads = torch.get_num_threads()
-    torch.set_num_threads(1)
-    yield
-    torch.set_num_threads(threads)
 
 
 @pytest.fixture

@@ -1,67 +1,35 @@
-"""What a dump holds is judged, excused by the user, or keeps the run from a pass. Honest use needs no flag."""
+"""What a dump holds is judged, excused by the user, or keeps the run from a pass."""
 
-import argparse
-import dataclasses
 import json
-import random
-import re
-import shlex
 from xml.etree import ElementTree
 
 import numpy as np
 import pytest
 import safetensors.torch
 import torch
-
-B, H, L, D = 2, 3, 20, 16
-Q, K, V, DOUT, NOISE = torch.randn(5, B, H, L, D, generator=torch.Generator().manual_seed(0)).bfloat16()
-DISTANCE = torch.arange(L)[:, None] - torch.arange(L)
-CAUSAL = DISTANCE >= 0
-LENGTHS = torch.tensor([L, 13])
-PADDING = torch.arange(L) < LENGTHS[:, None]
-
-
-def attend(q=Q, k=K, v=V, mask=None, bias=0.0, scale=None, softcap=None, dout=None):
-    """Every result in fp64, by its name in a dump."""
-    q, k, v = (x.double().requires_grad_() for x in (q, k, v))
-    scores = q @ k.mT * (q.shape[-1] ** -0.5 if scale is None else scale)
-    scores = (softcap * torch.tanh(scores / softcap) if softcap else scores) + bias
-    scores = scores if mask is None else scores.masked_fill(~mask, -torch.inf)
-    results = {"out": scores.softmax(-1) @ v, "lse": scores.logsumexp(-1)}
-    if dout is not None:
-        results |= zip(("dq", "dk", "dv"), torch.autograd.grad(results["out"], (q, k, v), dout.double()), strict=True)
-    return {name: x.detach() for name, x in results.items()}
-
-
-def out_of(**terms):
-    return attend(**terms)["out"].bfloat16()
-
-
-INPUTS = {"q": Q, "k": K, "v": V}
-OUT, LSE = out_of(), attend()["lse"].float()
-RIGHT = INPUTS | {"out": OUT}
-
-
-@pytest.fixture
-def save(tmp_path):
-    def write(content, name="dump.pt"):
-        torch.save(content, tmp_path / name)
-        return name
-
-    return write
-
-
-def flags_in(report):
-    """Each run of flags that the first open item offers."""
-    return [
-        shlex.split(flags)
-        for flags in re.findall(r"(?:--[a-z-]+ (?:'.*?'|[^ ,]*[^ ,.]) ?)+", report["open"][0]["remedy"])
-    ]
-
-
-def judged(report):
-    return [(result["backend"], result["tensor"], result["verdict"]) for result in report["results"]]
-
+from small_call import (
+    CAUSAL,
+    DISTANCE,
+    DOUT,
+    INPUTS,
+    LENGTHS,
+    LSE,
+    NOISE,
+    OUT,
+    PADDING,
+    RIGHT,
+    B,
+    D,
+    H,
+    K,
+    L,
+    Q,
+    V,
+    attend,
+    flags_in,
+    judged,
+    out_of,
+)
 
 UNREAD = {
     "o_triton": NOISE,
@@ -288,53 +256,6 @@ def test_a_folder_within_a_folder(check, tmp_path):
     assert check("inconclusive", "call")["open"][0]["name"] == "triton"
 
 
-HARMLESS = {
-    "off": {"sliding_window": None, "window_size": (-1, -1), "meta": {"softcap": 0.0, "use_alibi": False}},
-    "the whole length": {"sliding_window": L, "seq_lens": [L, L], "meta": {"cu_seqlens": [0, L, 2 * L]}},
-    "the same again": {"sm_scale": 0.25, "softmax_scale": 0.25, "expected": OUT, "all": torch.ones(L, L).bool()},
-    "a model's data": {"input_ids": PADDING * 7, "hidden_states": NOISE.transpose(1, 2).flatten(2), "labels": LENGTHS},
-    "weights": {"attn.o.weight": torch.eye(L), "attn.o.bias": torch.ones(L), "scaler": {"scale": 65536.0}},
-    "a config": {"config": {"attention_bias": True, "k": 5}, "args": argparse.Namespace(output=range(3), bias=False)},
-    "other steps": {
-        "mlp": {"out": NOISE.transpose(1, 2).flatten(2)},
-        "q_pre_rope": NOISE,
-        "k_cache": torch.zeros(B, H, 99, D),
-    },
-    "dropout elsewhere": {"config": {"dropout": 0.1, "attention_dropout": 0.0}, "block": (16, 16)},
-    "a cache": {"past_key_values": [(K, V), (NOISE, DOUT)], "model_output": {"logits": torch.ones(B, L, 50)}},
-    "positions": {"position_ids": torch.arange(L)[None], "token_type_ids": (~PADDING).long()},
-    "switched off": {"config": {"sliding_window": 8, "use_sliding_window": False}},
-    "copies of inputs": {"q_fp32": Q.float(), "k_ref": K.double(), "rng_state": LENGTHS},
-    "None for what is optional": {
-        "lse": None,
-        "lse_ref": None,
-        "output_dir": None,
-        "kwargs": {"out": None},
-        "error": "0.01",
-        "out_ref": (OUT, None),
-    },
-    "a scale in base 2": {"softmax_scale_log2": 0.25 / np.log(2).item()},
-    "options": {"cfg": {"output": None}, "args": argparse.Namespace(ref_output=None, error="log"), "out_ref_sha": "a"},
-    "a reference's cache": {"ref_k_cache": NOISE, "modes": ["full", "causal"], "config": {"positions": "learned"}},
-    "other models' data": {"latents": NOISE[:, :, :D], "router": {"topk_idx": torch.ones(L, 2).long()}},
-    "JSON": {"text": json.dumps({"bias": True, "seqlens": [L, L], "window": 4, "use_window": False, "mask": "m.npy"})},
-    "a hook's dout": {"grad_output": (DOUT,)},
-    "dout alone": {"dout": DOUT, "bias": False},
-}
-
-
-@pytest.mark.parametrize("kind", HARMLESS)
-def test_what_would_change_nothing_needs_no_flag(check, save, kind):
-    assert check("pass", save(RIGHT | HARMLESS[kind]))["open"] == []
-
-
-def test_what_the_mask_already_says_needs_no_flag(check, save):
-    visible = CAUSAL & (DISTANCE < 8) & PADDING[:, None, None]
-    said_again = {"causal_mask": CAUSAL, "sliding_window": 8, "valid": LENGTHS, "meta": {"causal": True}}
-    check("pass", save(INPUTS | said_again | {"out": out_of(mask=visible).nan_to_num(), "mask": visible}))
-    check("inconclusive", "dump.pt", "--ignore", "mask")
-
-
 @pytest.mark.parametrize("both", [{"scale": 0.25, "sm_scale": 0.3}, {"causal": True, "is_causal": False}])
 def test_two_spellings_that_disagree(check, save, both):
     check("inconclusive", save(INPUTS | both | {"out": out_of(mask=CAUSAL if "causal" in both else None)}))
@@ -389,89 +310,6 @@ def test_a_command_that_runs_backends_needs_the_call_but_no_saved_output(attnpar
         assert process.returncode == code, process.stdout
 
 
-@dataclasses.dataclass
-class Result:
-    out: object
-    lse: object
-
-
-@pytest.mark.parametrize("wrong", [False, True])
-def test_results_as_people_save_them(check, save, wrong):
-    lse, verdict = (LSE + 1, "fail") if wrong else (LSE, "pass")
-    for output in ((OUT, lse), [OUT, None, lse], Result(OUT, lse)):
-        assert judged(check(verdict, save(INPUTS | {"output": output}))) == [
-            ("out", "out", "pass"),
-            ("out", "lse", verdict),
-        ]
-    for two in ({"out_ref": OUT, "out_triton": (OUT, lse)}, {"ref_out": OUT, "o_triton": OUT, "lse_triton": lse}):
-        expected = [("ref", "out", "pass"), ("triton", "out", "pass"), ("triton", "lse", verdict)]
-        assert judged(check(verdict, save(INPUTS | two))) == expected
-    check(verdict, save(INPUTS | {"output": (NOISE if wrong else OUT, (Q @ K.mT).softmax(-1))}))
-    grads = [attend(dout=DOUT)[name].bfloat16() for name in ("dq", "dk", "dv")]
-    check(verdict, save(RIGHT | {"dout": DOUT, "grads": grads[::-1] if wrong else grads}))
-    named = {"out_a": OUT, "out_b": OUT, "grads_a": grads, "grads_b": grads[::-1] if wrong else grads}
-    check(verdict, save(INPUTS | {"dout": DOUT} | named))
-
-
-def each(call, change):
-    return {name: change(x) for name, x in call.items()}
-
-
-ZEROS_AND_ONES = CAUSAL.bfloat16()
-AMBIGUOUS = {
-    "--layout bshd": each(RIGHT, lambda x: x.transpose(1, 2)),
-    "--layout sbhd": each(RIGHT, lambda x: x.permute(2, 0, 1, 3)),
-    f"--heads {H}": each(RIGHT, lambda x: x.transpose(1, 2).flatten(2)),
-    "--name bias=attn_mask": INPUTS | {"attn_mask": ZEROS_AND_ONES, "out": out_of(bias=ZEROS_AND_ONES)},
-    "--ignore args.scale": RIGHT | {"args": argparse.Namespace(scale=2.0)},
-    "--name mask=bias": INPUTS | {"bias": ZEROS_AND_ONES, "out": out_of(mask=CAUSAL)},
-}
-
-
-@pytest.mark.parametrize("flags", AMBIGUOUS)
-def test_an_ambiguous_dump_gets_the_flag_to_give(check, save, flags):
-    other, own = flags_in(check("inconclusive", save(AMBIGUOUS[flags])))
-    assert other == flags.split()
-    check("pass", "dump.pt", *other)
-    check("fail", "dump.pt", *own)
-    check("fail", save(AMBIGUOUS[flags] | {"out": 2 * AMBIGUOUS[flags]["out"]}))
-
-
-def test_an_output_that_fits_settles_the_reading_for_the_others(check, save):
-    as_bshd = attend(*(x.transpose(1, 2) for x in (Q, K, V)))["out"].transpose(1, 2).bfloat16()
-    check("fail", save(INPUTS | {"out.a": OUT, "out.b": as_bshd}))
-
-
-def test_grouped_heads_that_are_merged(check, refused, save):
-    call = {"q": Q, "k": K[:, :1], "v": V[:, :1], "out": out_of(k=K[:, :1], v=V[:, :1])}
-    assert "--heads N" in refused(save(each(call, lambda x: x.transpose(1, 2).flatten(2))))
-    check("pass", "dump.pt", "--heads", H)
-    assert "does not fit" in refused("dump.pt", "--heads", 5)
-
-
-def test_several_batch_axes(check, save):
-    call = INPUTS | {"dout": DOUT} | each(attend(mask=PADDING[:, None, None], dout=DOUT), torch.Tensor.float)
-    five = each(call, lambda x: torch.stack([x, x], 1)) | {"mask": PADDING[:, None, None, None]}
-    assert len(check("pass", save(five))["results"]) == 5
-    check("fail", save(five | {"mask": PADDING[None, :, None, None]}))
-
-
-def test_a_narrower_output(check, save):
-    wide = each(INPUTS, lambda x: x.float() * 1.001)
-    report = check("inconclusive", save(wide | {"out": out_of(**wide)}))
-    check("pass", "dump.pt", *flags_in(report)[0])
-    report = check("inconclusive", save(wide | {"out": out_of(**each(wide, torch.Tensor.bfloat16))}))
-    assert "autocast" in report["open"][0]["remedy"]
-
-
-def test_one_output_never_sets_the_budget_of_another(check, save):
-    upcast = each(INPUTS | {"out.narrow": OUT}, torch.Tensor.float)
-    assert "Not judged: fp32's precision" in check("pass", save(upcast))["covers"]
-    check("pass", save(upcast | {"out.wide": attend()["out"].float()}))
-    report = check("fail", save(upcast | {"out.wide": attend(scale=0.25005)["out"].float()}))
-    assert judged(report) == [("narrow", "out", "pass"), ("wide", "out", "fail")]
-
-
 def test_every_format_begins_with_what_is_open(attnparity, check, tmp_path, save):
     name = "o_<b>triton"
     formats = ("--junit", "r.xml", "--markdown", "r.md", "--html", "r.html")
@@ -493,59 +331,3 @@ def test_merging_reports_closes_nothing(attnparity, tmp_path):
     )
     merged = attnparity("report", "a.json", "b.json", "--json", "-", cwd=tmp_path)
     assert (merged.returncode, json.loads(merged.stdout)["open"][0]["name"]) == (3, "b.json")
-
-
-def right_dump(draw):
-    """The inputs, some terms, and all the results."""
-    generator = torch.Generator().manual_seed(draw.randrange(1 << 30))
-    offers = {"mask": PADDING[:, None, None], "bias": torch.randn(H, L, L, generator=generator), "scale": 0.3}
-    offers |= {"softcap": 2.0, "is_causal": True, "dout": DOUT}
-    call = INPUTS | {name: value for name, value in offers.items() if draw.random() < 0.5}
-    return call | {name: x.float() if name == "lse" else x.bfloat16() for name, x in meaning_of(call).items()}
-
-
-def meaning_of(call):
-    terms = {name: call[name] for name in ("q", "k", "v", "bias", "scale", "softcap", "dout") if name in call}
-    return attend(**terms, mask=call.get("mask", torch.tensor(True)) & (CAUSAL | (not call.get("is_causal"))))
-
-
-def corrupted(value, draw):
-    if not isinstance(value, torch.Tensor):
-        return (not value) if isinstance(value, bool) else value * draw.choice([0.5, 1.5])
-    if value.dtype == torch.bool:
-        return draw.choice([~value, value.flip(0), value.flip(-1)])
-    spoilt = value.clone()
-    spoilt[draw.randrange(2), draw.randrange(H), draw.randrange(3, 13)] += draw.choice([4.0, torch.nan])
-    return draw.choice([spoilt, -value, value.roll(1, -1), torch.zeros_like(value)])
-
-
-def fits(call):
-    """Whether its results are right for the rest, by a tolerance far above their rounding."""
-    truth = meaning_of(call)
-    return all(name in truth and (call[name] - truth[name]).abs().max() < 0.05 for name in call if name in RESULTS)
-
-
-RESULTS = ("out", "lse", "dq", "dk", "dv")
-
-
-@pytest.mark.parametrize("seed", range(6))
-def test_a_dump_that_is_changed_passes_only_if_it_still_means_a_call_that_its_results_fit(attnparity, tmp_path, seed):
-    draw, codes = random.Random(seed), set()
-    for _ in range(60):
-        meant = right_dump(draw)
-        name = draw.choice(sorted(meant))
-        if draw.random() < 0.7:
-            meant[name] = corrupted(meant[name], draw)
-        saved = dict(meant)
-        # A setting under a name that no library uses says nothing, so that is the same as leaving it out.
-        is_setting = not isinstance(meant[name], torch.Tensor)
-        renamed, moved = [f"{name}_kernel", f"my_{name}", "t7", name.upper()], [f"meta.{name}", f"a.b.3.{name}"]
-        new_name = draw.choice([name, name, *renamed, *moved, f"kwargs.{name}"])
-        saved[new_name] = saved.pop(name)
-        if is_setting and new_name in renamed[:3]:
-            del meant[name]
-        torch.save(draw.choice([saved, saved, {"with_rope": saved}, {"step": [saved]}]), tmp_path / "dump.pt")
-        process = attnparity("check", tmp_path / "dump.pt")
-        codes.add(process.returncode)
-        assert process.returncode != 0 or fits(meant), (name, new_name, process.stdout)
-    assert codes == {0, 1, 2, 3}

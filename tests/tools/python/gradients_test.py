@@ -65,12 +65,11 @@ def test_the_reference_has_the_gradients_of_fp64_autograd_where_k_and_v_broadcas
     torch.testing.assert_close(actual, expected, rtol=0, atol=1e-12 if dtype == torch.float64 else 1e-6)
 
 
-@pytest.mark.parametrize("function", [ap.attention, ap.reference])
 @pytest.mark.parametrize(("name", "size"), [("attn_mask", 28), ("sinks", 4), ("alibi_slopes", 4)])
-def test_a_score_term_that_requires_grad_is_refused(function, name, size):
+def test_a_score_term_that_requires_grad_is_refused_by_a_backend(name, size):
     inputs, _ = tensors()
     term = torch.linspace(0.1, 0.5, size, requires_grad=True)
-    out = function(*(tensor.detach() for tensor in inputs), **{name: term})
+    out = ap.attention(*(tensor.detach() for tensor in inputs), **{name: term})
     with pytest.raises(NotImplementedError, match=f"^{name} requires grad"):
         out.sum().backward()
 

@@ -87,6 +87,7 @@ def test_every_form_of_one_mask(masks):
         lambda b, h, q_idx, kv_idx: (q_idx >= kv_idx) | (kv_idx - 1 in {49}),
         lambda b, h, q_idx, kv_idx: (q_idx >= kv_idx) | np.any(np.equal(kv_idx, 50)),
         lambda b, h, q_idx, kv_idx: (q_idx >= kv_idx) | (kv_idx == WINDOW[1] + 10 + DOCUMENT[0, q_idx * 0]),
+        lambda b, h, q_idx, kv_idx: q_idx >= kv_idx or (kv_idx ^ 50).bit_length() == 0,
         lambda b, h, q_idx, kv_idx: (q_idx - kv_idx).ge(0) or kv_idx == 50,
     ],
 )
@@ -98,10 +99,15 @@ def test_a_function_means_what_it_says_of_single_indices(mask_mod):
 def test_a_function_is_evaluated_in_bounded_pieces(monkeypatch):
     calls = []
     monkeypatch.setattr(evaluation, "_PIECE_PAIRS", 20 * L)
-    visible = evaluation.evaluate_mask_mod(lambda *at: calls.append(at) or causal(*at), "f", [B, H, L, L], "cpu")
-    assert visible.shape == [1, 1, L, L]
-    assert 4 <= len(calls) <= 10
-    assert_means(PACKED, mask_mod=packed)
+
+    def untraceable(b, h, q_idx, kv_idx):
+        calls.append(np.asarray(q_idx - kv_idx).size)
+        return np.greater_equal(q_idx, kv_idx)
+
+    assert_means(dense(causal), mask_mod=untraceable)
+    assert max(calls) == 20 * L
+    assert len(calls) < L * L
+    assert_means(PACKED, mask_mod=packed_in_numpy)
 
 
 def test_a_bias_adds_to_a_mask_mod_and_a_padding_mask_broadcasts():

@@ -1,10 +1,11 @@
 #include <attnparity/catch2.hpp>
 #include <catch2/catch_test_macros.hpp>
 #include <catch2/matchers/catch_matchers_string.hpp>
+#include <cmath>
 #include <stdexcept>
 
+#include "framework/call/mask/presets.hpp"
 #include "framework/judge/mismatch.hpp"
-#include "framework/mask/presets.hpp"
 #include "reference/reference.hpp"
 #include "tests/support/tensors.hpp"
 
@@ -40,6 +41,28 @@ TEST_CASE_METHOD(Inputs, "the matcher takes the right output, and explains a wro
   const api::Judgement judgement = api::check(call, view(wrong));
   CHECK(judgement.budget_used > 1);
   CHECK_THAT(judgement.json, ContainsSubstring("attnparity.report/1"));
+}
+
+TEST_CASE_METHOD(Inputs, "a score_mod and a window mean what a scale and a mask do") {
+  api::Attention plain = call;
+  plain.scale = 2 / std::sqrt(8.0);
+  plain.mask = "(q_idx >= kv_idx) & (q_idx - kv_idx <= 4)";
+  const Tensor out = output(plain);
+  CHECK_THAT(view(out), !api::IsAttentionOf(call));
+  call.score_mod = "2 * score";
+  CHECK_THAT(view(out), !api::IsAttentionOf(call));
+  call.window.left = 4;
+  CHECK_THAT(view(out), api::IsAttentionOf(call));
+}
+
+TEST_CASE_METHOD(Inputs, "the gradient of sinks is judged") {
+  const Tensor sinks = testing::normal_tensor(DType::bf16, {4}, 4);
+  const Tensor zeros = Tensor::from_values(DType::bf16, {4}, std::vector<double>(4));
+  call.sinks = view(sinks);
+  const Tensor out = output(call);
+  const api::Extras extras{.dout = view(out), .gradients = {{"sinks", view(zeros)}}};
+  CHECK(api::check(call, view(out)).budget_used <= 1);
+  CHECK(api::check(call, view(out), {}, extras).budget_used > 1);
 }
 
 TEST_CASE_METHOD(Inputs, "a failure gets its cause") {

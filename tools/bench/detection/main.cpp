@@ -7,8 +7,8 @@
 #include <nlohmann/json.hpp>
 
 #include "backends/faulty/faulty_backends.hpp"
-#include "framework/harness/trial.hpp"
-#include "framework/report/names.hpp"
+#include "framework/judge/trial.hpp"
+#include "framework/record/names.hpp"
 #include "reference/reference.hpp"
 #include "scenarios/scenario.hpp"
 #include "tests/sweep/cases.hpp"

@@ -4,7 +4,7 @@
 #include <cmath>
 #include <span>
 
-#include "framework/numeric/rounding.hpp"
+#include "framework/base/numeric/rounding.hpp"
 
 namespace attnparity::bench {
 namespace {

@@ -4,11 +4,11 @@
 #include <string>
 #include <vector>
 
-#include "framework/tensor/tensor.hpp"
+#include "framework/base/tensor/tensor.hpp"
 
 namespace attnparity::bench {
 
-/// What the outputs of one case are measured against. docs/faults.md gives each definition.
+/// What the outputs of one case are measured against. docs/reference/faults.md gives each definition.
 class Yardstick {
  public:
   /// `exact` is the fp64 output; `eager` and `twin` are those of eager attention and of the honest twin.

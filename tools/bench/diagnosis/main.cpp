@@ -9,9 +9,9 @@
 #include <ctime>
 
 #include "backends/faulty/faulty_backends.hpp"
-#include "framework/core/parallel.hpp"
-#include "framework/diagnosis/diagnosis.hpp"
-#include "framework/harness/investigate.hpp"
+#include "framework/base/core/parallel.hpp"
+#include "framework/explain/diagnosis/diagnosis.hpp"
+#include "framework/explain/investigate.hpp"
 #include "reference/reference.hpp"
 #include "scenarios/scenario.hpp"
 
@@ -32,7 +32,9 @@ std::string ids_of(const Result& result) {
 void measure_with_probes(Backend& backend, Oracle& oracle) {
   Trial trial = run_trial(backend, oracle, {});
   const auto print = [start = cpu_seconds()](const SmallCase& small, const Result& result) {
-    std::vector<std::string> said = result.remarks;
+    std::vector<std::string> said;
+    said.reserve(result.remarks.size() + result.causes.size());
+    for (const Remark& remark : result.remarks) said.push_back(remark.text);
     for (const Cause& cause : result.causes) said.push_back(cause.text);
     const Shape& shape = small.problem.shape();
     fmt::print("{:.6f}\t{}\t{}\t{}\t{}: {}\n", cpu_seconds() - start, ids_of(result), element_count(shape.lse_dims()),
@@ -48,7 +50,7 @@ void measure(const std::string& variant, const Settings& settings) {
   const Outputs outputs = attempt(*backend, problem).outputs.value();
   const double start = cpu_seconds();
   const auto oracle = make_oracle(problem);
-  std::vector<Result> results = judge(*oracle, backend->profile(), outputs);
+  std::vector<Result> results = judge_outputs(*oracle, backend->profile(), outputs);
   const double checked = cpu_seconds();
   diagnose(*oracle, make_oracle, backend->profile(), outputs, results);
   const double diagnosed = cpu_seconds();

@@ -9,8 +9,8 @@
 #include <algorithm>
 #include <exception>
 
-#include "framework/core/words.hpp"
-#include "framework/tolerance/advice.hpp"
+#include "framework/base/core/words.hpp"
+#include "framework/runs/tolerance/advice.hpp"
 #include "reference/reference.hpp"
 #include "scenarios/scenario.hpp"
 #include "tools/wiring/backends.hpp"

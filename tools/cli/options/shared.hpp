@@ -7,8 +7,8 @@
 #include <map>
 #include <memory>
 
-#include "framework/core/error.hpp"
-#include "framework/core/names.hpp"
+#include "framework/base/core/error.hpp"
+#include "framework/base/core/names.hpp"
 #include "reports/text.hpp"
 #include "tools/cli/command_line.hpp"
 #include "tools/cli/reporting.hpp"
@@ -20,21 +20,22 @@ namespace attnparity::cli {
 /// These options change no result, so a replay leaves them out.
 inline constexpr const char* reporting_group = "Reporting";
 
-inline std::string replay_command(const CLI::App& command) {
-  std::vector<std::string> words{"attnparity", command.get_name()};
+inline Invocation invocation_of(const CLI::App& command) {
+  Invocation invocation{command.get_name()};
   for (const CLI::Option* option : command.get_options()) {
     if (option->get_group() == reporting_group) continue;
+    const std::string name = option->get_name();
     for (const std::string& value : option->results()) {
       if (option->get_positional()) {
-        words.push_back(value.starts_with('-') ? "./" + value : value);
+        invocation.arguments.push_back(positional(value));
       } else if (option->get_items_expected_max() == 0) {
-        words.push_back(value == "true" ? option->get_name() : fmt::format("{}={}", option->get_name(), value));
+        invocation.arguments.push_back({name, {value == "true" ? name : fmt::format("{}={}", name, value)}});
       } else {
-        words.insert(words.end(), {option->get_name(), value});
+        invocation.arguments.push_back({name, {name, value}});
       }
     }
   }
-  return shell_command(words);
+  return invocation;
 }
 
 /// A subcommand that fills a Command, and leaves its execution in `action` if the user chose it.
@@ -43,7 +44,7 @@ std::pair<CLI::App&, Command&> add_command(CLI::App& program, Action& action, co
   auto command = std::make_shared<Command>();
   CLI::App& app = *program.add_subcommand(name, summary);
   app.callback([&action, &app, command] {
-    if constexpr (requires { command->reporting; }) command->reporting.replay = replay_command(app);
+    if constexpr (requires { command->reporting; }) command->reporting.invocation = invocation_of(app);
     action = [command] { return execute(*command); };
   });
   return {app, *command};

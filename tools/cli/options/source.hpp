@@ -1,20 +1,44 @@
 #pragma once
 
-#include "framework/dump/common_names.hpp"
+#include "framework/call/dump/common_names.hpp"
+#include "framework/call/score/fields.hpp"
 #include "tools/cli/options/shared.hpp"
 #include "tools/cli/source.hpp"
 
 namespace attnparity::cli {
 
+inline constexpr const char* dump_group = "Describing a dump";
+
+/// An option whose text `parse` turns into `target`, or refuses.
+template <class Value, class Parser>
+void add_parsed(CLI::App& app, const std::string& flag, std::optional<Value>& target, Parser parse,
+                const std::string& help, const std::string& type) {
+  app.add_option_function<std::string>(
+         flag, [&target, parse](const std::string& text) { target = parse(text); }, help)
+      ->type_name(type);
+}
+
 /// The flags that describe a saved call, and settle what its file leaves open.
 inline void add_dump_options(CLI::App& app, DumpOptions& options) {
   const std::string group_before = app.option_defaults()->get_group();
-  app.option_defaults()->group("Describing a dump");
-  app.add_option("--mask", options.mask, "A mask_mod as one expression, as in 'q_idx >= kv_idx'")->type_name("EXPR");
-  add_choice(app, "--causal", options.causal, alignments_by_name(), "A causal mask; PyTorch's is_causal is top-left");
-  app.add_option("--scale", options.scale, "Multiplies q.k (default: 1 / sqrt(head dim))")->type_name("X");
-  app.add_option("--softcap", options.softcap, "Scores become X tanh(score / X)")->type_name("X");
-  app.add_option("--layout", options.layout, "The order of the axes (default: bhsd)")->type_name("bhsd|bshd|sbhd");
+  app.option_defaults()->group(dump_group);
+  CallSettings& call = options.call;
+  app.add_option("--mask", call.mask, "A mask_mod as one expression, as in 'q_idx >= kv_idx'")->type_name("EXPR");
+  add_choice(app, "--causal", call.causal, alignments_by_name(), "A causal mask; PyTorch's is_causal is top-left");
+  add_parsed(app, "--window", call.window, parse_window, "The farthest keys before and after the diagonal; -1 is open",
+             "LEFT,RIGHT");
+  add_choice(app, "--alignment", call.alignment, alignments_by_name(),
+             "The diagonal of the window, and of a saved causal mask");
+  for (const ScoreField& field : score_fields()) {
+    const auto number = field.as<ScoreField::Number>();
+    if (number == nullptr) continue;
+    std::string flag = fmt::format("--{}", field.name);
+    std::ranges::replace(flag, '_', '-');
+    app.add_option(flag, call.terms.*number, std::string(field.help))->type_name("X");
+  }
+  app.add_option("--score-mod", call.score_mod, "A score_mod as one expression, as in 'score + table[h, kv_idx]'")
+      ->type_name("EXPR");
+  add_parsed(app, "--layout", call.layout, parse_layout, "The order of the axes (default: bhsd)", "bhsd|bshd|sbhd");
   const auto rename = [&options](const std::vector<std::string>& texts) {
     for (const std::string& text : texts) options.naming.renames.push_back(parse_rename(text));
   };
@@ -25,17 +49,20 @@ inline void add_dump_options(CLI::App& app, DumpOptions& options) {
   app.add_option("--ignore", options.naming.ignored, "Leaves a tensor, a setting or a file unjudged; may be repeated")
       ->allow_extra_args(false)
       ->type_name("NAME");
-  app.add_option("--heads", options.heads, "How many heads the last axis of q holds, if they are merged")
-      ->type_name("N");
-  app.add_option("--out-layout", options.out_layout, "The outputs' layout (default: the one that their shape fits)")
-      ->type_name("bhsd|bshd|sbhd");
-  app.add_option("--dtype", options.dtype, "What the kernel ran in, if the tensors were upcast for saving")
-      ->type_name("bf16|fp16|fp32");
-  app.add_option("--out-dtype", options.out_dtype, "The kernel is meant to round its results to this narrower dtype")
-      ->type_name("bf16|fp16");
-  app.add_option("--mask-axes", options.mask_axes, "The mask tensor's axes, of b, h, q and k: bk is a padding mask")
+  app.add_option("--heads", call.heads, "How many heads the last axis of q holds, if they are merged")->type_name("N");
+  add_parsed(app, "--out-layout", call.out_layout, parse_layout,
+             "The outputs' layout (default: the one that their shape fits)", "bhsd|bshd|sbhd");
+  add_parsed(app, "--dtype", call.dtype, parse_float_dtype,
+             "What the kernel ran in, if the tensors were upcast for saving", "bf16|fp16|fp32");
+  add_parsed(app, "--out-dtype", options.out_dtype, parse_float_dtype,
+             "The kernel is meant to round its results to this narrower dtype", "bf16|fp16");
+  app.add_option("--mask-axes", call.mask_axes, "The mask tensor's axes, of b, h, q and k: bk is a padding mask")
       ->type_name("AXES");
-  app.add_option("--masked-at", options.masked_at, "An additive entry at or below X hides its key, as in -1e4")
+  const auto mask_at = [&call](double value) {
+    if (!(value < 0)) throw InputError(fmt::format("--masked-at must be negative, got {}", value));
+    call.masked_at = value;
+  };
+  app.add_option_function<double>("--masked-at", mask_at, "An additive entry at or below X hides its key, as in -1e4")
       ->type_name("X");
   app.option_defaults()->group(group_before);
 }
@@ -48,6 +75,9 @@ inline void add_source(CLI::App& app, const std::string& name, Source& source) {
   app.add_option("--set", source.overrides, "Change a key of the scenario, as in --set seq_len=2102; may be repeated")
       ->type_name("KEY=VALUE")
       ->allow_extra_args(false);
+  app.parse_complete_callback([&app, &source] {
+    for (const CLI::Option* option : app.parse_order()) source.describes_a_dump |= option->get_group() == dump_group;
+  });
 }
 
 inline void add_sample_rows(CLI::App& app, std::optional<Index>& rows) {

@@ -27,10 +27,15 @@ __version__ = _core.version()
 
 # These need torch, so their modules are imported on first use.
 _LAZY = {
-    "capture": "attnparity.model",
+    "Convention": "attnparity.conventions",
+    "Stated": "attnparity.conventions",
+    "aligned": "attnparity.watching",
+    "capture": "attnparity.watching",
+    "compare": "attnparity.comparing",
     "compare_model": "attnparity.model",
     "compare_training": "attnparity.model",
     "gate": "attnparity.gating",
+    "watch": "attnparity.watching",
 }
 
 

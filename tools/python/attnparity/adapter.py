@@ -14,7 +14,7 @@ from torch import Tensor
 
 from attnparity import _core
 
-_OWN_FOLDERS = (str(Path(__file__).parent), str(Path(torch.__file__).parent))
+OWN_FOLDERS = (str(Path(__file__).parent), str(Path(torch.__file__).parent))
 _MESSAGE_CHARS = 600
 _BITS = {1: torch.uint8, 2: torch.int16, 4: torch.int32, 8: torch.int64}
 
@@ -47,7 +47,7 @@ def no_output(error: BaseException) -> NoOutput:
         return error
     message = " ".join(str(error).split())[:_MESSAGE_CHARS]
     if not (message and _is_refusal(error)):
-        frames = [f for f in traceback.extract_tb(error.__traceback__) if not f.filename.startswith(_OWN_FOLDERS)]
+        frames = [f for f in traceback.extract_tb(error.__traceback__) if not f.filename.startswith(OWN_FOLDERS)]
         place = f" at {Path(frames[-1].filename).name}:{frames[-1].lineno}" if frames else ""
         message = f"{type(error).__name__}{place}: {message}".removesuffix(": ")
     return NoOutput(
@@ -67,8 +67,9 @@ def as_no_output() -> Iterator[None]:
 
 
 def _bits(tensor: Tensor) -> Tensor:
-    """NaN equals itself in these."""
-    return tensor.detach().view(_BITS[tensor.element_size()])
+    """NaN equals itself in these. A promoted run refuses the method `view` for this, and not the operator."""
+    bits: Tensor = torch.ops.aten.view.dtype(tensor.detach(), _BITS[tensor.element_size()])
+    return bits
 
 
 class Untouchable:

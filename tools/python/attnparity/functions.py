@@ -4,14 +4,19 @@ from __future__ import annotations
 
 import functools
 import os
-from collections.abc import Callable, Mapping, Sequence
-from typing import ParamSpec
+from collections.abc import Callable
+from typing import TYPE_CHECKING, ParamSpec
 
 from attnparity import _core
-from attnparity.call import Call, Options, Results
-from attnparity.masks import MaskSource, is_causal_bias
+from attnparity.call import Call
+from attnparity.checking import Gradients, Results, check_results
+from attnparity.masks import is_causal_bias
+from attnparity.options import Options
 from attnparity.report import Report
-from attnparity.tensors import Array, is_torch
+from attnparity.tensors import Array, from_core, is_torch
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
 
 _Arguments = ParamSpec("_Arguments")
 
@@ -22,53 +27,32 @@ def check(
     k: Array,
     v: Array,
     *,
-    attn_mask: MaskSource = None,
-    mask_mod: MaskSource = None,
-    block_mask: MaskSource = None,
-    mask_tensors: Mapping[str, Array] | None = None,
-    is_causal: bool = False,
-    scale: float | None = None,
-    softcap: float | None = None,
-    sinks: Array | None = None,
-    alibi_slopes: Array | None = None,
-    enable_gqa: bool = True,
-    layout: str = "bhsd",
     profile: str | os.PathLike[str] = "fused",
     lse: Array | None = None,
     dout: Array | None = None,
-    grads: Sequence[Array | None] | None = None,
+    grads: Gradients | None = None,
     sample_rows: int | None = None,
     out_dtype: object = None,
+    **options: Unpack[Options],
 ) -> Report:
     """Judges whether `out` is the attention of q, k and v, apart from the rounding that `profile` allows.
 
     Args:
         out, q, k, v: Tensors with SDPA's axes, from any library and device. K and V may have fewer heads than Q.
-        attn_mask: Boolean (True = visible) or added to the scores. It broadcasts to (batch, heads, Lq, Lk).
-        mask_mod: A function of (b, h, q_idx, kv_idx), or an expression over them. The output is judged by it, and
-            an `attn_mask` or `block_mask` beside it must agree with it.
-        block_mask: FlexAttention's BlockMask.
-        mask_tensors: The tensors that an expression names.
-        is_causal: Also hides the keys past the top-left diagonal.
-        scale: 1 / sqrt(head dim) by default.
-        softcap: Each scaled score s becomes softcap * tanh(s / softcap).
-        sinks: One more score per head in the softmax's sum, with no value.
-        alibi_slopes: Broadcasts to (batch, heads). Subtracts slope * |q_idx + Lk - Lq - kv_idx| from each score.
-        enable_gqa: False refuses grouped heads, as PyTorch does.
-        layout: "bhsd", "bshd" or "sbhd", for q, k, v, out and their gradients.
+        options: What the call computes: its masks, scale, softcap, score_mod and so on. `Options` lists them.
         profile: Where the kernel may round: a name from `attnparity list`, or a JSON file.
         lse: The natural log of each row's softmax sum, (batch, heads, Lq), to be judged too.
         dout: The gradient that was passed to backward, in the output's shape and q's dtype.
-        grads: The (dq, dk, dv) that it gave, to be judged too. One that is None is left out.
+        grads: The (dq, dk, dv) that it gave, to be judged too. One that is None is left out. A dict may also
+            hold those of attn_mask, alibi_slopes, sinks and a score_mod's tensors, under each tensor or its name.
         sample_rows: For very long inputs: judges only a seeded sample of about this many rows of each head.
         out_dtype: "bf16" or "fp16", if the kernel is meant to round its results to a narrower dtype than q's.
 
     Raises:
         TypeError, ValueError: An argument cannot be used. A wrong output is a verdict, never an exception.
     """
-    options = Options.of(locals())
     results = Results(out, lse, dout, grads, profile, out_dtype, sample_rows)
-    return Report(Call(q, k, v, options, out).check(results))
+    return Report(check_results(results, q, k, v, options))
 
 
 def _asserting(judge: Callable[_Arguments, Report]) -> Callable[_Arguments, None]:
@@ -87,78 +71,61 @@ def _asserting(judge: Callable[_Arguments, Report]) -> Callable[_Arguments, None
 assert_attention = _asserting(check)
 
 
-def reference(
-    q: Array,
-    k: Array,
-    v: Array,
-    *,
-    attn_mask: MaskSource = None,
-    mask_mod: MaskSource = None,
-    block_mask: MaskSource = None,
-    mask_tensors: Mapping[str, Array] | None = None,
-    is_causal: bool = False,
-    scale: float | None = None,
-    softcap: float | None = None,
-    sinks: Array | None = None,
-    alibi_slopes: Array | None = None,
-    enable_gqa: bool = True,
-    layout: str = "bhsd",
-) -> Array:
+def reference(q: Array, k: Array, v: Array, **options: Unpack[Options]) -> Array:
     """The output in fp64, in q's layout and library and on its device, with autograd. The keywords are `check`'s."""
-    return _compute(_ExactCall, q, k, v, Options.of(locals()))
+    call = Call(q, k, v, options)
+    return exact_attention(call, call.problem())
 
 
-def attention(
-    q: Array,
-    k: Array,
-    v: Array,
-    *,
-    attn_mask: MaskSource = None,
-    mask_mod: MaskSource = None,
-    block_mask: MaskSource = None,
-    mask_tensors: Mapping[str, Array] | None = None,
-    is_causal: bool = False,
-    scale: float | None = None,
-    softcap: float | None = None,
-    sinks: Array | None = None,
-    alibi_slopes: Array | None = None,
-    enable_gqa: bool = True,
-    layout: str = "bhsd",
-    backend: str = "flash",
-) -> Array:
+def exact_attention(call: Call, problem: _core.Problem, value: _core.Tensor | None = None) -> Array:
+    """Of `problem`, which is the call's or has another mask. `value` replaces the output, but not its gradients."""
+
+    def backward(dout: _core.Tensor, names: list[str]) -> dict[str, _core.Tensor]:
+        return _core.exact_gradients(problem, dout, {name: call.parameters[name].gradient_shape() for name in names})
+
+    return _with_autograd(call, _core.Oracle(problem).exact() if value is None else value.to("fp64"), backward)
+
+
+def attention(q: Array, k: Array, v: Array, *, backend: str = "flash", **options: Unpack[Options]) -> Array:
     """The output of a built-in backend, as a tensor like q, with autograd. The other keywords are `check`'s.
 
     Raises:
         ValueError: The backend does not support the call. It never falls back to another.
         NotImplementedError: In the backward pass, if a tensor other than q, k and v requires grad.
     """
-    options = Options.of(locals())
     if not isinstance(backend, str):
         raise TypeError(f"backend must be a name, got {type(backend).__name__}")
-    return _compute(functools.partial(_core.BackendCall, backend), q, k, v, options)
-
-
-class _ExactCall:
-    def __init__(self, problem: _core.Problem) -> None:
-        self.out = _core.Oracle(problem).exact()
-        self._problem = problem
-
-    def backward(self, dout: _core.Tensor) -> list[_core.Tensor]:
-        return _core.exact_gradients(self._problem, dout)
-
-
-def _compute(
-    run: Callable[[_core.Problem], _core.BackendCall | _ExactCall], q: Array, k: Array, v: Array, options: Options
-) -> Array:
     call = Call(q, k, v, options)
-    forward = run(call.problem())
-    arguments = call.given | vars(call.options)
-    tensors = {name: value for name, value in arguments.items() if is_torch(value) and not is_causal_bias(value)}
-    if "q" not in tensors:
-        return call.as_given(forward.out)
+    forward = _core.BackendCall(backend, call.problem())
+    return _with_autograd(call, forward.out, lambda dout, _: forward.backward(dout))
+
+
+def _with_autograd(
+    call: Call, out: _core.Tensor, backward: Callable[[_core.Tensor, list[str]], dict[str, _core.Tensor]]
+) -> Array:
+    """`backward` takes dout and the parameters that need gradients, and gives those of q, k and v and any of theirs."""
+    if not is_torch(call.given["q"]):
+        return call.as_given(out)
     from attnparity.autograd import recorded
 
-    def backward(dout: Array) -> list[Array]:
-        return [call.as_given(gradient) for gradient in forward.backward(call.like_output(dout, "dout"))]
+    def gradients(dout: Array, needed: list[str]) -> dict[str, Array]:
+        call.require_derivative()
+        parameters = {name: own for name, own in call.parameters.items() if own.keyword in needed}
+        found = backward(call.like_output(dout, "dout"), list(parameters))
+        return {name: call.as_given(found[name]) for name in call.inputs} | {
+            own.keyword: from_core(found[name], own.given).reshape(own.given.shape)
+            for name, own in parameters.items()
+            if name in found
+        }
 
-    return recorded(lambda: call.as_given(forward.out), backward, tensors)
+    # The core reads a boolean mask in place too.
+    tensors = (
+        call.given
+        | {"attn_mask": call.options.get("attn_mask")}
+        | {own.keyword: own.given for own in call.parameters.values()}
+    )
+    return recorded(lambda: call.as_given(out), gradients, {name: x for name, x in tensors.items() if _holds_values(x)})
+
+
+def _holds_values(value: object) -> bool:
+    return is_torch(value) and not is_causal_bias(value)

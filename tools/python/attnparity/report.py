@@ -34,7 +34,7 @@ class Report:
         return verdict
 
     def to_dict(self) -> dict[str, Any]:
-        """The JSON report, as docs/reports.md describes it."""
+        """The JSON report, as docs/reference/reports.md describes it."""
         fields: dict[str, Any] = json.loads(self._core.to_json())
         return fields
 

@@ -95,8 +95,7 @@ def device_name(device: Any) -> str:
 
 def _to_jax(tensor: _core.Tensor, like: Array) -> Array:
     jax = sys.modules["jax"]
-    enable_x64 = jax.enable_x64 if hasattr(jax, "enable_x64") else jax.experimental.enable_x64
-    with enable_x64(True):  # JAX would otherwise round fp64 to fp32 without a word.
+    with jax.enable_x64(True):  # JAX would otherwise round fp64 to fp32 without a word.
         return jax.device_put(to_numpy(tensor), next(iter(like.devices())))
 
 

@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping
+from typing import TYPE_CHECKING
 
 from attnparity import _core
-from attnparity.call import Call, Options, name_or_path
-from attnparity.masks import MaskSource
+from attnparity.call import Call, name_or_path
+from attnparity.options import Options
 from attnparity.report import Report
 from attnparity.tensors import Array
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
 
 _REFERENCE = "reference"
 
@@ -48,21 +51,11 @@ def tolerance(
     k: Array,
     v: Array,
     *,
-    attn_mask: MaskSource = None,
-    mask_mod: MaskSource = None,
-    block_mask: MaskSource = None,
-    mask_tensors: Mapping[str, Array] | None = None,
-    is_causal: bool = False,
-    scale: float | None = None,
-    softcap: float | None = None,
-    sinks: Array | None = None,
-    alibi_slopes: Array | None = None,
-    enable_gqa: bool = True,
-    layout: str = "bhsd",
     backend: str | None = None,
     against: str = _REFERENCE,
     profile: str | os.PathLike[str] | None = None,
     try_faults: bool = True,
+    **options: Unpack[Options],
 ) -> Tolerance:
     """The `atol` and `rtol` that an honest kernel meets on inputs like these. The other keywords are `check`'s.
 
@@ -75,7 +68,7 @@ def tolerance(
     Raises:
         TypeError, ValueError: An argument cannot be used, or the call has no tolerance, as in fp64.
     """
-    call = Call(q, k, v, Options.of(locals()))
+    call = Call(q, k, v, options)
     return Tolerance(
         _core.tolerances(
             call.problem(),

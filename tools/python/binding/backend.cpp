@@ -1,16 +1,18 @@
 #include <fmt/format.h>
-#include <nanobind/stl/array.h>
+#include <nanobind/stl/map.h>
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
-#include "framework/core/error.hpp"
-#include "framework/core/version.hpp"
-#include "framework/harness/trial.hpp"
+#include <algorithm>
+
+#include "framework/base/core/error.hpp"
+#include "framework/base/core/version.hpp"
+#include "framework/judge/trial.hpp"
 #include "tools/python/binding/bindings.hpp"
 #include "tools/python/binding/without_gil.hpp"
-#include "tools/tolerance/reports.hpp"
 #include "tools/wiring/backends.hpp"
+#include "tools/wiring/tolerance_reports.hpp"
 
 namespace attnparity::python {
 namespace {
@@ -33,10 +35,10 @@ class BackendCall {
 
   const Tensor& out() const { return forward_.out; }
 
-  std::array<Tensor, 3> backward(const Tensor& dout) {
+  std::map<std::string, Tensor> backward(const Tensor& dout) {
     try {
-      const auto [dq, dk, dv] = without_gil([&] { return backend_->backward(problem_.with_dout(dout), forward_); });
-      return {dq.value(), dk.value(), dv.value()};
+      const Gradients gradients = without_gil([&] { return backend_->backward(problem_.with_dout(dout), forward_); });
+      return {{"q", gradients.dq.value()}, {"k", gradients.dk.value()}, {"v", gradients.dv.value()}};
     } catch (const Unsupported& refusal) {
       refuse("the gradients of this call", refusal.what());
     }
@@ -69,6 +71,15 @@ void bind_backend(nb::module_& module) {
       .def_prop_ro("out", &BackendCall::out, nb::rv_policy::copy)
       .def("backward", &BackendCall::backward, "dout"_a);
 
+  module.def("backend_names", [] {
+    std::vector<std::string> names;
+    std::ranges::transform(backend_registry(), std::back_inserter(names), &BackendEntry::name);
+    return names;
+  });
+  module.def("backend_device_and_profile", [](const std::string& name) {
+    const auto backend = std::move(make_backends({name}).front());
+    return std::vector{backend->device(), backend->profile().name};
+  });
   module.def("tolerances", tolerances, "problem"_a, nb::kw_only(), "backends"_a, "profile"_a.none(), "try_faults"_a);
 }
 

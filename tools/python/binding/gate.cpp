@@ -1,15 +1,16 @@
-#include "framework/gate/gate.hpp"
+#include "framework/runs/gate/gate.hpp"
 
 #include <fmt/format.h>
 #include <nanobind/stl/array.h>
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/pair.h>
+#include <nanobind/stl/set.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
-#include "framework/core/error.hpp"
-#include "framework/core/words.hpp"
-#include "framework/problem/edits.hpp"
+#include "framework/base/core/error.hpp"
+#include "framework/base/core/words.hpp"
+#include "framework/call/problem/edits.hpp"
 #include "reference/reference.hpp"
 #include "scenarios/suite.hpp"
 #include "tools/python/binding/bindings.hpp"
@@ -22,20 +23,22 @@ namespace {
 namespace nb = nanobind;
 using namespace nb::literals;
 
-/// A `_Kernel` of _core.pyi, which must outlive it. It is made with the GIL, and called without.
+/// A `Kernel` of gating/kernel.py, which must outlive it. It is made with the GIL, and called without.
 class PythonBackend final : public Backend {
  public:
   PythonBackend(nb::handle kernel, std::string name, Profile profile)
       : kernel_(kernel),
         name_(std::move(name)),
         device_(nb::cast<std::string>(kernel.attr("device_name")())),
+        features_(nb::cast<Features>(kernel.attr("features"))),
         profile_(std::move(profile)) {}
 
   std::string name() const override { return name_; }
   std::string device() const override { return device_; }
   Profile profile() const override { return profile_; }
 
-  std::optional<std::string> unsupported(const Problem& /*problem*/) override {
+  Features features() const override { return features_; }
+  std::optional<std::string> obstacle(const Problem& /*problem*/) override {
     if (!fatal_case_) return std::nullopt;
     return fmt::format("it was not run, as the crash in case '{}' left the device unusable", *fatal_case_);
   }
@@ -75,6 +78,7 @@ class PythonBackend final : public Backend {
   nb::handle kernel_;
   std::string name_;
   std::string device_;
+  Features features_;
   Profile profile_;
   std::string case_;
   std::optional<std::string> fatal_case_;

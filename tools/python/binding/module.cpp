@@ -1,8 +1,8 @@
 #include <nanobind/stl/string_view.h>
 
-#include "framework/core/error.hpp"
-#include "framework/core/parallel.hpp"
-#include "framework/core/version.hpp"
+#include "framework/base/core/error.hpp"
+#include "framework/base/core/parallel.hpp"
+#include "framework/base/core/version.hpp"
 #include "tools/python/binding/bindings.hpp"
 #include "tools/python/binding/without_gil.hpp"
 
@@ -20,9 +20,11 @@ NB_MODULE(_core, module) {
   bind_tensor(module);
   bind_mask(module);
   bind_report(module);
+  bind_score_mod(module);
   bind_problem(module);
   bind_check(module);
   bind_backend(module);
   bind_gate(module);
   bind_model(module);
+  bind_runs(module);
 }

@@ -1,15 +1,18 @@
-#include "framework/report/report.hpp"
+#include "framework/record/report.hpp"
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>
+#include <nanobind/stl/filesystem.h>
+#include <nanobind/stl/map.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
 #include <nanobind/stl/vector.h>
 
-#include "framework/core/error.hpp"
+#include "framework/base/core/error.hpp"
 #include "reports/html.hpp"
 #include "reports/json.hpp"
 #include "reports/terminal.hpp"
+#include "reports/terminal/progress_text.hpp"
 #include "tools/python/binding/bindings.hpp"
 #include "tools/python/binding/without_gil.hpp"
 #include "tools/wiring/lineup.hpp"
@@ -34,6 +37,12 @@ void save(const Report& report, const nb::bytes& encoded_path) {
     if (path.ends_with(known.emplace_back(extension_of(format)))) return save_report(report, format, path);
   }
   throw InputError(fmt::format("path must end in {}, got '{}'", fmt::join(known, " or "), path));
+}
+
+const ReportFormat& format_named(const std::string& name) {
+  const auto found = std::ranges::find(report_formats(), name, &ReportFormat::name);
+  if (found == report_formats().end()) throw nb::key_error(name.c_str());
+  return *found;
 }
 
 void add_mask_audit(Report& report, const std::string& case_name, const std::string& description, const Mask& mask,
@@ -62,7 +71,36 @@ void bind_report(nb::module_& module) {
           [](Report& self, const std::string& name) { self.asked.push_back({.name = name, .excused = true}); },
           "name"_a)
       .def("add_mask_audit", add_mask_audit, "case_name"_a, "description"_a, "mask"_a, "comparisons"_a)
+      .def(
+          "leave_open",
+          [](Report& self, const std::string& name, const std::string& reason, const std::string& remedy) {
+            self.asked.push_back({Asked::Kind::run, name, reason, remedy});
+          },
+          "name"_a, "reason"_a, "remedy"_a)
+      .def("add_finding", [](Report& self, const std::string& question,
+                             const std::string& answer) { self.findings.push_back({question, answer}); })
+      .def("set_title", [](Report& self, const std::string& title) { self.provenance.title = title; })
+      .def("set_seed", [](Report& self, std::uint64_t seed) { self.provenance.seed = seed; })
+      .def("render", [](const Report& self, const std::string& format) { return format_named(format).render(self); })
+      .def("save_as", [](const Report& self, const std::string& format,
+                         const std::filesystem::path& path) { save_report(self, format_named(format), path); })
       .def("save", save, "path"_a);
+  module.def("report_formats", [] {
+    std::map<std::string, std::string> formats;
+    for (const ReportFormat& format : report_formats()) formats.emplace(format.name, format.description);
+    return formats;
+  });
+  module.def("require_room_for_report", [](const std::string& format, const std::filesystem::path& path) {
+    require_replaceable(path, format_named(format).file);
+  });
+  nb::class_<ProgressText>(module, "ProgressText")
+      .def(nb::new_([](bool draws_bar) {
+             return ProgressText(draws_bar ? ProgressText::Style::bar : ProgressText::Style::lines);
+           }),
+           "draws_bar"_a)
+      .def("update", [](ProgressText& self, const std::string& label, Index done, Index total,
+                        double seconds) { return self.update({label, done, total}, seconds); })
+      .def("finish", &ProgressText::finish);
 }
 
 }  // namespace attnparity::python

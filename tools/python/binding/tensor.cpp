@@ -1,7 +1,8 @@
-#include "framework/tensor/tensor.hpp"
+#include "framework/base/tensor/tensor.hpp"
 
 #include <fmt/format.h>
 #include <nanobind/ndarray.h>
+#include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
 #include <nanobind/stl/vector.h>
 
@@ -10,7 +11,7 @@
 #include <cstdint>
 #include <ranges>
 
-#include "framework/core/error.hpp"
+#include "framework/base/core/error.hpp"
 #include "tools/python/binding/bindings.hpp"
 #include "tools/python/binding/without_gil.hpp"
 
@@ -85,14 +86,20 @@ Tensor import_bf16_bits(const nb::ndarray<const std::int16_t, nb::device::cpu>& 
 void bind_tensor(nb::module_& module) {
   nb::class_<Tensor>(module, "Tensor")
       .def_static(
-          "from_dlpack", [](const HostArray& array) { return view_of(array, dtype_of(array)); }, "array"_a.noconvert())
-      .def_static("from_bf16_bits", import_bf16_bits, "bits"_a.noconvert())
+          "from_dlpack", [](const HostArray& array) { return view_of(array, dtype_of(array)); }, "array"_a.noconvert(),
+          nb::sig("def from_dlpack(array: object) -> Tensor"))
+      .def_static("from_bf16_bits", import_bf16_bits, "bits"_a.noconvert(),
+                  nb::sig("def from_bf16_bits(bits: object) -> Tensor"))
       .def_static(
           "zeros", [](std::string_view dtype, const Dims& shape) { return Tensor::zeros(parse_dtype(dtype), shape); },
           "dtype"_a, "shape"_a)
-      .def("to_dlpack", [](const Tensor& self) { return exported(self, self.dtype()); })
-      .def("to_dlpack_bf16_bits",
-           [](const Tensor& self) { return exported(self, self.dtype() == DType::bf16 ? DType::i16 : self.dtype()); })
+      .def(
+          "to_dlpack", [](const Tensor& self) { return exported(self, self.dtype()); },
+          nb::sig("def to_dlpack(self) -> typing.Any"))
+      .def(
+          "to_dlpack_bf16_bits",
+          [](const Tensor& self) { return exported(self, self.dtype() == DType::bf16 ? DType::i16 : self.dtype()); },
+          nb::sig("def to_dlpack_bf16_bits(self) -> typing.Any"))
       .def_prop_ro("dtype", [](const Tensor& self) { return dtype_name(self.dtype()); })
       .def_prop_ro("is_float", [](const Tensor& self) { return is_float(self.dtype()); })
       .def_prop_ro("shape", &Tensor::shape)
@@ -102,6 +109,8 @@ void bind_tensor(nb::module_& module) {
       .def("unbroadcast", &Tensor::unbroadcast)
       .def("permuted", permuted, "axes"_a)
       .def("contiguous", [](const Tensor& self) { return without_gil([&] { return self.contiguous(); }); })
+      .def("to", [](const Tensor& self,
+                    const std::string& dtype) { return without_gil([&] { return self.to(parse_dtype(dtype)); }); })
       .def("assign_at", assign_at, "corner"_a, "source"_a);
 }
 

@@ -8,7 +8,7 @@
 #include <chrono>
 #include <thread>
 
-#include "framework/core/interruption.hpp"
+#include "framework/base/core/interruption.hpp"
 
 // While Python shuts down, it ends any other thread that asks for the GIL with pthread_exit, which cannot unwind
 // through noexcept frames and aborts. exit() then destroys statics that such a thread may be reading. So just before

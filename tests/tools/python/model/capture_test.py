@@ -4,6 +4,7 @@ import attnparity as ap
 import pytest
 import torch
 from safetensors.torch import load_file, save_file
+from torch.nn.attention.flex_attention import flex_attention
 
 
 @pytest.fixture
@@ -62,7 +63,7 @@ def test_nothing_is_written_after_an_error(tiny, padded, dump):
     save_file({}, dump, {"format": "attnparity.dump/1"})
     earlier = dump.read_bytes()
     model = tiny(attention_dropout=0.1)
-    with pytest.raises(ValueError, match="no call"), ap.capture(model, dump):
+    with pytest.raises(ValueError, match="made no call"), ap.capture(model, dump):
         pass
     with pytest.raises(RuntimeError, match="already"), ap.capture(model, dump), ap.capture(model, dump):
         pass
@@ -91,3 +92,32 @@ def test_only_a_dump_of_our_own_is_replaced(tiny, padded, dump):
 def test_a_profile_that_check_could_not_read_is_refused(tiny, dump):
     with pytest.raises(ValueError, match="fussed"), ap.capture(tiny(), dump, profile="fussed"):
         pytest.fail("the model would have run")
+
+
+def test_a_model_keeps_the_path_of_its_implementation(tiny, dump, check):
+    model, ids = tiny("doge"), torch.arange(24)[None]
+    with torch.no_grad():
+        with ap.capture(model, dump):
+            inside = model(ids).logits
+        assert torch.equal(inside, model(ids).logits)
+    assert [(r["backend"], r["verdict"]) for r in check()] == [("sdpa", "pass")] * 3
+
+
+@pytest.mark.filterwarnings("ignore:flex_attention called without")
+def test_any_module_is_captured_with_its_score_mod(dump, check):
+    class Block(torch.nn.Module):
+        def forward(self, x):
+            return flex_attention(x, x * 2, x + 1, score_mod=lambda s, b, h, i, j: s + table[j])
+
+    table, block = torch.linspace(-1, 1, 20), Block()
+    with ap.capture(block, dump):
+        block(torch.randn(1, 2, 20, 16, generator=torch.Generator().manual_seed(0)))
+    assert [(r["backend"], r["verdict"]) for r in check()] == [("flex", "pass")]
+
+
+def test_a_padded_capture_is_one_side_of_a_comparison(tiny, padded, dump):
+    model = tiny()
+    with ap.capture(model, dump):
+        model(**padded)
+    model.set_attn_implementation("eager")
+    assert ap.compare(lambda: model(**padded).logits, dump).verdict == "pass"

@@ -135,8 +135,9 @@ def test_what_cannot_run_is_never_replaced(tiny, padded):
     model = tiny("gpt2", reorder_and_upcast_attn=True)
     report = ap.compare_model(model, padded, ["eager", "sdpa", "flex_attention", crashing, transposed])
     assert layers_with("pass", report, "sdpa") == [0, 1, 2]
+    # Eager makes no call here, and refuses fp64.
+    assert [r["tensor"] for r in report.to_dict()["results"] if r["backend"] == "eager"] == ["output"]
     for name, verdict, words in [
-        ("eager", "unsupported", "reorder_and_upcast_attn"),
         ("flex_attention", "unsupported", "GPT2LMHeadModel does not support"),
         ("crashing", "crashed", "illegal address"),
         ("transposed", "fail", "[3, 20, 4, 16]"),
@@ -179,6 +180,22 @@ def test_encoders_biases_cross_attention_and_sinks(tiny, padded):
     with_sinks = tiny("gpt_oss", torch.float32, num_local_experts=2, num_experts_per_tok=2, sliding_window=6)
     report = ap.compare_model(with_sinks, padded, {"eager": "eager", "sinkless": sdpa_attention_forward})
     assert layers_with("pass", report, "eager") == layers_with("fail", report, "sinkless") == [0, 1, 2]
+
+
+def test_a_model_with_a_part_that_has_only_eager(padded, monkeypatch):
+    monkeypatch.setattr(transformers.CLIPVisionModel, "_supports_sdpa", False)
+    sizes = {"hidden_size": 32, "intermediate_size": 32, "num_hidden_layers": 1, "num_attention_heads": 2}
+    config = transformers.LlavaConfig(
+        vision_config=transformers.CLIPVisionConfig(**sizes),
+        text_config=transformers.LlamaConfig(**sizes, vocab_size=128),
+    )
+    torch.manual_seed(0)
+    model = transformers.LlavaForConditionalGeneration(config).eval()
+    assert (config.vision_config._attn_implementation, config._attn_implementation) == ("eager", "sdpa")
+    report = ap.compare_model(model, padded, ["eager", "sdpa"])
+    assert report.verdict == "pass" and layers_with("pass", report, "sdpa") == layers_with("pass", report, "eager") == [
+        0
+    ]
 
 
 def test_a_boolean_mask_of_pairs_means_something_else_to_eager(tiny, padded):
@@ -230,7 +247,7 @@ def test_the_model_is_left_as_it_was_found(tiny, padded):
 @pytest.mark.parametrize(
     ("arguments", "words"),
     [
-        ({"model": torch.nn.Linear(2, 2)}, "model must be a transformers model"),
+        ({"model": len}, "model must be a torch.nn.Module"),
         ({"inputs": "text"}, "inputs must be"),
         ({"inputs": {"input_ids": [[1, 2]]}}, "return_tensors"),
         ({"inputs": torch.ones(1, 4)}, "integer token ids"),

@@ -26,13 +26,9 @@ WINDOWS = {
 }
 
 
-@pytest.fixture(scope="package", autouse=True)
-def one_thread():
-    """Tensors this small gain nothing from threads, which spin while they wait."""
-    threads = torch.get_num_threads()
-    torch.set_num_threads(1)
-    yield
-    torch.set_num_threads(threads)
+@pytest.fixture(scope="module", autouse=True)
+def all_on(one_thread):
+    """Every test of this folder."""
 
 
 @pytest.fixture(scope="session")

@@ -65,5 +65,24 @@ def test_decoding_stops_with_the_last_sequence_whichever_side_the_padding_is(tin
 
 
 def test_an_encoder_cannot_decode(tiny, prompts):
-    with pytest.raises(ValueError, match="max_new_tokens needs a decoder-only language model, got BertModel"):
+    with pytest.raises(ValueError, match="max_new_tokens needs a transformers model that generates, got BertModel"):
         ap.compare_model(tiny("bert", auto_class=transformers.AutoModel), prompts, max_new_tokens=1)
+
+
+def test_an_encoder_decoder_decodes_as_generate_does(tiny, prompts):
+    seq2seq = transformers.AutoModelForSeq2SeqLM
+    model = tiny("t5", torch.float32, seq2seq, decoder_start_token_id=0, num_decoder_layers=2)
+    model.generation_config.eos_token_id = model.generate(**prompts, max_new_tokens=3)[:, -1].tolist()
+    steps = model.generate(**prompts, max_new_tokens=STEPS).shape[1] - 1
+    report = ap.compare_model(model, prompts | {"decoder_input_ids": torch.zeros(2, 1).long()}, max_new_tokens=STEPS)
+    assert report.verdict == "pass", report
+    assert greedy_answer(report).startswith(f"No: eager and sdpa choose the same tokens for {steps} step")
+
+
+def test_a_cache_that_disagrees_with_one_pass_fails_in_every_implementation(tiny, prompts):
+    model = tiny()
+    model.model.layers[1].self_attn.k_proj.register_forward_hook(lambda _, args, k: k * 1.001 if k.shape[1] == 1 else k)
+    assert ap.compare_model(model, prompts).verdict == "pass"
+    results = ap.compare_model(model, prompts, max_new_tokens=4).to_dict()["results"]
+    failures = {r["backend"]: r["reason"] for r in results if r["verdict"] != "pass"}
+    assert list(failures) == ["eager", "sdpa"] and "Its cache disagrees with one full pass" in failures["sdpa"]

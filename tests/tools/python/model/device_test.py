@@ -18,3 +18,19 @@ def test_training_runs(tiny):
     batches = list(torch.randint(2, 128, (4, 2, 16), generator=torch.Generator().manual_seed(0)).cuda())
     report = ap.compare_training(tiny().cuda(), batches, steps=2, accumulation=[1])
     assert report, report
+
+
+@pytest.mark.parametrize("kernel", ["MATH", "FLASH_ATTENTION", "EFFICIENT_ATTENTION", "CUDNN_ATTENTION"])
+def test_watch_and_compare(tiny, padded, kernel):
+    model, ids = tiny(head_dim=64, num_key_value_heads=4).cuda(), padded["input_ids"][:1].cuda()
+
+    def step(name):
+        with torch.nn.attention.sdpa_kernel(getattr(torch.nn.attention.SDPBackend, name)):
+            model(ids, labels=ids).loss.backward()
+
+    with ap.watch(model) as watched:
+        step(kernel)
+    assert watched.report and len(watched.report.to_dict()["results"]) == 3 * 4, watched.report
+    model.zero_grad()
+    report = ap.compare(lambda: step("MATH"), lambda: step(kernel), model=model)
+    assert report, report

@@ -11,20 +11,24 @@ EXAMPLES = Path(__file__).parents[4] / "examples"
 def last_line_of(monkeypatch, capsys):
     """Runs an example in this process, which has already paid for importing torch and transformers."""
 
-    def run(name, *args):
+    def run(name, *args, status=0):
         monkeypatch.setattr(sys, "argv", [name, *args])
         with pytest.raises(SystemExit) as stop:
             runpy.run_path(str(EXAMPLES / name), run_name="__main__")
         printed = capsys.readouterr().out
-        assert stop.value.code == 0, printed
-        assert "0 failed, 0 inconclusive, 0 unsupported" in printed
+        assert stop.value.code == status, printed
+        assert f"{status} failed, 0 inconclusive, 0 unsupported" in printed
         return printed.splitlines()[-1]
 
     return run
 
 
 def test_flex_against_sdpa(last_line_of):
-    assert last_line_of("flex_vs_sdpa.py", "--layers", "3").startswith("It is rounding, not a bug")
+    assert last_line_of("flex_vs_sdpa.py", "--layers", "3").startswith("Is it rounding? Yes.")
+
+
+def test_dynamic_mask(last_line_of):
+    assert "bias" in last_line_of("dynamic_mask.py", status=1)
 
 
 def test_flash_against_eager(last_line_of, distilgpt2):

@@ -70,20 +70,17 @@ def test_a_wrong_backward_pass_is_traced_to_its_layer(tiny, padded):
     assert answers["Is the difference in the logits expected?"].startswith("Yes")
 
 
-def test_a_backward_pass_that_is_wrong_only_inside_the_model_fails(tiny, padded):
-    douts = []
+def test_a_wrong_gradient_of_a_weight_fails_where_every_call_passes(tiny, padded):
+    model = tiny()
 
-    def mine(module, query, *args, **options):
-        out, _ = sdpa_attention_forward(module, query, *args, **options)
-        if module.layer_idx == 1 and out.requires_grad:
-            out.register_hook(lambda dout: douts.append(dout))
-            query.register_hook(lambda dq: dq * len(douts))  # Right at first, as with a stale cache.
-        return out, None
+    def on_sdpa(module, args, out):
+        if model.config._attn_implementation == "sdpa" and out.requires_grad:
+            out.register_hook(lambda gradient: gradient * 1.001)
 
-    report = ap.compare_model(tiny(), labelled(padded), [mine], profiles={"mine": "torch-cpu"})
-    assert places_with("fail", report, "mine") == {(1, "dq")}
-    isolated, in_the_model = douts
-    assert isolated.stride() == in_the_model.stride()
+    model.model.layers[0].mlp.register_forward_hook(on_sdpa)
+    report = ap.compare_model(model, labelled(padded))
+    (failure,) = [result for result in report.to_dict()["results"] if result["verdict"] != "pass"]
+    assert failure["tensor"] == "gradients" and "the gradient of model.layers.0.mlp" in failure["reason"]
 
 
 @pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])

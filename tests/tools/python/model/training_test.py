@@ -7,6 +7,7 @@ from pathlib import Path
 import attnparity as ap
 import pytest
 import torch
+import transformers
 from transformers.integrations.sdpa_attention import sdpa_attention_forward
 
 BATCHES = list(torch.randint(2, 128, (6, 2, 8), generator=torch.Generator().manual_seed(0)))
@@ -63,6 +64,12 @@ def test_accumulation_trains_as_one_large_batch_would_and_the_model_is_untouched
     assert ap.Report.from_dict(report.to_dict()).to_dict() == report.to_dict()
 
 
+def test_named_implementations_that_train_alike_pass(tiny):
+    model = tiny(num_hidden_layers=1)
+    report = ap.compare_training(model, BATCHES, {"ours": "sdpa", "theirs": "sdpa"}, steps=2, seeds=8)
+    assert report.verdict == "pass", report
+
+
 def test_what_diverges_or_cannot_train_never_passes(tiny):
     def with_dq(change):
         def attention(module, query, *args, **options):
@@ -91,7 +98,7 @@ def test_what_diverges_or_cannot_train_never_passes(tiny):
 @pytest.mark.parametrize(
     ("arguments", "words"),
     [
-        ({"model": lambda: 3}, "model must be a transformers model"),
+        ({"model": lambda: 3}, "model must be a torch.nn.Module"),
         ({"batches": []}, "batches is empty"),
         ({"batches": {"input_ids": BATCHES[0]}}, "batches must be a list"),
         ({"batches": [BATCHES[0], "text"]}, r"batches\[1\]"),
@@ -110,3 +117,38 @@ def test_what_diverges_or_cannot_train_never_passes(tiny):
 def test_a_bad_argument_is_named(tiny, arguments, words):
     with pytest.raises((TypeError, ValueError), match=words):
         ap.compare_training(**{"model": tiny(num_hidden_layers=1), "batches": BATCHES, "steps": 1} | arguments)
+
+
+def accumulation_answer(report):
+    return next(each["answer"] for each in report.to_dict()["findings"] if "accumulated" in each["question"])
+
+
+def test_accumulated_gradients_are_held_to_the_whole_batch(tiny):
+    batches = [BATCHES[0], BATCHES[1][:1, :5]]
+    answer = accumulation_answer(ap.compare_training(tiny(), batches, steps=1, seeds=1))
+    assert answer.startswith("Yes") and "As a mean of the batches' means they would be off by 0." in answer
+    experts = tiny("mixtral", num_local_experts=4, output_router_logits=True, router_aux_loss_coef=1.0)
+    assert accumulation_answer(ap.compare_training(experts, batches, steps=1, seeds=1)).startswith("No")
+
+
+def test_a_model_with_attention_of_its_own_trains_within_noise(tiny):
+    def make():
+        config = transformers.FalconConfig(vocab_size=128, hidden_size=32, num_hidden_layers=1, num_attention_heads=2)
+        return transformers.FalconForCausalLM(config).bfloat16()
+
+    report = ap.compare_training(make, BATCHES, steps=3, seeds=10, accumulation=1)
+    assert report.verdict == "pass", report
+
+
+def test_any_module_that_returns_its_loss_trains():
+    class Regression(torch.nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.attention = torch.nn.MultiheadAttention(16, 2, batch_first=True)
+
+        def forward(self, x, y):
+            return (self.attention(x, x, x, need_weights=False)[0] - y).square().mean()
+
+    batches = [tuple(pair) for pair in torch.randn(4, 2, 3, 8, 16, generator=torch.Generator().manual_seed(0))]
+    report = ap.compare_training(Regression, batches, ["sdpa", "reference"], steps=2, seeds=8)
+    assert report.verdict == "pass" and accumulation_answer(report).startswith("Yes"), report

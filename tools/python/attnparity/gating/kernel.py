@@ -14,7 +14,8 @@ from torch import Tensor
 
 from attnparity import _core
 from attnparity.adapter import NoOutput, Untouchable, as_no_output, call_function, no_output
-from attnparity.gating.keywords import keywords_for, tensors_in
+from attnparity.autograd import nodes_behind
+from attnparity.gating.keywords import features_of, keywords_for, tensors_in
 from attnparity.gating.signature import Defaults, Function
 from attnparity.gating.views import overwritable, private_view
 from attnparity.tensors import device_name, to_core, to_torch
@@ -42,22 +43,15 @@ def _not_differentiable_if(words: re.Pattern[str]) -> Iterator[None]:
 @contextlib.contextmanager
 def _as_the_case_says(device: torch.device, *, with_grad: bool) -> Iterator[None]:
     """The caller's modes must not change the call. Nor may torch.compile, past its limit, run it uncompiled."""
-    limits = ("recompile_limit", "accumulated_recompile_limit", "cache_size_limit", "accumulated_cache_size_limit")
     config: Any = torch._dynamo.config
-    lifted = dict.fromkeys([name for name in limits if hasattr(config, name)][:2], _MOST_COMPILATIONS)
+    lifted = dict.fromkeys(["recompile_limit", "accumulated_recompile_limit"], _MOST_COMPILATIONS)
     no_autocast = torch.autocast(device.type, enabled=False) if autocast_dtype(device) else contextlib.nullcontext()
     with torch.inference_mode(False), torch.set_grad_enabled(with_grad), no_autocast, config.patch(lifted):
         yield
 
 
-def _node_names(out: Tensor) -> Iterator[str]:
-    seen, pending = set(), [out.grad_fn]
-    while pending:
-        node = pending.pop()
-        if node is not None and node not in seen:
-            seen.add(node)
-            pending.extend(child for child, _ in node.next_functions)
-            yield node.name()
+def _node_names(out: Tensor) -> list[str]:
+    return [node.name() for node in nodes_behind(out)]
 
 
 def _gradients(out: Tensor, inputs: list[Tensor], dout: Tensor) -> Sequence[Tensor | None]:
@@ -94,6 +88,7 @@ class Kernel:
         self.name = name
         self.fingerprint = fingerprint
         self.takes_grouped_heads = "enable_gqa" in keywords
+        self.features = features_of(keywords)
         self.used_cpu_flash_backward = False
         self.unjudged_items: set[int] = set()  # Their places in what it returns.
         self._lse_has_tokens_first = False

@@ -10,6 +10,7 @@ import torch
 from torch.nn.attention.flex_attention import create_block_mask
 
 from attnparity import _core
+from attnparity.gating.score_mod import as_function
 from attnparity.gating.signature import REQUIRED, Defaults
 from attnparity.tensors import to_torch
 
@@ -26,8 +27,40 @@ class _Case:
         self._shape = _core.mask_shape(problem.q, problem.k, problem.v)
         self._visible: torch.Tensor = to_torch(problem.mask.dense())
         self.is_masked = not self._visible.all()
-        self.is_causal = bool((self._visible == to_torch(_core.Mask.causal(self._shape).dense())).all())
-        self.has_additive_terms = problem.bias is not None or problem.alibi_slopes is not None
+        self._terms: dict[str, Any] = problem.terms
+        self.has_additive_terms = "bias" in self._terms or "alibi_slopes" in self._terms
+
+    def band(self, taken: Defaults) -> dict[str, Any] | None:
+        """The mask in `is_causal`, `window` and `alignment`, if those that are taken can state it."""
+        q_len, kv_len = self._shape[2:]
+        for alignment, diagonal in {"top-left": 0, "bottom-right": kv_len - q_len}.items():
+            aligned = {"alignment": alignment} if "alignment" in taken else {}
+            if not aligned and alignment != "top-left":
+                break
+            if "is_causal" in taken and self._is_band(True, [-1, -1], alignment):
+                return {"is_causal": True} | aligned
+            if "window" in taken and (window := self._window(diagonal)) and self._is_band(False, window, alignment):
+                return {"window": tuple(window)} | aligned
+        return None
+
+    @property
+    def is_causal(self) -> bool:
+        return self._is_band(True, [-1, -1], "top-left")
+
+    def _window(self, diagonal: int) -> list[int] | None:
+        """The narrowest that holds the first head's visible pairs, with a side open where it hides no key."""
+        q_len, kv_len = self._shape[2:]
+        ahead = (torch.arange(kv_len) - torch.arange(q_len)[:, None] - diagonal).expand(q_len, kv_len)
+        seen = ahead[self._visible[0, 0].expand(q_len, kv_len)]
+        if seen.numel() == 0:
+            return None
+        return [
+            -1 if side.max() == own.max() else max(0, int(own.max())) for side, own in ((-ahead, -seen), (ahead, seen))
+        ]
+
+    def _is_band(self, is_causal: bool, window: list[int], alignment: str) -> bool:
+        band = _core.Mask.band(self._shape, is_causal, window, alignment)
+        return band is not None and bool((self._visible == to_torch(band.dense())).all())
 
     def attn_mask(self) -> torch.Tensor:
         if not self.has_additive_terms:
@@ -54,10 +87,10 @@ class _Case:
     def _additive_terms(self) -> torch.Tensor:
         q_len, kv_len = self._shape[2:]
         terms = torch.zeros((), dtype=torch.float64)
-        if self._problem.bias is not None:
-            terms = to_torch(self._problem.bias.unbroadcast()).double()
-        if self._problem.alibi_slopes is not None:
-            slopes = to_torch(self._problem.alibi_slopes.unbroadcast()).double()
+        if "bias" in self._terms:
+            terms = to_torch(self._terms["bias"].unbroadcast()).double()
+        if "alibi_slopes" in self._terms:
+            slopes = to_torch(self._terms["alibi_slopes"].unbroadcast()).double()
             distance = (torch.arange(q_len)[:, None] + kv_len - q_len - torch.arange(kv_len)).abs()
             terms = terms - slopes[:, :, None, None] * distance
         return terms
@@ -75,9 +108,16 @@ def _mask_keywords(case: _Case, taken: Defaults) -> dict[str, Any]:
     if case.has_additive_terms:
         names.add(_first_taken(("attn_mask",), taken, "a bias or ALiBi"))
     elif case.is_masked and not names:
+        if (band := case.band(taken)) is not None:
+            return band
         forms = ("is_causal", *_MASK_FORMS) if case.is_causal else _MASK_FORMS
         names.add(_first_taken(forms, taken, "a causal mask" if case.is_causal else "this mask"))
-    return {name: True if name == "is_causal" else getattr(case, name)() for name in sorted(names)}
+    return {name: getattr(case, name)() for name in sorted(names)}
+
+
+def features_of(taken: Defaults) -> set[str]:
+    """Those that `keywords_for` either passes on or refuses. Only a function that takes a score_mod meets its cases."""
+    return {"softcap", "bias", "alibi_slopes", "sinks"} | ({"score_mod"} & taken.keys())
 
 
 def keywords_for(problem: _core.Problem, taken: Defaults, device: torch.device) -> dict[str, Any]:
@@ -85,17 +125,20 @@ def keywords_for(problem: _core.Problem, taken: Defaults, device: torch.device) 
     default_scale = 1 / math.sqrt(problem.q.shape[3])
     with torch.device("cpu"):  # Whatever the default device is.
         needed = _mask_keywords(_Case(problem, device), taken)
-    if problem.scale != default_scale:
-        needed[_first_taken(("scale",), taken, "a scale other than 1/sqrt(D)")] = problem.scale
-    if problem.softcap is not None:
-        needed[_first_taken(("softcap",), taken, "a softcap")] = problem.softcap
-    if problem.sinks is not None:
-        needed[_first_taken(("sinks",), taken, "a sink")] = to_torch(problem.sinks).to(device, copy=True)
+    terms: dict[str, Any] = problem.terms
+    if terms["scale"] != default_scale:
+        needed[_first_taken(("scale",), taken, "a scale other than 1/sqrt(D)")] = terms["scale"]
+    if "softcap" in terms:
+        needed[_first_taken(("softcap",), taken, "a softcap")] = terms["softcap"]
+    if "sinks" in terms:
+        needed[_first_taken(("sinks",), taken, "a sink")] = to_torch(terms["sinks"]).to(device, copy=True)
+    if "score_mod" in terms:
+        needed["score_mod"] = as_function(terms["score_mod"], device)
     if "enable_gqa" in taken and problem.k.shape[1] != problem.q.shape[1]:
         needed["enable_gqa"] = True
 
     # The others are left to their defaults, which are then tested too, unless those would switch something on.
-    neutral = {"is_causal": False, "enable_gqa": False, "scale": default_scale}
+    neutral = {"is_causal": False, "enable_gqa": False, "scale": default_scale, "alignment": "top-left"}
     return {name: neutral.get(name) for name, default in taken.items() if not _is_off(default)} | needed
 
 

@@ -14,7 +14,9 @@ Defaults = dict[str, Any]
 """The default of each keyword that a function takes, or REQUIRED."""
 
 REQUIRED = inspect.Parameter.empty
-KEYWORDS = ("attn_mask", "mask_mod", "block_mask", "is_causal", "scale", "enable_gqa", "softcap", "sinks")
+KEYWORDS = ("attn_mask", "mask_mod", "block_mask", "is_causal", "scale", "enable_gqa", "softcap", "sinks", "score_mod")
+LISTED_KEYWORDS = ("window", "alignment")
+"""To other people these names mean other things, so a function gets them only if `accepts` lists them."""
 
 
 def _sdpa(
@@ -59,8 +61,8 @@ def _listed(accepts: Iterable[str] | None) -> Defaults:
         raise TypeError(f"accepts must be a list of keywords, got {type(accepts).__name__}")
     listed: Defaults = dict.fromkeys(accepts)
     for name in listed:
-        if name not in KEYWORDS:
-            raise ValueError(f"accepts must list some of {', '.join(KEYWORDS)}, got {name!r}")
+        if name not in KEYWORDS + LISTED_KEYWORDS:
+            raise ValueError(f"accepts must list some of {', '.join(KEYWORDS + LISTED_KEYWORDS)}, got {name!r}")
     return listed
 
 
@@ -76,12 +78,12 @@ def _called_by(fn: Function) -> tuple[inspect.Signature | None, tuple[Any, ...],
     return signature, args + inner.args, given | inner.keywords
 
 
-def _declared(signature: inspect.Signature, positional: int) -> Defaults:
+def _declared(signature: inspect.Signature, positional: int, listed: Defaults) -> Defaults:
     """Less the first `positional` parameters, which are taken."""
     return {
         name: parameter.default
         for place, (name, parameter) in enumerate(signature.parameters.items())
-        if name in KEYWORDS
+        if name in KEYWORDS or name in listed
         if parameter.kind is parameter.KEYWORD_ONLY
         or (parameter.kind is parameter.POSITIONAL_OR_KEYWORD and place >= positional)
     }
@@ -90,7 +92,8 @@ def _declared(signature: inspect.Signature, positional: int) -> Defaults:
 def keywords_of(fn: Function, accepts: Iterable[str] | None) -> Defaults:
     """Those that `fn` declares or `accepts` lists. The value that a partial gives one is its default."""
     signature, args, given = _called_by(fn)
-    taken = _listed(accepts) | ({} if signature is None else _declared(signature, len(args)))
+    listed = _listed(accepts)
+    taken = listed | ({} if signature is None else _declared(signature, len(args), listed))
     keywords = {name: given.get(name, default) for name, default in taken.items()}
     if signature is not None:
         try:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from attnparity import _core
-from attnparity.tensors import Array, is_instance, to_core, to_torch
+from attnparity.tensors import Array, is_instance, to_core
 
 
 def is_block_mask(value: object) -> bool:
@@ -34,14 +34,13 @@ def _times_listed(counts: Array, indices: Array, kv_blocks: int) -> Array:
     return times[(None,) * (4 - times.dim())]
 
 
-def visible_pairs(block_mask: Any, name: str, own_answers: _core.Tensor, shape: Sequence[int]) -> _core.Tensor:
-    """All of each full block, and of each partial block what the BlockMask's own mask_mod answered."""
+def visible_pairs(block_mask: Any, name: str, own: _core.Mask, shape: Sequence[int]) -> _core.Mask:
+    """All of each full block, and of each partial block what the BlockMask's own mask_mod shows."""
     import torch
 
     q_len, kv_len = shape[2:]
     q_block, kv_block = block_mask.BLOCK_SIZE
-    block_of_key = torch.arange(kv_len, device="cpu") // kv_block
-    kv_blocks = int(block_of_key[-1]) + 1
+    kv_blocks = -(-kv_len // kv_block)
     partial = _times_listed(block_mask.kv_num_blocks, block_mask.kv_indices, kv_blocks)
     full = torch.zeros_like(partial)
     if block_mask.full_kv_num_blocks is not None:
@@ -51,11 +50,9 @@ def visible_pairs(block_mask: Any, name: str, own_answers: _core.Tensor, shape: 
     if (partial + full).max() > 1:
         raise ValueError(f"{name} lists a block twice for one row, so FlexAttention would count its keys twice")
 
-    own = to_torch(own_answers).expand(-1, -1, q_len, kv_len)
-    batch, heads = map(max, own.shape[:2], partial.shape[:2], full.shape[:2])
-    visible = own.new_empty((batch, heads, q_len, kv_len))
-    for row, first in enumerate(range(0, q_len, q_block)):
-        in_full, in_partial = (times[:, :, row, None, block_of_key] > 0 for times in (full, partial))
-        queries = slice(first, first + q_block)
-        visible[:, :, queries] = in_full | (in_partial & own[:, :, queries])
-    return to_core(visible, name)
+    def blocks(times: Array) -> _core.Mask:
+        b, h = (index if size > 1 else 0 for index, size in zip("bh", times.shape, strict=False))
+        source = f"listed[{b}, {h}, q_idx // {q_block}, kv_idx // {kv_block}]"
+        return _core.Mask.from_expression(shape, source, {"listed": to_core(times > 0, name)})
+
+    return blocks(full) | (blocks(partial) & own)

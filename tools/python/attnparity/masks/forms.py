@@ -8,11 +8,9 @@ from typing import Any
 
 from attnparity import _core
 from attnparity.masks.block_mask import is_block_mask, require_fit, visible_pairs
-from attnparity.masks.mask_mod import evaluate_mask_mod
+from attnparity.masks.mask_mod import mask_of_function
+from attnparity.options import MaskSource
 from attnparity.tensors import Array, is_instance, to_core
-
-MaskSource = Any
-"""A boolean or additive tensor, a BlockMask, a function of (b, h, q_idx, kv_idx), or an expression."""
 
 
 @dataclass(frozen=True)
@@ -25,19 +23,19 @@ class Form:
 
 @dataclass
 class Masks:
-    """The first form is the intended mask, and the others must agree with it. `causal` narrows them all."""
+    """The first form is the intended mask, and the others must agree with it. `band` narrows them all."""
 
     shape: Sequence[int]
-    causal: _core.Mask | None
+    band: _core.Mask | None
     forms: list[Form] = field(default_factory=list)
     bias: _core.Tensor | None = None
     notes: list[str] = field(default_factory=list)
 
     def intended(self) -> _core.Mask | None:
-        return self._narrowed(self.forms[0]) if self.forms else self.causal
+        return self._narrowed(self.forms[0]) if self.forms else self.band
 
     def describe(self) -> list[str]:
-        return ["causal (top-left)"] * (self.causal is not None) + [f"from {form.name}" for form in self.forms[:1]]
+        return ([] if self.band is None else [self.band.describe()]) + [f"from {form.name}" for form in self.forms[:1]]
 
     def comparisons(self) -> list[_core.MaskComparison]:
         return [
@@ -51,7 +49,7 @@ class Masks:
                 raise ValueError(f"{comparison.a} and {comparison.b} must agree, but differ {_where(comparison)}")
 
     def _narrowed(self, form: Form) -> _core.Mask:
-        return form.mask if self.causal is None else form.mask & self.causal
+        return form.mask if self.band is None else form.mask & self.band
 
 
 def is_causal_bias(value: object) -> bool:
@@ -61,10 +59,6 @@ def is_causal_bias(value: object) -> bool:
 def _where(comparison: _core.MaskComparison) -> str:
     count = comparison.only_in_a + comparison.only_in_b
     return f"at {count:,} of their pairs, first at (b, h, q_idx, kv_idx) = {tuple(comparison.first_disagreements[0])}"
-
-
-def _boolean_form(name: str, visible: _core.Tensor, shape: Sequence[int]) -> Form:
-    return Form(name, _core.Mask.from_boolean(shape, visible))
 
 
 def _add_expression(masks: Masks, name: str, source: str, named: Mapping[str, Array]) -> None:
@@ -91,13 +85,13 @@ def _add_block_mask(masks: Masks, name: str, block_mask: Any) -> None:
     from torch.nn.attention.flex_attention import noop_mask
 
     require_fit(block_mask, name, masks.shape)
-    own = evaluate_mask_mod(block_mask.mask_mod, f"{name}.mask_mod", masks.shape, block_mask.kv_indices.device)
-    form = _boolean_form(f"{name} (BlockMask)", visible_pairs(block_mask, name, own, masks.shape), masks.shape)
+    own = mask_of_function(block_mask.mask_mod, f"{name}.mask_mod", masks.shape, block_mask.kv_indices.device)
+    form = Form(f"{name} (BlockMask)", visible_pairs(block_mask, name, own, masks.shape))
     masks.forms.append(form)
     if len(masks.forms) > 1 or block_mask.mask_mod is noop_mask:
         return
     # Block lists that were written by hand may differ from the mask_mod on purpose, so this is no failure.
-    comparison = _core.compare_masks(form.mask, name, _core.Mask.from_boolean(masks.shape, own), "its mask_mod")
+    comparison = _core.compare_masks(form.mask, name, own, "its mask_mod")
     if comparison.first_disagreements:
         masks.notes.append(
             f"The BlockMask may be stale: its block lists and its own mask_mod differ {_where(comparison)}. "
@@ -106,7 +100,7 @@ def _add_block_mask(masks: Masks, name: str, block_mask: Any) -> None:
         )
 
 
-def _add_tensor(masks: Masks, name: str, tensor: _core.Tensor) -> None:
+def _add_tensor(masks: Masks, name: str, tensor: _core.Tensor, keeps_bias: bool) -> None:
     if tensor.dtype != "bool" and not tensor.is_float:
         raise TypeError(
             f"{name} must be bool (True = visible) or floating-point (added to the scores), got {tensor.dtype}"
@@ -114,10 +108,10 @@ def _add_tensor(masks: Masks, name: str, tensor: _core.Tensor) -> None:
     if not tensor.broadcasts_to(masks.shape):
         raise ValueError(f"{name} must broadcast to (batch, heads, Lq, Lk) = {masks.shape}, got shape {tensor.shape}")
     if tensor.dtype == "bool":
-        masks.forms.append(_boolean_form(name, tensor, masks.shape))
+        masks.forms.append(Form(name, _core.Mask.from_boolean(masks.shape, tensor)))
         return
     shown = _core.Mask.from_additive(masks.shape, tensor)
-    if _core.only_hides(masks.shape, tensor):
+    if not keeps_bias and _core.only_hides(masks.shape, tensor):
         masks.forms.append(Form(name, shown or _core.Mask.full(masks.shape)))
         return
     if name != "attn_mask":
@@ -131,15 +125,14 @@ def read_masks(
     sources: Mapping[str, MaskSource],
     shape: Sequence[int],
     *,
-    is_causal: bool,
+    band: _core.Mask | None,
     mask_tensors: Mapping[str, Array],
     device: object,
     read_tensor: Callable[[Array, str], _core.Tensor],
+    keeps_bias: bool,
 ) -> Masks:
     """`sources` are by keyword, the most trusted first. `device` is where a function's captured tensors lie."""
-    if mask_tensors and not any(isinstance(source, str) for source in sources.values()):
-        raise ValueError("mask_tensors needs an expression that reads them, in mask_mod")
-    masks = Masks(shape, _core.Mask.causal(shape) if is_causal else None)
+    masks = Masks(shape, band)
     for name, source in sources.items():
         if isinstance(source, str):
             _add_expression(masks, name, source, mask_tensors)
@@ -148,9 +141,9 @@ def read_masks(
         elif is_causal_bias(source):
             _add_causal_bias(masks, name, source)
         elif callable(source):
-            masks.forms.append(_boolean_form(name, evaluate_mask_mod(source, name, shape, device), shape))
+            masks.forms.append(Form(name, mask_of_function(source, name, shape, device)))
         elif hasattr(source, "__dlpack__"):
-            _add_tensor(masks, name, read_tensor(source, name))
+            _add_tensor(masks, name, read_tensor(source, name), keeps_bias and name == "attn_mask")
         elif source is not None:
             raise TypeError(
                 f"{name} must be a tensor, a BlockMask, a function or an expression, got {type(source).__name__}"

@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
 from typing import Any
 
 import torch
 from torch import Tensor
+from torch.nn import Module
 
-from attnparity import _core
-from attnparity.model.call import Call
-from attnparity.model.implementations import Implementation
+from attnparity.torch_tensors import as_autocast_makes_it, autocast_dtype
+from attnparity.watching.seen import Seen
 
 
 def _rounded_again(x: Tensor, generator: torch.Generator) -> Tensor:
@@ -31,19 +30,34 @@ class _RoundAgain(torch.autograd.Function):
         return _rounded_again(gradient, ctx.generator), None
 
 
-def control_of(baseline: Implementation, seed: int) -> Implementation:
+class Control:
     """Rounds q, k, v, the output and their gradients anew, as another order of the sums that made them would."""
-    generators: dict[torch.device, torch.Generator] = {}  # Its own, so that the model draws what it draws otherwise.
 
-    def round_again(x: Tensor) -> Tensor:
-        if x.device not in generators:
-            generators[x.device] = torch.Generator(x.device).manual_seed(seed)
+    def __init__(self, seed: int) -> None:
+        self._seed = seed
+        self._generators: dict[
+            torch.device, torch.Generator
+        ] = {}  # Its own, so the model draws what it otherwise does.
+
+    def _round_again(self, x: Tensor) -> Tensor:
+        if x.device not in self._generators:
+            self._generators[x.device] = torch.Generator(x.device).manual_seed(self._seed)
         function: Any = _RoundAgain
-        rounded: Tensor = function.apply(x, generators[x.device])
+        rounded: Tensor = function.apply(as_autocast_makes_it(x, autocast_dtype(x.device)), self._generators[x.device])
         return rounded
 
-    def attend(call: Call) -> Tensor:
-        q, k, v = (round_again(x.to(call.dtype)) for x in call.inputs)
-        return round_again(baseline.attend(replace(call, q=q, k=k, v=v)))
+    def attend(self, seen: Seen) -> Any:
+        returned = seen.with_inputs(*map(self._round_again, seen.inputs)).run()
+        return (
+            (self._round_again(returned[0]), *returned[1:])
+            if isinstance(returned, tuple)
+            else self._round_again(returned)
+        )
 
-    return replace(baseline, name=_core.TRAINING_CONTROL, attend=attend)
+    def round_layers(self, model: Module) -> None:
+        """For a model whose attention is no call that can be seen: the same for what each matrix of weights gives."""
+        for module in model.modules():
+            if any(weight.ndim > 1 for weight in module.parameters(recurse=False)):
+                module.register_forward_hook(
+                    lambda _, args, out: self._round_again(out) if isinstance(out, Tensor) else None
+                )

@@ -1,80 +1,40 @@
-"""The attention implementations that a model can be run with: transformers', our kernels, and the user's."""
+"""The attention implementations that a model can be run with: transformers', our backends, and the user's."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import ExitStack
+import inspect
+import sys
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor
-from transformers.modeling_utils import ALL_ATTENTION_FUNCTIONS
+from torch.nn import Module
+from torch.utils._python_dispatch import is_in_torch_dispatch_mode
 
 from attnparity import _core
-from attnparity.adapter import NoOutput, Untouchable, as_no_output, call_function
-from attnparity.autograd import recorded
-from attnparity.model.call import AttentionFunction, Call
-from attnparity.model.interception import Model, replaced, transformers_model
-from attnparity.model.masks import recipe_of
+from attnparity.adapter import NoOutput, Untouchable, call_function
+from attnparity.conventions import Stated
+from attnparity.gating.keywords import keywords_for
+from attnparity.gating.signature import Function, is_sdpa, keywords_of
+from attnparity.model.paths import Path, transformers_model
 from attnparity.report import Report
-from attnparity.tensors import device_name, from_core, to_core
+from attnparity.torch_tensors import autocast_dtype
+from attnparity.watching.interception import function_name
+from attnparity.watching.reading import Unreadable, call_of, returning, through_backend
+from attnparity.watching.seen import Kind, Seen
 
-Choice = str | AttentionFunction
+Choice = str | Function
 Choices = Sequence[Choice] | Mapping[str, Choice]
 
 # The user did not ask for these, so one that cannot run leaves nothing open. No tuple of the caller's is this one.
 DEFAULT_CHOICES = tuple(["eager", "sdpa"])
-KERNEL_PREFIX = "attnparity:"  # For a kernel whose name transformers has too.
-
-
-@dataclass(frozen=True)
-class Implementation:
-    name: str
-    device: str
-    profile: str
-    attend: Callable[[Call], Tensor]  # Returns [B, Hq, Lq, Dv], or raises NoOutput.
-
-
-def _is_flash(name: str) -> bool:
-    return getattr(ALL_ATTENTION_FUNCTIONS.get(name), "__name__", "") == "flash_attention_forward"
-
-
-def _is_transformers_own(name: str) -> bool:
-    return name == "eager" or getattr(ALL_ATTENTION_FUNCTIONS[name], "__module__", "").startswith("transformers.")
-
-
-def default_profile(name: str, device: torch.device) -> str:
-    if name == "eager":
-        return "eager"
-    return "torch-cpu" if name == "sdpa" and device.type == "cpu" else "fused"
-
-
-def _mask_for(name: str, call: Call) -> Any:
-    recipe = recipe_of(call.mask)
-    if recipe is None and call.mask is not None and _is_flash(name):
-        raise NotImplementedError(f"{name} cannot take a mask of query-key pairs")
-    return _copy(recipe.form(name) if recipe else call.mask)
-
-
-def call_by_name(name: str, call: Call) -> tuple[Tensor, Any]:
-    """Makes the call that the model would make if `name` were its implementation."""
-    return _call_with_mask(name, call, _mask_for(name, call))
-
-
-def _call_with_mask(name: str, call: Call, mask: Any) -> tuple[Tensor, Any]:
-    config = getattr(call.module, "config", None)
-    if name == "eager" and getattr(config, "reorder_and_upcast_attn", False):
-        raise NotImplementedError("with reorder_and_upcast_attn, eager attention bypasses the attention interface")
-    function = call.eager if name == "eager" else ALL_ATTENTION_FUNCTIONS[name]
-    with ExitStack() as stack:
-        if config is not None:  # FlashAttention finds its version there.
-            stack.enter_context(replaced(config, "_attn_implementation_internal", name))
-        if name == "flex_attention":  # Dynamo would fall back to the unfused implementation.
-            stack.enter_context(torch._dynamo.config.patch(fail_on_recompile_limit_hit=True))
-        result: tuple[Tensor, Any] = function(call.module, call.q, call.k, call.v, mask, **call.options)
-    return result
+KERNEL_PREFIX = "attnparity:"  # For a backend whose name transformers has too.
+NO_CALL = "the model made no attention call that it could stand in for (nor does the fast path of torch.backends.mha)"
+_SDPA_KEYWORDS = ("attn_mask", "is_causal", "scale", "enable_gqa")
 
 
 def _copy(value: Any) -> Any:
@@ -84,105 +44,207 @@ def _copy(value: Any) -> Any:
     return value.new_empty_strided(value.shape, value.stride()).copy_(value)
 
 
-class _Function:
-    """An attention function of transformers' interface, by its name or as it is. It lasts for one run of a model."""
+class _Guard:
+    """Holds an implementation to the gate's rules, for as long as one model is compared."""
 
-    def __init__(self, choice: Choice, *, refuses_by_any_exception: bool = False) -> None:
-        self._choice = choice
+    def __init__(self, *, refuses_by_any_exception: bool = False) -> None:
         self._refuses_by_any_exception = refuses_by_any_exception
         self._has_worked: set[bool] = set()  # With gradients, and without.
 
-    def __call__(self, call: Call) -> Tensor:
-        needs_grad = torch.is_grad_enabled() and any(x.requires_grad for x in call.inputs)
+    def __call__(self, function: Callable[[Seen], Any], seen: Seen) -> Any:
+        needs_grad = torch.is_grad_enabled() and any(x.requires_grad for x in seen.inputs)
+        own = replace(seen, args=tuple(map(_copy, seen.args)))
+        given = dict(zip(("key", "value", "attention_mask"), own.args[seen.convention.q_position + 1 :], strict=False))
         try:
-            out = self._output(replace(call, q=_copy(call.q), k=_copy(call.k), v=_copy(call.v)))
+            # The model runs uncompiled, so that its calls are met. The function may be compiled itself.
+            with torch.compiler.set_stance("force_eager" if is_in_torch_dispatch_mode() else "default"):
+                out, extras = call_function(partial(function, own), Untouchable(given))
         except NoOutput as stop:
             if needs_grad in self._has_worked:
                 stop.verdict = "crashed"
             elif self._refuses_by_any_exception and stop.__cause__ is not None:
                 stop.verdict = "unsupported"
             raise
-        batch, heads, queries, _ = call.mask_shape
-        shape, dtype = [batch, queries, heads, call.v.shape[3]], call.dtype
-        if list(out.shape) != shape or out.dtype != dtype:
-            got = f"{out.dtype} {list(out.shape)}"
-            raise NoOutput("fail", f"its output must be {dtype} {shape}, as (batch, length, heads, dim), got {got}")
+        q, _, v = seen.inputs
+        expected = seen.convention.turned(q.new_empty(()).expand(*q.shape[:-1], v.shape[-1])).shape
+        dtype = v.dtype if v.dtype == torch.float64 else autocast_dtype(q.device) or v.dtype
+        if out.shape != expected or out.dtype != dtype:
+            raise NoOutput("fail", f"its output must be {dtype} {list(expected)}, got {out.dtype} {list(out.shape)}")
         if needs_grad and not out.requires_grad:
             raise NoOutput("unsupported", "it has no backward pass: its output does not require grad")
         self._has_worked.add(needs_grad)
-        return out.transpose(1, 2)
-
-    def _output(self, call: Call) -> Tensor:
-        with as_no_output():
-            if isinstance(self._choice, str):
-                mask = _mask_for(self._choice, call)
-                run = partial(_call_with_mask, self._choice, call, mask)
-            else:
-                mask = _copy(call.mask)
-                run = partial(self._choice, call.module, call.q, call.k, call.v, mask, **call.options)
-        return call_function(run, Untouchable({"key": call.k, "value": call.v, "attention_mask": mask}))[0]
+        return (out, *extras) if extras else (out, None) if seen.convention.q_position else out
 
 
-def _refuse(reason: str, call: Call) -> Tensor:
-    raise NoOutput("unsupported", reason)
+def _with_interface(function: Function, seen: Seen) -> Any:
+    """It gets the mask written out, as eager attention may not."""
+    (module, q, k, v, mask, *_), options = (*seen.arguments[0], None), seen.arguments[1]
+    mask = options.get("attention_mask") if mask is None else mask
+    mask = v.new_zeros(len(q), 1, q.shape[2], k.shape[2]) if mask is None else mask
+    return function(module, q, k, v, mask, **{name: x for name, x in options.items() if name != "attention_mask"})
 
 
-def _run_kernel(kernel: _core.ModelKernel, call: Call) -> Tensor:
-    problem = call.problem()
+def _sdpa_keywords(stated: Stated, function: Function) -> tuple[Sequence[Tensor], dict[str, Any]]:
+    """The call's own arguments, if the function declares them; else the same call in those that it does declare."""
+    takes_any = is_sdpa(function) or any(
+        p.kind is p.VAR_KEYWORD for p in inspect.signature(function).parameters.values()
+    )
+    taken = keywords_of(function, _SDPA_KEYWORDS if takes_any else None)
+    q, k, v = stated.q, stated.k, stated.v
+    given: dict[str, Any] = {name: x for name, x in stated.options.items() if x is not None}
+    if q.ndim > 2 and (repeats := q.shape[-3] // k.shape[-3]) > 1:
+        given["enable_gqa"] = True
+        if "enable_gqa" not in taken:
+            k, v, _ = k.repeat_interleave(repeats, -3), v.repeat_interleave(repeats, -3), given.pop("enable_gqa")
+    required = {name for name, default in taken.items() if default is inspect.Parameter.empty}
+    if required <= given.keys() <= taken.keys():
+        return (q, k, v), given
+    problem = call_of(replace(stated, k=k, v=v)).unaudited_problem
+    if "score_mod" in problem.terms and "score_mod" not in taken:
+        raise NotImplementedError("a score_mod needs the keyword score_mod, which the function does not declare")
+    return (q, k, v), keywords_for(problem, taken, q.device)
 
-    def run(dout: Tensor | None = None) -> list[Tensor]:
-        tensors, verdict, reason = kernel.run(problem, None if dout is None else to_core(dout, "dout"))
-        if not tensors:
-            raise NoOutput(verdict, reason)
-        return [from_core(x, call.q) for x in tensors]
 
-    out: Tensor = recorded(lambda: run()[0], lambda dout: run(dout)[1:], call.tensors())
-    return out
+def _with_sdpa(function: Function, seen: Seen) -> Any:
+    inputs, keywords = _sdpa_keywords(seen.stated, function)
+    out = function(*inputs, **keywords)
+    out = out[0] if isinstance(out, tuple) else out
+    return (
+        returning(seen, call_of(seen.stated), out)
+        if isinstance(out, Tensor) and out.ndim == seen.stated.q.ndim
+        else out
+    )
 
 
-def _from_transformers(name: str, model: Any) -> Callable[[Call], Tensor]:
-    if not _is_transformers_own(name):
-        return _Function(name)
+def _with_backend(backend: str, seen: Seen) -> Any:
     try:
-        # Unlike set_attn_implementation, this never substitutes another kernel.
-        model.get_correct_attn_implementation(name)
-    except (ValueError, ImportError) as error:
-        return partial(_refuse, str(error).partition(" Please ")[0])
-    # These refuse a device, a dtype or a shape by raising any kind of exception.
-    return _Function(name, refuses_by_any_exception=True)
+        if seen.stated.dropout or seen.stated.unread:
+            raise Unreadable("has dropout, or arguments that are not known")
+        return through_backend(backend, seen)
+    except (Unreadable, _core.InputError) as error:
+        raise NoOutput("unsupported", str(error)) from None
 
 
-def _resolve_one(label: str, choice: Choice, model: Any) -> Implementation:
-    device = device_name(model.device)
+@dataclass(frozen=True)
+class Implementation:
+    name: str
+    path: Path | None = None
+    substitute: Callable[[Seen], Seen] | None = None
+    needs_calls: bool = True
+    """False for one of transformers' own, which a model may have built in."""
+    refusal: str = ""
+    registered_as: str = ""
+    gets_no_mask: bool = False
+
+    @contextmanager
+    def applied(self) -> Iterator[None]:
+        """Raises NoOutput if the model cannot take it."""
+        if self.refusal:
+            raise NoOutput("unsupported", self.refusal)
+        with ExitStack() as stack:
+            if self.path is not None:
+                stack.enter_context(self.path.taken())
+            if self.needs_calls:
+                stack.enter_context(torch.compiler.set_stance("force_eager"))
+            yield
+
+    def in_place_of(self, seen: Seen) -> Seen:
+        return seen if self.substitute is None or seen.kind is Kind.OPERATOR else self.substitute(seen)
+
+
+def _registered() -> Mapping[str, Any]:
+    registered: Mapping[str, Any] = getattr(sys.modules["transformers.modeling_utils"], "ALL_ATTENTION_FUNCTIONS", {})
+    return registered
+
+
+def _guarding_interface(*, is_own: bool) -> Callable[[Seen], Seen]:
+    """transformers' own kernels refuse a device, a dtype or a shape by raising any kind of exception."""
+    guard = _Guard(refuses_by_any_exception=is_own)
+    return lambda seen: replace(seen, function=partial(guard, seen.function)) if seen.convention.q_position else seen
+
+
+def _from_transformers(label: str, name: str, model: Module) -> Implementation:
+    is_own = name == "eager" or getattr(_registered()[name], "__module__", "").startswith("transformers.")
+    try:
+        path = Path(model, name)
+    except (ValueError, ImportError, KeyError) as error:
+        return Implementation(label, refusal=str(error).partition(" Please ")[0])
+    if name in DEFAULT_CHOICES:
+        return Implementation(label, path, needs_calls=False)
+    masks = getattr(sys.modules.get("transformers.masking_utils"), "ALL_MASK_ATTENTION_FUNCTIONS", _registered())
+    return Implementation(
+        label,
+        path,
+        _guarding_interface(is_own=is_own),
+        needs_calls=not is_own,
+        registered_as=name,
+        gets_no_mask=name not in masks,
+    )
+
+
+def _stand_ins_path(model: Module) -> Path | None:
+    """Eager's mask says all that the model intends. But only some models make their eager attention a call."""
+    inner = transformers_model(model)
+    has_call = inner is not None and any(
+        hasattr(sys.modules[type(x).__module__], "eager_attention_forward") for x in inner.modules()
+    )
+    return Path(model, "eager", must_call=True) if has_call else None
+
+
+def _from_function(label: str, function: Function, model: Module) -> Implementation:
+    parameters = [] if is_sdpa(function) else list(inspect.signature(function).parameters)
+    is_like_sdpa = is_sdpa(function) or "attn_mask" in parameters or "is_causal" in parameters[3:4]
+    has_interface = "module" in parameters[:1] or (transformers_model(model) is not None and not is_like_sdpa)
+    guard = partial(_Guard(), partial(_with_interface if has_interface else _with_sdpa, function))
+
+    def substitute(seen: Seen) -> Seen:
+        if has_interface and not seen.convention.q_position:
+            return seen
+        return replace(seen, name=label, kind=Kind.FUNCTION, function=guard, profile="fused")
+
+    return Implementation(label, _stand_ins_path(model), substitute)
+
+
+def _from_backend(label: str, backend: str, model: Module) -> Implementation:
+    device, profile = _core.backend_device_and_profile(backend)
+    guard = partial(_Guard(), partial(_with_backend, backend))
+    return Implementation(
+        label,
+        _stand_ins_path(model),
+        lambda seen: replace(seen, name=label, kind=Kind.KERNEL, function=guard, profile=profile, device=device),
+    )
+
+
+def _resolve_one(label: str, choice: Choice, model: Module) -> Implementation:
     if callable(choice):
-        return Implementation(label, device, "fused", _Function(choice))
+        return _from_function(label, choice, model)
     if not isinstance(choice, str):
         raise TypeError(f"implementations must hold names or attention functions, got {type(choice).__name__}")
-    if choice == "eager" or choice in ALL_ATTENTION_FUNCTIONS:
-        return Implementation(label, device, default_profile(choice, model.device), _from_transformers(choice, model))
-    if choice.removeprefix(KERNEL_PREFIX) in _core.ModelKernel.names():
-        kernel = _core.ModelKernel(choice.removeprefix(KERNEL_PREFIX))
-        return Implementation(label, kernel.device, kernel.profile, partial(_run_kernel, kernel))
-    theirs = ["eager", *(name for name in ALL_ATTENTION_FUNCTIONS if "|" not in name)]
-    ours = [name for name in _core.ModelKernel.names() if ":" not in name and name not in theirs]
-    raise ValueError(f"implementations: unknown name {choice!r}; known are {', '.join(theirs + ours)}")
+    theirs = (
+        [] if transformers_model(model) is None else ["eager", *(name for name in _registered() if "|" not in name)]
+    )
+    if choice in theirs:
+        return _from_transformers(label, choice, model)
+    if choice == "sdpa":
+        return _from_function(label, torch.nn.functional.scaled_dot_product_attention, model)
+    if choice.removeprefix(KERNEL_PREFIX) in _core.backend_names():
+        return _from_backend(label, choice.removeprefix(KERNEL_PREFIX), model)
+    known = dict.fromkeys([*theirs, "sdpa", *(name for name in _core.backend_names() if ":" not in name)])
+    raise ValueError(f"implementations: unknown name {choice!r}; known are {', '.join(known)}")
 
 
-def _label(choice: Choice) -> str:
-    return choice if isinstance(choice, str) else getattr(choice, "__name__", type(choice).__name__)
-
-
-def resolve(choices: Choices, profiles: Mapping[str, str], model: Model) -> list[Implementation]:
+def resolve(choices: Choices, model: Module) -> list[Implementation]:
     if isinstance(choices, str) or not isinstance(choices, Sequence | Mapping):
         raise TypeError(f"implementations must be a list or a dict, got {type(choices).__name__}")
-    labelled = list(choices.items()) if isinstance(choices, Mapping) else [(_label(c), c) for c in choices]
+    labelled = (
+        list(choices.items())
+        if isinstance(choices, Mapping)
+        else [(c if isinstance(c, str) else function_name(c), c) for c in choices]
+    )
     labels = [label for label, _ in labelled]
-    if not labels or len({*labels, _core.Propagation.EXACT_NAME}) <= len(labels):
+    if not labels or len({*labels, _core.EXACT_NAME}) <= len(labels):
         raise ValueError(f"implementations must have one or more distinct names, other than 'fp64', got {labels}")
-    if unknown := [name for name in profiles if name not in labels]:
-        raise ValueError(f"profiles names {unknown}, but the implementations are {labels}")
-    resolved = [_resolve_one(label, choice, transformers_model(model)) for label, choice in labelled]
-    return [replace(each, profile=str(profiles.get(each.name, each.profile))) for each in resolved]
+    return [_resolve_one(label, choice, model) for label, choice in labelled]
 
 
 def report_of(core: _core.Report, choices: Choices, implementations: Sequence[Implementation]) -> Report:

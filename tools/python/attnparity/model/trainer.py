@@ -11,18 +11,32 @@ from itertools import islice
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch.nn import Module
 
 from attnparity import _core
-from attnparity.adapter import as_no_output
+from attnparity.adapter import NoOutput, as_no_output
 from attnparity.model.batch import Batch
-from attnparity.model.call import Call
-from attnparity.model.gradients import norm_of
-from attnparity.model.implementations import Implementation
-from attnparity.model.interception import Model, intercepted, no_calls_error
+from attnparity.model.control import Control
+from attnparity.model.implementations import NO_CALL, Implementation
+from attnparity.watching.interception import intercepting
+from attnparity.watching.seen import Handler, Kind, Seen
 
 MakeOptimizer = Callable[[list[torch.nn.Parameter]], torch.optim.Optimizer]
-Evaluate = Callable[[Model], Any]
+Evaluate = Callable[[Module], Any]
+
+
+class _Attention(Handler):
+    def __init__(self, implementation: Implementation, control: Control | None) -> None:
+        self.calls = 0
+        self.stand_ins = 0
+        self._implementation = implementation
+        self._control = control
+
+    def __call__(self, seen: Seen) -> Any:
+        own = self._implementation.in_place_of(seen)
+        self.calls += seen.kind is not Kind.OPERATOR
+        self.stand_ins += own is not seen
+        return own.run() if self._control is None or seen.kind is Kind.OPERATOR else self._control.attend(own)
 
 
 def _shuffled_forever(batches: Sequence[Batch], seed: int) -> Iterator[Batch]:
@@ -31,12 +45,12 @@ def _shuffled_forever(batches: Sequence[Batch], seed: int) -> Iterator[Batch]:
         yield from generator.sample(batches, len(batches))
 
 
-def _accumulate(model: Model, batches: Sequence[Batch]) -> float:
+def accumulate(model: Module, batches: Sequence[Batch]) -> float:
     """Adds the gradient of the mean loss over the labels of all `batches`, and returns that loss."""
     labels = sum(batch.label_count for batch in batches)
     total = 0.0
     for batch in batches:
-        loss = batch.loss_of(model(**batch.labelled, return_dict=True)).float() * (batch.label_count / labels)
+        loss = batch.loss(model).float() * (batch.label_count / labels)
         with as_no_output():
             torch.autograd.backward(loss)
         total += loss.item()
@@ -50,29 +64,34 @@ class Trainer:
     optimizer: MakeOptimizer
     evaluate: Evaluate | None
 
-    def run(self, start: Model, implementation: Implementation, accumulation: int, seed: int) -> _core.TrainingRun:
+    def run(
+        self, start: Module, implementation: Implementation, accumulation: int, seed: int, *, is_control: bool = False
+    ) -> _core.TrainingRun:
         """Trains a copy of `start`. It seeds torch's generators, and may raise NoOutput."""
-        model = copy.deepcopy(start).eval()
-        was_called = False
-
-        def handle(call: Call) -> tuple[Tensor, None]:
-            nonlocal was_called
-            was_called = True
-            return implementation.attend(call).transpose(1, 2).contiguous(), None
-
-        torch.manual_seed(seed)
+        name, control = (_core.TRAINING_CONTROL, Control(seed)) if is_control else (implementation.name, None)
+        attention = _Attention(implementation, control)
         losses, norms = [], []
-        with intercepted(model, handle), torch.enable_grad():
+        with implementation.applied(), intercepting(attention), torch.enable_grad():
+            model = copy.deepcopy(start).eval()
+            if control is not None and not self._makes_calls(model, implementation):
+                control.round_layers(model)
+            torch.manual_seed(seed)
             for loss, norm in self._steps(model, accumulation, seed):
-                if not was_called:
-                    raise no_calls_error(model)
+                if implementation.needs_calls and not attention.stand_ins:
+                    raise NoOutput("unsupported", NO_CALL)
                 losses.append(loss)
                 norms.append(norm)
                 if not math.isfinite(loss + norm):
-                    return _core.TrainingRun(implementation.name, accumulation, seed, losses, norms, math.nan)
-            return _core.TrainingRun(implementation.name, accumulation, seed, losses, norms, self._metric(model))
+                    return _core.TrainingRun(name, accumulation, seed, losses, norms, math.nan)
+            return _core.TrainingRun(name, accumulation, seed, losses, norms, self._metric(model))
 
-    def _steps(self, model: Model, accumulation: int, seed: int) -> Iterator[tuple[float, float]]:
+    def _makes_calls(self, model: Module, implementation: Implementation) -> bool:
+        attention = _Attention(implementation, None)
+        with intercepting(attention):
+            self.batches[0].loss(model)
+        return attention.calls > 0
+
+    def _steps(self, model: Module, accumulation: int, seed: int) -> Iterator[tuple[float, float]]:
         """Each step's loss and gradient norm, from before its update."""
         weights = [weight for weight in model.parameters() if weight.requires_grad]
         optimizer = self.optimizer(weights)
@@ -82,12 +101,21 @@ class Trainer:
         batches = _shuffled_forever(self.batches, seed)
         for _ in range(self.steps):
             model.zero_grad()
-            loss = _accumulate(model, list(islice(batches, accumulation)))
-            yield loss, norm_of([weight.grad for weight in weights if weight.grad is not None])
+            loss = accumulate(model, list(islice(batches, accumulation)))
+            yield (
+                loss,
+                math.hypot(
+                    *(
+                        float(torch.linalg.vector_norm(x.grad, dtype=torch.float64))
+                        for x in weights
+                        if x.grad is not None
+                    )
+                ),
+            )
             optimizer.step()
             torch.clear_autocast_cache()  # Within one autocast block, it would keep the old weights' casts.
 
-    def _metric(self, model: Model) -> float:
+    def _metric(self, model: Module) -> float:
         if self.evaluate is None:
             return math.nan
         with torch.no_grad():

@@ -3,20 +3,23 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from itertools import islice
-from typing import Any
+from itertools import cycle, islice
+from typing import Any, cast
 
 import torch
 from torch import Tensor
+from torch.nn import Module
 
 from attnparity import _core
 from attnparity.adapter import NoOutput
-from attnparity.model.batch import Batch
-from attnparity.model.control import control_of
+from attnparity.model import accumulation as accumulated
+from attnparity.model.batch import Batch, batch_for
 from attnparity.model.implementations import DEFAULT_CHOICES, Choices, Implementation, report_of, resolve
-from attnparity.model.interception import Model, model_name, transformers_model
+from attnparity.model.paths import model_name
 from attnparity.model.trainer import Evaluate, MakeOptimizer, Trainer
 from attnparity.report import Report
+from attnparity.tensors import device_name
+from attnparity.watching.callers import require_module
 
 _NOTES = [
     "Dropout is off: the model trained in eval mode.",
@@ -37,25 +40,25 @@ def _distinct_integers(values: object, name: str, least: int) -> list[int]:
     return numbers
 
 
-def _starting_model(source: Model | Callable[[], Model], seed: int) -> Model:
-    model: Model = source
+def _starting_model(source: Module | Callable[[], Module], seed: int) -> Module:
+    model: Any = source
     if callable(source) and not isinstance(source, torch.nn.Module):
         torch.manual_seed(seed)
         model = source()
-    transformers_model(model)
+    require_module(model)
     if not any(weight.requires_grad for weight in model.parameters()):
         raise ValueError("model has no parameter that requires grad")
-    return model
+    return cast(Module, model)
 
 
-def _read_batches(batches: object, most: int, model: Any) -> list[Batch]:
+def _read_batches(batches: object, most: int, model: Module) -> list[Batch]:
     """`most` bounds what is taken from an iterable that may never end."""
     if isinstance(batches, Mapping | str) or not isinstance(batches, Iterable):
         raise TypeError(f"batches must be a list or an iterable of batches, got {type(batches).__name__}")
     read = []
     for number, inputs in enumerate(batches if isinstance(batches, Sequence) else islice(batches, most)):
         try:
-            read.append(Batch(inputs, model))
+            read.append(batch_for(inputs, model))
         except (TypeError, ValueError) as error:
             raise type(error)(f"batches[{number}]: {error}") from error
         if read[-1].label_count == 0:
@@ -71,36 +74,28 @@ class _Experiment:
             names = [each.name for each in implementations]
             raise ValueError(f"implementations must be two or more, none named {_core.TRAINING_CONTROL!r}, got {names}")
         self._trainer = trainer
-        self._implementations = implementations
+        self._names = [each.name for each in implementations]
         self._runs: list[_core.TrainingRun] = []
         self._refusals: dict[str, tuple[str, str]] = {}  # A verdict and its reason, for those that stopped.
 
-    def add_runs(self, start: Model, accumulation: int, seed: int) -> None:
+    def add_runs(self, start: Module, implementations: Sequence[Implementation], accumulation: int, seed: int) -> None:
         """An implementation that stops is not run again, and nothing is once the baseline has stopped."""
-        baseline = self._implementations[0]
-        arms = [(each, each.name) for each in self._implementations] + [(control_of(baseline, seed), baseline.name)]
-        for implementation, owner in arms:
-            if owner in self._refusals or baseline.name in self._refusals:
+        baseline = implementations[0]
+        for implementation, is_control in [*((each, False) for each in implementations), (baseline, True)]:
+            if implementation.name in self._refusals or baseline.name in self._refusals:
                 continue
             try:
-                self._runs.append(self._trainer.run(start, implementation, accumulation, seed))
+                self._runs.append(self._trainer.run(start, implementation, accumulation, seed, is_control=is_control))
             except NoOutput as refusal:
-                self._refusals[owner] = (refusal.verdict, refusal.reason)
+                self._refusals[implementation.name] = (refusal.verdict, refusal.reason)
 
-    def report(self, name: str, title: str, choices: Choices) -> Report:
-        described = [
-            (each.name, each.device, *self._refusals.get(each.name, ("", ""))) for each in self._implementations
-        ]
-        has_metric = self._trainer.evaluate is not None
-        return report_of(
-            _core.training_report(name, described, self._runs, has_metric, title, _NOTES),
-            choices,
-            self._implementations,
-        )
+    def report(self, name: str, title: str, device: str) -> _core.Report:
+        described = [(each, device, *self._refusals.get(each, ("", ""))) for each in self._names]
+        return _core.training_report(name, described, self._runs, self._trainer.evaluate is not None, title, _NOTES)
 
 
 def compare_training(
-    model: Model | Callable[[], Model],
+    model: Module | Callable[[], Module],
     batches: Iterable[Mapping[str, Any] | Tensor],
     implementations: Choices = DEFAULT_CHOICES,
     *,
@@ -115,9 +110,10 @@ def compare_training(
     The verdict is pass for "within noise", fail for "biased", and inconclusive for "too few runs to tell".
 
     Args:
-        model: a transformers model, of which only copies are trained; or a function without arguments that makes
+        model: a module, of which only copies are trained; or a function without arguments that makes
             one, and is called once for each seed, with torch seeded.
         batches: each as the `inputs` of `compare_model`, with labels. A language model needs none.
+            A module that is not of transformers must return its loss.
         implementations: as for `compare_model`. The first is the baseline.
         steps: of the optimizer, in each run.
         seeds: how many, or which. A seed gives the order of the batches.
@@ -137,13 +133,18 @@ def compare_training(
     with torch.random.fork_rng():
         torch.manual_seed(seeds[0])  # For a DataLoader that shuffles.
         start = _starting_model(model, seeds[0])
-        inner = transformers_model(start)
-        name = model_name(start)
-        title = f"{name}: {str(inner.dtype).removeprefix('torch.')}, steps: {steps}, seeds: {len(seeds)}"
-        trainer = Trainer(_read_batches(batches, steps * max(accumulations), inner), steps, optimizer, evaluate)
-        experiment = _Experiment(trainer, resolve(implementations, {}, start))
+        name, weight = model_name(start), next(x for x in start.parameters() if x.requires_grad)
+        title = f"{name}: {str(weight.dtype).removeprefix('torch.')}, steps: {steps}, seeds: {len(seeds)}"
+        trainer = Trainer(_read_batches(batches, steps * max(accumulations), start), steps, optimizer, evaluate)
+        chosen = resolve(implementations, start)
+        experiment, first = _Experiment(trainer, chosen), list(islice(cycle(trainer.batches), max(accumulations)))
+        answer = accumulated.answer(start, first, chosen[0]) if len(first) > 1 else None
         for seed in seeds:
-            start = start if seed == seeds[0] else _starting_model(model, seed)
+            if seed != seeds[0] and (other := _starting_model(model, seed)) is not start:
+                start, chosen = other, resolve(implementations, other)
             for size in accumulations:
-                experiment.add_runs(start, size, seed)
-    return experiment.report(name, title, implementations)
+                experiment.add_runs(start, chosen, size, seed)
+    core = experiment.report(name, title, device_name(weight.device))
+    if answer:
+        core.add_finding(accumulated.QUESTION, answer)
+    return report_of(core, implementations, chosen[1:])  # The first is what the others are measured against.

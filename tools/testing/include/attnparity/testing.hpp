@@ -26,8 +26,18 @@ struct Tensor {
 /// Whether a query sees a key. It is called from several threads at once.
 using MaskMod = std::function<bool(std::int64_t b, std::int64_t h, std::int64_t q_idx, std::int64_t kv_idx)>;
 
+/// Where the diagonal lies when Lq != Lk: through the first query and key, or through the last.
+enum class Alignment { top_left, bottom_right };
+
+/// How far before and after the diagonal a key may lie, inclusively. -1 leaves a side open.
+struct Window {
+  std::int64_t left = -1;
+  std::int64_t right = -1;
+};
+
 /// One attention call. The score of query i and key j is, in this order:
-///   s = scale * q.k;   s = softcap * tanh(s / softcap);   s += bias - slope * |i + (Lk - Lq) - j|.
+///   s = scale * q.k;   s = softcap * tanh(s / softcap);   s += bias - slope * |i + (Lk - Lq) - j|;
+///   s = score_mod(s, b, h, i, j).
 struct Attention {
   Tensor q;  ///< [B, Hq, Lq, D]
   Tensor k;  ///< [B, Hkv, Lk, D]
@@ -45,15 +55,25 @@ struct Attention {
   std::optional<Tensor> sinks = {};         ///< Broadcasts to [Hq].
 
   std::string profile = "fused";  ///< Where the kernel may round: a built-in's name, or a JSON file.
+
+  /// These narrow the mask.
+  bool is_causal = false;
+  Window window = {};
+  Alignment alignment = Alignment::top_left;
+
+  std::string score_mod = {};                        ///< An expression, such as "score + table[h, q_idx - kv_idx]".
+  std::map<std::string, Tensor> score_tensors = {};  ///< Those that it names.
 };
 
 /// What else there is to judge, or to know, of a kernel's results.
 struct Extras {
-  std::optional<Tensor> dout = {};  ///< The gradient that was passed to backward. It needs one of the next three.
+  std::optional<Tensor> dout = {};  ///< The gradient that was passed to backward. It needs a gradient to judge.
   std::optional<Tensor> dq = {};
   std::optional<Tensor> dk = {};
   std::optional<Tensor> dv = {};
   std::optional<DType> out_dtype = {};  ///< The kernel is meant to round its results to this narrower dtype.
+  /// Of "bias", "alibi_slopes", "sinks" and the score_tensors, by name, each in its tensor's shape.
+  std::map<std::string, Tensor> gradients = {};
 };
 
 enum class Verdict { pass, fail, inconclusive };

@@ -1,0 +1,124 @@
+// load_profile, and the format of a user's profile:
+//   {"format": "attnparity.profile/1", "base": "fused", "low_precision_partials": true}
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <filesystem>
+#include <nlohmann/json.hpp>
+
+#include "framework/base/core/error.hpp"
+#include "framework/base/core/file.hpp"
+#include "framework/base/core/names.hpp"
+#include "framework/base/io/json.hpp"
+#include "framework/call/backend/profile.hpp"
+
+namespace attnparity::inline call {
+namespace {
+
+using Json = nlohmann::json;
+
+constexpr const char* profile_format = "attnparity.profile/1";
+constexpr int max_count = 1 << 20;
+
+bool is_builtin(const std::string& name) {
+  return std::ranges::any_of(builtin_profiles(), [&](const ProfileInfo& info) { return info.profile.name == name; });
+}
+
+/// One key of the file, read as the type that its field has.
+struct Field {
+  const std::string& key;
+  const Json& value;
+
+  void require(bool holds, std::string_view rule) const {
+    if (!holds) throw InputError(fmt::format("{} must be {}, got {}", key, rule, json_excerpt(value)));
+  }
+
+  std::string text() const {
+    require(value.is_string(), "a string");
+    return value.get<std::string>();
+  }
+
+  bool flag() const {
+    require(value.is_boolean(), "true or false");
+    return value.get<bool>();
+  }
+
+  int count(int least) const {
+    require(value.is_number_integer() && value.get<double>() >= least && value.get<double>() <= max_count,
+            fmt::format("a whole number from {} to {}", least, max_count));
+    return value.get<int>();
+  }
+
+  /// `names` are in the order of the enumerators.
+  template <class Enum>
+  Enum choice(const std::vector<std::string>& names) const {
+    const auto found = std::ranges::find(names, text());
+    if (found == names.end()) throw InputError(unknown_name_message("value of " + key, text(), names));
+    return static_cast<Enum>(found - names.begin());
+  }
+};
+
+void apply(const Field& field, Profile& profile) {
+  const auto& [key, value] = field;
+  if (key == "name") {
+    profile.name = field.text();
+    field.require(!profile.name.empty() && !is_builtin(profile.name), "neither empty nor a built-in profile's");
+  } else if (key == "scores") {
+    profile.scores = field.choice<Profile::Scores>({"fp32", "prescaled", "input_type"});
+  } else if (key == "weights") {
+    profile.weights = field.choice<Profile::Weights>({"fp32", "input_type", "normalised_input_type"});
+  } else if (key == "keys_per_step") {
+    profile.keys_per_step = field.count(1);
+  } else if (key == "gradient_block_queries") {
+    profile.gradient_block_queries = field.count(0);
+  } else if (key == "gradient_block_keys") {
+    profile.gradient_block_keys = field.count(0);
+  } else if (key == "exp_error" || key == "tanh_error") {
+    field.require(value.is_number() && value.get<double>() >= 0 && value.get<double>() < 1, "at least 0 and below 1");
+    (key == "exp_error" ? profile.exp_error : profile.tanh_error) = value.get<double>();
+  } else if (key == "low_precision_partials") {
+    profile.low_precision_partials = field.flag();
+  } else if (key == "tf32") {
+    profile.tf32 = field.flag();
+  } else if (key != "format" && key != "base") {
+    throw InputError(
+        unknown_name_message("key", key,
+                             {"format", "base", "name", "scores", "weights", "keys_per_step", "exp_error", "tanh_error",
+                              "low_precision_partials", "tf32", "gradient_block_queries", "gradient_block_keys"}));
+  }
+}
+
+std::string required_text(const Json& file, const std::string& key, std::string_view meaning) {
+  if (!file.contains(key)) throw InputError(fmt::format("a profile needs the key \"{}\": {}", key, meaning));
+  return Field{key, file[key]}.text();
+}
+
+Profile parse_profile(const Json& file, const std::string& default_name) {
+  if (!file.is_object()) throw InputError(fmt::format("a profile must be a JSON object, got {}", json_excerpt(file)));
+  if (const std::string format = required_text(file, "format", profile_format); format != profile_format) {
+    throw InputError(fmt::format("format must be '{}', got '{}'", profile_format, format));
+  }
+  Profile profile = named_profile(required_text(file, "base", "the built-in profile that it changes"));
+  profile.name = default_name;
+  for (const auto& item : file.items()) apply({item.key(), item.value()}, profile);
+  return profile;
+}
+
+}  // namespace
+
+Profile load_profile(const std::string& name_or_path) {
+  std::error_code ignored;
+  const bool is_path = name_or_path.find_first_of("./") != std::string::npos ||
+                       (!is_builtin(name_or_path) && std::filesystem::is_regular_file(name_or_path, ignored));
+  if (!is_path) return named_profile(name_or_path);
+  const std::string text = read_text_file(name_or_path);
+  try {
+    return parse_profile(parse_guarded_json(text, {.comments = true}),
+                         std::filesystem::path(name_or_path).filename().string());
+  } catch (const InputError& error) {
+    throw InputError(fmt::format("{}: {}", name_or_path, error.what()));
+  }
+}
+
+}  // namespace attnparity::inline call

@@ -1,0 +1,23 @@
+#pragma once
+
+#include "framework/base/tensor/tensor.hpp"
+#include "framework/call/mask/mask.hpp"
+
+namespace attnparity::inline call {
+
+struct Shape {
+  Index batch = 1;
+  Index q_heads = 1;
+  Index kv_heads = 1;
+  Index q_len = 1;
+  Index kv_len = 1;
+  Index head_dim = 1;
+  Index value_dim = 1;
+
+  Index kv_head(Index q_head) const { return q_head / (q_heads / kv_heads); }
+  MaskShape mask_shape() const { return {batch, q_heads, q_len, kv_len}; }
+  Dims out_dims() const { return {batch, q_heads, q_len, value_dim}; }
+  Dims lse_dims() const { return {batch, q_heads, q_len}; }
+};
+
+}  // namespace attnparity::inline call

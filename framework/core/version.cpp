@@ -1,7 +1,0 @@
-#include "framework/core/version.hpp"
-
-namespace attnparity {
-
-std::string_view version() { return ATTNPARITY_VERSION; }
-
-}  // namespace attnparity

@@ -1,0 +1,12 @@
+#pragma once
+
+#include <vector>
+
+#include "framework/explain/diagnosis/symptoms.hpp"
+
+namespace attnparity::inline explain {
+
+/// Adds causes or remarks to those of the results for `dq`, `dk` and `dv` that failed.
+void diagnose_gradients(const Failure& failure, std::vector<Result>& results);
+
+}  // namespace attnparity::inline explain

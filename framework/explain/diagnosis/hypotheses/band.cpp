@@ -1,0 +1,107 @@
+#include "framework/explain/diagnosis/hypotheses/band.hpp"
+
+#include <algorithm>
+#include <set>
+
+namespace attnparity::inline explain {
+namespace {
+
+/// The offset that most rows share. One row's word is taken only if no other has one.
+std::optional<Index> commonest(const std::map<Index, Index>& votes) {
+  const auto best = std::ranges::max_element(votes, {}, [](const auto& vote) { return vote.second; });
+  if (best == votes.end() || (best->second < 2 && votes.size() > 1)) return std::nullopt;
+  return best->first;
+}
+
+Band read_band(const Mask& mask, Index b, Index h) {
+  const auto [batch, heads, q_len, kv_len] = mask.shape();
+  std::set<Index> rows;
+  for (Index part = 0; part <= 6; ++part) {
+    const Index row = part * std::max<Index>(q_len - 2, 0) / 6;
+    rows.insert({row, std::min(row + 1, q_len - 1)});
+  }
+  Band band;
+  std::map<Index, Index> lower_votes;
+  std::map<Index, Index> upper_votes;
+  for (const Index i : rows) {
+    const auto [first, last] = span_of(mask_row(mask, {b, h, i}));
+    if (first > last) continue;
+    if (first > 0) ++lower_votes[first - i];
+    if (last < kv_len - 1) ++upper_votes[last - i];
+    band.used_keys = std::max(band.used_keys, last + 1);
+  }
+  band.upper = commonest(upper_votes).value_or(kv_len - q_len);
+  band.lower = commonest(lower_votes);
+  // The first row that may see key j sees key j - 1 too, unless something lies between them.
+  band.fences.resize(kv_len);
+  for (Index j = std::max<Index>(band.upper, 1); j < std::min(kv_len, q_len + band.upper); ++j) {
+    band.fences[j] = mask.visible(b, h, j - band.upper, j) && mask.visible(b, h, j - band.upper, j - 1) ? 0 : 1;
+  }
+  return band;
+}
+
+}  // namespace
+
+const Band& Bands::of(const RowId& at) {
+  const std::pair head(at.b % mask_.distinct_batches(), at.h % mask_.distinct_heads());
+  auto known = known_.find(head);
+  if (known == known_.end()) known = known_.emplace(head, read_band(mask_, head.first, head.second)).first;
+  return known->second;
+}
+
+KeySpan span_of(const std::vector<std::uint8_t>& visible) {
+  return {std::ranges::find(visible, 1) - visible.begin(),
+          visible.rend() - std::find(visible.rbegin(), visible.rend(), 1) - 1};
+}
+
+std::vector<std::uint8_t> visited_keys(const Mask& mask, const RowId& at, Index queries, Index keys) {
+  const Index kv_len = mask.shape().kv_len;
+  std::vector<std::uint8_t> visited(kv_len);
+  const Index first_row = at.i % mask_tile / queries * queries;
+  for (Index kv_tile = 0; kv_tile < mask.kv_tiles(); ++kv_tile) {
+    const MaskRegion tile = mask.region(at.b, at.h, at.i / mask_tile, kv_tile);
+    TileBits bits = mask.bitmap(tile);
+    for (Index i = first_row + 1; i < first_row + queries; ++i) {
+      std::ranges::transform(bits.rows[first_row], bits.rows[i], bits.rows[first_row].begin(), std::bit_or{});
+    }
+    for (Index j = tile.kv_begin; j < tile.kv_end; ++j) {
+      if (visited[j] != 0 || !bits.test(first_row, j - tile.kv_begin)) continue;
+      const Index begin = j / keys * keys;
+      std::fill_n(&visited[begin], std::min(keys, kv_len - begin), 1);
+    }
+  }
+  return visited;
+}
+
+void move_bounds(RowCall& call, const Band& band, const EdgeShift& shift, Fences fences) {
+  const auto [first, last] = span_of(call.visible);
+  const Index keys = call.key_count();
+  const Index upper = call.at.i + band.upper;
+  const auto open = [&](Index j) { return fences == Fences::yield || band.fences[j] == 0; };
+  if (last == upper) {
+    for (Index j = last + 1; j < keys && j <= upper + shift.upper && open(j); ++j) call.visible[j] = 1;
+  }
+  if (band.lower && first == call.at.i + *band.lower) {
+    for (Index j = first; j > 0 && j > first + shift.lower && open(j); --j) call.visible[j - 1] = 1;
+  }
+  if (last <= upper && shift.upper < 0) {
+    std::fill(call.visible.begin() + std::clamp<Index>(upper + shift.upper + 1, 0, keys), call.visible.end(), 0);
+  }
+  if (band.lower && shift.lower > 0) {
+    std::fill_n(call.visible.begin(), std::clamp<Index>(call.at.i + *band.lower + shift.lower, 0, keys), 0);
+  }
+}
+
+void move_boundaries(RowCall& call, const Band& band, const EdgeShift& shift) {
+  const std::vector<std::uint8_t> before = call.visible;
+  for (Index j = 1; j < call.key_count(); ++j) {
+    if (before[j] == before[j - 1]) continue;
+    const bool begins = before[j] != 0;
+    if (begins ? band.lower == j - call.at.i : band.upper == j - 1 - call.at.i) continue;
+    const Index step = begins ? shift.lower : shift.upper;
+    if (step > 0) call.visible[j] = before[j - 1];
+    if (step < 0) call.visible[j - 1] = before[j];
+  }
+}
+
+}  // namespace attnparity::inline explain

@@ -1,0 +1,54 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <utility>
+#include <vector>
+
+#include "framework/explain/diagnosis/row_call.hpp"
+
+namespace attnparity::inline explain {
+
+/// The bounds that a mask seems to have in one head. They are read from its rows, so a dense mask has them too.
+struct Band {
+  Index upper = 0;                  ///< Row i sees up to key i + upper: the diagonal, or a window's far edge.
+  std::optional<Index> lower = {};  ///< And from key i + lower, if some row reaches a window.
+  Index used_keys = 0;              ///< One past the last key that a row sees.
+  /// 1 where a document or padding begins or ends between keys j - 1 and j.
+  std::vector<std::uint8_t> fences = {};
+};
+
+class Bands {
+ public:
+  explicit Bands(const Mask& mask) : mask_(mask) {}
+  const Band& of(const RowId& at);
+
+ private:
+  const Mask& mask_;
+  std::map<std::pair<Index, Index>, Band> known_;
+};
+
+/// The first and last key that a row sees. `first` > `last` if it sees none.
+struct KeySpan {
+  Index first;
+  Index last;
+};
+KeySpan span_of(const std::vector<std::uint8_t>& visible);
+
+/// 1 for each key of the tiles in which some row of this row's block sees a key. `queries` divides mask_tile.
+std::vector<std::uint8_t> visited_keys(const Mask& mask, const RowId& at, Index queries, Index keys);
+
+/// By how many keys each edge moves; positive is towards later keys.
+struct EdgeShift {
+  Index lower = 0;
+  Index upper = 0;
+};
+
+enum class Fences { hold, yield };
+
+/// Moves the band's bounds, in a row that reaches them.
+void move_bounds(RowCall& call, const Band& band, const EdgeShift& shift, Fences fences);
+/// Moves the edges of the row's runs of keys, other than the band's and the ends of K, by at most one key.
+void move_boundaries(RowCall& call, const Band& band, const EdgeShift& shift);
+
+}  // namespace attnparity::inline explain

@@ -1,0 +1,235 @@
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <array>
+#include <map>
+#include <numbers>
+#include <set>
+#include <utility>
+
+#include "framework/base/core/words.hpp"
+#include "framework/explain/diagnosis/hypotheses/band.hpp"
+#include "framework/explain/diagnosis/hypotheses/proposals.hpp"
+
+namespace attnparity::inline explain {
+namespace {
+
+/// `count` values, `step` apart.
+std::vector<double> grid(double first, double step, Index count) {
+  std::vector<double> values(count);
+  for (Index i = 0; i < count; ++i) values[i] = first + step * static_cast<double>(i);
+  return values;
+}
+
+/// The LSE of the worst row, near which any extra mass must lie to be seen.
+std::optional<double> worst_lse(const Search& search) {
+  const auto suspects = search.suspects(1);
+  if (suspects.empty()) return std::nullopt;
+  Prediction prediction;
+  prediction.compute(*suspects[0]);
+  return prediction.lse;
+}
+
+/// The logit of the mass, with value 0, that the worst rows have beyond their own.
+double fit_extra_logit(Search& search, double lse) {
+  return search.fit([](RowCall& call, double logit) { call.sink = log_add(call.sink, logit); }, grid(lse - 8, 4, 6));
+}
+
+void offer_factors(Search& search, std::string_view term, const Parametrised& multiply) {
+  const double scale = search.problem().scale();
+  const auto offer = [&](double factor, std::string_view how) {
+    search.offer({fmt::format("{} is {}.", term, how), [=](RowCall& call) { multiply(call, factor); }});
+  };
+  offer(0, "dropped");
+  offer(-1, "negated");
+  offer(scale, fmt::format("scaled with the scores, by {:.4g}", scale));
+  const double fitted = search.fit(multiply, std::array{1.0, 0.0, -1.0, 0.5, 2.0, scale, 1 / (std::abs(scale) + 1e-9)});
+  offer(fitted, fmt::format("multiplied by {:.4g}", fitted));
+}
+
+/// How a finite number stands in for -inf.
+struct FiniteMask {
+  const Mask* mask;
+  bool added = false;  ///< To the score, which it otherwise replaces.
+  Index queries = 0;   ///< Tiles of this many queries and keys are skipped where all is hidden; 0 if none are.
+  Index keys = 0;
+  Index padded_to = 1;  ///< The padding up to a multiple of this gets the number too.
+
+  void operator()(RowCall& call, double value) const {
+    const Index count = call.key_count();
+    const auto visited = keys > 0 ? visited_keys(*mask, call.at, queries, keys) : std::vector<std::uint8_t>(count, 1);
+    if (visited.back() != 0) call.sink = log_add(call.sink, value + std::log(round_up(count, padded_to) - count));
+    for (Index j = 0; j < count; ++j) {
+      if (visited[j] == 0 || std::exchange(call.visible[j], 1) != 0) continue;
+      call.bias[j] += added ? value : value - call.score(j);
+    }
+  }
+};
+
+std::vector<FiniteMask> finite_masks(const Mask& mask, bool tiled) {
+  std::vector<FiniteMask> forms{{&mask, false}, {&mask, true}};
+  if (!tiled) return forms;
+  for (const Index keys : {64, 128, 32, 16}) {
+    forms.push_back({.mask = &mask, .padded_to = keys});
+    for (const Index queries : std::set<Index>{1, keys, 64, 128}) {
+      forms.insert(forms.end(),
+                   {{&mask, false, queries, keys}, {&mask, false, queries, keys, keys}, {&mask, true, queries, keys}});
+    }
+  }
+  return forms;
+}
+
+}  // namespace
+
+void propose_wrong_scale(Search& search) {
+  const double scale = search.problem().scale();
+  const Index dim = search.shape().head_dim;
+  const auto offer = [&](double used, std::string_view why) {
+    search.offer({fmt::format("The scale is {:.6g}, not {:.6g}{}.", used, scale, why),
+                  [=](RowCall& call) { call.scale = used; }});
+  };
+  offer(1, ": none is applied");
+  offer(1 / std::sqrt(dim), ": the default, 1/sqrt(D), is used");
+  offer(scale * scale, ": it is applied twice");
+  for (const Index padded : std::set{round_up(dim, 32), round_up(dim, 64), round_up(dim, 128)}) {
+    offer(1 / std::sqrt(padded), fmt::format(": it is 1/sqrt({}), as for a padded head dim", padded));
+  }
+  for (const DType type : narrow_types(search.problem().dtype())) {
+    offer(round_to(scale, type), fmt::format(": it is rounded to {}", dtype_name(type)));
+  }
+  offer(scale * std::numbers::log2e, ": log2(e) is applied once too often");
+  offer(scale * std::numbers::ln2, ": exp2 is used without log2(e)");
+  offer(-scale, ": its sign is wrong");
+  offer(0, ": the scores are lost");
+  std::vector<double> starts = grid(-5.6, 0.7, 17);
+  starts.insert(starts.begin(), 0);
+  const double log_ratio = search.fit([=](RowCall& call, double x) { call.scale = scale * std::exp(x); }, starts);
+  offer(four_digits(scale * std::exp(log_ratio)), "");
+  offer(scale * std::exp(log_ratio), "");
+}
+
+void propose_softcap(Search& search) {
+  const ScoreTerms& terms = search.problem().terms();
+  if (terms.softcap) {
+    search.offer({fmt::format("The softcap of {:g} is dropped.", *terms.softcap), [](RowCall& call) { call.cap = 0; }});
+  }
+  if (terms.softcap && (terms.bias || terms.alibi_slopes)) {
+    search.offer({"The softcap is applied after the bias, not before it.", [](RowCall& call) {
+                    for (Index j = 0; j < call.key_count(); ++j) {
+                      call.bias[j] += call.capped(call.scale * call.dots[j] + call.added(j)) - call.score(j);
+                    }
+                  }});
+  }
+  const double fitted = std::exp(search.fit([](RowCall& call, double x) { call.cap = std::exp(x); }, grid(7, -1, 8)));
+  for (const double cap : {std::round(fitted), fitted}) {
+    if (cap == 0) continue;
+    search.offer({terms.softcap ? fmt::format("The softcap is {:.4g}, not {:g}.", cap, *terms.softcap)
+                                : fmt::format("A softcap of {:.4g} is applied, where none was asked for.", cap),
+                  [=](RowCall& call) { call.cap = cap; }});
+  }
+}
+
+void propose_bias(Search& search) {
+  const ScoreTerms& terms = search.problem().terms();
+  const auto bias = [](RowCall& call, double factor) {
+    for (double& entry : call.bias) entry *= factor;
+  };
+  const auto alibi = [](RowCall& call, double factor) { call.slope *= factor; };
+  if (terms.bias) offer_factors(search, "The bias", bias);
+  if (!terms.alibi_slopes) return;
+  offer_factors(search, "ALiBi", alibi);
+  search.offer(
+      {"ALiBi's distances are aligned top-left, not bottom-right.", [](RowCall& call) { call.diagonal = call.at.i; }});
+  if (!terms.bias) return;
+  offer_factors(search, "The bias, with ALiBi,", [=](RowCall& call, double factor) {
+    bias(call, factor);
+    alibi(call, factor);
+  });
+}
+
+void propose_score_mod(Search& search) {
+  if (!search.problem().terms().score_mod) return;
+  offer_factors(search, "The score_mod's effect", [](RowCall& call, double factor) { call.later_effect = factor; });
+}
+
+void propose_mask_polarity(Search& search) {
+  search.offer({"The mask is inverted: rows see just the keys that it hides.", [](RowCall& call) {
+                  for (std::uint8_t& seen : call.visible) seen ^= 1;
+                }});
+  for (const std::uint8_t one : {1, 0}) {
+    search.offer(
+        {fmt::format("The mask hides nothing: it is added to the scores, as 1 for a {} key and 0 for the rest.",
+                     one != 0 ? "visible" : "hidden"),
+         [=](RowCall& call) {
+           for (Index j = 0; j < call.key_count(); ++j) call.bias[j] += call.visible[j] == one ? 1 : 0;
+           std::ranges::fill(call.visible, 1);
+         }});
+  }
+}
+
+void propose_finite_mask_value(Search& search) {
+  const auto lse = worst_lse(search);
+  if (!lse) return;
+  // Only under very low scores is the fault likely enough to be worth trying every tile. The value is fitted without
+  // tiles, which change it little.
+  std::map<bool, double> fitted;
+  for (const FiniteMask& form : finite_masks(search.problem().mask(), *lse < -50)) {
+    const auto offer = [&](double value, std::string_view caveat) {
+      search.offer({fmt::format("Masked scores {} {:.5g}{}, not -inf, so they count beside real scores as low.",
+                                form.added ? "are shifted by" : "are set to", value, caveat),
+                    [=](RowCall& call) { form(call, value); }});
+    };
+    if (!fitted.contains(form.added)) {
+      fitted[form.added] = search.fit(form, form.added ? grid(-4, -4, 3) : grid(*lse - 12, 6, 5));
+    }
+    for (const double usual : {-5e4, -1e4, -65504.0, -1e9, -1e3, -100.0}) {
+      if (usual > *lse - 100 || (form.added && usual >= -1e4)) offer(usual, " or so");
+    }
+    // Nearer to 0 it is no stand-in for -inf, but a mask that is ignored or added.
+    if (fitted[form.added] < -3) offer(fitted[form.added], "");
+  }
+}
+
+void propose_tail_keys_admitted(Search& search) {
+  const auto lse = worst_lse(search);
+  if (!lse) return;
+  const Index keys = search.shape().kv_len;
+  const auto padding = [=](Index tile) { return round_up(keys, tile) - keys; };
+  std::vector<Index> tiles{64, 128, 32, 16, 256};
+  const double fitted = std::exp(fit_extra_logit(search, *lse));
+  for (Index tile = 4; tile <= 1024; tile += tile < 256 ? 1 : 64) {
+    if (std::abs(static_cast<double>(padding(tile)) - fitted) < 0.5 + fitted / 50) tiles.push_back(tile);
+  }
+  std::set<Index> tried{0};
+  for (const Index tile : tiles) {
+    if (!tried.insert(padding(tile)).second) continue;
+    const std::string text =
+        fmt::format("The softmax counts {} of padding with score 0, as when {} keys are padded to {}.",
+                    counted(padding(tile), "key"), keys, round_up(keys, tile));
+    for (const Index from : {Index{0}, keys / tile * tile, keys - 1}) {  // The rows that visit the last tile.
+      search.offer({text, [=](RowCall& call) {
+                      if (std::find(call.visible.begin() + from, call.visible.end(), 1) == call.visible.end()) return;
+                      call.sink = log_add(call.sink, std::log(padding(tile)));
+                    }});
+    }
+  }
+}
+
+void propose_sink_count(Search& search) {
+  const auto lse = worst_lse(search);
+  if (!lse) return;
+  if (!search.problem().terms().sinks) {
+    const double logit = fit_extra_logit(search, *lse);
+    search.offer({fmt::format("The softmax counts a sink of logit {:.4g}, where none was asked for.", logit),
+                  [=](RowCall& call) { call.sink = logit; }});
+    return;
+  }
+  search.offer({"The sink is never counted.", [](RowCall& call) { call.sink = -infinity; }});
+  const double fitted = std::exp(search.fit([](RowCall& call, double x) { call.sink += x; }, grid(0.7, 1, 4)));
+  for (const double times : std::set{2.0, std::max(2.0, std::round(fitted))}) {
+    search.offer(
+        {fmt::format("The sink is counted {:g} times.", times), [=](RowCall& call) { call.sink += std::log(times); }});
+  }
+}
+
+}  // namespace attnparity::inline explain

@@ -1,0 +1,147 @@
+#include "framework/explain/diagnosis/row_call.hpp"
+
+#include <algorithm>
+#include <numeric>
+
+#include "framework/base/core/interruption.hpp"
+#include "framework/base/linalg/gemm.hpp"
+
+namespace attnparity::inline explain {
+namespace {
+
+void convert(HeadMatrix& head) {
+  const Index count = head.source.size(2);
+  const Index dim = head.source.size(3);
+  resize_in_pieces(head.elements, count * dim);
+  head.norms.resize(count);
+  std::vector<double> row(dim);
+  for (Index j = 0; j < count; ++j) {
+    head.source.read({0, 0, j}, row);
+    const double norm = std::sqrt(std::transform_reduce(row.begin(), row.end(), row.begin(), 0.0));
+    head.norms[j] = std::isfinite(norm) ? norm : std::numeric_limits<double>::quiet_NaN();
+    if (!std::isfinite(norm)) continue;
+    head.largest_norm = std::max(head.largest_norm, norm);
+    for (Index c = 0; c < dim; ++c) head.elements[head.transposed ? c * count + j : j * dim + c] = row[c];
+  }
+}
+
+/// Turns scores into weights, and returns their LSE.
+double softmax(std::vector<double>& scores, double sink) {
+  const double top = std::max(std::ranges::max(scores), sink);
+  double sum = std::exp(sink - top);
+  for (double& x : scores) sum += x = x == -infinity ? 0 : std::exp(x - top);
+  for (double& x : scores) x *= 1 / sum;
+  return top + std::log(sum);
+}
+
+}  // namespace
+
+double log_add(double a, double b) {
+  const auto [low, high] = std::minmax(a, b);
+  return low == -infinity ? high : high + std::log1p(std::exp(low - high));
+}
+
+std::vector<double> RowCall::scores(std::span<double> later_slopes) const {
+  throw_if_interrupted();
+  std::vector<double> all(dots.size());
+  for (Index j = 0; j < key_count(); ++j) all[j] = visible[j] != 0 ? score(j) : -infinity;
+  std::ranges::fill(later_slopes, 1);
+  if (later_steps == nullptr || later_effect == 0) return all;
+  std::vector<double> modified = all;
+  later_steps->modify(at.b, at.h, at.i, modified, later_slopes);
+  for (Index j = 0; j < key_count(); ++j)
+    all[j] = modified[j] == -infinity ? -infinity : std::lerp(all[j], modified[j], later_effect);
+  for (double& own : later_slopes) own = std::lerp(1, own, later_effect);
+  return all;
+}
+
+bool RowCall::got_finite() const {
+  return std::ranges::all_of(got, [](double x) { return std::isfinite(x); });
+}
+
+void RowCall::attend_to(const HeadMatrix& new_keys, const HeadMatrix& new_values) {
+  keys = &new_keys;
+  values = &new_values;
+  const Index count = std::ssize(keys->norms);
+  const Index dim = std::ssize(query);
+  dots.resize(count);
+  multiply_small({query.data(), 1, dim, dim}, {keys->elements.data(), dim, count, count},
+                 {dots.data(), 1, count, count});
+  for (Index j = 0; j < count; ++j) dots[j] += 0 * (keys->norms[j] + values->norms[j]);
+}
+
+void Prediction::compute(const RowCall& call) {
+  throw_if_interrupted();
+  const Index dim = std::ssize(call.got);
+  out.assign(dim, 0);
+  magnitude = 0;
+  const Index first = std::ranges::find(call.visible, 1) - call.visible.begin();
+  sees_a_key = first < call.key_count();
+  if (!sees_a_key) return;
+  weights = call.weights.empty() ? call.scores() : call.weights;
+  lse = call.weights.empty() ? softmax(weights, call.sink) : call.weights_lse;
+  Index end = first + 1;
+  for (Index j = first; j < call.key_count(); ++j) {
+    if (weights[j] == 0) continue;
+    magnitude += weights[j] * call.values->norms[j];
+    end = j + 1;
+  }
+  multiply_small({&weights[first], 1, end - first, end - first}, {call.value(first).data(), end - first, dim, dim},
+                 {out.data(), 1, dim, dim});
+  for (Index c = 0; c < std::ssize(call.shift); ++c) out[c] += call.shift[c];
+}
+
+const HeadMatrix& CallReader::matrix(const Tensor& tensor, Index b, Index head, bool transposed) {
+  const std::byte* first = tensor.bytes() + tensor.offset_elems({b, head}) * size_bytes(tensor.dtype());
+  for (const HeadMatrix& known : heads_) {
+    if (known.source.bytes() == first && known.transposed == transposed && known.source.strides() == tensor.strides()) {
+      return known;
+    }
+  }
+  heads_.push_back({tensor.sliced(0, b, b + 1).sliced(1, head, head + 1), transposed});
+  convert(heads_.back());
+  return heads_.back();
+}
+
+RowCall CallReader::read(const RowId& at) {
+  const Shape& shape = problem_.shape();
+  const ScoreTerms& terms = problem_.terms();
+  const auto [b, h, i] = at;
+  RowCall call;
+  call.at = at;
+  call.query.resize(shape.head_dim);
+  problem_.q().read({b, h, i}, call.query);
+  call.attend_to(keys(problem_.k(), b, shape.kv_head(h)), values(problem_.v(), b, shape.kv_head(h)));
+  call.scale = problem_.scale();
+  call.cap = terms.softcap.value_or(0);
+  call.bias.resize(shape.kv_len);
+  if (terms.bias) {
+    terms.bias->read({b, h, i}, call.bias);
+    std::ranges::replace_if(call.bias, [&](double entry) { return hides(entry, *terms.bias); }, 0.0);
+  }
+  if (terms.alibi_slopes) call.slope = terms.alibi_slopes->at({b, h});
+  call.diagonal = i + shape.kv_len - shape.q_len;
+  if (!later_steps_.empty()) call.later_steps = &later_steps_;
+  call.visible = mask_row(problem_.mask(), at);
+  if (terms.sinks) call.sink = terms.sinks->at({h});
+  call.got.resize(shape.value_dim);
+  outputs_.out.read({b, h, i}, call.got);
+  if (outputs_.lse) call.got_lse = outputs_.lse->at({b, h, i});
+  return call;
+}
+
+std::vector<std::uint8_t> mask_row(const Mask& mask, const RowId& at) {
+  std::vector<std::uint8_t> visible(mask.shape().kv_len);
+  TileBits bits;
+  for (Index kv_tile = 0; kv_tile < mask.kv_tiles(); ++kv_tile) {
+    const Coverage coverage = mask.tile(at.b, at.h, at.i / mask_tile, kv_tile, bits);
+    if (coverage == Coverage::empty) continue;
+    const MaskRegion tile = mask.region(at.b, at.h, at.i / mask_tile, kv_tile);
+    for (Index j = 0; j < tile.keys(); ++j) {
+      visible[tile.kv_begin + j] = coverage == Coverage::full || bits.test(at.i % mask_tile, j) ? 1 : 0;
+    }
+  }
+  return visible;
+}
+
+}  // namespace attnparity::inline explain

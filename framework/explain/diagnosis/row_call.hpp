@@ -1,0 +1,102 @@
+#pragma once
+
+#include <cstdint>
+#include <list>
+#include <span>
+#include <vector>
+
+#include "framework/call/score/program.hpp"
+#include "framework/explain/diagnosis/symptoms.hpp"
+
+namespace attnparity::inline explain {
+
+/// One head of K or V in fp64, with NaN and infinity replaced by 0.
+struct HeadMatrix {
+  Tensor source;            ///< [1, 1, Lk, dim].
+  bool transposed = false;  ///< Keys are held as [D, Lk], values as [Lk, Dv].
+  std::vector<double> elements = {};
+  std::vector<double> norms = {};  ///< [Lk]; NaN where the key holds NaN or infinity.
+  double largest_norm = 0;
+};
+
+/// One query's attention, spelt out so that a hypothesis can edit any part of it.
+struct RowCall {
+  RowId at;
+  std::vector<double> query;
+  const HeadMatrix* keys = nullptr;
+  const HeadMatrix* values = nullptr;
+  std::vector<double> dots;  ///< q.k; NaN where the key or its value is not finite.
+  double scale = 1;
+  double cap = 0;            ///< 0 for none.
+  std::vector<double> bias;  ///< 0 where the problem's bias hides the key.
+  double slope = 0;
+  Index diagonal = 0;                         ///< The key from which ALiBi measures distance.
+  const ScoreProgram* later_steps = nullptr;  ///< Those after ALiBi, if the call has any. They are not spelt out.
+  double later_effect = 1;                    ///< Multiplies the change that they make.
+  std::vector<std::uint8_t> visible;
+  double sink = -infinity;  ///< The logit of all mass whose value is 0.
+
+  /// If not empty, the output is the sum of these times V, whatever the scores, and the LSE is `weights_lse`.
+  std::vector<double> weights;
+  double weights_lse = 0;
+  std::vector<double> shift;  ///< If not empty, it is added to the output.
+
+  std::vector<double> got;  ///< The backend's output.
+  double got_lse = 0;
+
+  Index key_count() const { return std::ssize(dots); }
+  double capped(double score) const { return cap > 0 ? cap * std::tanh(score / cap) : score; }
+  /// The terms that follow the cap.
+  double added(Index j) const { return bias[j] - slope * static_cast<double>(std::abs(diagonal - j)); }
+  /// Before the later steps, and whether the key is visible or not.
+  double score(Index j) const { return capped(scale * dots[j]) + added(j); }
+  /// -inf where hidden. `later_slopes`, unless it is empty, gets the derivatives of the later steps.
+  std::vector<double> scores(std::span<double> later_slopes = {}) const;
+  std::span<const double> value(Index j) const { return {&values->elements[j * got.size()], got.size()}; }
+  bool got_finite() const;
+  /// Makes the row read these keys and values, with its present query.
+  void attend_to(const HeadMatrix& new_keys, const HeadMatrix& new_values);
+
+  bool operator==(const RowCall&) const = default;
+};
+
+/// What a RowCall gives in fp64.
+struct Prediction {
+  std::vector<double> weights;
+  std::vector<double> out;
+  double lse = 0;
+  double magnitude = 0;  ///< The sum of each weight times the norm of its value.
+  bool sees_a_key = false;
+
+  void compute(const RowCall& call);
+};
+
+/// ln(e^a + e^b).
+double log_add(double a, double b);
+
+/// Reads rows of a failed call. It owns the heads that they point to, and converts each once.
+class CallReader {
+ public:
+  CallReader(const Problem& problem, const Outputs& outputs)
+      : problem_(problem), outputs_(outputs), later_steps_(ScoreProgram(problem).after(alibi_step)) {}
+
+  RowCall read(const RowId& at);
+  const HeadMatrix& keys(const Tensor& k, Index b, Index head) { return matrix(k, b, head, true); }
+  const HeadMatrix& values(const Tensor& v, Index b, Index head) { return matrix(v, b, head, false); }
+
+ private:
+  const HeadMatrix& matrix(const Tensor& tensor, Index b, Index head, bool transposed);
+
+  const Problem& problem_;
+  const Outputs& outputs_;
+  ScoreProgram later_steps_;
+  std::list<HeadMatrix> heads_;
+};
+
+/// 1 for each key that the row sees.
+std::vector<std::uint8_t> mask_row(const Mask& mask, const RowId& at);
+
+/// Whether this entry of a bias hides its key.
+inline bool hides(double entry, const Tensor& bias) { return entry <= -float_format(bias.dtype()).max_finite; }
+
+}  // namespace attnparity::inline explain

@@ -1,0 +1,167 @@
+#include "framework/record/merge.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <map>
+#include <set>
+#include <tuple>
+#include <utility>
+
+#include "framework/base/core/error.hpp"
+#include "framework/base/core/words.hpp"
+
+namespace attnparity::inline record {
+namespace {
+
+template <class T>
+void append(std::vector<T>& items, const std::vector<T>& more) {
+  items.insert(items.end(), more.begin(), more.end());
+}
+
+template <class T>
+void append_new(std::vector<T>& items, const std::vector<T>& more) {
+  for (const T& item : more) {
+    if (std::ranges::count(items, item) == 0) items.push_back(item);
+  }
+}
+
+void append_report(Report& whole, const Report& part) {
+  append(whole.results, part.results);
+  append(whole.pairs, part.pairs);
+  append(whole.tolerances, part.tolerances);
+  append(whole.amplifications, part.amplifications);
+  append(whole.mask_audits, part.mask_audits);
+  append(whole.findings, part.findings);
+  append_new(whole.notes, part.notes);
+}
+
+void require_distinct_results(const std::vector<NamedReport>& parts) {
+  std::map<std::tuple<std::string, std::string, std::string, Index, TensorId>, const NamedReport*> holders;
+  for (const NamedReport& part : parts) {
+    for (const Result& result : part.report.results) {
+      const auto key = std::tie(result.case_name, result.backend, result.problem, result.layer, result.tensor);
+      const NamedReport* holder = holders.emplace(key, &part).first->second;
+      if (holder == &part) continue;
+      throw InputError(fmt::format("{} and {} both hold the result of {} on '{}'", holder->name, part.name,
+                                   result.backend, result.case_name));
+    }
+  }
+}
+
+/// One run's results must not close what another left open.
+void carry_items(Report& whole, const NamedReport& part) {
+  std::ranges::copy_if(part.report.asked, std::back_inserter(whole.asked), &Asked::excused);
+  for (const Asked& item : open_items(part.report)) {
+    if (item.kind == Asked::Kind::result) continue;
+    whole.asked.push_back({Asked::Kind::run, part.name, fmt::format("{}: {}", part.name, item.reason), item.remedy});
+  }
+}
+
+Report concatenate(const std::vector<NamedReport>& parts) {
+  require_distinct_results(parts);
+  Report whole;
+  std::vector<std::string> titles;
+  for (const NamedReport& part : parts) {
+    if (part.report.model) throw InputError(fmt::format("{} compares a model, and merges with nothing", part.name));
+    append_report(whole, part.report);
+    carry_items(whole, part);
+    titles.push_back(part.report.provenance.title);
+  }
+  whole.provenance.version = parts.front().report.provenance.version;
+  whole.provenance.title = listed(titles);
+  return whole;
+}
+
+void require_same_run(const NamedReport& part, const NamedReport& known) {
+  const auto& gate = part.report.gate;
+  const auto require = [&](bool holds, std::string_view difference) {
+    if (!holds) throw InputError(fmt::format("{} is not of the same run as {}: {}", part.name, known.name, difference));
+  };
+  require(gate.has_value(), "it is not a report of the gate");
+  require(part.report.provenance.version == known.report.provenance.version, "another version of attnparity made it");
+  require(gate->run_hash == known.report.gate->run_hash,
+          "its cases, backends or options differ, or a profile or a device");
+  require(gate->shard.count == known.report.gate->shard.count, "it is one of another number of shards");
+  if (gate->shard.index < 1 || gate->shard.index > gate->shard.count) {
+    throw InputError(fmt::format("{}: there is no shard {} of {}", part.name, gate->shard.index, gate->shard.count));
+  }
+}
+
+/// `parts` are sorted by shard.
+void require_each_shard_once(const std::vector<NamedReport>& parts) {
+  const auto shard = [&](Index i) { return parts[i].report.gate->shard; };
+  const Index count = shard(0).count;
+  for (Index i = 1; i < std::ssize(parts); ++i) {
+    if (shard(i).index != shard(i - 1).index) continue;
+    throw InputError(fmt::format("shard {} of {} is repeated: in {} and in {}", shard(i).index, count,
+                                 parts[i - 1].name, parts[i].name));
+  }
+  const Index missing = count - std::ssize(parts);
+  if (missing == 0) return;
+  Index first = 0;
+  while (first < std::ssize(parts) && shard(first).index == first + 1) ++first;
+  throw InputError(fmt::format("shard {} of {} is missing{}", first + 1, count,
+                               missing > 1 ? fmt::format(", and {} more", missing - 1) : ""));
+}
+
+/// Shards take the cases in turn, so the first has the most.
+std::vector<std::string> interleaved_cases(const std::vector<NamedReport>& parts) {
+  std::vector<std::string> cases;
+  for (std::size_t turn = 0; turn < parts.front().report.gate->cases.size(); ++turn) {
+    for (const NamedReport& part : parts) {
+      if (turn < part.report.gate->cases.size()) cases.push_back(part.report.gate->cases[turn]);
+    }
+  }
+  return cases;
+}
+
+/// What belongs to no case of the run, such as a baseline's entry for a case that is gone, comes last.
+void sort_by_case(const std::vector<std::string>& cases, auto&... lists) {
+  std::map<std::string, std::size_t> positions;
+  for (const std::string& name : cases) positions.emplace(name, positions.size());
+  const auto position = [&](const auto& item) {
+    const auto found = positions.find(item.case_name);
+    return found != positions.end() ? found->second : positions.size();
+  };
+  (std::ranges::stable_sort(lists, {}, position), ...);
+}
+
+Report join_shards(const std::vector<NamedReport>& parts) {
+  const Report& first = parts.front().report;
+  Report whole;
+  GateRecord gate{.suite = first.gate->suite,
+                  .run_hash = first.gate->run_hash,
+                  .replay = first.gate->replay,
+                  .cases = interleaved_cases(parts)};
+  for (const NamedReport& part : parts) {
+    append_report(whole, part.report);
+    append(gate.consistency, part.report.gate->consistency);
+    append(gate.measurements, part.report.gate->measurements);
+    append(gate.comparisons, part.report.gate->comparisons);
+    append(gate.objections, part.report.gate->objections);
+    append(gate.witnesses, part.report.gate->witnesses);
+    append_new(whole.asked, part.report.asked);
+  }
+  sort_by_case(gate.cases, whole.results, gate.consistency, gate.measurements, gate.comparisons, gate.objections,
+               gate.witnesses);
+  std::set<std::string> witnessed;
+  std::erase_if(gate.witnesses, [&](const Witness& witness) { return !witnessed.insert(witness.backend).second; });
+  whole.provenance = {.version = first.provenance.version, .title = gate_title(gate), .replay = gate.replay};
+  whole.gate = std::move(gate);
+  return whole;
+}
+
+}  // namespace
+
+Report merge_reports(std::vector<NamedReport> parts) {
+  if (parts.empty()) throw InputError("there must be at least one report to merge");
+  const auto gated = std::ranges::find_if(parts, [](const NamedReport& part) { return part.report.gate.has_value(); });
+  if (gated == parts.end()) return parts.size() == 1 ? parts.front().report : concatenate(parts);
+  for (const NamedReport& part : parts) require_same_run(part, *gated);
+  std::ranges::stable_sort(parts, {}, [](const NamedReport& part) { return part.report.gate->shard.index; });
+  require_each_shard_once(parts);
+  return join_shards(parts);
+}
+
+}  // namespace attnparity::inline record

@@ -1,0 +1,19 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "framework/record/report.hpp"
+
+namespace attnparity::inline record {
+
+struct NamedReport {
+  std::string name;  ///< For messages: the path of its file.
+  Report report;
+};
+
+/// The shards of a gate, in any order, become the report that one whole run gives; other reports are put end to end.
+/// Throws InputError for a shard that is missing, repeated or of another run, and for a result that occurs twice.
+Report merge_reports(std::vector<NamedReport> parts);
+
+}  // namespace attnparity::inline record

@@ -1,0 +1,20 @@
+#pragma once
+
+#include "framework/judge/result.hpp"
+
+namespace attnparity::inline record {
+
+/// Whether it fails a run.
+inline bool is_failure(const Result& result) {
+  return result.verdict == Verdict::fail || result.verdict == Verdict::crashed;
+}
+
+/// Whether it is of all that a run returns, or of its training, and not of one attention call.
+inline bool is_of_a_run(const Result& result) { return result.tensor.role() == Role::other; }
+
+/// Whether its stats were measured.
+inline bool was_judged(const Result& result) {
+  return result.verdict != Verdict::unsupported && result.verdict != Verdict::crashed;
+}
+
+}  // namespace attnparity::inline record

@@ -1,8 +1,0 @@
-#pragma once
-
-namespace attnparity {
-
-/// Isolated: every backend gets the same Q, K and V. Propagated: each feeds its own next layer.
-enum class Mode { isolated, propagated };
-
-}  // namespace attnparity

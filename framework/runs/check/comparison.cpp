@@ -1,0 +1,85 @@
+#include "framework/runs/check/comparison.hpp"
+
+namespace attnparity::inline runs {
+namespace {
+
+std::vector<std::optional<Tensor>> outs_of(const std::vector<Trial>& trials) {
+  std::vector<std::optional<Tensor>> outs(trials.size());
+  for (std::size_t i = 0; i < trials.size(); ++i) {
+    if (const auto& outputs = trials[i].attempt.outputs) outs[i] = outputs->out;
+  }
+  return outs;
+}
+
+/// Adds the results of `trial_of` each backend, and their pairs.
+std::vector<Trial> add_trials(const Comparison& comparison, const std::function<Trial(Backend&)>& trial_of, Index layer,
+                              Report& report, const Progress& progress) {
+  std::vector<Trial> trials;
+  for (Backend* backend : comparison.backends) {
+    progress(backend->name(), std::ssize(trials), std::ssize(comparison.backends));
+    const Trial& trial = trials.emplace_back(trial_of(*backend));
+    report.results.insert(report.results.end(), trial.results.begin(), trial.results.end());
+  }
+  add_pairs(comparison, outs_of(trials), layer, Mode::isolated, report);
+  return trials;
+}
+
+}  // namespace
+
+std::vector<Trial> compare_isolated(const Comparison& comparison, Oracle& oracle, Index layer, Report& report,
+                                    const Progress& progress) {
+  const CaseLabel label{comparison.case_name, layer};
+  const auto examined = [&](Backend& backend) {
+    Trial trial = run_trial(backend, oracle, label);
+    if (comparison.examine) comparison.examine(backend, oracle, trial);
+    return trial;
+  };
+  std::vector<Trial> trials = add_trials(comparison, examined, layer, report, progress);
+  if (comparison.tolerances) {
+    add_tolerances(operands_of(comparison, outs_of(trials), oracle.problem().dtype()), oracle, label,
+                   *comparison.tolerances, report);
+  }
+  return trials;
+}
+
+void compare_sampled(const Comparison& comparison, Oracle& oracle, Index sample_rows, Index layer, Report& report,
+                     const Progress& progress) {
+  const auto sampled = [&](Backend& backend) {
+    return run_trial(backend, oracle, {comparison.case_name, layer}, {.sample_rows = sample_rows});
+  };
+  add_trials(comparison, sampled, layer, report, progress);
+  note_once("On a sample of the rows, no cause is named and no tolerance is given.", report);
+}
+
+void add_pairs(const std::vector<BackendOutput>& outputs, const Closeness& closeness, const std::string& case_name,
+               Index layer, Mode mode, Report& report) {
+  for (auto a = outputs.begin(); a != outputs.end(); ++a) {
+    for (auto b = a + 1; b != outputs.end(); ++b) {
+      report.pairs.push_back({.case_name = case_name,
+                              .a = a->backend,
+                              .b = b->backend,
+                              .layer = layer,
+                              .mode = mode,
+                              .mismatch = measure_mismatch(a->out, b->out, closeness)});
+    }
+  }
+}
+
+void add_pairs(const Comparison& comparison, const std::vector<std::optional<Tensor>>& outs, Index layer, Mode mode,
+               Report& report) {
+  std::vector<BackendOutput> outputs;
+  for (std::size_t i = 0; i < outs.size(); ++i) {
+    if (const auto& out = outs[i]) outputs.push_back({comparison.backends[i]->name(), *out});
+  }
+  add_pairs(outputs, comparison.closeness, comparison.case_name, layer, mode, report);
+}
+
+std::vector<Operand> operands_of(const Comparison& comparison, const std::vector<std::optional<Tensor>>& outs,
+                                 DType input) {
+  std::vector<Operand> sides;
+  sides.reserve(outs.size());
+  for (std::size_t i = 0; i < outs.size(); ++i) sides.push_back(operand_of(*comparison.backends[i], outs[i], input));
+  return sides;
+}
+
+}  // namespace attnparity::inline runs

@@ -1,0 +1,380 @@
+#include "framework/runs/compare/comparison.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+#include <ranges>
+
+#include "framework/base/core/error.hpp"
+#include "framework/base/core/words.hpp"
+#include "framework/base/numeric/rounding.hpp"
+#include "framework/judge/limits.hpp"
+
+namespace attnparity::inline runs {
+namespace {
+
+/// The root mean square of one rounding's relative error, in unit roundoffs, for log-uniform numbers: 1 / sqrt(8 ln 2).
+constexpr double typical_rounding = 0.4247;
+/// Halfway, in bits, from fp32's roundoff to fp64's: a difference this far below a limit is fp64's own rounding.
+constexpr double fp64_share = 0x1p-15;
+
+double finite_or_zero(double x) { return std::isfinite(x) ? x : 0; }
+
+/// Calls change(figure, other figure) for those that `other` has too.
+void combine(Figures& figures, const Figures& other, const std::function<double(double, double)>& change) {
+  for (const auto member : {&Figures::calls, &Figures::outputs}) {
+    if ((figures.*member).size() != (other.*member).size()) continue;
+    std::ranges::transform(figures.*member, other.*member, (figures.*member).begin(), change);
+  }
+}
+
+Figures scaled(Figures figures, double factor) {
+  combine(figures, Figures(figures), [&](double x, double) { return x * factor; });
+  return figures;
+}
+
+void raise_to(Figures& figures, const Figures& least) {
+  combine(figures, least, [](double x, double y) { return std::max(x, finite_or_zero(y)); });
+}
+
+bool is_real_valued(const NamedOutput& output) { return is_float(output.value.dtype()); }
+
+Dims squeezed(Dims shape) {
+  std::erase(shape, 1);
+  return shape;
+}
+
+void require_same_outputs(const RunSide& a, const RunSide& b) {
+  const std::vector<NamedOutput>& xs = a.truth().outputs;
+  const std::vector<NamedOutput>& ys = b.truth().outputs;
+  if (b.truth().is_partial) return;
+  if (xs.size() != ys.size()) {
+    throw InputError(fmt::format("the runs must return the same tensors, but {} returns {} and {} returns {}", a.name,
+                                 counted(std::ssize(xs), "tensor"), b.name, ys.size()));
+  }
+  for (std::size_t i = 0; i < xs.size(); ++i) {
+    if (!is_real_valued(xs[i]) || xs[i].value.shape() == ys[i].value.shape()) continue;
+    throw InputError(fmt::format("{} must have one shape in every run, got {} from {} and {} from {}", xs[i].name,
+                                 format_dims(xs[i].value.shape()), a.name, format_dims(ys[i].value.shape()), b.name));
+  }
+}
+
+Tensor sorted(const Tensor& tensor) {
+  std::vector<double> values = tensor.values();
+  std::ranges::sort(values, std::ranges::less{}, [](double x) { return std::isnan(x) ? infinity : x; });
+  return Tensor::from_values(DType::fp64, {tensor.numel()}, values);
+}
+
+/// The limits of a call's parts, where `share` is that of its output.
+CallDistances all_at(double share) { return {share, share, share, share, share}; }
+
+/// Whether a call's output has the same values in another order, which the program undoes before its next call.
+bool is_only_reordered(const Trace& a, const Trace& b, Index layer, double share) {
+  const auto is_same = [&](const Tensor& x, const Tensor& y) {
+    return distance(sorted(x), sorted(y)) <= share * magnitude(x);
+  };
+  if (layer + 1 == std::ssize(a.calls) || !is_same(a.calls[layer].out, b.calls[layer].out)) return false;
+  return is_same(a.calls[layer + 1].problem.q(), b.calls[layer + 1].problem.q());
+}
+
+// What the real calls state is exact too, but for a mask that a choice makes. A promoted run may state something else:
+// on another path, or where its own type cannot hold the positions.
+std::optional<Difference> first_stated_difference(const RunSide& a, const RunSide& b) {
+  if (!a.real || !b.real || !lines_up(*b.real, *a.real)) return std::nullopt;
+  const double u = std::max(a.roundoff(), b.roundoff());
+  for (const TracedCall& y : b.real->calls) {
+    const TracedCall& x = a.real->calls[y.layer];
+    // Where the promoted runs have that difference too, they have shown it to be harmless.
+    const bool masks_differ = !a.has_choices && !b.has_choices && have_other_masks(x.problem, y.problem) &&
+                              !(a.keeps_mask(y.layer) && b.keeps_mask(y.layer));
+    if (masks_differ || state_other_scores(x.problem, y.problem, u))
+      return name_difference(x, y, {a.name, b.name}, all_at(u));
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+double RunSide::roundoff() const {
+  return std::max(float_format(narrowest).unit_roundoff(), fp32_format.unit_roundoff());
+}
+
+bool RunSide::keeps_mask(Index layer) const {
+  return promoted && lines_up(*real, *promoted) &&
+         !have_other_masks(real->calls[layer].problem, promoted->calls[layer].problem);
+}
+
+Trace RunComparison::paired(Trace trace) {
+  if (!outputs_) outputs_ = trace.outputs;
+  if (trace.outputs.size() != outputs_->size()) return trace;
+  // A place in a tuple is a name only where the nesting is the same.
+  const bool is_alike =
+      std::ranges::is_permutation(trace.outputs, *outputs_, {}, &NamedOutput::name, &NamedOutput::name);
+  const auto is_in = [&](const std::vector<NamedOutput>& all, const std::string& name) {
+    return (is_alike || name.find('[') == std::string::npos) && std::ranges::count(all, name, &NamedOutput::name) > 0;
+  };
+  auto rest = trace.outputs | std::views::filter([&](const NamedOutput& own) { return !is_in(*outputs_, own.name); });
+  auto next = rest.begin();
+  std::vector<NamedOutput> outputs;
+  for (const auto& [name, value] : *outputs_) {
+    const Tensor& own = is_in(trace.outputs, name) ? std::ranges::find(trace.outputs, name, &NamedOutput::name)->value
+                                                   : (next++)->value;
+    outputs.push_back({name, squeezed(own.shape()) == squeezed(value.shape()) ? own.reshaped(value.shape()) : own});
+  }
+  trace.outputs = std::move(outputs);
+  return trace;
+}
+
+std::vector<const RunSide*> RunComparison::sides() const {
+  std::vector<const RunSide*> ran;
+  for (const RunSide& side : sides_) {
+    if (side.real) ran.push_back(&side);
+  }
+  return ran;
+}
+
+const Figures& RunComparison::errors(const Trace& trace, const Trace& standard) const {
+  const std::pair key(&trace, &standard);
+  return measured_.contains(key) ? measured_.at(key) : measured_[key] = distances(trace, standard);
+}
+
+const Figures& RunComparison::sizes(const Trace& trace) const {
+  const std::pair<const Trace*, const Trace*> key(&trace, nullptr);
+  return measured_.contains(key) ? measured_.at(key) : measured_[key] = magnitudes(trace);
+}
+
+// What a relative error of 1 would grow to, were the program linear. One returned number may err little by chance, so
+// none is taken to grow less than a layer does.
+Figures RunComparison::growth(const RunSide& side) const {
+  const Figures& size = sizes(side.truth());
+  Figures grown = size;
+  raise_to(grown, scaled(errors(side.rounded ? *side.rounded : *side.real, side.truth()),
+                         1 / (typical_rounding * side.roundoff())));
+  double most = 1;
+  for (std::size_t i = 0; i < size.calls.size(); ++i)
+    most = std::max(most, finite_or_zero(grown.calls[i] / size.calls[i]));
+  raise_to(grown, {.outputs = scaled(size, most).outputs});
+  return grown;
+}
+
+// Each side may have typed a constant to fp32's precision. A tensor that cancels to 0 keeps the noise of the others.
+Figures RunComparison::promoted_limits(const RunSide& a, const RunSide& b) const {
+  Figures limits = growth(a);
+  combine(limits, growth(b), [](double x, double y) { return std::min(x, y); });
+  const double u =
+      std::max(float_format(a.narrowest_promoted).unit_roundoff(), float_format(b.narrowest_promoted).unit_roundoff());
+  limits = scaled(limits, 2 * u);
+  const std::vector<NamedOutput>& outputs = a.truth().outputs;
+  double largest = 0;
+  for (std::size_t i = 0; i < outputs.size(); ++i)
+    largest = std::max(largest, is_real_valued(outputs[i]) ? limits.outputs[i] : 0);
+  for (std::size_t i = 0; i < outputs.size(); ++i) {
+    limits.outputs[i] = is_real_valued(outputs[i]) ? std::max(limits.outputs[i], largest * fp64_share) : 0;
+  }
+  return limits;
+}
+
+Figures RunComparison::constants(const RunSide& a, const RunSide& b) const {
+  Figures sum = scaled(sizes(a.truth()), 0);
+  for (const RunSide* side : {&a, &b}) {
+    Figures most = scaled(sizes(side->truth()), 0);
+    for (const Trace& trace : side->perturbed) raise_to(most, errors(trace, side->truth()));
+    combine(sum, most, std::plus{});
+  }
+  for (std::size_t i = 0; i < sum.outputs.size(); ++i) {
+    if (!is_real_valued(a.truth().outputs[i]) && sum.outputs[i] > 0) sum.outputs[i] = infinity;
+  }
+  return sum;
+}
+
+// The other side still rounds. It may err far more than the standard's own real run does, once that is scaled to its
+// type.
+Figures RunComparison::rounding_limits(const RunSide& standard, const RunSide& other) const {
+  const Trace& truth = standard.truth();
+  Figures unit = scaled(sizes(truth), typical_rounding * standard.roundoff());
+  if (standard.rounded) raise_to(unit, errors(*standard.rounded, truth));
+  for (const Trace& trace : standard.noisy) raise_to(unit, errors(trace, truth));
+  if (standard.promoted && !other.promoted && !excess(standard, *standard.real).is_far())
+    raise_to(unit, errors(*standard.real, truth));
+  for (std::size_t i = 0; i < unit.outputs.size(); ++i) {
+    if (!is_real_valued(truth.outputs[i])) unit.outputs[i] = infinity;
+  }
+  return scaled(unit, far_above * std::max(1.0, other.roundoff() / standard.roundoff()));
+}
+
+std::optional<Difference> RunComparison::first_call_difference(const RunSide& a, const RunSide& b,
+                                                               const Figures& limits) const {
+  if (!lines_up(b.truth(), a.truth())) return std::nullopt;
+  const bool is_exact = a.promoted && b.promoted;
+  std::optional<Difference> reordered;
+  for (const TracedCall& call : b.truth().calls) {
+    const TracedCall& standard = a.truth().calls[call.layer];
+    CallDistances own = all_at(relative(limits.calls[call.layer], sizes(a.truth()).calls[call.layer]));
+    if (is_exact && errors(b.truth(), a.truth()).calls[call.layer] <= limits.calls[call.layer]) continue;
+    if (is_exact && is_only_reordered(a.truth(), b.truth(), call.layer, own.out)) {
+      if (!reordered) reordered = name_difference(standard, call, {a.name, b.name}, own);
+      continue;
+    }
+    if (!is_exact && a.promoted && a.rounded && lines_up(*a.rounded, a.truth())) {
+      const CallDistances unit = measure_calls(standard, a.rounded->calls[call.layer]);
+      for (const auto part : {&CallDistances::q, &CallDistances::k, &CallDistances::v, &CallDistances::scores}) {
+        own.*part = far_above * std::max(1.0, b.roundoff() / a.roundoff()) *
+                    std::max(unit.*part, typical_rounding * a.roundoff());
+      }
+    }
+    if (!is_exact && state_other_scores(standard.problem, call.problem, std::max(a.roundoff(), b.roundoff())))
+      own.scores = 0;
+    if (is_exact || measure_calls(standard, call).exceeds(own))
+      return name_difference(standard, call, {a.name, b.name}, own);
+  }
+  return reordered;
+}
+
+Contrast RunComparison::contrast(const RunSide& a, const RunSide& b) const {
+  if ((!a.promoted && b.promoted) || (a.real->is_partial && !b.real->is_partial)) return contrast(b, a);
+  require_same_outputs(a, b);
+  const bool is_exact = a.promoted && b.promoted;
+  const Figures& size = sizes(a.truth());
+  const Figures& got = errors(b.truth(), a.truth());
+  const Figures tight = is_exact ? promoted_limits(a, b) : rounding_limits(a, b);
+  Figures limits = tight;
+  combine(limits, constants(a, b), std::plus{});
+
+  Contrast found{.is_blind = true, .figures = {.a = a.name, .b = b.name}};
+  for (std::size_t i = 0; i < size.calls.size(); ++i) {
+    found.figures.rel_l2.push_back(relative(got.calls[i], size.calls[i]));
+    found.figures.limits.push_back(relative(limits.calls[i], size.calls[i]));
+    found.is_blind &= std::isnan(got.calls[i]);
+    found.needed_constants |= got.calls[i] > tight.calls[i];
+  }
+  found.has_only_integers = found.is_blind && std::ranges::none_of(a.truth().outputs, is_real_valued);
+  double most_used = -1;
+  std::optional<bool> outputs_are_equal;
+  for (std::size_t i = 0; i < size.outputs.size(); ++i) {
+    const NamedOutput& output = a.truth().outputs[i];
+    if (std::isnan(got.outputs[i]) || limits.outputs[i] == infinity) continue;
+    found.is_blind = false;
+    found.needed_constants |= got.outputs[i] > tight.outputs[i];
+    if (is_real_valued(output)) {
+      outputs_are_equal = outputs_are_equal.value_or(true) && got.outputs[i] <= fp64_share * tight.outputs[i];
+    }
+    const double used = share_of(got.outputs[i], limits.outputs[i]);
+    if (used <= most_used) continue;
+    most_used = used;
+    found.figures.output_rel_l2 = relative(got.outputs[i], size.outputs[i]);
+    found.figures.output_limit = relative(limits.outputs[i], size.outputs[i]);
+    if (used <= 1) continue;
+    found.difference = {
+        {.tensor = "output"},
+        is_real_valued(output)
+            ? fmt::format("They differ in {}, by {:.2g} (relative L2), where rounding would explain {:.2g}.",
+                          output.name, found.figures.output_rel_l2, found.figures.output_limit)
+            : fmt::format("They differ in {}.", output.name)};
+  }
+  if (!a.promoted && a.noisy.empty()) return {.is_blind = true, .figures = found.figures};
+  if (const auto at_call = first_call_difference(a, b, limits)) {
+    (is_exact && !found.difference && outputs_are_equal.value_or(false) ? found.without_effect : found.difference) =
+        at_call;
+    found.needed_constants = false;
+  } else if (is_exact && !found.difference) {
+    found.difference = first_stated_difference(a, b);
+  }
+  if (found.needed_constants) {
+    const RunSide& coarser = a.roundoff() > b.roundoff() ? a : b;
+    const std::vector<double> most = rounding_limits(coarser, coarser).outputs;
+    found.has_coarse_constants =
+        !std::ranges::equal(got.outputs, most, [](double error, double limit) { return !(error > limit); });
+  }
+  return found;
+}
+
+const RunSide& RunComparison::band_side(const RunSide& side) const {
+  const auto rounding = [&](const RunSide& other) {
+    const Figures& size = sizes(other.truth());
+    const Figures& error = errors(*other.rounded, other.truth());
+    double squares = 0;
+    double whole = 0;
+    for (std::size_t i = 0; i < size.outputs.size(); ++i) {
+      if (!is_real_valued(other.truth().outputs[i])) continue;
+      squares += error.outputs[i] * error.outputs[i];
+      whole += size.outputs[i] * size.outputs[i];
+    }
+    return relative(squares, whole);
+  };
+  const RunSide* best = nullptr;
+  for (const RunSide* other : sides()) {
+    if (!side.promoted || !side.rounded) break;
+    if (!other->promoted || !other->rounded || other->narrowest != side.narrowest || other->has_fp8 != side.has_fp8)
+      continue;
+    if (best != nullptr && !(rounding(*other) < rounding(*best))) continue;
+    if (other == &side || !contrast(side, *other).difference) best = other;
+  }
+  return *(best != nullptr ? best : &side);
+}
+
+// An error below fp16's roundoff is never far: in fp32, the order of a long sum alone changes it many times over.
+Figures RunComparison::band_top(const RunSide& side) const {
+  const RunSide& band = band_side(side);
+  Figures top =
+      scaled(sizes(side.truth()), std::max(side.roundoff(), float_format(DType::fp16).unit_roundoff() / far_above));
+  if (band.rounded) raise_to(top, errors(*band.rounded, band.truth()));
+  for (const Trace& noisy : band.noisy) raise_to(top, errors(noisy, band.truth()));
+  return top;
+}
+
+// A layer may be ruined and still weigh little in what this input returns. The rounded run shows that apart from the
+// rounding of the kernel, which its profile allows.
+std::optional<Excess> RunComparison::far_layer(const RunSide& side) const {
+  const Trace& other = band_side(side).truth();
+  if (!side.promoted || !side.rounded || !lines_up(side.truth(), other)) return std::nullopt;
+  const std::vector<double> top = band_top(side).calls;
+  for (const TracedCall& call : side.truth().calls) {
+    if (errors(other, side.truth()).calls[call.layer] > top[call.layer]) continue;  // Another call.
+    const double size = sizes(side.truth()).calls[call.layer];
+    const double error = errors(*side.rounded, side.truth()).calls[call.layer];
+    if (error > far_above * top[call.layer] &&
+        errors(*side.real, side.truth()).calls[call.layer] > far_above * top[call.layer])
+      return Excess{layer_words(call.layer, call.name), relative(error, size), relative(top[call.layer], size)};
+  }
+  return std::nullopt;
+}
+
+// Gradients are taken together: one of them may cancel, and keep only the error that a kernel is allowed.
+Excess RunComparison::excess(const RunSide& side, const Trace& trace, const Figures& got) const {
+  const Figures& size = sizes(side.truth());
+  const Figures top = band_top(side);
+  Excess worst;
+  std::array<double, 3> all{};
+  for (std::size_t i = 0; i < size.outputs.size(); ++i) {
+    const NamedOutput& output = side.truth().outputs[i];
+    if (!is_real_valued(output) || i >= got.outputs.size() || std::isnan(got.outputs[i])) continue;
+    if (got.outputs[i] == infinity) {  // Or it has another shape, as after another token.
+      const Tensor& own = std::ranges::find(trace.outputs, output.name, &NamedOutput::name)->value;
+      return {output.name, infinity, 1, own.shape() != output.value.shape()};
+    }
+    all = {std::hypot(all[0], got.outputs[i]), std::hypot(all[1], top.outputs[i]), std::hypot(all[2], size.outputs[i])};
+    if (share_of(got.outputs[i], top.outputs[i]) < share_of(worst.rel_l2, worst.band)) continue;
+    worst = {output.name, relative(got.outputs[i], size.outputs[i]), relative(top.outputs[i], size.outputs[i]), true,
+             output.value.numel()};
+  }
+  return side.has_backward ? Excess{"what it returns", relative(all[0], all[2]), relative(all[1], all[2])} : worst;
+}
+
+bool RunComparison::needs_rounding(const RunSide& side, const RunSide& other) const {
+  const auto from_other = [&](const Trace& trace) { return excess(other, trace, errors(trace, other.truth())); };
+  const Excess promoted = from_other(side.truth());
+  const Excess real = from_other(side.real.value());
+  return promoted.is_far() && !real.is_far() &&
+         share_of(promoted.rel_l2, promoted.band) > far_above * share_of(real.rel_l2, real.band);
+}
+
+bool RunComparison::departs(const RunSide& side, Index layer, const OracleFactory& make_oracle) const {
+  if (!side.promoted || layer >= std::ssize(side.promoted->calls)) return false;
+  const TracedCall& call = side.promoted->calls[layer];
+  if (!call.asked) return false;
+  const TracedCall expected(layer, call.name, *call.asked, make_oracle(*call.asked)->exact().out);
+  return distance(call.out, expected.out) > promoted_limits(side, side).calls[layer];
+}
+
+}  // namespace attnparity::inline runs

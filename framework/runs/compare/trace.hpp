@@ -1,0 +1,70 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "framework/call/backend/profile.hpp"
+#include "framework/call/problem/problem.hpp"
+
+namespace attnparity::inline runs {
+
+struct TracedCall {
+  /// Keeps a copy of `result` with 0 in the rows that see no key, where kernels differ by convention.
+  TracedCall(Index number, std::string module, Problem call, const Tensor& result, Profile rounding = {});
+
+  Index layer;
+  std::string name;  ///< Of the module that made it, or empty.
+  Problem problem;
+  Tensor out;
+  Profile profile;
+  /// In a promoted run: `out` comes from the run's own code, and from no fused kernel's stand-in.
+  bool is_spelled_out = false;
+  /// What a function that ran promoted was asked to compute, where `problem` is what it passed on to a kernel.
+  std::optional<Problem> asked = {};
+  std::vector<Tensor> gradients = {};  ///< dq, dk and dv, or none.
+};
+
+struct NamedOutput {
+  std::string name;
+  Tensor value;
+};
+
+/// What one run of a program did.
+struct Trace {
+  std::vector<TracedCall> calls = {};
+  std::vector<NamedOutput> outputs = {};
+  bool is_partial = false;  ///< It may hold only some of the calls and outputs, as a dump may.
+};
+
+/// A figure for each call's output and each returned tensor of a trace. NaN where there is none.
+struct Figures {
+  std::vector<double> calls = {};
+  std::vector<double> outputs = {};
+};
+
+/// The L2 norm of a - b. Infinite if the shapes differ or either holds NaN. A dtype's minimum equals -inf.
+/// Values of b that are as large as a mask's count only by their relative error.
+double distance(const Tensor& a, const Tensor& b);
+/// The L2 norm, without infinities and their stand-ins.
+double magnitude(const Tensor& tensor);
+/// `error` over `size`, where 0 / 0 is 0.
+inline double relative(double error, double size) { return error == 0 ? 0 : error / size; }
+
+/// Whether each call of `trace` is the call of `standard` that has its number, as far as shapes tell.
+bool lines_up(const Trace& trace, const Trace& standard);
+/// By the calls and outputs of `standard`. Outputs pair by name.
+Figures distances(const Trace& trace, const Trace& standard);
+Figures magnitudes(const Trace& trace);
+
+/// The problem's mask, without the keys that a large negative bias hides in effect, such as -1e4.
+Mask effective_mask(const Problem& problem);
+/// Boolean [B, H, Lq, 1]: whether a query sees any key.
+Tensor live_rows(const Mask& mask);
+/// `mask` on the rows that `rows` marks.
+Mask on_rows(const Mask& mask, const Tensor& rows);
+
+/// Just above -1e4 as bf16 stores it, the mildest stand-in for -inf that is in use.
+inline constexpr double hiding_bias = -9e3;
+
+}  // namespace attnparity::inline runs

@@ -1,0 +1,54 @@
+#include "framework/base/linalg/gemm.hpp"
+
+#include <hwy/targets.h>
+
+#include <array>
+#include <catch2/catch_test_macros.hpp>
+#include <catch2/generators/catch_generators.hpp>
+#include <vector>
+
+#include "framework/base/core/random.hpp"
+
+namespace attnparity {
+namespace {
+
+/// Small integers, whose products and sums are exact in any order.
+template <class T>
+std::vector<T> integers(Index count, std::uint64_t seed) {
+  std::vector<T> values(count);
+  for (Index i = 0; i < count; ++i) values[i] = static_cast<T>(Random(seed).below(i, 19) - 9);
+  return values;
+}
+
+TEST_CASE("products are right on every instruction set, at any size, and stay inside their view") {
+  const auto [rows, inner, cols] =
+      GENERATE(std::array<Index, 3>{1, 1, 1}, std::array<Index, 3>{14, 130, 83}, std::array<Index, 3>{197, 5, 291});
+  const Index stride = cols + 3;
+  const auto a = integers<double>(rows * inner, 1);
+  const auto b = integers<double>(inner * cols, 2);
+  const auto before = integers<double>(rows * stride, 3);
+  auto product = before;
+  auto sum = integers<float>(rows * stride, 3);
+  for (Index i = 0; i < rows; ++i) {
+    for (Index j = 0; j < cols; ++j) {
+      double dot = 0;
+      for (Index k = 0; k < inner; ++k) dot += a[i * inner + k] * b[k * cols + j];
+      product[i * stride + j] = dot;
+      sum[i * stride + j] += static_cast<float>(dot);
+    }
+  }
+  for (const std::int64_t target : hwy::SupportedAndGeneratedTargets()) {
+    hwy::SetSupportedTargetsForTest(target | HWY_STATIC_TARGET);
+    auto c = before;
+    multiply({a.data(), rows, inner, inner}, {b.data(), inner, cols, cols}, {c.data(), rows, cols, stride});
+    CHECK(c == product);
+    auto c32 = integers<float>(rows * stride, 3);
+    multiply_add({integers<float>(rows * inner, 1).data(), rows, inner, inner},
+                 {integers<float>(inner * cols, 2).data(), inner, cols, cols}, {c32.data(), rows, cols, stride});
+    CHECK(c32 == sum);
+  }
+  hwy::SetSupportedTargetsForTest(0);
+}
+
+}  // namespace
+}  // namespace attnparity

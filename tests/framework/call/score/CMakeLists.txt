@@ -1,0 +1,1 @@
+attnparity_add_tests(score attnparity_reference)

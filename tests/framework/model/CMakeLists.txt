@@ -1,1 +1,0 @@
-attnparity_add_tests(model attnparity_reference)

@@ -1,0 +1,1 @@
+attnparity_add_tests(compare attnparity_runs attnparity_reference)

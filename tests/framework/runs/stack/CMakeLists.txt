@@ -1,0 +1,1 @@
+attnparity_add_tests(stack attnparity_runs attnparity_reference)

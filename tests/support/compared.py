@@ -1,0 +1,11 @@
+"""Reads the report of two runs."""
+
+
+def blamed(report):
+    return {r["backend"] for r in report.to_dict()["results"] if r["verdict"] in ("fail", "crashed")}
+
+
+def first(report):
+    """The layer and tensor of the first difference, or None. It takes a report or its JSON."""
+    found = (report if isinstance(report, dict) else report.to_dict())["first_difference"]
+    return found and (found["layer"], found["tensor"])

@@ -1,0 +1,165 @@
+"""The handlers of the runs in which the reference stands in for a program's kernels."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+from attnparity import _core
+from attnparity.call import Call
+from attnparity.comparing.program import Program
+from attnparity.comparing.real_runs import is_recomputed, keep_gradients, with_output
+from attnparity.conventions.flex import FLEX
+from attnparity.functions import exact_attention
+from attnparity.promoting.journal import address_of
+from attnparity.promoting.promotion import Promotion, widened
+from attnparity.promoting.steering import Steering
+from attnparity.replacing import replaced
+from attnparity.watching.callers import Callers
+from attnparity.watching.observer import hiding_masked_rows
+from attnparity.watching.reading import (
+    Reader,
+    Unreadable,
+    call_of,
+    changed,
+    core_output,
+    live_rows,
+    output_of,
+    returning,
+    snapshot,
+)
+from attnparity.watching.seen import Handler, Kind, Seen
+
+Noise = Callable[[_core.Problem, int], _core.Tensor]
+"""From a problem and its layer, to what an honest kernel could return."""
+
+_NO_PROFILE = _core.Profile("fused")
+
+
+class _Kernels(Handler):
+    """Stands in for the kernels that one function calls."""
+
+    def __init__(self, outer: StandIn) -> None:
+        self.problems: list[_core.Problem] = []
+        self._outer = outer
+
+    def __call__(self, seen: Seen) -> Any:
+        call = self._outer.read(seen) if seen.kind is Kind.KERNEL else None
+        if call is None:
+            return seen.run_opened(self)
+        self.problems.append(hiding_masked_rows(call.unaudited_problem))
+        return self._outer.stand_in(seen, call, self.problems[-1])
+
+
+class StandIn(Handler):
+    """Under a Promotion, functions run as they are where PyTorch's own operators do all their work."""
+
+    def __init__(
+        self,
+        program: Program,
+        reader: Reader,
+        callers: Callers,
+        mode: Steering,
+        tick: Callable[[], None],
+        noise: Noise | None = None,
+    ) -> None:
+        self.calls: list[_core.TracedCall] = []
+        self.keeps_gradients = False
+        self.opens_functions = True
+        self._program = program
+        self._reader = reader
+        self._callers = callers
+        self._mode = mode
+        self._tick = tick
+        self._noise = noise
+
+    def read(self, seen: Seen) -> Call | None:
+        try:
+            stated = self._reader.stated(seen)
+            stated = changed(stated, widened) if isinstance(self._mode, Promotion) else stated
+            stated = changed(stated, lambda x: x if x.requires_grad else snapshot(x))  # A cache may be overwritten.
+            with replaced(self._mode, "is_paused", True):
+                return call_of(stated)
+        except Unreadable as error:
+            if seen.convention is FLEX and seen.kind is Kind.KERNEL:  # It cannot run under a mode.
+                raise NotImplementedError(f"its call of flex_attention {error}") from None
+            return None
+
+    def stand_in(self, seen: Seen, call: Call, problem: _core.Problem) -> Any:
+        with replaced(self._mode, "is_paused", True):
+            value = None if self._noise is None else self._noise(problem, len(self.calls))
+            returned = returning(seen, call, exact_attention(call, problem, value).to(call.given["q"].dtype))
+        derived = getattr(self._mode, "derived", None)
+        if derived is not None and address_of(seen.inputs[2]) in derived:
+            derived.add(address_of(seen.convention.results(returned)[0]))
+        return returned
+
+    def __call__(self, seen: Seen) -> Any:
+        self._tick()
+        seen = self._program.substitute(seen)
+        if isinstance(self._mode, Promotion):
+            self._mode.decides_outside |= self._mode.has_exported
+        with replaced(self._mode, "is_in_attention", True):
+            call = self.read(seen)
+            if call is not None:
+                return self._attend(seen, call)
+        return seen.run_opened(self)
+
+    def _attend(self, seen: Seen, call: Call) -> Any:
+        module = self._callers.name()
+        with replaced(self._mode, "is_paused", True):
+            problems = self._program.intent.problems(
+                self._program.place(len(self.calls), module)[0], module, seen, call
+            )
+        asked = problems.meant if seen.kind is Kind.FUNCTION else problems.own
+        kernels = _Kernels(self)
+        returned = self._as_it_is(seen, kernels)
+        is_open = returned is not None
+        if not is_open:
+            returned = self.stand_in(seen, call, asked)
+        with replaced(self._mode, "is_paused", True):
+            out, rows = output_of(seen, returned), live_rows(call, asked.mask)
+            if not rows.all():
+                self._mode.has_empty_rows = True
+                returned = with_output(seen, returned, out.masked_fill(~rows, 0))
+            if is_recomputed():
+                return returned
+            fits = is_open and len(kernels.problems) == 1 and _shape_of(kernels.problems[0])[:3] == call.shape[:3]
+            given = kernels.problems[0] if fits else asked
+            given = given.with_mask(_core.on_rows(given.mask, _core.live_rows(asked.mask)))
+            traced = _core.TracedCall(
+                len(self.calls), module, problems.judged(given), core_output(call, out), _NO_PROFILE
+            )
+            traced.is_spelled_out = is_open and not kernels.problems and seen.kind is not Kind.OPERATOR
+            if seen.kind is not Kind.EAGER and (is_open or problems.has_intent):
+                traced.asked = problems.judged()
+            self.calls.append(traced)
+            if self.keeps_gradients:
+                keep_gradients(traced, seen, returned)
+        return returned
+
+    def _as_it_is(self, seen: Seen, kernels: _Kernels) -> Any:
+        """None for a kernel, and for a function that hands its work to code which no mode sees."""
+        mode = self._mode
+        if seen.kind in (Kind.WRAPPER, Kind.OPERATOR):
+            return seen.run(kernels)
+        if not isinstance(mode, Promotion) or seen.kind is Kind.KERNEL:
+            return None
+        wide = seen.with_inputs(*map(widened, seen.inputs))
+        if seen.kind is Kind.EAGER:
+            return wide.run(kernels)
+        if not self.opens_functions:
+            return None
+        derived, before = {address_of(wide.inputs[2])}, dict(mode.unpromoted)
+        with suppress(Exception), replaced(mode, "derived", derived):
+            returned = wide.run(kernels)
+            if address_of(output_of(seen, returned)) in derived and mode.unpromoted == before:
+                return returned
+        mode.unpromoted = before
+        mode.replaced.add(seen.name)
+        return None
+
+
+def _shape_of(problem: _core.Problem) -> list[int]:
+    return _core.mask_shape(problem.q, problem.k, problem.v)

@@ -1,0 +1,1 @@
+"""Runs any PyTorch code in another arithmetic, or with another run's discrete choices."""

@@ -1,0 +1,7 @@
+"""Sees the attention calls of any PyTorch code. docs/reference/watch.md is the manual."""
+
+from attnparity.watching.aligning import aligned
+from attnparity.watching.capturing import capture
+from attnparity.watching.observer import watch
+
+__all__ = ["aligned", "capture", "watch"]

@@ -1,0 +1,93 @@
+"""Takes the gradients of one call out of autograd's graph, without adding to that graph."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.utils._pytree import tree_map_only
+
+from attnparity.autograd import edge_of
+
+Receiver = Callable[[Tensor, dict[int, Tensor]], None]
+"""It gets dout, and by an input's position what the call adds to that input's gradient."""
+
+
+def noting_gradients(results: Any, notes: list[bool]) -> Any:
+    """Aliases of `results`. A gradient that reaches one adds to `notes`."""
+
+    def noted(tensor: Tensor) -> Tensor:
+        if tensor.requires_grad:
+            tensor = tensor.view_as(tensor)
+            tensor.register_hook(lambda gradient: notes.append(True))  # type: ignore[no-untyped-call]
+        return tensor
+
+    return tree_map_only(Tensor, noted, results)
+
+
+class _Tap:
+    """The nodes own it through their hooks, so it must hold none of them."""
+
+    def __init__(self, receive: Receiver, inputs: Sequence[Tensor], notes: list[bool]) -> None:
+        self._zeros = {i: x.detach().new_zeros(()).expand(x.shape) for i, x in enumerate(inputs) if x.requires_grad}
+        self.uses: Counter[int] = Counter()
+        self._receive = receive
+        self._notes = notes
+        self._makes_graph = False
+        self._dout: Tensor | None = None
+        self._parts: dict[int, list[Tensor]] = {}
+
+    def begin(self, slot: int, douts: Sequence[Tensor | None]) -> None:
+        """After the output's own hooks, which may change dout."""
+        if self._makes_graph:  # That of an earlier pass leads into the call's nodes too.
+            self._notes.append(True)
+        dout, self._makes_graph = douts[slot], torch.is_grad_enabled()
+        self._dout, self._parts = None if dout is None else dout.detach().clone(), {}
+        # A pass for some of the inputs leaves nodes out.
+        torch.autograd.Variable._execution_engine.queue_callback(self._end)
+
+    def collect(
+        self, slots: list[tuple[int, int]], is_custom: bool, gradients: Sequence[Tensor | None], _: object
+    ) -> None:
+        """PyTorch's own nodes give None for what the pass does not need. From a user's, None means 0."""
+        for slot, position in slots:
+            gradient = self._zeros[position] if gradients[slot] is None and is_custom else gradients[slot]
+            if gradient is not None and self._dout is not None:
+                self._parts.setdefault(position, []).append(gradient.detach().clone())
+        if all(len(self._parts.get(position, ())) == count for position, count in self.uses.items()):
+            self._end()
+
+    def _end(self) -> None:
+        dout, parts, self._dout, self._parts = self._dout, self._parts, None, {}
+        whole = {position: sum(own[1:], own[0]) for position, own in parts.items() if len(own) == self.uses[position]}
+        if dout is not None and whole:
+            self._receive(dout, whole | {i: zero for i, zero in self._zeros.items() if i not in self.uses})
+
+
+def tap(inputs: Sequence[Tensor], out: Tensor, first_node: int, receive: Receiver, notes: list[bool]) -> bool:
+    """`receive` is called in each backward pass. False if one tensor is two of the inputs, so theirs are summed.
+
+    It adds to `notes` before a pass that may be a second derivative.
+    """
+    edges = [edge_of(x) if x.requires_grad else None for x in inputs]
+    if any(edge is not None and edges.count(edge) > 1 for edge in edges):
+        return False
+    own = _Tap(receive, inputs, notes)
+    seen, pending = set(), [out.grad_fn]
+    while pending:
+        node: Any = pending.pop()
+        if node is None or node in seen or node._sequence_nr() < first_node:
+            continue
+        seen.add(node)
+        slots = [(slot, edges.index(edge)) for slot, edge in enumerate(node.next_functions) if edge in edges]
+        pending.extend(edge[0] for edge in node.next_functions if edge not in edges)
+        if slots:
+            own.uses.update(position for _, position in slots)
+            node.register_hook(partial(own.collect, slots, isinstance(node, torch.autograd.function.BackwardCFunction)))
+    last, slot = edge_of(out)
+    last.register_prehook(partial(own.begin, slot))
+    return True

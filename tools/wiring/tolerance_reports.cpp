@@ -1,0 +1,176 @@
+#include "tools/wiring/tolerance_reports.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "backends/faulty/faulty_backends.hpp"
+#include "framework/base/core/error.hpp"
+#include "framework/base/core/words.hpp"
+#include "framework/runs/check/comparison.hpp"
+#include "reference/reference.hpp"
+#include "tools/wiring/lineup.hpp"
+#include "tools/wiring/run.hpp"
+#include "tools/wiring/stand_ins.hpp"
+
+namespace attnparity {
+namespace {
+
+using Backends = std::vector<std::unique_ptr<Backend>>;
+
+std::vector<Backend*> borrowed(const Backends& owned) {
+  std::vector<Backend*> backends(owned.size());
+  std::ranges::transform(owned, backends.begin(), [](const auto& backend) { return backend.get(); });
+  return backends;
+}
+
+Backends fault_backends() {
+  Backends backends;
+  for (const Fault& fault : fault_catalogue()) {
+    for (const FaultVariant& variant : fault.variants) {
+      backends.push_back(make_faulty_backend(fault.id + "/" + variant.name));
+    }
+  }
+  return backends;
+}
+
+/// A built-in kernel that has the profile and takes the problem, so that the tolerance meets one real output.
+std::unique_ptr<Backend> kernel_of_profile(const Profile& profile, const Problem& problem,
+                                           const BackendOptions& options) {
+  for (auto& backend : make_backends({"flash", "math", "eager"}, options)) {
+    // With fp32 inputs, nothing is left of what sets `fused` apart from `exact`.
+    const bool as_exact = problem.dtype() == DType::fp32 && profile == Profile{};
+    if (backend->profile() != (as_exact ? named_profile("exact") : profile)) continue;
+    if (!backend->unsupported(problem)) return std::move(backend);
+  }
+  return std::make_unique<ProfiledBackend>(profile);
+}
+
+class Advisor {
+ public:
+  explicit Advisor(const ToleranceRequest& request)
+      : request_(request), faults_(request.try_faults ? fault_backends() : Backends{}) {
+    const std::vector<std::string>& names = request.backends;
+    if (names.size() > 2) {
+      throw InputError(fmt::format("a tolerance is for one backend or two, got {}", listed(names)));
+    }
+    if (names.size() == 2 && names[0] == names[1]) {
+      throw InputError(fmt::format("backend '{}' is named twice", names[0]));
+    }
+  }
+
+  ToleranceOptions options() const {
+    return {.pairs_only = request_.backends.size() == 2,
+            .without_outputs = true,
+            .faults = borrowed(faults_),
+            .progress = request_.progress};
+  }
+
+  /// Those that the user named; else `saved`, if there are any; else a kernel of the profile.
+  Backends backends(const Problem& problem, const std::vector<SavedOutput>& saved = {},
+                    const Profile& default_profile = {}) const {
+    Backends chosen;
+    for (const std::string& name : request_.backends) {
+      const auto output = std::ranges::find(saved, name, &SavedOutput::backend);
+      chosen.push_back(output != saved.end() ? std::make_unique<SavedBackend>(*output) : built_in(name));
+    }
+    if (!chosen.empty()) return chosen;
+    for (const SavedOutput& output : saved) chosen.push_back(std::make_unique<SavedBackend>(output));
+    if (!chosen.empty()) return chosen;
+    chosen.push_back(kernel_of_profile(request_.profile.value_or(default_profile), problem, request_.backend_options));
+    return chosen;
+  }
+
+  void add_call(const Problem& problem, const Backends& backends, const CaseLabel& label, Report& report) const {
+    const Comparison comparison{.case_name = label.case_name, .backends = borrowed(backends), .tolerances = options()};
+    compare_isolated(comparison, *make_oracle(problem), label.layer, report, request_.progress);
+  }
+
+ private:
+  std::unique_ptr<Backend> built_in(const std::string& name) const {
+    std::unique_ptr<Backend> backend = std::move(make_backends({name}, request_.backend_options).front());
+    if (!request_.profile || name == reference_name) return backend;
+    return std::make_unique<ProfiledBackend>(*request_.profile, std::move(backend));
+  }
+
+  const ToleranceRequest& request_;
+  Backends faults_;
+};
+
+/// A tolerance needs no output, so it must not read as a sign that its backend ran.
+void note_absent_backends(Report& report) {
+  for (const Result& result : report.results) {
+    const bool absent = result.verdict == Verdict::unsupported || result.verdict == Verdict::crashed;
+    const auto names_it = [&](const Tolerance& t) { return t.a == result.backend || t.b == result.backend; };
+    if (!absent || result.tensor != Role::out || std::ranges::none_of(report.tolerances, names_it)) continue;
+    note_once(fmt::format("{} did not run, so the tolerance comes from its profile, {}, alone: {}{}", result.backend,
+                          result.profile, result.reason, result.reason.ends_with('.') ? "" : "."),
+              report);
+  }
+}
+
+/// Gives the saved outputs among the report's results, from `first` on, the verdicts of `check`.
+std::vector<std::string> check_saved(DumpedCall call, const DumpOptions& settings, const ToleranceRequest& request,
+                                     Index first, Report& report) {
+  if (!request.backends.empty()) {
+    std::erase_if(call.saved.outputs,
+                  [&](const auto& saved) { return !std::ranges::count(request.backends, saved.backend); });
+    std::erase_if(call.unread, [](const Unread& unread) { return unread.kind == Unread::Kind::result; });
+  }
+  if (call.saved.outputs.empty()) return {};
+  const auto is_saved = [&](const Result& result) {
+    return std::ranges::count(call.saved.outputs, result.backend, &SavedOutput::backend) > 0;
+  };
+  report.results.erase(std::remove_if(report.results.begin() + first, report.results.end(), is_saved),
+                       report.results.end());
+  return check_call(call, settings, make_oracle, report);
+}
+
+/// Drops what answers other questions.
+Report only_tolerances(Report report, const ToleranceRequest& request) {
+  std::ranges::transform(request.backends, std::back_inserter(report.asked), named_backend);
+  report.pairs.clear();
+  report.amplifications.clear();
+  std::erase_if(report.mask_audits, [](const CaseAudit& mask) { return mask.audit.agrees(); });
+  report.findings.clear();
+  if (!report.tolerances.empty()) report.findings.push_back(tolerance_finding(report));
+  note_absent_backends(report);
+  note_unusable_gpu(report, request.backend_options);
+  return report;
+}
+
+}  // namespace
+
+Report problem_tolerances(const Problem& problem, const ToleranceRequest& request) {
+  const Advisor advisor(request);
+  Report report;
+  report.provenance.title = problem.describe();
+  advisor.add_call(problem, advisor.backends(problem), {"call"}, report);
+  return only_tolerances(std::move(report), request);
+}
+
+Report scenario_tolerances(const Scenario& scenario, const ToleranceRequest& request) {
+  const Advisor advisor(request);
+  const Backends backends = request.backends.empty() && !request.profile
+                                ? make_backends(scenario.backends, request.backend_options)
+                                : advisor.backends(problem_pattern(scenario));
+  const RunOptions options{
+      .progress = request.progress, .tolerances = advisor.options(), .investigation = {.probed_failures = 0}};
+  return only_tolerances(run_scenario(scenario, borrowed(backends), make_oracle, options), request);
+}
+
+Report dump_tolerances(std::vector<Dump> dumps, const DumpOptions& settings, const ToleranceRequest& request) {
+  const Advisor advisor(request);
+  CallSettings given = settings.call;
+  given.profile = request.profile;
+  const DumpedCalls calls(std::move(dumps), given, DumpedCalls::Needs::inputs);
+  const auto advise = [&](const DumpedCall& call, Report& report) {
+    const Problem& problem = call.saved.problem;
+    const Index first = std::ssize(report.results);
+    advisor.add_call(problem, advisor.backends(problem, call.saved.outputs, call.profile), call.label, report);
+    return check_saved(call, settings, request, first, report);
+  };
+  return only_tolerances(calls.report_on(advise), request);
+}
+
+}  // namespace attnparity
