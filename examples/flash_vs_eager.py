@@ -21,11 +21,14 @@ def main() -> int:
     name = parser.parse_args().model
     flash, device = ("flash_attention_2", "cuda") if is_flash_attn_2_available() else ("flash", "cpu")
 
-    tokenizer = AutoTokenizer.from_pretrained(name)
-    tokenizer.pad_token = tokenizer.pad_token or tokenizer.eos_token
+    # For your own model, change these three lines.
     model = AutoModelForCausalLM.from_pretrained(name, dtype=torch.bfloat16).to(device)
-    report = ap.compare_model(model, tokenizer(TEXTS, padding=True, return_tensors="pt"), [flash, "eager"])
+    tokenizer = AutoTokenizer.from_pretrained(name)
+    texts = TEXTS
 
+    tokenizer.pad_token = tokenizer.pad_token or tokenizer.eos_token
+    inputs = tokenizer(texts, padding=True, return_tensors="pt")
+    report = ap.compare_model(model, inputs, [flash, "eager"])
     print(report)
     for finding in report.to_dict()["findings"]:
         if "logits" in finding["question"]:

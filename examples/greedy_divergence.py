@@ -21,18 +21,16 @@ def main() -> int:
     parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-135M-Instruct")
     parser.add_argument("--steps", type=int, default=24)
     args = parser.parse_args()
-    has_flash_attn = is_flash_attn_2_available()
+    flash, device = ("flash_attention_2", "cuda") if is_flash_attn_2_available() else ("flash", "cpu")
 
+    # For your own model, change these three lines.
+    model = AutoModelForCausalLM.from_pretrained(args.model, dtype=torch.bfloat16).to(device)
     tokenizer = AutoTokenizer.from_pretrained(args.model, padding_side="left")
-    tokenizer.pad_token = tokenizer.pad_token or tokenizer.eos_token
-    report = ap.compare_model(
-        AutoModelForCausalLM.from_pretrained(args.model, dtype=torch.bfloat16).to("cuda" if has_flash_attn else "cpu"),
-        tokenizer(args.prompts, padding=True, return_tensors="pt"),
-        ["sdpa", "flash_attention_2" if has_flash_attn else "flash"],
-        max_new_tokens=args.steps,
-        tokenizer=tokenizer,
-    )
+    prompts = args.prompts
 
+    tokenizer.pad_token = tokenizer.pad_token or tokenizer.eos_token
+    inputs = tokenizer(prompts, padding=True, return_tensors="pt")
+    report = ap.compare_model(model, inputs, ["sdpa", flash], max_new_tokens=args.steps, tokenizer=tokenizer)
     answers = [each for each in report.to_dict()["findings"] if "greedy" in each["question"]]
     print(report, *(f"{each['question']} {each['answer']}" for each in answers), sep="\n\n")
     return 0 if report.verdict == "pass" else 1

@@ -51,14 +51,19 @@ def main() -> int:
     def accuracy(model: Any) -> float:
         return float((model(held_out).logits[:, :-1].argmax(-1) == held_out[:, 1:]).float().mean())
 
+    # For your own model, change these three lines.
+    model, evaluate = make_model, accuracy
+    batches = [counting(8, generator) for _ in range(32)]
+    implementations: list[Any] = ["eager", "sdpa", wrong_backward]
+
     report = ap.compare_training(
-        make_model,
-        [counting(8, generator) for _ in range(32)],
-        ["eager", "sdpa", wrong_backward],
+        model,
+        batches,
+        implementations,
         steps=arguments.steps,
         seeds=arguments.seeds,
         optimizer=lambda weights: torch.optim.AdamW(weights, lr=1e-2),
-        evaluate=accuracy,
+        evaluate=evaluate,
     )
 
     print(report)

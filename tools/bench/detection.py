@@ -1,4 +1,4 @@
-"""Scores the judge and the peers' pass rules on the same honest and faulty runs. docs/faults.md has the method."""
+"""Scores the judge and the peers' pass rules on the same honest and faulty runs, as docs/reference/faults.md says."""
 
 import json
 import math

@@ -1,56 +1,140 @@
-"""Judges trained models: honest implementations must pass at every layer, and a planted fault must be traced."""
+"""Compares runs of whole models: trained ones, with and without planted faults, and a tiny one of every family."""
 
-from collections.abc import Callable
+import time
+from statistics import fmean
 from typing import Any
 
+import _families
+import _planted
 import attnparity as ap
 import torch
-from torch import Tensor
-from transformers import AutoModelForCausalLM, AutoTokenizer
-from transformers.integrations.sdpa_attention import sdpa_attention_forward
+import transformers
 
-MODELS = ("HuggingFaceTB/SmolLM2-135M-Instruct", "openai-community/gpt2")
-HONEST = ("eager", "sdpa", "flash", "flex", "math")
-PLANTED_LAYER = 7
-TEXTS = (
+SMOL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+TEXTS = [
     "The ferry left an hour late, so the surveyors reached the island after dark and put off their work until morning.",
     "def mean(values):\n    return sum(values) / len(values)",
     "Water boils at",
-)
+]
+MOST_TIMES = 25
+# Their eager attention rounds its LSE, and then its output twice, which no profile allows.
+OTHER_ROUNDING = {"granite_swa", "granitemoe_swa"}
 
 
-def window_one_key_short(module: Any, query: Tensor, key: Tensor, value: Tensor, mask: Tensor, **options: Any) -> Any:
-    """In one layer the window is one key shorter than the batch, so only the longest text's last token loses a key."""
-    visible = mask == 0
-    if module.layer_idx == PLANTED_LAYER:
-        visible = visible.triu(2 - key.shape[2])
-    return sdpa_attention_forward(module, query, key, value, visible, **options)
+def texts(name: str, side: str) -> dict[str, torch.Tensor]:
+    tokenizer = transformers.AutoTokenizer.from_pretrained(name, padding_side=side)
+    tokenizer.pad_token = tokenizer.pad_token or tokenizer.eos_token
+    return dict(tokenizer(TEXTS, padding=True, return_tensors="pt"))
 
 
-def judge(name: str, dtype: torch.dtype, padding_side: str) -> bool:
-    tokenizer = AutoTokenizer.from_pretrained(name, padding_side=padding_side, pad_token="<|endoftext|>")
-    inputs = tokenizer(list(TEXTS), padding=True, return_tensors="pt")
-    implementations: dict[str, str | Callable[..., Any]] = {honest: honest for honest in HONEST}
-    implementations["planted"] = window_one_key_short
-    model = AutoModelForCausalLM.from_pretrained(name, dtype=dtype)
-    fields = ap.compare_model(model, inputs, implementations).to_dict()
+def loaded(kind: str, name: str, dtype: torch.dtype = torch.bfloat16) -> Any:
+    return getattr(transformers, kind).from_pretrained(name, dtype=dtype)
 
-    print(f"{fields['provenance']['title']}, padded on the {padding_side}")
-    met = True
-    for backend in implementations:
-        results = [result for result in fields["results"] if result["backend"] == backend]
-        others = {result["layer"]: result["verdict"] for result in results if result["verdict"] != "pass"}
-        used = max((result["stats"]["budget_used"] for result in results if result["verdict"] == "pass"), default=0)
+
+def honest(model: Any, inputs: dict[str, torch.Tensor], implementations: list[str], steps: int = 0) -> bool:
+    fields = ap.compare_model(model, inputs, implementations, max_new_tokens=steps).to_dict()
+    pair = max(fields["model"]["runs"]["promoted"], key=lambda each: each["output_rel_l2"])
+    used = max(result["stats"]["budget_used"] for result in fields["results"])
+    curves = [curve["rel_l2"] for curve in fields["amplifications"][0]["curves"]]
+    real = [each["rel_l2"] for each in fields["pairs"] if each["mode"] == "propagated" and each["b"] == "sdpa"]
+    jump = max(error / max(torch.finfo(model.dtype).eps / 2, *real[:layer], 0) for layer, error in enumerate(real))
+    above = max(
+        error / top
+        for curve in curves
+        for error, top in zip(curve, fields["amplifications"][0]["band_high"], strict=True)
+    )
+    print(
+        f"  {fields['provenance']['title']}: {fields['verdict']}. Budget used {used:.2f}; "
+        f"promoted {pair['output_rel_l2']:.0e} of a limit of "
+        f"{pair['output_limit']:.0e}; at most {above:.1f} times the band; largest jump {jump:.1f}",
+        flush=True,
+    )
+    return bool(fields["verdict"] == "pass")
+
+
+def trained() -> bool:
+    generator, pair = torch.Generator().manual_seed(0), ["eager", "sdpa"]
+    pixels, sound = (
+        torch.rand(shape, generator=generator).bfloat16() * 2 - 1 for shape in ((1, 3, 224, 224), (1, 80, 3000))
+    )
+    t5, bert = "google-t5/t5-small", "google-bert/bert-base-uncased"
+    outcomes = [
+        honest(loaded("AutoModelForCausalLM", name, dtype), texts(name, side), [*pair, "flash", "flex", "math"])
+        for name in (SMOL, "openai-community/gpt2")
+        for dtype, side in ((torch.bfloat16, "left"), (torch.float16, "right"))
+    ]
+    outcomes += [
+        honest(
+            loaded("AutoModelForSeq2SeqLM", t5),
+            texts(t5, "right") | {"decoder_input_ids": torch.zeros(3, 1).long()},
+            pair,
+            4,
+        ),
+        honest(
+            loaded("AutoModelForImageClassification", "google/vit-base-patch16-224"), {"pixel_values": pixels}, pair
+        ),
+        honest(
+            loaded("AutoModelForSpeechSeq2Seq", "openai/whisper-tiny"),
+            {"input_features": sound, "decoder_input_ids": torch.tensor([[50258, 50259, 50359]])},
+            pair,
+            2,
+        ),
+        honest(loaded("AutoModelForMaskedLM", bert), texts(bert, "right"), pair),
+    ]
+    return all(outcomes)
+
+
+def planted() -> bool:
+    model, ids = loaded("AutoModelForCausalLM", SMOL), texts(SMOL, "right")["input_ids"][:1]
+    found = [_planted.find(model, ids, label, fault) for label, fault in _planted.FAULTS.items()]
+    return all(found)
+
+
+@torch.no_grad()
+def cost() -> bool:
+    ids = torch.randint(1000, (1, 512), generator=torch.Generator().manual_seed(0))
+
+    def seconds(work: Any) -> float:
+        start = time.perf_counter()
+        work()
+        return time.perf_counter() - start
+
+    def times(dtype: torch.dtype) -> float:
+        """The machine's speed drifts, so plain runs come before, between and after, and each side has its mean."""
+        model = loaded("AutoModelForCausalLM", SMOL, dtype)
+
+        def run(name: str) -> Any:
+            model.set_attn_implementation(name)
+            return model(ids, use_cache=False).logits
+
+        plain, compared = [], []
+        for turn in range(4):
+            plain += [seconds(lambda: wide(ids, use_cache=False)) for _ in range(4)]
+            if turn < 3:
+                compared.append(seconds(lambda: ap.compare(lambda: run("eager"), lambda: run("sdpa"), model=model)))
+        ratio = fmean(compared) / fmean(plain)
         print(
-            f"  {backend:8} {len(results) - len(others):3} layers pass, using up to {used:.2f}; others: {others}",
-            flush=True,
+            f"  eager against sdpa in {dtype}, on 512 tokens: {ratio:.1f} times "
+            f"the {fmean(plain):.2f} s of one fp32 run (target {MOST_TIMES})"
         )
-        met = met and others == ({PLANTED_LAYER: "fail"} if backend == "planted" else {})
-    return met
+        return ratio
+
+    wide = loaded("AutoModelForCausalLM", SMOL, torch.float32)
+    wide(ids, use_cache=False)
+    return max(times(dtype) for dtype in (torch.bfloat16, torch.float32)) <= MOST_TIMES
+
+
+def families() -> bool:
+    worst = _families.survey()
+    return all(
+        verdict in ("pass", "confirmed bug", "not tiny") or name in OTHER_ROUNDING for name, verdict in worst.items()
+    )
 
 
 def main() -> bool:
-    """Prints a line for each model, dtype and implementation, and returns whether all were as they must be."""
-    settings = [(torch.bfloat16, "left"), (torch.float16, "right")]
-    outcomes = [judge(name, dtype, padding_side) for name in MODELS for dtype, padding_side in settings]
-    return all(outcomes)
+    """The families come first: their workers are forked, which must precede any use of threads."""
+    met = []
+    for part in (families, trained, planted, cost):
+        print(part.__name__, flush=True)
+        met.append(part())
+    return all(met)
