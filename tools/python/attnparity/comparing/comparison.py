@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from itertools import combinations
+from itertools import combinations, permutations
 
 import torch
 
@@ -18,7 +18,7 @@ from attnparity.comparing.real_runs import RealRun, Repeat
 from attnparity.comparing.runner import Bench, Run, Runner
 from attnparity.promoting.constants import unshared
 from attnparity.promoting.promotion import Promotion
-from attnparity.promoting.steering import NEAR_TIE, Choice
+from attnparity.promoting.steering import NEAR_TIE, Choice, largest_move
 
 _PERTURBED_RUNS = 2  # The moves of a few constants may cancel in one.
 _CHANGES = "But {} also differs from itself: a run must start afresh each time that it is called."
@@ -26,7 +26,7 @@ _CHANGES = "But {} also differs from itself: a run must start afresh each time t
 
 def _narrowest(dtypes: Iterable[torch.dtype]) -> str:
     """fp8 counts as bf16, and its rounding as part of the program's growth."""
-    eps = max((torch.finfo(dtype).eps for dtype in dtypes if dtype.is_floating_point), default=0)
+    eps = max((torch.finfo(dtype).eps for dtype in dtypes), default=0)
     return (
         "bf16" if eps > torch.finfo(torch.float16).eps else "fp16" if eps > torch.finfo(torch.float32).eps else "fp32"
     )
@@ -47,7 +47,17 @@ class Side:
         self.rounded = rounded
         self.promoted: Run | None = None
         self.has_noise = False
+        self.offers_move = 0.0
+        """How far the rounding of its own constants moves the values among which it chooses."""
         self.core = core
+        met = {x.dtype for x in real.outputs.values()} | (rounded.mode.dtypes if rounded else set())
+        self.dtypes = {dtype for dtype in met if dtype.is_floating_point}
+
+    @property
+    def working_type(self) -> torch.dtype:
+        """The narrowest that it computes in. fp8 is only stored."""
+        computed = (dtype for dtype in self.dtypes if dtype.itemsize > 1)
+        return max(computed, key=lambda dtype: torch.finfo(dtype).eps, default=torch.float64)
 
     @property
     def promotion(self) -> Promotion | None:
@@ -83,9 +93,11 @@ class Comparison:
         for side in self.sides:
             # Where every side has failed, the fp64 run is to show what was meant.
             side.runner.opens_functions = not all(self._log.has_failed(each.name) for each in self.sides)
+            side.runner.dtype_answers.working_types = {each.working_type for each in self.sides}
             self._promote(side)
         if differing := self.differing():
             self._look_closer(differing)
+            self._swap_near_ties(self.differing())
             if find_faults and (still := self.differing()) and not any(self._log.has_failed(x.name) for x in still):
                 find_faults(still)
         for side in self.sides:
@@ -158,14 +170,13 @@ class Comparison:
         except Exception:
             if not side.runner.dtype_answers.has_hidden_fp64:
                 raise
-        side.runner.dtype_answers.forget()
+        side.runner.dtype_answers.forget_comparisons()
         promoted = side.runner.promoted()
         self._log.excuse(f"small faults on a path of {side.name} that cannot run in fp64")
         return promoted
 
     def _promote(self, side: Side) -> None:
         runner, unpromoted = side.runner, {}
-        dtypes = {x.dtype for x in side.real.outputs.values()} | (side.rounded.mode.dtypes if side.rounded else set())
         try:
             side.promoted = self._promoted_run(side)
         except Exception as error:
@@ -182,12 +193,14 @@ class Comparison:
         for name, (reason, remedy) in side.watcher.promotable.items():
             self._log.excuse(name) if side.promoted else self._log.leave_open(name, reason, remedy)
         side.core.has_choices = not all(choice.is_exact for choice in runner.choices)
-        side.core.has_fp8 = any(dtype.is_floating_point and dtype.itemsize == 1 for dtype in dtypes)
+        side.core.has_fp8 = any(dtype.itemsize == 1 for dtype in side.dtypes)
         if side.promoted and side.core.has_fp8:
             self._log.excuse("small faults in the scales of fp8, whose casts a promoted run leaves out")
+        if side.promoted and runner.dtype_answers.has_finer_eps:
+            self._log.excuse(f"the effect of the coarser eps that {side.name} takes from torch.finfo")
         if side.promoted and side.watcher.has_compiled:
             self._log.excuse("small faults of compiled code, which is promoted uncompiled")
-        side.core.set_types(real=_narrowest(dtypes), promoted=_narrowest(unpromoted.values()))
+        side.core.set_types(real=_narrowest(side.dtypes), promoted=_narrowest(unpromoted.values()))
         side.core.has_backward, side.core.doubt, side.core.fault = (
             runner.has_backward,
             side.watcher.doubt,
@@ -225,7 +238,18 @@ class Comparison:
                 self._demote(side, "relies on rounding: in fp64 it computes something else")
             elif perturbation:
                 for seed in range(_PERTURBED_RUNS):
-                    self._add(side, Pass.PERTURBED, side.runner.promoted(replace(perturbation, seed=seed)))
+                    run = side.runner.promoted(replace(perturbation, seed=seed))
+                    self._add(side, Pass.PERTURBED, run)
+                    side.offers_move = max(side.offers_move, largest_move(mode.choices, run.mode.choices))
+
+    def _swap_near_ties(self, sides: Sequence[Side]) -> None:
+        """Constants that are rounded otherwise may flip a choice, even in fp64. What that changes is their doing."""
+        for side, other in permutations(sides, 2):
+            # Both candidates move, in each side.
+            if near_tie := min(NEAR_TIE, 2 * (side.offers_move + other.offers_move)):
+                with suppress(Exception):  # Then nothing excuses it.
+                    run = side.runner.promoted(forced=other.runner.choices, near_tie=near_tie)
+                    self._add(side, Pass.PERTURBED, run)
 
     def _demote(self, side: Side, why: str) -> None:
         self._log.note(f"{side.name} {why}.")

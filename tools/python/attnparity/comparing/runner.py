@@ -110,9 +110,11 @@ class Runner:
             "with noise", self._steering(), lambda problem, layer: _core.noisy_attention(problem, seed, number, layer)
         )
 
-    def promoted(self, perturbation: Perturbation | None = None) -> Run:
+    def promoted(
+        self, perturbation: Perturbation | None = None, *, forced: Sequence[Choice] = (), near_tie: float = 0
+    ) -> Run:
         start = self._bench.start
-        mode = Promotion(start.journal, start.leaves if self.has_backward else None, perturbation)
+        mode = Promotion(start.journal, start.leaves if self.has_backward else None, perturbation, forced, near_tie)
         with self.dtype_answers.replayed():
             return self._standing_in("in fp64", mode)
 

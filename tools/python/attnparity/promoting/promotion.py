@@ -13,7 +13,7 @@ from torch.overrides import TorchFunctionMode
 
 from attnparity.promoting.constants import Constants, Perturbation
 from attnparity.promoting.journal import Journal, address_of
-from attnparity.promoting.steering import Facts, Steering, tensors_among, written_by
+from attnparity.promoting.steering import Choice, Facts, Steering, tensors_among, written_by
 from attnparity.replacing import replaced
 
 _WIDE = (torch.float64, torch.complex128)
@@ -115,8 +115,10 @@ class Promotion(Steering):
         journal: Journal | None = None,
         leaves: Iterable[Tensor] | None = None,
         perturbation: Perturbation | None = None,
+        forced: Sequence[Choice] = (),
+        near_tie: float = 0,
     ) -> None:
-        super().__init__(journal)
+        super().__init__(journal, forced, near_tie)
         self.constants = Constants()
         self.unpromoted: dict[str, torch.dtype] = {}
         """The operators that have no fp64, and the type in which each ran."""

@@ -18,6 +18,7 @@ from attnparity import _core
 from attnparity.promoting.journal import Journal, address_of
 from attnparity.replacing import replaced
 
+_SAMPLE_ELEMS = 1024
 _COMPARISONS = ("gt", "ge", "lt", "le")
 _SELECTIONS = (*_COMPARISONS, "topk", "sort", "argmax", "argmin", "max", "min")
 _DRAWS = ("rand", "normal", "bernoulli", "uniform", "multinomial", "exponential", "poisson", "native_dropout")
@@ -31,6 +32,8 @@ class Choice:
     value: Tensor
     is_exact: bool
     """It compares whole numbers, such as positions, between which there is no near tie."""
+    offered: Tensor | None = None
+    """A sample of the values among which it chose."""
 
     @property
     def is_drawn(self) -> bool:
@@ -101,7 +104,9 @@ class Steering(TorchDispatchMode):
     It also tells `journal` of each storage from before the run that it writes to, and of the generators that it uses.
     """
 
-    def __init__(self, journal: Journal | None = None, forced: Sequence[Choice] = ()) -> None:
+    def __init__(
+        self, journal: Journal | None = None, forced: Sequence[Choice] = (), near_tie: float = NEAR_TIE
+    ) -> None:
         super().__init__()  # type: ignore[no-untyped-call]
         self.choices: list[Choice] = []
         self.has_empty_rows = False
@@ -112,6 +117,7 @@ class Steering(TorchDispatchMode):
         self.is_in_attention = False
         """Other runs compute attention in other ways, so its choices are not counted."""
         self._forced = forced
+        self._near_tie = near_tie
         self._journal = journal or Journal()
         self._fresh = {0}
 
@@ -161,9 +167,9 @@ class Steering(TorchDispatchMode):
         if not facts.is_draw and chosen.is_floating_point():  # The largest value alone, which does not jump.
             return
         forced = self._forced[len(self.choices)] if len(self.choices) < len(self._forced) else None
-        self.choices.append(
-            Choice(facts.name, chosen.clone(), facts.name in _COMPARISONS and all(map(_is_whole, args)))
-        )
+        is_exact = facts.name in _COMPARISONS and all(map(_is_whole, args))
+        offered = None if facts.is_draw or is_exact else _sample(args[0])
+        self.choices.append(Choice(facts.name, chosen.clone(), is_exact, offered))
         if (
             forced is None
             or (forced.name, forced.value.shape) != (facts.name, chosen.shape)
@@ -174,11 +180,22 @@ class Steering(TorchDispatchMode):
             own, other = _alternatives(op, facts, args, kwargs, chosen, forced.value)
             gap = _gap(own, other, args[0])
             self.largest_gap = max(self.largest_gap, gap)
-            if not gap <= NEAR_TIE:
+            if not gap <= self._near_tie:
                 return
             if len(results) == 2:
                 results[0].copy_(other)
         chosen.copy_(forced.value)
+
+
+def _sample(values: Tensor) -> Tensor:
+    """Masked values all count as one."""
+    return values.detach().flatten()[:: 1 + values.numel() // _SAMPLE_ELEMS].double().clamp(min=_core.HIDING_BIAS)
+
+
+def largest_move(before: Sequence[Choice], after: Sequence[Choice]) -> float:
+    """Of a value on offer between two runs, over the largest on offer."""
+    pairs = ((a.offered, b.offered) for a, b in zip(before, after, strict=False) if a.name == b.name)
+    return max((_gap(a, b, a) for a, b in pairs if a is not None and b is not None and len(a) == len(b) > 0), default=0)
 
 
 def _alternatives(
