@@ -3,6 +3,7 @@ set(previous "")
 macro(attnparity_add_layer layer)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${layer}/*.cpp)
   add_library(attnparity_${layer} STATIC ${sources})
+  attnparity_compile_together(attnparity_${layer})
   attnparity_expose_folder(attnparity_${layer} framework/${layer})
   target_link_libraries(attnparity_${layer} PUBLIC ${previous} ${ARGN})
   set(previous attnparity_${layer})
@@ -18,4 +19,6 @@ attnparity_add_layer(runs)
 
 set_source_files_properties(base/core/version.cpp PROPERTIES
   COMPILE_DEFINITIONS ATTNPARITY_VERSION="${PROJECT_VERSION}")
+file(GLOB steps call/score/steps/*.cpp)  # Each has private functions of the same names.
+set_source_files_properties(${steps} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 attnparity_vectorise(judge/row_view.cpp judge/statistics.cpp)

@@ -13,7 +13,6 @@
 namespace attnparity {
 namespace {
 
-constexpr Index replicas = RefinedRow::replicas;
 constexpr Index most_channels = 256;
 
 /// Random errors of one kind, in one element.
@@ -29,7 +28,7 @@ struct Noise {
     const double steps = number / (2 * std::exp2(std::logb(width)));
     for (Index m = 0; m < std::ssize(sampled); ++m) {
       const Random random(source);
-      const double place = steps * (1 + random.uniform(m)) + random.uniform(replicas + m);
+      const double place = steps * (1 + random.uniform(m)) + random.uniform(RefinedRow::replicas + m);
       sampled[m] += std::isfinite(place) ? 2 * (place - std::round(place)) * effect : 0;
     }
   }
@@ -37,7 +36,7 @@ struct Noise {
   double total() const {
     double squares = 0;
     for (const double error : sampled) squares += error * error;
-    return std::max(variance, squares / replicas);
+    return std::max(variance, squares / RefinedRow::replicas);
   }
 };
 
@@ -156,7 +155,7 @@ class Accumulator {
 std::vector<RefinedRow> refine(const ParameterGradient& gradient, Index channels, std::span<const Index> rows) {
   std::map<Index, std::vector<Element>> wanted;
   Element blank;
-  blank.rounding.sampled = blank.other.sampled = std::vector<double>(replicas);
+  blank.rounding.sampled = blank.other.sampled = std::vector<double>(RefinedRow::replicas);
   for (const Index row : rows) wanted[row].assign(channels, blank);
   const Accumulator sums(gradient, [&](Index element) {
     const auto found = wanted.find(element / channels);
@@ -165,13 +164,13 @@ std::vector<RefinedRow> refine(const ParameterGradient& gradient, Index channels
   std::vector<RefinedRow> refined;
   for (const Index row : rows) {
     RefinedRow& own = refined.emplace_back();
-    own.mass.assign(replicas, 0);
-    own.noise.resize(replicas * channels);
+    own.mass.assign(RefinedRow::replicas, 0);
+    own.noise.resize(RefinedRow::replicas * channels);
     for (Index c = 0; const Element& element : wanted.at(row)) {
       const ElementBudget budget = sums.budget(element);
       own.allowance.push_back(budget.allowance);
       own.slack.push_back(budget.slack);
-      for (Index m = 0; m < replicas; ++m) own.noise[m * channels + c] = element.rounding.sampled[m];
+      for (Index m = 0; m < RefinedRow::replicas; ++m) own.noise[m * channels + c] = element.rounding.sampled[m];
       ++c;
     }
   }

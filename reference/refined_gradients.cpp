@@ -14,9 +14,9 @@ namespace {
 
 using Term = PairTerm;
 
-class RowRefiner {
+class GradientRefiner {
  public:
-  RowRefiner(const Problem& problem, const NoiseModel& noise, Gradient gradient, std::vector<Term> terms)
+  GradientRefiner(const Problem& problem, const NoiseModel& noise, Gradient gradient, std::vector<Term> terms)
       : noise_(noise),
         model_(problem, noise, gradient),
         gradient_(gradient),
@@ -262,7 +262,7 @@ std::vector<RefinedRow> refine_gradient_rows(const Problem& problem, const Noise
     head.pack(problem, entry.first / shape.kv_heads, entry.first % shape.kv_heads, false);
     parallel_for(std::ssize(members), [&](Index i) {
       std::vector<Term> terms = pair_terms(problem, model, head, gradient, queries, rows[members[i]]);
-      refined[members[i]] = RowRefiner(problem, model, gradient, std::move(terms)).refine();
+      refined[members[i]] = GradientRefiner(problem, model, gradient, std::move(terms)).refine();
     });
   }
   return refined;

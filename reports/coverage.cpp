@@ -22,10 +22,6 @@ Index count_calls(const Group<Result>& results) {
   return std::ssize(group_by(results, [](const Result& result) { return std::pair(result.case_name, result.layer); }));
 }
 
-std::vector<Group<Result>> by_backend(const Group<Result>& results) {
-  return group_by(results, [](const Result& result) { return result.backend; });
-}
-
 std::vector<Group<Result>> by_tensor(const Group<Result>& results) {
   return group_by(results, [](const Result& result) { return result.tensor; });
 }

@@ -15,12 +15,7 @@
 namespace attnparity {
 namespace {
 
-constexpr std::size_t most_reasons = 8;
-
-template <class T>
-std::vector<Group<T>> by_backend(const Group<T>& items) {
-  return group_by(items, [](const T& item) { return item.backend; });
-}
+constexpr std::size_t most_gate_reasons = 8;
 
 std::vector<BackendLine> baseline_lines(const GateRecord& gate) {
   constexpr std::array phrases{"bit-identical", "changed but as accurate", "less accurate", "not in the baseline",
@@ -72,12 +67,12 @@ std::vector<BackendLine> untested_lines(const Report& report) {
     auto reasons = group_by(group, [](const Result& result) { return result.reason; });
     std::ranges::stable_sort(reasons, std::greater{}, count_cases);
     const std::string& backend = group.front()->backend;
-    for (std::size_t i = 0; i < std::min(reasons.size(), most_reasons); ++i) {
+    for (std::size_t i = 0; i < std::min(reasons.size(), most_gate_reasons); ++i) {
       lines.push_back(
           {backend, fmt::format("{}: {}", counted(count_cases(reasons[i]), "case"), reasons[i].front()->reason)});
     }
-    if (reasons.size() <= most_reasons) continue;
-    lines.push_back({backend, counted(reasons.size() - most_reasons, "more reason") + ", in the JSON report"});
+    if (reasons.size() <= most_gate_reasons) continue;
+    lines.push_back({backend, counted(reasons.size() - most_gate_reasons, "more reason") + ", in the JSON report"});
   }
   return lines;
 }

@@ -23,7 +23,7 @@ constexpr std::string_view first_format = "attnparity.report/1";
 /// The same fields, for a report that only an open item keeps from a pass. A reader of the first format goes by the
 /// results alone, and would pass it.
 constexpr std::string_view open_format = "attnparity.report/2";
-constexpr double largest = std::numeric_limits<double>::max();
+constexpr double largest_double = std::numeric_limits<double>::max();
 
 const auto& enumerator_names(Verdict /*tag*/) { return verdict_names; }
 const auto& enumerator_names(Mode /*tag*/) { return mode_names; }
@@ -57,7 +57,9 @@ class Writer {
 
  private:
   static Json encode(const TensorId& id) { return id.name(); }
-  static Json encode(double value) { return std::isnan(value) ? Json() : Json(std::clamp(value, -largest, largest)); }
+  static Json encode(double value) {
+    return std::isnan(value) ? Json() : Json(std::clamp(value, -largest_double, largest_double));
+  }
 
   template <class T>
   static Json encode(const std::optional<T>& value) {
@@ -156,7 +158,7 @@ class Reader {
   void decode(double& value) const {
     expect(json_.is_number() || json_.is_null(), "a number");
     value = json_.is_null() ? std::numeric_limits<double>::quiet_NaN() : json_.get<double>();
-    if (std::abs(value) == largest) value = std::copysign(infinity, value);
+    if (std::abs(value) == largest_double) value = std::copysign(infinity, value);
   }
 
   template <class T>

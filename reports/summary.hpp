@@ -27,6 +27,11 @@ std::vector<Group<T>> group_by(const Group<T>& items, Key key) {
   return groups;
 }
 
+template <class T>
+std::vector<Group<T>> by_backend(const Group<T>& items) {
+  return group_by(items, [](const T& item) { return item.backend; });
+}
+
 template <class T, class Predicate>
 Group<T> those_of(const std::vector<T>& items, Predicate keep) {
   Group<T> kept;

@@ -9,6 +9,7 @@ target_link_libraries(attnparity-worker PRIVATE attnparity_plugin_header Threads
 
 file(GLOB loader_sources CONFIGURE_DEPENDS *.cpp)
 add_library(attnparity_plugin STATIC ${loader_sources})
+attnparity_compile_together(attnparity_plugin)
 attnparity_expose_folder(attnparity_plugin backends)
 target_link_libraries(attnparity_plugin PUBLIC attnparity_call attnparity_plugin_header PRIVATE ${CMAKE_DL_LIBS})
 

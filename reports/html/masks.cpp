@@ -14,7 +14,7 @@ namespace attnparity::html {
 namespace {
 
 constexpr Index most_masks = 2;
-constexpr Index most_comparisons = 8;
+constexpr Index most_mask_comparisons = 8;
 constexpr Index most_places = 8;
 
 static_assert(MaskGrid::most_cells <= HeatMap::most_cells);
@@ -80,9 +80,9 @@ Markup comparison_line(const MaskComparison& comparison) {
 Markup mask_in_detail(const CaseAudit& mask) {
   const MaskAudit& audit = mask.audit;
   Markup text = element("h3", mask.case_name) + line_to_copy(audit.description);
-  for (const auto& comparison : audit.comparisons | std::views::take(most_comparisons))
+  for (const auto& comparison : audit.comparisons | std::views::take(most_mask_comparisons))
     text += comparison_line(comparison);
-  return text + omitted(std::ssize(audit.comparisons) - most_comparisons, "comparison") +
+  return text + omitted(std::ssize(audit.comparisons) - most_mask_comparisons, "comparison") +
          remark(fmt::format("{}, and {} with no key. Blocks: {} full, {} partial, {} empty.",
                             counted(audit.visible_pairs, "visible pair"), counted(audit.empty_rows, "row"),
                             audit.full_blocks, audit.partial_blocks, audit.empty_blocks)) +

@@ -16,7 +16,7 @@ namespace attnparity::html {
 namespace {
 
 constexpr Index most_couples = 10;
-constexpr Index most_layers = 128;
+constexpr Index most_paired_layers = 128;
 
 std::vector<Group<Pair>> by_mode(const Group<Pair>& pairs) {
   auto modes = group_by(pairs, [](const Pair& pair) { return pair.mode; });
@@ -58,7 +58,7 @@ Markup couple_in_detail(const Group<Pair>& pairs, Fold fold) {
     table.groups.push_back({mode_name(mode.front()->mode), 4});
     table.titles.insert(table.titles.end(), {"mismatch", "max abs", "max rel", "same bits"});
   }
-  for (const Group<Pair>& layer : layers | std::views::take(most_layers)) {
+  for (const Group<Pair>& layer : layers | std::views::take(most_paired_layers)) {
     auto& row = table.rows.emplace_back(1, std::to_string(layer.front()->layer));
     for (const Group<Pair>& mode : modes) append_cells(row, layer, mode.front()->mode);
   }
@@ -66,7 +66,7 @@ Markup couple_in_detail(const Group<Pair>& pairs, Fold fold) {
   const Closeness& closeness = first.mismatch.closeness;
   const std::string setting = fmt::format(" {}; a mismatch is |a − b| > {:g} + {:g} |b|", short_name(first.case_name),
                                           closeness.atol, closeness.rtol);
-  const Markup figures = draw(table) + omitted(std::ssize(layers) - most_layers, "layer");
+  const Markup figures = draw(table) + omitted(std::ssize(layers) - most_paired_layers, "layer");
   return folded(short_name(first.a) + " vs " + short_name(first.b) + styled("span", "faint", setting),
                 layers.size() > 1 ? layer_charts(pairs) + folded("Figures by layer", figures, Fold::closed) : figures,
                 fold);

@@ -13,7 +13,7 @@ namespace attnparity::html {
 namespace {
 
 constexpr Index most_comparisons = 12;
-constexpr Index most_rows = 128;
+constexpr Index most_tolerance_rows = 128;
 constexpr Index most_faults = 64;
 
 Markup lines_to_copy(const Tolerance& tolerance) {
@@ -39,11 +39,11 @@ Markup needed(const Tolerance& tolerance) {
 
 Markup layer_table(const Group<Tolerance>& layers) {
   Table table{{"mode", "layer", "rtol", "atol", "atol that these outputs need"}};
-  for (const Tolerance* layer : layers | std::views::take(most_rows)) {
+  for (const Tolerance* layer : layers | std::views::take(most_tolerance_rows)) {
     table.rows.push_back({mode_name(layer->mode), std::to_string(layer->layer), fmt::format("{:g}", layer->rtol),
                           fmt::format("{:g}", layer->atol), needed(*layer)});
   }
-  const Markup figures = draw(table) + omitted(std::ssize(layers) - most_rows, "row");
+  const Markup figures = draw(table) + omitted(std::ssize(layers) - most_tolerance_rows, "row");
   return layers.size() > 1 ? folded("Tolerances by layer", figures, Fold::closed) : figures;
 }
 

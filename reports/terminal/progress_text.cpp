@@ -13,7 +13,7 @@ constexpr double first_bar_seconds = 0.5;
 constexpr double line_interval_seconds = 10;
 // Together these stay within 80 columns: a bar that wraps cannot be drawn over.
 constexpr Index bar_width = 24;
-constexpr Index label_width = 30;
+constexpr Index stage_width = 30;
 
 }  // namespace
 
@@ -26,7 +26,7 @@ std::string ProgressText::update(const ProgressState& state, double seconds) {
   if (style_ == Style::lines) return fmt::format("attnparity: {}{:.0f} s: {}\n", steps, seconds, label);
   const Index filled = std::clamp<Index>(bar_width * state.done / std::max<Index>(state.total, 1), 0, bar_width);
   return fmt::format("{}[{:<{}}] {}{:.0f} s: {}", erase_line, std::string(filled, '#'), bar_width, steps, seconds,
-                     clipped(label, label_width));
+                     clipped(label, stage_width));
 }
 
 std::string ProgressText::finish() const {

@@ -8,7 +8,7 @@ namespace attnparity {
 namespace {
 
 constexpr Index most_comparisons = 6;
-constexpr Index most_layers = 32;
+constexpr Index most_tolerance_layers = 32;
 constexpr Index most_faults = 16;
 
 /// One tensor of two sides, over the layers of a case.
@@ -57,7 +57,7 @@ class Series {
     if (!propagated_.empty()) {
       table.columns.insert(table.columns.end(), {{"atol", Align::right, "propagated"}, {"needed", Align::right}});
     }
-    for (const Tolerance* isolated : leading(isolated_, most_layers)) {
+    for (const Tolerance* isolated : leading(isolated_, most_tolerance_layers)) {
       auto& row = table.rows.emplace_back();
       row = {{fmt::format("{}", isolated->layer)}, {fmt::format("{:g}", isolated->rtol)}};
       add_cells(row, isolated);
@@ -66,7 +66,7 @@ class Series {
       add_cells(row, propagated != propagated_.end() ? *propagated : nullptr);
     }
     page.table(table);
-    page.omitted(std::ssize(isolated_) - most_layers, "layer");
+    page.omitted(std::ssize(isolated_) - most_tolerance_layers, "layer");
   }
 
  private:

@@ -1,5 +1,6 @@
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 add_executable(attnparity ${sources})
+attnparity_compile_together(attnparity)
 target_link_libraries(attnparity PRIVATE attnparity_wiring CLI11::CLI11)
 # CLI11 is slow to optimise, and runs once.
 set_source_files_properties(command_line.cpp PROPERTIES COMPILE_OPTIONS -O0)

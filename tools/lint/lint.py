@@ -37,9 +37,15 @@ def direct_includes(name: str) -> list[str]:
     return [file for file in all_files() if any(f"/{file}".endswith(f"/{include}") for include in wanted)]
 
 
-def fingerprint(name: str, command: str) -> str:
-    """Covers all that decides clang-tidy's answer: the file, the project headers it reaches, flags and versions."""
-    reached, pending = {".clang-tidy", "pixi.toml"}, [name]
+def sources_of(unit: str) -> list[str]:
+    """CMake writes a unit that includes the files which are compiled together."""
+    paths = INCLUDE.findall(Path(unit).read_text()) if Path(unit).is_relative_to(BUILD) else [unit]
+    return [os.path.relpath(path, ROOT) for path in paths]
+
+
+def fingerprint(unit: str, command: str) -> str:
+    """Covers all that decides clang-tidy's answer: the files, the project headers they reach, flags and versions."""
+    reached, pending = {".clang-tidy", "pixi.toml"}, sources_of(unit)
     while pending:
         file = pending.pop()
         if file not in reached:
@@ -51,13 +57,13 @@ def fingerprint(name: str, command: str) -> str:
     return digest.hexdigest()
 
 
-def tidy_one(name: str, command: str) -> bool:
-    passed = TIDY_PASSES / fingerprint(name, command)
+def tidy_one(unit: str, command: str) -> bool:
+    passed = TIDY_PASSES / fingerprint(unit, command)
     if passed.exists():
         return True
     options = ["--quiet", "-p", str(BUILD), "--extra-arg=-Wno-unknown-warning-option", "--extra-arg=-Wno-error"]
     options.append(f"--extra-arg=-idirafter{sys.prefix}/include")  # The environment's GCC looks there unasked.
-    result = subprocess.run(["clang-tidy", *options, name], cwd=ROOT, capture_output=True, text=True)
+    result = subprocess.run(["clang-tidy", *options, unit], cwd=ROOT, capture_output=True, text=True)
     if result.returncode != 0:
         print(result.stdout or result.stderr, flush=True)
         return False
@@ -70,10 +76,11 @@ def tidy(files: list[str]) -> bool:
     subprocess.run(["cmake", "--build", str(BUILD), "--target", "build.ninja"], check=True, capture_output=True)
     TIDY_PASSES.mkdir(parents=True, exist_ok=True)
     entries = json.loads((BUILD / "compile_commands.json").read_text())
-    commands = {os.path.relpath(entry["file"], ROOT): entry["command"] for entry in entries}
-    units = [name for name in files if name in commands and name.endswith((".c", ".cpp"))]
+    commands = {entry["file"]: entry["command"] for entry in entries}
+    wanted = {name for name in files if name.endswith((".c", ".cpp"))}
+    units = [unit for unit in commands if wanted.intersection(sources_of(unit))]
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
-        return all(list(pool.map(lambda name: tidy_one(name, commands[name]), units)))
+        return all(list(pool.map(lambda unit: tidy_one(unit, commands[unit]), units)))
 
 
 def run_on(files: list[str], *command: str) -> bool:

@@ -10,18 +10,18 @@
 namespace attnparity {
 namespace {
 
-constexpr std::size_t absent = std::string_view::npos;
+constexpr std::size_t not_found = std::string_view::npos;
 
 /// What follows the first `mark`, or nothing.
 std::string_view after(std::string_view text, std::string_view mark) {
   const std::size_t at = text.find(mark);
-  return at == absent ? "" : text.substr(at + mark.size());
+  return at == not_found ? "" : text.substr(at + mark.size());
 }
 
-bool is_blank(std::string_view text) { return text.find_first_not_of(" \t\r\n") == absent; }
+bool is_blank(std::string_view text) { return text.find_first_not_of(" \t\r\n") == not_found; }
 
 bool ends_at_first(std::string_view text, std::string_view mark) {
-  return text.find(mark) != absent && is_blank(after(text, mark));
+  return text.find(mark) != not_found && is_blank(after(text, mark));
 }
 
 /// `testcase name=""/`, for the text that follows the '<' of `<testcase name="flash"/>`.
@@ -52,7 +52,7 @@ bool has_only_first_release_tags(std::string_view xml) {
 bool is_replay_block(std::string_view text) {
   if (is_blank(text)) return true;
   const std::string_view opening = text.substr(0, text.find("sh\n"));
-  const bool is_fence = opening.starts_with("\n```") && opening.find_first_not_of('`', 1) == absent;
+  const bool is_fence = opening.starts_with("\n```") && opening.find_first_not_of('`', 1) == not_found;
   return is_fence && ends_at_first(text.substr(opening.size()), opening);
 }
 

@@ -13,7 +13,7 @@ namespace {
 
 using Json = nlohmann::json;
 
-constexpr std::size_t max_depth = 16;
+constexpr std::size_t max_json_depth = 16;
 
 std::string shortened(const std::string& text, std::size_t most) {
   return text.size() <= most ? text : text.substr(0, most) + "...";
@@ -64,8 +64,8 @@ class Guard final : public nlohmann::json_sax<Json> {
 
   bool open() {
     keys_by_level_.emplace_back();
-    if (keys_by_level_.size() > max_depth) {
-      throw InputError(fmt::format("the JSON is nested more than {} levels deep", max_depth));
+    if (keys_by_level_.size() > max_json_depth) {
+      throw InputError(fmt::format("the JSON is nested more than {} levels deep", max_json_depth));
     }
     return count();
   }

@@ -16,24 +16,24 @@ namespace attnparity::inline base {
 namespace {
 
 constexpr std::string_view magic = "\x93NUMPY";
-constexpr std::size_t max_header_bytes = std::size_t{1} << 18;  // NumPy itself stops at 10,000 unless told.
+constexpr std::size_t max_npy_header_bytes = std::size_t{1} << 18;  // NumPy itself stops at 10,000 unless told.
 
-struct Code {
+struct NpyCode {
   DType dtype;
   std::string_view text;
 };
 
 // NumPy has no bf16. It writes that of ml_dtypes, and so of JAX, as two bytes of no type.
-constexpr std::array<Code, 10> codes{{{DType::boolean, "b1"},
-                                      {DType::u8, "u1"},
-                                      {DType::i8, "i1"},
-                                      {DType::i16, "i2"},
-                                      {DType::i32, "i4"},
-                                      {DType::i64, "i8"},
-                                      {DType::fp16, "f2"},
-                                      {DType::bf16, "V2"},
-                                      {DType::fp32, "f4"},
-                                      {DType::fp64, "f8"}}};
+constexpr std::array<NpyCode, 10> npy_codes{{{DType::boolean, "b1"},
+                                             {DType::u8, "u1"},
+                                             {DType::i8, "i1"},
+                                             {DType::i16, "i2"},
+                                             {DType::i32, "i4"},
+                                             {DType::i64, "i8"},
+                                             {DType::fp16, "f2"},
+                                             {DType::bf16, "V2"},
+                                             {DType::fp32, "f4"},
+                                             {DType::fp64, "f8"}}};
 
 std::string_view take_header_text(ByteReader& file) {
   if (file.take(magic.size()) != magic) throw InputError("this is not a .npy file");
@@ -43,8 +43,8 @@ std::string_view take_header_text(ByteReader& file) {
     throw InputError(fmt::format("the .npy version must be 1.0, 2.0 or 3.0, got {}.{}", major, minor));
   }
   const std::size_t length = file.number(major == 1 ? 2 : 4);
-  if (length > max_header_bytes) {
-    throw InputError(fmt::format("a header may have at most {} bytes, got {}", max_header_bytes, length));
+  if (length > max_npy_header_bytes) {
+    throw InputError(fmt::format("a header may have at most {} bytes, got {}", max_npy_header_bytes, length));
   }
   return file.take(length);
 }
@@ -144,8 +144,8 @@ bool looks_like_npy(std::string_view bytes) { return bytes.starts_with(magic); }
 
 std::optional<DType> numpy_dtype(std::string_view descr) {
   if (descr.find_first_of("<>|=") == 0) descr.remove_prefix(1);
-  const auto* code = std::ranges::find(codes, descr, &Code::text);
-  return code == codes.end() ? std::nullopt : std::optional(code->dtype);
+  const auto* code = std::ranges::find(npy_codes, descr, &NpyCode::text);
+  return code == npy_codes.end() ? std::nullopt : std::optional(code->dtype);
 }
 
 StoredTensor numpy_array(const NpyHeader& header, const FileBytes& data) {

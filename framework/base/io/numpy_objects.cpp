@@ -15,7 +15,7 @@ namespace {
 
 using Kind = Pickled::Kind;
 
-[[noreturn]] void damaged(std::string_view what) {
+[[noreturn]] void lacks_valid(std::string_view what) {
   throw InputError(fmt::format("damaged: the pickle gives no valid {}", what));
 }
 
@@ -44,7 +44,7 @@ FileBytes bytes_at(const Pickled& parent, std::size_t index) {
 std::string descr_at(const Pickled& parent, std::size_t index) {
   const Pickled& dtype = item_at(parent, index, Kind::call, "dtype");
   if (global_name(*dtype.callee) != "numpy.dtype") return global_name(*dtype.callee);
-  if (dtype.arguments->items.empty() || dtype.state == nullptr) damaged("dtype");
+  if (dtype.arguments->items.empty() || dtype.state == nullptr) lacks_valid("dtype");
   const Pickled& code = *dtype.arguments->items[0];
   const std::string_view order = item_at(*dtype.state, 1, Kind::text, "dtype").text;
   const std::string class_name = global_name(code);
@@ -61,7 +61,7 @@ StoredTensor array_of(const NpyHeader& header, const Pickled& parent, std::size_
 
 /// From (version, shape, dtype, whether in Fortran order, elements).
 StoredTensor from_state(const std::string& class_name, const Pickled* state) {
-  if (state == nullptr) damaged("array");
+  if (state == nullptr) lacks_valid("array");
   const Dims shape = sizes_at(*state, 1, "shape");
   if (class_name != "numpy.ndarray" && class_name != "numpy.memmap") return Unreadable::of_class(class_name, shape);
   return array_of({descr_at(*state, 2), item_at(*state, 3, Kind::boolean, "order").integer != 0, shape}, *state, 4);
@@ -76,7 +76,7 @@ StoredTensor from_buffer(const Pickled& arguments) {
   const Dims axes = sizes_at(arguments, 4, "order");
   Dims all_axes(shape.size());
   std::iota(all_axes.begin(), all_axes.end(), 0);
-  if (!std::ranges::is_permutation(axes, all_axes)) damaged("order");
+  if (!std::ranges::is_permutation(axes, all_axes)) lacks_valid("order");
   if (const auto* tensor = std::get_if<Tensor>(&array)) return tensor->permuted({axes.begin(), axes.end()});
   Dims permuted;
   for (const Index axis : axes) permuted.push_back(shape[axis]);

@@ -62,7 +62,7 @@ Outcome<double> floor_divide(double a, double b) {
   return {std::isinf(rest) ? -1 : std::round((a - rest) / b), fault};
 }
 
-Outcome<Index> power(Index base, Index exponent) {
+Outcome<Index> integer_power(Index base, Index exponent) {
   if (exponent < 0) return {0, Fault::negative_count};
   if (base >= -1 && base <= 1 && exponent > 2) exponent = 2 - exponent % 2;  // Any other base soon overflows.
   Outcome<Index> product{1};
@@ -217,7 +217,7 @@ Fault apply_to_integers(const Program& program, const Step& step, const Loop<Ind
     case Op::multiply:
       return each([](Index a, Index b) { return multiply(a, b); });
     case Op::power:
-      return each([](Index a, Index b) { return power(a, b); });
+      return each([](Index a, Index b) { return integer_power(a, b); });
     case Op::shift_left:
       return each([](Index a, Index b) { return shift_left(a, b); });
     case Op::shift_right:

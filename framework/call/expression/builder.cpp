@@ -31,7 +31,7 @@ bool is_comparison(Op op) { return op == Op::less || op == Op::less_equal || op 
 bool is_bitwise(Op op) { return op == Op::bit_and || op == Op::bit_or || op == Op::bit_xor; }
 bool is_shift(Op op) { return op == Op::shift_left || op == Op::shift_right; }
 
-Dependence either(const Dependence& a, const Dependence& b) {
+Dependence joined(const Dependence& a, const Dependence& b) {
   return {a.batch || b.batch, a.head || b.head, a.query || b.query, a.key || b.key, a.score || b.score};
 }
 
@@ -156,7 +156,7 @@ Term Builder::emit(Step step, std::initializer_list<Term> operands) {
     constants[step.operands.size()] = {&source.constant};
     all_constant = all_constant && source.op == Op::constant;
     step.operands.push_back(operand.step);
-    step.depends_on = either(step.depends_on, source.depends_on);
+    step.depends_on = joined(step.depends_on, source.depends_on);
     result.origin = std::max(result.origin, operand.origin);
   }
   step.real_operands = is_float(operands.begin()->dtype);

@@ -47,7 +47,7 @@ Point arctangent(double x) { return {std::atan(x), 1 / (1 + x * x), -2 * x / std
 // The relative errors are CUDA's for its library or its fast intrinsic, whichever is larger; an ulp is at most 2 units.
 // The absolute ones are those of __logf, __sinf and __cosf (2^-21.41 and 2^-21.19), and of functions that end in a
 // subtraction: exp(x) - 1, tanh as 2 sigmoid(2x) - 1, and erf as 1 - a polynomial x exp(-x^2), itself off by 1.5e-7.
-constexpr auto functions = std::to_array<Elementary>({
+constexpr auto elementary_table = std::to_array<Elementary>({
     {"exp", [](double x) { return growth(std::exp(x), 1); }, 4},
     {"exp2", [](double x) { return growth(std::exp2(x), ln2); }, 4},
     {"expm1", [](double x) { return growth(std::expm1(x), 1, 1); }, 4, 4},
@@ -78,6 +78,6 @@ constexpr auto functions = std::to_array<Elementary>({
 
 }  // namespace
 
-std::span<const Elementary> elementary_functions() { return functions; }
+std::span<const Elementary> elementary_functions() { return elementary_table; }
 
 }  // namespace attnparity::inline call::expression

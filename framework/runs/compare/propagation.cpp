@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <limits>
 #include <numeric>
 
 #include "framework/runs/check/comparison.hpp"
@@ -13,8 +12,6 @@
 
 namespace attnparity::inline runs {
 namespace {
-
-constexpr double absent = std::numeric_limits<double>::quiet_NaN();
 
 double hypot_of(const std::vector<double>& values) {
   return std::accumulate(values.begin(), values.end(), 0.0, [](double sum, double x) { return std::hypot(sum, x); });
@@ -67,7 +64,7 @@ class Propagation {
   }
 
   double loss_of(const Trace& trace) const {
-    return head_.targets ? cross_entropy(trace.outputs.at(0).value, *head_.targets) : absent;
+    return head_.targets ? cross_entropy(trace.outputs.at(0).value, *head_.targets) : no_figure;
   }
 
   Amplification amplification() const {
@@ -86,7 +83,7 @@ class Propagation {
     for (const RunSide* side : lined_up_) {
       Curve curve{.backend = side->name,
                   .rel_l2 = layer_errors(*side->real, truth),
-                  .logits_rel_l2 = absent,
+                  .logits_rel_l2 = no_figure,
                   .loss = loss_of(*side->real)};
       while (!curve.rel_l2.empty() && std::isnan(curve.rel_l2.back()))
         curve.rel_l2.pop_back();  // Beyond a dump's last.

@@ -14,7 +14,6 @@ namespace attnparity::inline runs {
 namespace {
 
 constexpr Index piece_elems = 1 << 13;
-constexpr double absent = std::numeric_limits<double>::quiet_NaN();
 
 /// At or below it, a value is its dtype's minimum or -inf. A widened fp32 minimum is one too.
 double lowest_of(const Tensor& tensor) {
@@ -114,14 +113,14 @@ bool lines_up(const Trace& trace, const Trace& standard) {
 }
 
 Figures distances(const Trace& trace, const Trace& standard) {
-  Figures found{std::vector(standard.calls.size(), absent)};
+  Figures found{std::vector(standard.calls.size(), no_figure)};
   if (lines_up(trace, standard)) {
     for (const TracedCall& call : trace.calls)
       found.calls[call.layer] = distance(call.out, standard.calls[call.layer].out);
   }
   for (const auto& [name, value] : standard.outputs) {
     const auto own = std::ranges::find(trace.outputs, name, &NamedOutput::name);
-    found.outputs.push_back(own == trace.outputs.end() ? absent : distance(own->value, value));
+    found.outputs.push_back(own == trace.outputs.end() ? no_figure : distance(own->value, value));
   }
   return found;
 }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <limits>
 #include <optional>
 #include <string>
 #include <vector>
@@ -37,7 +38,9 @@ struct Trace {
   bool is_partial = false;  ///< It may hold only some of the calls and outputs, as a dump may.
 };
 
-/// A figure for each call's output and each returned tensor of a trace. NaN where there is none.
+inline constexpr double no_figure = std::numeric_limits<double>::quiet_NaN();
+
+/// A figure for each call's output and each returned tensor of a trace, or `no_figure`.
 struct Figures {
   std::vector<double> calls = {};
   std::vector<double> outputs = {};

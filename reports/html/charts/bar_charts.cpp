@@ -13,7 +13,7 @@ namespace {
 
 constexpr Index most_intervals = 24;
 constexpr double interval_height = 24;
-constexpr Index widest_name = 28;
+constexpr Index widest_bar_name = 28;
 constexpr double room_for_names = 185;
 
 Markup draw_interval(const Interval& interval, const Scale& x, const Box& row) {
@@ -21,7 +21,7 @@ Markup draw_interval(const Interval& interval, const Scale& x, const Box& row) {
   const auto [left, right] = std::minmax({x(interval.low), x(interval.high)});
   const std::string values = fmt::format("{}: {} (bar from {} to {})", short_name(interval.name),
                                          precise(interval.value), precise(interval.low), precise(interval.high));
-  return label("end", {row.left - 8, y}, short_name(interval.name, widest_name)) +
+  return label("end", {row.left - 8, y}, short_name(interval.name, widest_bar_name)) +
          rectangle("band s0", {left, y - 5, right, y + 5}) + marker(0, {x(interval.value), y}, interval.value) +
          rectangle("probe", {0, row.top, row.right, row.bottom}, values);
 }
