@@ -9,3 +9,8 @@ def first(report):
     """The layer and tensor of the first difference, or None. It takes a report or its JSON."""
     found = (report if isinstance(report, dict) else report.to_dict())["first_difference"]
     return found and (found["layer"], found["tensor"])
+
+
+def covers(report):
+    """The verdict, and what it leaves out."""
+    return report.verdict, report.to_dict()["covers"].partition("Not judged: ")[2]

@@ -46,9 +46,9 @@ Dims squeezed(Dims shape) {
 }
 
 void require_same_outputs(const RunSide& a, const RunSide& b) {
-  const std::vector<NamedOutput>& xs = a.truth().outputs;
-  const std::vector<NamedOutput>& ys = b.truth().outputs;
-  if (b.truth().is_partial) return;
+  const std::vector<NamedOutput>& xs = a.function().outputs;
+  const std::vector<NamedOutput>& ys = b.function().outputs;
+  if (b.function().is_partial) return;
   if (xs.size() != ys.size()) {
     throw InputError(fmt::format("the runs must return the same tensors, but {} returns {} and {} returns {}", a.name,
                                  counted(std::ssize(xs), "tensor"), b.name, ys.size()));
@@ -179,7 +179,7 @@ Figures RunComparison::constants(const RunSide& a, const RunSide& b) const {
   Figures sum = scaled(sizes(a.truth()), 0);
   for (const RunSide* side : {&a, &b}) {
     Figures most = scaled(sizes(side->truth()), 0);
-    for (const Trace& trace : side->perturbed) raise_to(most, errors(trace, side->truth()));
+    for (const Trace& trace : side->perturbed) raise_to(most, errors(trace, side->function()));
     combine(sum, most, std::plus{});
   }
   for (std::size_t i = 0; i < sum.outputs.size(); ++i) {
@@ -205,18 +205,18 @@ Figures RunComparison::rounding_limits(const RunSide& standard, const RunSide& o
 
 std::optional<Difference> RunComparison::first_call_difference(const RunSide& a, const RunSide& b,
                                                                const Figures& limits) const {
-  if (!lines_up(b.truth(), a.truth())) return std::nullopt;
+  if (!lines_up(b.function(), a.function())) return std::nullopt;
   const bool is_exact = a.promoted && b.promoted;
   std::optional<Difference> reordered;
-  for (const TracedCall& call : b.truth().calls) {
-    const TracedCall& standard = a.truth().calls[call.layer];
-    CallDistances own = all_at(relative(limits.calls[call.layer], sizes(a.truth()).calls[call.layer]));
-    if (is_exact && errors(b.truth(), a.truth()).calls[call.layer] <= limits.calls[call.layer]) continue;
-    if (is_exact && is_only_reordered(a.truth(), b.truth(), call.layer, own.out)) {
+  for (const TracedCall& call : b.function().calls) {
+    const TracedCall& standard = a.function().calls[call.layer];
+    CallDistances own = all_at(relative(limits.calls[call.layer], sizes(a.function()).calls[call.layer]));
+    if (is_exact && errors(b.function(), a.function()).calls[call.layer] <= limits.calls[call.layer]) continue;
+    if (is_exact && is_only_reordered(a.function(), b.function(), call.layer, own.out)) {
       if (!reordered) reordered = name_difference(standard, call, {a.name, b.name}, own);
       continue;
     }
-    if (!is_exact && a.promoted && a.rounded && lines_up(*a.rounded, a.truth())) {
+    if (!is_exact && a.promoted && a.rounded && lines_up(*a.rounded, a.function())) {
       const CallDistances unit = measure_calls(standard, a.rounded->calls[call.layer]);
       for (const auto part : {&CallDistances::q, &CallDistances::k, &CallDistances::v, &CallDistances::scores}) {
         own.*part = far_above * std::max(1.0, b.roundoff() / a.roundoff()) *
@@ -231,12 +231,22 @@ std::optional<Difference> RunComparison::first_call_difference(const RunSide& a,
   return reordered;
 }
 
+std::optional<double> RunComparison::far_apart(const RunSide& a, const RunSide& b) const {
+  const RunSide& coarser = a.roundoff() > b.roundoff() ? a : b;
+  const std::vector<double> limits = rounding_limits(coarser, coarser).outputs;
+  const std::vector<double>& got = errors(b.truth(), a.truth()).outputs;
+  for (std::size_t i = 0; i < std::min(got.size(), limits.size()); ++i) {
+    if (got[i] > limits[i]) return relative(got[i], sizes(a.truth()).outputs[i]);
+  }
+  return std::nullopt;
+}
+
 Contrast RunComparison::contrast(const RunSide& a, const RunSide& b) const {
   if ((!a.promoted && b.promoted) || (a.real->is_partial && !b.real->is_partial)) return contrast(b, a);
   require_same_outputs(a, b);
   const bool is_exact = a.promoted && b.promoted;
-  const Figures& size = sizes(a.truth());
-  const Figures& got = errors(b.truth(), a.truth());
+  const Figures& size = sizes(a.function());
+  const Figures& got = errors(b.function(), a.function());
   const Figures tight = is_exact ? promoted_limits(a, b) : rounding_limits(a, b);
   Figures limits = tight;
   combine(limits, constants(a, b), std::plus{});
@@ -248,11 +258,11 @@ Contrast RunComparison::contrast(const RunSide& a, const RunSide& b) const {
     found.is_blind &= std::isnan(got.calls[i]);
     found.needed_constants |= got.calls[i] > tight.calls[i];
   }
-  found.has_only_integers = found.is_blind && std::ranges::none_of(a.truth().outputs, is_real_valued);
+  found.has_only_integers = found.is_blind && std::ranges::none_of(a.function().outputs, is_real_valued);
   double most_used = -1;
   std::optional<bool> outputs_are_equal;
   for (std::size_t i = 0; i < size.outputs.size(); ++i) {
-    const NamedOutput& output = a.truth().outputs[i];
+    const NamedOutput& output = a.function().outputs[i];
     if (std::isnan(got.outputs[i]) || limits.outputs[i] == infinity) continue;
     found.is_blind = false;
     found.needed_constants |= got.outputs[i] > tight.outputs[i];
@@ -280,12 +290,7 @@ Contrast RunComparison::contrast(const RunSide& a, const RunSide& b) const {
   } else if (is_exact && !found.difference) {
     found.difference = first_stated_difference(a, b);
   }
-  if (found.needed_constants) {
-    const RunSide& coarser = a.roundoff() > b.roundoff() ? a : b;
-    const std::vector<double> most = rounding_limits(coarser, coarser).outputs;
-    found.has_coarse_constants =
-        !std::ranges::equal(got.outputs, most, [](double error, double limit) { return !(error > limit); });
-  }
+  if (found.needed_constants || a.matched || b.matched) found.coarse_constants = far_apart(a, b);
   return found;
 }
 

@@ -31,7 +31,10 @@ struct RunSide {
   std::optional<Trace> promoted = {};  ///< Every operation in fp64.
   std::optional<Trace> rounded = {};   ///< As it is, but with the reference rounded once as its attention.
   std::deque<Trace> noisy = {};        ///< Likewise with noisy_attention.
-  /// Promoted, with each constant that no other side reads moved by one rounding of its own type.
+  /// Promoted, with its constants rounded to the narrower type in which the other side has the same ones.
+  std::optional<Trace> matched = {};
+  /// Like `function()`, with each constant that no other side reads moved by one rounding of its own type, or with
+  /// another side's eps and near ties.
   std::deque<Trace> perturbed = {};
   /// Real, but with the promoted run's discrete choices and its convention for rows that see no key.
   std::optional<Trace> alike = {};
@@ -43,6 +46,8 @@ struct RunSide {
 
   /// The nearest that it has to the exact result.
   const Trace& truth() const { return promoted ? *promoted : rounded ? *rounded : real.value(); }
+  /// What is held to another side's.
+  const Trace& function() const { return matched ? *matched : truth(); }
   double roundoff() const;
   /// Whether its real and promoted runs both make that call, with one mask.
   bool keeps_mask(Index layer) const;
@@ -55,7 +60,8 @@ struct Contrast {
   bool is_blind = false;                          ///< Nothing could be compared.
   bool has_only_integers = false;                 ///< Nothing else could.
   bool needed_constants = false;                  ///< They agree only as far as their stored constants allow.
-  bool has_coarse_constants = false;  ///< And they are further apart than any rounding of the runs themselves explains.
+  /// How far their constants put them apart (relative L2), if no rounding of the runs themselves explains that much.
+  std::optional<double> coarse_constants = {};
   PromotedPair figures = {};
 };
 
@@ -82,6 +88,7 @@ class RunComparison {
   /// For a side whose promoted run turns out not to be all in fp64.
   void demote(RunSide& side) {
     side.promoted.reset();
+    side.matched.reset();
     measured_.clear();
   }
 
@@ -112,6 +119,7 @@ class RunComparison {
   Excess excess(const RunSide& side, const Trace& trace, const Figures& got) const;
   Figures band_top(const RunSide& side) const;
   std::optional<Excess> far_layer(const RunSide& side) const;
+  std::optional<double> far_apart(const RunSide& a, const RunSide& b) const;
   Figures growth(const RunSide& side) const;
   Figures promoted_limits(const RunSide& a, const RunSide& b) const;
   Figures constants(const RunSide& a, const RunSide& b) const;

@@ -56,12 +56,13 @@ class Conclusion {
     } else if (found.without_effect) {
       log_.note(fmt::format("{}: two calls differ, with no effect on what the runs return. {}", both,
                             found.without_effect->text));
-    } else if (found.has_coarse_constants) {
+    } else if (found.coarse_constants) {
       log_.add(result(both, Verdict::inconclusive,
-                      fmt::format("In fp64 they differ by {:.2g}, far more than their own rounding. Constants that "
-                                  "only one of them reads, such as RoPE's frequencies, are stored so coarsely that "
-                                  "they could explain it, and hide a bug. Give both the same.",
-                                  found.figures.output_rel_l2)));
+                      fmt::format("In fp64 they differ by {:.2g}, far more than their own rounding. The rounding of "
+                                  "constants that only one of them reads {}: it may ruin RoPE's frequencies or an "
+                                  "eps, or flip a near tie. Give both the same.",
+                                  *found.coarse_constants,
+                                  found.needed_constants ? "could explain it, and hide a bug" : "explains it")));
     } else if (found.has_only_integers) {
       log_.ask({.name = "any difference that changes none of the integers that the runs return", .excused = true});
     } else if (found.needed_constants) {
@@ -74,6 +75,11 @@ class Conclusion {
         returned_ == Returned::outputs) {
       log_.add(measured(result(b.name, Verdict::pass, ""),
                         {.rel_l2 = found.figures.output_rel_l2, .band = found.figures.output_limit / far_above}));
+    }
+    for (const RunSide* side : {&a, &b}) {
+      if (!side->matched || returned_ != Returned::outputs) continue;
+      log_.note(fmt::format("In fp64, {} was compared with its weights and other constants rounded as those of {} are.",
+                            side->name, (side == &a ? b : a).name));
     }
     if (a.narrowest != b.narrowest && returned_ == Returned::outputs) {
       log_.note(fmt::format("{} computes in {} and {} in {}. Each is held to the rounding of its own type.", a.name,

@@ -21,7 +21,7 @@ namespace nb = nanobind;
 using namespace nb::literals;
 
 /// The ways in which a side is run.
-enum class Pass { real, promoted, rounded, noisy, perturbed, alike };
+enum class Pass { real, promoted, matched, rounded, noisy, perturbed, alike };
 
 void add_trace(RunComparison& self, RunSide& side, Pass pass, const Trace& given) {
   Trace trace = self.paired(given);
@@ -30,6 +30,7 @@ void add_trace(RunComparison& self, RunSide& side, Pass pass, const Trace& given
   } else {
     (pass == Pass::real       ? side.real
      : pass == Pass::promoted ? side.promoted
+     : pass == Pass::matched  ? side.matched
      : pass == Pass::rounded  ? side.rounded
                               : side.alike) = std::move(trace);
   }
@@ -86,6 +87,7 @@ void bind_side(nb::module_& module) {
   nb::enum_<Pass>(module, "Pass")
       .value("REAL", Pass::real)
       .value("PROMOTED", Pass::promoted)
+      .value("MATCHED", Pass::matched)
       .value("ROUNDED", Pass::rounded)
       .value("NOISY", Pass::noisy)
       .value("PERTURBED", Pass::perturbed)
@@ -148,6 +150,13 @@ void bind_runs(nb::module_& module) {
            [](const RunComparison& self, const RunSide& a, const RunSide& b) {
              return without_gil([&] { return self.contrast(a, b).difference.has_value(); });
            })
+      .def(
+          "over_limit",
+          [](const RunComparison& self, const RunSide& a, const RunSide& b) {
+            const PromotedPair figures = without_gil([&] { return self.contrast(a, b).figures; });
+            return relative(figures.output_rel_l2, figures.output_limit);
+          },
+          "How many times their limit the runs' results are apart.")
       .def("needs_rounding",
            [](const RunComparison& self, const RunSide& side, const RunSide& other) {
              return without_gil([&] { return self.needs_rounding(side, other); });

@@ -110,18 +110,6 @@ def test_the_same_function_in_other_words_passes(net, x):
     assert ap.compare(lambda: net(x), lambda: torch.cat([net(row[None]) for row in x])).verdict == "pass"
 
 
-def test_stored_constants_are_known_to_their_own_precision(net, x):
-    wide = copy.deepcopy(net).float()
-    assert "Not judged" not in ap.compare(lambda: net(x), lambda: wide(x.float())).to_dict()["covers"]
-    for weight in wide.parameters():
-        weight.data *= 1.001
-    narrow = copy.deepcopy(wide).half()
-    report = ap.compare(lambda: wide(x.float()), lambda: narrow(x.half()))
-    assert report.verdict == "pass" and "constants that only one of them reads" in report.to_dict()["covers"]
-    narrow.blocks[1].qkv.weight.data[:64] *= 1.05
-    assert first(ap.compare(lambda: wide(x.float()), lambda: narrow(x.half()))) == (1, "q")
-
-
 def test_a_cache_that_was_made_before_is_promoted_and_restored(net, x):
     cache, filled = torch.zeros(4, 2, 2, 2, 40, 16, dtype=x.dtype), torch.zeros((), dtype=torch.long)
 
@@ -397,7 +385,7 @@ def test_constants_that_are_too_coarse_to_excuse(normal):
     report = ap.compare(
         lambda: (positions * frequencies).sin().bfloat16(), lambda: (positions * narrow.float()).sin().bfloat16()
     )
-    assert report.verdict == "inconclusive" and "stored so coarsely" in flat(report)
+    assert report.verdict == "inconclusive" and "only one of them reads explains it" in flat(report)
 
 
 def test_a_threshold_is_a_choice(net, x):

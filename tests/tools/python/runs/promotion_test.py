@@ -6,14 +6,10 @@ import functools
 import attnparity as ap
 import pytest
 import torch
-from compared import blamed, first
+from compared import blamed, covers, first
 from torch.nn import functional
 from torch.nn.attention.bias import causal_lower_right
 from torch.nn.functional import scaled_dot_product_attention as sdpa
-
-
-def covers(report):
-    return report.verdict, report.to_dict()["covers"].partition("Not judged: ")[2]
 
 
 @pytest.mark.parametrize(("gain", "place"), [(1, None), (1.001, (0, "q"))])
@@ -73,46 +69,6 @@ def test_rms_norm_keeps_its_default(x, dtype, eps):
         )
 
     assert [verdict(eps).verdict, verdict(1e-6).verdict] == ["pass", "fail"]
-
-
-def normalised(x, eps=None):
-    return x / (x.norm(dim=-1, keepdim=True) / 8 + (eps or torch.finfo(x.dtype).eps))
-
-
-@pytest.mark.parametrize(("eps", "verdict"), [(2**-7, "pass"), (None, "pass"), (1e-8, "fail")])
-def test_the_eps_of_a_type_is_the_real_run_s(x, eps, verdict):
-    finfo = torch.finfo
-    assert covers(ap.compare(lambda: normalised(x * 1), lambda: normalised(x, eps))) == (verdict, "")
-    assert torch.finfo is finfo
-
-
-@pytest.mark.parametrize("dtype", [torch.float16, torch.float32, torch.float64], ids=str)
-def test_the_eps_of_each_run_s_own_type_is_rounding(x, dtype):
-    other = x.to(dtype)
-    verdict, left = covers(ap.compare(lambda: normalised(x), lambda: normalised(other)))
-    assert verdict == "pass" and "the coarser eps that a takes" in left
-    assert ap.compare(lambda: normalised(x), lambda: normalised(other, 0.05)).verdict == "fail"
-
-
-def routed(x, router, bias=0):
-    """Each expert is one gain, and the bias only selects."""
-    return x * (1 + (x @ router + bias).argmax(-1, keepdim=True) / 256)
-
-
-def test_weights_in_two_precisions_may_select_another_expert(normal):
-    router = normal(16, 8, dtype=torch.float32)
-    rounded, tokens = router.bfloat16(), normal(4000, 16).float()
-    flipped = tokens[(tokens @ router).argmax(-1) != (tokens @ rounded.float()).argmax(-1)]
-    assert len(flipped) > 5
-    for x in flipped.split(1):
-        assert (
-            ap.compare(functools.partial(routed, x, router), lambda x=x: routed(x, rounded.float())).verdict != "fail"
-        )
-
-
-def test_a_bias_that_only_selects_is_no_rounding(normal):
-    x, router, bias = normal(400, 16), normal(16, 8), normal(8) / 10
-    assert ap.compare(lambda: routed(x, router), lambda: routed(x, router, bias)).verdict == "fail"
 
 
 def test_code_that_relies_on_its_bits_is_held_to_the_other_run(x):

@@ -5,28 +5,31 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from itertools import combinations, permutations
+from itertools import combinations
 
 import torch
 
 from attnparity import _core
 from attnparity._core import Pass, Returned
 from attnparity.adapter import NoOutput, no_output
+from attnparity.comparing.exchange import exchanged
 from attnparity.comparing.intent import BadIntent
 from attnparity.comparing.program import Program
 from attnparity.comparing.real_runs import RealRun, Repeat
 from attnparity.comparing.runner import Bench, Run, Runner
-from attnparity.promoting.constants import unshared
+from attnparity.promoting.constants import Perturbation, unshared
 from attnparity.promoting.promotion import Promotion
-from attnparity.promoting.steering import NEAR_TIE, Choice, largest_move
+from attnparity.promoting.steering import NEAR_TIE, Choice
 
-_PERTURBED_RUNS = 2  # The moves of a few constants may cancel in one.
+_PERTURBED_RUNS = range(2, 17)  # The moves of a few constants may cancel in one, and in a loss those of any number.
+_BY_CHANCE = 1e-4
+_OUTSIDE = "But it makes choices outside PyTorch, where a near tie may have fallen the other way."
 _CHANGES = "But {} also differs from itself: a run must start afresh each time that it is called."
 
 
 def _narrowest(dtypes: Iterable[torch.dtype]) -> str:
     """fp8 counts as bf16, and its rounding as part of the program's growth."""
-    eps = max((torch.finfo(dtype).eps for dtype in dtypes), default=0)
+    eps = max((torch.finfo(dtype).eps for dtype in dtypes if dtype.is_floating_point), default=0)
     return (
         "bf16" if eps > torch.finfo(torch.float16).eps else "fp16" if eps > torch.finfo(torch.float32).eps else "fp32"
     )
@@ -47,21 +50,20 @@ class Side:
         self.rounded = rounded
         self.promoted: Run | None = None
         self.has_noise = False
-        self.offers_move = 0.0
-        """How far the rounding of its own constants moves the values among which it chooses."""
+        self.matched: Run | None = None
+        self.perturbation: Perturbation | None = None
         self.core = core
-        met = {x.dtype for x in real.outputs.values()} | (rounded.mode.dtypes if rounded else set())
-        self.dtypes = {dtype for dtype in met if dtype.is_floating_point}
-
-    @property
-    def working_type(self) -> torch.dtype:
-        """The narrowest that it computes in. fp8 is only stored."""
-        computed = (dtype for dtype in self.dtypes if dtype.itemsize > 1)
-        return max(computed, key=lambda dtype: torch.finfo(dtype).eps, default=torch.float64)
 
     @property
     def promotion(self) -> Promotion | None:
         return self.promoted.mode if self.promoted and isinstance(self.promoted.mode, Promotion) else None
+
+    @property
+    def function(self) -> Run:
+        """The promoted run that is held to another side's."""
+        run = self.matched or self.promoted
+        assert run is not None
+        return run
 
     @property
     def has_other_integers(self) -> bool:
@@ -93,11 +95,13 @@ class Comparison:
         for side in self.sides:
             # Where every side has failed, the fp64 run is to show what was meant.
             side.runner.opens_functions = not all(self._log.has_failed(each.name) for each in self.sides)
-            side.runner.dtype_answers.working_types = {each.working_type for each in self.sides}
             self._promote(side)
+        if len(promoted := [side for side in self.sides if side.promoted]) == 2 and self.differing():
+            self._match(*promoted)
         if differing := self.differing():
             self._look_closer(differing)
-            self._swap_near_ties(self.differing())
+            for a, b in combinations(self.differing(), 2):
+                self._allow_for_constants(a, b)
             if find_faults and (still := self.differing()) and not any(self._log.has_failed(x.name) for x in still):
                 find_faults(still)
         for side in self.sides:
@@ -177,6 +181,7 @@ class Comparison:
 
     def _promote(self, side: Side) -> None:
         runner, unpromoted = side.runner, {}
+        dtypes = {x.dtype for x in side.real.outputs.values()} | (side.rounded.mode.dtypes if side.rounded else set())
         try:
             side.promoted = self._promoted_run(side)
         except Exception as error:
@@ -193,14 +198,12 @@ class Comparison:
         for name, (reason, remedy) in side.watcher.promotable.items():
             self._log.excuse(name) if side.promoted else self._log.leave_open(name, reason, remedy)
         side.core.has_choices = not all(choice.is_exact for choice in runner.choices)
-        side.core.has_fp8 = any(dtype.itemsize == 1 for dtype in side.dtypes)
+        side.core.has_fp8 = any(dtype.is_floating_point and dtype.itemsize == 1 for dtype in dtypes)
         if side.promoted and side.core.has_fp8:
             self._log.excuse("small faults in the scales of fp8, whose casts a promoted run leaves out")
-        if side.promoted and runner.dtype_answers.has_finer_eps:
-            self._log.excuse(f"the effect of the coarser eps that {side.name} takes from torch.finfo")
         if side.promoted and side.watcher.has_compiled:
             self._log.excuse("small faults of compiled code, which is promoted uncompiled")
-        side.core.set_types(real=_narrowest(side.dtypes), promoted=_narrowest(unpromoted.values()))
+        side.core.set_types(real=_narrowest(dtypes), promoted=_narrowest(unpromoted.values()))
         side.core.has_backward, side.core.doubt, side.core.fault = (
             runner.has_backward,
             side.watcher.doubt,
@@ -216,9 +219,18 @@ class Comparison:
             dict.fromkeys(side for pair in pairs if self.core.differ(pair[0].core, pair[1].core) for side in pair)
         )
 
+    def _match(self, a: Side, b: Side) -> None:
+        """Where one side has rounded copies of the other's constants, that rounding can be taken out exactly."""
+        for side, other in ((a, b), (b, a)):
+            if side.promotion and other.promotion:
+                side.runner.narrowed = side.promotion.constants.narrower_in(other.promotion.constants)
+            if side.runner.narrowed:
+                side.matched = side.runner.promoted()
+                self._add(side, Pass.MATCHED, side.matched)
+
     def _look_closer(self, sides: Sequence[Side]) -> None:
         """What outlasts promotion and is no bug: other draws, a run that changes or is not all fp64, constants."""
-        modes = {side: side.promotion for side in sides if side.promotion}
+        modes = {side: side.function.mode for side in sides if isinstance(side.function.mode, Promotion)}
         draws = [_draws(mode.choices) for mode in modes.values()]
         for (side, mode), own in zip(modes.items(), draws, strict=True):
             if len(own) != len(draws[0]) or not all(map(torch.equal, own, draws[0])):
@@ -226,7 +238,7 @@ class Comparison:
                 continue
             again = side.runner.promoted()
             perturbation = unshared(mode.constants, [other.constants for other in modes.values() if other is not mode])
-            if side.promoted and not again.trace().agrees_with(side.promoted.trace()):
+            if not again.trace().agrees_with(side.function.trace()):
                 side.core.doubt = _CHANGES.format(side.name)
             elif isinstance(again.mode, Promotion) and perturbation.moves_any_but(again.mode.constants):
                 self._demote(side, "gets numbers from code outside PyTorch, which does not run in fp64")
@@ -237,19 +249,26 @@ class Comparison:
             ):
                 self._demote(side, "relies on rounding: in fp64 it computes something else")
             elif perturbation:
-                for seed in range(_PERTURBED_RUNS):
-                    run = side.runner.promoted(replace(perturbation, seed=seed))
-                    self._add(side, Pass.PERTURBED, run)
-                    side.offers_move = max(side.offers_move, largest_move(mode.choices, run.mode.choices))
+                side.perturbation = perturbation
+                for seed in range(_PERTURBED_RUNS.start):
+                    self._perturb(side, seed)
 
-    def _swap_near_ties(self, sides: Sequence[Side]) -> None:
-        """Constants that are rounded otherwise may flip a choice, even in fp64. What that changes is their doing."""
-        for side, other in permutations(sides, 2):
-            # Both candidates move, in each side.
-            if near_tie := min(NEAR_TIE, 2 * (side.offers_move + other.offers_move)):
-                with suppress(Exception):  # Then nothing excuses it.
-                    run = side.runner.promoted(forced=other.runner.choices, near_tie=near_tie)
-                    self._add(side, Pass.PERTURBED, run)
+    def _perturb(self, side: Side, seed: int) -> None:
+        if side.perturbation:
+            self._add(side, Pass.PERTURBED, side.runner.promoted(replace(side.perturbation, seed=seed)))
+
+    def _allow_for_constants(self, a: Side, b: Side) -> None:
+        """Rounding exceeds r times the largest of k moves with a chance below r ** -k."""
+        with suppress(Exception):  # Then nothing excuses them.
+            choices = a.function.mode.choices, b.function.mode.choices
+            runs = exchanged((a.runner, b.runner), choices, (a.perturbation, b.perturbation))
+            for side, run in zip((a, b), runs, strict=False):
+                self._add(side, Pass.PERTURBED, run)
+        for count in _PERTURBED_RUNS[:-1]:
+            if not 1 < self.core.over_limit(a.core, b.core) < _BY_CHANCE ** (-1 / count):
+                return
+            self._perturb(a, count)
+            self._perturb(b, count)
 
     def _demote(self, side: Side, why: str) -> None:
         self._log.note(f"{side.name} {why}.")
@@ -259,7 +278,7 @@ class Comparison:
                 side.rounded = side.runner.rounded()
                 self._add(side, Pass.ROUNDED, side.rounded)
         self.core.demote(side.core)
-        side.promoted = None
+        side.promoted = side.matched = None
 
     def _hold_to_band(self, side: Side) -> None:
         name = self.core.band_side(side.core)
@@ -285,7 +304,7 @@ class Comparison:
         if is_far and drift(is_compiled=True) > 1:
             side.core.doubt = _CHANGES.format(side.name)
         elif is_far and mode and mode.decides_outside:
-            side.core.doubt = "But it makes choices outside PyTorch, where a near tie may have fallen the other way."
+            side.core.doubt = _OUTSIDE
         elif mode is None or not (mode.choices or mode.has_empty_rows):
             return
         elif is_far and drift(is_compiled=False) > _core.FAR_ABOVE:
@@ -297,6 +316,8 @@ class Comparison:
             side.core.wrong_choice = (
                 "Its real run selects other elements than its fp64 run does, among NaN or at no near tie."
             )
+            if mode.has_exported:
+                side.core.doubt = _OUTSIDE
         else:
             self._add(side, Pass.ALIKE, alike)
             if side.has_other_integers:

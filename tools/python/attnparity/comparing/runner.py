@@ -67,6 +67,8 @@ class Runner:
         self.opens_functions = True
         self.choices: Sequence[Choice] = ()
         """The promoted run's, once there is one."""
+        self.narrowed: Mapping[int, torch.dtype] = {}
+        """The storages that promoted runs are to round, to match another program's."""
         self.dtype_answers = DtypeAnswers()
         self._bench = bench
         self._keeps_gradients = keeps_gradients
@@ -111,11 +113,16 @@ class Runner:
         )
 
     def promoted(
-        self, perturbation: Perturbation | None = None, *, forced: Sequence[Choice] = (), near_tie: float = 0
+        self,
+        perturbation: Perturbation | None = None,
+        forced: Sequence[Choice] = (),
+        other_eps: Mapping[torch.dtype, torch.dtype] | None = None,
     ) -> Run:
         start = self._bench.start
-        mode = Promotion(start.journal, start.leaves if self.has_backward else None, perturbation, forced, near_tie)
-        with self.dtype_answers.replayed():
+        mode = Promotion(
+            start.journal, start.leaves if self.has_backward else None, perturbation, forced, self.narrowed
+        )
+        with self.dtype_answers.replayed(other_eps or {}):
             return self._standing_in("in fp64", mode)
 
     def again(self, *, is_compiled: bool = True) -> Run:

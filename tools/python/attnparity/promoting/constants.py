@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import struct
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -23,7 +23,9 @@ def _hashes(values: Tensor, seed: int = 0) -> Tensor:
 
 
 class Constants:
-    def __init__(self) -> None:
+    def __init__(self, narrowed: Mapping[int, torch.dtype] | None = None) -> None:
+        self.narrowed = narrowed or {}
+        """By address: the storages that are read as if they were of another type."""
         self.numbers: set[float] = set()
         self.storages: dict[int, Tensor] = {}
         self.views: defaultdict[int, set[tuple[Any, ...]]] = defaultdict(set)
@@ -49,13 +51,26 @@ class Constants:
     def fingerprint(self, address: int) -> int:
         """Of the values, in any order and type. That of two storages together is the sum of theirs."""
         if address not in self._fingerprints:
-            self._fingerprints[address] = fingerprint(self.storages[address])
+            self._fingerprints[address] = fingerprint(self.storages[address], self.narrowed.get(address))
         return self._fingerprints[address]
 
+    def narrower_in(self, other: Constants) -> dict[int, torch.dtype]:
+        """The storages of which `other` reads a rounded copy instead, and the type of each copy."""
+        copies: defaultdict[int, defaultdict[torch.dtype, set[int]]] = defaultdict(lambda: defaultdict(set))
+        for address in other.storages.keys() - self.storages.keys():
+            copies[len(other.storages[address])][other.storages[address].dtype].add(other.fingerprint(address))
+        return {
+            address: dtype
+            for address, whole in self.storages.items()
+            if address not in other.storages
+            for dtype, theirs in copies[len(whole)].items()
+            if dtype != whole.dtype and self.fingerprint(address) not in theirs and fingerprint(whole, dtype) in theirs
+        }
 
-def fingerprint(whole: Tensor) -> int:
+
+def fingerprint(whole: Tensor, dtype: torch.dtype | None = None) -> int:
     pieces = torch.split(whole, _PIECE_ELEMS)
-    return sum(int(_hashes(piece.double()).sum()) for piece in pieces) % (1 << 64)
+    return sum(int(_hashes(piece.to(dtype).double()).sum()) for piece in pieces) % (1 << 64)
 
 
 @dataclass(frozen=True)

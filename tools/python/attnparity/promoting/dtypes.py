@@ -8,11 +8,13 @@ from __future__ import annotations
 
 import dis
 import functools
+import gc
 import sys
+from abc import ABC
 from collections import Counter, defaultdict
-from collections.abc import Callable, Collection, Iterator
-from contextlib import AbstractContextManager, contextmanager
-from types import CodeType, FrameType
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import AbstractContextManager, ExitStack, contextmanager
+from types import CodeType, FrameType, FunctionType, ModuleType
 from typing import Any
 
 import torch
@@ -56,24 +58,42 @@ def _answering_comparisons(answer: _Answer) -> AbstractContextManager[object]:
     return replaced(Tensor, "dtype", property(dtype))
 
 
-class _Finfo:
-    def __init__(self, true: Any, precision: Callable[[], torch.dtype]) -> None:
-        self._true, self._precision = true, precision
-
-    def __getattr__(self, name: str) -> Any:
-        if name.startswith("_"):
-            raise AttributeError(name)
-        return getattr(_FINFO(self._precision()) if name in _PRECISION else self._true, name)
+@functools.lru_cache(maxsize=4096)
+def _is_cached(code: CodeType) -> bool:
+    functions = [each for each in gc.get_referrers(code) if type(each) is FunctionType]
+    return any(type(each) is functools._lru_cache_wrapper for each in gc.get_referrers(*functions))
 
 
-def _answering_finfo(answer: _Answer) -> AbstractContextManager[object]:
-    def finfo(*args: Any, **kwargs: Any) -> Any:
-        true, frame = _FINFO(*args, **kwargs), sys._getframe(1)
-        if torch.finfo is _FINFO or not _is_users(frame):  # A module that the run imported may have kept this function.
-            return true
-        return _Finfo(true, functools.partial(answer, (frame.f_code, frame.f_lasti), getattr(torch, true.dtype)))
+@contextmanager
+def _answering_finfo(answer: _Answer) -> Iterator[None]:
+    class Finfo(ABC):
+        _true: Any
+        _site: _Site
 
-    return replaced(torch, "finfo", finfo)
+        def __new__(cls, *args: Any, **kwargs: Any) -> Any:
+            true, frame = _FINFO(*args, **kwargs), sys._getframe(1)
+            if torch.finfo is _FINFO or not _is_users(frame):
+                return true
+            info = super().__new__(cls)
+            info._true, info._site = true, (frame.f_code, frame.f_lasti)
+            return info
+
+        def __getattr__(self, name: str) -> Any:
+            true = object.__getattribute__(self, "_true")
+            # What outlasts the run must be true.
+            if name not in _PRECISION or torch.finfo is _FINFO or _is_cached(self._site[0]):
+                return getattr(true, name)
+            return getattr(_FINFO(answer(self._site, getattr(torch, true.dtype))), name)
+
+    Finfo.register(_FINFO)
+    with ExitStack() as stack:
+        for module in list(sys.modules.values()):  # A plain look at a lazy module would load it.
+            if (
+                issubclass(type(module), ModuleType)
+                and object.__getattribute__(module, "__dict__").get("finfo") is _FINFO
+            ):
+                stack.enter_context(replaced(module, "finfo", Finfo))
+        yield
 
 
 class _Tape:
@@ -100,9 +120,8 @@ class _Tape:
 class DtypeAnswers:
     def __init__(self) -> None:
         self.has_hidden_fp64 = False
-        self.working_types: Collection[torch.dtype] = ()
-        """That of each run. An eps of its own is part of a run's rounding, so all are told that of the finest."""
-        self.has_finer_eps = False
+        self.eps_types: set[torch.dtype] = set()
+        """Those whose eps the promoted runs were told."""
         self._comparisons, self._precisions = _Tape(), _Tape()
 
     @contextmanager
@@ -115,7 +134,7 @@ class DtypeAnswers:
         self.has_hidden_fp64 = False
 
     @contextmanager
-    def replayed(self) -> Iterator[None]:
+    def replayed(self, other_eps: Mapping[torch.dtype, torch.dtype]) -> Iterator[None]:
         comparisons, precisions = self._comparisons.player(), self._precisions.player()
 
         def compared(site: _Site, true: torch.dtype) -> torch.dtype:
@@ -125,9 +144,8 @@ class DtypeAnswers:
 
         def precision(site: _Site, true: torch.dtype) -> torch.dtype:
             real = precisions(site, true)
-            told = min(self.working_types, key=lambda dtype: _FINFO(dtype).eps) if real in self.working_types else real
-            self.has_finer_eps |= told != real
-            return told
+            self.eps_types.add(real)
+            return other_eps.get(real, real)
 
         def data_ptr(tensor: Tensor) -> int:
             if self.has_hidden_fp64 and tensor.dtype == torch.float64 and _is_users(sys._getframe(1)):

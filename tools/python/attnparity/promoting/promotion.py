@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import ExitStack
 from itertools import pairwise
 from typing import Any
@@ -82,7 +82,7 @@ class _BeforeAutograd(TorchFunctionMode):
         if name == "view" and args[0].dtype == torch.float64 and torch.dtype in map(type, (*args, *kwargs.values())):
             raise TypeError("it reads the bits of a tensor, with view(dtype)")
         if func in (torch.rms_norm, torch.nn.functional.rms_norm) and (
-            promotion.constants.storages or is_narrow(tensors[0].dtype)
+            promotion.constants.storages or promotion.stored_leaves or is_narrow(tensors[0].dtype)
         ):
             args, kwargs = _with_narrow_eps(*args, **kwargs), {}
         writes = (
@@ -116,10 +116,12 @@ class Promotion(Steering):
         leaves: Iterable[Tensor] | None = None,
         perturbation: Perturbation | None = None,
         forced: Sequence[Choice] = (),
-        near_tie: float = 0,
+        narrowed: Mapping[int, torch.dtype] | None = None,
     ) -> None:
-        super().__init__(journal, forced, near_tie)
-        self.constants = Constants()
+        super().__init__(journal, forced)
+        self.constants = Constants(narrowed)
+        self.stored_leaves: dict[int, Tensor] = {}
+        """By the address of each leaf that it has widened. One is a constant only of a run that uses it."""
         self.unpromoted: dict[str, torch.dtype] = {}
         """The operators that have no fp64, and the type in which each ran."""
         self.replaced: set[str] = set()
@@ -161,7 +163,10 @@ class Promotion(Steering):
             if leaf.requires_grad and leaf.is_leaf and is_narrow(leaf.dtype):
                 data, gradient = leaf.data, leaf.grad
                 self._restore.callback(_set, leaf, data, gradient)
-                _set(leaf, widened(data), None if gradient is None else widened(gradient))
+                with replaced(self, "constants", Constants(self.constants.narrowed)):
+                    _set(leaf, widened(data), None if gradient is None else widened(gradient))
+                if not data.is_complex() and address_of(data):
+                    self.stored_leaves[address_of(leaf)] = data
 
     def _read(self, value: Any) -> Any:
         if isinstance(value, torch.dtype):
@@ -169,12 +174,16 @@ class Promotion(Steering):
         if type(value) is float:
             self.constants.numbers.add(value)
             return self._perturbation.number(value) if self._perturbation else value
-        if not isinstance(value, Tensor) or not is_narrow(value.dtype):
+        if not isinstance(value, Tensor):
+            return value
+        if not is_narrow(value.dtype):
+            if self.stored_leaves and (stored := self.stored_leaves.get(address_of(value))) is not None:
+                self.constants.add(address_of(stored), stored)
             return value
         address = address_of(value)
         if address in self._shadows:
             return self._shadows[address][1].as_strided(value.shape, value.stride(), value.storage_offset())
-        wide = value.to(_wide(value.dtype))
+        wide = value.to(self.constants.narrowed.get(address, value.dtype)).to(_wide(value.dtype))
         if not address or value.is_complex():
             return wide
         whole = self.constants.add(address, value)

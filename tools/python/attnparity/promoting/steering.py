@@ -18,6 +18,9 @@ from attnparity import _core
 from attnparity.promoting.journal import Journal, address_of
 from attnparity.replacing import replaced
 
+NEAR_TIE = 1 / _core.FAR_ABOVE
+"""The widest gap, over the largest value on offer, that rounding is taken to close."""
+
 _SAMPLE_ELEMS = 1024
 _COMPARISONS = ("gt", "ge", "lt", "le")
 _SELECTIONS = (*_COMPARISONS, "topk", "sort", "argmax", "argmin", "max", "min")
@@ -34,6 +37,8 @@ class Choice:
     """It compares whole numbers, such as positions, between which there is no near tie."""
     offered: Tensor | None = None
     """A sample of the values among which it chose."""
+    near_tie: float = NEAR_TIE
+    """The widest gap across which it is forced on another run."""
 
     @property
     def is_drawn(self) -> bool:
@@ -94,19 +99,13 @@ def making_causal_bias() -> AbstractContextManager[object]:
     return replaced(CausalBias, "__new__", _new_outside_modes)
 
 
-NEAR_TIE = 1 / _core.FAR_ABOVE
-"""The widest gap, over the largest value on offer, that rounding is taken to close."""
-
-
 class Steering(TorchDispatchMode):
     """It records the run's choices, or forces those of another run on it. A softmax over no key gives 0.
 
     It also tells `journal` of each storage from before the run that it writes to, and of the generators that it uses.
     """
 
-    def __init__(
-        self, journal: Journal | None = None, forced: Sequence[Choice] = (), near_tie: float = NEAR_TIE
-    ) -> None:
+    def __init__(self, journal: Journal | None = None, forced: Sequence[Choice] = ()) -> None:
         super().__init__()  # type: ignore[no-untyped-call]
         self.choices: list[Choice] = []
         self.has_empty_rows = False
@@ -117,7 +116,6 @@ class Steering(TorchDispatchMode):
         self.is_in_attention = False
         """Other runs compute attention in other ways, so its choices are not counted."""
         self._forced = forced
-        self._near_tie = near_tie
         self._journal = journal or Journal()
         self._fresh = {0}
 
@@ -168,7 +166,7 @@ class Steering(TorchDispatchMode):
             return
         forced = self._forced[len(self.choices)] if len(self.choices) < len(self._forced) else None
         is_exact = facts.name in _COMPARISONS and all(map(_is_whole, args))
-        offered = None if facts.is_draw or is_exact else _sample(args[0])
+        offered = None if facts.is_draw or is_exact or args[0].is_nested else _sample(args[0])
         self.choices.append(Choice(facts.name, chosen.clone(), is_exact, offered))
         if (
             forced is None
@@ -180,7 +178,7 @@ class Steering(TorchDispatchMode):
             own, other = _alternatives(op, facts, args, kwargs, chosen, forced.value)
             gap = _gap(own, other, args[0])
             self.largest_gap = max(self.largest_gap, gap)
-            if not gap <= self._near_tie:
+            if not gap <= forced.near_tie:
                 return
             if len(results) == 2:
                 results[0].copy_(other)
@@ -192,10 +190,10 @@ def _sample(values: Tensor) -> Tensor:
     return values.detach().flatten()[:: 1 + values.numel() // _SAMPLE_ELEMS].double().clamp(min=_core.HIDING_BIAS)
 
 
-def largest_move(before: Sequence[Choice], after: Sequence[Choice]) -> float:
-    """Of a value on offer between two runs, over the largest on offer."""
-    pairs = ((a.offered, b.offered) for a, b in zip(before, after, strict=False) if a.name == b.name)
-    return max((_gap(a, b, a) for a, b in pairs if a is not None and b is not None and len(a) == len(b) > 0), default=0)
+def moved(before: Choice, after: Choice) -> float:
+    """The largest change of a value on offer between two runs, over the largest on offer."""
+    a, b = before.offered, after.offered
+    return _gap(a, b, a) if a is not None and b is not None and len(a) == len(b) > 0 else 0
 
 
 def _alternatives(
