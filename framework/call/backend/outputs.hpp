@@ -1,5 +1,7 @@
 #pragma once
 
+#include <fmt/format.h>
+
 #include <array>
 #include <compare>
 #include <map>
@@ -53,8 +55,6 @@ class TensorId {
   std::string name_;
 };
 
-inline std::string_view format_as(const TensorId& id) { return id.name(); }
-
 enum class Gradient { dq, dk, dv };
 
 struct GradientTensor {
@@ -88,3 +88,12 @@ const Tensor* find_tensor(const Outputs& outputs, const TensorId& id);
 std::optional<std::string> malformed(const Outputs& outputs, const Problem& problem);
 
 }  // namespace attnparity::inline call
+
+// fmt 9, which Debian 12 has, takes format_as only for enums.
+template <>
+struct fmt::formatter<attnparity::TensorId> : fmt::formatter<fmt::string_view> {
+  template <class Context>
+  auto format(const attnparity::TensorId& id, Context& context) const {
+    return fmt::formatter<fmt::string_view>::format(id.name(), context);
+  }
+};

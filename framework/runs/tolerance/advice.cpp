@@ -136,7 +136,7 @@ std::vector<std::string> gradient_parts(const Report& report, Tolerance like) {
     like.tensor = gradient.role;
     const std::vector<Tolerance> layers = series(report, like, Mode::isolated);
     if (layers.empty()) continue;
-    parts.push_back(fmt::format("{} atol={:g}, rtol={:g}", gradient.role,
+    parts.push_back(fmt::format("{} atol={:g}, rtol={:g}", like.tensor,
                                 std::ranges::max(layers, {}, &Tolerance::atol).atol,
                                 std::ranges::max(layers, {}, &Tolerance::rtol).rtol));
   }
