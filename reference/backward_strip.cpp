@@ -27,7 +27,7 @@ void BackwardStrip::start(const Problem& problem, const NoiseModel& model, const
   finds_flips_ = find_flips;
   strip_.start(problem, model, head.forward, range, {0, first_tile, end_tile, /*finds_details=*/true, parameter});
   if (strip_.chunks().empty()) find_flips = false;
-  nudged_.resize(find_flips && model.replays_scores() ? 2 : 0);
+  nudged_.resize(find_flips && model.replay.any() ? 2 : 0);
   for (int i = 0; i < std::ssize(nudged_); ++i) {
     nudged_[i].start(problem, model, head.forward, range,
                      {2 * i - 1, first_tile, end_tile, /*finds_details=*/false, {}});
@@ -127,12 +127,12 @@ void BackwardStrip::find_errors(const PairRow& pairs, double largest_p, QuerySta
     flipped_mass += moved;
     flipped_delta += moved * std::abs(pairs.dp[j] - stats.delta);
   }
-  const RowScale scale{stats.keys, std::abs(stats.lse) - std::log(largest_p), 0};
+  const RowScale scale{stats.keys, std::abs(stats.lse) - std::log(largest_p), 0, stats.sink_p};
   stats.weight_width = sums.p_width;
-  stats.weight_bias = lse_allowance(*model_, scale, 0) + flipped_mass;
+  stats.weight_bias = lse_allowance(*model_, scale, 0, fp32_roundoff * stats.keys) + flipped_mass;
   // A kernel may take delta as sum p dP, in n additions of fp32. Eager's backward has rounded both p and dP by then.
   const double relative = fp32_roundoff * stats.keys + 2 * model_->operand_error +
-                          (model_->weights_normalised ? 2 * model_->weight_roundoff : 0);
+                          (model_->weights_normalised || model_->rounds_dp ? 2 * model_->weight_roundoff : 0);
   stats.delta_width = sums.p_width_residual + sums.p_width * std::abs(stats.delta) + stats.dp_width * sums.p_value_norm;
   stats.delta_bias = relative * sums.p_abs_dp + stats.weight_bias * std::abs(stats.delta) + flipped_delta;
 }

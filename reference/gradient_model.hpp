@@ -8,18 +8,18 @@ namespace attnparity {
 /// Where a profile's backward pass rounds, for one gradient. The streamed and the refined budgets share it.
 struct GradientModel {
   GradientModel(const Problem& problem, const NoiseModel& noise, Gradient gradient) {
-    const bool eager = noise.weights_normalised;
     const double u = noise.weight_roundoff;
     // Every kernel rounds dS for its products. Eager does so again in the steps of the score.
-    ds_roundings = 1 + (eager ? ScoreProgram(problem).backward_roundings() : 0);
-    dp_roundings = eager ? 1 : 0;
+    ds_roundings = 1 + (noise.rounds_backward_steps ? ScoreProgram(problem).backward_roundings() : 0);
+    dp_roundings = noise.rounds_dp ? 1 : 0;
     // Some kernels scale dS before they round it, and so underflow sooner.
     ds_stored_as = std::clamp(std::abs(problem.scale()), fp32_format.min_normal, 1.0);
     factor = gradient == Gradient::dv ? 1 : problem.scale();
     block = u == 0 ? 0 : gradient == Gradient::dq ? noise.gradient_block_keys : noise.gradient_block_queries;
     rounds_each_head = u > 0 && gradient != Gradient::dq && problem.shape().q_heads > problem.shape().kv_heads;
-    // A kernel that has rounded its scaled Q may multiply by that one.
-    operand_roundoff = gradient == Gradient::dk && noise.scales_query() ? noise.input.unit_roundoff() : 0;
+    // A kernel that has rounded a scaled operand may multiply by that one, and round its gradient before the scale.
+    const bool is_scaled = noise.replay.operands != ScaledOperands::none;
+    operand_roundoff = gradient != Gradient::dv && is_scaled ? noise.input.unit_roundoff() : 0;
   }
 
   double ds_roundings;  ///< Beside that of P.
@@ -37,6 +37,11 @@ struct GradientTerms {
   double other_variance;
   double coherent;
 };
+
+/// The errors of fp32 in one element of a gradient. Its sum is taken at its worst, as if each step truncated.
+inline double gradient_sum_error(const NoiseModel& noise, const RowScale& row, const ValueSums& sums) {
+  return term_errors(noise, row, sums.magnitude, sums.magnitude) + truncation_error(noise.keys_per_step, row, sums);
+}
 
 inline ElementBudget gradient_budget(const NoiseModel& noise, const GradientModel& model, const GradientTerms& terms) {
   const ElementBudget budget = element_budget(noise, {.weights_variance = terms.rounding_variance,

@@ -4,6 +4,9 @@
 #include <span>
 #include <vector>
 
+#include "framework/base/core/interruption.hpp"
+#include "framework/base/linalg/aligned.hpp"
+#include "framework/base/linalg/gemm.hpp"
 #include "reference/noise_model.hpp"
 #include "reference/row_math.hpp"
 
@@ -12,6 +15,61 @@ namespace attnparity {
 
 using row_math::KeyTerm;
 using Channels = std::vector<double>;
+
+/// A visible key, or the sink.
+struct RowKey {
+  const double* value;
+  double p;
+  double log_p;
+  double score;
+  double product;        ///< q.k.
+  double width;          ///< The half-width of the score's random error.
+  double flip;           ///< How far the score moves if a replayed rounding goes the other way.
+  double approximation;  ///< The most by which an approximate function moves it.
+};
+
+/// One row of the forward pass.
+struct RowKeys {
+  std::span<const RowKey> keys;  ///< In order, and without the sink.
+  std::span<const double> out;   ///< Padded, as the values are.
+  RowScale scale;
+  double lse;
+  double largest_p;  ///< The sink's included.
+};
+
+/// Over replicas that are [replicas, channels]. 0 if there are none.
+inline double mean_square(const Channels& noise, Index channel) {
+  const Index channels = std::ssize(noise) / RefinedRow::replicas;
+  double sum = 0;
+  for (Index i = channel; i < std::ssize(noise); i += channels) sum += noise[i] * noise[i];
+  return sum / RefinedRow::replicas;
+}
+
+/// [replicas, channels]: the sum of weight * (value - centre) * factor(replica, term).
+template <class Function>
+Channels replicated(std::span<const KeyTerm> terms, std::span<const double> centre, Function factor) {
+  constexpr Index replicas = RefinedRow::replicas;
+  constexpr Index block = 64;
+  const Index channels = std::ssize(centre);
+  Channels noise(replicas * channels);
+  AlignedVector<double> factors(replicas * block);
+  AlignedVector<double> values(block * channels);
+  for (Index first = 0; first < std::ssize(terms); first += block) {
+    throw_if_interrupted();
+    const Index count = std::min(block, std::ssize(terms) - first);
+    for (Index t = 0; t < count; ++t) {
+      const KeyTerm& term = terms[first + t];
+      for (Index c = 0; c < channels; ++c) values[t * channels + c] = term.weight * (term.value[c] - centre[c]);
+      for (Index m = 0; m < replicas; ++m) factors[m * block + t] = factor(m, first + t);
+    }
+    multiply_add({factors.data(), replicas, count, block}, {values.data(), count, channels, channels},
+                 {noise.data(), replicas, channels, channels});
+  }
+  return noise;
+}
+
+/// From -1 to 1: how far x is from a whole number, in halves.
+inline double sawtooth(double x) { return 2 * (std::round(x) - x); }
 
 /// row_math::sum_keys, with storage of its own.
 struct Sums {
@@ -48,8 +106,8 @@ inline double exp_group(double log_p) {
   return std::floor(16 * (octaves - std::floor(octaves)));
 }
 
-/// Numbers below the input type's normal range are rounded to a fixed step, or lost. Those within a quarter of a
-/// step of each other err alike, and any run of them may be lost together.
+/// In a gradient, numbers below the input type's normal range are rounded to a fixed step, or lost. Those within a
+/// quarter of a step of each other err alike, and any run of them may be lost together.
 class Underflow {
  public:
   explicit Underflow(const NoiseModel& model) : model_(model) {}

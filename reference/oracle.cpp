@@ -33,13 +33,12 @@ class TiledOracle final : public Oracle {
   }
 
   const Expectation& expectation(const BudgetSpec& spec) override {
-    NoiseModel model = noise_model(problem_, spec);
-    model.gradient_block_queries = model.gradient_block_keys = 0;  // So that such profiles share one.
+    const NoiseModel model = noise_model(problem_, spec);
     for (const auto& [known_model, known] : expectations_) {
       if (known_model == model) return known;
     }
     Expectation& added = expectations_.emplace_back(model, stream_expectation(problem_, model, queries_)).second;
-    if (!model.replays_scores()) {
+    if (!model.replay.any()) {
       if (!exact_) exact_ = {added.centre, added.lse_centre};
       added.centre = exact_->out;  // The same bits; keep one copy.
     }
@@ -56,15 +55,19 @@ class TiledOracle final : public Oracle {
     return refine_rows(problem_, noise_model(problem_, spec), rows);
   }
 
+  std::vector<std::vector<double>> replayed(std::span<const Replay> replays, std::span<const Index> rows) override {
+    return replay_rows(problem_, replays, rows);
+  }
+
   const Gradients& exact_gradients() override {
     if (!gradients_) gradients_ = centres(stream_gradients(problem_, {}, nullptr, queries_));
     return *gradients_;
   }
 
   std::array<Budgets, 3> gradient_budgets(const BudgetSpec& spec, const Tensor& out) override {
-    const NoiseModel model = noise_model(problem_, spec);
+    const NoiseModel model = backward_noise_model(problem_, spec);
     const auto streamed = std::make_shared<const StreamedGradients>(stream_gradients(problem_, model, &out, queries_));
-    if (!gradients_ && !model.replays_scores()) gradients_ = centres(*streamed);
+    if (!gradients_ && !model.replay.any()) gradients_ = centres(*streamed);
     const auto budgets = [&](Gradient gradient) -> Budgets {
       return {{streamed, &streamed->expectations[static_cast<int>(gradient)]},
               [problem = problem_, model, gradient, streamed](std::span<const Index> rows) {
@@ -83,7 +86,7 @@ class TiledOracle final : public Oracle {
 
   Budgets parameter_budgets(const BudgetSpec& spec, const Tensor& out, const std::string& name,
                             const Dims& shape) override {
-    return budgets_of({problem_, noise_model(problem_, spec), out, name, shape});
+    return budgets_of({problem_, backward_noise_model(problem_, spec), out, name, shape});
   }
 
  private:

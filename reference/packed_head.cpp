@@ -122,6 +122,15 @@ std::vector<RowRange> row_ranges(const Shape& shape, Index first_head, Index hea
   return ranges;
 }
 
+std::vector<RowRange> single_rows(const Shape& shape, std::span<const Index> rows) {
+  std::vector<RowRange> ranges;
+  for (const Index row : rows) {
+    const Index head = row / shape.q_len;
+    ranges.push_back({head / shape.q_heads, head % shape.q_heads, row % shape.q_len, 1});
+  }
+  return ranges;
+}
+
 void for_each_range(const Problem& problem, std::span<const RowRange> ranges, bool with_fp32_forms,
                     const std::function<void(Index, const PackedHead&)>& work) {
   const Shape& shape = problem.shape();

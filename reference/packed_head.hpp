@@ -118,6 +118,9 @@ using Queries = std::span<const Index>;
 /// The queries of `head_count` heads, numbered b * Hq + h, in ranges that suit the cache.
 std::vector<RowRange> row_ranges(const Shape& shape, Index first_head, Index head_count, Queries queries = {});
 
+/// A range for each of these rows, numbered (b * Hq + h) * Lq + q_idx.
+std::vector<RowRange> single_rows(const Shape& shape, std::span<const Index> rows);
+
 /// Calls work(i, the head of ranges[i]) on every thread, with only a few heads packed at a time. A head is packed
 /// once for each run of ranges that use it.
 void for_each_range(const Problem& problem, std::span<const RowRange> ranges, bool with_fp32_forms,

@@ -8,6 +8,7 @@
 #include "reference/gradient_model.hpp"
 #include "reference/key_sums.hpp"
 #include "reference/pair_terms.hpp"
+#include "reference/stored_sums.hpp"
 
 namespace attnparity {
 namespace {
@@ -51,7 +52,7 @@ class GradientRefiner {
           noise_, model_,
           {.rounding_variance = std::max(independent[i], sampled),
            .other_variance = (other[i] + model_.operand_roundoff * model_.operand_roundoff * sums.squares[i]) / 3,
-           .coherent = coherent_error(noise_, {count, 0, largest_factor(i)}, values) + coherent[i]});
+           .coherent = gradient_sum_error(noise_, {count, 0, largest_factor(i)}, values) + coherent[i]});
       row.allowance.push_back(budget.allowance);
       row.slack.push_back(budget.slack);
     }
@@ -148,30 +149,18 @@ class GradientRefiner {
   /// Sums that are stored in the input type: the running one after each block, or else each query head's own.
   void sample_partial_sums(Channels& independent, Channels& noise) const {
     if (model_.block == 0 && !model_.rounds_each_head) return;
-    // Stretches errors to the half-width u at any mantissa, as rounding_errors does: a mantissa m has u / m, and
-    // the mean of 1 / m^2 over an octave is 3 / (8 ln 2).
-    const double stretch = std::sqrt(8 * std::numbers::ln2 / 3);
     const auto part_of = [&](const Term& term) {
       return std::pair(term.head, model_.block > 0 ? term.position / model_.block : 0);
     };
     const std::size_t channels = origin_.size();
     const double unit = model_.factor == 0 ? 1 : model_.factor;
-    Channels running(noise.size());
+    StoredSum running(noise_.input, unit, noise, channels);
     Channels part(channels);
     for (std::size_t t = 0; t < terms_.size(); ++t) {
       vector_math::add_scaled({terms_[t].y, channels}, terms_[t].x, part);
       if (t + 1 < terms_.size() && part_of(terms_[t + 1]) == part_of(terms_[t])) continue;
-      throw_if_interrupted();
-      if (model_.block == 0) std::ranges::fill(running, 0);
-      for (Index m = 0; m < RefinedRow::replicas; ++m) {
-        const double multiplier = unit * (1 - Random(7).uniform(m) / 2);
-        const auto sum = std::span(running).subspan(m * channels, channels);
-        const auto error = std::span(noise).subspan(m * channels, channels);
-        vector_math::add_scaled(part, multiplier, sum);
-        vector_math::add_scaled(sum, -stretch / multiplier, error);
-        vector_math::round_as_stored(sum, noise_.input, 0);
-        vector_math::add_scaled(sum, stretch / multiplier, error);
-      }
+      if (model_.block == 0) running.restart();
+      running.add(part);
       std::ranges::fill(part, 0);
       // Among subnormals a sum is off by half a step whatever its size, which few replicas of a small one show.
       const double half_step = noise_.weight_roundoff * noise_.input.min_normal / unit;

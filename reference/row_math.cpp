@@ -52,7 +52,7 @@ void add_softmax_width(In scores, double lse, double factor, Out width) {
   }
 }
 
-WeightSums weight_factors(In weights, double normaliser, In scores, In width, const FloatFormat& input,
+WeightSums weight_factors(In weights, double normaliser, In scores, In width, In early_tilts, const FloatFormat& input,
                           const WeightFactors& factors) {
   const FloatFormat format = input;
   const auto [p_out, p2_out, tilt_out] = factors;
@@ -66,7 +66,8 @@ WeightSums weight_factors(In weights, double normaliser, In scores, In width, co
     const Vector p = hn::IfThenElseZero(kept, exact_p);
     const Vector s = hn::IfThenElseZero(kept, load(scores, i));
     const Vector moved = hn::Mul(p, hn::Min(load(width, i), all(1)));
-    const Vector tilt = hn::Mul(p, hn::Sub(rounded(s, format), s));
+    const Vector early = early_tilts.empty() ? hn::Zero(d) : hn::IfThenElseZero(kept, load(early_tilts, i));
+    const Vector tilt = hn::Mul(p, hn::Add(hn::Sub(rounded(s, format), s), early));
     store_fp32(p, p_out + i);
     store_fp32(hn::Mul(p, p), p2_out + i);
     store_fp32(tilt, tilt_out + i);
@@ -140,6 +141,17 @@ void sum_keys(std::span<const KeyTerm> terms, In centre, const KeySums& sums) {
   }
 }
 
+void sum_remainders(std::span<const KeyTerm> terms, In units, Out sums) {
+  for (std::size_t channel = 0; channel < units.size(); channel += hn::Lanes(d)) {
+    Vector sum = hn::Zero(d);
+    for (const KeyTerm& term : terms) {
+      const Vector x = hn::Mul(hn::Mul(all(term.weight), load(units, channel)), hn::LoadU(d, term.value + channel));
+      sum = hn::Add(sum, hn::Sub(x, hn::Round(x)));
+    }
+    store(sum, sums, channel);
+  }
+}
+
 }  // namespace attnparity::row_math::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
@@ -155,6 +167,7 @@ HWY_EXPORT(moments);
 HWY_EXPORT(rounding_errors);
 HWY_EXPORT(widen_range);
 HWY_EXPORT(sum_keys);
+HWY_EXPORT(sum_remainders);
 
 double largest(In x) { return HWY_DYNAMIC_DISPATCH(largest)(x); }
 
@@ -168,9 +181,9 @@ void add_softmax_width(In scores, double lse, double factor, Out width) {
   HWY_DYNAMIC_DISPATCH(add_softmax_width)(scores, lse, factor, width);
 }
 
-WeightSums weight_factors(In weights, double normaliser, In scores, In width, const FloatFormat& input,
+WeightSums weight_factors(In weights, double normaliser, In scores, In width, In early_tilts, const FloatFormat& input,
                           const WeightFactors& factors) {
-  return HWY_DYNAMIC_DISPATCH(weight_factors)(weights, normaliser, scores, width, input, factors);
+  return HWY_DYNAMIC_DISPATCH(weight_factors)(weights, normaliser, scores, width, early_tilts, input, factors);
 }
 
 Moments moments(std::span<const float> w, const float* x) { return HWY_DYNAMIC_DISPATCH(moments)(w, x); }
@@ -184,6 +197,11 @@ void widen_range(In x, Out low, Out high) { HWY_DYNAMIC_DISPATCH(widen_range)(x,
 
 void sum_keys(std::span<const KeyTerm> terms, In centre, const KeySums& sums) {
   HWY_DYNAMIC_DISPATCH(sum_keys)(terms, centre, sums);
+}
+
+void sum_remainders(std::span<const KeyTerm> terms, In units, Out sums) {
+  throw_if_interrupted();
+  HWY_DYNAMIC_DISPATCH(sum_remainders)(terms, units, sums);
 }
 
 }  // namespace attnparity::row_math

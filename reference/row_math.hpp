@@ -24,7 +24,7 @@ void add_softmax_width(In scores, double lse, double factor, Out width);
 struct WeightFactors {
   float* p;
   float* p2;
-  float* tilt;  ///< p * (s rounded to the input type - s).
+  float* tilt;  ///< p * (s rounded to the input type - s + the early tilt, if any).
 };
 struct WeightSums {
   double p2;
@@ -32,7 +32,7 @@ struct WeightSums {
   double p2_width2;  ///< sum p^2 min(h, 1)^2.
   double tilt;
 };
-WeightSums weight_factors(In weights, double normaliser, In scores, In width, const FloatFormat& input,
+WeightSums weight_factors(In weights, double normaliser, In scores, In width, In early_tilts, const FloatFormat& input,
                           const WeightFactors& factors);
 
 struct Moments {
@@ -63,5 +63,7 @@ struct KeySums {
   double* reach;  ///< The range of the prefix sums.
 };
 void sum_keys(std::span<const KeyTerm> terms, In centre, const KeySums& sums);
+/// By channel, the sum of x - round(x) over the terms, where x = weight * value * unit.
+void sum_remainders(std::span<const KeyTerm> terms, In units, Out sums);
 
 }  // namespace attnparity::row_math

@@ -1,8 +1,10 @@
 #include "reference/streamed_budget.hpp"
 
 #include "framework/base/linalg/vectorised.hpp"
+#include "reference/fp32_sums.hpp"
 #include "reference/row_math.hpp"
 #include "reference/scratch.hpp"
+#include "reference/stored_sums.hpp"
 #include "reference/strip.hpp"
 
 namespace attnparity {
@@ -36,6 +38,7 @@ class StripBudget {
       if (softmaxes_[row].visible_keys > 0) budget_row(row);
     }
     if (model.weight_roundoff > 0) find_gain_sigmas();
+    for (Index row = 0; row < rows_ && model.stores_sums(); ++row) add_stored_gain(row);
   }
 
  private:
@@ -48,9 +51,9 @@ class StripBudget {
       softmaxes_[row] = strip_.weigh(row);
       row_scales_[row] = strip_.row_scale(row);  // Now, while the row is in the cache.
       expectation_->lse_centre.data<double>()[first_row_ + row] = softmaxes_[row].lse;
-      weight_sums_[row] =
-          row_math::weight_factors(strip_.cells(row), softmaxes_[row].normaliser, strip_.scored().scores,
-                                   strip_.scored().widths, model_->input, {p_.row(row), p2_.row(row), tilt_.row(row)});
+      weight_sums_[row] = row_math::weight_factors(
+          strip_.cells(row), softmaxes_[row].normaliser, strip_.scored().scores, strip_.scored().widths,
+          strip_.scored().early_tilts, model_->input, {p_.row(row), p2_.row(row), tilt_.row(row)});
     }
   }
 
@@ -89,14 +92,17 @@ class StripBudget {
     const row_math::WeightSums& sums = weight_sums_[row];
     const RowScale scale = row_scales_[row];
     const double unit = head_->values.unit();
-    const double u2 = model.weight_roundoff * model.weight_roundoff;
+    const double u2 = model.weight_roundings * model.weight_roundoff * model.weight_roundoff;
+    const StoredErrors stored(model, scale);
+    const SumErrors summed(model, scale);
     const double sink_p2 = softmax.sink_p * softmax.sink_p;
     const double sink_moved = softmax.sink_p * std::min(softmax.sink_width, 1.0);
     const double width2 = (sums.p2_width2 + sink_moved * sink_moved) / (sums.p2 + sink_p2);  // One for all keys.
-    expectation_->rows[first_row_ + row] = {.visible_keys = softmax.visible_keys,
-                                            .largest_value = scale.largest_value,
-                                            .lse_allowance = lse_allowance(model, scale, u2 / 3 * sums.p2) +
-                                                             lse_logit_reach(model) * (sums.p_width + sink_moved)};
+    expectation_->rows[first_row_ + row] = {
+        .visible_keys = softmax.visible_keys,
+        .largest_value = scale.largest_value,
+        .lse_allowance = lse_allowance(model, scale, u2 / 3 * sums.p2, softmax_sum_error(model, scale, scale.keys)) +
+                         lse_logit_reach(model) * (sums.p_width + sink_moved)};
 
     const Index first = (first_row_ + row) * value_dim_;
     const double* out = strip_.out(row).data();
@@ -119,18 +125,24 @@ class StripBudget {
                              std::max(0.0, std::abs(signs[c]) - other_keys)};
       const double centred = std::max(0.0, values.square - o * (2 * p2_v[c] * unit - o * p2));
       const double with_sink = centred + sink_p2 * o * o;
-      const ElementTerms terms{.weights_variance = u2 / 3 * std::max(values.square, centred),
-                               .weights_worst_case = model.weight_roundoff * values.magnitude,
-                               .exp_variance = model.exp_error * model.exp_error / 2 * with_sink,
-                               .other_variance = width2 / 3 * with_sink + partials_variance(model, values),
-                               .coherent = coherent_error(model, scale, values)};
+      const double accumulator2 = o * o + values.square;
+      const ElementTerms terms{
+          .weights_variance = u2 / 3 * std::max(values.square, centred),
+          .weights_worst_case = model.weight_roundings * model.weight_roundoff * values.magnitude,
+          .stored_variance = stored.largest_variance(values, o),
+          .stored_worst_case = stored.worst_case(values, o),
+          .exp_variance = model.exp_error * model.exp_error / 2 * with_sink,
+          .other_variance = width2 / 3 * with_sink + summed.variance(values, scale.keys * (accumulator2 + o * o)),
+          .coherent = summed.coherent(values)};
       const ElementBudget budget = element_budget(model, terms);
       allowance[c] = static_cast<float>(budget.allowance);
       slack[c] = static_cast<float>(budget.slack);
-      sigma[c] = static_cast<float>(std::sqrt(terms.weights_variance));
+      sigma[c] = static_cast<float>(std::sqrt(terms.weights_variance + stored.variance(values, o)));
       const double size = spread(o, sigma[c], slack[c], model.input);
       gain_weights[c] = static_cast<float>(gain_weight(o, size) * unit * model.weight_roundoff);
     }
+    if (model.measures_truncation)
+      std::copy_n(strip_.running_mean(row).data(), dim, &expectation_->running_mean[first]);
     if (expectation_->score_tilt.empty()) return;
     float* tilt = &expectation_->score_tilt[first];
     const float* tilt_v = tilt_v_.row(row);
@@ -156,6 +168,22 @@ class StripBudget {
       const double sigma = std::sqrt(std::max(second, centred) / 3);
       expectation_->rows[first_row_ + row].gain_sigma = std::isfinite(sigma) ? sigma : 0;
     }
+  }
+
+  /// Stored sums err in each channel alone, or by one factor of the whole row.
+  void add_stored_gain(Index row) {
+    if (softmaxes_[row].visible_keys == 0) return;
+    double alone = 0;
+    double together = 0;
+    for (Index c = 0, i = (first_row_ + row) * value_dim_; c < value_dim_; ++c, ++i) {
+      const double o = strip_.out(row)[c];
+      const double weight = gain_weight(o, spread(o, expectation_->sigma[i], expectation_->slack[i], model_->input));
+      alone += std::pow(weight * expectation_->sigma[i], 2);
+      together += weight * o;
+    }
+    double& sigma = expectation_->rows[first_row_ + row].gain_sigma;
+    const double gain_variance = stored_gain(*model_, row_scales_[row]).width2 / 3;
+    sigma = std::sqrt(std::max(sigma * sigma, alone) + together * together * gain_variance);
   }
 
   const NoiseModel* model_ = nullptr;
@@ -199,12 +227,31 @@ Outputs stream_outputs(const Problem& problem, Queries queries) {
   return outputs;
 }
 
+std::vector<std::vector<double>> replay_rows(const Problem& problem, std::span<const Replay> replays,
+                                             std::span<const Index> rows) {
+  const Index dim = problem.shape().value_dim;
+  std::vector centres(replays.size(), std::vector<double>(rows.size() * (dim + 1)));
+  const std::vector<RowRange> ranges = single_rows(problem.shape(), rows);
+  for_each_range(problem, ranges, false, [&](Index i, const PackedHead& head) {
+    thread_local Strip strip;
+    for (std::size_t r = 0; r < replays.size(); ++r) {
+      const NoiseModel model{.input = float_format(problem.dtype()), .replay = replays[r]};
+      strip.start(problem, model, head, ranges[i]);
+      double* centre = &centres[r][i * (dim + 1)];
+      centre[dim] = strip.weigh(0).lse;
+      strip.attend(false);
+      std::copy_n(strip.out(0).data(), dim, centre);
+    }
+  });
+  return centres;
+}
+
 Expectation stream_expectation(const Problem& problem, const NoiseModel& model, Queries queries) {
   const Shape& shape = problem.shape();
   Expectation expectation(shape.out_dims());
   expectation.leave_out_all_but(queries);
-  if (is_16_bit_float(problem.dtype()) && !model.rounds_scores())
-    expectation.score_tilt.resize(expectation.sigma.size());
+  if (model.tests_tilt) expectation.score_tilt.resize(expectation.sigma.size());
+  if (model.measures_truncation) expectation.running_mean.resize(expectation.sigma.size());
   const std::vector<RowRange> ranges = row_ranges(shape, 0, shape.batch * shape.q_heads, queries);
   // Stored, V's fp32 forms double the memory. Decode on a long cache reads them too seldom to pay for that.
   const bool few_strips = std::ssize(ranges) <= 16 * shape.batch * shape.kv_heads;

@@ -37,14 +37,14 @@ struct Factors {
 };
 
 /// The products of each of those with the other operand: [rows of the gradient, channels].
-using Sums = Factors;
+using SumTables = Factors;
 
 struct Workspace {
   BackwardStrip strip;
   Factors ds;
   Factors p;
-  Sums first;  ///< dQ's, or dK's.
-  Sums dv;
+  SumTables first;  ///< dQ's, or dK's.
+  SumTables dv;
 };
 
 Workspace& workspace() {
@@ -193,7 +193,7 @@ class HeadPasses {
     double shift;  ///< What multiplies the product of the `shift` factors.
   };
 
-  void store(Gradient gradient, Index row, const Sums& sums, Index at, const RowErrors& errors) const {
+  void store(Gradient gradient, Index row, const SumTables& sums, Index at, const RowErrors& errors) const {
     const GradientModel model(problem_, model_, gradient);
     Expectation& expectation = result_.expectations[static_cast<int>(gradient)];
     const Index dim = expectation.centre.size(3);
@@ -227,7 +227,7 @@ class HeadPasses {
       const GradientTerms terms{
           .rounding_variance = u2 * (rounded_square + sum_roundings * square),
           .other_variance = sums.other.row(at)[channel] * (unit * unit * other_unit * other_unit / 3),
-          .coherent = coherent_error(model_, {errors.terms, 0, unit}, values) + errors.gain * size +
+          .coherent = gradient_sum_error(model_, {errors.terms, 0, unit}, values) + errors.gain * size +
                       errors.shift * std::abs(sums.shift.row(at)[channel]) * y.unit()};
       const ElementBudget budget = gradient_budget(model_, model, terms);
       expectation.allowance[i] = static_cast<float>(budget.allowance);

@@ -29,11 +29,11 @@ void Strip::start(const Problem& problem, const NoiseModel& model, const PackedH
                      .operand_error = model.operand_error,
                      .tanh_error = model.tanh_error,
                      .reach = model.half_widths(),
-                     .rounds_steps = model.rounds_scores(),
-                     .rounds_product = model.replay != ScoreReplay::fused_product,
-                     .rounds_backward = model.weights_normalised,
+                     .stored = model.replay.stored,
+                     .rounds_backward = model.rounds_backward_steps,
                      .nudge = options.nudge,
                      .finds_details = options.finds_details,
+                     .finds_tilts = model.tests_tilt && model.tanh_error > 0,
                      .parameter = options.parameter};
   chunks_.clear();
   visible_.clear();
@@ -51,8 +51,8 @@ void Strip::start(const Problem& problem, const NoiseModel& model, const PackedH
   softmaxes_.assign(range.count, {});
   const Index dim = problem.shape().head_dim;
   for (Index c = 0; c < std::ssize(chunks_); ++c) {
-    multiply_small({queries_.data(), range.count, dim, dim}, head.keys.chunk(chunks_[c]), cells_.chunk(c));
-    std::ranges::copy(head.keys.norms(chunks_[c]), &key_norms_[c * chunk_keys]);
+    multiply_small({queries_.data(), range.count, dim, dim}, scaled_keys(chunks_[c]), cells_.chunk(c));
+    vector_math::scale(head.keys.norms(chunks_[c]), std::abs(key_factor_), {&key_norms_[c * chunk_keys], chunk_keys});
     std::ranges::copy(head.values.peaks(chunks_[c]), &value_peaks_[c * chunk_keys]);
   }
 }
@@ -86,11 +86,17 @@ void Strip::select_chunks(Index first_tile, Index end_tile) {
 
 void Strip::load_queries() {
   const Index dim = problem_->shape().head_dim;
-  const double base = model_->replay == ScoreReplay::query_log2 ? std::numbers::log2e : 1;
-  const bool prescaled = model_->scales_query();
+  const ScaledOperands operands = model_->replay.operands;
+  const double scale = problem_->scale();
+  const double base = operands == ScaledOperands::query_log2 ? std::numbers::log2e : 1;
+  key_factor_ = operands == ScaledOperands::keys   ? scale
+                : operands == ScaledOperands::both ? std::sqrt(std::abs(scale))
+                                                   : 1;
+  const bool prescaled = operands != ScaledOperands::none && operands != ScaledOperands::keys;
   // Kernels apply scale and log2(e) one after the other, or as one constant: up to four fp32 roundings.
-  const double prescale = problem_->scale() * base * (1 + 4 * e * row_.arithmetic.nudge);
-  if (prescaled) row_.arithmetic.scale = 1 / base;
+  const double prescale = (operands == ScaledOperands::both ? std::copysign(key_factor_, scale) : scale * base) *
+                          (1 + 4 * e * row_.arithmetic.nudge);
+  if (operands != ScaledOperands::none) row_.arithmetic.scale = 1 / base;
   queries_.resize(range_.count * dim);
   dot_widths_.resize(range_.count);
   for (Index row = 0; row < range_.count; ++row) {
@@ -106,6 +112,16 @@ void Strip::load_queries() {
     // TF32's random part has the variance of a half-width operand_error * sqrt(sum q^2 k^2) at most.
     dot_widths_[row] = model_->dot_width * std::sqrt(norm2) + model_->operand_error * peak;
   }
+}
+
+/// Valid until the next call.
+MatrixView<const double> Strip::scaled_keys(Index chunk) {
+  const MatrixView<const double> keys = head_->keys.chunk(chunk);
+  if (key_factor_ == 1) return keys;
+  keys_.resize(keys.rows * chunk_keys);
+  vector_math::scale({keys.row(0), keys_.size()}, key_factor_ * (1 + 4 * e * row_.arithmetic.nudge), keys_);
+  vector_math::round_as_stored(keys_, model_->input, 0);
+  return {keys_.data(), keys.rows, chunk_keys, chunk_keys};
 }
 
 /// Scores the row, and returns the number of keys that it sees.
@@ -129,7 +145,7 @@ Index Strip::mask_scores(Index row) {
 
 /// Where the model replays that, rounds each score's distance from `top`. Returns the sink's score, treated alike.
 double Strip::round_distances(double top, double sink) {
-  if (model_->replay != ScoreReplay::stepwise_shifted) return sink;
+  if (!model_->replay.stored.shifted) return sink;
   const auto rounded = [&](double score) { return top + round_to(score - top, model_->input); };
   std::ranges::transform(row_.scores, row_.scores.begin(), rounded);
   return rounded(sink);
@@ -164,12 +180,26 @@ Strip::Softmax Strip::weigh(Index row) {
   return softmax;
 }
 
+/// Half of what one chunk adds to the mean of the running sum, by the trapezoid rule.
+void Strip::add_area(Index position) {
+  for (Index row = 0; row < range_.count && !area_.empty(); ++row) {
+    const Softmax& softmax = softmaxes_[row];
+    if (softmax.visible_keys == 0) continue;
+    const double share = std::popcount(visible(row, position)) / (2.0 * static_cast<double>(softmax.visible_keys));
+    const std::size_t channels = head_->values.channels();
+    vector_math::add_scaled(out(row), share * softmax.normaliser, {&area_[row * channels], channels});
+  }
+}
+
 void Strip::attend(bool track_reach) {
   const Index channels = head_->values.channels();
   for (auto* buffer : {&out_, &low_, &high_}) buffer->assign(range_.count * channels, 0);
+  area_.assign(track_reach && model_->measures_truncation ? out_.size() : 0, 0);
   for (Index c = 0; c < std::ssize(chunks_); ++c) {
+    add_area(c);
     multiply_add(cells_.chunk(c), head_->values.chunk(chunks_[c]), {out_.data(), range_.count, channels, channels});
     if (track_reach) row_math::widen_range(out_, low_, high_);
+    add_area(c);
   }
   for (Index row = 0; row < range_.count; ++row) {
     for (Index i = row * channels; i < (row + 1) * channels; ++i) {
@@ -194,7 +224,7 @@ void Strip::mark_non_finite_values() {
 RowScale Strip::row_scale(Index row) const {
   const Softmax& softmax = softmaxes_[row];
   return {static_cast<double>(softmax.visible_keys), std::abs(softmax.lse) - std::log(softmax.normaliser),
-          row_math::largest_weighted(value_peaks_, cells(row))};
+          row_math::largest_weighted(value_peaks_, cells(row)), softmax.sink_p};
 }
 
 void add_flips(const ScoreRow& row, const ScoreRow& nudged, std::span<double> flips, std::vector<Jump>& jumps) {

@@ -46,6 +46,8 @@ class Strip {
   void attend(bool track_reach);
   std::span<const double> out(Index row) const { return channels_of(out_, row); }
   std::span<const double> reach(Index row) const { return channels_of(high_, row); }
+  /// As Expectation::running_mean, where the model measures truncation.
+  std::span<const double> running_mean(Index row) const { return channels_of(area_, row); }
 
   const std::vector<Index>& chunks() const { return chunks_; }
   Index columns() const { return std::ssize(chunks_) * chunk_keys; }
@@ -59,6 +61,8 @@ class Strip {
  private:
   void select_chunks(Index first_tile, Index end_tile);
   void load_queries();
+  MatrixView<const double> scaled_keys(Index chunk);
+  void add_area(Index position);
   void mark_non_finite_values();
   Index mask_scores(Index row);
   double round_distances(double top, double sink);
@@ -78,12 +82,15 @@ class Strip {
   std::vector<double> dot_widths_;  ///< By row: the half-width of the error of q.k, over |k|.
   TileBits tile_bits_;
   AlignedVector<double> queries_;
+  double key_factor_ = 1;
+  AlignedVector<double> keys_;
   Scratch<double> cells_;
   AlignedVector<double> key_norms_;
   AlignedVector<double> value_peaks_;
   AlignedVector<double> out_;
   AlignedVector<double> low_;
   AlignedVector<double> high_;
+  AlignedVector<double> area_;
 };
 
 /// Raises `flips` to how far each score moves in the `nudged` row. One that only one of the two hides joins `jumps`.

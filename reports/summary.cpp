@@ -8,7 +8,9 @@
 #include <functional>
 #include <tuple>
 
+#include "framework/base/core/error.hpp"
 #include "framework/base/core/words.hpp"
+#include "framework/call/backend/profile.hpp"
 #include "framework/record/sampling.hpp"
 #include "reports/coverage.hpp"
 #include "reports/text.hpp"
@@ -63,6 +65,22 @@ std::string inconclusive_headline(const Report& report) {
                      listed(backends_of(results_with(report, Verdict::inconclusive))));
 }
 
+/// Of one backend's failures, if rounding sites explain them all.
+std::optional<std::string> only_less_precise(const Group<Result>& failures) {
+  std::vector<std::string> sites;
+  for (const Result* result : failures) {
+    const auto remark = std::ranges::find(result->remarks, RemarkTag::looser_profile, &Remark::tag);
+    if (remark == result->remarks.end() || remark->figures.empty()) return std::nullopt;
+    for (const auto& [site, cost] : remark->figures) sites.push_back(site);
+  }
+  try {
+    return fmt::format("{} is less precise, not wrong. If it is meant to round so, {}.", failures.front()->backend,
+                       how_to_add(failures.front()->profile, sites));
+  } catch (const InputError&) {  // A later version saved the report, and knows more sites.
+    return std::nullopt;
+  }
+}
+
 std::string failure_headline(const Report& report) {
   std::vector<std::string> sentences;
   const auto failures = [&](bool of_runs) {
@@ -72,7 +90,15 @@ std::string failure_headline(const Report& report) {
   };
   if (const auto runs = failures(true); !runs.empty())
     sentences.push_back(fmt::format("{}: {}", runs[0]->backend, runs[0]->reason));
-  if (const auto failed = backends_of(failures(false)); !failed.empty()) {
+  std::vector<std::string> failed;
+  for (const auto& group : group_by(failures(false), [](const Result& result) { return result.backend; })) {
+    if (const auto sentence = only_less_precise(group)) {
+      sentences.push_back(*sentence);
+    } else {
+      failed.push_back(group.front()->backend);
+    }
+  }
+  if (!failed.empty()) {
     sentences.push_back(fmt::format("{} {} from fp64 by more than rounding can explain.", listed(failed),
                                     failed.size() == 1 ? "differs" : "differ"));
   }

@@ -17,7 +17,8 @@ using Device = PluginOptions::Device;
 Profile declared_profile(const PluginHost& host, const protocol::BackendRecord& record) {
   const std::string profile = record.profile.str();
   try {
-    return profile.ends_with(".json") ? load_profile(host.library().parent_path() / profile) : named_profile(profile);
+    return profile.find(".json") != std::string::npos ? load_profile(host.library().parent_path() / profile)
+                                                      : named_profile(profile);
   } catch (const InputError& error) {
     throw InputError(fmt::format("cannot load the plugin {}: backend '{}': {}", host.library().string(),
                                  record.name.str(), error.what()));

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <functional>
 #include <memory>
@@ -11,27 +12,48 @@
 #include "framework/base/numeric/rounding.hpp"
 #include "framework/base/tensor/tensor.hpp"
 #include "framework/call/backend/backend.hpp"
+#include "framework/call/score/arithmetic.hpp"
 
 namespace attnparity::inline judge {
 
 // A budget bounds a kernel's error before its output is rounded. docs/internals/method.md derives every term.
 // Rows are numbered (b * Hq + h) * Lq + q_idx, and elements row * Dv + channel.
 
-/// The roundings of the scores that depend only on the inputs, and so are replayed. T is the input type.
-enum class ScoreReplay {
+/// What a kernel scales and rounds to the input type T before it multiplies Q and K.
+enum class ScaledOperands {
   none,
-  query_log2,        ///< T(q x scale x log2(e)).
-  query,             ///< T(q x scale).
-  stepwise,          ///< T(q.k), then T after each further step.
-  query_stepwise,    ///< T(q x scale) first, then likewise.
-  fused_product,     ///< T(scale x q.k + bias) in one step, as baddbmm gives it.
-  stepwise_shifted,  ///< As stepwise, and then T(s - max s).
+  query,       ///< T(q x scale).
+  query_log2,  ///< T(q x scale x log2(e)).
+  both,        ///< T(q x sqrt(scale)) and T(k x sqrt(scale)).
+  keys,        ///< T(k x scale).
 };
+
+/// The roundings that depend only on the inputs, and so are replayed.
+struct Replay {
+  ScaledOperands operands = ScaledOperands::none;
+  StoredScores stored = {};
+
+  bool operator==(const Replay&) const = default;
+  bool any() const { return *this != Replay{}; }
+};
+
+/// For fp32 inputs, the share of the worst truncation that a row is allowed, by the octave of the keys that it sees.
+struct TruncationShares {
+  static constexpr int octaves = 32;
+  std::array<double, octaves> by_octave{};
+
+  static int octave(double keys) { return std::clamp(std::ilogb(keys), 0, octaves - 1); }
+  bool operator==(const TruncationShares&) const = default;
+};
+/// The most that truncation takes from a running sum with each key, in fp32's roundoffs of that sum: 2 for the sum, and
+/// half of one for the product.
+inline constexpr double worst_truncation = 2.5;
 
 struct BudgetSpec {
   Profile profile;
   double z = 0;  ///< How many standard deviations of a random term are allowed.
-  ScoreReplay replay = ScoreReplay::none;
+  Replay replay = {};
+  TruncationShares truncation = {};
 };
 
 struct RowExpectation {
@@ -67,10 +89,12 @@ struct Expectation {
   Tensor lse_centre;
   std::vector<RowExpectation> rows;
   ZeroedVector<float> allowance;  ///< The most that an element may be off.
-  ZeroedVector<float> sigma;      ///< The standard deviation from the rounding of P, which averages out.
+  ZeroedVector<float> sigma;      ///< The standard deviation from 16-bit roundings, which average out.
   ZeroedVector<float> slack;      ///< The rest, which need not average out.
   /// How the output would move if the scores were rounded to the input type. Empty where that is no fault.
   ZeroedVector<float> score_tilt;
+  /// The mean, over a row's keys in their order, of the running sum of p v. Empty unless TruncationShares apply.
+  ZeroedVector<float> running_mean;
 };
 
 /// The full budget of one row, in which equal weights round alike.
@@ -86,6 +110,9 @@ struct RefinedRow {
   std::vector<double> noise;
   /// [replicas]: the relative error of the rounded P's sum. Dividing by that one gives noise - mass * centre.
   std::vector<double> mass;
+  /// The part of the slack that an approximate function is given, and [replicas, Dv] such errors. Both may be empty.
+  std::vector<double> approximation;
+  std::vector<double> approximation_noise;
 };
 
 using RowRefinement = std::function<std::vector<RefinedRow>(std::span<const Index> rows)>;

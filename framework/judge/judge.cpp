@@ -2,36 +2,19 @@
 
 #include <fmt/format.h>
 
-#include <ranges>
+#include <algorithm>
 
 #include "framework/base/core/error.hpp"
 #include "framework/judge/blind_budget.hpp"
 #include "framework/judge/limits.hpp"
 #include "framework/judge/non_finite.hpp"
+#include "framework/judge/readings.hpp"
 #include "framework/judge/row_sample.hpp"
 #include "framework/judge/tensor_verdict.hpp"
+#include "framework/judge/truncation.hpp"
 
 namespace attnparity::inline judge {
 namespace {
-
-struct Reading {
-  ScoreReplay replay;
-  std::string_view description;
-};
-
-/// A profile says where a kernel may round, not that it must, nor in which order. The usual way comes first.
-std::vector<Reading> readings(const Problem& problem, const Profile& profile) {
-  constexpr Reading unrounded{ScoreReplay::none, "without any rounding of Q or the scores"};
-  if (profile.scores == Profile::Scores::fp32 || !is_16_bit_float(problem.dtype())) return {unrounded};
-  if (profile.scores == Profile::Scores::prescaled) {
-    return {{ScoreReplay::query_log2, ""}, unrounded, {ScoreReplay::query, "with Q x scale rounded, without log2(e)"}};
-  }
-  return {{ScoreReplay::stepwise, ""},
-          unrounded,
-          {ScoreReplay::query_stepwise, "with Q scaled and rounded before its product with K"},
-          {ScoreReplay::fused_product, "with q.k, its scale and the bias rounded in one step"},
-          {ScoreReplay::stepwise_shifted, "with the scores rounded again after their maximum is subtracted"}};
-}
 
 Index failures(const std::vector<Result>& results) {
   return std::ranges::count(results, Verdict::fail, &Result::verdict);
@@ -115,8 +98,7 @@ class Hearing {
   Result parameter_gradient(const std::string& name, const Tensor& got) const {
     const Budgets budgets = oracle_.parameter_budgets(spec_, outputs_.out, name, got.shape());
     const Tensor& centre = budgets.expectation->centre;
-    const Tensor exact =
-        spec_.replay == ScoreReplay::none ? centre : oracle_.exact_parameter_gradient(name, got.shape());
+    const Tensor exact = spec_.replay.any() ? oracle_.exact_parameter_gradient(name, got.shape()) : centre;
     Result result =
         gradient(TensorId("d" + name), got.reshaped(centre.shape()), exact.reshaped(centre.shape()), budgets);
     if (result.verdict == Verdict::pass && admits_zero(*budgets.expectation)) {
@@ -180,19 +162,23 @@ std::vector<Result> best_hearing(Oracle& oracle, const Profile& profile, const O
              "fp64 inputs cannot be judged: the reference is no more precise than they are.");
     return {result};
   }
-  const Hearing usual(oracle, outputs, spec, options.alpha);
-  std::vector<Result> best = usual.forward();
-  usual.add_gradients(best);
-  for (const Reading& reading : readings(problem, profile) | std::views::drop(1)) {
-    if (failures(best) == 0 || best[0].stats.non_finite > 0) break;
-    spec.replay = reading.replay;
+  std::vector<Result> best = Hearing(oracle, outputs, spec, options.alpha).forward();
+  if (best[0].verdict == Verdict::fail && !oracle.expectation(spec).running_mean.empty()) {
+    spec.truncation = truncation_shown(oracle.expectation(spec), outputs.out, spec.z);
+    if (spec.truncation != TruncationShares{}) best = Hearing(oracle, outputs, spec, options.alpha).forward();
+  }
+  Hearing(oracle, outputs, spec, options.alpha).add_gradients(best);
+  if (failures(best) == 0 || best[0].stats.non_finite > 0) return best;
+  for (const Replay& replay : other_readings(oracle, spec, outputs)) {
+    spec.replay = replay;
     const Hearing other(oracle, outputs, spec, options.alpha);
     std::vector<Result> results = other.forward();
     if (results[0].verdict == Verdict::fail) continue;
     other.add_gradients(results);
     results[0].remarks.push_back(
-        {RemarkTag::reading, fmt::format("It fits profile {} {}.", profile.name, reading.description)});
+        {RemarkTag::reading, fmt::format("It fits profile {} {}.", profile.name, describe(replay))});
     if (failures(results) < failures(best)) best = std::move(results);
+    if (failures(best) == 0) break;
   }
   return best;
 }
@@ -205,7 +191,7 @@ BudgetSpec budget_spec(const Problem& problem, const Profile& profile, const Jud
   }
   Index elements = element_count(problem.shape().out_dims());
   if (problem.dout()) elements += problem.q().numel() + problem.k().numel() + problem.v().numel();
-  return {profile, Limits(options.alpha, elements).z(), readings(problem, profile)[0].replay};
+  return {profile, Limits(options.alpha, elements).z(), usual_reading(problem, profile)};
 }
 
 std::vector<Result> judge_outputs(Oracle& oracle, const Profile& profile, const Outputs& outputs,

@@ -76,8 +76,13 @@ Tensor noisy_attention(const Problem& problem, const OracleFactory& make_oracle,
 }
 
 bool rounds_more_than_noise(const Profile& profile) {
-  return profile.scores != Profile::Scores::fp32 || profile.low_precision_partials || profile.tf32 ||
-         profile.exp_error > Profile{}.exp_error;
+  const Profile fused;
+  const auto is_beyond = [&](const SiteInfo& info) {
+    // The stacks have one rounding of P, and no backward pass.
+    const bool is_in_stacks = fused.has(info.site) || info.site == Site::normalised_weights;
+    return profile.has(info.site) && !is_in_stacks && !is_of_backward(info.site);
+  };
+  return std::ranges::any_of(site_infos(), is_beyond) || profile.exp_error > fused.exp_error;
 }
 
 // Honest kernels lie between the stack that rounds once and the noisy stacks, give or take chance. Chance is a

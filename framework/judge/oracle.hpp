@@ -27,6 +27,9 @@ class Oracle {
   /// The full budgets of rows that see a key, in the order given. They are not kept.
   virtual std::vector<RefinedRow> refine(const BudgetSpec& spec, std::span<const Index> rows) = 0;
 
+  /// For each replay, the centres of those rows: [rows, Dv + 1], with the LSE last. They are not kept.
+  virtual std::vector<std::vector<double>> replayed(std::span<const Replay> replays, std::span<const Index> rows) = 0;
+
   // These need a problem with a dout.
 
   /// All three, in fp64, contiguous.

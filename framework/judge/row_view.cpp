@@ -50,6 +50,7 @@ bool RowView::load(Index row) {
   const Index first = row * evidence_.dim();
   std::copy_n(&expectation.allowance[first], evidence_.dim(), allowance_.begin());
   std::copy_n(&expectation.slack[first], evidence_.dim(), slack_.begin());
+  tilt_slack_ = slack_;
   std::copy_n(&expectation.sigma[first], evidence_.dim(), sigma_.begin());
   if (!expectation.score_tilt.empty()) std::copy_n(&expectation.score_tilt[first], evidence_.dim(), tilt_.begin());
   return weigh(expectation.rows[row].gain_sigma);
@@ -81,7 +82,8 @@ ATTNPARITY_VECTORISED bool RowView::weigh(double gain_sigma) {
 
 void RowView::use(const RefinedRow& refined) {
   allowance_ = refined.allowance;
-  slack_ = refined.slack;
+  slack_ = tilt_slack_ = refined.slack;
+  for (std::size_t c = 0; c < refined.approximation.size(); ++c) tilt_slack_[c] -= refined.approximation[c];
 }
 
 double RowView::allowed(Index channel) const {
@@ -108,7 +110,7 @@ ATTNPARITY_VECTORISED RowMeasures RowView::measure() const {
     gain += gain_weights_[c] * error;
     gain_slack += std::abs(gain_weights_[c]) * slack_[c];
     tilt += tilt_weights_[c] * error;
-    tilt_slack += std::abs(tilt_weights_[c]) * slack_[c];
+    tilt_slack += std::abs(tilt_weights_[c]) * tilt_slack_[c];
   }
   const auto worst = std::ranges::max_element(shares_);
   RowMeasures measures{.element = *worst,
@@ -130,7 +132,8 @@ ATTNPARITY_VECTORISED RowMeasures RowView::measure() const {
 }
 
 /// Rounding is monotonic, so with this noise and any use of the slack, a projection lies between `low` and `high`.
-ReplicaSums RowView::replica(std::span<const double> noise, const RowMeasures& own) const {
+ReplicaSums RowView::replica(std::span<const double> noise, std::span<const double> approximated,
+                             const RowMeasures& own) const {
   ReplicaSums sums;
   for (Index channel = 0; channel < evidence_.dim(); ++channel) {
     const double centre = centre_[channel];
@@ -140,11 +143,14 @@ ReplicaSums RowView::replica(std::span<const double> noise, const RowMeasures& o
     };
     const double up = error_with(slack_[channel]);
     const double down = error_with(-slack_[channel]);
-    const auto along = [&](double weight) -> ReplicaSums::Along {
-      return {std::max(weight * up, weight * down), std::min(weight * up, weight * down), weight * noise[channel]};
+    const auto along = [&](double weight, double high, double low, double shift) -> ReplicaSums::Along {
+      return {std::max(weight * high, weight * low), std::min(weight * high, weight * low),
+              weight * (noise[channel] + shift)};
     };
-    add(sums.gain, along(gain_weights_[channel]));
-    add(sums.tilt, along(tilt_weights_[channel]));
+    add(sums.gain, along(gain_weights_[channel], up, down, 0));
+    const double shift = approximated.empty() ? 0 : approximated[channel];
+    add(sums.tilt, along(tilt_weights_[channel], error_with(shift + tilt_slack_[channel]),
+                         error_with(shift - tilt_slack_[channel]), shift));
     sums.energy += square(noise[channel] * energy_weights_[channel]);
     sums.total_energy += square(std::max(0.0, std::max(up, -down) - slack_[channel]) * total_weights_[channel]);
     sums.unrounded_total_energy += square(noise[channel] * total_weights_[channel]);
@@ -164,7 +170,8 @@ std::vector<ReplicaSums> RowView::replicas(const RefinedRow& refined) const {
         noise[channel] =
             refined.noise[m * evidence_.dim() + channel] - renormalised * refined.mass[m] * centre_[channel];
       }
-      all.push_back(replica(noise, own));
+      const std::size_t count = refined.approximation.size();
+      all.push_back(replica(noise, std::span(refined.approximation_noise).subspan(m * count, count), own));
     }
   }
   return all;

@@ -67,13 +67,17 @@ class RowView {
 
  private:
   bool weigh(double gain_sigma);
-  ReplicaSums replica(std::span<const double> noise, const RowMeasures& own) const;
+  /// `approximated` may be empty.
+  ReplicaSums replica(std::span<const double> noise, std::span<const double> approximated,
+                      const RowMeasures& own) const;
 
   const Evidence& evidence_;
   std::span<const double> centre_;
   std::vector<double> got_;
   std::vector<double> allowance_;
   std::vector<double> slack_;
+  /// An approximate function does not err in step with the rounding of the scores, so along the tilt it is noise.
+  std::vector<double> tilt_slack_;
   std::vector<double> sigma_;
   std::vector<double> tilt_;
   mutable std::vector<double> shares_;

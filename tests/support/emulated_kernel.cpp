@@ -205,10 +205,10 @@ std::vector<Emulation> honest_emulations() {
       {.name = "prescaled", .profile = named_profile("prescaled"), .prescale_q = true},
       {.name = "key-by-key", .profile = named_profile("exact"), .tile_keys = 1, .round_weights = false},
       {.name = "16-bit-partials",
-       .profile = {.name = "partials", .low_precision_partials = true},
+       .profile = named_profile("fused+rounded-partials"),
        .splits = 3,
        .round_partials = true},
-      {.name = "tf32", .profile = {.name = "tf32", .tf32 = true}, .tf32 = true},
+      {.name = "tf32", .profile = named_profile("fused+tf32"), .tf32 = true},
   };
 }
 

@@ -57,8 +57,8 @@ class SimpleBackend final : public Backend {
     const float* q = start(wide.q(), b, h, i);
     const float* k = start(wide.k(), b, shape.kv_head(h), 0);
     const float* v = start(wide.v(), b, shape.kv_head(h), 0);
-    const DType score_type = profile_.scores == Profile::Scores::fp32 ? DType::fp32 : dtype;
-    const DType weight_type = profile_.weights == Profile::Weights::fp32 ? DType::fp32 : dtype;
+    const DType score_type = profile_.rounds_scores() ? dtype : DType::fp32;
+    const DType weight_type = profile_.rounds_weights() ? dtype : DType::fp32;
     std::vector<float> scores(shape.kv_len, -infinity);
     for (Index j = 0; j < shape.kv_len; ++j) {
       if (!wide.mask().visible(b, h, i, j)) continue;

@@ -27,12 +27,12 @@ struct Topic {
   std::vector<Entry> entries;
 };
 
-std::string name_of(const auto& info) { return info.name; }
+std::string name_of(const auto& info) { return std::string(info.name); }
 std::string name_of(const ProfileInfo& info) { return info.profile.name; }
 
 Topic topic(const char* name, const auto& infos) {
   Topic result{name, {}};
-  for (const auto& info : infos) result.entries.push_back({name_of(info), info.description});
+  for (const auto& info : infos) result.entries.push_back({name_of(info), std::string(info.description)});
   return result;
 }
 
@@ -54,6 +54,7 @@ std::vector<Topic> topics() {
           topic("masks", mask_presets()),
           topic("generators", input_generators()),
           topic("profiles", builtin_profiles()),
+          topic("sites", site_infos()),
           faults()};
 }
 

@@ -50,37 +50,50 @@ struct Field {
     return value.get<int>();
   }
 
-  /// `names` are in the order of the enumerators.
-  template <class Enum>
-  Enum choice(const std::vector<std::string>& names) const {
+  /// Its place among `names`.
+  std::ptrdiff_t choice(const std::vector<std::string>& names) const {
     const auto found = std::ranges::find(names, text());
     if (found == names.end()) throw InputError(unknown_name_message("value of " + key, text(), names));
-    return static_cast<Enum>(found - names.begin());
+    return found - names.begin();
+  }
+
+  double fraction() const {
+    require(value.is_number() && value.get<double>() >= 0 && value.get<double>() < 1, "at least 0 and below 1");
+    return value.get<double>();
   }
 };
 
 void apply(const Field& field, Profile& profile) {
-  const auto& [key, value] = field;
+  const std::string& key = field.key;
+  const auto turn = [&](Site site, bool on) { profile.set(site, on ? 1 : 0); };
   if (key == "name") {
     profile.name = field.text();
     field.require(!profile.name.empty() && !is_builtin(profile.name), "neither empty nor a built-in profile's");
   } else if (key == "scores") {
-    profile.scores = field.choice<Profile::Scores>({"fp32", "prescaled", "input_type"});
+    const auto scores = field.choice({"fp32", "prescaled", "input_type"});
+    turn(Site::rounded_query, scores > 0);
+    turn(Site::rounded_scores, scores == 2);
   } else if (key == "weights") {
-    profile.weights = field.choice<Profile::Weights>({"fp32", "input_type", "normalised_input_type"});
+    const auto weights = field.choice({"fp32", "input_type", "normalised_input_type"});
+    turn(Site::rounded_weights, weights == 1);
+    for (const Site site : {Site::normalised_weights, Site::rounded_dp}) turn(site, weights == 2);
   } else if (key == "keys_per_step") {
     profile.keys_per_step = field.count(1);
+    profile.set(Site::truncated_sums, profile.keys_per_step);
   } else if (key == "gradient_block_queries") {
-    profile.gradient_block_queries = field.count(0);
+    profile.set(Site::rounded_dkv_sums, field.count(0));
   } else if (key == "gradient_block_keys") {
-    profile.gradient_block_keys = field.count(0);
-  } else if (key == "exp_error" || key == "tanh_error") {
-    field.require(value.is_number() && value.get<double>() >= 0 && value.get<double>() < 1, "at least 0 and below 1");
-    (key == "exp_error" ? profile.exp_error : profile.tanh_error) = value.get<double>();
+    profile.set(Site::rounded_dq_sums, field.count(0));
+  } else if (key == "exp_error") {
+    profile.exp_error = field.fraction();
+    turn(Site::approximate_exp, true);
+  } else if (key == "tanh_error") {
+    profile.tanh_error = profile.measured_tanh_error = field.fraction();
+    turn(Site::approximate_tanh, true);
   } else if (key == "low_precision_partials") {
-    profile.low_precision_partials = field.flag();
+    turn(Site::rounded_partials, field.flag());
   } else if (key == "tf32") {
-    profile.tf32 = field.flag();
+    turn(Site::tf32, field.flag());
   } else if (key != "format" && key != "base") {
     throw InputError(
         unknown_name_message("key", key,
@@ -109,6 +122,12 @@ Profile parse_profile(const Json& file, const std::string& default_name) {
 
 Profile load_profile(const std::string& name_or_path) {
   std::error_code ignored;
+  // A path may hold a + of its own, so sites are split off only where the whole is no file.
+  const std::size_t plus = name_or_path.rfind('+');
+  if (plus != std::string::npos && name_or_path.find_first_of("./", plus) == std::string::npos &&
+      !std::filesystem::is_regular_file(name_or_path, ignored) && name_or_path.find_first_of("./") < plus) {
+    return with_named_sites(load_profile(name_or_path.substr(0, plus)), name_or_path.substr(plus));
+  }
   const bool is_path = name_or_path.find_first_of("./") != std::string::npos ||
                        (!is_builtin(name_or_path) && std::filesystem::is_regular_file(name_or_path, ignored));
   if (!is_path) return named_profile(name_or_path);

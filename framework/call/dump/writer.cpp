@@ -68,7 +68,7 @@ bool write_dump(const std::filesystem::path& path, const Problem& problem, const
   Metadata metadata{{"layout", "bhsd"}, {"out_layout", "bhsd"}, {"dtype", std::string(dtype_name(problem.dtype()))}};
   std::map<std::string, Tensor> tensors = tensors_of(problem, outputs);
   add_terms(problem.terms(), tensors, metadata);
-  const bool is_builtin = std::ranges::count(builtin_profiles(), profile, &ProfileInfo::profile) > 0;
+  const bool is_builtin = is_named(profile);
   if (is_builtin) metadata.emplace("profile", profile.name);
   write_dump(path, tensors, metadata);
   return is_builtin;

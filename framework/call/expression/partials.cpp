@@ -51,7 +51,7 @@ Partials extreme(const Bounded& a, const Bounded& b, bool takes_a, double reach)
 StepAnalysis::StepAnalysis(const Step& step, const ScoreArithmetic& arithmetic)
     : step_(step),
       arithmetic_(arithmetic),
-      format_(arithmetic.rounds_steps ? coarser(format_of(step.dtype), arithmetic.input) : format_of(step.dtype)),
+      format_(arithmetic.stored.inner ? coarser(format_of(step.dtype), arithmetic.input) : format_of(step.dtype)),
       backward_roundoff_((arithmetic.rounds_backward ? coarser(format_, arithmetic.input) : format_).unit_roundoff()) {}
 
 // An error that does not depend on the score is the same in many pairs, so it is no draw from a uniform distribution.

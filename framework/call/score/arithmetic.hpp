@@ -8,6 +8,20 @@
 
 namespace attnparity::inline call {
 
+/// The steps after which a kernel stores its scores in the input type. Those roundings are replayed.
+struct StoredScores {
+  bool product = false;
+  bool scaled = false;
+  bool inner = false;  ///< Each step inside a softcap or a score_mod.
+  bool capped = false;
+  bool modified = false;  ///< The bias, ALiBi and the score_mod, together.
+  bool base_2 = false;    ///< The product with log2(e).
+  bool shifted = false;   ///< The subtraction of the row's maximum.
+
+  bool operator==(const StoredScores&) const = default;
+  bool any() const { return *this != StoredScores{}; }
+};
+
 /// How a kernel may compute its scores, and what is wanted of them. By default only their values are.
 struct ScoreArithmetic {
   FloatFormat input = fp64_format;
@@ -17,15 +31,14 @@ struct ScoreArithmetic {
   double tanh_error = 0;     ///< Relative, of the hardware's tanh.
   double reach = 0;          ///< How many half-widths a random error may come to.
 
-  /// Eager code rounds to `input` after each step. That is replayed.
-  bool rounds_steps = false;
-  bool rounds_product = true;    ///< Else q.k, the scale and the terms that are added are rounded once, together.
-  bool rounds_backward = false;  ///< Each step of its backward pass is rounded too.
+  StoredScores stored = {};
+  bool rounds_backward = false;  ///< Each step of its backward pass is rounded.
   /// In a replay, 1 or -1 moves every number that is about to be rounded to the upper or lower end of its fp32 error.
   /// That shows the roundings that could go either way.
   int nudge = 0;
 
   bool finds_details = false;       ///< Those of ScoreRow.
+  bool finds_tilts = false;         ///< Its `early_tilts`.
   std::string_view parameter = {};  ///< The tensor whose derivatives are wanted, if any.
 };
 

@@ -1,9 +1,11 @@
 #include "framework/call/score/program.hpp"
 
+#include <numbers>
 #include <numeric>
 
 #include "framework/base/core/memory.hpp"
 #include "framework/base/core/parallel.hpp"
+#include "framework/base/linalg/vector_math.hpp"
 #include "framework/call/problem/edits.hpp"
 #include "framework/call/score/fields.hpp"
 
@@ -20,7 +22,11 @@ void ScoreProgram::run(ScoreRow& row) const {
   row.scores.resize(row.columns());
   row.widths.resize(row.columns());
   for (const ScoreStep* step : steps_) step->apply(problem_->terms(), problem_->shape(), row);
-  row.settle();
+  if (row.arithmetic.stored.modified && row.is_unsettled) row.store(0);
+  if (!row.arithmetic.stored.base_2) return;
+  vector_math::scale(row.scores, std::numbers::log2e, row.scores);
+  row.store(4 * fp32_roundoff);
+  row.multiply(std::numbers::ln2, false);
 }
 
 ScoreProgram ScoreProgram::after(const ScoreStep& step) const {

@@ -7,7 +7,7 @@
 namespace attnparity::inline call {
 
 void ScoreRow::clear_details() {
-  for (auto* detail : {&approximations, &slopes, &slope_widths}) detail->clear();
+  for (auto* detail : {&approximations, &slopes, &slope_widths, &early_tilts}) detail->clear();
   jumps.clear();
   uses.clear();
   added.clear();
@@ -15,21 +15,16 @@ void ScoreRow::clear_details() {
 }
 
 // In a replay every error of fp32 is lost in the next rounding, or flips it. The nudge finds those that may flip.
-void ScoreRow::multiply(double factor) {
-  vector_math::scale(scores, factor, scores);
-  if (arithmetic.rounds_steps) {
-    vector_math::round_as_stored(scores, arithmetic.input, 2 * fp32_roundoff * arithmetic.nudge);  // Or it divides.
-  } else {
-    vector_math::scale(widths, std::abs(factor), widths);
-  }
+void ScoreRow::store(double error) {
+  vector_math::round_as_stored(scores, arithmetic.input, error * arithmetic.nudge);
+  std::ranges::fill(widths, 0);
+  for (std::size_t j = 0; j < approximations.size(); ++j) approximations[j] += ulp(scores[j], arithmetic.input);
 }
 
-void ScoreRow::settle() {
-  if (!arithmetic.rounds_steps) return;
-  if (is_unsettled) vector_math::round_as_stored(scores, arithmetic.input, 0);
-  if (is_unsettled) std::ranges::fill(widths, 0);
-  added.clear();
-  is_unsettled = false;
+void ScoreRow::multiply(double factor, bool is_stored) {
+  vector_math::scale(scores, factor, scores);
+  if (is_stored) return store(2 * fp32_roundoff);  // Or it divides.
+  vector_math::scale(widths, std::abs(factor), widths);
 }
 
 void ScoreRow::chain(std::span<const Bounded> step_slopes) {

@@ -47,6 +47,8 @@ struct ScoreRow {
   AlignedVector<double> approximations;  ///< The most by which an approximate function moves a score.
   AlignedVector<double> slopes;          ///< Of each score in scale x q.k.
   AlignedVector<double> slope_widths;
+  /// How each score would move if it were rounded before an approximate function, whose allowance would hide that.
+  AlignedVector<double> early_tilts;
   std::vector<Jump> jumps;
   std::vector<ParameterUse> uses;  ///< Of arithmetic.parameter.
 
@@ -57,17 +59,16 @@ struct ScoreRow {
 
   // What steps are made of.
 
-  /// Multiplies the scores, and in a replay rounds them.
-  void multiply(double factor);
+  /// Rounds the scores to the input type. `error` is the relative one of the fp32 step that made them.
+  void store(double error);
+  void multiply(double factor, bool is_stored);
   /// Adds a term to one score; `size` bounds the numbers that a kernel makes it of. In a replay, terms that follow one
   /// another are summed in fp32, and the score is rounded once.
   void add(Index column, double term, double size);
-  /// In a replay, does the rounding that is still due.
-  void settle();
   /// Takes the details through a step that has these slopes, by column.
   void chain(std::span<const Bounded> step_slopes);
 
-  bool is_unsettled = false;
+  bool is_unsettled = false;  ///< A step has changed the scores, and left their rounding to the end.
   std::vector<double> added;  ///< In a nudged replay, the sum of the terms since the last rounding.
 };
 
@@ -76,7 +77,7 @@ inline void ScoreRow::add(Index column, double term, double size) {
   scores[column] += term;
   widths[column] += 4 * fp32_roundoff * size;
   is_unsettled = true;
-  if (arithmetic.nudge == 0 || !arithmetic.rounds_steps) return;
+  if (arithmetic.nudge == 0 || !arithmetic.stored.modified) return;
   added.resize(scores.size());
   const double sum = added[column] += term;
   if (round_to(term, fp32_format) != term || round_to(sum, fp32_format) != sum)

@@ -10,9 +10,9 @@
 #include "framework/explain/diagnosis/blind_spots.hpp"
 #include "framework/explain/diagnosis/hypotheses.hpp"
 #include "framework/explain/diagnosis/location.hpp"
-#include "framework/explain/diagnosis/looser_profile.hpp"
 #include "framework/explain/diagnosis/search.hpp"
 #include "framework/explain/diagnosis/signatures.hpp"
+#include "framework/explain/sites/sites.hpp"
 
 namespace attnparity::inline explain {
 namespace {
@@ -75,12 +75,7 @@ std::vector<Cause> search_for_causes(Result& result, const Failure& failure, con
     result.causes.push_back({std::string(id), explanation.text});
     if (explanation.covers_lse) of_lse.push_back(result.causes.back());
   }
-  std::optional<std::string> looser;
-  if (!symptoms.of_lse && (result.causes.empty() || result.causes[0].id == "low-precision-scores")) {
-    if (const auto sample = search.unedited_sample()) looser = looser_profile_for_output(failure, *sample);
-  }
-  if (looser) result.remarks.push_back({RemarkTag::looser_profile, *looser});
-  if (result.causes.empty() && !looser) {
+  if (result.causes.empty()) {
     remark_on_place(result, failure, symptoms);
     if (const auto part = search.partial_explanation()) result.remarks.push_back({RemarkTag::partial_cause, *part});
   }
@@ -138,6 +133,8 @@ void diagnose(Oracle& oracle, const OracleFactory& make_oracle, const Profile& p
   const Failure failure{oracle, make_oracle, profile, outputs, options.judge};
   explain_or_remark(results, failed ? "No cause could be sought" : "What these inputs leave untested is not known",
                     [&] { add_causes(failure, results, options.blind_spots); });
+  if (failed && options.rounding_sites)
+    explain_or_remark(results, "No rounding site could be sought", [&] { name_rounding_sites(failure, results); });
 }
 
 }  // namespace attnparity::inline explain

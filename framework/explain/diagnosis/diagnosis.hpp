@@ -9,6 +9,7 @@ namespace attnparity::inline explain {
 struct DiagnosisOptions {
   JudgeOptions judge = {};  ///< What the results were judged with.
   bool blind_spots = true;  ///< Whether a pass says what its inputs could not have shown.
+  bool rounding_sites = true;
 };
 
 /// Adds causes and remarks to the results that judge_outputs(oracle, profile, outputs) gave. It changes no verdict.

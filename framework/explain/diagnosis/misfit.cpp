@@ -69,11 +69,12 @@ void Misfit::add_residuals(const WeighedRow& row, const RowCall& edited, std::ve
 double Misfit::reach_of_rounding(const RowCall& call) const {
   constexpr double e = fp32_format.unit_roundoff();
   const Profile& profile = failure_.profile;
-  const double u = std::max(evidence_.format.unit_roundoff(), profile.tf32 ? tf32_format.epsilon : 0);
+  const double u = std::max(evidence_.format.unit_roundoff(), profile.has(Site::tf32) ? tf32_format.epsilon : 0);
   const double logits = std::abs(call.scale) * std::sqrt(sum_of_squares(call.query)) * call.keys->largest_norm +
                         std::abs(prediction_.lse);
-  const bool coarse_scores = profile.scores != Profile::Scores::fp32 || profile.tf32;
-  const double tanh_error = is_16_bit_float(failure_.problem().dtype()) ? profile.tanh_error : 0;
+  const bool coarse_scores = profile.rounds_scores() || profile.has(Site::tf32);
+  const double tanh_error =
+      is_16_bit_float(failure_.problem().dtype()) && profile.has(Site::approximate_tanh) ? profile.tanh_error : 0;
   const double logit_error = logits * (coarse_scores ? 2 * u : 64 * e) + std::min(call.cap, logits) * tanh_error;
   const double relative = 4 * u + 4 * e * static_cast<double>(call.key_count()) + logit_error;
   return relative * prediction_.magnitude + 4 * std::sqrt(sum_of_squares(call.shift)) +

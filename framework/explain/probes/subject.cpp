@@ -75,7 +75,8 @@ std::optional<Observation> Subject::observe(const Problem& problem) {
 std::vector<Cause> Subject::causes(const Observation& observation, const TensorId& tensor) const {
   if (!observation.fails(tensor)) return {};
   std::vector<Result> results{*observation.result(tensor)};
-  diagnose(*observation.oracle, make_oracle_, observation.profile, observation.outputs, results);
+  diagnose(*observation.oracle, make_oracle_, observation.profile, observation.outputs, results,
+           {.rounding_sites = false});
   return results.front().causes;
 }
 

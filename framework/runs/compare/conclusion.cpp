@@ -182,7 +182,7 @@ class Conclusion {
   }
 
   static bool rounds_scores(const TracedCall& call) {
-    return call.profile.scores == Profile::Scores::input_type && is_16_bit_float(call.problem.dtype());
+    return call.profile.has(Site::rounded_scores) && is_16_bit_float(call.problem.dtype());
   }
 
   std::optional<Index> first_far_layer(const RunSide& side) const {

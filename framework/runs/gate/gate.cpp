@@ -7,6 +7,7 @@
 
 #include "framework/base/core/error.hpp"
 #include "framework/base/core/version.hpp"
+#include "framework/runs/gate/common_sites.hpp"
 #include "framework/runs/gate/consistency.hpp"
 #include "framework/runs/gate/measurement.hpp"
 #include "framework/runs/gate/regression.hpp"
@@ -27,17 +28,11 @@ std::vector<std::string> names_of(const std::vector<Backend*>& backends) {
   return names;
 }
 
-std::string describe_in_full(const Profile& profile) {
-  const auto& [name, scores, weights, step, exp_error, tanh_error, partials, tf32, queries, keys] = profile;
-  return fmt::format("{} {} {} {} {} {} {} {} {} {}", name, static_cast<int>(scores), static_cast<int>(weights), step,
-                     exp_error, tanh_error, partials, tf32, queries, keys);
-}
-
 std::string run_hash(const std::vector<GateCase>& cases, const std::vector<Backend*>& backends,
                      const GateOptions& options) {
   std::string text = fmt::format("{} {}\n", options.require_all, options.baseline.has_value());
   for (const Backend* backend : backends) {
-    text += fmt::format("{} {} {}\n", backend->name(), backend->device(), describe_in_full(backend->profile()));
+    text += fmt::format("{} {} {}\n", backend->name(), backend->device(), backend->profile().fingerprint());
   }
   if (options.baseline && !options.updates_baseline) {
     for (const auto& [key, entry] : *options.baseline) text += fmt::format("{} {}\n", entry.hash, entry.mean_abs);
@@ -175,6 +170,7 @@ Report run_gate(const Suite& suite, const std::vector<Backend*>& backends, const
     options.progress(item.name, done, total);
     recorder.run_case(item, backends);
   }
+  for (Backend* backend : backends) apply_common_sites(*backend, cases, make_oracle, report.results);
   if (options.baseline && options.case_patterns.empty() && shard.index == 1) {
     compare_suite(*options.baseline, {suite.name, cases}, names, gate);
   }

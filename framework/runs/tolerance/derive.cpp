@@ -21,7 +21,7 @@ FloatFormat rounded_format(DType input, const Rounding& side) {
 }
 
 bool rounds_weights(DType input, const Rounding& side) {
-  return is_16_bit_float(input) && side.profile && side.profile->weights != Profile::Weights::fp32;
+  return is_16_bit_float(input) && side.profile && side.profile->rounds_weights();
 }
 
 /// The atol that each element needs, for two sides and one rtol.

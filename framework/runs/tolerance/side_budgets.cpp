@@ -16,6 +16,15 @@ constexpr double typical_share_of_sigma = 0.736;
 /// The error of a row's delta is close to normal, and stays within this many deviations in 997 rows of 1,000.
 constexpr double delta_deviations = 3;
 
+/// With no output to measure it in, truncation is allowed in full. A tolerance is a bet on real kernels, so tanh is
+/// taken as it was measured, and not as far off as it is promised to be at most.
+BudgetSpec tolerance_spec(const Problem& problem, Profile profile) {
+  profile.tanh_error = profile.measured_tanh_error;
+  BudgetSpec spec = budget_spec(problem, profile);
+  spec.truncation.by_octave.fill(1);
+  return spec;
+}
+
 std::span<const double> row_of(const Tensor& tensor, Index row) {
   return {tensor.data<double>() + row * tensor.size(3), static_cast<std::size_t>(tensor.size(3))};
 }
@@ -93,7 +102,7 @@ std::vector<RowBudget> SideBudgets::refined(std::span<const Index> rows) const {
 
 SideBudgets output_budgets(Oracle& oracle, const std::optional<Profile>& profile) {
   if (!profile) return {oracle.exact().out, {}, 0};
-  const BudgetSpec spec = budget_spec(oracle.problem(), *profile);
+  const BudgetSpec spec = tolerance_spec(oracle.problem(), *profile);
   const std::shared_ptr<const Expectation> borrowed(std::shared_ptr<void>(), &oracle.expectation(spec));
   const auto refine = [&oracle, spec](std::span<const Index> rows) { return oracle.refine(spec, rows); };
   return {oracle.exact().out, {borrowed, refine}, spec.z};
@@ -103,7 +112,7 @@ std::vector<SideBudgets> gradient_budgets(Oracle& oracle, const std::optional<Pr
   BudgetSpec spec;
   std::array<Budgets, 3> budgets;
   if (profile) {
-    spec = budget_spec(oracle.problem(), *profile);
+    spec = tolerance_spec(oracle.problem(), *profile);
     budgets = oracle.gradient_budgets(spec, stand_in_output(oracle, spec));
   }
   std::vector<SideBudgets> sides;

@@ -341,7 +341,7 @@ TEST_CASE("a profile file is looked for beside the library") {
   std::filesystem::copy_file(libraries / "malformed_plugin.so", folder / "kernel.so");
   CHECK_THROWS_MATCHES(load_plugin(folder / "kernel.so"), InputError, says(folder / "kernel.json"));
   write_file_atomically(folder / "kernel.json", R"({"format": "attnparity.profile/1", "base": "fused", "tf32": true})");
-  CHECK(load_plugin(folder / "kernel.so").at(0)->profile().tf32);
+  CHECK(load_plugin(folder / "kernel.so").at(0)->profile().has(Site::tf32));
 }
 
 TEST_CASE("a library that changes between two workers is not run") {

@@ -60,9 +60,9 @@ TEST_CASE("a rounding passes under the profile that declares it, and under no st
   const auto [settings, declared, stricter] = GENERATE(table<std::vector<std::string>, Emulation, std::string>({
       {{}, {}, "exact"},
       {{"inputs=peaked"}, {.profile = named_profile("prescaled"), .prescale_q = true}, "fused"},
-      {{"dtype=fp32"}, {.profile = {.tf32 = true}, .tf32 = true}, "fused"},
+      {{"dtype=fp32"}, {.profile = named_profile("fused+tf32"), .tf32 = true}, "fused"},
       {{"inputs.values=offset"},
-       {.profile = {.low_precision_partials = true}, .splits = 3, .round_partials = true},
+       {.profile = named_profile("fused+rounded-partials"), .splits = 3, .round_partials = true},
        "fused"},
   }));
   const Problem problem = problem_of(settings);

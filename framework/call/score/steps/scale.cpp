@@ -17,21 +17,15 @@ void resolve(ScoreTerms& terms, const Shape& shape) {
 void replay(double scale, ScoreRow& row) {
   const ScoreArithmetic& arithmetic = row.arithmetic;
   std::ranges::copy(row.products, row.scores.begin());
-  std::ranges::fill(row.widths, 0);
-  vector_math::add_scaled(row.key_norms, std::copysign(arithmetic.reach * row.product_width, scale) * arithmetic.nudge,
-                          row.scores);
-  if (arithmetic.rounds_product) {
-    vector_math::round_as_stored(row.scores, arithmetic.input, 0);
-    row.multiply(round_to(scale, fp32_format));
-  } else {
-    vector_math::scale(row.scores, scale, row.scores);
-    row.is_unsettled = true;
-  }
+  vector_math::scale(row.key_norms, row.product_width, row.widths);
+  vector_math::add_scaled(row.widths, std::copysign(arithmetic.reach, scale) * arithmetic.nudge, row.scores);
+  if (arithmetic.stored.product) row.store(0);
+  row.multiply(round_to(scale, fp32_format), arithmetic.stored.scaled);
 }
 
 void apply(const ScoreTerms& terms, const Shape& /*shape*/, ScoreRow& row) {
   const double scale = row.arithmetic.scale.value_or(*terms.scale);
-  if (row.arithmetic.rounds_steps) return replay(scale, row);
+  if (row.arithmetic.stored.any()) return replay(scale, row);
   vector_math::scale(row.products, scale, row.scores);
   vector_math::scale(row.key_norms, row.product_width * std::abs(scale), row.widths);
   if (const double error = row.arithmetic.operand_error; error > 0) {  // Cutting to TF32 shrinks both operands.

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "framework/base/core/interruption.hpp"
+#include "framework/base/linalg/vector_math.hpp"
 #include "framework/call/expression/score_evaluator.hpp"
 #include "framework/call/score/step.hpp"
 
@@ -36,7 +37,10 @@ class RowModifier {
       if (std::ssize(keys_) == block_pairs || (column + 1 == row.columns() && !keys_.empty())) run_block();
     }
     row.approximations.clear();
-    row.is_unsettled = false;
+    // The widths of a score_mod whose steps are all rounded hold the last rounding too.
+    row.is_unsettled = !row.arithmetic.stored.inner;
+    if (row.is_unsettled && (row.arithmetic.stored.modified || row.arithmetic.stored.base_2))
+      vector_math::add_scaled(row.widths, row.arithmetic.reach * row.arithmetic.nudge, row.scores);
     if (!row.arithmetic.finds_details) return;
     row.chain(slopes_);
     row.uses.insert(row.uses.end(), uses_.begin(), uses_.end());
@@ -54,7 +58,7 @@ class RowModifier {
     const ScoreRow& row = *row_;
     double width = row.widths[column] + (row.approximations.empty() ? 0 : row.approximations[column]);
     // Eager code may round a sum before the score_mod, or only with what that adds.
-    if (row.arithmetic.rounds_steps && row.is_unsettled) width += ulp(row.scores[column], row.arithmetic.input) / 2;
+    if (row.arithmetic.stored.inner && row.is_unsettled) width += ulp(row.scores[column], row.arithmetic.input) / 2;
     columns_.push_back(column);
     keys_.push_back(mod_->origin().key + row.key_at(column));
     scores_.push_back({row.scores[column], width});

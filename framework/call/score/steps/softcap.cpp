@@ -28,19 +28,31 @@ void add_details(double cap, ScoreRow& row) {
   row.chain(slopes);
   if (arithmetic.tanh_error == 0) return;
   row.approximations.resize(row.columns());
-  for (Index j = 0; j < row.columns(); ++j)
-    row.approximations[j] += arithmetic.tanh_error * cap * std::abs(row.scores[j]);
+  for (Index j = 0; j < row.columns(); ++j) {
+    const double flip = arithmetic.stored.inner ? ulp(row.scores[j], arithmetic.input) : 0;
+    row.approximations[j] += cap * (arithmetic.tanh_error * std::abs(row.scores[j]) + flip);
+  }
 }
 
 void apply(const ScoreTerms& terms, const Shape& /*shape*/, ScoreRow& row) {
   const ScoreArithmetic& arithmetic = row.arithmetic;
-  row.settle();
-  row.multiply(1 / *terms.softcap);
+  const StoredScores& stored = arithmetic.stored;
+  if (arithmetic.finds_tilts) {
+    row.early_tilts = row.scores;
+    vector_math::round_as_stored(row.early_tilts, arithmetic.input, 0);
+    vector_math::add_scaled(row.scores, -1, row.early_tilts);
+  }
+  row.multiply(1 / *terms.softcap, stored.inner);
   // A tanh built as 2 sigmoid(2x) - 1 is off by 4e however small it is, and CUDA's tanhf by 2 ulp.
-  vector_math::tanh_with_width(row.scores, row.widths, arithmetic.rounds_steps ? 0 : 4 * e);
-  if (arithmetic.rounds_steps) vector_math::round_as_stored(row.scores, arithmetic.input, 4 * e * arithmetic.nudge);
+  vector_math::tanh_with_width(row.scores, row.widths, 4 * e);
+  if (stored.inner) {
+    row.store(4 * e);
+  } else if (arithmetic.nudge != 0 && (stored.capped || stored.modified || stored.base_2)) {
+    for (double& t : row.scores) t += 4 * e * arithmetic.nudge;
+  }
+  for (std::size_t j = 0; j < row.early_tilts.size(); ++j) row.early_tilts[j] *= 1 - row.scores[j] * row.scores[j];
   if (arithmetic.finds_details) add_details(*terms.softcap, row);
-  row.multiply(*terms.softcap);
+  row.multiply(*terms.softcap, stored.capped);
 }
 
 }  // namespace

@@ -9,7 +9,6 @@
 #include "framework/explain/diagnosis/backward/residuals.hpp"
 #include "framework/explain/diagnosis/backward/variants.hpp"
 #include "framework/explain/diagnosis/location.hpp"
-#include "framework/explain/diagnosis/looser_profile.hpp"
 
 namespace attnparity::inline explain {
 namespace {
@@ -168,17 +167,10 @@ void diagnose_gradients(const Failure& failure, std::vector<Result>& results) {
   if (!any) return;
   const std::vector<Judged> gradients = judged_gradients(failure, results);
   const std::vector<Cause> causes = explain(failure, gradients);
-  const bool may_be_rounding = causes.empty() && std::ranges::none_of(gradients, &Judged::failed_grossly);
-  const std::optional<std::string> looser = may_be_rounding ? looser_profile_for_gradients(failure) : std::nullopt;
   for (const Judged& gradient : gradients) {
     if (!gradient.failed()) continue;
     gradient.result.causes = causes;
-    if (!causes.empty()) continue;
-    if (looser) {
-      gradient.result.remarks.push_back({RemarkTag::looser_profile, *looser});
-    } else {
-      remark_unexplained(gradient.result, locate(gradient));
-    }
+    if (causes.empty()) remark_unexplained(gradient.result, locate(gradient));
   }
 }
 

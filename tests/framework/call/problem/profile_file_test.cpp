@@ -37,16 +37,31 @@ TEST_CASE("a profile file changes the fields it names, and keeps its base's othe
       "name": "split", "scores": "prescaled", "weights": "input_type", "keys_per_step": 8,
       "exp_error": 0.001, "tanh_error": 0.002, "low_precision_partials": true, "tf32": true,
       "gradient_block_queries": 32, "gradient_block_keys": 512)"));
-  CHECK(changed == Profile{.name = "split",
-                           .scores = Profile::Scores::prescaled,
-                           .weights = Profile::Weights::input_type,
-                           .keys_per_step = 8,
-                           .exp_error = 0.001,
-                           .tanh_error = 0.002,
-                           .low_precision_partials = true,
-                           .tf32 = true,
-                           .gradient_block_queries = 32,
-                           .gradient_block_keys = 512});
+  Profile expected = named_profile(
+      "exact+rounded-query+rounded-weights+rounded-sinks+approximate-exp+approximate-tanh"
+      "+rounded-partials+tf32+rounded-dkv-sums+rounded-dq-sums-512+truncated-sums-8");
+  expected.name = "split";
+  expected.keys_per_step = 8;
+  expected.exp_error = 0.001;
+  expected.tanh_error = expected.measured_tanh_error = 0.002;
+  CHECK(changed == expected);
+}
+
+TEST_CASE("sites add to a profile by name, and a running sum's may give its step") {
+  const Profile profile = load_profile("fused+rounded-scores+rounded-accumulator-64");
+  CHECK(profile.name == "fused+rounded-scores+rounded-accumulator-64");
+  CHECK(profile.has(Site::rounded_scores));
+  CHECK(profile.has(Site::rounded_weights));
+  CHECK(profile.step(Site::rounded_accumulator) == 64);
+  CHECK(is_named(profile));
+  CHECK(load_profile("torch-cpu+rounded-dq-sums-1024").step(Site::rounded_dq_sums) == 512);
+  for (const SiteInfo& info : site_infos()) CHECK(load_profile("exact+" + std::string(info.name)).has(info.site));
+
+  CHECK_THROWS_WITH(load_profile("fused+rounded-score"), ContainsSubstring("did you mean 'rounded-scores'"));
+  CHECK_THROWS_WITH(load_profile("rounded-scores"), ContainsSubstring("as in 'fused+rounded-scores'"));
+  for (const char* bad :
+       {"fused+", "fused++tf32", "fused+rounded-accumulator-0", "fused+rounded-accumulator-", "fused+tf32-2"})
+    CHECK_THROWS_AS(load_profile(bad), InputError);
 }
 
 TEST_CASE("a bad profile file is refused with its name and the cause") {

@@ -64,6 +64,9 @@ class Exhausted final : public Oracle {
   Tensor without_scores() override { throw std::bad_alloc(); }
   const Expectation& expectation(const BudgetSpec&) override { throw std::bad_alloc(); }
   std::vector<RefinedRow> refine(const BudgetSpec&, std::span<const Index>) override { throw std::bad_alloc(); }
+  std::vector<std::vector<double>> replayed(std::span<const Replay>, std::span<const Index>) override {
+    throw std::bad_alloc();
+  }
   const Gradients& exact_gradients() override { throw std::bad_alloc(); }
   std::array<Budgets, 3> gradient_budgets(const BudgetSpec&, const Tensor&) override { throw std::bad_alloc(); }
 

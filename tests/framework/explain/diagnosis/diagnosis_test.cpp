@@ -178,7 +178,7 @@ TEST_CASE("an output that fits only the other layout or a looser profile is said
   const Outputs other = run({swapped(square.q()), swapped(square.k()), swapped(square.v())});
   check_says(diagnosed(square, {swapped(other.out)}), "layout: The output fits the other layout");
   const Problem peaked = problem_of({"inputs=peaked"});
-  check_says(diagnosed(peaked, run(peaked, {.prescale_q = true})), "looser profile `prescaled`");
+  check_says(diagnosed(peaked, run(peaked, {.prescale_q = true})), "profile=\"fused+rounded-query\"");
 }
 
 TEST_CASE("faults that are in no hypothesis are unexplained, and located") {

@@ -1,0 +1,150 @@
+#include "framework/explain/sites/error_sample.hpp"
+
+#include <algorithm>
+#include <functional>
+#include <set>
+
+#include "framework/base/core/random.hpp"
+
+namespace attnparity::inline explain {
+namespace {
+
+/// A budget lets every rounding err by u, which only a mantissa of 1 can. The mean of 1 / m^2 is 3 / (8 ln 2).
+constexpr double typical_variance = 0.541;
+/// A ratio of likelihoods of 1,000.
+constexpr double decisive = 6.9;
+
+const Tensor& tensor_of(const Failure& failure, Role role) { return *find_tensor(failure.outputs, role); }
+
+template <class Function>
+double mean_over(const Field& x, const Field& variances, Function term) {
+  double sum = 0;
+  double count = 0;
+  for (std::size_t r = 0; r < x.size(); ++r) {
+    for (std::size_t c = 0; c < x[r].size(); ++c, ++count) sum += term(x[r][c]) / variances[r][c];
+  }
+  return sum / count;
+}
+
+struct RowFit {
+  double factor = 0;
+  double log_likelihood = -infinity;
+};
+
+/// Of normal errors whose variance is base + factor x added. The factor is 0, or on a grid of half octaves.
+RowFit fit_row(std::span<const double> errors, std::span<const double> base, std::span<const double> added,
+               double most) {
+  RowFit best;
+  for (int step = 0; step <= 56; ++step) {
+    const double factor = step == 56 ? 0 : most * std::exp2(-step / 2.0);
+    double sum = 0;
+    for (std::size_t c = 0; c < errors.size(); ++c) {
+      const double variance = base[c] + factor * added[c];
+      sum -= (errors[c] * errors[c] / variance + std::log(variance)) / 2;
+    }
+    if (sum > best.log_likelihood) best = {factor, sum};
+  }
+  return best;
+}
+
+}  // namespace
+
+Field operator+(Field a, const Field& b) {
+  for (std::size_t r = 0; r < a.size(); ++r) std::ranges::transform(a[r], b[r], a[r].begin(), std::plus{});
+  return a;
+}
+
+double mean_energy(const Field& x, const Field& variances) {
+  return mean_over(x, variances, [](double value) { return value * value; });
+}
+
+double mean_ratio(const Field& x, const Field& variances) { return mean_over(x, variances, std::identity{}); }
+
+ErrorSample::ErrorSample(const Failure& failure, std::vector<Role> tensors)
+    : failure_(failure), tensors_(std::move(tensors)) {
+  const std::vector<RowExpectation>& queries = failure.evidence().expectation.rows;
+  // A refined row costs in proportion to its terms. 16 rows are the fewest whose signs can be told from chance.
+  const Index wanted = std::clamp<Index>((1 << 15) / std::max(failure.shape().kv_len, failure.shape().q_len), 16, 64);
+  for (const Role role : tensors_) {
+    const Tensor& tensor = tensor_of(failure, role);
+    std::vector<Index> live;
+    for (Index row = 0; row < tensor.numel() / tensor.size(3); ++row) {
+      if (role == Role::dk || role == Role::dv || queries[row].visible_keys > 0) live.push_back(row);
+    }
+    std::vector<Index>& rows = rows_.emplace_back();
+    const Index count = std::min(wanted, std::ssize(live));
+    for (Index i = 0; i < count; ++i) {
+      const Index first = i * std::ssize(live) / count;
+      rows.push_back(live[first + Random(0).below(i, (i + 1) * std::ssize(live) / count - first)]);
+      read_row(tensor, rows.back(), values_.emplace_back(tensor.size(3)));
+    }
+  }
+}
+
+std::vector<Index> ErrorSample::queries() const {
+  std::set<Index> queries;
+  for (const Index row : rows_.front()) queries.insert(row % failure_.shape().q_len);
+  return {queries.begin(), queries.end()};
+}
+
+ErrorSample::Model ErrorSample::model(const BudgetSpec& spec, bool with_result) const {
+  const auto oracle = failure_.oracle.on_queries(tensors_.front() == Role::out ? queries() : std::vector<Index>{});
+  std::array<Budgets, 3> gradients;
+  if (tensors_.front() != Role::out) gradients = oracle->gradient_budgets(spec, failure_.outputs.out);
+  const FloatFormat format = with_result ? float_format(failure_.problem().dtype()) : fp64_format;
+  Model model{values_, values_};
+  for (std::size_t t = 0, r = 0; t < tensors_.size(); ++t) {
+    const auto gradient =
+        std::ranges::find(gradient_tensors, tensors_[t], &GradientTensor::role) - gradient_tensors.begin();
+    const bool is_out = tensors_[t] == Role::out;
+    const Expectation& expectation = is_out ? oracle->expectation(spec) : *gradients[gradient].expectation;
+    const std::vector<RefinedRow> refined =
+        is_out ? oracle->refine(spec, rows_[t]) : gradients[gradient].refine(rows_[t]);
+    for (std::size_t i = 0; i < refined.size(); ++i, ++r) {
+      const std::size_t dim = values_[r].size();
+      for (std::size_t c = 0; c < dim; ++c) {
+        const double centre = expectation.centre.data<double>()[rows_[t][i] * dim + c];
+        double squares = 0;
+        for (std::size_t m = c; m < refined[i].noise.size(); m += dim) squares += std::pow(refined[i].noise[m], 2);
+        const double sigma = std::sqrt(typical_variance * squares / RefinedRow::replicas);
+        model.errors[r][c] -= centre;
+        model.variances[r][c] = std::pow(spread(centre, sigma, refined[i].slack[c] / spec.z, format), 2);
+      }
+    }
+  }
+  return model;
+}
+
+SiteEvidence weigh_site(const Field& values, const ErrorSample::Model& base, const Field& added,
+                        const Field& of_weights) {
+  std::vector<double> factors;
+  double log_ratio = 0;
+  double signs = 0;
+  for (std::size_t r = 0; r < values.size(); ++r) {
+    const auto& errors = base.errors[r];
+    const auto& variances = base.variances[r];
+    // No row can hold more than z^2 times a site's variance and pass. A wrong weight can be of any size.
+    const RowFit fit = fit_row(errors, variances, added[r], 64);
+    log_ratio += fit.log_likelihood - fit_row(errors, variances, of_weights[r], 0x1p20).log_likelihood;
+    // Less than the scatter of one row's energy cannot be seen in it.
+    if (mean_ratio({added[r]}, {variances}) < std::sqrt(2.0 / static_cast<double>(errors.size()))) continue;
+    factors.push_back(fit.factor);
+    double gain = 0;
+    for (std::size_t c = 0; c < errors.size(); ++c)
+      gain += (values[r][c] - errors[c]) * errors[c] / (variances[c] + added[r][c]);
+    signs += std::copysign(1.0, gain);
+  }
+  if (factors.empty()) return {};
+  const auto rows = static_cast<double>(factors.size());
+  std::ranges::sort(factors);
+  // A site stands for up to three roundings, and a kernel may make one. The median of a squared error is then 3/4 of
+  // a third of its mean; a rounding that all of a row shares, at a high mantissa, halves that again.
+  const double median = factors[factors.size() / 2];
+  return {.has_size = median >= 1.0 / 8,
+          .has_pattern = log_ratio > decisive && median > 0,
+          .lacks_pattern = log_ratio < -decisive - std::sqrt(rows),
+          .is_two_sided = rows >= 16 && std::abs(signs) <= rows / 2 + std::sqrt(rows),
+          .share = std::max(0.0, mean_energy(base.errors, base.variances) - 1) / mean_ratio(added, base.variances)};
+}
+
+}  // namespace attnparity::inline explain

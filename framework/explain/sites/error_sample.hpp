@@ -1,0 +1,56 @@
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "framework/explain/diagnosis/symptoms.hpp"
+
+namespace attnparity::inline explain {
+
+/// One number for each element of each sampled row.
+using Field = std::vector<std::vector<double>>;
+
+Field operator+(Field a, const Field& b);
+
+/// Rows spread evenly over some tensors of a call: the output, or else gradients.
+class ErrorSample {
+ public:
+  ErrorSample(const Failure& failure, std::vector<Role> tensors);
+
+  const Field& values() const { return values_; }
+  /// The queries of its rows of the output, ascending.
+  std::vector<Index> queries() const;
+
+  struct Model {
+    Field errors;
+    Field variances;  ///< What rounding typically gives them, the result's own included.
+  };
+  Model model(const BudgetSpec& spec) const { return model(spec, true); }
+  /// The variance that errors in the weights give, up to a factor for each row.
+  Field weight_pattern(const BudgetSpec& spec) const { return model(spec, false).variances; }
+
+ private:
+  Model model(const BudgetSpec& spec, bool with_result) const;
+
+  const Failure& failure_;
+  std::vector<Role> tensors_;
+  std::vector<std::vector<Index>> rows_;  ///< By tensor.
+  Field values_;
+};
+
+/// The mean of x^2 / variance, or of x / variance for an x that is a variance itself.
+double mean_energy(const Field& x, const Field& variances);
+double mean_ratio(const Field& x, const Field& variances);
+
+/// How errors compare with a variance that a site would add to the `base` one.
+struct SiteEvidence {
+  bool has_size = false;
+  bool has_pattern = false;    ///< From channel to channel; it is far likelier than that of wrong weights.
+  bool lacks_pattern = false;  ///< That of wrong weights is far likelier.
+  bool is_two_sided = false;   ///< Rows are too large about as often as too small.
+  double share = 0;            ///< Of the added variance, what the errors hold.
+};
+SiteEvidence weigh_site(const Field& values, const ErrorSample::Model& base, const Field& added,
+                        const Field& of_weights);
+
+}  // namespace attnparity::inline explain
