@@ -83,7 +83,20 @@ ATTNPARITY_VECTORISED bool RowView::weigh(double gain_sigma) {
 void RowView::use(const RefinedRow& refined) {
   allowance_ = refined.allowance;
   slack_ = tilt_slack_ = refined.slack;
-  for (std::size_t c = 0; c < refined.approximation.size(); ++c) tilt_slack_[c] -= refined.approximation[c];
+  if (refined.approximation.empty()) return;
+  // The function is no further off than this row is. Its errors may have either sign whatever their size, so the test
+  // may be given that size, and may weigh all rows alike.
+  const Index dim = evidence_.dim();
+  double shown = 0;
+  double promised = 0;
+  for (Index c = 0; c < dim; ++c) {
+    tilt_slack_[c] -= refined.approximation[c];
+    shown += square((got_[c] - centre_[c]) * total_weights_[c]);
+    for (Index m = 0; m < RefinedRow::replicas; ++m)
+      promised += square(refined.approximation_noise[m * dim + c] * total_weights_[c]) / RefinedRow::replicas;
+  }
+  approximation_share_ = shown < promised ? std::sqrt(shown / promised) : 1;
+  normalise(tilt_weights_, std::max(1.0, std::min(shown, promised) / static_cast<double>(dim)));
 }
 
 double RowView::allowed(Index channel) const {
@@ -148,7 +161,7 @@ ReplicaSums RowView::replica(std::span<const double> noise, std::span<const doub
               weight * (noise[channel] + shift)};
     };
     add(sums.gain, along(gain_weights_[channel], up, down, 0));
-    const double shift = approximated.empty() ? 0 : approximated[channel];
+    const double shift = approximated.empty() ? 0 : approximation_share_ * approximated[channel];
     add(sums.tilt, along(tilt_weights_[channel], error_with(shift + tilt_slack_[channel]),
                          error_with(shift - tilt_slack_[channel]), shift));
     sums.energy += square(noise[channel] * energy_weights_[channel]);

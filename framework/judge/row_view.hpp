@@ -78,6 +78,7 @@ class RowView {
   std::vector<double> slack_;
   /// An approximate function does not err in step with the rounding of the scores, so along the tilt it is noise.
   std::vector<double> tilt_slack_;
+  double approximation_share_ = 1;
   std::vector<double> sigma_;
   std::vector<double> tilt_;
   mutable std::vector<double> shares_;

@@ -85,7 +85,7 @@ class Call {
       if (terms.softcap) {
         const auto cap = static_cast<float>(*terms.softcap);
         const float t = std::tanh(x / cap);
-        x = cap * (how_.coarse_tanh && half_ ? static_cast<float>(round_to(t, tf32_format)) : t);
+        x = cap * (how_.coarse_tanh && half_ ? static_cast<float>(round_to(t * log2e, tf32_format)) / log2e : t);
       }
       if (terms.bias) x += static_cast<float>(terms.bias->at({b, h, i, j}));
       if (terms.alibi_slopes) {

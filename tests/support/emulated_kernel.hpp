@@ -20,7 +20,7 @@ struct Emulation {
   bool sum_rounded_weights = false;
   double rescale_threshold = 0;  ///< The maximum is raised only when it has grown by this much, in log2 units.
   bool cubic_exp = false;        ///< For 16-bit inputs; off by up to 1e-4.
-  bool coarse_tanh = false;      ///< For 16-bit inputs; rounded to 11 bits.
+  bool coarse_tanh = false;      ///< For 16-bit inputs; off by up to 2^-11.
   bool prescale_q = false;
   bool round_partials = false;
   bool tf32 = false;

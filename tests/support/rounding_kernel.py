@@ -38,9 +38,9 @@ def attention(q, k, v, is_causal=False, softcap=None, sinks=None, *, rounds=(), 
             total = total * keep + p.sum(-1, keepdim=True)
             out = stored(out * keep + p.to(q.dtype).float() @ v[:, :, some].float(), "accumulator")
         outs.append(stored(stored(out, "undivided") / stored(total, "sum").clamp(min=1e-30), "partials"))
-        lses.append(stored(top + total.log(), "lse"))
+        lses.append(stored(top + total.log(), "split-lse"))
     lse = torch.stack(lses).logsumexp(0)
-    out = (torch.stack(outs) * (torch.stack(lses) - lse).exp()).sum(0)
+    out = (torch.stack(outs) * (torch.stack(lses) - stored(lse, "lse")).exp()).sum(0)
     if sinks is not None:
         out = stored(out, "sinks") * stored(torch.sigmoid(stored(lse, "sinks") - sinks[:, None, None]), "sinks")
     return out.to(q.dtype)

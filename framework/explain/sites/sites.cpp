@@ -31,7 +31,6 @@ constexpr auto forward_options = std::to_array<Option>({{rounded_weights},
                                                         {rounded_sinks},
                                                         {approximate_exp},
                                                         {approximate_tanh},
-                                                        {truncated_sums},
                                                         {tf32},
                                                         {rounded_accumulator, 256},
                                                         {rounded_accumulator, 64},
@@ -54,6 +53,8 @@ constexpr int most_trials = 8;
 bool has_failure(const std::vector<Result>& results) {
   return std::ranges::count(results, Verdict::fail, &Result::verdict) > 0;
 }
+
+bool is_bug(const Cause& cause) { return !cause.id.starts_with("low-precision-"); }
 
 Profile with_sites(Profile profile, const SiteCosts& sites) {
   for (const auto& [name, cost] : sites) profile = with_named_sites(profile, "+" + name);
@@ -78,7 +79,7 @@ class SiteSearch {
   std::optional<SiteCosts> run() {
     if (!forward_passes(widest(forward_options), forward_.queries())) return std::nullopt;
     choose_reading();
-    if (!forward_passes(profile(), {}) && !name_lse() && !widen(forward_, forward_options)) return std::nullopt;
+    if (!forward_passes(profile(), {}) && !name_lse() && !name_truncation() && !widen(forward_, forward_options)) return std::nullopt;
     std::vector<Role> failing;
     for (const Result& result : judged(profile(), failure_.outputs)) {
       if (result.verdict != Verdict::fail) continue;
@@ -94,7 +95,7 @@ class SiteSearch {
   Profile profile() const { return with_sites(failure_.profile, found_); }
 
   Profile widest(std::span<const Option> options) const {
-    Profile wide = profile().with(rounded_query).with(rounded_keys).with(rounded_scores);
+    Profile wide = profile().with(rounded_query).with(rounded_keys).with(rounded_scores).with(truncated_sums);
     for (const auto& [site, step] : options) wide = wide.with(site, step);
     return wide;
   }
@@ -102,7 +103,6 @@ class SiteSearch {
   BudgetSpec spec_of(const Profile& profile) const {
     BudgetSpec spec = budget_spec(failure_.problem(), profile, failure_.options);
     spec.replay = replay_;
-    spec.truncation.by_octave.fill(profile.has(truncated_sums) && !failure_.profile.has(truncated_sums) ? 1 : 0);
     return spec;
   }
 
@@ -159,8 +159,17 @@ class SiteSearch {
     return true;
   }
 
-  /// The sets of up to most_sites that add anything, the least variance first.
-  std::vector<Widening> widenings(const ErrorSample& sample, const Field& base, std::span<const Option> options) const {
+  /// The judge allows fp32's truncation only as far as the errors have its direction. Returns whether that is all.
+  bool name_truncation() {
+    if (failure_.problem().dtype() != DType::fp32 || !forward_passes(profile().with(truncated_sums), {})) return false;
+    const ErrorSample::Model own = forward_.model(spec_of(profile()));
+    found_[site_name(truncated_sums, 0)] = std::sqrt(mean_energy(own.errors, own.variances));
+    return true;
+  }
+
+  /// The sets of up to most_sites that add anything. Those whose variance is nearest to the errors' come first.
+  std::vector<Widening> widenings(const ErrorSample& sample, const ErrorSample::Model& own, std::span<const Option> options) const {
+    const Field& base = own.variances;
     std::vector<Widening> sets;
     for (const Option& option : options) {
       const Profile wide = profile().with(option.site, option.step);
@@ -180,9 +189,11 @@ class SiteSearch {
       }
       sets.push_back({{option}, {ratio}, added});
     }
-    // Each further site counts double, so that several small ones do not stand in for one that is as large.
-    std::ranges::stable_sort(
-        sets, {}, [](const Widening& set) { return std::ldexp(set.ratio(), static_cast<int>(set.options.size())); });
+    // A row's variance varies by a factor of 2 with its mantissas, so a further site must fit better than that.
+    const double excess = std::max(least_change, mean_energy(own.errors, base)) - 1;
+    std::ranges::stable_sort(sets, {}, [&](const Widening& set) {
+      return std::abs(std::log2(set.ratio() / excess)) + 2 * static_cast<double>(set.options.size());
+    });
     return sets;
   }
 
@@ -199,7 +210,7 @@ class SiteSearch {
     const ErrorSample::Model base = sample.model(spec_of(profile()));
     const Field of_weights = sample.weight_pattern(spec_of(Profile()));
     int trials = 0;
-    for (const Widening& set : widenings(sample, base.variances, options)) {
+    for (const Widening& set : widenings(sample, base, options)) {
       // The judge allows about twice the typical variance.
       if (mean_energy(base.errors, base.variances + set.added) > 2) continue;
       const SiteEvidence evidence = weigh_site(sample.values(), base, set.added, of_weights);
@@ -238,9 +249,10 @@ void say_so(const Profile& profile, const SiteCosts& sites, std::string_view sou
   for (Result& result : results) {
     if (result.verdict != Verdict::fail) continue;
     result.reason = "Less precise, not wrong. " + result.reason;
+    std::erase_if(result.causes, is_bug);
     std::erase_if(result.remarks, [](const Remark& remark) {
       return remark.tag == RemarkTag::unexplained || remark.tag == RemarkTag::partial_cause ||
-             remark.tag == RemarkTag::output_first;
+             remark.tag == RemarkTag::rival_causes || remark.tag == RemarkTag::output_first;
     });
     result.remarks.insert(result.remarks.begin(), {RemarkTag::looser_profile, text, sites});
   }
@@ -256,9 +268,8 @@ bool passes_with(const Failure& failure, const SiteCosts& sites) {
 }  // namespace
 
 bool may_be_rounding(const std::vector<Result>& results) {
-  const auto is_bug = [](const Cause& cause) { return !cause.id.starts_with("low-precision-"); };
   return has_failure(results) && std::ranges::none_of(results, [&](const Result& result) {
-           return result.stats.non_finite > 0 || std::ranges::any_of(result.causes, is_bug);
+           return result.stats.non_finite > 0 || (!result.causes.empty() && std::ranges::all_of(result.causes, is_bug));
          });
 }
 

@@ -11,7 +11,7 @@ namespace attnparity::inline explain {
 /// By a site's name in a profile, how many times larger it makes the error.
 using SiteCosts = std::map<std::string, double>;
 
-/// Whether the results hold a failure, and nothing that rounding cannot give: NaN, or a cause of another kind.
+/// Whether the results hold a failure, and nothing that rounding cannot give: NaN, or only causes of other kinds.
 bool may_be_rounding(const std::vector<Result>& results);
 
 /// If the failures are only coarser rounding than the profile declares, each says so first, with the least set of

@@ -8,7 +8,6 @@ import pytest
 import torch
 from rounding_kernel import attention, inputs
 
-SINKS = torch.tensor([5.0, 7.0])
 # By site: the kernel's options, its inputs', and the call's terms.
 COARSER = [
     ("rounded-query", {"rounds": ["query"]}, {"logits": 4}, {}),
@@ -17,8 +16,7 @@ COARSER = [
     ("rounded-scores", {"rounds": ["capped"]}, {"logits": 4}, {"softcap": 30.0}),
     ("rounded-scores", {"rounds": ["scaled", "capped"]}, {"logits": 4}, {"softcap": 50.0}),
     ("rounded-sum", {"rounds": ["sum"]}, {"offset": 3}, {}),
-    ("rounded-lse", {"rounds": ["lse"], "splits": 4}, {}, {}),
-    ("rounded-sinks", {"rounds": ["sinks"]}, {}, {"sinks": SINKS}),
+    ("rounded-lse", {"rounds": ["lse"]}, {}, {}),
     ("twice-rounded-output", {"rounds": ["undivided"]}, {"offset": 3}, {}),
     ("rounded-accumulator-64", {"rounds": ["accumulator"]}, {"lk": 2048}, {}),
     ("rounded-accumulator", {"rounds": ["accumulator"], "tile": 1}, {"lq": 8}, {}),
@@ -41,6 +39,21 @@ def test_a_site_is_named_first_with_a_profile_that_passes(site, options, sizes, 
     assert offered(report) == f"fused+{site}"
     assert ap.check(out, *tensors, **terms, profile=offered(report)).verdict == "pass"
     assert ap.check(attention(*tensors, **terms), *tensors, **terms, profile=offered(report)).verdict == "pass"
+
+
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])
+@pytest.mark.parametrize(
+    ("site", "options", "terms"),
+    [
+        ("rounded-sinks", {"rounds": ["sinks"]}, {"sinks": torch.tensor([5.0, 7.0])}),
+        ("rounded-lse", {"rounds": ["split-lse"], "splits": 4}, {}),
+    ],
+)
+def test_a_site_that_one_output_cannot_tell_from_others_still_covers_its_kernel(site, options, terms, dtype):
+    tensors = inputs(dtype=dtype)
+    out = attention(*tensors, **terms, **options)
+    assert ap.check(out, *tensors, **terms).verdict == "fail"
+    assert ap.check(out, *tensors, **terms, profile=f"fused+{site}").verdict == "pass"
 
 
 def test_two_sites_are_named_together():
@@ -97,5 +110,5 @@ def test_a_profile_file_takes_sites_too(tmp_path):
     path.write_text('{"format": "attnparity.profile/1", "base": "fused"}')
     tensors = inputs(logits=4)
     out = attention(*tensors, rounds=["scaled"])
-    assert 'add "+rounded-scores" to the profile\'s path' in str(ap.check(out, *tensors, profile=path))
+    assert 'add "+rounded-scores" to the profile\'s path' in " ".join(str(ap.check(out, *tensors, profile=path)).split())
     assert ap.check(out, *tensors, profile=f"{path}+rounded-scores").verdict == "pass"
