@@ -5,6 +5,7 @@ add_custom_target(test_programs)
 
 file(GLOB support_sources CONFIGURE_DEPENDS support/*.cpp)
 add_library(attnparity_test_support STATIC ${support_sources})
+attnparity_vectorise(support/emulated_kernel.cpp)
 attnparity_expose_folder(attnparity_test_support tests)
 target_link_libraries(attnparity_test_support PUBLIC attnparity_judge Catch2::Catch2WithMain)
 

@@ -19,6 +19,27 @@ void add(ReplicaSums::Along& sum, const ReplicaSums::Along& other) {
   sum.unrounded += other.unrounded;
 }
 
+ATTNPARITY_VECTORISED ReplicaSums::Along along(std::span<const double> weights, std::span<const double> ups,
+                                               std::span<const double> downs, std::span<const double> noise) {
+  double high = 0;
+  double low = 0;
+  double unrounded = 0;
+#pragma omp simd reduction(+ : high, low, unrounded)
+  for (std::size_t c = 0; c < weights.size(); ++c) {
+    high += std::max(weights[c] * ups[c], weights[c] * downs[c]);
+    low += std::min(weights[c] * ups[c], weights[c] * downs[c]);
+    unrounded += weights[c] * noise[c];
+  }
+  return {high, low, unrounded};
+}
+
+/// As round_to, but it saturates, and has no branch.
+double round_finite(double x, const FloatFormat& format) {
+  const double magnitude = std::min(std::abs(x), format.max_finite);
+  const double shift = format.epsilon > fp64_format.epsilon ? ulp(magnitude, format) * 0x1p52 : 0;
+  return std::copysign((magnitude + shift) - shift, x);
+}
+
 double square(double x) { return x * x; }
 double positive_part(double x) { return x > 0 ? x : 0; }
 
@@ -37,7 +58,7 @@ ReplicaSums& ReplicaSums::operator+=(const ReplicaSums& other) {
 
 RowView::RowView(const Evidence& evidence) : evidence_(evidence) {
   for (auto* buffer : {&got_, &allowance_, &slack_, &sigma_, &tilt_, &shares_, &energy_weights_, &total_weights_,
-                       &gain_weights_, &tilt_weights_}) {
+                       &gain_weights_, &tilt_weights_, &ups_, &downs_}) {
     buffer->resize(evidence.dim());
   }
 }
@@ -144,30 +165,38 @@ ATTNPARITY_VECTORISED RowMeasures RowView::measure() const {
   return measures;
 }
 
-/// Rounding is monotonic, so with this noise and any use of the slack, a projection lies between `low` and `high`.
-ReplicaSums RowView::replica(std::span<const double> noise, std::span<const double> approximated,
-                             const RowMeasures& own) const {
-  ReplicaSums sums;
-  for (Index channel = 0; channel < evidence_.dim(); ++channel) {
-    const double centre = centre_[channel];
-    const auto error_with = [&](double push) {
-      const double limit = evidence_.format.max_finite;
-      return round_to(std::clamp(centre + noise[channel] + push, -limit, limit), evidence_.format) - centre;
-    };
-    const double up = error_with(slack_[channel]);
-    const double down = error_with(-slack_[channel]);
-    const auto along = [&](double weight, double high, double low, double shift) -> ReplicaSums::Along {
-      return {std::max(weight * high, weight * low), std::min(weight * high, weight * low),
-              weight * (noise[channel] + shift)};
-    };
-    add(sums.gain, along(gain_weights_[channel], up, down, 0));
-    const double shift = approximated.empty() ? 0 : approximation_share_ * approximated[channel];
-    add(sums.tilt, along(tilt_weights_[channel], error_with(shift + tilt_slack_[channel]),
-                         error_with(shift - tilt_slack_[channel]), shift));
-    sums.energy += square(noise[channel] * energy_weights_[channel]);
-    sums.total_energy += square(std::max(0.0, std::max(up, -down) - slack_[channel]) * total_weights_[channel]);
-    sums.unrounded_total_energy += square(noise[channel] * total_weights_[channel]);
+ATTNPARITY_VECTORISED void RowView::round_with(std::span<const double> noise, std::span<const double> slack) const {
+  const FloatFormat format = evidence_.format;
+  const double* centre = centre_.data();
+  double* ups = ups_.data();
+  double* downs = downs_.data();
+#pragma omp simd
+  for (std::size_t c = 0; c < noise.size(); ++c) {
+    ups[c] = round_finite(centre[c] + noise[c] + slack[c], format) - centre[c];
+    downs[c] = round_finite(centre[c] + noise[c] - slack[c], format) - centre[c];
   }
+}
+
+/// Rounding is monotonic, so with this noise and any use of the slack, a projection lies between `low` and `high`.
+ATTNPARITY_VECTORISED ReplicaSums RowView::replica(std::span<const double> noise, std::span<const double> tilt_noise,
+                                                   const RowMeasures& own) const {
+  ReplicaSums sums;
+  round_with(noise, slack_);
+  sums.gain = along(gain_weights_, ups_, downs_, noise);
+  double energy = 0;
+  double total = 0;
+  double unrounded_total = 0;
+#pragma omp simd reduction(+ : energy, total, unrounded_total)
+  for (std::size_t c = 0; c < noise.size(); ++c) {
+    energy += square(noise[c] * energy_weights_[c]);
+    total += square(positive_part(std::max(ups_[c], -downs_[c]) - slack_[c]) * total_weights_[c]);
+    unrounded_total += square(noise[c] * total_weights_[c]);
+  }
+  sums.energy = energy;
+  sums.total_energy = total;
+  sums.unrounded_total_energy = unrounded_total;
+  if (!tilt_noise.empty()) round_with(tilt_noise, tilt_slack_);
+  sums.tilt = along(tilt_weights_, ups_, downs_, tilt_noise.empty() ? noise : tilt_noise);
   sums.gain_energy = Projection{std::max(sums.gain.high, -sums.gain.low), own.gain.slack}.energy();
   sums.unrounded_gain_energy = square(sums.gain.unrounded);
   return sums;
@@ -177,14 +206,16 @@ std::vector<ReplicaSums> RowView::replicas(const RefinedRow& refined) const {
   const RowMeasures own = measure();
   std::vector<ReplicaSums> all;
   std::vector<double> noise(evidence_.dim());
+  std::vector<double> tilt_noise(refined.approximation.size());
   for (const double renormalised : {0.0, 1.0}) {
     for (Index m = 0; m < RefinedRow::replicas; ++m) {
       for (Index channel = 0; channel < evidence_.dim(); ++channel) {
         noise[channel] =
             refined.noise[m * evidence_.dim() + channel] - renormalised * refined.mass[m] * centre_[channel];
       }
-      const std::size_t count = refined.approximation.size();
-      all.push_back(replica(noise, std::span(refined.approximation_noise).subspan(m * count, count), own));
+      for (std::size_t c = 0; c < tilt_noise.size(); ++c)
+        tilt_noise[c] = noise[c] + approximation_share_ * refined.approximation_noise[m * tilt_noise.size() + c];
+      all.push_back(replica(noise, tilt_noise, own));
     }
   }
   return all;

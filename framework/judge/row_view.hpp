@@ -67,9 +67,10 @@ class RowView {
 
  private:
   bool weigh(double gain_sigma);
-  /// `approximated` may be empty.
-  ReplicaSums replica(std::span<const double> noise, std::span<const double> approximated,
-                      const RowMeasures& own) const;
+  /// Fills ups_ and downs_.
+  void round_with(std::span<const double> noise, std::span<const double> slack) const;
+  /// `tilt_noise` also holds an approximate function's, and is empty without one.
+  ReplicaSums replica(std::span<const double> noise, std::span<const double> tilt_noise, const RowMeasures& own) const;
 
   const Evidence& evidence_;
   std::span<const double> centre_;
@@ -82,6 +83,8 @@ class RowView {
   std::vector<double> sigma_;
   std::vector<double> tilt_;
   mutable std::vector<double> shares_;
+  mutable std::vector<double> ups_;  ///< A replica's errors, with all the slack used upwards.
+  mutable std::vector<double> downs_;
   std::vector<double> energy_weights_;
   std::vector<double> total_weights_;
   std::vector<double> gain_weights_;

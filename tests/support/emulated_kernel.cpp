@@ -34,8 +34,8 @@ class Call {
         shape_(problem.shape()),
         format_(float_format(problem.dtype())),
         half_(is_16_bit_float(problem.dtype())),
-        k_(problem.k().to(DType::fp32).contiguous()),
-        v_(problem.v().to(DType::fp32).contiguous()),
+        k_(operands(problem.k().permuted({0, 1, 3, 2}))),
+        v_(operands(problem.v())),
         mask_(dense_mask(problem.mask()).broadcast_to({shape_.batch, shape_.q_heads, shape_.q_len, shape_.kv_len})) {}
 
   void row(Index b, Index h, Index i, const Outputs& outputs) const {
@@ -60,6 +60,12 @@ class Call {
   float rounded(float x) const { return static_cast<float>(round_to(x, format_)); }
   float operand(float x) const { return how_.tf32 && !half_ ? truncated(x, tf32_format) : x; }
 
+  Tensor operands(const Tensor& tensor) const {
+    const Tensor copy = tensor.to(DType::fp64).to(DType::fp32).contiguous();
+    for (float& x : std::span(copy.data<float>(), copy.numel())) x = operand(x);
+    return copy;
+  }
+
   float exp2(float x) const {
     if (!how_.cubic_exp || !half_ || x < -126) return std::exp2(x);
     const float f = x - std::floor(x);
@@ -70,18 +76,17 @@ class Call {
   std::vector<float> scores(Index b, Index h, Index i) const {
     const ScoreTerms& terms = problem_.terms();
     const auto scale = static_cast<float>(problem_.scale() * how_.scale_factor);
-    std::vector<float> q(shape_.head_dim);
+    std::vector<float> products(shape_.kv_len);
     for (Index c = 0; c < shape_.head_dim; ++c) {
       const auto x = static_cast<float>(problem_.q().at({b, h, i, c}));
-      q[c] = operand(how_.prescale_q ? rounded(x * scale * log2e) : x);
+      const float q = operand(how_.prescale_q ? rounded(x * scale * log2e) : x);
+      const float* k = k_.data<float>() + k_.offset_elems({b, shape_.kv_head(h), c});
+      for (Index j = 0; j < shape_.kv_len; ++j) products[j] += q * k[j];
     }
     std::vector<float> s(shape_.kv_len, hidden);
     for (Index j = 0; j < shape_.kv_len; ++j) {
       if (!mask_.data<bool>()[mask_.offset_elems({b, h, i, j})]) continue;
-      const float* k = k_.data<float>() + k_.offset_elems({b, shape_.kv_head(h), j});
-      float x = 0;
-      for (Index c = 0; c < shape_.head_dim; ++c) x += q[c] * operand(k[c]);
-      x *= how_.prescale_q ? std::numbers::ln2_v<float> : scale;
+      float x = products[j] * (how_.prescale_q ? std::numbers::ln2_v<float> : scale);
       if (terms.softcap) {
         const auto cap = static_cast<float>(*terms.softcap);
         const float t = std::tanh(x / cap);
@@ -135,7 +140,7 @@ class Call {
                                                  : weight;
       sum += how_.sum_rounded_weights ? stored : weight;
       const float factor = operand(stored);
-      for (Index c = 0; c < shape_.value_dim; ++c) out[c] += factor * operand(v[j * shape_.value_dim + c]);
+      for (Index c = 0; c < shape_.value_dim; ++c) out[c] += factor * v[j * shape_.value_dim + c];
     }
     return sum;
   }
@@ -163,7 +168,7 @@ class Call {
   Shape shape_;
   FloatFormat format_;
   bool half_;
-  Tensor k_;
+  Tensor k_;  ///< Transposed.
   Tensor v_;
   Tensor mask_;
 };

@@ -79,7 +79,8 @@ class SiteSearch {
   std::optional<SiteCosts> run() {
     if (!forward_passes(widest(forward_options), forward_.queries())) return std::nullopt;
     choose_reading();
-    if (!forward_passes(profile(), {}) && !name_lse() && !name_truncation() && !widen(forward_, forward_options)) return std::nullopt;
+    if (!forward_passes(profile(), {}) && !name_lse() && !name_truncation() && !widen(forward_, forward_options))
+      return std::nullopt;
     std::vector<Role> failing;
     for (const Result& result : judged(profile(), failure_.outputs)) {
       if (result.verdict != Verdict::fail) continue;
@@ -168,7 +169,8 @@ class SiteSearch {
   }
 
   /// The sets of up to most_sites that add anything. Those whose variance is nearest to the errors' come first.
-  std::vector<Widening> widenings(const ErrorSample& sample, const ErrorSample::Model& own, std::span<const Option> options) const {
+  std::vector<Widening> widenings(const ErrorSample& sample, const ErrorSample::Model& own,
+                                  std::span<const Option> options) const {
     const Field& base = own.variances;
     std::vector<Widening> sets;
     for (const Option& option : options) {

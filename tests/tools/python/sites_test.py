@@ -110,5 +110,7 @@ def test_a_profile_file_takes_sites_too(tmp_path):
     path.write_text('{"format": "attnparity.profile/1", "base": "fused"}')
     tensors = inputs(logits=4)
     out = attention(*tensors, rounds=["scaled"])
-    assert 'add "+rounded-scores" to the profile\'s path' in " ".join(str(ap.check(out, *tensors, profile=path)).split())
+    assert 'add "+rounded-scores" to the profile\'s path' in " ".join(
+        str(ap.check(out, *tensors, profile=path)).split()
+    )
     assert ap.check(out, *tensors, profile=f"{path}+rounded-scores").verdict == "pass"
