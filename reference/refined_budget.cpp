@@ -63,6 +63,8 @@ class RowRefiner {
       row.slack.push_back(budget.slack);
     }
     row.mass = rounding.mass;
+    const double p2 = std::inner_product(p_.begin(), p_.end(), p_.begin(), 0.0);
+    for (const double mass : rounding.weighted_mass) row.unit_noise.push_back(p2 > 0 ? mass / p2 : 0);
     row.noise = without_padding(rounding.noise, stored_noise);
     row.lse_allowance = lse_error(row, alike.sum_count) + rounding.small_mass;
     if (!jumps_.empty()) allow_jumps(row);

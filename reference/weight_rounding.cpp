@@ -1,6 +1,7 @@
 #include "reference/weight_rounding.hpp"
 
 #include <array>
+#include <numeric>
 
 #include "framework/base/core/random.hpp"
 
@@ -36,6 +37,8 @@ void add_roundings(const NoiseModel& model, const RowColumns& columns, std::span
       rounding.mass[m] += row_math::rounding_errors(
           columns.p.subspan(c * chunk_keys, chunk_keys), {&forms[m % std::ssize(forms)][c * chunk_keys], chunk_keys},
           1 + Random(0).uniform(m), model.input, {&errors[m * chunk_keys], chunk_keys});
+      const auto first = errors.begin() + m * chunk_keys;
+      rounding.weighted_mass[m] += std::transform_reduce(first, first + chunk_keys, &columns.p[c * chunk_keys], 0.0);
     }
     multiply_add({errors.data(), replicas, chunk_keys, chunk_keys}, columns.values.chunk(columns.strip.chunks()[c]),
                  {rounding.noise.data(), replicas, channels, channels});
@@ -81,7 +84,8 @@ void add_small_weights(const NoiseModel& model, const RowKeys& row, WeightRoundi
 WeightRounding sample_weight_rounding(const NoiseModel& model, const RowKeys& row, const RowColumns& columns) {
   constexpr Index replicas = RefinedRow::replicas;
   const Channels zeros(row.out.size());
-  WeightRounding rounding{Channels(replicas * zeros.size()), Channels(replicas), zeros, zeros, zeros, 0, zeros};
+  WeightRounding rounding{
+      Channels(replicas * zeros.size()), Channels(replicas), Channels(replicas), zeros, zeros, zeros, 0, zeros};
   if (model.weight_roundoff == 0) return rounding;
   if (!model.weights_normalised || model.weight_roundings > 1) {
     const auto form = [&](int direction) { return weights_as_rounded(row, columns.p, direction); };

@@ -110,6 +110,8 @@ struct RefinedRow {
   std::vector<double> noise;
   /// [replicas]: the relative error of the rounded P's sum. Dividing by that one gives noise - mass * centre.
   std::vector<double> mass;
+  /// [replicas], or empty: the noise of values that are in proportion to their weights, and give an output of 1.
+  std::vector<double> unit_noise;
   /// The part of the slack that an approximate function is given, and [replicas, Dv] such errors. Both may be empty.
   std::vector<double> approximation;
   std::vector<double> approximation_noise;

@@ -17,8 +17,6 @@ TEXTS = [
     "Water boils at",
 ]
 MOST_TIMES = 25
-# Their eager attention rounds its LSE, and then its output twice, which no profile allows.
-OTHER_ROUNDING = {"granite_swa", "granitemoe_swa"}
 
 
 def texts(name: str, side: str) -> dict[str, torch.Tensor]:
@@ -126,9 +124,7 @@ def cost() -> bool:
 
 def families() -> bool:
     worst = _families.survey()
-    return all(
-        verdict in ("pass", "confirmed bug", "not tiny") or name in OTHER_ROUNDING for name, verdict in worst.items()
-    )
+    return all(verdict in ("pass", "confirmed bug", "not tiny") for verdict in worst.values())
 
 
 def main() -> bool:

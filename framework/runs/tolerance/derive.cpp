@@ -82,8 +82,7 @@ class Needs {
     const double growth = 1 + roundoffs_ + rtol_;
     const auto combined = [&](double x, double y) { return static_cast<float>(growth * std::sqrt(x * x + y * y)); };
     // rtol may cover every element of these inputs, as where V lies off zero, but on others an element can cancel to 0.
-    const double at_zero =
-        combined(a.centred_noise, b.centred_noise) + std::ranges::min(a.slack) + std::ranges::min(b.slack);
+    const double at_zero = combined(a.noise_at_zero, b.noise_at_zero) + a.slack_at_zero + b.slack_at_zero;
     double largest = std::max(row_needs_[row], at_zero);
     for (std::size_t i = 0; i < exact.size(); ++i) {
       ElementNeed& element = elements_[row * exact.size() + i];

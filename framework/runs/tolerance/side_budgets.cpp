@@ -29,16 +29,25 @@ std::span<const double> row_of(const Tensor& tensor, Index row) {
   return {tensor.data<double>() + row * tensor.size(3), static_cast<std::size_t>(tensor.size(3))};
 }
 
+/// The likeliest way for an element to cancel to 0 is that each value moves in proportion to its weight. What that
+/// leaves of the noise, it leaves of the slack.
 void refine(RowBudget& budget, const RefinedRow& refined) {
   budget.allowance = refined.allowance;
   budget.slack = refined.slack;
+  const std::vector<double>& unit_noise = refined.unit_noise.empty() ? refined.mass : refined.unit_noise;
+  budget.slack_at_zero = infinity;
   for (std::size_t i = 0; i < budget.centre.size(); ++i) {
     double squares = 0;
+    double squares_at_zero = 0;
     for (Index m = 0; m < RefinedRow::replicas; ++m) {
       const double noise = refined.noise[m * budget.centre.size() + i];
+      const double at_zero = noise - unit_noise[m] * budget.centre[i];
       squares += noise * noise;
-      budget.centred_noise = std::max(budget.centred_noise, std::abs(noise - refined.mass[m] * budget.centre[i]));
+      squares_at_zero += at_zero * at_zero;
+      budget.noise_at_zero = std::max(budget.noise_at_zero, std::abs(at_zero));
     }
+    const double left = squares_at_zero < squares ? std::sqrt(squares_at_zero / squares) : 1;
+    budget.slack_at_zero = std::min(budget.slack_at_zero, left * budget.slack[i]);
     // So few replicas scatter by a tenth, so they count only where they exceed what independent weights can give.
     const double sampled = std::sqrt(squares / RefinedRow::replicas);
     if (sampled > budget.sigma[i] / typical_share_of_sigma) budget.sigma[i] = sampled;

@@ -15,8 +15,10 @@ struct RowBudget {
   std::vector<double> allowance;
   std::vector<double> slack;
   std::vector<double> sigma;  ///< From the rounding of P, over inputs of this distribution.
-  /// The largest error, among the replicas, of the part of that rounding which does not scale with the output.
-  double centred_noise = 0;
+  /// Of an element that cancels to 0: its largest error among the replicas, and its slack. Only a refined budget has
+  /// them.
+  double noise_at_zero = 0;
+  double slack_at_zero = 0;
 };
 
 /// One side's budgets of one tensor, by row. The fp64 result has no `budgets`.
