@@ -132,6 +132,10 @@ class Call:
                 "that of its values. Write that part with detach()"
             )
 
+    def with_dout(self, problem: _core.Problem, dout: Array) -> _core.Problem:
+        self.require_derivative()
+        return problem.with_dout(self.like_output(self.received(dout), "dout"))
+
     def as_given(self, result: _core.Tensor) -> Array:
         """A result of the core with the axes and library of q, and on its device."""
         return from_core(self.axes.from_core(result), self.given["q"])

@@ -8,6 +8,7 @@ from typing import Any
 
 from attnparity import _core
 from attnparity.call import Call, float_tensor, name_or_path
+from attnparity.known_kernels import CPU_FLASH_NOTE, CPU_FLASH_PROFILE, profile_of_output
 from attnparity.options import Options, is_integer
 from attnparity.tensors import Array, is_torch
 
@@ -42,8 +43,8 @@ def check_results(results: Results, q: Array, k: Array, v: Array, options: Optio
 
     problem, masks, lse = call.unaudited_problem, call.masks, results.lse
     if results.dout is not None:
-        call.require_derivative()
-        problem = problem.with_dout(call.like_output(call.received(results.dout), "dout"))
+        problem = call.with_dout(problem, results.dout)
+    profile = profile_of_output(results.out) if results.profile is None else name_or_path(results.profile, "profile")
     report = _core.check(
         problem,
         call.like_output(results.out, "out"),
@@ -53,7 +54,7 @@ def check_results(results: Results, q: Array, k: Array, v: Array, options: Optio
             name: _of_parameter(call, name, x) for name, x in named.items() if name not in call.inputs
         },
         description=_core.describe_call(problem, options.get("scale") is not None, call.axes.layout, masks.describe()),
-        profile=name_or_path(results.profile, "profile"),
+        profile=profile,
         out_dtype=None if results.out_dtype is None else str(results.out_dtype),
         sample_rows=_row_count(results.sample_rows),
     )
@@ -61,6 +62,8 @@ def check_results(results: Results, q: Array, k: Array, v: Array, options: Optio
     if intended is not None and len(masks.forms) > 1:
         description = f"{masks.forms[0].name}, by which the output is judged"
         report.add_mask_audit(_CASE_NAME, description, intended, masks.comparisons())
+    if results.profile is None and profile == CPU_FLASH_PROFILE and given:
+        report.add_note(CPU_FLASH_NOTE)
     for note in masks.notes + _doubts_on_layout(call):
         report.add_note(note)
     return report

@@ -27,7 +27,7 @@ def check(
     k: Array,
     v: Array,
     *,
-    profile: str | os.PathLike[str] = "fused",
+    profile: str | os.PathLike[str] | None = None,
     lse: Array | None = None,
     dout: Array | None = None,
     grads: Gradients | None = None,
@@ -40,7 +40,8 @@ def check(
     Args:
         out, q, k, v: Tensors with SDPA's axes, from any library and device. K and V may have fewer heads than Q.
         options: What the call computes: its masks, scale, softcap, score_mod and so on. `Options` lists them.
-        profile: Where the kernel may round: a name from `attnparity list`, or a JSON file.
+        profile: Where the kernel may round: a name from `attnparity list`, or a JSON file. By default `fused`, but
+            `torch-cpu` where autograd shows that PyTorch's flash kernel for CPUs made `out`.
         lse: The natural log of each row's softmax sum, (batch, heads, Lq), to be judged too.
         dout: The gradient that was passed to backward, in the output's shape and q's dtype.
         grads: The (dq, dk, dv) that it gave, to be judged too. One that is None is left out. A dict may also

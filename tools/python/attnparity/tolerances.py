@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import os
-from typing import TYPE_CHECKING
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
 
 from attnparity import _core
-from attnparity.call import Call, name_or_path
+from attnparity.call import Call, float_tensor, name_or_path
 from attnparity.options import Options
 from attnparity.report import Report
 from attnparity.tensors import Array
@@ -17,21 +19,60 @@ if TYPE_CHECKING:
 _REFERENCE = "reference"
 
 
+@dataclass(frozen=True)
+class TensorTolerance:
+    """The tolerance of one tensor."""
+
+    atol: float
+    rtol: float
+    faults_let_through: list[str] | None
+    """The faulty kernels that the judge fails and this tolerance passes; None if none was tried."""
+
+
+def _of_entry(entry: Mapping[str, Any]) -> TensorTolerance:
+    were_tried = entry.get("faults_judged_wrong") is not None
+    return TensorTolerance(entry["atol"], entry["rtol"], entry.get("faults_let_through", []) if were_tried else None)
+
+
 class Tolerance(Report):
-    """A report of one tolerance. It prints the lines to paste, and the faults that they would let through."""
+    """A report of one call's tolerances. It prints the lines to paste, and the faults that they would let through.
+
+    `atol`, `rtol` and `faults_let_through` are the output's. `dq`, `dk` and `dv` each have the same three.
+    """
 
     def __init__(self, core: _core.Report) -> None:
         super().__init__(core)
         fields = self.to_dict()
-        if not fields["tolerances"]:
+        self._tensors = {entry["tensor"]: _of_entry(entry) for entry in reversed(fields["tolerances"])}
+        if "out" not in self._tensors:
             raise _core.InputError(" ".join(fields["notes"]) or "the report holds no tolerance")
-        tolerance = fields["tolerances"][0]
-        self.atol: float = tolerance["atol"]
-        self.rtol: float = tolerance["rtol"]
-        self.faults_let_through: list[str] | None = None
-        """The faulty kernels that the judge fails and this tolerance passes; None if none was tried."""
-        if tolerance.get("faults_judged_wrong") is not None:
-            self.faults_let_through = tolerance.get("faults_let_through", [])
+        out = self._tensors["out"]
+        self.atol, self.rtol, self.faults_let_through = out.atol, out.rtol, out.faults_let_through
+
+    @property
+    def dq(self) -> TensorTolerance:
+        return self._of_gradient("dq")
+
+    @property
+    def dk(self) -> TensorTolerance:
+        return self._of_gradient("dk")
+
+    @property
+    def dv(self) -> TensorTolerance:
+        return self._of_gradient("dv")
+
+    def _of_gradient(self, name: str) -> TensorTolerance:
+        if name not in self._tensors:
+            raise AttributeError(f"{name} has a tolerance only where dout is given, and holds no NaN or infinity")
+        return self._tensors[name]
+
+
+def _require_no_broadcast(call: Call) -> None:
+    """The gradient of an input that was broadcast is a sum, which no budget covers."""
+    for name, tensor in call.inputs.items():
+        shape, full_shape = float_tensor(call.given[name], name).shape, call.axes.shape_of(tensor.shape)
+        if shape != full_shape:
+            raise ValueError(f"d{name} has no tolerance, as {name} is broadcast from {shape}: expand it to {full_shape}")
 
 
 def _sides(backend: object, against: object) -> list[str]:
@@ -51,6 +92,7 @@ def tolerance(
     k: Array,
     v: Array,
     *,
+    dout: Array | None = None,
     backend: str | None = None,
     against: str = _REFERENCE,
     profile: str | os.PathLike[str] | None = None,
@@ -60,6 +102,7 @@ def tolerance(
     """The `atol` and `rtol` that an honest kernel meets on inputs like these. The other keywords are `check`'s.
 
     Args:
+        dout: A gradient like those that the test passes to backward. With it, dq, dk and dv get tolerances too.
         backend: A built-in backend. With none, the tolerance is for any kernel of `profile`.
         against: The fp64 reference, or another built-in backend.
         profile: Where the kernel may round. By default `fused`, or each named backend's own.
@@ -69,9 +112,13 @@ def tolerance(
         TypeError, ValueError: An argument cannot be used, or the call has no tolerance, as in fp64.
     """
     call = Call(q, k, v, options)
+    problem = call.problem()
+    if dout is not None:
+        _require_no_broadcast(call)
+        problem = call.with_dout(problem, dout)
     return Tolerance(
         _core.tolerances(
-            call.problem(),
+            problem,
             backends=_sides(backend, against),
             profile=None if profile is None else name_or_path(profile, "profile"),
             try_faults=bool(try_faults),

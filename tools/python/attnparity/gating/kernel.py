@@ -17,6 +17,7 @@ from attnparity.adapter import NoOutput, Untouchable, as_no_output, call_functio
 from attnparity.autograd import nodes_behind
 from attnparity.gating.keywords import features_of, keywords_for, tensors_in
 from attnparity.gating.signature import Defaults, Function
+from attnparity.known_kernels import is_cpu_flash
 from attnparity.gating.views import overwritable, private_view
 from attnparity.tensors import device_name, to_core, to_torch
 from attnparity.torch_tensors import autocast_dtype
@@ -25,7 +26,6 @@ from attnparity.torch_tensors import autocast_dtype
 # that leaves torch, and of an operator that was given no derivative.
 _LEAVES_TORCH = re.compile(r"^Can't (call numpy|export|get __cuda_array).* requires? grad|out=\.\.\. arguments")
 _HAS_NO_DERIVATIVE = re.compile(r"derivative for .* not implemented|no autograd formula", re.IGNORECASE)
-_CPU_FLASH_NODE = "ScaledDotProductFlashAttentionForCpuBackward"
 _MOST_COMPILATIONS = 1 << 16
 
 
@@ -50,13 +50,9 @@ def _as_the_case_says(device: torch.device, *, with_grad: bool) -> Iterator[None
         yield
 
 
-def _node_names(out: Tensor) -> list[str]:
-    return [node.name() for node in nodes_behind(out)]
-
-
 def _gradients(out: Tensor, inputs: list[Tensor], dout: Tensor) -> Sequence[Tensor | None]:
     """No `.grad` of the function's own weights is touched, unless a reentrant checkpoint leaves no other way."""
-    if "CheckpointFunctionBackward" not in _node_names(out):
+    if all(node.name() != "CheckpointFunctionBackward" for node in nodes_behind(out)):
         return torch.autograd.grad(out, inputs, dout, allow_unused=True)
     torch.autograd.backward(out, dout)
     return [x.grad for x in inputs]
@@ -129,7 +125,7 @@ class Kernel:
         out, inputs = forward.out, forward.inputs
         if forward.problem.dout is None or not out.requires_grad:
             raise NoOutput("unsupported", "it is not differentiable: its result does not require grad")
-        self.used_cpu_flash_backward |= any(name.startswith(_CPU_FLASH_NODE) for name in _node_names(out))
+        self.used_cpu_flash_backward |= any(map(is_cpu_flash, nodes_behind(out)))
         with (
             _not_differentiable_if(_HAS_NO_DERIVATIVE),
             as_no_output(),

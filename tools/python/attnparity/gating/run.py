@@ -14,10 +14,8 @@ from attnparity.gating.kernel import Kernel, try_out
 from attnparity.gating.naming import fingerprint_of, name_of
 from attnparity.gating.replay import Replay
 from attnparity.gating.signature import KEYWORDS, Defaults, Function, is_sdpa, keywords_of, without_partial
+from attnparity.known_kernels import CPU_FLASH_FACT, CPU_FLASH_NOTE, CPU_FLASH_PROFILE, DEFAULT_PROFILE, profile_of_sdpa
 from attnparity.report import Report
-
-_CPU_FLASH_PROFILE = "torch-cpu"
-_CPU_FLASH_FACT = "PyTorch's flash kernel for CPUs sums 16-bit gradients in 16 bits"
 
 
 def gate(
@@ -66,8 +64,7 @@ def gate(
         raise TypeError(f"name must be some printable text, got {name!r}")
     keywords, place = keywords_of(fn, accepts), _usable(device)
     kernel = Kernel(fn, name or name_of(fn), "" if name else fingerprint_of(fn), keywords, place)
-    infers_cpu_flash = profile is None and is_sdpa(without_partial(fn)) and place.type == "cpu"
-    default_profile = _CPU_FLASH_PROFILE if infers_cpu_flash else "fused"
+    default_profile = profile_of_sdpa(place) if is_sdpa(without_partial(fn)) else DEFAULT_PROFILE
     chosen_profile = default_profile if profile is None else name_or_path(profile, "profile")
     suite, cases, assignments = name_or_path(suite, "suite"), _patterns(case), _assignments(overrides)
     baseline = None if baseline is None else name_or_path(baseline, "baseline")
@@ -96,8 +93,8 @@ def gate(
     )
     for item in sorted(kernel.unjudged_items):
         core.add_excused(f"item [{item}] of what {kernel.name} returns")
-    if infers_cpu_flash:
-        core.add_note(f"No profile was given, so {_CPU_FLASH_PROFILE} was used: {_CPU_FLASH_FACT}.")
+    if profile is None and chosen_profile == CPU_FLASH_PROFILE:
+        core.add_note(CPU_FLASH_NOTE)
     for note in _advice(kernel, keywords, chosen_profile, Report(core)):
         core.add_note(note)
     return Report(core)
@@ -105,8 +102,8 @@ def gate(
 
 def _advice(kernel: Kernel, keywords: Defaults, profile: str, report: Report) -> list[str]:
     notes = []
-    if kernel.used_cpu_flash_backward and profile != _CPU_FLASH_PROFILE and _a_gradient_failed(report):
-        notes.append(f'{_CPU_FLASH_FACT}, and {kernel.name} calls it. profile="{_CPU_FLASH_PROFILE}" allows that.')
+    if kernel.used_cpu_flash_backward and profile != CPU_FLASH_PROFILE and _a_gradient_failed(report):
+        notes.append(f'{CPU_FLASH_FACT}, and {kernel.name} calls it. profile="{CPU_FLASH_PROFILE}" allows that.')
     if not keywords:
         notes.append(
             f"{kernel.name} declares none of {', '.join(KEYWORDS)}. If it takes some through **kwargs, list them in "

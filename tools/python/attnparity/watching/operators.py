@@ -18,6 +18,7 @@ from torch._subclasses.functional_tensor import FunctionalTensor
 
 from attnparity.conventions import sdpa
 from attnparity.conventions.convention import Stated
+from attnparity.known_kernels import profile_of_sdpa
 from attnparity.replacing import replaced
 from attnparity.tensors import is_instance
 from attnparity.watching.seen import Kind, Seen, current_handler, handled_by
@@ -62,12 +63,9 @@ def _kernel(function: Function, hook: Hook) -> Function:
     return kernel
 
 
-def _profile(q: Tensor) -> str:
-    return "torch-cpu" if q.is_cpu else "fused"
-
-
 def _see_sdpa(function: Function, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    return dispatch(Seen("sdpa", Kind.KERNEL, sdpa.SDPA, calling(function), args, kwargs, profile=_profile(args[0])))
+    profile = profile_of_sdpa(args[0].device)
+    return dispatch(Seen("sdpa", Kind.KERNEL, sdpa.SDPA, calling(function), args, kwargs, profile=profile))
 
 
 def _composite(*args: Any, **kwargs: Any) -> Any:
@@ -103,8 +101,8 @@ def _fused_hook(op: Any) -> Hook:
         def call(seen: Seen) -> Any:
             return function(args[0], *seen.args, **seen.kwargs)
 
-        convention = replace(sdpa.SDPA, read=read)
-        return dispatch(Seen("sdpa", Kind.OPERATOR, convention, call, args[1:], kwargs, profile=_profile(args[1])))
+        convention, profile = replace(sdpa.SDPA, read=read), profile_of_sdpa(args[1].device)
+        return dispatch(Seen("sdpa", Kind.OPERATOR, convention, call, args[1:], kwargs, profile=profile))
 
     return hook
 
