@@ -193,6 +193,13 @@ class HeadPasses {
     double shift;  ///< What multiplies the product of the `shift` factors.
   };
 
+  /// How many times larger than a typical query's dO this one's is, in whole powers of two and at least 1.
+  double relative_dout(Index row) const {
+    const Index query = row % shape_.q_len;
+    const Index chunk = row / shape_.q_len % group_ * ceil_div(shape_.q_len, chunk_keys) + query / chunk_keys;
+    return std::max(1.0, std::exp2(std::logb(head_.douts.peaks(chunk)[query % chunk_keys])) / head_.douts.unit());
+  }
+
   void store(Gradient gradient, Index row, const SumTables& sums, Index at, const RowErrors& errors) const {
     const GradientModel model(problem_, model_, gradient);
     Expectation& expectation = result_.expectations[static_cast<int>(gradient)];
@@ -201,7 +208,8 @@ class HeadPasses {
     const PackedRows& y = is_dv ? head_.douts : gradient == Gradient::dq ? head_.keys : head_.queries;
     const double unit = y.unit() * (is_dv ? 1 : head_.ds_unit());
     // What one pair of weight 1 could give.
-    const double x_size = is_dv ? 1 : head_.ds_unit() * std::sqrt(static_cast<double>(shape_.value_dim));
+    const double dout_size = gradient == Gradient::dq ? relative_dout(row) : 1;
+    const double x_size = is_dv ? 1 : dout_size * head_.ds_unit() * std::sqrt(static_cast<double>(shape_.value_dim));
     double largest = std::abs(model.factor) * x_size * y.largest();
     for (Index channel = 0; channel < dim; ++channel) {
       expectation.centre.data<double>()[row * dim + channel] = model.factor * sums.exact.row(at)[channel];
@@ -253,6 +261,15 @@ class HeadPasses {
   BackwardHead head_;
 };
 
+/// What uses a gradient adds its rows up, so a row that cancels, or whose dO is small, counts at the tensor's scale.
+void raise_to_tensor_scale(Expectation& expectation) {
+  double scale = 0;
+  for (const double x : std::span(expectation.centre.data<double>(), expectation.allowance.size())) {
+    if (std::isfinite(x)) scale = std::max(scale, std::abs(x));
+  }
+  for (RowExpectation& row : expectation.rows) row.largest_value = std::max(row.largest_value, scale);
+}
+
 }  // namespace
 
 StreamedGradients stream_gradients(const Problem& problem, const NoiseModel& model, const Tensor* out,
@@ -270,6 +287,7 @@ StreamedGradients stream_gradients(const Problem& problem, const NoiseModel& mod
   } else {
     for (Index head = 0; head < heads; ++head) run(head);
   }
+  std::ranges::for_each(result.expectations, raise_to_tensor_scale);
   return result;
 }
 

@@ -92,7 +92,7 @@ void judge_tensor(Result& result, const Evidence& evidence) {
                     "so a pass would mean little. Their logits are too large (a finite mask may hide all "
                     "their keys), or the values are too small for their type.",
                     findings.vacuous_rows.size(), live_rows, format_dims(evidence.row_index(findings.vacuous_rows[0])),
-                    result.tensor == Role::out ? "the largest |V|" : "a typical gradient"));
+                    result.tensor == Role::out ? "the largest |V|" : "the largest gradient"));
   }
 }
 

@@ -28,6 +28,16 @@ def test_honest_gradients_pass_at_every_layer(tiny, padded, dtype):
     assert ap.Report.from_dict(report.to_dict()).to_dict() == report.to_dict()
 
 
+@pytest.mark.parametrize(
+    ("family", "auto_class"), [("gpt2", transformers.AutoModelForCausalLM), ("bert", transformers.AutoModelForMaskedLM)]
+)
+def test_a_few_labels_leave_stock_models_gradients_conclusive(tiny, padded, family, auto_class):
+    model = tiny(family, auto_class=auto_class, num_key_value_heads=4, initializer_range=0.02)
+    labels = padded["input_ids"].masked_fill(torch.arange(20) % 10 != 9, -100)
+    report = ap.compare_model(model, padded | {"labels": labels}, ["eager"])
+    assert [result["verdict"] for result in report.to_dict()["results"]] == ["pass"] * (3 * 4), report
+
+
 def test_our_kernels_have_gradients_also_under_autocast(tiny, padded):
     with torch.autocast("cpu", torch.bfloat16):
         report = ap.compare_model(tiny(dtype=torch.float32, head_dim=32), labelled(padded), ["flash", "sdpa"])
