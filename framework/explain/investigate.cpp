@@ -8,7 +8,7 @@
 #include "framework/base/core/words.hpp"
 #include "framework/explain/diagnosis/best_effort.hpp"
 #include "framework/explain/diagnosis/diagnosis.hpp"
-#include "framework/explain/probes/causes.hpp"
+#include "framework/explain/probes/probes.hpp"
 #include "framework/explain/shrink.hpp"
 
 namespace attnparity::inline explain {

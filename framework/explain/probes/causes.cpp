@@ -1,21 +1,12 @@
-#include "framework/explain/probes/causes.hpp"
-
 #include <fmt/format.h>
 
-#include <algorithm>
 #include <bit>
-#include <cstdint>
-#include <utility>
 
 #include "framework/base/core/words.hpp"
-#include "framework/call/problem/edits.hpp"
-#include "framework/explain/probes/inputs.hpp"
-#include "framework/explain/probes/readout.hpp"
+#include "framework/explain/probes/probes.hpp"
 
 namespace attnparity::inline explain {
 namespace {
-
-using Ids = std::vector<std::string_view>;
 
 /// A probe on which diagnosis is run.
 struct Variation {
@@ -23,7 +14,7 @@ struct Variation {
   Problem problem;
   /// What it may name by itself, at which stage. Plain inputs make unlike faults look alike, so each names only the
   /// faults that it was made to show.
-  Ids reveals = {};
+  std::vector<std::string_view> reveals = {};
   std::optional<Stage> stage = {};
 };
 
@@ -39,15 +30,34 @@ Problem without_last_keys(const Problem& problem, Index count) {
   return cut_problem(problem, cut);
 }
 
-std::vector<Variation> variations(const Problem& problem, const TensorId& tensor) {
+Tensor with_offset(const Tensor& view, double offset) {
+  std::vector<double> values = view.values();
+  for (double& x : values) x += offset;
+  return stored_like(view, Tensor::from_values(view.dtype(), view.shape(), values));
+}
+
+Problem with_reversed_masks(const Problem& problem) {
+  const auto visible = [mask = problem.mask()](Index b, Index h, Index q_idx, Index kv_idx) {
+    return mask.visible(mask.shape().batch - 1 - b, mask.shape().heads - 1 - h, q_idx, kv_idx);
+  };
+  return with_mask(problem, Mask::from_callable(problem.mask().shape(), visible));
+}
+
+// Beside unit-normal inputs, the offsets make scores 16 times larger, and sums of V stop cancelling. Any others that
+// do so would serve: they decide nothing, as the diagnosis of each probe must leave only noise.
+std::vector<Variation> variations(const Problem& call, const TensorId& tensor) {
+  const Problem problem = call.with_inputs(call.q(), call.k(), call.v());  // Without its dout.
   if (tensor == Role::lse) return {{"Q = 0", with_equal_scores(problem), {"lse-base"}}};
   std::vector<Variation> all{
       {"Q = 0",
        with_equal_scores(problem),
        {"causal-alignment", "mask-ignored", "mask-misindexed", "mask-polarity", "mask-off-by-one", "tail-keys-dropped"},
        Stage::mask},
-      {"16 added to K", with_key_offset(problem, 16), {"low-precision-scores"}, Stage::scores},
-      {"4 added to V", with_value_offset(problem, 4), {"low-precision-accumulator", "truncation"}}};
+      {"16 added to K",
+       problem.with_inputs(call.q(), with_offset(call.k(), 16), call.v()),
+       {"low-precision-scores"},
+       Stage::scores},
+      {"4 added to V", with_values(problem, with_offset(call.v(), 4)), {"low-precision-accumulator", "truncation"}}};
   if (problem.mask().distinct_batches() > 1 || problem.mask().distinct_heads() > 1) {
     all.push_back({"the masks of the batch and the heads in reverse order", with_reversed_masks(problem)});
   }
@@ -72,8 +82,7 @@ void separate_padding(Subject& subject, const Problem& problem, const TensorId& 
   if (!names(separation.causes, "tail-keys-admitted") || !names(separation.causes, "sink-count")) return;
   const Index keys = problem.shape().kv_len;
   const auto filling = static_cast<Index>(std::bit_floor(static_cast<std::uint64_t>(keys)));
-  const auto filled = subject.observe(without_last_keys(problem, keys - filling));
-  if (!filled || !filled->passes(tensor)) return;
+  if (!subject.passes(without_last_keys(problem, keys - filling), tensor)) return;
   rule_out(separation, fmt::format("it passes with {}, which fill their tiles", counted(filling, "key")),
            [](const std::string& id) { return id != "sink-count"; });
 }
@@ -81,28 +90,26 @@ void separate_padding(Subject& subject, const Problem& problem, const TensorId& 
 /// Softmax ignores a constant added to a row's scores, and a finite stand-in for -inf does not. Equal scores round
 /// alike, so a loss of precision cannot fail on them.
 std::optional<Cause> finite_mask_value(Subject& subject, const Observation& call) {
-  const Problem& problem = call.problem();
+  const Problem problem = call.problem().with_inputs(call.problem().q(), call.problem().k(), call.problem().v());
   const Tensor& lse = *call.oracle->exact().lse;
-  const auto [b, h, i] = worst_row(call);
+  const auto [b, h, i] = call.worst_row();
   const double level = lse.at({b, h, i});
   if (!(level < 0) || level == -infinity || problem.terms().bias || problem.terms().sinks) return std::nullopt;
-  const auto has = [&](const Problem& probe, Verdict verdict) {
-    const auto observation = subject.observe(probe);
-    return observation && observation->results.front().verdict == verdict;
-  };
-  if (!has(with_equal_scores_at(problem, level), Verdict::fail) || !has(with_equal_scores(problem), Verdict::pass)) {
-    return std::nullopt;
-  }
+  const Problem flat = with_equal_scores(problem);
+  // Q and K share the product, to stay within fp16's range.
+  const double root = std::sqrt(std::abs(level / problem.scale()) / static_cast<double>(problem.shape().head_dim));
+  const auto low = subject.observe(
+      flat.with_inputs(filled(flat.q(), std::copysign(root, -problem.scale())), filled(flat.k(), root), flat.v()));
+  if (!low || !low->fails() || !subject.passes(flat)) return std::nullopt;
   std::vector<double> lifts = lse.values();
   for (double& x : lifts) x = x < 0 && x > -infinity ? -x : 0;
-  if (!has(with_row_constants(problem, Tensor::from_values(DType::fp32, lse.shape(), lifts)), Verdict::pass)) {
-    return std::nullopt;
-  }
-  return Cause{
-      "finite-mask-value",
-      fmt::format("A finite number stands in for -inf: equal scores pass at 0 and fail at {:.4g}, and the call "
-                  "passes once a constant lifts each row's scores to about 0.",
-                  level)};
+  ScoreTerms lifted = problem.terms();
+  lifted.bias = Tensor::from_values(DType::fp32, lse.shape(), lifts).unsqueezed(3);
+  if (!subject.passes(with_terms(problem, lifted))) return std::nullopt;
+  return Cause{"finite-mask-value",
+               fmt::format("A finite number stands in for -inf: equal scores pass at 0 and fail at {:.4g}, and the "
+                           "call passes once a constant lifts each row's scores to about 0.",
+                           level)};
 }
 
 }  // namespace
@@ -113,9 +120,7 @@ Separation separate_causes(Subject& subject, const Observation& call, const Tens
   separate_padding(subject, call.problem(), tensor, separation);
   for (const Variation& variation : variations(call.problem(), tensor)) {
     if (separation.causes.size() < 2) break;
-    const auto observation = subject.observe(variation.problem);
-    if (!observation) continue;
-    const std::vector<Cause> causes = subject.causes(*observation, tensor);
+    const std::vector<Cause> causes = subject.causes(subject.observe(variation.problem), tensor);
     rule_out(separation, fmt::format("those of a probe with {} do not", variation.change),
              [&](const std::string& id) { return names(causes, id); });
   }
@@ -127,9 +132,7 @@ std::vector<Cause> find_causes(Subject& subject, const Observation& call, const 
   if (const auto cause = tensor == Role::out ? finite_mask_value(subject, call) : std::nullopt) return {*cause};
   for (const Variation& variation : variations(call.problem(), tensor)) {
     if (variation.reveals.empty() || (variation.stage && variation.stage != stage)) continue;
-    const auto observation = subject.observe(variation.problem);
-    if (!observation) continue;
-    std::vector<Cause> causes = subject.causes(*observation, tensor);
+    std::vector<Cause> causes = subject.causes(subject.observe(variation.problem), tensor);
     std::erase_if(causes, [&](const Cause& cause) { return std::ranges::count(variation.reveals, cause.id) == 0; });
     for (Cause& cause : causes) cause.text = fmt::format("Found by a probe with {}: {}", variation.change, cause.text);
     if (!causes.empty()) return causes;

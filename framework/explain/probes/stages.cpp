@@ -1,169 +1,198 @@
-#include "framework/explain/probes/stages.hpp"
-
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
-#include <algorithm>
-#include <array>
-
+#include "framework/base/core/random.hpp"
 #include "framework/base/core/words.hpp"
-#include "framework/call/problem/edits.hpp"
-#include "framework/explain/probes/inputs.hpp"
-#include "framework/explain/probes/ratios.hpp"
-#include "framework/explain/probes/wording.hpp"
+#include "framework/explain/probes/probes.hpp"
+#include "framework/explain/probes/readout.hpp"
 
 namespace attnparity::inline explain {
 namespace {
 
-/// The rows around the worst one to which a factor of the logits is fitted.
-constexpr Index fitted_rows = 64;
+bool is_off(const Reading& reading) { return !(reading.error() <= reading.tolerance); }
+bool is_blank(const Reading& reading) { return reading.got == 0; }
+bool is_lost_in_noise(const Reading& key) { return !(std::max(key.got, key.expected) > key.tolerance); }
 
-bool all_finite(std::span<const Reading> row) {
-  return std::ranges::all_of(row, [](const Reading& reading) { return std::isfinite(reading.got); });
+/// Whether no one factor takes both references to their readings.
+bool ratios_differ(const Reading& a, const Reading& b) {
+  return std::abs(a.ratio() - b.ratio()) > a.ratio_tolerance() + b.ratio_tolerance();
 }
 
-bool all_zero(std::span<const Reading> row) {
-  return std::ranges::all_of(row, [](const Reading& reading) { return reading.got == 0; });
+/// A fault of the softmax changes a weight's factor only between tiles, which have 8 keys or more, as an mma has. A
+/// faint one of the scores shows in its steps from key to key: independent errors give them twice their own energy.
+bool changes_from_key_to_key(const Readings& keys) {
+  double excess = 0;
+  Index start = 0;
+  for (Index j = 1; j < std::ssize(keys); ++j) {
+    excess += std::pow(keys[j].ratio() - keys[j - 1].ratio(), 2) - std::pow(keys[j].ratio() - 1, 2);
+    if (!ratios_differ(keys[j], keys[start])) continue;
+    // The mask may cut the first tile short, and the last.
+    if (start > 0 ? j - start < 8 : keys.size() < 8) return true;
+    start = j;
+  }
+  return keys.empty() || (start == 0 && excess > 0);
 }
 
-bool within_budget(std::span<const Reading> row) {
-  return std::ranges::all_of(row, [](const Reading& x) { return std::abs(x.got - x.expected) <= x.tolerance; });
+/// The factor of the logits that gives these weights, if one does and 1 does not. Each key counts by its precision.
+std::optional<double> logit_factor(Readings keys) {
+  if (keys.size() < 3 || std::ranges::any_of(keys, is_blank)) return std::nullopt;  // Two keys fit any factor.
+  const Reading top = std::ranges::max(keys, {}, &Reading::expected);
+  const auto differs = [&](const Reading& key) { return ratios_differ(key, top); };
+  if (std::ranges::none_of(keys, differs)) return std::nullopt;
+  double along = 0;
+  double size = 0;
+  for (const Reading& key : keys) {
+    const double weight = std::pow(key.got / key.tolerance, 2) * std::log(key.expected / top.expected);
+    along += weight * std::log(key.got / top.got);
+    size += weight * std::log(key.expected / top.expected);
+  }
+  for (Reading& key : keys) key.expected = top.expected * std::pow(key.expected / top.expected, along / size);
+  return std::isfinite(along / size) && std::ranges::none_of(keys, differs) ? std::optional(along / size)
+                                                                            : std::nullopt;
 }
 
 /// Whether the same values pass when they lie otherwise in memory. Every other probe would be misread too.
 std::optional<Departure> misread_inputs(Subject& subject, const Problem& problem) {
-  const auto passes = [&](const Problem& moved) {
-    const auto observation = subject.observe(moved);
-    return observation && observation->passes();
-  };
   const auto found = [](const char* id, const std::string& text) {
     return Departure{Stage::inputs, text, {{id, text}}};
   };
-  if (passes(problem)) return Departure{.text = "The same call passed when it was made again: look for a race."};
+  const auto zeroed = [](const Tensor& view) { return stored_like(view, view, Gaps::zeroed); };
+  if (subject.passes(problem))
+    return Departure{.text = "The same call passed when it was made again: look for a race."};
   if (std::ranges::any_of(std::array{problem.q(), problem.k(), problem.v()}, has_gaps) &&
-      passes(with_zeroed_gaps(problem))) {
+      subject.passes(problem.with_inputs(zeroed(problem.q()), zeroed(problem.k()), zeroed(problem.v())))) {
     return found("dead-memory-read", "It passes once the memory between the elements of Q, K and V holds 0.");
   }
-  if (!is_contiguous(problem) && passes(with_packed_inputs(problem, {0, 1, 2, 3}))) {
+  if (!is_contiguous(problem) && subject.passes(with_packed_inputs(problem, {0, 1, 2, 3}))) {
     return found("layout", "The same values pass when they are contiguous, as (batch, heads, sequence, dim).");
   }
   const Problem swapped = with_packed_inputs(problem, {0, 2, 1, 3});
-  if (!is_contiguous(swapped) && passes(swapped)) {
-    return found("layout", "The same values pass when they lie in memory as (batch, sequence, heads, dim).");
-  }
-  return std::nullopt;
+  if (is_contiguous(swapped) || !subject.passes(swapped)) return std::nullopt;
+  return found("layout", "The same values pass when they lie in memory as (batch, sequence, heads, dim).");
+}
+
+/// Every key has the same value, whose channels differ in size and sign. A row is then that value times its total
+/// weight, whatever the weights are.
+Problem with_one_value(const Problem& problem) {
+  const Tensor value = Tensor::zeros(DType::fp64, {problem.shape().value_dim});
+  for (Index c = 0; c < value.size(0); ++c) value.set({c}, (c % 2 == 0 ? 1 : -1) * (1 + Random(0).uniform(c)));
+  return with_values(problem, value);
 }
 
 class StageSearch {
  public:
   StageSearch(Subject& subject, const Observation& call, const Cut& origin)
-      : subject_(subject),
-        call_(call),
-        words_(origin),
-        focus_(worst_row(call)),
-        flat_(with_equal_scores(call.problem())),
-        one_value_(subject.observe(with_one_value(flat_))) {}
+      : subject_(subject), call_(call), origin_(origin) {}
 
   Departure run() {
+    const Problem flat = with_equal_scores(call_.problem());
+    one_value_ = subject_.observe(with_one_value(flat));
+    if (!one_value_) return {};
     if (auto departure = broken_channels()) return *departure;
-    const Readout mask(subject_, flat_, focus_);
-    const Readout weights(subject_, call_.problem(), focus_);
+    const Readout mask(subject_, flat, call_.worst_row());
+    const Readout weights(subject_, call_.problem(), call_.worst_row());
     if (auto departure = wrong_mask(mask, weights)) return *departure;
-    if (const auto failures = weights.failures(); !failures.empty()) return wrong_weights(weights, *failures.front());
-    if (weights.keys_read() == 0) return {};
-    if (!weights.passes()) {
-      return {.text = fmt::format("No departure shows in the weights of the {} that one-hot V read out.",
-                                  counted(weights.keys_read(), "key"))};
-    }
+    if (const auto worst = weights.worst_row()) return wrong_weights(weights, *worst);
+    if (!weights.passes()) return {.text = "No departure shows in the weights that one-hot V read out."};
     if (!call_.fails()) return {};
     return {Stage::output,
-            "Its probabilities, read out with one-hot V, are within rounding, so the error arises in "
-            "their product with V, or after it." +
-                unit_values_sentence()};
+            "Its probabilities, read out with one-hot V, are within rounding, so the error arises in their product "
+            "with V, or after it."};
   }
 
  private:
-  /// Every readout passes through V and the output, so a fault there must be found first. With one value for all
-  /// keys, a row is that value times its total weight, whatever the weights are.
+  /// Every readout passes through V and the output, so a fault there must be found first.
   std::optional<Departure> broken_channels() const {
-    if (!one_value_ || !one_value_->fails()) return std::nullopt;
-    const RowId at = worst_row(*one_value_);
-    const std::vector<Reading> row = read_channels(*one_value_, at);
-    if (!all_finite(row) || equal_ratio_runs(row).size() < 2) return std::nullopt;
-    return Departure{Stage::output, words_.wrong_channel(at, row)};
+    const RowId at = one_value_->worst_row();
+    const Readings row = read_channels(*one_value_, at);
+    const Reading worst = std::ranges::max(row, {}, &Reading::error);
+    const auto disagrees = [&](const Reading& channel) { return ratios_differ(channel, worst); };
+    if (!one_value_->fails() || std::ranges::none_of(row, disagrees)) return std::nullopt;
+    return in_row(Stage::output, at,
+                  fmt::format("does not return a value that all its keys share, and no weights could explain that: "
+                              "channel {} is {:.7g}, not {:.7g}.",
+                              worst.position, worst.got, worst.expected));
   }
 
-  /// Whether the row's weights are sound but for the keys that have them. Another mask leaves their sum at 1.
-  bool sees_other_keys(const RowId& at, std::span<const Reading> row) const {
-    if (!one_value_ || !all_finite(row) || reference_lse(at) == -infinity) return false;
-    const std::optional<Tensor>& lse = one_value_->outputs.lse;
-    const bool sees_none = lse && lse->at({at.b, at.h, at.i}) == -infinity;
-    return (sees_none || within_budget(read_channels(*one_value_, at))) &&
-           std::ranges::any_of(row, [](const Reading& key) { return (key.got > 0) != (key.expected > 0); });
-  }
-
+  /// Another mask leaves the weights' sum at 1, or the row with no key. The row that failed worst is tried first, and
+  /// then the head in which the mask's readout did.
   std::optional<Departure> wrong_mask(const Readout& mask, const Readout& weights) const {
-    const std::vector<const Observation*> failures = mask.failures();
-    if (failures.empty()) return std::nullopt;
-    // The row that failed worst, or else the first of the head in which the mask's readout did.
-    std::vector<RowId> candidates{focus_};
-    const RowId worst = worst_row(*failures.front());
-    for (Index i = 0; i < flat_.shape().q_len; ++i) candidates.push_back({worst.b, worst.h, i});
-    for (const RowId& at : candidates) {
-      const std::vector<Reading> row = mask.row(at);
-      if (!sees_other_keys(at, row)) continue;
-      return Departure{Stage::mask,
-                       words_.wrong_keys(at, row, mask.complete()) + words_.logits(weights.row(at), reference_lse(at))};
+    const std::optional<RowId> worst = mask.worst_row();
+    for (Index i = -1; worst && i < call_.problem().shape().q_len; ++i) {
+      const RowId at = i < 0 ? call_.worst_row() : RowId{worst->b, worst->h, i};
+      const std::optional<Tensor>& lse = one_value_->outputs.lse;
+      const bool sees_none = lse && lse->at({at.b, at.h, at.i}) == -infinity;
+      if (exact_lse(at) == -infinity) continue;
+      if (!sees_none && std::ranges::any_of(read_channels(*one_value_, at), is_off)) continue;
+      std::vector<std::string> extra;
+      std::vector<std::string> missed;
+      Index seen = 0;
+      for (const Reading& key : mask.row(at)) {
+        seen += key.got > 0 ? 1 : 0;
+        if ((key.got > 0) != (key.expected > 0)) (key.got > 0 ? extra : missed).push_back(name_of(key));
+      }
+      if (extra.empty() && missed.empty()) continue;
+      std::string text = fmt::format("sees {}{}; the mask allows {}.", counted(seen, "key"),
+                                     mask.is_complete() ? "" : " of those that were read",
+                                     seen - std::ssize(extra) + std::ssize(missed));
+      if (!extra.empty()) text += fmt::format(" It should not see {}.", listed(extra));
+      if (!missed.empty()) text += fmt::format(" It misses {}.", listed(missed));
+      return in_row(Stage::mask, at, text + logits(weights, at));
     }
     return std::nullopt;
   }
 
-  Departure wrong_weights(const Readout& weights, const Observation& worst) {
-    const RowId at = worst_row(worst);
-    const std::vector<Reading> row = weights.row(at);
-    if (!all_finite(row)) {
-      return {Stage::probabilities, fmt::format("{} has weights of NaN or infinity.", words_.row(at))};
+  Departure wrong_weights(const Readout& weights, const RowId& at) {
+    Readings row = weights.row(at);
+    if (std::ranges::any_of(row, [](const Reading& key) { return !std::isfinite(key.got); }))
+      return in_row(Stage::probabilities, at, "has weights that are not finite.");
+    if (std::ranges::all_of(row, is_blank)) {
+      return std::ranges::all_of(read_channels(*one_value_, at), is_blank)
+                 ? in_row(Stage::output, at, "is 0 whatever V holds: it is never stored, or it sees no key.")
+                 : in_row(Stage::probabilities, at, "gives no key any weight.");
     }
-    if (all_zero(row)) return blank_row(at, worst);
-    if (const auto factor = logit_factor(rows_around(weights, at))) {
-      return {Stage::scores, words_.scaled_logits(at, *factor) + words_.logits(row, reference_lse(at))};
+    std::erase_if(row, is_lost_in_noise);
+    const std::optional<double> factor = logit_factor(row);
+    if (factor || changes_from_key_to_key(row)) {
+      const std::string how = factor ? fmt::format("are {:.4g} times", *factor) : "differ from";
+      return in_row(Stage::scores, at, fmt::format("has logits that {} the reference's.{}", how, logits(weights, at)));
     }
-    const std::vector<RatioRun> runs = equal_ratio_runs(row);
-    if (are_tiles(runs)) return {Stage::probabilities, words_.scaled_weights(at, runs) + unit_values_sentence()};
-    return {Stage::scores, fmt::format("{} has other logits than the reference.{}", words_.row(at),
-                                       words_.logits(row, reference_lse(at)))};
+    const auto [least, most] = std::ranges::minmax(row, {}, &Reading::ratio);
+    std::string text =
+        fmt::format("has weights that are off by a factor for each run of keys: {:.5g} at {} to {:.5g} at {}.",
+                    least.ratio(), name_of(least), most.ratio(), name_of(most));
+    const auto ones = subject_.observe(with_values(call_.problem(), Tensor::full(DType::fp64, {1}, 1)));
+    if (const Reading sum = ones ? read_channels(*ones, at)[0] : Reading{}; is_off(sum)) {
+      text += fmt::format(" It gives {:.7g} for V = 1, not {:.7g}.", sum.got, sum.expected);
+    }
+    return in_row(Stage::probabilities, at, text);
   }
 
-  /// A row that is 0 for equal scores too was never stored; otherwise its scores made every weight vanish.
-  Departure blank_row(const RowId& at, const Observation& worst) const {
-    if (one_value_ && !all_zero(read_channels(*one_value_, at))) {
-      return {Stage::probabilities, fmt::format("{} gives no key any weight.", words_.row(at))};
+  /// A sentence on the few that are furthest off.
+  std::string logits(const Readout& weights, const RowId& at) const {
+    Readings keys = weights.row(at);
+    std::erase_if(keys, [](const Reading& key) { return !(key.got >= 0 && is_off(key)); });
+    std::ranges::stable_sort(keys, std::greater{}, &Reading::error);
+    std::vector<std::string> parts;
+    for (const Reading& key : std::span(keys).first(std::min<std::size_t>(keys.size(), 3))) {
+      parts.push_back(fmt::format("{} has {:.5g}, not {:.5g}", name_of(key), std::log(key.got) + exact_lse(at),
+                                  std::log(key.expected) + exact_lse(at)));
     }
-    return {Stage::output, fmt::format("{} is 0 whatever V holds: it is never stored{}.", words_.row(at),
-                                       worst.outputs.lse ? "" : ", or it sees no key")};
+    return parts.empty() ? "" : fmt::format(" Its logits, read out up to a constant: {}.", fmt::join(parts, "; "));
   }
 
-  std::vector<std::vector<Reading>> rows_around(const Readout& weights, const RowId& at) const {
-    std::vector<std::vector<Reading>> rows;
-    const Index first = at.i / fitted_rows * fitted_rows;
-    for (Index i = first; i < std::min(first + fitted_rows, flat_.shape().q_len); ++i) {
-      rows.push_back(weights.row({at.b, at.h, i}));
-    }
-    return rows;
+  Departure in_row(Stage stage, const RowId& at, std::string_view finding) const {
+    return {stage, fmt::format("Row {} of batch {}, head {} {}", origin_.rows.begin + at.i,
+                               origin_.batches.begin + at.b, origin_.heads.begin + at.h, finding)};
   }
 
-  std::string unit_values_sentence() {
-    const auto ones = subject_.observe(with_unit_values(call_.problem()));
-    return ones && ones->fails() ? words_.total_weight(worst_row(*ones), ones->results.front().stats.worst) : "";
-  }
-
-  double reference_lse(const RowId& at) const { return call_.oracle->exact().lse->at({at.b, at.h, at.i}); }
+  std::string name_of(const Reading& key) const { return fmt::format("key {}", origin_.keys.begin + key.position); }
+  double exact_lse(const RowId& at) const { return call_.oracle->exact().lse->at({at.b, at.h, at.i}); }
 
   Subject& subject_;
   const Observation& call_;
-  Wording words_;
-  RowId focus_;
-  Problem flat_;
-  std::optional<Observation> one_value_;
+  Cut origin_;
+  std::optional<Observation> one_value_;  ///< Under equal scores.
 };
 
 }  // namespace

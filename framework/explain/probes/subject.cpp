@@ -2,8 +2,6 @@
 
 #include <fmt/format.h>
 
-#include <algorithm>
-
 #include "framework/base/core/error.hpp"
 #include "framework/base/core/interruption.hpp"
 #include "framework/explain/diagnosis/diagnosis.hpp"
@@ -31,8 +29,6 @@ Attempt attempt_probe(Backend& backend, const Problem& problem) {
 
 }  // namespace
 
-const Expectation& Observation::expectation() const { return oracle->expectation(budget_spec(problem(), profile)); }
-
 const Result* Observation::result(const TensorId& tensor) const {
   const auto found = std::ranges::find(results, tensor, &Result::tensor);
   return found != results.end() ? &*found : nullptr;
@@ -44,6 +40,11 @@ bool Observation::fails(const TensorId& tensor) const {
 
 bool Observation::passes(const TensorId& tensor) const {
   return result(tensor) != nullptr && result(tensor)->verdict == Verdict::pass;
+}
+
+RowId Observation::worst_row() const {
+  const std::vector<Index>& index = results.front().stats.worst.index;
+  return index.empty() ? RowId{} : RowId{index[0], index[1], index[2]};
 }
 
 void Subject::allow(const Allowance& allowance) {
@@ -72,16 +73,25 @@ std::optional<Observation> Subject::observe(const Problem& problem) {
   return observation;
 }
 
-std::vector<Cause> Subject::causes(const Observation& observation, const TensorId& tensor) const {
-  if (!observation.fails(tensor)) return {};
-  std::vector<Result> results{*observation.result(tensor)};
-  diagnose(*observation.oracle, make_oracle_, observation.profile, observation.outputs, results,
+bool Subject::passes(const Problem& problem, const TensorId& tensor) {
+  const std::optional<Observation> observation = observe(problem);
+  return observation && observation->passes(tensor);
+}
+
+std::vector<Cause> Subject::causes(const std::optional<Observation>& observation, const TensorId& tensor) const {
+  if (!observation || !observation->fails(tensor)) return {};
+  std::vector<Result> results{*observation->result(tensor)};
+  diagnose(*observation->oracle, make_oracle_, observation->profile, observation->outputs, results,
            {.rounding_sites = false});
   return results.front().causes;
 }
 
-bool names(const std::vector<Cause>& causes, std::string_view id) {
-  return std::ranges::find(causes, id, &Cause::id) != causes.end();
+Problem with_values(const Problem& problem, const Tensor& values) {
+  return problem.with_inputs(problem.q(), problem.k(), stored_like(problem.v(), values));
+}
+
+Problem with_equal_scores(const Problem& problem) {
+  return with_terms(problem, {.scale = problem.scale()}).with_inputs(filled(problem.q(), 0), problem.k(), problem.v());
 }
 
 }  // namespace attnparity::inline explain

@@ -2,12 +2,9 @@
 
 #include <memory>
 #include <optional>
-#include <string>
-#include <string_view>
-#include <vector>
 
-#include "framework/judge/oracle.hpp"
-#include "framework/judge/result.hpp"
+#include "framework/call/problem/edits.hpp"
+#include "framework/explain/diagnosis/symptoms.hpp"
 
 namespace attnparity::inline explain {
 
@@ -19,12 +16,13 @@ struct Observation {
   std::vector<Result> results;  ///< `out` comes first.
 
   const Problem& problem() const { return oracle->problem(); }
-  const Expectation& expectation() const;
   /// Null if that tensor was not judged.
   const Result* result(const TensorId& tensor) const;
   bool fails(const TensorId& tensor = Role::out) const;
   /// An inconclusive result neither passes nor fails.
   bool passes(const TensorId& tensor = Role::out) const;
+  /// Of the element that used most of its budget.
+  RowId worst_row() const;
 };
 
 /// A backend under investigation, with a bound on what may be asked of it.
@@ -41,8 +39,10 @@ class Subject {
   void allow(const Allowance& allowance);
   /// Nothing if the backend refuses the problem, the allowance does not cover it, or the backend has ever crashed.
   std::optional<Observation> observe(const Problem& problem);
+  /// Whether it was observed, and that tensor passed.
+  bool passes(const Problem& problem, const TensorId& tensor = Role::out);
   /// What diagnosis from the outputs alone names for that tensor.
-  std::vector<Cause> causes(const Observation& observation, const TensorId& tensor) const;
+  std::vector<Cause> causes(const std::optional<Observation>& observation, const TensorId& tensor) const;
 
   Index calls() const { return calls_; }
   /// Whether the present allowance has turned a call down.
@@ -59,6 +59,17 @@ class Subject {
   std::optional<std::string> crash_;
 };
 
-bool names(const std::vector<Cause>& causes, std::string_view id);
+inline bool names(const std::vector<Cause>& causes, std::string_view id) {
+  return std::ranges::count(causes, id, &Cause::id) > 0;
+}
+
+// Probes keep the shapes, the strides and the mask, and have no dout.
+
+/// With the strides of `view`.
+inline Tensor filled(const Tensor& view, double x) { return stored_like(view, Tensor::full(DType::fp64, {1}, x)); }
+/// `values` broadcasts to V's shape.
+Problem with_values(const Problem& problem, const Tensor& values);
+/// Q = 0 and no score terms: a row weighs alike all the keys that it sees.
+Problem with_equal_scores(const Problem& problem);
 
 }  // namespace attnparity::inline explain

@@ -7,7 +7,7 @@
 #include "framework/call/dump/writer.hpp"
 #include "framework/call/problem/edits.hpp"
 #include "framework/explain/investigate.hpp"
-#include "framework/explain/probes/stages.hpp"
+#include "framework/explain/probes/probes.hpp"
 #include "framework/explain/shrink.hpp"
 #include "framework/runs/check/check_dumps.hpp"
 #include "reference/reference.hpp"

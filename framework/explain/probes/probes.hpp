@@ -1,9 +1,5 @@
 #pragma once
 
-#include <optional>
-#include <string>
-#include <string_view>
-
 #include "framework/call/problem/cut.hpp"
 #include "framework/explain/probes/subject.hpp"
 
@@ -23,5 +19,18 @@ struct Departure {
 /// from the reference. Only the judge finds a departure, so an honest kernel has none. `origin` is where the call
 /// lies in the user's problem, whose numbers the text uses.
 Departure first_departure(Subject& subject, const Observation& call, const Cut& origin);
+
+struct Separation {
+  std::vector<Cause> causes;  ///< Those that are left, in their order; never none.
+  std::string text = {};      ///< Which probes ruled out which others; empty if none did.
+};
+
+/// Of `rivals`, which all explain that tensor of `call`, keeps those that also explain what fails under probes.
+Separation separate_causes(Subject& subject, const Observation& call, const TensorId& tensor,
+                           std::vector<Cause> rivals);
+
+/// For a failure that nothing explains: causes that leave only noise under a probe, and act at the stage that departs.
+std::vector<Cause> find_causes(Subject& subject, const Observation& call, const TensorId& tensor,
+                               std::optional<Stage> stage);
 
 }  // namespace attnparity::inline explain
