@@ -2,61 +2,64 @@
 
 #include <fmt/format.h>
 
-#include <algorithm>
-#include <numeric>
-
 #include "framework/base/core/words.hpp"
 #include "framework/explain/diagnosis/backward/residuals.hpp"
 #include "framework/explain/diagnosis/backward/variants.hpp"
 #include "framework/explain/diagnosis/location.hpp"
+#include "framework/judge/tensor_verdict.hpp"
 
 namespace attnparity::inline explain {
 namespace {
 
-/// A cause must take the error from twice its limit to within it: nearer the noise, many small changes would.
+/// A bug must take the error from twice its limit to within it: nearer the noise, many small changes would.
 constexpr double clear_share = 2;
+// These three bound the cost, and confirm nothing. A replay visits every pair of its heads, and the check only the
+// visible pairs, of all heads.
 constexpr Index suspects_of_each_kind = 4;
-/// A replay visits every pair of its heads, and the check only the visible pairs, of all heads. These two keep the
-/// replays within about ten checks.
-constexpr double most_replays = 6;
-constexpr double replayed_pairs_per_visible = 16;
+constexpr Index most_replays = 6;
+constexpr Index replayed_pairs_per_visible = 16;
 
-/// A gradient that the backend gave.
-struct Judged {
-  Gradient which;
-  Result& result;
-  GradientResiduals residuals;
-
-  bool failed() const { return result.verdict == Verdict::fail; }
-  /// By more than another profile is likely to explain. Trying them costs several checks.
-  bool failed_grossly() const { return failed() && (result.stats.non_finite > 0 || result.stats.rel_l2 > 0.1); }
-};
+Cause cause_of(const BackwardVariant& variant) {
+  return {std::string(variant.id),
+          fmt::format("The backward pass {}. With that one change, the rest is rounding noise.", variant.deed)};
+}
 
 /// Tries variants on one KV head and its query heads: each on a few rows of dQ, and then on all three gradients.
 class BackwardSearch {
  public:
-  BackwardSearch(const Failure& failure, const std::vector<Judged>& gradients, Index group)
-      : failure_(failure),
-        gradients_(gradients),
-        group_(group),
-        replay_(failure, group / failure.shape().kv_heads),
-        clues_{failure.problem(), replay_, failure.outputs.gradients.dq} {
-    for (const Judged& gradient : gradients) {
-      if (gradient.which == Gradient::dq) clues_.dq_passed = !gradient.failed();
+  BackwardSearch(const Failure& failure, const std::vector<GradientResiduals>& gradients, Index group)
+      : failure_(failure), gradients_(gradients), group_(group), replay_(failure), clues_{failure, replay_} {
+    for (const GradientResiduals& gradient : gradients) {
+      if (gradient.which == Gradient::dq) choose_suspects(gradient);
       if (gradient.which == Gradient::dv || !gradient.failed()) continue;
-      (gradient.which == Gradient::dq ? clues_.dq_gain : clues_.dk_gain) = gradient.residuals.gain(group);
-      if (gradient.which == Gradient::dq) choose_suspects(gradient.residuals);
+      clues_.gains.at(static_cast<std::size_t>(gradient.which)) = gradient.gain(group);
     }
   }
 
-  std::vector<Cause> causes() {
+  /// A replayed rounding needs no clear error: any other pattern of roundings adds to the error's energy, and takes
+  /// z^2 times its mean square from it only with the false-alarm rate.
+  std::optional<Cause> rounding() {
+    const auto energy = [&](const BackwardVariant& variant) { return on_suspects(variant).energy; };
+    const DType type = failure_.problem().dtype();
+    const auto best = std::ranges::min(rounding_variants(is_16_bit_float(type) ? type : DType::bf16), {}, energy);
+    if (!(energy(best) < energy({})) || affordable_replays() < 2) return std::nullopt;
+    const Leftover left = on_group(best);
+    if (left.element > 1) return std::nullopt;
+    double rival = 0;
+    for (const GradientResiduals& gradient : gradients_) rival += gradient.of_group(group_).energy;
+    rival = std::min(rival, on_group({}).energy);
+    const double margin = std::pow(Limits(failure_.options.alpha, 1).z(), 2) / left.elements;
+    return left.energy < rival * (1 - margin) ? std::optional(cause_of(best)) : std::nullopt;
+  }
+
+  std::vector<Cause> bugs() {
     std::vector<Cause> found;
     Index replays = affordable_replays();
-    for (const BackwardVariant& variant : backward_variants(clues_)) {
-      if (std::ranges::count(found, variant.id, &Cause::id) > 0 || !fits_suspects(variant)) continue;
+    for (const BackwardVariant& variant : bug_variants(clues_)) {
+      if (std::ranges::count(found, variant.id, &Cause::id) > 0) continue;
+      if (!clues_.dq_passed && on_suspects(variant).share(failure_.options.alpha) > 1) continue;
       if (replays-- == 0) break;
-      if (!leaves_noise(variant)) continue;
-      found.push_back({std::string(variant.id), variant.text + " With that one change, the rest is rounding noise."});
+      if (on_group(variant).element <= 1) found.push_back(cause_of(variant));
     }
     return found;
   }
@@ -64,11 +67,12 @@ class BackwardSearch {
  private:
   /// The worst rows, and as many that are spread evenly.
   void choose_suspects(const GradientResiduals& dq) {
-    std::vector<Index> rows(dq.group_rows());
-    std::iota(rows.begin(), rows.end(), group_ * dq.group_rows());
-    std::ranges::stable_sort(rows, std::greater{}, [&](Index row) { return dq.row_shares()[row]; });
-    const Index others = std::ssize(rows) - suspects_of_each_kind;
-    const Index stride = std::max<Index>(others / suspects_of_each_kind, 1);
+    clues_.dq_passed = !dq.failed();
+    const std::vector<double> shares = dq.row_shares(failure_.options.alpha);
+    std::vector<Index> rows(dq.group_rows);
+    std::iota(rows.begin(), rows.end(), group_ * dq.group_rows);
+    std::ranges::stable_sort(rows, std::greater{}, [&](Index row) { return shares[row]; });
+    const Index stride = std::max<Index>(std::ssize(rows) / suspects_of_each_kind - 1, 1);
     for (Index rank = 0; rank < std::ssize(rows); rank += rank + 1 < suspects_of_each_kind ? 1 : stride) {
       clues_.suspects.push_back(RowId::of(rows[rank], failure_.shape()));
     }
@@ -76,101 +80,99 @@ class BackwardSearch {
 
   Index affordable_replays() const {
     const Shape& shape = failure_.shape();
-    double visible = 0;
-    for (const RowExpectation& row : failure_.evidence().expectation.rows)
-      visible += static_cast<double>(row.visible_keys);
-    const double pairs = static_cast<double>(shape.q_heads) / shape.kv_heads * shape.q_len * shape.kv_len;
-    return static_cast<Index>(std::min(most_replays, replayed_pairs_per_visible * visible / pairs));
+    Index visible = 0;
+    for (const RowExpectation& row : failure_.evidence().expectation.rows) visible += row.visible_keys;
+    const Index pairs = shape.q_heads / shape.kv_heads * shape.q_len * shape.kv_len;
+    return std::min(most_replays, replayed_pairs_per_visible * visible / pairs);
   }
 
-  bool fits_suspects(const BackwardVariant& variant) {
-    const Shape& shape = failure_.shape();
+  Leftover on_suspects(const BackwardVariant& variant) {
     Leftover left;
-    return std::ranges::all_of(clues_.suspects, [&](const RowId& at) {
-      const PredictedRows dq = replay_.dq(replay_.read(at.h, at.i, variant), variant.kv_head(at.h, shape));
-      left += gradients_.front().residuals.leftover((at.b * shape.q_heads + at.h) * shape.q_len + at.i, dq);
-      return left.share(failure_.options.alpha) <= 1;
-    });
+    for (const RowId& at : clues_.suspects) {
+      const Index row = (at.b * failure_.shape().q_heads + at.h) * failure_.shape().q_len + at.i;
+      const PredictedRows dq = replay_.dq(replay_.run(at, variant));
+      left += gradients_.front().of_row(row, dq.values, dq.variance[0]);
+    }
+    return left;
   }
 
-  bool leaves_noise(const BackwardVariant& variant) {
-    const std::array<PredictedRows, 3> predicted = replay_.group(group_ % failure_.shape().kv_heads, variant);
-    return std::ranges::all_of(gradients_, [&](const Judged& gradient) {
-      const PredictedRows& rows = predicted[static_cast<std::size_t>(gradient.which)];
-      return gradient.residuals.leftover(group_ * gradient.residuals.group_rows(), rows)
-                 .share(failure_.options.alpha) <= 1;
-    });
+  /// Its `element` is the worst share of any one gradient, in either test.
+  Leftover on_group(const BackwardVariant& variant) {
+    const Index heads = failure_.shape().kv_heads;
+    const std::array<PredictedRows, 3> predicted = replay_.group(group_ / heads, group_ % heads, variant);
+    Leftover left;
+    for (const GradientResiduals& gradient : gradients_) {
+      const Leftover own = gradient.of_group(group_, &predicted[static_cast<std::size_t>(gradient.which)]);
+      left += {own.share(failure_.options.alpha), own.energy, own.elements};
+    }
+    return left;
   }
 
   const Failure& failure_;
-  const std::vector<Judged>& gradients_;  ///< In the order of Gradient.
-  Index group_;                           ///< b * Hkv + the KV head.
+  const std::vector<GradientResiduals>& gradients_;  ///< In the order of Gradient.
+  Index group_;                                      ///< b * Hkv + the KV head.
   BackwardReplay replay_;
   BackwardClues clues_;
 };
 
-std::vector<Judged> judged_gradients(const Failure& failure, std::vector<Result>& results) {
-  std::array<Budgets, 3> budgets = failure.oracle.gradient_budgets(
-      budget_spec(failure.problem(), failure.profile, failure.options), failure.outputs.out);
-  std::vector<Judged> gradients;
+std::vector<GradientResiduals> judged_gradients(const Failure& failure, std::vector<Result>& results) {
+  const BudgetSpec spec = budget_spec(failure.problem(), failure.profile, failure.options);
+  const std::array<Budgets, 3> budgets = failure.oracle.gradient_budgets(spec, failure.outputs.out);
+  std::vector<GradientResiduals> gradients;
   for (const auto& [which, role, tensor, input] : gradient_tensors) {
     const auto result = std::ranges::find(results, role, &Result::tensor);
     const std::optional<Tensor>& got = failure.outputs.gradients.*tensor;
     if (!got || result == results.end()) continue;
-    const Tensor& exact = (failure.oracle.exact_gradients().*tensor).value();
-    gradients.push_back({which, *result, {failure, *got, exact, std::move(budgets[static_cast<std::size_t>(which)])}});
+    gradients.push_back({which, *result, *got, (failure.oracle.exact_gradients().*tensor).value(),
+                         budgets[static_cast<std::size_t>(which)], coarser(got->dtype(), failure.problem().dtype()),
+                         spec.z, got->size(1) / failure.shape().kv_heads * got->size(2)});
   }
   return gradients;
 }
 
-std::vector<Cause> explain(const Failure& failure, const std::vector<Judged>& gradients) {
-  double worst = clear_share;
-  std::optional<Index> group;
-  for (const Judged& gradient : gradients) {
-    const std::vector<double>& shares = gradient.residuals.group_shares();
-    const auto largest = std::ranges::max_element(shares);
-    if (!gradient.failed() || *largest <= worst) continue;
-    worst = *largest;
-    group = largest - shares.begin();
+std::vector<Cause> explain(const Failure& failure, const std::vector<GradientResiduals>& gradients) {
+  std::vector<double> shares(failure.shape().batch * failure.shape().kv_heads);
+  for (const GradientResiduals& gradient : gradients) {
+    for (Index group = 0; group < std::ssize(shares) && gradient.failed(); ++group) {
+      shares[group] = std::max(shares[group], gradient.of_group(group).share(failure.options.alpha));
+    }
   }
-  return group ? BackwardSearch(failure, gradients, *group).causes() : std::vector<Cause>{};
+  const auto worst = std::ranges::max_element(shares);
+  BackwardSearch search(failure, gradients, worst - shares.begin());
+  if (const std::optional<Cause> rounding = search.rounding()) return {*rounding};
+  return *worst > clear_share ? search.bugs() : std::vector<Cause>{};
 }
 
-std::string locate(const Judged& gradient) {
-  const std::vector<double>& shares = gradient.residuals.row_shares();
-  const std::vector<Index> rows = Symptoms{shares, {}}.wrong_rows();
+std::string locate(const GradientResiduals& gradient, double alpha) {
+  const Symptoms symptoms{gradient.row_shares(alpha), {}};
+  const std::vector<Index> rows = symptoms.wrong_rows();
   if (rows.empty()) return "No one row is out of its budget: it is spread over many.";
-  const Tensor& got = gradient.residuals.got();
+  const Tensor& got = gradient.got;
   return fmt::format("It lies in {} of {} of {}: {}.", with_commas(std::ssize(rows)),
-                     counted(std::ssize(shares), "row"), gradient.result.tensor,
+                     counted(std::ssize(symptoms.rows), "row"), gradient.result.tensor,
                      describe_rows(rows, {.batch = got.size(0), .q_heads = got.size(1), .q_len = got.size(2)}));
 }
 
 }  // namespace
 
 void diagnose_gradients(const Failure& failure, std::vector<Result>& results) {
-  const auto failed = [&](Role role) {
-    const auto result = std::ranges::find(results, role, &Result::tensor);
-    return result != results.end() && result->verdict == Verdict::fail ? &*result : nullptr;
-  };
+  const bool out_failed = results[0].tensor == Role::out && results[0].verdict == Verdict::fail;
   bool any = false;
-  for (const GradientTensor& gradient : gradient_tensors) {
-    Result* result = failed(gradient.role);
-    if (result == nullptr) continue;
-    if (failed(Role::out) != nullptr) {
-      result->remarks.push_back(
-          {RemarkTag::output_first, "The output fails too, and the gradients depend on it: mend that first."});
-    } else {
-      any = any || (failure.outputs.gradients.*gradient.tensor).has_value();
-    }
+  for (Result& result : results) {
+    if (result.verdict != Verdict::fail || !result.tensor.is_gradient() || result.tensor.role() == Role::parameter)
+      continue;
+    any = any || find_tensor(failure.outputs, result.tensor) != nullptr;
+    if (!out_failed) continue;
+    result.remarks.push_back(
+        {RemarkTag::output_first, "The output fails too, and the gradients depend on it: mend that first."});
   }
-  if (!any) return;
-  const std::vector<Judged> gradients = judged_gradients(failure, results);
+  if (!any || out_failed) return;
+  const std::vector<GradientResiduals> gradients = judged_gradients(failure, results);
   const std::vector<Cause> causes = explain(failure, gradients);
-  for (const Judged& gradient : gradients) {
+  for (const GradientResiduals& gradient : gradients) {
     if (!gradient.failed()) continue;
     gradient.result.causes = causes;
-    if (causes.empty()) remark_unexplained(gradient.result, locate(gradient));
+    if (causes.empty()) remark_unexplained(gradient.result, locate(gradient, failure.options.alpha));
   }
 }
 

@@ -1,7 +1,5 @@
 #pragma once
 
-#include <vector>
-
 #include "framework/explain/diagnosis/symptoms.hpp"
 
 namespace attnparity::inline explain {

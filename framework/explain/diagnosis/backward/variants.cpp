@@ -1,66 +1,51 @@
 #include "framework/explain/diagnosis/backward/variants.hpp"
 
-#include <fmt/format.h>
-#include <fmt/ranges.h>
-
 #include <algorithm>
 #include <memory>
+#include <numbers>
 #include <numeric>
 
+#include "framework/base/core/words.hpp"
 #include "framework/explain/diagnosis/hypotheses/band.hpp"
 #include "framework/explain/diagnosis/misfit.hpp"
 
 namespace attnparity::inline explain {
 namespace {
 
-using Variants = std::vector<BackwardVariant>;
-
-BackwardVariant on_call(std::string_view id, std::string_view deed, const std::function<void(RowCall&)>& edit) {
-  return {id, fmt::format("The backward pass {}.", deed), [edit](BackwardRow& row) { edit(row.call); }};
-}
-
-BackwardVariant on_mask(std::string_view deed, const std::function<void(RowCall&)>& edit) {
-  return on_call("backward-mask", fmt::format("{}, unlike the forward pass", deed), edit);
-}
-
 void hide_from(RowCall& call, Index key) {
   std::fill(call.visible.begin() + std::clamp<Index>(key, 0, call.key_count()), call.visible.end(), 0);
 }
 
-void add_moved_bounds(const Mask& mask, Variants& variants) {
-  const auto bands = std::make_shared<Bands>(mask);
-  const auto shifted = [&](std::string_view deed, EdgeShift shift) {
+void add_masks(const Mask& mask, BackwardVariants& variants) {
+  const auto add = [&](const std::string& deed, const std::function<void(RowCall&)>& edit) {
     variants.push_back(
-        on_mask(deed, [=](RowCall& call) { move_bounds(call, bands->of(call.at), shift, Fences::hold); }));
+        {"backward-mask", deed + ", unlike the forward pass", [=](BackwardRow& row) { edit(row.call); }});
   };
-  shifted("shows a query one key past its diagonal", {.upper = 1});
-  shifted("hides the key on a query's diagonal", {.upper = -1});
-  shifted("has a window that is one key longer", {.lower = -1});
-  shifted("has a window that is one key shorter", {.lower = 1});
-  const auto aligned = [&](std::string_view corner, Index diagonal) {
-    variants.push_back(on_mask(fmt::format("is causal, aligned {}", corner), [=](RowCall& call) {
-      const Band& band = bands->of(call.at);
-      move_bounds(call, band, {diagonal - band.upper, diagonal - band.upper}, Fences::hold);
+  const auto bands = std::make_shared<Bands>(mask);
+  const auto shift = [bands](EdgeShift by) {
+    return [=](RowCall& call) { move_bounds(call, bands->of(call.at), by, Fences::hold); };
+  };
+  const auto align = [=](Index diagonal) {
+    return [=](RowCall& call) {
+      const Index by = diagonal - bands->of(call.at).upper;
+      shift({by, by})(call);
       hide_from(call, call.at.i + diagonal + 1);
-    }));
+    };
   };
-  aligned("top-left", 0);
-  aligned("bottom-right", mask.shape().kv_len - mask.shape().q_len);
-}
-
-void add_masks(const Mask& mask, Variants& variants) {
-  const auto add = [&](std::string_view deed, const std::function<void(RowCall&)>& edit) {
-    variants.push_back(on_mask(deed, edit));
-  };
+  const Index keys = mask.shape().kv_len;
   add("lets every query see every key", [](RowCall& call) { std::ranges::fill(call.visible, 1); });
-  add_moved_bounds(mask, variants);
+  add("shows a query one key past its diagonal", shift({.upper = 1}));
+  add("hides the key on a query's diagonal", shift({.upper = -1}));
+  add("has a window that is one key longer", shift({.lower = -1}));
+  add("has a window that is one key shorter", shift({.lower = 1}));
+  add("is causal, aligned top-left", align(0));
+  add("is causal, aligned bottom-right", align(keys - mask.shape().q_len));
   add("ignores where a window or document begins",
       [](RowCall& call) { std::fill_n(call.visible.begin(), span_of(call.visible).first, 1); });
   add("ignores where a query's keys end",
       [](RowCall& call) { std::fill(call.visible.begin() + span_of(call.visible).last + 1, call.visible.end(), 1); });
   add("uses the mask of batch 0", [mask](RowCall& call) { call.visible = mask_row(mask, {0, call.at.h, call.at.i}); });
   add("uses the mask of head 0", [mask](RowCall& call) { call.visible = mask_row(mask, {call.at.b, 0, call.at.i}); });
-  const Index keys = mask.shape().kv_len;
   if (mask.shape().q_len == keys) {
     add("reads the mask transposed", [mask, keys](RowCall& call) {
       for (Index j = 0; j < keys; ++j) call.visible[j] = mask.visible(call.at.b, call.at.h, j, call.at.i) ? 1 : 0;
@@ -74,10 +59,14 @@ void add_masks(const Mask& mask, Variants& variants) {
 }
 
 /// The backend's dQ less the prediction, along some rows.
-void append_dq_errors(const BackwardClues& clues, const BackwardRow& row, std::vector<double>& errors) {
-  const auto [b, h, i] = row.call.at;
-  const std::vector<double> predicted = clues.replay.dq(row, clues.problem.shape().kv_head(h)).values;
-  for (Index c = 0; c < std::ssize(predicted); ++c) errors.push_back(clues.dq.value().at({b, h, i, c}) - predicted[c]);
+std::vector<double> dq_errors(const BackwardClues& clues, std::span<const RowId> rows, const BackwardVariant& variant) {
+  std::vector<double> errors;
+  for (const RowId& at : rows) {
+    for (Index c = 0; const double x : clues.replay.dq(clues.replay.run(at, variant)).values) {
+      errors.push_back(clues.failure.outputs.gradients.dq.value().at({at.b, at.h, at.i, c++}) - x);
+    }
+  }
+  return errors;
 }
 
 /// The least-squares step of a parameter, in units of the step that took the errors from `before` to `after`.
@@ -87,124 +76,144 @@ double fitted_step(std::span<const double> before, std::vector<double> after) {
   return std::isfinite(step) ? step : 0;
 }
 
-/// A row of dQ is linear in its delta. Whatever delta it was given, its other channels and dK must then agree.
-void fit_delta(const BackwardClues& clues, BackwardRow& row) {
-  std::vector<double> before;
-  std::vector<double> after;
-  append_dq_errors(clues, row, before);
-  row.delta += 1;
-  append_dq_errors(clues, row, after);
-  row.delta += fitted_step(before, after) - 1;
-}
-
-void add_deltas(const BackwardClues& clues, Variants& variants) {
-  variants.push_back({"backward-delta", "The backward pass does not subtract delta = rowsum(dO x O) from dP.",
-                      [](BackwardRow& row) { row.delta = 0; }});
-  constexpr Index fewest_channels = 8;  // With fewer, a free number in each row explains too much.
-  if (clues.suspects.empty() || clues.problem.shape().head_dim < fewest_channels) return;
-  variants.push_back({"backward-delta",
-                      "The backward pass subtracts another number from dP than the row's delta = rowsum(dO x O): "
-                      "one that is stale, partial or another row's.",
-                      [&clues](BackwardRow& row) { fit_delta(clues, row); }});
-}
-
-/// Gauss-Newton on the scale's logarithm, from the best of the usual mistakes.
-double fit_scale(const BackwardClues& clues) {
-  std::vector<BackwardRow> rows;
-  rows.reserve(clues.suspects.size());
-  for (const RowId& at : clues.suspects) rows.push_back(clues.replay.read(at.h, at.i, {}));
-  const auto errors_at = [&](double scale) {
-    std::vector<double> errors;
-    for (BackwardRow& row : rows) {
-      row.call.scale = scale;
-      append_dq_errors(clues, row, errors);
-    }
-    return errors;
+/// A row of dQ is linear in its delta. Whatever delta it was given, its other channels and dK must then agree. A
+/// change that rounding the terms and their sum to bf16 could make is no sign of a stale one.
+void add_fitted_delta(const BackwardClues& clues, BackwardVariants& variants) {
+  const auto change = [&clues](const RowId& at) {
+    const BackwardVariant one_more{.edit = [](BackwardRow& row) { row.delta += 1; }};
+    return fitted_step(dq_errors(clues, {&at, 1}, {}), dq_errors(clues, {&at, 1}, one_more));
   };
-  const double asked = clues.problem.scale();
-  const double by_default = 1 / std::sqrt(static_cast<double>(clues.problem.shape().head_dim));
-  double scale = std::ranges::min({asked, by_default, 1.0, asked * asked}, {},
+  const auto is_rounding = [&](const RowId& at) {
+    const BackwardRow row = clues.replay.run(at, {});
+    return std::abs(change(at)) <=
+           bf16_format.epsilon * std::sqrt(sum_of_squares(row.dout) * sum_of_squares(row.call.got));
+  };
+  // The fit takes up one channel's share of any error: an eighth at most.
+  if (clues.failure.shape().head_dim < 8 || std::ranges::all_of(clues.suspects, is_rounding)) return;
+  variants.push_back({"backward-delta",
+                      "subtracts another number from dP than the row's delta = rowsum(dO x O): one that is stale, "
+                      "partial or another row's",
+                      [change](BackwardRow& row) { row.delta += change(row.call.at); }});
+}
+
+/// Gauss-Newton on the scale's logarithm, from the best of the usual mistakes. It doubles its digits at each step, so
+/// eight are ample; they are bounded since P grows exponentially with the scale.
+BackwardVariant fitted_scale(const BackwardClues& clues) {
+  const double asked = clues.failure.problem().scale();
+  const auto with = [asked](double scale) {
+    return BackwardVariant{"wrong-scale",
+                           fmt::format("uses a scale of {:.4g}, and the forward pass {:.4g}", scale, asked),
+                           [scale](BackwardRow& row) { row.call.scale = scale; }};
+  };
+  const auto errors_at = [&](double scale) { return dq_errors(clues, clues.suspects, with(scale)); };
+  double scale = std::ranges::min({asked, 1 / std::sqrt(clues.failure.shape().head_dim), 1.0, asked * asked}, {},
                                   [&](double start) { return sum_of_squares(errors_at(start)); });
-  constexpr double nudge = 1e-6;
   for (int iteration = 0; iteration < 8; ++iteration) {
-    const double step = nudge * fitted_step(errors_at(scale), errors_at(scale * std::exp(nudge)));
-    scale *= std::exp(std::clamp(step, -0.5, 0.5));
-    if (std::abs(step) < nudge) break;
+    const double step = fitted_step(errors_at(scale), errors_at(scale * std::exp(fp32_roundoff)));
+    scale *= std::exp(std::clamp(step * fp32_roundoff, -0.5, 0.5));
+    if (std::abs(step) < 1) break;
   }
-  return scale;
+  return with(scale);
 }
 
-void add_score_terms(const BackwardClues& clues, Variants& variants) {
-  const ScoreTerms& terms = clues.problem.terms();
-  if (terms.softcap) {
-    variants.push_back({"softcap", "The backward pass leaves the softcap's derivative, 1 - tanh^2, out of dS.",
-                        [](BackwardRow& row) { row.cap_slope = false; }});
-    variants.push_back(on_call("softcap", "rebuilds P without the softcap", [](RowCall& call) { call.cap = 0; }));
-  }
-  if (terms.bias) {
-    variants.push_back(
-        on_call("bias", "rebuilds P without the bias", [](RowCall& call) { std::ranges::fill(call.bias, 0); }));
-  }
-  if (terms.alibi_slopes) {
-    variants.push_back(on_call("bias", "rebuilds P without ALiBi", [](RowCall& call) { call.slope = 0; }));
-  }
-  if (terms.score_mod) {
-    variants.push_back({"score-mod", "The backward pass leaves the score_mod's derivative out of dS.",
-                        [](BackwardRow& row) { row.later_slope = false; }});
-    variants.push_back(
-        on_call("score-mod", "rebuilds P without the score_mod", [](RowCall& call) { call.later_effect = 0; }));
-  }
-  if (clues.suspects.empty()) return;
-  const double scale = fit_scale(clues);
-  variants.push_back(on_call(
-      "wrong-scale", fmt::format("uses a scale of {:.4g}, and the forward pass {:.4g}", scale, clues.problem.scale()),
-      [scale](RowCall& call) { call.scale = scale; }));
+void add_score_terms(const ScoreTerms& terms, BackwardVariants& variants) {
+  const auto add = [&](bool is_used, std::string_view id, const char* deed, void (*edit)(BackwardRow&)) {
+    if (is_used) variants.push_back({id, deed, edit});
+  };
+  add(terms.softcap.has_value(), "softcap", "leaves the softcap's derivative, 1 - tanh^2, out of dS",
+      [](BackwardRow& row) { row.cap_slope = false; });
+  add(terms.softcap.has_value(), "softcap", "rebuilds P without the softcap",
+      [](BackwardRow& row) { row.call.cap = 0; });
+  add(terms.bias.has_value(), "bias", "rebuilds P without the bias",
+      [](BackwardRow& row) { std::ranges::fill(row.call.bias, 0); });
+  add(terms.alibi_slopes.has_value(), "bias", "rebuilds P without ALiBi", [](BackwardRow& row) { row.call.slope = 0; });
+  add(static_cast<bool>(terms.score_mod), "score-mod", "leaves the score_mod's derivative out of dS",
+      [](BackwardRow& row) { row.later_slope = false; });
+  add(static_cast<bool>(terms.score_mod), "score-mod", "rebuilds P without the score_mod",
+      [](BackwardRow& row) { row.call.later_effect = 0; });
 }
 
-void add_factors(const BackwardClues& clues, Variants& variants) {
-  std::vector<std::string> parts;
-  for (const auto& [name, gain] : {std::pair("dQ", clues.dq_gain), std::pair("dK", clues.dk_gain)}) {
-    if (!gain) continue;
-    if (!std::isnormal(*gain)) return;  // A gradient that was never written is not a scaled one.
-    const bool unscaled = std::abs(*gain * clues.problem.scale() - 1) < 0.01;
-    parts.push_back(fmt::format("{} by {:.4g}{}", name, *gain, unscaled ? " (it leaves the scale out)" : ""));
-  }
-  if (parts.empty()) return;
-  variants.push_back({"wrong-scale", fmt::format("The backward pass multiplies {}.", fmt::join(parts, " and ")),
-                      [&clues](BackwardRow& row) {
-                        row.dq_factor = clues.dq_gain.value_or(1);
-                        row.dk_factor = clues.dk_gain.value_or(1);
-                      }});
-}
-
-void add_lost_heads(Index group_size, Variants& variants) {
+void add_lost_heads(Index group_size, BackwardVariants& variants) {
   for (const Index place : {group_size - 1, Index{0}}) {
     for (const bool alone : {true, false}) {
-      variants.push_back(
-          {"gqa-mapping",
-           fmt::format("dK and dV {} the part of the {} query head of their group.", alone ? "hold only" : "lack",
-                       place == 0 ? "first" : "last"),
-           [=](BackwardRow& row) { row.reaches_keys = (row.call.at.h % group_size == place) == alone; }});
+      variants.push_back({"gqa-mapping",
+                          fmt::format("gives dK and dV {} the {} query head of their group",
+                                      alone ? "only the part of" : "nothing from", place == 0 ? "first" : "last"),
+                          [=](BackwardRow& row) {
+                            if ((row.call.at.h % group_size == place) != alone) row.factors = {1, 0, 0};
+                          }});
     }
   }
+}
+
+BackwardVariant gain_variant(std::optional<double> dq, std::optional<double> dk, double scale) {
+  std::vector<std::string> parts;
+  if (dq) parts.push_back(fmt::format("dQ by {:.4g}", *dq));
+  if (dk) parts.push_back(fmt::format("dK by {:.4g}", *dk));
+  return {"wrong-scale", fmt::format("multiplies {} (1 / scale is {:.4g})", listed(parts), 1 / scale),
+          [factors = std::array{dq.value_or(1), dk.value_or(1), 1.0}](BackwardRow& row) { row.factors = factors; }};
+}
+
+/// Autograd through `p.to(T)` rounds dP. Where P was exp(s - max), it rounds dP / sum, takes delta from the rounded
+/// P, and, unless the maximum was detached, takes the row's total dS from the top key.
+void round_unnormalised_dp(BackwardRow& row, DType type, bool through_max) {
+  const auto top = std::ranges::max_element(row.p);
+  if (*top == 0) return;
+  const auto rounded_term = [&](double p, double dp) { return round_to(p / *top, type) * *top * dp; };
+  row.delta = std::inner_product(row.p.begin(), row.p.end(), row.dp.begin(), 0.0, std::plus(), rounded_term);
+  for (double& x : row.dp) x = round_to(x * *top, type) / *top;
+  if (!through_max) return;
+  row.dp[top - row.p.begin()] -= std::inner_product(row.p.begin(), row.p.end(), row.dp.begin(), -row.delta) / *top;
 }
 
 }  // namespace
 
-std::vector<BackwardVariant> backward_variants(const BackwardClues& clues) {
-  const Shape& shape = clues.problem.shape();
+BackwardVariants rounding_variants(DType type) {
+  BackwardVariants variants;
+  const auto round = [type](double x) { return round_to(x, type); };
+  const auto add = [&](std::string_view id, std::string_view what, const std::function<void(BackwardRow&)>& edit) {
+    variants.push_back({id, fmt::format("rounds {} to {}", what, dtype_name(type)), edit, id == "low-precision-dp"});
+  };
+  for (const bool way : {false, true}) {  // Each has two usual forms.
+    add("low-precision-lse", "the saved LSE",
+        [=, base = way ? std::numbers::log2e : 1](BackwardRow& row) { row.lse = round(row.lse * base) / base; });
+    add("low-precision-scores", "the scores from which it rebuilds P", [=](BackwardRow& row) {
+      for (double& dot : row.call.dots) dot = round((way ? round(dot) : dot) * row.call.scale) / row.call.scale;
+    });
+    add("low-precision-delta", "delta = rowsum(dO x O)", [=](BackwardRow& row) {
+      const auto term = [&](double a, double b) { return way ? round(a * b) : a * b; };
+      row.delta =
+          round(std::inner_product(row.dout.begin(), row.dout.end(), row.call.got.begin(), 0.0, std::plus(), term));
+    });
+    add("low-precision-dp", "dP = dO V'", [=](BackwardRow& row) { round_unnormalised_dp(row, type, way); });
+    add("low-precision-dp", "dP = dO V'", [=](BackwardRow& row) {
+      std::ranges::transform(row.dp, row.dp.begin(), round);
+      if (way) row.delta = std::inner_product(row.p.begin(), row.p.end(), row.dp.begin(), 0.0);
+    });
+  }
+  return variants;
+}
+
+BackwardVariants bug_variants(const BackwardClues& clues) {
+  const Problem& problem = clues.failure.problem();
+  const Shape& shape = problem.shape();
   const Index group_size = shape.q_heads / shape.kv_heads;
-  Variants variants;
-  add_factors(clues, variants);
-  if (group_size > 1 && !clues.dq_gain) add_lost_heads(group_size, variants);
+  const auto [dq, dk] = clues.gains;
+  BackwardVariants variants;
+  // A gradient that was never written is not a scaled one.
+  if ((dq || dk) && std::isnormal(dq.value_or(1) * dk.value_or(1)))
+    variants.push_back(gain_variant(dq, dk, problem.scale()));
+  if (group_size > 1 && !dq) add_lost_heads(group_size, variants);
   if (clues.dq_passed) return variants;
-  add_deltas(clues, variants);
-  add_score_terms(clues, variants);
-  add_masks(clues.problem.mask(), variants);
+  variants.push_back(
+      {"backward-delta", "does not subtract delta = rowsum(dO x O) from dP", [](BackwardRow& row) { row.delta = 0; }});
+  add_fitted_delta(clues, variants);
+  add_score_terms(problem.terms(), variants);
+  if (dq) variants.push_back(fitted_scale(clues));
+  add_masks(problem.mask(), variants);
   if (group_size > 1 && shape.kv_heads > 1) {
-    variants.push_back({.id = "gqa-mapping",
-                        .text = "In the backward pass, query head h takes KV head h mod Hkv, and not h / group.",
-                        .kv_head = [](Index h, const Shape& heads) { return h % heads.kv_heads; }});
+    variants.push_back({"gqa-mapping", "gives query head h the KV head h mod Hkv, and not h / group",
+                        [heads = shape.kv_heads](BackwardRow& row) { row.kv_head = row.call.at.h % heads; }});
   }
   return variants;
 }

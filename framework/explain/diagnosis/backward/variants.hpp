@@ -1,25 +1,24 @@
 #pragma once
 
-#include <optional>
-#include <vector>
-
 #include "framework/explain/diagnosis/backward/replay.hpp"
 
 namespace attnparity::inline explain {
 
 /// What the parameters of a variant are fitted to.
 struct BackwardClues {
-  const Problem& problem;
+  const Failure& failure;
   BackwardReplay& replay;
-  const std::optional<Tensor>& dq;  ///< The backend's.
   bool dq_passed = false;
   std::vector<RowId> suspects = {};  ///< A few rows of dQ, the worst among them.
-  /// The factor that takes the reference closest to the gradient, if that failed.
-  std::optional<double> dq_gain = {};
-  std::optional<double> dk_gain = {};
+  /// For dQ and dK: the factor that takes the reference closest to the gradient, if that failed.
+  std::array<std::optional<double>, 2> gains = {};
 };
 
-/// The faults that could have given such gradients, the plainest of each kind first. They refer to `clues`.
-std::vector<BackwardVariant> backward_variants(const BackwardClues& clues);
+using BackwardVariants = std::vector<BackwardVariant>;
+
+/// The bugs that could have given such gradients, the plainest of each kind first. They refer to `clues`.
+BackwardVariants bug_variants(const BackwardClues& clues);
+/// The roundings to that type which depend only on the inputs and the output, and so can be replayed.
+BackwardVariants rounding_variants(DType type);
 
 }  // namespace attnparity::inline explain
