@@ -41,9 +41,14 @@ constexpr auto backward_options = std::to_array<Option>({{rounded_weights},
                                                          {rounded_lse},
                                                          {tf32},
                                                          {rounded_dq_sums, 512},
+                                                         {rounded_dq_sums, 128},
                                                          {rounded_dq_sums},
+                                                         {rounded_dq_sums, 8},
+                                                         {rounded_dq_sums, 1},
                                                          {rounded_dkv_sums, 128},
-                                                         {rounded_dkv_sums}});
+                                                         {rounded_dkv_sums},
+                                                         {rounded_dkv_sums, 8},
+                                                         {rounded_dkv_sums, 1}});
 
 /// As in the judge's pooled tests, a change of under a tenth is none.
 constexpr double least_change = 1.1;
@@ -55,6 +60,14 @@ bool has_failure(const std::vector<Result>& results) {
 }
 
 bool is_bug(const Cause& cause) { return !cause.id.starts_with("low-precision-"); }
+
+bool names_cause(const std::vector<Result>& results, bool of_gradient, std::string_view id) {
+  return std::ranges::any_of(results, [&](const Result& result) {
+    return result.tensor.is_gradient() == of_gradient && std::ranges::count(result.causes, id, &Cause::id) > 0;
+  });
+}
+
+Site sums_of(Role gradient) { return gradient == Role::dq ? rounded_dq_sums : rounded_dkv_sums; }
 
 Profile with_sites(Profile profile, const SiteCosts& sites) {
   for (const auto& [name, cost] : sites) profile = with_named_sites(profile, "+" + name);
@@ -69,18 +82,24 @@ struct Widening {
 
   double ratio() const { return std::accumulate(ratios.begin(), ratios.end(), 0.0); }
   bool has(Site site) const { return std::ranges::count(options, site, &Option::site) > 0; }
+  bool has_gradient_sums() const { return has(rounded_dq_sums) || has(rounded_dkv_sums); }
+  bool has_finest_step() const { return std::ranges::count(options, 1, &Option::step) > 0; }
 };
 
 class SiteSearch {
  public:
-  SiteSearch(const Failure& failure, bool accumulator_replays)
-      : failure_(failure), forward_(failure, {Role::out}), accumulator_replays_(accumulator_replays) {}
+  SiteSearch(const Failure& failure, const std::vector<Result>& diagnosed)
+      : failure_(failure), forward_(failure, {Role::out}), diagnosed_(diagnosed) {}
 
   std::optional<SiteCosts> run() {
     if (!forward_passes(widest(forward_options), forward_.queries())) return std::nullopt;
     choose_reading();
     if (!forward_passes(profile(), {}) && !name_lse() && !name_truncation() && !widen(forward_, forward_options))
       return std::nullopt;
+    // These two were replayed. They may lie in a few rows, which a sample would miss.
+    for (const auto& [site, id] : {std::pair(rounded_dp, "low-precision-dp"), {rounded_lse, "low-precision-lse"}}) {
+      if (names_cause(diagnosed_, true, id) && !profile().has(site)) found_[site_name(site, 0)] = 1;
+    }
     std::vector<Role> failing;
     for (const Result& result : judged(profile(), failure_.outputs)) {
       if (result.verdict != Verdict::fail) continue;
@@ -88,8 +107,13 @@ class SiteSearch {
       failing.push_back(result.tensor.role());
     }
     if (failing.empty()) return found_;
-    if (has_failure(judged(widest(backward_options), failure_.outputs))) return std::nullopt;
-    return widen({failure_, failing}, backward_options) ? std::optional(found_) : std::nullopt;
+    std::vector<Option> options;
+    std::ranges::copy_if(backward_options, std::back_inserter(options), [&](const Option& option) {
+      const bool is_sum = option.site == rounded_dq_sums || option.site == rounded_dkv_sums;
+      return !is_sum || std::ranges::count(failing, option.site, sums_of) > 0;
+    });
+    if (has_failure(judged(widest(options), failure_.outputs))) return std::nullopt;
+    return widen({failure_, failing}, options) ? std::optional(found_) : std::nullopt;
   }
 
  private:
@@ -196,6 +220,10 @@ class SiteSearch {
     std::ranges::stable_sort(sets, {}, [&](const Widening& set) {
       return std::abs(std::log2(set.ratio() / excess)) + 2 * static_cast<double>(set.options.size());
     });
+    // Nor may one make up for a step that is too coarse.
+    std::ranges::stable_partition(sets, [](const Widening& set) {
+      return !set.has_gradient_sums() || !(set.has(rounded_dp) || set.has(rounded_lse));
+    });
     return sets;
   }
 
@@ -204,7 +232,12 @@ class SiteSearch {
     if ((set.has(rounded_sum) || set.has(rounded_lse) || set.has(rounded_sinks)) && !evidence.is_two_sided)
       return false;
     // Some step gives an accumulator any size, so its size shows nothing.
-    if (set.has(rounded_accumulator)) return accumulator_replays_ || (evidence.has_pattern && evidence.has_size);
+    const bool is_plain = evidence.has_pattern && evidence.has_size;
+    if (set.has(rounded_accumulator)) return is_plain || names_cause(diagnosed_, false, "low-precision-accumulator");
+    // A wrong factor grows with the gradient too, but has one sign.
+    if (set.has_gradient_sums()) return is_plain && evidence.is_two_sided;
+    // Behind an output that passes, these have been replayed, and did not fit.
+    if ((set.has(rounded_dp) || set.has(rounded_lse)) && diagnosed_[0].verdict == Verdict::pass) return false;
     return evidence.has_pattern || (evidence.has_size && !evidence.lacks_pattern);
   }
 
@@ -213,8 +246,9 @@ class SiteSearch {
     const Field of_weights = sample.weight_pattern(spec_of(Profile()));
     int trials = 0;
     for (const Widening& set : widenings(sample, base, options)) {
-      // The judge allows about twice the typical variance.
-      if (mean_energy(base.errors, base.variances + set.added) > 2) continue;
+      // The judge allows about twice the typical variance. A step that needs that would fail on a longer call.
+      const double most_energy = set.has_gradient_sums() && !set.has_finest_step() ? least_change : 2;
+      if (mean_energy(base.errors, base.variances + set.added) > most_energy) continue;
       const SiteEvidence evidence = weigh_site(sample.values(), base, set.added, of_weights);
       if (!is_shown(set, evidence)) continue;
       SiteCosts sites = found_;
@@ -232,7 +266,7 @@ class SiteSearch {
 
   const Failure& failure_;
   ErrorSample forward_;
-  bool accumulator_replays_;
+  const std::vector<Result>& diagnosed_;
   Replay replay_;
   SiteCosts found_;
 };
@@ -260,6 +294,18 @@ void say_so(const Profile& profile, const SiteCosts& sites, std::string_view sou
   }
 }
 
+/// A running sum cannot be replayed, as the order of its terms is not known. So its site is the evidence for its cause.
+void name_gradient_sums(const Profile& added, std::vector<Result>& results) {
+  for (Result& result : results) {
+    if (result.verdict != Verdict::fail || !result.tensor.is_gradient() || !added.has(sums_of(result.tensor.role())))
+      continue;
+    result.causes.push_back({"low-precision-accumulator",
+                             fmt::format("The running sum of {} is kept in 16 bits: each element's error grows with "
+                                         "the partial sums that lead to it.",
+                                         result.tensor)});
+  }
+}
+
 /// A budget that has become too wide to judge by excuses nothing.
 bool passes_with(const Failure& failure, const SiteCosts& sites) {
   const auto results = judge_outputs(*failure.oracle.on_queries({}), with_sites(failure.profile, sites),
@@ -277,10 +323,12 @@ bool may_be_rounding(const std::vector<Result>& results) {
 
 void name_rounding_sites(const Failure& failure, std::vector<Result>& results) {
   if (!may_be_rounding(results) || results[0].stats.elements == 0) return;
-  const bool accumulator_replays = std::ranges::count(results[0].causes, "low-precision-accumulator", &Cause::id) > 0;
-  const std::optional<SiteCosts> sites = SiteSearch(failure, accumulator_replays).run();
-  if (sites && !sites->empty() && passes_with(failure, *sites))
-    say_so(failure.profile, *sites, "It is rounding noise for a kernel in which", results);
+  // No site stands for these.
+  if (names_cause(results, true, "low-precision-delta") || names_cause(results, true, "low-precision-scores")) return;
+  const std::optional<SiteCosts> sites = SiteSearch(failure, results).run();
+  if (!sites || sites->empty() || !passes_with(failure, *sites)) return;
+  name_gradient_sums(with_sites(Profile(), *sites), results);
+  say_so(failure.profile, *sites, "It is rounding noise for a kernel in which", results);
 }
 
 void apply_rounding_sites(const Failure& failure, const SiteCosts& sites, std::vector<Result>& results) {
