@@ -29,19 +29,32 @@ def test_pytorchs_gradients_pass_and_a_wrong_one_fails(layout):
     assert verdicts(wrong) == {"out": "pass", "dq": "pass", "dk": "fail"}
 
 
-def test_gradients_that_fail_only_for_their_profile_are_told_so_and_wrong_ones_are_not():
+def test_pytorchs_flash_kernel_is_judged_by_its_own_profile_where_autograd_shows_it():
     *inputs, dout = torch.randn(4, 1, 1, 700, 32, generator=torch.Generator().manual_seed(0)).bfloat16()
     inputs = [x.clone().requires_grad_() for x in inputs]
     out = sdpa(*inputs)
     dq, dk, dv = torch.autograd.grad(out, inputs, dout)
 
-    def remarks(*grads):
-        report = ap.check(out, *inputs, dout=dout, grads=grads)
-        assert report.verdict == "fail"
-        return " ".join(remark for result in report.to_dict()["results"] for remark in result.get("remarks", []))
+    def check(out, dv=dv, **options):
+        return ap.check(out, *inputs, dout=dout, grads=(dq, dk, dv), **options)
 
-    assert "The gradients are rounding noise under the looser profile `torch-cpu`" in remarks(dq, dk, dv)
-    assert "looser" not in remarks(dq, dk, dv.flip(2))
+    for known in (out, out.transpose(1, 2).contiguous().transpose(1, 2)):
+        assert check(known).verdict == "pass" and "torch-cpu was used" in " ".join(str(check(known)).split())
+    for report in (check(out.detach()), check(out * 1), check(out, profile="fused")):
+        assert report.verdict == "fail" and "Less precise, not wrong." in str(report)
+    wrong = check(out, dv.flip(2))
+    assert wrong.verdict == "fail" and "Less precise" not in str(wrong)
+
+
+def test_a_row_that_cancels_is_judged_at_the_scale_of_its_tensor():
+    *inputs, dout = torch.randn(4, 1, 2, 24, 16, generator=torch.Generator().manual_seed(0)).bfloat16()
+    dout[:, :, 0] *= 64  # The first row sees one key, so its dQ is 0, whatever its dO.
+    inputs = [x.clone().requires_grad_() for x in inputs]
+    out = ap.attention(*inputs, is_causal=True, backend="eager")
+    dq, _, _ = torch.autograd.grad(out, inputs, dout)
+    options = {"is_causal": True, "profile": "eager", "dout": dout}
+    assert ap.check(out, *inputs, grads=(dq, None, None), **options).verdict == "pass"
+    assert ap.check(out, *inputs, grads=(1.1 * dq, None, None), **options).verdict == "fail"
 
 
 @pytest.mark.parametrize(("backend", "profile"), [("flash", "fused"), ("math", "exact"), ("reference", "exact")])

@@ -72,7 +72,9 @@ def _require_no_broadcast(call: Call) -> None:
     for name, tensor in call.inputs.items():
         shape, full_shape = float_tensor(call.given[name], name).shape, call.axes.shape_of(tensor.shape)
         if shape != full_shape:
-            raise ValueError(f"d{name} has no tolerance, as {name} is broadcast from {shape}: expand it to {full_shape}")
+            raise ValueError(
+                f"d{name} has no tolerance, as {name} is broadcast from {shape}: expand it to {full_shape}"
+            )
 
 
 def _sides(backend: object, against: object) -> list[str]:

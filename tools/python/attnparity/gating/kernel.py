@@ -17,8 +17,8 @@ from attnparity.adapter import NoOutput, Untouchable, as_no_output, call_functio
 from attnparity.autograd import nodes_behind
 from attnparity.gating.keywords import features_of, keywords_for, tensors_in
 from attnparity.gating.signature import Defaults, Function
-from attnparity.known_kernels import is_cpu_flash
 from attnparity.gating.views import overwritable, private_view
+from attnparity.known_kernels import is_cpu_flash
 from attnparity.tensors import device_name, to_core, to_torch
 from attnparity.torch_tensors import autocast_dtype
 
