@@ -77,7 +77,7 @@ double fitted_step(std::span<const double> before, std::vector<double> after) {
 }
 
 /// A row of dQ is linear in its delta. Whatever delta it was given, its other channels and dK must then agree. A
-/// change that rounding the terms and their sum to bf16 could make is no sign of a stale one.
+/// change that rounding the terms and their sum to 16 bits could make is no sign of a stale one.
 void add_fitted_delta(const BackwardClues& clues, BackwardVariants& variants) {
   const auto change = [&clues](const RowId& at) {
     const BackwardVariant one_more{.edit = [](BackwardRow& row) { row.delta += 1; }};
@@ -85,8 +85,8 @@ void add_fitted_delta(const BackwardClues& clues, BackwardVariants& variants) {
   };
   const auto is_rounding = [&](const RowId& at) {
     const BackwardRow row = clues.replay.run(at, {});
-    return std::abs(change(at)) <=
-           bf16_format.epsilon * std::sqrt(sum_of_squares(row.dout) * sum_of_squares(row.call.got));
+    const double epsilon = (clues.failure.problem().dtype() == DType::fp16 ? fp16_format : bf16_format).epsilon;
+    return std::abs(change(at)) <= epsilon * std::sqrt(sum_of_squares(row.dout) * sum_of_squares(row.call.got));
   };
   // The fit takes up one channel's share of any error: an eighth at most.
   if (clues.failure.shape().head_dim < 8 || std::ranges::all_of(clues.suspects, is_rounding)) return;
