@@ -42,6 +42,11 @@ class Writer {
   /// Scripts compare these errors with limits, where null could pass for small.
   void required(const char* name, double error) { optional(name, std::isnan(error) ? infinity : error); }
 
+  template <class T>
+  void if_known(const char* name, const T& value) {
+    if (value != T{}) optional(name, value);
+  }
+
   /// The texts are a list of their own, which is all that release 0.1.0 reads.
   void remarks(const std::vector<Remark>& remarks) {
     Json texts = Json::array();
@@ -95,6 +100,8 @@ class Reader {
   void optional(const char* name, auto& value) const {
     if (json_.contains(name)) required(name, value);
   }
+
+  void if_known(const char* name, auto& value) const { optional(name, value); }
 
   void required(const char* name, auto& value) const {
     expect(json_.is_object(), "an object");

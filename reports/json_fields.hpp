@@ -7,6 +7,7 @@
 
 /// The JSON form of each struct of a Report, stated once for the writer and the reader. A `required` field is in
 /// every report of this format version. An `optional` one is always written too, but keeps its default when absent.
+/// One that is `if_known` is left out while it has its default.
 namespace attnparity::json_fields {
 
 void visit(auto& fields, MaybeConst<WorstElement> auto& worst) {
@@ -60,6 +61,14 @@ void visit(auto& fields, MaybeConst<Cause> auto& cause) {
   fields.required("text", cause.text);
 }
 
+void visit(auto& fields, MaybeConst<Where> auto& where) {
+  fields.if_known("batches", where.batches);
+  fields.if_known("heads", where.heads);
+  fields.if_known("rows", where.rows);
+  fields.if_known("channels", where.channels);
+  fields.if_known("keys", where.keys);
+}
+
 void visit(auto& fields, MaybeConst<Result> auto& result) {
   fields.required("case", result.case_name);
   fields.required("backend", result.backend);
@@ -73,6 +82,7 @@ void visit(auto& fields, MaybeConst<Result> auto& result) {
   fields.required("stats", result.stats);
   fields.optional("tests", result.tests);
   fields.required("causes", result.causes);
+  if (result.verdict == Verdict::fail) fields.optional("where", result.where);
   fields.remarks(result.remarks);
   fields.optional("replay", result.replay);
   fields.optional("budget_is_blind", result.budget_is_blind);

@@ -42,7 +42,7 @@ class Investigation {
     const Departure departure = result_.tensor == Role::out ? first_departure(subject_, part, origin) : Departure{};
     stage_ = departure.stage;
     if (diagnosed_.empty()) name_causes(part, departure);
-    if (diagnosed_.size() > 1) separate(part);
+    if (result_.has(RemarkTag::rival_causes)) separate(part);
     remark_on(departure, origin);
   }
 
@@ -92,6 +92,8 @@ class Investigation {
   bool in_the_same_way(const Observation& call) {
     if (result_.tensor.is_gradient()) return !call.fails();
     const std::vector<Cause> causes = subject_.causes(call, result_.tensor);
+    const auto is_named = [&](const Cause& cause) { return names(causes, cause.id); };
+    if (result_.has(RemarkTag::joint_causes)) return std::ranges::all_of(diagnosed_, is_named);
     if (!diagnosed_.empty()) return names(causes, result_.causes.front().id) && causes.size() <= diagnosed_.size();
     if (!causes.empty()) return names(result_.causes, causes.front().id);
     return !stage_ || first_departure(subject_, call, Cut::whole(call.problem().shape())).stage == stage_;

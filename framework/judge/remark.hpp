@@ -17,6 +17,7 @@ enum class RemarkTag {
   location,
   partial_cause,
   rival_causes,
+  joint_causes,
   looser_profile,
   output_first,
   probes,
@@ -28,10 +29,10 @@ enum class RemarkTag {
 };
 
 /// In the order of RemarkTag.
-inline constexpr auto remark_tag_names =
-    std::to_array<std::string_view>({"other", "row-sample", "rows-added", "reading", "blind-spots", "unexplained",
-                                     "location", "partial-cause", "rival-causes", "looser-profile", "output-first",
-                                     "probes", "shrunk", "saved-case", "later-call", "cut-short", "inputs"});
+inline constexpr auto remark_tag_names = std::to_array<std::string_view>(
+    {"other", "row-sample", "rows-added", "reading", "blind-spots", "unexplained", "location", "partial-cause",
+     "rival-causes", "joint-causes", "looser-profile", "output-first", "probes", "shrunk", "saved-case", "later-call",
+     "cut-short", "inputs"});
 
 /// What there is to say of a result beside its verdict. Code reads the tag and the figures; the text is for people.
 struct Remark {

@@ -70,6 +70,20 @@ struct Cause {
   std::string text;
 };
 
+/// Runs of positions, each as its first and last, ascending.
+using Ranges = std::vector<std::array<Index, 2>>;
+
+/// Where a failure lies. An axis that is not known is empty.
+struct Where {
+  Ranges batches = {};
+  Ranges heads = {};  ///< For dK and dV, KV heads.
+  Ranges rows = {};
+  Ranges channels = {};
+  Ranges keys = {};
+
+  bool operator==(const Where&) const = default;
+};
+
 /// One tensor of one backend at one layer.
 struct Result {
   std::string case_name;
@@ -83,11 +97,13 @@ struct Result {
   std::string reason;  ///< A plain sentence for every verdict but a pass.
   Stats stats;
   std::vector<TestOutcome> tests;
-  std::vector<Cause> causes;  ///< Only faults that leave nothing but noise, the likeliest first.
+  /// Only faults that leave nothing but noise: each alone, the likeliest first, or with a joint_causes remark together.
+  std::vector<Cause> causes;
   std::vector<Remark> remarks = {};
   std::string replay = {};  ///< A command that repeats this result alone, if there is one.
   /// It is inside its budget, and inconclusive only because an output that ignores the scores would be too.
   bool budget_is_blind = false;
+  Where where = {};  ///< Only of a failure.
 
   bool has(RemarkTag tag) const { return std::ranges::count(remarks, tag, &Remark::tag) > 0; }
 };

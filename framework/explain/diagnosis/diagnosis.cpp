@@ -8,120 +8,104 @@
 #include "framework/explain/diagnosis/backward/gradients.hpp"
 #include "framework/explain/diagnosis/best_effort.hpp"
 #include "framework/explain/diagnosis/blind_spots.hpp"
-#include "framework/explain/diagnosis/hypotheses.hpp"
+#include "framework/explain/diagnosis/explanation.hpp"
 #include "framework/explain/diagnosis/location.hpp"
-#include "framework/explain/diagnosis/search.hpp"
-#include "framework/explain/diagnosis/signatures.hpp"
 #include "framework/explain/sites/sites.hpp"
 
 namespace attnparity::inline explain {
 namespace {
 
-constexpr std::size_t most_causes = 3;
-
-struct Finding {
-  std::string_view id;
-  Explanation explanation;
-};
-
-/// Adds the hypotheses of one kind that are confirmed, each ahead of those that it fits clearly better than.
-void try_hypotheses(Search& search, Hypothesis::Kind kind, bool until_first, std::vector<Finding>& findings) {
-  for (const Hypothesis& candidate : hypotheses()) {
-    if (candidate.kind != kind || (until_first && !findings.empty())) continue;
-    candidate.propose(search);
-    const auto explanation = search.conclude();
-    if (!explanation) continue;
-    const auto worse = std::ranges::find_if(findings, [&](const Finding& other) {
-      return search.clearly_better(explanation->misfit, other.explanation.misfit);
-    });
-    findings.insert(worse, {candidate.id, *explanation});
-  }
-}
-
-/// Faults of tiling are dear to search for, and a large error is not both theirs and a formula's.
-std::vector<Finding> explain(Search& search, const Symptoms& symptoms) {
-  std::vector<Finding> findings;
-  try_hypotheses(search, Hypothesis::Kind::formula, false, findings);
-  if (findings.empty() || symptoms.faint())
-    try_hypotheses(search, Hypothesis::Kind::tiling, !symptoms.faint(), findings);
-  if (findings.empty()) {
-    search.widen();
-    try_hypotheses(search, Hypothesis::Kind::tiling, true, findings);
-  }
-  findings.resize(std::min(findings.size(), most_causes));
-  return findings;
-}
-
-void remark_on_rivals(Result& result) {
-  if (result.causes.size() < 2) return;
-  std::vector<std::string> probes;
-  probes.reserve(result.causes.size());
-  for (const Cause& cause : result.causes)
-    probes.push_back(fmt::format("for {}, {}", cause.id, hypothesis(cause.id).probe));
+void remark_on_joint_causes(Result& result) {
   result.remarks.push_back(
-      {RemarkTag::rival_causes,
-       fmt::format("Each of these causes fits. To tell them apart, try: {}.", fmt::join(probes, "; "))});
+      {RemarkTag::joint_causes,
+       "These causes hold together: with all of them, and with no fewer, the rest is rounding noise."});
 }
 
-void remark_on_place(Result& result, const Failure& failure, const Symptoms& symptoms) {
-  remark_unexplained(result, fmt::to_string(fmt::join(locate(failure, symptoms), " ")));
+void name_causes(Result& result, const Explanation& found) {
+  std::vector<std::string> probes;
+  for (const Guess& guess : found.causes) {
+    result.causes.push_back({std::string(guess.hypothesis->id), guess.text});
+    probes.push_back(fmt::format("for {}, {}", guess.hypothesis->id, guess.hypothesis->probe));
+  }
+  if (found.joint) {
+    remark_on_joint_causes(result);
+  } else if (probes.size() > 1) {
+    result.remarks.push_back(
+        {RemarkTag::rival_causes,
+         fmt::format("Each of these causes fits. To tell them apart, try: {}.", fmt::join(probes, "; "))});
+  }
 }
 
-/// Names what the search finds, or says where the error lies. Returns the causes that explain the LSE too.
-std::vector<Cause> search_for_causes(Result& result, const Failure& failure, const Symptoms& symptoms) {
-  Search search(failure, symptoms);
-  std::vector<Cause> of_lse;
-  for (const auto& [id, explanation] : explain(search, symptoms)) {
-    result.causes.push_back({std::string(id), explanation.text});
-    if (explanation.covers_lse) of_lse.push_back(result.causes.back());
-  }
-  if (result.causes.empty()) {
-    remark_on_place(result, failure, symptoms);
-    if (const auto part = search.partial_explanation()) result.remarks.push_back({RemarkTag::partial_cause, *part});
-  }
-  return of_lse;
+bool is_noise(const Search& search) {
+  if (search.sample().empty()) return true;
+  const auto sample = search.unedited_sample();
+  const Failure& failure = search.failure;
+  return sample && judge_outputs(*failure.make_oracle(sample->problem), failure.profile, {sample->outputs.out},
+                                 failure.options)[0]
+                           .verdict != Verdict::fail;
 }
 
-/// Returns the causes that explain the LSE too.
-std::vector<Cause> diagnose_out(Result& result, const Failure& failure) {
-  const std::optional<Cause> empty_rows = empty_row_cause(failure);
-  if (empty_rows && rest_is_noise(failure, {})) {
-    result.causes = {*empty_rows};
-    return {};
+/// NaN in rows that see no key is a fault of its own, whatever the other rows hold.
+void add_empty_rows(Result& result, const std::vector<Index>& rows, const Shape& shape, bool rest_is_noise) {
+  if (rows.empty() || std::ranges::count(result.causes, "empty-row-nan", &Cause::id) > 0) return;
+  const std::string text =
+      fmt::format("Rows that see no key hold NaN or infinity, not 0: {}.", describe_rows(rows, shape));
+  if (!rest_is_noise && (result.causes.empty() || result.has(RemarkTag::rival_causes))) {
+    result.remarks.push_back({RemarkTag::partial_cause, "Apart from that: " + text});
+    return;
   }
-  const Symptoms symptoms = output_symptoms(failure);
-  result.causes = blank_row_causes(failure, symptoms);
-  std::vector<Cause> of_lse = result.causes.empty() ? search_for_causes(result, failure, symptoms) : result.causes;
-  remark_on_rivals(result);
-  if (empty_rows) result.remarks.push_back({RemarkTag::partial_cause, "Apart from that: " + empty_rows->text});
-  return of_lse;
+  if (result.causes.size() == 1) remark_on_joint_causes(result);
+  result.causes.push_back({"empty-row-nan", text});
 }
 
-void diagnose_lse(Result& result, const Failure& failure, bool out_failed, std::vector<Cause> shared_causes) {
-  result.causes = std::move(shared_causes);
-  if (!result.causes.empty()) return;
-  if (const auto cause = lse_cause(failure)) {
-    result.causes = {*cause};
-  } else if (out_failed) {
-    remark_on_place(result, failure, lse_symptoms(failure));
-  } else {
-    search_for_causes(result, failure, lse_symptoms(failure));
-    remark_on_rivals(result);
+/// Its guesses refer to `search`.
+Explanation diagnose_out(Result& result, Search& search) {
+  const Failure& failure = search.failure;
+  const std::string place = locate(result, failure.evidence(), search.symptoms);
+  const std::vector<Index> empty_rows = spoilt_empty_rows(failure.evidence());
+  const bool rest_is_noise = !empty_rows.empty() && is_noise(search);
+  Explanation found = rest_is_noise ? Explanation{} : explain_failure(search);
+  name_causes(result, found);
+  result.where.keys = found.keys;
+  if (result.causes.empty() && !rest_is_noise) {
+    remark_unexplained(result, place);
+    if (!found.resemblance.empty()) result.remarks.push_back({RemarkTag::partial_cause, found.resemblance});
   }
+  add_empty_rows(result, empty_rows, failure.shape(), rest_is_noise);
+  return found;
+}
+
+/// `of_out` is null where the output did not fail.
+void diagnose_lse(Result& result, const Failure& failure, const Explanation* of_out) {
+  const Symptoms symptoms = lse_symptoms(failure);
+  const std::string place = locate(result, failure.evidence(), symptoms);
+  Explanation found = of_out != nullptr ? *of_out : Explanation{};
+  std::erase_if(found.causes, [](const Guess& guess) { return !guess.covers_lse; });
+  if (found.causes.empty()) {
+    Search search(failure, symptoms);
+    found = explain_lse(search, of_out);
+  }
+  name_causes(result, found);
+  result.where.keys = found.keys;
+  if (found.causes.empty()) remark_unexplained(result, place);
 }
 
 void add_causes(const Failure& failure, std::vector<Result>& results, bool with_blind_spots) {
   const auto out = std::ranges::find(results, Role::out, &Result::tensor);
   const auto lse = std::ranges::find(results, Role::lse, &Result::tensor);
   const auto has = [&](auto result, Verdict verdict) { return result != results.end() && result->verdict == verdict; };
-  std::vector<Cause> of_lse;
-  if (has(out, Verdict::fail)) of_lse = diagnose_out(*out, failure);
+  std::optional<Symptoms> symptoms;
+  std::optional<Search> search;
+  std::optional<Explanation> of_out;
+  if (has(out, Verdict::fail))
+    of_out = diagnose_out(*out, search.emplace(failure, symptoms.emplace(symptoms_of(failure.evidence()))));
   if (has(lse, Verdict::fail)) {
-    diagnose_lse(*lse, failure, has(out, Verdict::fail), std::move(of_lse));
+    diagnose_lse(*lse, failure, of_out ? &*of_out : nullptr);
   } else if (has(out, Verdict::pass) && with_blind_spots) {
     if (const auto remark = blind_spots(failure.problem(), failure.evidence().expectation))
       out->remarks.push_back({RemarkTag::blind_spots, *remark});
   }
+  locate_gradients(failure, results);
   diagnose_gradients(failure, results);
 }
 
@@ -135,6 +119,9 @@ void diagnose(Oracle& oracle, const OracleFactory& make_oracle, const Profile& p
                     [&] { add_causes(failure, results, options.blind_spots); });
   if (failed && options.rounding_sites)
     explain_or_remark(results, "No rounding site could be sought", [&] { name_rounding_sites(failure, results); });
+  for (Result& result : results) {  // A resemblance to wrong keys has given way to the rounding.
+    if (result.has(RemarkTag::looser_profile) && !result.tensor.is_gradient()) result.where.keys.clear();
+  }
 }
 
 }  // namespace attnparity::inline explain

@@ -3,59 +3,55 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <numeric>
 #include <set>
+#include <utility>
 
 #include "framework/base/core/words.hpp"
 
 namespace attnparity::inline explain {
 namespace {
 
-using Runs = std::vector<std::pair<Index, Index>>;  ///< First and last.
-
-Runs runs_of(const std::vector<Index>& positions) {
-  Runs runs;
-  for (const Index position : positions) {
-    if (runs.empty() || runs.back().second + 1 != position) runs.emplace_back(position, position);
-    runs.back().second = position;
-  }
-  return runs;
-}
-
-std::string list_runs(const Runs& runs) {
+std::string list_ranges(const Ranges& ranges) {
   std::vector<std::string> parts;
-  for (const auto& [first, last] : runs) {
+  for (const auto& [first, last] : ranges)
     parts.push_back(first == last ? std::to_string(first) : fmt::format("{}-{}", first, last));
-  }
   return listed(parts);
 }
 
-/// "all heads", "head 3", "rows 63 of every 64", "rows 128-191 (whole tiles of 64)".
-std::string describe_axis(const std::set<Index>& set, Index length, std::string_view one, std::string_view many) {
-  const std::vector<Index> positions(set.begin(), set.end());
+/// "all heads", "head 3", "rows 63 of every 64", "rows 128-191 (on the edges of tiles of 64)".
+std::string describe_axis(const Ranges& ranges, Index length, std::string_view one, std::string_view many) {
+  std::vector<Index> positions;
+  Index edges = 0;
+  for (const auto& [first, last] : ranges) {
+    for (Index i = first; i <= last; ++i) positions.push_back(i);
+    edges |= first | (last + 1 == length ? 0 : last + 1);
+  }
   if (positions.size() == 1) return fmt::format("{} {}", one, positions[0]);
   if (std::ssize(positions) == length) return fmt::format("all {}", many);
-  const Runs runs = runs_of(positions);
-  if (const auto period = runs.size() > 2 ? period_of(positions, length) : std::nullopt) {
+  if (const auto period = ranges.size() > 2 ? period_of(positions, length) : std::nullopt) {
     const std::vector<Index> first(positions.begin(), std::ranges::lower_bound(positions, *period));
-    return fmt::format("{} {} of every {}", first.size() == 1 ? one : many, list_runs(runs_of(first)), *period);
+    return fmt::format("{} {} of every {}", first.size() == 1 ? one : many, list_ranges(ranges_of(first)), *period);
   }
-  if (runs.size() > 4)
+  if (ranges.size() > 4)
     return fmt::format("{} {} from {} to {}", positions.size(), many, positions[0], positions.back());
-  Index edges = 0;
-  for (const auto& [first, last] : runs) edges |= first | (last + 1 == length ? 0 : last + 1);
-  const Index tile = edges & -edges;
-  return fmt::format("{} {}{}", many, list_runs(runs),
+  const Index tile = edges & -edges;  // Tensor cores take 16 rows at a time.
+  return fmt::format("{} {}{}", many, list_ranges(ranges),
                      tile >= 16 ? fmt::format(" (on the edges of tiles of {})", tile) : "");
 }
 
-/// The channels that are out of budget, and the factor that takes the reference to the output, if one does.
-struct WrongElements {
-  std::set<Index> channels;
-  std::optional<double> gain;
-};
+Where where_rows_lie(const std::vector<Index>& rows, const Shape& shape) {
+  const auto along = [&](Index RowId::* axis) {
+    std::vector<Index> positions(rows.size());
+    std::ranges::transform(rows, positions.begin(), [&](Index row) { return RowId::of(row, shape).*axis; });
+    return ranges_of(positions);
+  };
+  return {along(&RowId::b), along(&RowId::h), along(&RowId::i)};
+}
 
-WrongElements survey(const Evidence& evidence, const std::vector<Index>& rows) {
-  WrongElements found;
+/// Sets the channels that are out of budget. Returns words for them, and for a factor that explains the error.
+std::string locate_channels(Where& where, const Evidence& evidence, const std::vector<Index>& rows) {
+  std::set<Index> channels;
   std::vector<double> got(evidence.dim());
   double along = 0;
   double size = 0;
@@ -66,26 +62,29 @@ WrongElements survey(const Evidence& evidence, const std::vector<Index>& rows) {
       const double centre = evidence.centre(row)[c];
       const double allowed =
           rounding_room(got[c], centre, evidence.format) + evidence.expectation.allowance[row * evidence.dim() + c];
-      if (!std::isfinite(got[c]) || std::abs(got[c] - centre) > allowed) found.channels.insert(c);
+      if (!std::isfinite(got[c]) || std::abs(got[c] - centre) > allowed) channels.insert(c);
       along += (got[c] - centre) * centre;
       size += centre * centre;
       error += (got[c] - centre) * (got[c] - centre);
     }
   }
-  if (along * along > 0.9 * size * error) found.gain = 1 + along / size;
-  return found;
-}
-
-std::string locate_pooled(const Symptoms& symptoms, const Shape& shape) {
-  std::vector<Index> rows;
-  for (Index row = 0; row < std::ssize(symptoms.rows); ++row) {
-    if (symptoms.heads[row / shape.q_len] > 1) rows.push_back(row);
-  }
-  return fmt::format("No one row is out of its budget: it is spread over {}.",
-                     rows.empty() ? "all heads" : describe_rows(rows, shape));
+  where.channels = ranges_of({channels.begin(), channels.end()});
+  const bool is_a_factor = along * along > 0.9 * size * error;  // It leaves under a third of the error's size.
+  return (channels.empty() ? "" : "; " + describe_axis(where.channels, evidence.dim(), "channel", "channels")) +
+         (is_a_factor ? fmt::format(". Those rows are about {:.4g} times the reference", 1 + along / size) : "");
 }
 
 }  // namespace
+
+Ranges ranges_of(std::vector<Index> positions) {
+  std::ranges::sort(positions);
+  Ranges ranges;
+  for (const Index position : positions) {
+    if (ranges.empty() || ranges.back()[1] + 1 < position) ranges.push_back({position, position});
+    ranges.back()[1] = position;
+  }
+  return ranges;
+}
 
 std::optional<Index> period_of(const std::vector<Index>& positions, Index length) {
   // A period takes the first position to another of those in the first third.
@@ -101,36 +100,56 @@ std::optional<Index> period_of(const std::vector<Index>& positions, Index length
 }
 
 std::string describe_rows(const std::vector<Index>& rows, const Shape& shape) {
-  std::set<Index> batches;
-  std::set<Index> heads;
-  std::set<Index> positions;
-  for (const Index row : rows) {
-    const auto [b, h, i] = RowId::of(row, shape);
-    batches.insert(b);
-    heads.insert(h);
-    positions.insert(i);
-  }
-  return fmt::format("{}; {}; {}", describe_axis(batches, shape.batch, "batch", "batches"),
-                     describe_axis(heads, shape.q_heads, "head", "heads"),
-                     describe_axis(positions, shape.q_len, "row", "rows"));
+  const Where where = where_rows_lie(rows, shape);
+  return fmt::format("{}; {}; {}", describe_axis(where.batches, shape.batch, "batch", "batches"),
+                     describe_axis(where.heads, shape.q_heads, "head", "heads"),
+                     describe_axis(where.rows, shape.q_len, "row", "rows"));
 }
 
-std::vector<std::string> locate(const Failure& failure, const Symptoms& symptoms) {
-  const std::vector<Index> rows = symptoms.wrong_rows();
-  if (rows.empty()) return {locate_pooled(symptoms, failure.shape())};
-  std::string place = describe_rows(rows, failure.shape());
-  const WrongElements elements = symptoms.of_lse ? WrongElements{} : survey(failure.evidence(), rows);
-  if (!elements.channels.empty()) {
-    place += "; " + describe_axis(elements.channels, failure.shape().value_dim, "channel", "channels");
+std::vector<Index> spoilt_empty_rows(const Evidence& evidence) {
+  std::vector<double> got(evidence.dim());
+  std::vector<Index> rows;
+  for (Index row = 0; row < evidence.row_count(); ++row) {
+    if (evidence.expectation.rows[row].visible_keys > 0) continue;
+    read_row(evidence.out, row, got);
+    if (!std::isfinite(std::reduce(got.begin(), got.end()))) rows.push_back(row);
   }
-  std::vector<std::string> sentences{fmt::format("It lies in {} of {}: {}.", with_commas(std::ssize(rows)),
-                                                 counted(std::ssize(symptoms.rows), "row"), place)};
-  if (elements.gain)
-    sentences.push_back(fmt::format("Those rows are about {:.4g} times the reference.", *elements.gain));
-  if (const Index count = std::ranges::count(symptoms.rows, infinity); count > 0) {
-    sentences.push_back(fmt::format("NaN or infinity is in {} of them.", with_commas(count)));
+  return rows;
+}
+
+std::string locate(Result& result, const Evidence& evidence, const Symptoms& symptoms) {
+  const Shape shape{.batch = evidence.out.size(0), .q_heads = evidence.out.size(1), .q_len = evidence.out.size(2)};
+  std::vector<Index> rows = symptoms.wrong_rows();
+  if (!symptoms.of_lse) std::ranges::copy(spoilt_empty_rows(evidence), std::back_inserter(rows));
+  if (rows.empty()) {  // Either some heads fail their pooled tests, or only all together do.
+    const bool some = std::ranges::max(symptoms.heads) > 1;
+    for (Index row = 0; row < evidence.row_count(); ++row) {
+      if (!some || symptoms.heads[row / shape.q_len] > 1) rows.push_back(row);
+    }
+    result.where = where_rows_lie(rows, shape);
+    result.where.rows.clear();
+    return fmt::format("No one row is out of its budget: it is spread over {}.", describe_rows(rows, shape));
   }
-  return sentences;
+  result.where = where_rows_lie(rows, shape);
+  const Index spoilt = std::ranges::count(symptoms.rows, infinity);
+  return fmt::format("It lies in {} of {}: {}{}.{}", with_commas(std::ssize(rows)),
+                     counted(evidence.row_count(), "row"), describe_rows(rows, shape),
+                     symptoms.of_lse ? "" : locate_channels(result.where, evidence, rows),
+                     spoilt > 0 ? fmt::format(" NaN or infinity is in {} of them.", with_commas(spoilt)) : "");
+}
+
+void locate_gradients(const Failure& failure, std::vector<Result>& results) {
+  std::optional<std::array<Budgets, 3>> budgets;
+  for (const auto& [which, role, tensor, input] : gradient_tensors) {
+    const auto result = std::ranges::find(results, role, &Result::tensor);
+    const std::optional<Tensor>& got = failure.outputs.gradients.*tensor;
+    if (!got || result == results.end() || result->verdict != Verdict::fail) continue;
+    const BudgetSpec spec = budget_spec(failure.problem(), failure.profile, failure.options);
+    if (!budgets) budgets = failure.oracle.gradient_budgets(spec, failure.outputs.out);
+    const Evidence evidence = failure.evidence(*got, (*budgets)[static_cast<std::size_t>(which)]);
+    locate(*result, evidence, symptoms_of(evidence));
+    if (role != Role::dq) result->where.keys = std::exchange(result->where.rows, {});
+  }
 }
 
 void remark_unexplained(Result& result, std::string place) {

@@ -10,35 +10,23 @@ namespace attnparity::inline explain {
 struct WeighedRow {
   RowCall call;
   std::vector<double> precision;  ///< One over the noise of each channel, then of the LSE; 0 for what is left out.
-  double baseline = 0;            ///< The misfit of the reference itself; 0 where the output is not finite.
+  double baseline = 0;            ///< The misfit that is to be explained.
+  bool wrong = false;
 };
 
-/// A cheap measure of how far an edited row lies from the backend's output: the sum of the squared differences, in
-/// units of the noise. It fits, screens and ranks. Only the judge confirms.
-class Misfit {
- public:
-  Misfit(const Failure& failure, bool with_lse);
+WeighedRow weigh(const Failure& failure, const Symptoms& symptoms, RowCall call, Index row);
 
-  WeighedRow weigh(RowCall call, Index row) const;
-  /// Appends the differences, in units of the noise, to `residuals`.
-  void add_residuals(const WeighedRow& row, const RowCall& edited, std::vector<double>& residuals);
-  /// Infinite where no rounding could close the gap.
+/// How far an edited row lies from the backend's output. It fits, screens and ranks. Only the judge confirms.
+struct Misfit {
+  /// Where only one side is finite. It is above the energy of any error of fp32 in units of its roundoff, 2^48.
+  static constexpr double gross = 0x1p100;
+
+  std::vector<double> residuals;  ///< In units of the noise.
+  bool judgeable = false;         ///< The row sees a key, and has a finite output.
+  Prediction prediction;
+
+  /// Fills in the fields, and returns the sum of the squared residuals.
   double of(const WeighedRow& row, const RowCall& edited);
-  /// Whether the row last given to of() saw a key and had a finite output, so that a judge can judge it.
-  bool judgeable() const { return judgeable_; }
-  /// How many rows have been computed.
-  Index evaluations() const { return evaluations_; }
-
- private:
-  double reach_of_rounding(const RowCall& call) const;
-
-  const Failure& failure_;
-  Evidence evidence_;
-  bool with_lse_;
-  Prediction prediction_;
-  std::vector<double> residuals_;
-  bool judgeable_ = false;
-  Index evaluations_ = 0;
 };
 
 double sum_of_squares(std::span<const double> values);

@@ -74,19 +74,13 @@ void Prediction::compute(const RowCall& call) {
   throw_if_interrupted();
   const Index dim = std::ssize(call.got);
   out.assign(dim, 0);
-  magnitude = 0;
-  const Index first = std::ranges::find(call.visible, 1) - call.visible.begin();
-  sees_a_key = first < call.key_count();
+  const auto [first, last] = span_of(call.visible);
+  sees_a_key = first <= last;
   if (!sees_a_key) return;
   weights = call.weights.empty() ? call.scores() : call.weights;
   lse = call.weights.empty() ? softmax(weights, call.sink) : call.weights_lse;
-  Index end = first + 1;
-  for (Index j = first; j < call.key_count(); ++j) {
-    if (weights[j] == 0) continue;
-    magnitude += weights[j] * call.values->norms[j];
-    end = j + 1;
-  }
-  multiply_small({&weights[first], 1, end - first, end - first}, {call.value(first).data(), end - first, dim, dim},
+  const Index count = last + 1 - first;
+  multiply_small({&weights[first], 1, count, count}, {call.value(first).data(), count, dim, dim},
                  {out.data(), 1, dim, dim});
   for (Index c = 0; c < std::ssize(call.shift); ++c) out[c] += call.shift[c];
 }
@@ -128,6 +122,11 @@ RowCall CallReader::read(const RowId& at) {
   outputs_.out.read({b, h, i}, call.got);
   if (outputs_.lse) call.got_lse = outputs_.lse->at({b, h, i});
   return call;
+}
+
+KeySpan span_of(const std::vector<std::uint8_t>& visible) {
+  return {std::ranges::find(visible, 1) - visible.begin(),
+          visible.rend() - std::find(visible.rbegin(), visible.rend(), 1) - 1};
 }
 
 std::vector<std::uint8_t> mask_row(const Mask& mask, const RowId& at) {

@@ -65,7 +65,6 @@ struct Prediction {
   std::vector<double> weights;
   std::vector<double> out;
   double lse = 0;
-  double magnitude = 0;  ///< The sum of each weight times the norm of its value.
   bool sees_a_key = false;
 
   void compute(const RowCall& call);
@@ -92,6 +91,13 @@ class CallReader {
   ScoreProgram later_steps_;
   std::list<HeadMatrix> heads_;
 };
+
+/// The first and last key that a row sees. `first` > `last` if it sees none.
+struct KeySpan {
+  Index first;
+  Index last;
+};
+KeySpan span_of(const std::vector<std::uint8_t>& visible);
 
 /// 1 for each key that the row sees.
 std::vector<std::uint8_t> mask_row(const Mask& mask, const RowId& at);

@@ -2,38 +2,27 @@
 
 #include <algorithm>
 #include <numeric>
-#include <unordered_set>
 
 #include "framework/base/core/random.hpp"
 
+// The counts here trade time for evidence, and decide nothing: the judge does.
 namespace attnparity::inline explain {
 namespace {
 
-/// Adds one of `from` out of each of `count` equal parts. The jitter keeps it from falling in step with tiles.
-void add_spread(std::vector<Index>& to, const std::vector<Index>& from, Index count) {
+/// Moves `count` of `from` to `to`: the first `worst` by `share`, and then one out of each of equal parts of the rest.
+/// The jitter keeps those from falling in step with tiles.
+void take(std::vector<Index>& to, std::vector<Index> from, Index count, Index worst, const auto& share) {
+  std::erase_if(from, [&](Index item) { return std::ranges::find(to, item) != to.end(); });
   const Index size = std::ssize(from);
   count = std::min(count, size);
-  std::unordered_set<Index> known(to.begin(), to.end());
-  for (Index part = 0; part < count; ++part) {
-    const Index begin = part * size / count;
-    const Index chosen = from[begin + Random(from[0]).below(part, (part + 1) * size / count - begin)];
-    if (known.insert(chosen).second) to.push_back(chosen);
+  worst = std::min(worst, count);
+  if (worst > 0) std::ranges::stable_sort(from, std::greater{}, share);
+  to.insert(to.end(), from.begin(), from.begin() + worst);
+  std::sort(from.begin() + worst, from.end());
+  for (Index part = 0, parts = count - worst; part < parts; ++part) {
+    const Index begin = part * (size - worst) / parts;
+    to.push_back(from[worst + begin + Random(from[0]).below(part, (part + 1) * (size - worst) / parts - begin)]);
   }
-}
-
-std::vector<Index> worst_of(std::vector<Index> items, const std::vector<double>& shares, Index count) {
-  std::ranges::stable_sort(items, std::greater{}, [&](Index item) { return shares[item]; });
-  items.resize(std::min(count, std::ssize(items)));
-  return items;
-}
-
-std::vector<Index> choose_heads(const Symptoms& symptoms, Index count) {
-  std::vector<Index> all(symptoms.heads.size());
-  std::iota(all.begin(), all.end(), 0);
-  std::vector<Index> heads = worst_of(all, symptoms.heads, ceil_div(count, 2));
-  std::erase_if(all, [&](Index head) { return std::ranges::find(heads, head) != heads.end(); });
-  add_spread(heads, all, count - std::ssize(heads));
-  return heads;
 }
 
 std::vector<Index> choose_rows(const Symptoms& symptoms, Index first, Index end, Index count) {
@@ -44,47 +33,54 @@ std::vector<Index> choose_rows(const Symptoms& symptoms, Index first, Index end,
     if (symptoms.wrong(row)) wrong.push_back(row);
   }
   if (std::ssize(judged) <= count) return judged;
-  std::vector<Index> rows = worst_of(wrong, symptoms.rows, ceil_div(count, 8));
-  add_spread(rows, {judged.front(), judged.back()}, 2);
-  add_spread(rows, wrong, count / 4);
-  add_spread(rows, judged, count - std::ssize(rows));
+  const auto share = [&](Index row) { return symptoms.rows[row]; };
+  std::vector<Index> rows{judged.front(), judged.back()};
+  take(rows, wrong, ceil_div(3 * count, 8), ceil_div(count, 8), share);
+  take(rows, judged, std::max<Index>(count - std::ssize(rows), 0), 0, share);
   return rows;
 }
 
 }  // namespace
 
-Sample choose_sample(const Failure& failure, const Symptoms& symptoms) {
+Index check_rows(const Failure& failure) {
+  Index keys = 0;
+  for (const RowExpectation& row : failure.evidence().expectation.rows) keys += row.visible_keys;
+  return keys / failure.shape().kv_len;
+}
+
+std::vector<WeighedRow> read_sample(const Failure& failure, const Symptoms& symptoms, CallReader& reader) {
+  // A sampled row is dense, and costs about four of the check's. The judge's pooled tests take 256 rows of a head to
+  // see a faint error. Rows and heads are held in fp64, in at most some 70 MB and 128 MB.
   const Shape& shape = failure.shape();
-  Sample sample;
-  for (const RowExpectation& row : failure.evidence().expectation.rows) sample.check_rows += row.visible_keys;
-  sample.check_rows /= shape.kv_len;
-
-  // A sampled row is dense, and costs about four of the check's. The pooled tests need 256 rows of a head to see a
-  // faint error. Rows and heads are held in fp64, in some 32 MB and 128 MB.
   const bool faint = symptoms.faint();
-  const Index rows = std::min(std::max<Index>(sample.check_rows / 4, faint ? 512 : 192),
-                              std::max<Index>((Index{1} << 22) / shape.kv_len, 32));
+  const Index count = std::min(std::clamp<Index>(check_rows(failure) / 4, faint ? 512 : 192, 1024),
+                               std::max<Index>((Index{1} << 22) / shape.kv_len, 32));
   const Index heads_in_memory = (Index{1} << 24) / (shape.kv_len * (shape.head_dim + shape.value_dim));
-  const Index heads_wanted = rows / std::min<Index>(shape.q_len, faint ? 256 : 12);
-  const std::vector<Index> heads =
-      choose_heads(symptoms, std::clamp<Index>(std::min(heads_in_memory, heads_wanted), 2, 64));
-  for (const Index head : heads) {
-    std::ranges::copy(choose_rows(symptoms, head * shape.q_len, (head + 1) * shape.q_len, rows / std::ssize(heads)),
-                      std::back_inserter(sample.wide));
+  const Index head_count =
+      std::clamp<Index>(std::min(heads_in_memory, count / std::min<Index>(shape.q_len, faint ? 256 : 12)), 2, 64);
+  std::vector<Index> all(symptoms.heads.size());
+  std::iota(all.begin(), all.end(), 0);
+  std::vector<Index> heads;
+  take(heads, all, head_count, ceil_div(head_count, 2), [&](Index head) { return symptoms.heads[head]; });
+  std::vector<WeighedRow> rows;
+  for (const Index h : heads) {
+    for (const Index row : choose_rows(symptoms, h * shape.q_len, (h + 1) * shape.q_len, count / std::ssize(heads)))
+      rows.push_back(weigh(failure, symptoms, reader.read(RowId::of(row, shape)), row));
   }
+  return rows;
+}
 
+std::vector<const WeighedRow*> choose_screen(const std::vector<WeighedRow>& rows, bool faint) {
   std::vector<Index> wrong;
   std::vector<Index> right;
-  for (const Index row : sample.wide) (symptoms.wrong(row) ? wrong : right).push_back(row);
-  sample.suspects = worst_of(wrong.empty() ? right : wrong, symptoms.rows, 2);
-  add_spread(sample.suspects, wrong, faint ? 8 : 4);
-  if (faint) {
-    std::erase_if(right, [&](Index row) { return symptoms.heads[row / shape.q_len] < symptoms.heads[heads[0]] / 2; });
-    add_spread(sample.suspects, right, 24 - std::ssize(sample.suspects));
-  } else {
-    add_spread(sample.controls, right, 3);
-  }
-  return sample;
+  for (Index i = 0; i < std::ssize(rows); ++i) (rows[i].wrong ? wrong : right).push_back(i);
+  const auto misfit = [&](Index i) { return rows[i].baseline; };
+  std::vector<Index> chosen;
+  take(chosen, wrong, 10, 2, misfit);
+  take(chosen, right, faint ? 24 - std::ssize(chosen) : 3, faint ? 2 : 0, misfit);
+  std::vector<const WeighedRow*> screen(chosen.size());
+  std::ranges::transform(chosen, screen.begin(), [&](Index i) { return &rows[i]; });
+  return screen;
 }
 
 }  // namespace attnparity::inline explain

@@ -2,19 +2,17 @@
 
 #include <vector>
 
-#include "framework/explain/diagnosis/symptoms.hpp"
+#include "framework/explain/diagnosis/misfit.hpp"
 
 namespace attnparity::inline explain {
 
-/// The rows that a diagnosis looks at.
-struct Sample {
-  std::vector<Index> suspects;  ///< A few wrong rows, the worst first. Parameters are fitted to these.
-  std::vector<Index> controls;  ///< A few right rows, which a hypothesis must not break.
-  std::vector<Index> wide;      ///< Wrong and right rows of many heads, on which a hypothesis is confirmed.
-  /// The work of the check itself, in rows that see every key.
-  Index check_rows = 0;
-};
+/// The rows on which a cause is confirmed: wrong and right ones, of many heads.
+std::vector<WeighedRow> read_sample(const Failure& failure, const Symptoms& symptoms, CallReader& reader);
 
-Sample choose_sample(const Failure& failure, const Symptoms& symptoms);
+/// The few of `rows` on which a guess is tried first, the worst first. A `faint` error takes more of them to see.
+std::vector<const WeighedRow*> choose_screen(const std::vector<WeighedRow>& rows, bool faint);
+
+/// The work of the check itself, in rows that see every key.
+Index check_rows(const Failure& failure);
 
 }  // namespace attnparity::inline explain

@@ -1,232 +1,232 @@
 #include "framework/explain/diagnosis/search.hpp"
 
-#include <fmt/format.h>
-
 #include <algorithm>
-#include <map>
 #include <numeric>
 #include <utility>
 
-#include "framework/base/core/words.hpp"
+#include "framework/explain/diagnosis/sample.hpp"
+#include "framework/judge/limits.hpp"
 
 namespace attnparity::inline explain {
-namespace {
 
-/// A variant that leaves a tenth more energy than a confirmed one can be told from it, and is not judged.
-constexpr double rival_ratio = 1.1;
+Search::Search(const Failure& failed, const Symptoms& seen)
+    : failure(failed),
+      symptoms(seen),
+      problem(failed.problem()),
+      shape(failed.shape()),
+      reader(problem, failed.outputs),
+      rows_(read_sample(failed, seen, reader)),
+      screen_(choose_screen(rows_, seen.faint())) {}
 
-/// A likelihood ratio of five standard deviations, with the noise estimated from what is left.
-bool significantly_below(double misfit, double other, Index elements) {
-  return misfit * (1 + std::min(25 / static_cast<double>(elements), 1.0)) < other;
-}
-
-/// A row's error is explained when nine tenths of its energy are gone.
-bool explains(double misfit, const WeighedRow& row) { return misfit < row.baseline / 10; }
-
-}  // namespace
-
-Search::Search(const Failure& failure, const Symptoms& symptoms)
-    : failure_(failure),
-      symptoms_(symptoms),
-      sample_(choose_sample(failure, symptoms)),
-      reader_(failure.problem(), failure.outputs),
-      misfit_(failure, symptoms.of_lse) {
-  for (const auto* rows : {&sample_.suspects, &sample_.controls}) {
-    for (const Index row : *rows) screen_.push_back(misfit_.weigh(reader_.read(RowId::of(row, shape())), row));
+void Search::assume(std::optional<Guess> fault) {
+  keeps_closest_ = true;
+  closest_.clear();
+  least_judged_ = infinity;
+  if (!fault && !assumed_) return;
+  assumed_ = std::move(fault);
+  key_runs.clear();
+  const double noise = Limits(failure.options.alpha, std::ssize(rows_)).energy(static_cast<double>(shape.value_dim));
+  double worst = 0;
+  for (WeighedRow& row : rows_) {
+    edited_ = row.call;
+    if (assumed_) assumed_->edit(edited_);
+    row.baseline = misfit_.of(row, edited_);
+    row.wrong = row.baseline > noise;
+    worst = std::max(worst, row.baseline);
   }
+  screen_ = choose_screen(rows_, std::sqrt(worst / noise) < Symptoms::faint_share);
 }
 
-const std::vector<WeighedRow>& Search::wide() {
-  if (!wide_.empty()) return wide_;
-  for (const Index row : sample_.wide) wide_.push_back(misfit_.weigh(reader_.read(RowId::of(row, shape())), row));
-  return wide_;
-}
-
-std::vector<const RowCall*> Search::suspects(Index count) const {
-  std::vector<const RowCall*> calls;
-  for (std::size_t i = 0; i < sample_.suspects.size() && std::ssize(calls) < count; ++i) {
-    if (screen_[i].call.got_finite()) calls.push_back(&screen_[i].call);
+std::vector<WeighedRow> Search::suspects() const {
+  std::vector<WeighedRow> found;
+  for (const WeighedRow* row : screen_) {
+    if (row->call.got_finite() && (row->wrong || !screen_[0]->wrong)) found.push_back(*row);
   }
-  return calls;
+  for (WeighedRow& row : found) {
+    if (assumed_ && assumed_->hypothesis->stage < Hypothesis::Stage::tiling) assumed_->edit(row.call);
+  }
+  return found;
 }
 
-std::vector<RowCall> Search::row_of_each_head() {
-  std::map<Index, Index> worst;
-  for (const Index row : sample_.wide) {
-    Index& known = worst.try_emplace(RowId::of(row, shape()).h, row).first->second;
-    if (symptoms_.rows[row] > symptoms_.rows[known]) known = row;
+/// Puts the row with the guess and the assumed fault in `edited_`. Returns whether the guess changed it.
+bool Search::apply(const Guess& guess, const RowCall& call) {
+  const auto order = [](const Guess& fault) { return std::pair(fault.hypothesis->stage, fault.hypothesis); };
+  const auto edit = [&](const Guess& fault) {  // After a swap of axes, the call's positions mean nothing.
+    if (edited_.key_count() == shape.kv_len) fault.edit(edited_);
+  };
+  edited_ = call;
+  if (assumed_ && order(*assumed_) < order(guess)) {
+    edit(*assumed_);
+    const RowCall before = edited_;
+    edit(guess);
+    return edited_ != before;
   }
-  std::vector<RowCall> calls;
-  calls.reserve(worst.size());
-  for (const auto [head, row] : worst) calls.push_back(reader_.read(RowId::of(row, shape())));
-  return calls;
+  edit(guess);
+  const bool changed = edited_ != call;
+  if (assumed_) edit(*assumed_);
+  return changed;
 }
 
-double Search::residuals_at(const Parametrised& edit, double x, std::vector<double>& residuals, std::size_t rows,
-                            double limit) {
-  residuals.clear();
-  double sum = 0;
-  for (std::size_t i = 0; i < std::min(rows, sample_.suspects.size()) && sum < limit; ++i) {
-    if (!screen_[i].call.got_finite()) continue;
-    edit(edited_ = screen_[i].call, x);
-    misfit_.add_residuals(screen_[i], edited_, residuals);
-    sum = sum_of_squares(residuals);
-  }
-  return sum;
+double Search::left_by(const Guess& guess, const WeighedRow& row) {
+  --allowance_;
+  if (!apply(guess, row.call)) return row.baseline;
+  const double misfit = misfit_.of(row, edited_);
+  if (!confined || row.wrong || misfit < row.baseline) return misfit;
+  edited_ = row.call;
+  return row.baseline;
 }
 
 double Search::fit(const Parametrised& edit, std::span<const double> starts) {
+  // Over the first rows of the screen, or until the sum of their squares, which it returns, reaches `limit`.
+  const auto residuals_at = [&](double x, std::vector<double>& residuals, std::size_t rows, double limit) {
+    const Guess guess{hypothesis_, {}, [&](RowCall& call) { edit(call, x); }, Proof::judge};
+    residuals.clear();
+    for (std::size_t i = 0; i < std::min(rows, screen_.size()) && sum_of_squares(residuals) < limit; ++i) {
+      if (!screen_[i]->call.got_finite()) continue;
+      --allowance_;
+      apply(guess, screen_[i]->call);
+      misfit_.of(*screen_[i], edited_);
+      std::ranges::copy(misfit_.residuals, std::back_inserter(residuals));
+    }
+    return sum_of_squares(residuals);
+  };
   std::vector<double> residuals;
   std::vector<double> moved;
   double x = starts[0];
   double best = infinity;
   for (const double start : starts) {
-    if (const double misfit = residuals_at(edit, start, residuals, 3, best); misfit < best)
+    if (const double misfit = residuals_at(start, residuals, 3, best); misfit < best)
       std::tie(x, best) = std::pair(start, misfit);
   }
-  constexpr double nudge = 1e-5;
-  const std::size_t all = sample_.suspects.size();
-  best = residuals_at(edit, x, residuals, all, infinity);
-  for (int iteration = 0; iteration < 16 && std::isfinite(best); ++iteration) {
-    if (!std::isfinite(residuals_at(edit, x + nudge, moved, all, infinity))) break;
+  const double nudge = std::cbrt(fp64_format.epsilon);  // Far above fp64's noise, and far below any curvature.
+  const std::size_t rows = symptoms.faint() ? screen_.size() : screen_.size() / 2 + 1;
+  best = residuals_at(x, residuals, rows, infinity);
+  while (std::isfinite(best) && std::isfinite(residuals_at(x + nudge, moved, rows, infinity))) {
     std::ranges::transform(moved, residuals, moved.begin(), std::minus{});
-    double step =
-        -nudge * std::transform_reduce(moved.begin(), moved.end(), residuals.begin(), 0.0) / sum_of_squares(moved);
-    if (!std::isfinite(step)) break;
-    step = std::clamp(step, -2.0, 2.0);
-    double next = residuals_at(edit, x + step, residuals, all, best);
-    if (!(next < best)) next = residuals_at(edit, x + (step /= 4), residuals, all, best);
+    const double along = std::transform_reduce(moved.begin(), moved.end(), residuals.begin(), 0.0);
+    double step = std::clamp(-nudge * along / sum_of_squares(moved), -2.0, 2.0);
+    double next = residuals_at(x + step, residuals, rows, best);
+    if (!(next < best)) next = residuals_at(x + (step /= 4), residuals, rows, best);
     if (!(next < best)) break;
     x += step;
-    if (next > 0.9 * std::exchange(best, next)) break;  // It has reached the noise, or never will.
+    if (!clearly_better(next, std::exchange(best, next), rows)) break;
   }
   return x;
 }
 
-double Search::misfit_of(const WeighedRow& row, const Variant& variant) {
-  variant.edit(edited_ = row.call);
-  return misfit_.of(row, edited_);
+/// A likelihood ratio of five standard deviations, with the noise estimated from what is left.
+bool Search::clearly_better(double misfit, double other, std::size_t rows) const {
+  return misfit * (1 + std::min(5.0 * 5 / static_cast<double>(rows * shape.value_dim), 1.0)) < other;
 }
 
-std::optional<double> Search::screen(const Variant& variant) {
-  const Index elements = std::ssize(screen_) * shape().value_dim;
+/// This only spares the judge hopeless cases. What is left must be within twice the noise, or else half the size of
+/// the error and at most 100 times the noise, which is known only for the reference. A replay must halve the energy.
+bool Search::may_be_noise(const Guess& guess, double misfit, double baseline, std::size_t rows) const {
+  const auto noise = static_cast<double>(rows * shape.value_dim);
+  const double reach = guess.proof == Proof::replay ? baseline / 2 : std::min(baseline / 4, 100 * 100 * noise);
+  return misfit <= std::max(2 * noise, reach) && misfit < Misfit::gross;
+}
+
+/// Sets the guess's misfit and gain, and returns whether it may be the cause.
+bool Search::screen(Guess& guess) {
+  const auto noise = static_cast<double>(shape.value_dim);
   double baseline = 0;
-  for (const WeighedRow& row : screen_) baseline += row.baseline;
-  // What is left must be near the noise, or at least a small part of the error.
-  const double limit = std::max(2 * static_cast<double>(elements), baseline / (variant.approximate ? 2 : 4));
-  double misfit = 0;
-  double baseline_so_far = 0;
-  bool judged = false;
-  Index explained = 0;
-  for (const WeighedRow& row : screen_) {
-    variant.edit(edited_ = row.call);
-    const bool unchanged = edited_ == row.call;
-    if (unchanged && &row == &screen_.front()) return std::nullopt;
-    const double own = unchanged ? row.baseline : misfit_.of(row, edited_);
-    if (!unchanged && misfit_.judgeable()) {
-      judged = true;
-      if (explains(own, row) && ++explained > closest_rows_)
-        std::tie(closest_, closest_rows_) = std::pair(variant, explained);
-    }
-    misfit += own;
-    baseline_so_far += row.baseline;
-    const bool worse =
-        baseline_so_far > 0 && misfit > 1.2 * baseline_so_far + static_cast<double>(shape().value_dim) / 2;
-    if (misfit > limit || worse) return std::nullopt;
+  for (const WeighedRow* row : screen_) baseline += row->baseline;
+  guess.misfit = guess.gain = 0;
+  Index changed = 0;
+  for (const WeighedRow* row : screen_) {
+    const double own = left_by(guess, *row);
+    guess.misfit += own;
+    guess.gain += std::log((noise + row->baseline) / (noise + own)) / static_cast<double>(screen_.size());
+    changed += own != row->baseline ? 1 : 0;
+    const bool may_be_close = keeps_closest_ && (guess.gain > 0 || changed < 2);
+    // An error of the noise's own energy doubles a row's misfit, which chance does not.
+    const bool harms = own > 2 * (noise + row->baseline) && guess.gain < 0;
+    if (!may_be_close && (harms || !may_be_noise(guess, guess.misfit, baseline, screen_.size()))) return false;
   }
-  const bool all_finite = std::ranges::all_of(screen_, [](const WeighedRow& row) { return row.call.got_finite(); });
-  if (all_finite && !(judged && misfit < baseline)) return std::nullopt;
-  return misfit;
+  return guess.misfit < baseline && may_be_noise(guess, guess.misfit, baseline, screen_.size());
 }
 
-void Search::offer(Variant variant) {
-  // A check costs about 256 rows however small it is: it refines 8 rows, with 64 replicas of each.
-  if (widened_ && misfit_.evaluations() > 6 * (sample_.check_rows + 256)) return;
-  if (const auto misfit = screen(variant)) survivors_.push_back({std::move(variant), *misfit});
+void Search::offer(std::string text, Edit edit, Proof proof) {
+  if (allowance_ < 0) return;
+  Guess guess{hypothesis_, std::move(text), std::move(edit), proof};
+  if (screen(guess)) survivors_.push_back(guess);
+  if (!keeps_closest_ || !(guess.gain > 0)) return;
+  const auto known = std::ranges::find(closest_, hypothesis_, &Guess::hypothesis);
+  if (known == closest_.end()) {
+    closest_.push_back(std::move(guess));
+  } else if (clearly_better(std::exp(-guess.gain), std::exp(-known->gain), screen_.size())) {
+    *known = std::move(guess);
+  }
+  std::ranges::stable_sort(closest_, std::greater{}, &Guess::gain);
 }
 
-bool Search::clearly_better(double misfit, double other) const {
-  return significantly_below(misfit, other, std::ssize(sample_.wide) * shape().value_dim);
-}
-
-std::optional<Explanation> Search::confirm(const Variant& variant) {
+/// A row that refutes the guess by itself joins the screen.
+bool Search::confirm(Guess& guess) {
   std::vector<RowCall> calls;
-  double misfit = 0;
+  std::pair<double, const WeighedRow*> worst(-1, nullptr);
   double baseline = 0;
-  const WeighedRow* worst = nullptr;
-  double worst_misfit = -1;
-  for (const WeighedRow& row : wide()) {
-    const double own = misfit_of(row, variant);
-    if (own > worst_misfit) std::tie(worst, worst_misfit) = std::pair(&row, own);
-    misfit += own;
-    baseline += row.call.got_finite() ? row.baseline : infinity;
-    if (own == infinity) break;
-    if (misfit_.judgeable()) calls.push_back(edited_);
+  bool shown = guess.proof == Proof::blanks;
+  guess.misfit = 0;
+  for (const WeighedRow& row : rows_) {
+    const double own = left_by(guess, row);
+    if (own == row.baseline) misfit_.of(row, edited_);
+    if (own > worst.first) worst = {own, &row};
+    guess.misfit += own;
+    baseline += row.baseline;
+    shown = shown || (misfit_.judgeable && own < row.baseline);
+    if (own >= Misfit::gross) break;
+    if (misfit_.judgeable) calls.push_back(edited_);
   }
-  if (!calls.empty() && clearly_better(misfit, baseline) && misfit <= rival_ratio * best_confirmed_) {
-    const SubProblem sub = make_sub_problem(failure_, calls);
+  // A guess that leaves a tenth more energy than one that has been judged is neither its rival nor its better.
+  if (shown && clearly_better(guess.misfit, baseline, rows_.size()) && guess.misfit <= 1.1 * least_judged_ &&
+      may_be_noise(guess, guess.misfit, guess.proof == Proof::replay ? baseline : infinity, rows_.size())) {
+    if (calls.empty()) return guess.covers_lse = true;
+    const SubProblem sub = make_sub_problem(failure, calls);
     const auto results =
-        judge_outputs(*failure_.make_oracle(sub.problem), failure_.profile, sub.outputs, failure_.options);
-    const bool covers_lse = results.size() > 1 && results[1].verdict != Verdict::fail;
-    const auto noise = static_cast<double>(std::ssize(calls) * shape().value_dim);
-    const bool replayed = variant.approximate && baseline > 2 * noise && misfit - noise < (baseline - noise) / 3;
-    if ((results[0].verdict != Verdict::fail || replayed) && (covers_lse || !symptoms_.of_lse)) {
-      best_confirmed_ = std::min(best_confirmed_, misfit);
-      return Explanation{variant.text, misfit, covers_lse};
-    }
+        judge_outputs(*failure.make_oracle(sub.problem), failure.profile, sub.outputs, failure.options);
+    if (guess.proof != Proof::blanks) least_judged_ = std::min(least_judged_, guess.misfit);
+    guess.covers_lse = results.size() > 1 && results[1].verdict != Verdict::fail;
+    const auto noise = static_cast<double>(std::ssize(calls) * shape.value_dim);
+    const bool replayed =
+        guess.proof == Proof::replay && baseline > 2 * noise && guess.misfit - noise < (baseline - noise) / 3;
+    if ((results[0].verdict != Verdict::fail || replayed) && (guess.covers_lse || !symptoms.of_lse)) return true;
   }
-  if (worst_misfit == infinity || worst_misfit > 8 * misfit / static_cast<double>(wide_.size()))
-    screen_.push_back(*worst);
-  return std::nullopt;
+  // It stands out from the mean by as much as a row that the judge fails does from the noise.
+  const auto dim = static_cast<double>(shape.value_dim);
+  const double ratio = Limits(failure.options.alpha, std::ssize(rows_)).energy(dim) / dim;
+  if (worst.first > ratio * guess.misfit / static_cast<double>(rows_.size()) &&
+      !std::ranges::count(screen_, worst.second))
+    screen_.insert(screen_.begin() + 1, worst.second);
+  return false;
 }
 
-std::optional<Explanation> Search::conclude() {
-  std::vector<Survivor> survivors = std::exchange(survivors_, {});
-  for (int attempt = 0; attempt < 3 && !survivors.empty(); ++attempt) {
-    auto best = survivors.begin();
-    for (auto other = best; other != survivors.end(); ++other) {
-      if (significantly_below(other->misfit, best->misfit, std::ssize(screen_) * shape().value_dim)) best = other;
+std::optional<Guess> Search::test(const Hypothesis& hypothesis) {
+  if (screen_.empty() || allowance_ < 0 || (assumed_ && assumed_->hypothesis == &hypothesis)) return std::nullopt;
+  hypothesis_ = &hypothesis;
+  hypothesis.propose(*this);
+  std::vector<Guess> left = std::exchange(survivors_, {});
+  for (int attempt = 0; attempt < 3 && !left.empty(); ++attempt) {
+    auto best = left.begin();
+    for (auto other = best; other != left.end(); ++other) {
+      if (clearly_better(other->misfit, best->misfit, screen_.size())) best = other;
     }
     const std::size_t screened = screen_.size();
-    if (auto explanation = confirm(best->variant)) return explanation;
+    if (confirm(*best)) return *best;
     if (screen_.size() == screened && attempt > 0) break;  // No one row refutes it, so its kin would fare no better.
-    survivors.erase(best);
-    for (Survivor& survivor : survivors) survivor.misfit = screen(survivor.variant).value_or(infinity);
-    std::erase_if(survivors, [](const Survivor& survivor) { return survivor.misfit == infinity; });
+    left.erase(best);
+    for (Guess& guess : std::exchange(left, {})) {
+      if (screen(guess)) left.push_back(std::move(guess));
+    }
   }
   return std::nullopt;
 }
 
-std::optional<std::string> Search::partial_explanation() {
-  if (!closest_) return std::nullopt;
-  Index wrong = 0;
-  Index explained = 0;
-  Index broken = 0;
-  std::optional<RowId> left;
-  for (std::size_t i = 0; i < wide().size(); ++i) {
-    const double misfit = misfit_of(wide_[i], *closest_);
-    const bool near_noise = misfit < 4 * static_cast<double>(shape().value_dim);
-    const bool was_wrong = symptoms_.wrong(sample_.wide[i]);
-    const bool fits =
-        was_wrong ? near_noise && explains(misfit, wide_[i]) : near_noise || misfit <= 2 * wide_[i].baseline;
-    wrong += was_wrong ? 1 : 0;
-    explained += was_wrong && fits ? 1 : 0;
-    broken += !was_wrong && !fits ? 1 : 0;
-    if (!fits && !left) left = wide_[i].call.at;
-  }
-  if (!left || explained < std::max<Index>(2, wrong / 4)) return std::nullopt;
-  return fmt::format("This fits {} of the {} wrong rows sampled{}, but not row {}, so it is not the whole cause: {}",
-                     explained, wrong, broken > 0 ? fmt::format(" and breaks {}", counted(broken, "right row")) : "",
-                     format_dims({left->b, left->h, left->i}), closest_->text);
-}
-
-std::optional<SubProblem> Search::unedited_sample() {
-  std::vector<RowCall> calls;
-  for (const WeighedRow& row : wide()) {
-    if (!row.call.got_finite()) return std::nullopt;
-    calls.push_back(row.call);
-  }
-  return make_sub_problem(failure_, calls);
+std::optional<SubProblem> Search::unedited_sample() const {
+  std::vector<RowCall> calls(rows_.size());
+  std::ranges::transform(rows_, calls.begin(), &WeighedRow::call);
+  if (calls.empty() || !std::ranges::all_of(calls, &RowCall::got_finite)) return std::nullopt;
+  return make_sub_problem(failure, calls);
 }
 
 }  // namespace attnparity::inline explain

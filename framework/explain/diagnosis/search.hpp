@@ -2,95 +2,96 @@
 
 #include <functional>
 #include <optional>
-#include <span>
 #include <string>
 #include <vector>
 
-#include "framework/explain/diagnosis/misfit.hpp"
-#include "framework/explain/diagnosis/sample.hpp"
+#include "framework/explain/diagnosis/hypotheses.hpp"
+#include "framework/explain/diagnosis/key_runs.hpp"
 #include "framework/explain/diagnosis/sub_problem.hpp"
 
 namespace attnparity::inline explain {
 
-/// A fault with all its parameters set.
-struct Variant {
-  std::string text;  ///< A sentence that says what the backend did.
-  std::function<void(RowCall&)> edit;
-  /// A replay of many roundings, each of which depends on the last. It cannot match to the last bit.
-  bool approximate = false;
-};
-
+using Edit = std::function<void(RowCall&)>;
 /// The edit of a fault that has one free parameter.
 using Parametrised = std::function<void(RowCall&, double)>;
 
-/// A variant that leaves only noise in the wide sample.
-struct Explanation {
-  std::string text;
-  double misfit = 0;
+enum class Proof {
+  judge,   ///< The judge passes the rows that it changes, and the others.
+  replay,  ///< It has many roundings, each of which depends on the last, and cannot match to the last bit.
+  blanks,  ///< As `judge`, but it may leave nothing to judge.
+};
+
+/// A fault with all its parameters set.
+struct Guess {
+  const Hypothesis* hypothesis;
+  std::string text;  ///< A sentence that says what the backend did.
+  Edit edit;
+  Proof proof;
+  double misfit = 0;  ///< What it leaves, in the rows on which it was last tried.
+  double gain = 0;    ///< The mean logarithm of the factor by which it lowers the misfit of a row of the screen.
   bool covers_lse = false;
 };
 
-/// Tries variants on a failure: each on a few rows, until one rules it out; then the best on the wide sample.
+/// Tries guesses on a failure: each on a few rows, the screen, until one rules it out; then the best on the sample.
 class Search {
  public:
   Search(const Failure& failure, const Symptoms& symptoms);
 
-  // For hypotheses.
-  const Problem& problem() const { return failure_.problem(); }
-  const Shape& shape() const { return failure_.shape(); }
-  const Tensor& out() const { return failure_.outputs.out; }
-  CallReader& reader() { return reader_; }
-  /// The worst rows whose output is finite, at most `count`.
-  std::vector<const RowCall*> suspects(Index count) const;
-  /// The worst row of the wide sample in each query head that it has.
-  std::vector<RowCall> row_of_each_head();
-  /// The x at which `edit` fits the suspects best, by Gauss-Newton from the best of `starts`. A change of 1 in x
-  /// should be a large one.
+  const Failure& failure;
+  const Symptoms& symptoms;
+  const Problem& problem;
+  const Shape& shape;
+  CallReader reader;
+  KeyRuns key_runs;       ///< Empty until they have been fitted.
+  bool widened = false;   ///< Whether to offer unusual tile sizes instead of the usual ones.
+  bool confined = false;  ///< Whether a guess is left out of the right rows that it would harm.
+
+  const std::vector<WeighedRow>& sample() const { return rows_; }
+  /// The screen's finite rows that are wrong, or else all of those, with the assumed fault in them.
+  std::vector<WeighedRow> suspects() const;
+  /// The x at which `edit` fits best, by Gauss-Newton from the best of `starts`. A change of 1 should be a large one.
   double fit(const Parametrised& edit, std::span<const double> starts);
   /// Offer the plainest variants first: a later one wins only if it fits clearly better.
-  void offer(Variant variant);
-  /// Whether to offer unusual tile sizes instead of the usual ones.
-  bool widened() const { return widened_; }
+  void offer(std::string text, Edit edit, Proof proof = Proof::judge);
 
-  // For the diagnosis.
-  /// The best of the variants offered since the last call, if it is confirmed.
-  std::optional<Explanation> conclude();
-  /// From now on, offers are dropped once the search has cost several checks.
-  void widen() { widened_ = true; }
-  /// Whether `misfit` is below `other` by more than chance, in the wide sample.
-  bool clearly_better(double misfit, double other) const;
-  /// What the variant that came closest explains and what it leaves, if it explains much.
-  std::optional<std::string> partial_explanation();
-  /// The wide sample, unedited; nothing if an output there is not finite.
-  std::optional<SubProblem> unedited_sample();
+  /// The best of the hypothesis's offers, if it leaves only noise.
+  std::optional<Guess> test(const Hypothesis& hypothesis);
+  /// From now on, guesses are tried together with this fault, if any, and each hypothesis's closest is kept.
+  void assume(std::optional<Guess> fault);
+  /// The best first.
+  const std::vector<Guess>& closest() const { return closest_; }
+  /// Offers are dropped once this many more rows have been computed.
+  void allow(double rows) { allowance_ = rows; }
+  double allowance() const { return allowance_; }
+  /// The misfit that the guess leaves in a row.
+  double left_by(const Guess& guess, const WeighedRow& row);
+  /// Whether `misfit` is below `other` by more than chance, in this many rows.
+  bool clearly_better(double misfit, double other, std::size_t rows) const;
+  /// The sample, unedited; nothing if it is empty, or an output there is not finite.
+  std::optional<SubProblem> unedited_sample() const;
 
  private:
-  struct Survivor {
-    Variant variant;
-    double misfit;
-  };
+  bool apply(const Guess& guess, const RowCall& call);
+  bool screen(Guess& guess);
+  bool confirm(Guess& guess);
+  bool may_be_noise(const Guess& guess, double misfit, double baseline, std::size_t rows) const;
 
-  const std::vector<WeighedRow>& wide();
-  /// Over the first `rows` suspects, or until the sum of their squares, which it returns, reaches `limit`.
-  double residuals_at(const Parametrised& edit, double x, std::vector<double>& residuals, std::size_t rows,
-                      double limit);
-  double misfit_of(const WeighedRow& row, const Variant& variant);
-  std::optional<double> screen(const Variant& variant);
-  std::optional<Explanation> confirm(const Variant& variant);
-
-  const Failure& failure_;
-  const Symptoms& symptoms_;
-  Sample sample_;
-  CallReader reader_;
+  std::vector<WeighedRow> rows_;
+  std::vector<const WeighedRow*> screen_;
+  std::optional<Guess> assumed_;
+  const Hypothesis* hypothesis_ = nullptr;
+  std::vector<Guess> survivors_;
+  std::vector<Guess> closest_;
+  bool keeps_closest_ = false;
+  double least_judged_ = infinity;  ///< The least misfit that the judge has been given.
+  double allowance_ = infinity;
   Misfit misfit_;
-  std::vector<WeighedRow> screen_;  ///< The suspects, the controls, then each row that has refuted a variant.
-  std::vector<WeighedRow> wide_;
-  std::vector<Survivor> survivors_;
-  std::optional<Variant> closest_;
-  Index closest_rows_ = 0;
-  double best_confirmed_ = infinity;  ///< The least misfit of a confirmed variant, in the wide sample.
   RowCall edited_;
-  bool widened_ = false;
 };
+
+/// The 16-bit types in which a kernel for inputs of `dtype` may keep a number, the likelier first.
+inline std::vector<DType> narrow_types(DType dtype) {
+  return dtype == DType::fp16 ? std::vector{DType::fp16, DType::bf16} : std::vector{DType::bf16, DType::fp16};
+}
 
 }  // namespace attnparity::inline explain

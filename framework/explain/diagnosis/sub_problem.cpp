@@ -49,7 +49,7 @@ SubProblem make_sub_problem(const Failure& failure, std::span<const RowCall> cal
   const std::vector<Group> groups = group_by_head(calls);
   const Index batch = std::ssize(groups);
   const Index rows = std::ssize(*std::ranges::max_element(groups, {}, &Group::size));
-  const Index keys = shape.kv_len + 1;
+  const Index keys = calls[0].key_count() + 1;
   const Tensor q = Tensor::zeros(dtype, {batch, 1, rows, shape.head_dim});
   const Tensor k = Tensor::zeros(dtype, {batch, 1, keys, shape.head_dim});
   const Tensor v = Tensor::zeros(dtype, {batch, 1, keys, shape.value_dim});
@@ -60,8 +60,8 @@ SubProblem make_sub_problem(const Failure& failure, std::span<const RowCall> cal
   if (failure.outputs.lse) outputs.lse = Tensor::zeros(failure.outputs.lse->dtype(), {batch, 1, rows});
 
   for (Index b = 0; b < batch; ++b) {
-    k.sliced(0, b, b + 1).sliced(2, 0, shape.kv_len).assign(groups[b][0]->keys->source);
-    v.sliced(0, b, b + 1).sliced(2, 0, shape.kv_len).assign(groups[b][0]->values->source);
+    k.sliced(0, b, b + 1).sliced(2, 0, keys - 1).assign(groups[b][0]->keys->source);
+    v.sliced(0, b, b + 1).sliced(2, 0, keys - 1).assign(groups[b][0]->values->source);
     for (Index i = 0; i < std::ssize(groups[b]); ++i) {
       const RowCall& call = *groups[b][i];
       q.write({b, 0, i}, call.query);

@@ -4,6 +4,7 @@
 
 #include "framework/base/core/parallel.hpp"
 #include "framework/judge/pool.hpp"
+#include "framework/judge/tensor_verdict.hpp"
 
 namespace attnparity::inline explain {
 namespace {
@@ -17,16 +18,25 @@ bool has_reference(const Evidence& evidence, Index row) {
 
 Evidence Failure::evidence() const {
   const BudgetSpec spec = budget_spec(problem(), profile, options);
-  const FloatFormat input = float_format(problem().dtype());
-  const FloatFormat stored = float_format(outputs.out.dtype());
-  const Expectation& expectation = oracle.expectation(spec);
+  const Expectation& expectation = oracle.expectation(spec);  // Before exact(), which then comes free.
   return {.out = outputs.out,
           .exact = oracle.exact().out,
           .expectation = expectation,
           .refine = [this, spec](std::span<const Index> rows) { return oracle.refine(spec, rows); },
-          .input = input,
-          .format = stored.epsilon > input.epsilon ? stored : input,
+          .input = float_format(problem().dtype()),
+          .format = coarser(outputs.out.dtype(), problem().dtype()),
           .alpha = options.alpha};
+}
+
+Evidence Failure::evidence(const Tensor& got, const Budgets& budgets) const {
+  const DType input = problem().dtype();
+  return {got,
+          budgets.expectation->centre,
+          *budgets.expectation,
+          budgets.refine,
+          float_format(input),
+          coarser(got.dtype(), input),
+          options.alpha};
 }
 
 std::vector<Index> Symptoms::wrong_rows() const {
@@ -37,11 +47,8 @@ std::vector<Index> Symptoms::wrong_rows() const {
   return found;
 }
 
-bool Symptoms::faint() const { return std::ranges::max(rows) < 4; }
-
-Symptoms output_symptoms(const Failure& failure) {
-  const Evidence evidence = failure.evidence();
-  const Index length = failure.shape().q_len;
+Symptoms symptoms_of(const Evidence& evidence) {
+  const Index length = evidence.out.size(2);
   Symptoms symptoms{std::vector(evidence.row_count(), Symptoms::unjudged),
                     std::vector<double>(evidence.row_count() / length)};
   const Limits row_limits(evidence.alpha, evidence.row_count());

@@ -18,6 +18,8 @@ struct Failure {
   const Problem& problem() const { return oracle.problem(); }
   const Shape& shape() const { return oracle.problem().shape(); }
   Evidence evidence() const;
+  /// Of a gradient. It refers to both arguments.
+  Evidence evidence(const Tensor& got, const Budgets& budgets) const;
 };
 
 /// Row (b * Hq + h) * Lq + i.
@@ -35,6 +37,8 @@ struct RowId {
 /// How wrong each row and head is, as shares of the streamed budgets. They guide the search and decide nothing.
 struct Symptoms {
   static constexpr double unjudged = -1;  ///< The row sees no key, or has no finite reference.
+  /// Up to this share, a single row's error is within a few times its noise, and shows no shape.
+  static constexpr double faint_share = 4;
 
   std::vector<double> rows;   ///< Infinite with a NaN.
   std::vector<double> heads;  ///< The worst row's share if one is wrong, else that of the head's pooled tests.
@@ -42,11 +46,11 @@ struct Symptoms {
 
   bool wrong(Index row) const { return rows[row] > 1; }
   std::vector<Index> wrong_rows() const;
-  /// Whether the error is so near the noise that it takes many rows to see its shape.
-  bool faint() const;
+  bool faint() const { return std::ranges::max(rows) < faint_share; }
 };
 
-Symptoms output_symptoms(const Failure& failure);
+/// Of the output or a gradient.
+Symptoms symptoms_of(const Evidence& evidence);
 Symptoms lse_symptoms(const Failure& failure);
 
 }  // namespace attnparity::inline explain

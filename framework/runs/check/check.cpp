@@ -215,6 +215,7 @@ void withdraw_failure(Result& result, const std::string& reason) {
   result.verdict = Verdict::inconclusive;
   result.reason = reason;
   result.causes.clear();
+  result.where = {};
   if (!result.has(RemarkTag::row_sample)) result.remarks.clear();
 }
 

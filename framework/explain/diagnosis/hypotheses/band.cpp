@@ -49,11 +49,6 @@ const Band& Bands::of(const RowId& at) {
   return known->second;
 }
 
-KeySpan span_of(const std::vector<std::uint8_t>& visible) {
-  return {std::ranges::find(visible, 1) - visible.begin(),
-          visible.rend() - std::find(visible.rbegin(), visible.rend(), 1) - 1};
-}
-
 std::vector<std::uint8_t> visited_keys(const Mask& mask, const RowId& at, Index queries, Index keys) {
   const Index kv_len = mask.shape().kv_len;
   std::vector<std::uint8_t> visited(kv_len);
@@ -89,18 +84,6 @@ void move_bounds(RowCall& call, const Band& band, const EdgeShift& shift, Fences
   }
   if (band.lower && shift.lower > 0) {
     std::fill_n(call.visible.begin(), std::clamp<Index>(call.at.i + *band.lower + shift.lower, 0, keys), 0);
-  }
-}
-
-void move_boundaries(RowCall& call, const Band& band, const EdgeShift& shift) {
-  const std::vector<std::uint8_t> before = call.visible;
-  for (Index j = 1; j < call.key_count(); ++j) {
-    if (before[j] == before[j - 1]) continue;
-    const bool begins = before[j] != 0;
-    if (begins ? band.lower == j - call.at.i : band.upper == j - 1 - call.at.i) continue;
-    const Index step = begins ? shift.lower : shift.upper;
-    if (step > 0) call.visible[j] = before[j - 1];
-    if (step < 0) call.visible[j - 1] = before[j];
   }
 }
 

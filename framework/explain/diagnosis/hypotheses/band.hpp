@@ -28,13 +28,6 @@ class Bands {
   std::map<std::pair<Index, Index>, Band> known_;
 };
 
-/// The first and last key that a row sees. `first` > `last` if it sees none.
-struct KeySpan {
-  Index first;
-  Index last;
-};
-KeySpan span_of(const std::vector<std::uint8_t>& visible);
-
 /// 1 for each key of the tiles in which some row of this row's block sees a key. `queries` divides mask_tile.
 std::vector<std::uint8_t> visited_keys(const Mask& mask, const RowId& at, Index queries, Index keys);
 
@@ -48,7 +41,5 @@ enum class Fences { hold, yield };
 
 /// Moves the band's bounds, in a row that reaches them.
 void move_bounds(RowCall& call, const Band& band, const EdgeShift& shift, Fences fences);
-/// Moves the edges of the row's runs of keys, other than the band's and the ends of K, by at most one key.
-void move_boundaries(RowCall& call, const Band& band, const EdgeShift& shift);
 
 }  // namespace attnparity::inline explain

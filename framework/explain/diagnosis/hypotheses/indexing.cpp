@@ -4,17 +4,15 @@
 #include <algorithm>
 #include <array>
 #include <map>
+#include <ranges>
+#include <set>
 
-#include "framework/call/problem/edits.hpp"
-#include "framework/explain/diagnosis/hypotheses/proposals.hpp"
+#include "framework/explain/diagnosis/search.hpp"
 
 namespace attnparity::inline explain {
 namespace {
 
-struct Pair {
-  RowId row;
-  Index key;
-};
+using Pair = std::pair<RowId, Index>;
 
 /// Where a backend looked for a pair's mask or bias.
 struct Misreading {
@@ -48,47 +46,32 @@ std::vector<Misreading> misreadings(const Shape& shape) {
   return all;
 }
 
-void misread_mask(RowCall& call, const Mask& mask, const Misreading& misreading) {
+void misread(RowCall& call, const Misreading& misreading, const Mask* mask, const Tensor* bias) {
   for (Index j = 0; j < call.key_count(); ++j) {
     const auto [row, key] = misreading.source(call.at, j);
-    call.visible[j] = mask.visible(row.b, row.h, row.i, key) ? 1 : 0;
-  }
-}
-
-void misread_bias(RowCall& call, const Tensor& bias, const Misreading& misreading) {
-  for (Index j = 0; j < call.key_count(); ++j) {
-    const auto [row, key] = misreading.source(call.at, j);
-    const double entry = bias.at({row.b, row.h, row.i, key});
-    call.bias[j] = hides(entry, bias) ? 0 : entry;
-    if (hides(entry, bias)) call.visible[j] = 0;
+    if (mask != nullptr) call.visible[j] = mask->visible(row.b, row.h, row.i, key) ? 1 : 0;
+    if (bias == nullptr) continue;
+    const double entry = bias->at({row.b, row.h, row.i, key});
+    call.bias[j] = hides(entry, *bias) ? 0 : entry;
+    if (hides(entry, *bias)) call.visible[j] = 0;
   }
 }
 
 void use_kv_head(Search& search, RowCall& call, Index head) {
-  const Problem& problem = search.problem();
-  call.attend_to(search.reader().keys(problem.k(), call.at.b, head),
-                 search.reader().values(problem.v(), call.at.b, head));
+  const Problem& problem = search.problem;
+  call.attend_to(search.reader.keys(problem.k(), call.at.b, head), search.reader.values(problem.v(), call.at.b, head));
 }
 
-/// The KV head that gives the backend's output to within a tenth of its size, or else the right one.
-Index best_kv_head(Search& search, RowCall call) {
-  std::pair best(sum_of_squares(call.got) / 100, search.shape().kv_head(call.at.h));
-  Prediction prediction;
-  for (Index head = 0; head < search.shape().kv_heads; ++head) {
+/// The KV head that leaves a tenth of the size of the row's error or less, or else the right one.
+Index best_kv_head(Search& search, const WeighedRow& row) {
+  std::pair best(row.baseline / (10 * 10), search.shape.kv_head(row.call.at.h));
+  RowCall call = row.call;
+  for (Index head = 0; head < search.shape.kv_heads; ++head) {
     use_kv_head(search, call, head);
-    prediction.compute(call);
-    std::ranges::transform(prediction.out, call.got, prediction.out.begin(), std::minus{});
-    if (const double misfit = sum_of_squares(prediction.out); misfit < best.first) best = {misfit, head};
+    best = std::min(best, {Misfit().of(row, call), head});
   }
   return best.second;
 }
-
-/// Another way to find a tensor's elements in memory. It gives nothing where that would change nothing, or leave the
-/// memory that the view is known to own.
-struct Addressing {
-  std::string_view how;
-  std::optional<Tensor> (*view)(const Tensor&);
-};
 
 std::optional<Tensor> without_strides(const Tensor& tensor) {
   if (tensor.is_contiguous() || tensor.extent().end_elems < tensor.numel()) return std::nullopt;
@@ -97,11 +80,9 @@ std::optional<Tensor> without_strides(const Tensor& tensor) {
 }
 
 std::optional<Tensor> with_unit_stride(const Tensor& tensor) {
-  Dims strides = tensor.strides();
-  strides.back() = 1;
-  Tensor view(std::make_shared<Tensor>(tensor), tensor.bytes(), tensor.dtype(), tensor.shape(), strides);
   if (tensor.stride(3) <= 1) return std::nullopt;  // A smaller stride stays inside the view's extent.
-  return view;
+  return Tensor(std::make_shared<Tensor>(tensor), tensor.bytes(), tensor.dtype(), tensor.shape(),
+                {tensor.stride(0), tensor.stride(1), tensor.stride(2), 1});
 }
 
 bool has_both_axes(const Tensor& tensor) { return tensor.size(1) > 1 && tensor.size(2) > 1; }
@@ -116,98 +97,102 @@ std::optional<Tensor> from_bshd(const Tensor& tensor) {
   return tensor.permuted({0, 2, 1, 3}).reshaped(tensor.shape());
 }
 
-/// Views of q, k, v and out; nothing for one that is addressed as it should be.
-using Views = std::array<std::optional<Tensor>, 4>;
-
-void offer_views(Search& search, const Views& views, std::string_view how) {
-  constexpr std::array names{"q", "k", "v", "out"};
-  std::vector<std::string_view> moved;
+/// Addresses those of q, k, v and out whose bits are set in `chosen` through their `views`.
+void offer_views(Search& search, const std::array<std::optional<Tensor>, 4>& views, unsigned chosen,
+                 std::string_view how) {
+  const auto moved = [=](std::size_t i) { return (chosen >> i & 1) != 0; };
+  std::vector<std::string_view> names;
   for (std::size_t i = 0; i < views.size(); ++i) {
-    if (views[i]) moved.emplace_back(names[i]);
+    if (moved(i)) names.emplace_back(std::array{"q", "k", "v", "out"}[i]);
   }
-  const Shape& shape = search.shape();
-  const bool swapped = moved.size() == views.size() && shape.q_heads == shape.q_len && shape.kv_heads == shape.kv_len;
-  const std::string text = swapped ? "The output fits the other layout, with heads and sequence swapped (bshd for "
-                                     "bhsd, or the reverse). Their sizes are equal, so the shapes cannot tell."
-                                   : fmt::format("The memory of {} is addressed {}.", fmt::join(moved, ", "), how);
-  search.offer({text, [&search, views](RowCall& call) {
-                  const auto [b, h, i] = call.at;
-                  const Index head = search.shape().kv_head(h);
-                  if (views[0]) views[0]->read({b, h, i}, call.query);
-                  if (views[3]) views[3]->read({b, h, i}, call.got);
-                  call.attend_to(views[1] ? search.reader().keys(*views[1], b, head) : *call.keys,
-                                 views[2] ? search.reader().values(*views[2], b, head) : *call.values);
-                }});
+  const auto edit = [=, &search](RowCall& call) {
+    const auto [b, h, i] = call.at;
+    const Index head = search.shape.kv_head(h);
+    if (moved(0)) views[0]->read({b, h, i}, call.query);
+    if (moved(3)) views[3]->read({b, h, i}, call.got);
+    call.attend_to(moved(1) ? search.reader.keys(*views[1], b, head) : *call.keys,
+                   moved(2) ? search.reader.values(*views[2], b, head) : *call.values);
+  };
+  search.offer(fmt::format("The memory of {} is addressed {}.", fmt::join(names, ", "), how), edit, Proof::blanks);
+}
+
+/// The heads are taken for the sequence, so a query attends to the KV heads of one token.
+void offer_swapped_axes(Search& search) {
+  const Shape& shape = search.shape;
+  if (shape.q_len % shape.kv_len != 0) return;
+  const auto edit = [&](RowCall& call, bool masked) {
+    const auto [b, h, i] = call.at;
+    const Index token = i / (shape.q_len / shape.kv_len);
+    call.attend_to(search.reader.keys(search.problem.k().permuted({0, 2, 1, 3}), b, token),
+                   search.reader.values(search.problem.v().permuted({0, 2, 1, 3}), b, token));
+    call.bias.assign(shape.kv_heads, 0);
+    call.visible.resize(shape.kv_heads);
+    for (Index j = 0; j < shape.kv_heads; ++j)
+      call.visible[j] =
+          !masked || (h < shape.q_len && j < shape.kv_len ? search.problem.mask().visible(b, 0, h, j) : j <= h) ? 1 : 0;
+    call.later_steps = nullptr;
+  };
+  for (const bool masked : {false, true}) {
+    search.offer("The output fits the other layout, with heads and sequence swapped (bshd for bhsd, or the reverse).",
+                 [=](RowCall& call) { edit(call, masked); });
+  }
 }
 
 }  // namespace
 
 void propose_mask_misindexed(Search& search) {
-  const Mask& mask = search.problem().mask();
-  const std::optional<Tensor>& bias = search.problem().terms().bias;
-  for (const Misreading& misreading : misreadings(search.shape())) {
-    if (bias) {
-      search.offer({fmt::format("The bias is {}.", misreading.how),
-                    [=, &bias](RowCall& call) { misread_bias(call, *bias, misreading); }});
-    }
-    for (const bool with_bias : {false, true}) {
-      if (with_bias ? !bias : !search.problem().mask().is_given()) continue;
-      const auto edit = [=, &mask, &bias](RowCall& call) {
-        misread_mask(call, mask, misreading);
-        if (with_bias) misread_bias(call, *bias, misreading);
-      };
-      const std::string text = fmt::format("The mask {} {}", with_bias ? "and the bias are" : "is", misreading.how);
-      search.offer({text + ".", edit});
-      if (misreading.how != "transposed") continue;
-      search.offer({text + ", under a causal mask that is not.", [=](RowCall& call) {
-                      edit(call);
-                      std::fill(call.visible.begin() + std::max<Index>(call.diagonal + 1, 0), call.visible.end(), 0);
-                    }});
-    }
+  const Mask& mask = search.problem.mask();
+  const std::optional<Tensor>& bias = search.problem.terms().bias;
+  for (const Misreading& misreading : misreadings(search.shape)) {
+    const auto offer = [&](std::string_view what, const Mask* own_mask, const Tensor* own_bias) {
+      const auto edit = [=](RowCall& call) { misread(call, misreading, own_mask, own_bias); };
+      search.offer(fmt::format("The {} {}.", what, misreading.how), edit);
+      if (misreading.how != "transposed" || own_mask == nullptr) return;
+      search.offer(fmt::format("The {} transposed, under a causal mask that is not.", what), [=](RowCall& call) {
+        edit(call);
+        reweigh(call, {{.begin = 1, .end = KeyRun::open, .anchor = KeyRun::Anchor::query}});
+      });
+    };
+    if (bias) offer("bias is", nullptr, &*bias);
+    if (mask.is_given()) offer("mask is", &mask, nullptr);
+    if (bias) offer("mask and the bias are", &mask, &*bias);
   }
 }
 
 void propose_gqa_mapping(Search& search) {
-  const Shape& shape = search.shape();
-  const auto suspects = search.suspects(1);
-  if (shape.kv_heads == 1 || suspects.empty()) return;
+  const Shape& shape = search.shape;
+  const std::vector<WeighedRow> suspects = search.suspects();
+  if (shape.kv_heads == 1 || suspects.empty() || suspects[0].call.key_count() != shape.kv_len) return;
   const Index group = shape.q_heads / shape.kv_heads;
-  search.offer({fmt::format("Query head h reads KV head h mod {}, not h / {}.", shape.kv_heads, group),
-                [&](RowCall& call) { use_kv_head(search, call, call.at.h % shape.kv_heads); }});
-  if (best_kv_head(search, *suspects[0]) == shape.kv_head(suspects[0]->at.h)) return;
+  search.offer(fmt::format("Query head h reads KV head h mod {}, not h / {}.", shape.kv_heads, group),
+               [&](RowCall& call) { use_kv_head(search, call, call.at.h % shape.kv_heads); });
+  if (best_kv_head(search, suspects[0]) == shape.kv_head(suspects[0].call.at.h)) return;
   std::map<Index, Index> map;
-  std::vector<Index> heads;
-  std::vector<Index> read;
-  for (const RowCall& call : search.row_of_each_head()) {
-    heads.push_back(call.at.h);
-    read.push_back(map[call.at.h] = best_kv_head(search, call));
+  for (const WeighedRow& row : search.sample()) {
+    if (row.wrong && !map.contains(row.call.at.h)) map[row.call.at.h] = best_kv_head(search, row);
   }
-  search.offer(
-      {fmt::format("Query heads {} read KV heads {}, not h / {}.", format_dims(heads), format_dims(read), group),
-       [&search, map](RowCall& call) { use_kv_head(search, call, map.at(call.at.h)); }});
+  search.offer(fmt::format("Query heads [{}] read KV heads [{}], not h / {}.", fmt::join(std::views::keys(map), ", "),
+                           fmt::join(std::views::values(map), ", "), group),
+               [&search, map](RowCall& call) {
+                 if (map.contains(call.at.h)) use_kv_head(search, call, map.at(call.at.h));
+               });
 }
 
 void propose_layout(Search& search) {
-  const Problem& problem = search.problem();
-  for (const Addressing& addressing :
-       {Addressing{"as if it were contiguous: its strides are ignored", without_strides},
-        Addressing{"as if its channels were adjacent: their stride is ignored", with_unit_stride},
-        Addressing{"as (batch, sequence, heads, dim), while it holds (batch, heads, sequence, dim)", as_bshd},
-        Addressing{"as (batch, heads, sequence, dim), while it holds (batch, sequence, heads, dim)", from_bshd}}) {
-    const Views all{addressing.view(problem.q()), addressing.view(problem.k()), addressing.view(problem.v()),
-                    addressing.view(search.out())};
-    std::vector<unsigned> tried{0};
+  offer_swapped_axes(search);
+  const Problem& problem = search.problem;
+  // Each gives nothing where it would change nothing, or leave the memory that the view is known to own.
+  for (const auto& [view, how] :
+       {std::pair(&without_strides, "as if it were contiguous: its strides are ignored"),
+        {&with_unit_stride, "as if its channels were adjacent: their stride is ignored"},
+        {&as_bshd, "as (batch, sequence, heads, dim), while it holds (batch, heads, sequence, dim)"},
+        {&from_bshd, "as (batch, heads, sequence, dim), while it holds (batch, sequence, heads, dim)"}}) {
+    const std::array views{view(problem.q()), view(problem.k()), view(problem.v()), view(search.failure.outputs.out)};
+    unsigned possible = 0;
+    for (std::size_t i = 0; i < views.size(); ++i) possible |= views[i] ? 1U << i : 0;
+    std::set<unsigned> tried{0};
     for (const unsigned wanted : {0b1111U, 0b0111U, 0b1000U, 0b0110U, 0b0001U, 0b0010U, 0b0100U}) {
-      Views views;
-      unsigned chosen = 0;
-      for (std::size_t i = 0; i < all.size(); ++i) {
-        if ((wanted >> i & 1) == 0 || !all[i]) continue;
-        views[i] = all[i];
-        chosen |= 1U << i;
-      }
-      if (std::ranges::find(tried, chosen) != tried.end()) continue;
-      tried.push_back(chosen);
-      offer_views(search, views, addressing.how);
+      if (tried.insert(wanted & possible).second) offer_views(search, views, wanted & possible, how);
     }
   }
 }

@@ -8,7 +8,7 @@
 
 #include "framework/base/core/interruption.hpp"
 #include "framework/base/linalg/gemm.hpp"
-#include "framework/explain/diagnosis/hypotheses/proposals.hpp"
+#include "framework/explain/diagnosis/search.hpp"
 
 namespace attnparity::inline explain {
 namespace {
@@ -24,9 +24,9 @@ struct Tiling {
 /// The usual tile sizes below `limit`, or in a widened search all the others.
 std::vector<Index> tile_sizes(const Search& search, Index limit) {
   const std::vector<Index> usual{64, 128, 32, 16, 256, 512, 8};
-  std::vector<Index> sizes = search.widened() ? std::vector<Index>{1, 2, 4, 1024, 2048} : usual;
+  std::vector<Index> sizes = search.widened ? std::vector<Index>{1, 2, 4, 1024, 2048} : usual;
   for (const Index step : {16, 8, 10, 1}) {
-    for (Index size = step; search.widened() && size <= std::min<Index>(limit, step > 1 ? 512 : 128); size += step) {
+    for (Index size = step; search.widened && size <= std::min<Index>(limit, step > 1 ? 512 : 128); size += step) {
       if (std::ranges::count(usual, size) + std::ranges::count(sizes, size) == 0) sizes.push_back(size);
     }
   }
@@ -36,8 +36,7 @@ std::vector<Index> tile_sizes(const Search& search, Index limit) {
 
 std::vector<Tiling> tilings(const Search& search) {
   std::vector<Tiling> all;
-  for (const Index size : tile_sizes(search, search.shape().kv_len))
-    all.insert(all.end(), {{size, false}, {size, true}});
+  for (const Index size : tile_sizes(search, search.shape.kv_len)) all.insert(all.end(), {{size, false}, {size, true}});
   return all;
 }
 
@@ -131,7 +130,7 @@ void replay_accumulator(RowCall& call, const Tiling& tiling, const Accumulator& 
 using Splits = std::vector<Index>;
 
 std::vector<Splits> split_plans(const Search& search) {
-  const Index keys = search.shape().kv_len;
+  const Index keys = search.shape.kv_len;
   std::vector<Splits> plans;
   std::set<Splits> known;
   const auto add = [&](auto begin_of) {
@@ -139,8 +138,13 @@ std::vector<Splits> split_plans(const Search& search) {
     for (Index split = 1; plan.back() < keys; ++split) plan.push_back(std::min(begin_of(split), keys));
     if (plan.size() > 2 && known.insert(plan).second) plans.push_back(plan);
   };
+  // A prefix and the rest: after the cache, or where the weights were found to change.
+  std::vector<Index> seams{keys - search.shape.q_len};
+  for (const KeyRun& run : search.key_runs) seams.insert(seams.end(), {run.begin, run.end});
+  for (Index size = 1; size < keys && search.widened; size *= 2) seams.insert(seams.end(), {size, keys - size});
+  for (const Index seam : seams) add([=](Index split) { return split == 1 && seam > 0 ? seam : keys; });
   for (const Index size : tile_sizes(search, keys)) add([=](Index split) { return split * size; });
-  const auto [fewest, most] = search.widened() ? std::pair(9, 32) : std::pair(2, 8);
+  const auto [fewest, most] = search.widened ? std::pair(9, 32) : std::pair(2, 8);
   for (const Index tile : {1, 64, 128, 32, 16, 256}) {
     const Index tiles = ceil_div(keys, tile);
     for (Index count = fewest; count <= std::min<Index>(most, tiles); ++count) {
@@ -194,68 +198,68 @@ void propose_missed_rescale(Search& search) {
     for (const Missed missed :
          {Missed{true, false, "The running output is not"}, Missed{false, true, "The running sum is not"},
           Missed{true, true, "Neither the running output nor its sum is"}}) {
-      search.offer({fmt::format("{} rescaled when the maximum grows, with {}.", missed.what, tiling.describe()),
-                    [=](RowCall& call) {
-                      OnlineRow row(call, tiling);
-                      row.finish(call, row.sum(!missed.sum), !missed.output);
-                    }});
+      search.offer(fmt::format("{} rescaled when the maximum grows, with {}.", missed.what, tiling.describe()),
+                   [=](RowCall& call) {
+                     OnlineRow row(call, tiling);
+                     row.finish(call, row.sum(!missed.sum), !missed.output);
+                   });
     }
   }
 }
 
 void propose_split_merge(Search& search) {
-  const auto suspects = search.suspects(1);
-  const bool masked = suspects.empty() || std::ranges::count(suspects[0]->visible, 0) > 0;
+  const bool masked = search.problem.mask().is_given();
   for (const Splits& splits : split_plans(search)) {
     for (const Merge merge : {Merge{0, false, "with equal weights"}, Merge{0, true, "with equal weights"},
                               Merge{std::numbers::log2e, false, "as if their base-2 LSEs were natural logarithms"},
                               Merge{std::numbers::ln2, false, "as if their natural LSEs were in base 2"}}) {
       if (merge.counts_empty_splits && !masked) continue;
-      search.offer({fmt::format("{} splits of the keys, the first of {}, are merged {}.", splits.size() - 1, splits[1],
-                                merge.how),
-                    [=](RowCall& call) { merge_splits(call, splits, merge); }});
+      search.offer(fmt::format("{} splits of the keys, the first of {}, are merged {}.", splits.size() - 1, splits[1],
+                               merge.how),
+                   [=](RowCall& call) { merge_splits(call, splits, merge); });
     }
   }
 }
 
 void propose_truncation(Search& search) {
-  const DType type = search.problem().dtype();
+  const DType type = search.problem.dtype();
   if (!is_16_bit_float(type)) return;
   const FloatFormat format = float_format(type);
   const auto cut_output = [=](RowCall& call) {  // Cutting is rounding, after a move of half a step towards 0.
     call.shift = call.got;
     for (double& x : call.shift) x = std::isfinite(x) ? -std::copysign(ulp(x, format) / 2, x) : 0;
   };
-  search.offer({fmt::format("The output is cut to {}, not rounded.", dtype_name(type)), cut_output});
+  search.offer(fmt::format("The output is cut to {}, not rounded.", dtype_name(type)), cut_output);
   // Under any other tiling P loses as much on average, and the difference is noise like that of rounding.
-  const std::vector<Tiling> walks{{64, false}, {search.shape().kv_len, false}};
+  const std::vector<Tiling> walks{{64, false}, {search.shape.kv_len, false}};
   for (const bool also_output : {false, true}) {
     for (const Tiling& tiling : walks) {
       search.offer(
-          {fmt::format("{} cut to {}, not rounded.", also_output ? "P and the output are" : "P is", dtype_name(type)),
-           [=](RowCall& call) {
-             OnlineRow row(call, tiling);
-             const double total = row.sum(true);
-             for (double& p : row.p) p = truncated(p, format);
-             row.finish(call, total, true);
-             if (also_output) cut_output(call);
-           }});
+          fmt::format("{} cut to {}, not rounded.", also_output ? "P and the output are" : "P is", dtype_name(type)),
+          [=](RowCall& call) {
+            OnlineRow row(call, tiling);
+            const double total = row.sum(true);
+            for (double& p : row.p) p = truncated(p, format);
+            row.finish(call, total, true);
+            if (also_output) cut_output(call);
+          });
     }
   }
 }
 
 void propose_low_precision_accumulator(Search& search) {
-  const DType input = search.problem().dtype();
+  const DType input = search.problem.dtype();
   std::vector<Tiling> walks = tilings(search);
-  if (!search.widened()) walks.push_back({search.shape().kv_len, false});
+  if (!search.widened) walks.insert(walks.end(), {{search.shape.kv_len, false}, {1, false}});
   for (const Tiling& tiling : walks) {
     for (const DType type : narrow_types(input)) {
       if (input == DType::bf16 && type == DType::fp16) continue;  // It would be lost in bf16's own noise.
       for (const Accumulator kept : {Accumulator{type, true, false, false}, Accumulator{type, false, true, false},
                                      Accumulator{type, true, true, false}, Accumulator{type, true, false, true}}) {
         const std::string_view what = !kept.sum ? "output is" : kept.output ? "output and sum are" : "sum is";
-        search.offer({fmt::format("The running {} kept in {} between {}.", what, dtype_name(type), tiling.describe()),
-                      [=](RowCall& call) { replay_accumulator(call, tiling, kept, input); }, true});
+        search.offer(
+            fmt::format("The running {} kept in {} between {}.", what, dtype_name(type), tiling.describe()),
+            [=](RowCall& call) { replay_accumulator(call, tiling, kept, input); }, Proof::replay);
       }
     }
   }

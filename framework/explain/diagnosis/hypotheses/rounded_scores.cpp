@@ -4,7 +4,7 @@
 #include <numbers>
 
 #include "framework/base/core/interruption.hpp"
-#include "framework/explain/diagnosis/hypotheses/proposals.hpp"
+#include "framework/explain/diagnosis/search.hpp"
 
 namespace attnparity::inline explain {
 namespace {
@@ -69,9 +69,9 @@ void round_scores(RowCall& call, const Roundings& roundings, DType type) {
 }  // namespace
 
 void propose_low_precision_scores(Search& search) {
-  if (search.widened()) return;
+  if (search.widened) return;
   constexpr double log2e = std::numbers::log2e;
-  for (const DType type : narrow_types(search.problem().dtype())) {
+  for (const DType type : narrow_types(search.problem.dtype())) {
     for (const Roundings roundings : {
              Roundings{.whole = true, .when = "before the softmax"},
              Roundings{.scaled = true, .when = "once they are scaled"},
@@ -79,8 +79,8 @@ void propose_low_precision_scores(Search& search) {
              Roundings{.product = true, .scaled = true, .whole = true, .when = "after each step"},
              Roundings{.whole = true, .unit = log2e, .when = "once they are multiplied by log2(e)"},
          }) {
-      search.offer({fmt::format("The scores are rounded to {} {}.", dtype_name(type), roundings.when),
-                    [=](RowCall& call) { round_scores(call, roundings, type); }});
+      search.offer(fmt::format("The scores are rounded to {} {}.", dtype_name(type), roundings.when),
+                   [=](RowCall& call) { round_scores(call, roundings, type); });
     }
   }
 }

@@ -9,7 +9,7 @@
 
 #include "framework/base/core/words.hpp"
 #include "framework/explain/diagnosis/hypotheses/band.hpp"
-#include "framework/explain/diagnosis/hypotheses/proposals.hpp"
+#include "framework/explain/diagnosis/search.hpp"
 
 namespace attnparity::inline explain {
 namespace {
@@ -22,23 +22,23 @@ std::vector<double> grid(double first, double step, Index count) {
 }
 
 /// The LSE of the worst row, near which any extra mass must lie to be seen.
-std::optional<double> worst_lse(const Search& search) {
-  const auto suspects = search.suspects(1);
-  if (suspects.empty()) return std::nullopt;
+double worst_lse(const Search& search) {
+  const std::vector<WeighedRow> suspects = search.suspects();
   Prediction prediction;
-  prediction.compute(*suspects[0]);
+  prediction.compute(suspects.empty() ? search.sample()[0].call : suspects[0].call);
   return prediction.lse;
 }
 
 /// The logit of the mass, with value 0, that the worst rows have beyond their own.
-double fit_extra_logit(Search& search, double lse) {
-  return search.fit([](RowCall& call, double logit) { call.sink = log_add(call.sink, logit); }, grid(lse - 8, 4, 6));
+double fit_extra_logit(Search& search) {
+  return search.fit([](RowCall& call, double logit) { call.sink = log_add(call.sink, logit); },
+                    grid(worst_lse(search) - 8, 4, 6));
 }
 
 void offer_factors(Search& search, std::string_view term, const Parametrised& multiply) {
-  const double scale = search.problem().scale();
+  const double scale = search.problem.scale();
   const auto offer = [&](double factor, std::string_view how) {
-    search.offer({fmt::format("{} is {}.", term, how), [=](RowCall& call) { multiply(call, factor); }});
+    search.offer(fmt::format("{} is {}.", term, how), [=](RowCall& call) { multiply(call, factor); });
   };
   offer(0, "dropped");
   offer(-1, "negated");
@@ -82,11 +82,11 @@ std::vector<FiniteMask> finite_masks(const Mask& mask, bool tiled) {
 }  // namespace
 
 void propose_wrong_scale(Search& search) {
-  const double scale = search.problem().scale();
-  const Index dim = search.shape().head_dim;
+  const double scale = search.problem.scale();
+  const Index dim = search.shape.head_dim;
   const auto offer = [&](double used, std::string_view why) {
-    search.offer({fmt::format("The scale is {:.6g}, not {:.6g}{}.", used, scale, why),
-                  [=](RowCall& call) { call.scale = used; }});
+    search.offer(fmt::format("The scale is {:.6g}, not {:.6g}{}.", used, scale, why),
+                 [=](RowCall& call) { call.scale = used; });
   };
   offer(1, ": none is applied");
   offer(1 / std::sqrt(dim), ": the default, 1/sqrt(D), is used");
@@ -94,7 +94,7 @@ void propose_wrong_scale(Search& search) {
   for (const Index padded : std::set{round_up(dim, 32), round_up(dim, 64), round_up(dim, 128)}) {
     offer(1 / std::sqrt(padded), fmt::format(": it is 1/sqrt({}), as for a padded head dim", padded));
   }
-  for (const DType type : narrow_types(search.problem().dtype())) {
+  for (const DType type : narrow_types(search.problem.dtype())) {
     offer(round_to(scale, type), fmt::format(": it is rounded to {}", dtype_name(type)));
   }
   offer(scale * std::numbers::log2e, ": log2(e) is applied once too often");
@@ -109,28 +109,35 @@ void propose_wrong_scale(Search& search) {
 }
 
 void propose_softcap(Search& search) {
-  const ScoreTerms& terms = search.problem().terms();
+  const ScoreTerms& terms = search.problem.terms();
   if (terms.softcap) {
-    search.offer({fmt::format("The softcap of {:g} is dropped.", *terms.softcap), [](RowCall& call) { call.cap = 0; }});
+    search.offer(fmt::format("The softcap of {:g} is dropped.", *terms.softcap), [](RowCall& call) { call.cap = 0; });
   }
   if (terms.softcap && (terms.bias || terms.alibi_slopes)) {
-    search.offer({"The softcap is applied after the bias, not before it.", [](RowCall& call) {
-                    for (Index j = 0; j < call.key_count(); ++j) {
-                      call.bias[j] += call.capped(call.scale * call.dots[j] + call.added(j)) - call.score(j);
-                    }
-                  }});
+    search.offer("The softcap is applied after the bias, not before it.", [](RowCall& call) {
+      for (Index j = 0; j < call.key_count(); ++j) {
+        call.bias[j] += call.capped(call.scale * call.dots[j] + call.added(j)) - call.score(j);
+      }
+    });
+  }
+  for (const FiniteMask& form :
+       finite_masks(search.problem.mask(), terms.softcap && search.problem.mask().is_given())) {
+    if (!terms.softcap || form.added) continue;
+    search.offer(
+        fmt::format("The softcap is applied after the mask, so hidden keys get a score of {:g}.", -*terms.softcap),
+        [=](RowCall& call) { form(call, -call.cap); });
   }
   const double fitted = std::exp(search.fit([](RowCall& call, double x) { call.cap = std::exp(x); }, grid(7, -1, 8)));
   for (const double cap : {std::round(fitted), fitted}) {
     if (cap == 0) continue;
-    search.offer({terms.softcap ? fmt::format("The softcap is {:.4g}, not {:g}.", cap, *terms.softcap)
-                                : fmt::format("A softcap of {:.4g} is applied, where none was asked for.", cap),
-                  [=](RowCall& call) { call.cap = cap; }});
+    search.offer(terms.softcap ? fmt::format("The softcap is {:.4g}, not {:g}.", cap, *terms.softcap)
+                               : fmt::format("A softcap of {:.4g} is applied, where none was asked for.", cap),
+                 [=](RowCall& call) { call.cap = cap; });
   }
 }
 
 void propose_bias(Search& search) {
-  const ScoreTerms& terms = search.problem().terms();
+  const ScoreTerms& terms = search.problem.terms();
   const auto bias = [](RowCall& call, double factor) {
     for (double& entry : call.bias) entry *= factor;
   };
@@ -138,8 +145,8 @@ void propose_bias(Search& search) {
   if (terms.bias) offer_factors(search, "The bias", bias);
   if (!terms.alibi_slopes) return;
   offer_factors(search, "ALiBi", alibi);
-  search.offer(
-      {"ALiBi's distances are aligned top-left, not bottom-right.", [](RowCall& call) { call.diagonal = call.at.i; }});
+  search.offer("ALiBi's distances are aligned top-left, not bottom-right.",
+               [](RowCall& call) { call.diagonal = call.at.i; });
   if (!terms.bias) return;
   offer_factors(search, "The bias, with ALiBi,", [=](RowCall& call, double factor) {
     bias(call, factor);
@@ -148,42 +155,26 @@ void propose_bias(Search& search) {
 }
 
 void propose_score_mod(Search& search) {
-  if (!search.problem().terms().score_mod) return;
+  if (!search.problem.terms().score_mod) return;
   offer_factors(search, "The score_mod's effect", [](RowCall& call, double factor) { call.later_effect = factor; });
 }
 
-void propose_mask_polarity(Search& search) {
-  search.offer({"The mask is inverted: rows see just the keys that it hides.", [](RowCall& call) {
-                  for (std::uint8_t& seen : call.visible) seen ^= 1;
-                }});
-  for (const std::uint8_t one : {1, 0}) {
-    search.offer(
-        {fmt::format("The mask hides nothing: it is added to the scores, as 1 for a {} key and 0 for the rest.",
-                     one != 0 ? "visible" : "hidden"),
-         [=](RowCall& call) {
-           for (Index j = 0; j < call.key_count(); ++j) call.bias[j] += call.visible[j] == one ? 1 : 0;
-           std::ranges::fill(call.visible, 1);
-         }});
-  }
-}
-
 void propose_finite_mask_value(Search& search) {
-  const auto lse = worst_lse(search);
-  if (!lse) return;
+  const double lse = worst_lse(search);
   // Only under very low scores is the fault likely enough to be worth trying every tile. The value is fitted without
   // tiles, which change it little.
   std::map<bool, double> fitted;
-  for (const FiniteMask& form : finite_masks(search.problem().mask(), *lse < -50)) {
+  for (const FiniteMask& form : finite_masks(search.problem.mask(), lse < -50)) {
     const auto offer = [&](double value, std::string_view caveat) {
-      search.offer({fmt::format("Masked scores {} {:.5g}{}, not -inf, so they count beside real scores as low.",
-                                form.added ? "are shifted by" : "are set to", value, caveat),
-                    [=](RowCall& call) { form(call, value); }});
+      search.offer(fmt::format("Masked scores {} {:.5g}{}, not -inf, so they count beside real scores as low.",
+                               form.added ? "are shifted by" : "are set to", value, caveat),
+                   [=](RowCall& call) { form(call, value); });
     };
     if (!fitted.contains(form.added)) {
-      fitted[form.added] = search.fit(form, form.added ? grid(-4, -4, 3) : grid(*lse - 12, 6, 5));
+      fitted[form.added] = search.fit(form, form.added ? grid(-4, -4, 3) : grid(lse - 12, 6, 5));
     }
     for (const double usual : {-5e4, -1e4, -65504.0, -1e9, -1e3, -100.0}) {
-      if (usual > *lse - 100 || (form.added && usual >= -1e4)) offer(usual, " or so");
+      if (usual > lse - 100 || (form.added && usual >= -1e4)) offer(usual, " or so");
     }
     // Nearer to 0 it is no stand-in for -inf, but a mask that is ignored or added.
     if (fitted[form.added] < -3) offer(fitted[form.added], "");
@@ -191,12 +182,10 @@ void propose_finite_mask_value(Search& search) {
 }
 
 void propose_tail_keys_admitted(Search& search) {
-  const auto lse = worst_lse(search);
-  if (!lse) return;
-  const Index keys = search.shape().kv_len;
+  const Index keys = search.shape.kv_len;
   const auto padding = [=](Index tile) { return round_up(keys, tile) - keys; };
   std::vector<Index> tiles{64, 128, 32, 16, 256};
-  const double fitted = std::exp(fit_extra_logit(search, *lse));
+  const double fitted = std::exp(fit_extra_logit(search));
   for (Index tile = 4; tile <= 1024; tile += tile < 256 ? 1 : 64) {
     if (std::abs(static_cast<double>(padding(tile)) - fitted) < 0.5 + fitted / 50) tiles.push_back(tile);
   }
@@ -207,28 +196,27 @@ void propose_tail_keys_admitted(Search& search) {
         fmt::format("The softmax counts {} of padding with score 0, as when {} keys are padded to {}.",
                     counted(padding(tile), "key"), keys, round_up(keys, tile));
     for (const Index from : {Index{0}, keys / tile * tile, keys - 1}) {  // The rows that visit the last tile.
-      search.offer({text, [=](RowCall& call) {
-                      if (std::find(call.visible.begin() + from, call.visible.end(), 1) == call.visible.end()) return;
-                      call.sink = log_add(call.sink, std::log(padding(tile)));
-                    }});
+      search.offer(text, [=](RowCall& call) {
+        if (std::find(call.visible.begin() + from, call.visible.end(), 1) == call.visible.end()) return;
+        call.sink = log_add(call.sink, std::log(padding(tile)));
+      });
     }
   }
 }
 
 void propose_sink_count(Search& search) {
-  const auto lse = worst_lse(search);
-  if (!lse) return;
-  if (!search.problem().terms().sinks) {
-    const double logit = fit_extra_logit(search, *lse);
-    search.offer({fmt::format("The softmax counts a sink of logit {:.4g}, where none was asked for.", logit),
-                  [=](RowCall& call) { call.sink = logit; }});
+  if (!search.problem.terms().sinks) {
+    const double logit = fit_extra_logit(search);
+    if (logit > worst_lse(search) - std::log(fp32_roundoff)) return;  // It takes all the weight, as many faults do.
+    search.offer(fmt::format("The softmax counts a sink of logit {:.4g}, where none was asked for.", logit),
+                 [=](RowCall& call) { call.sink = logit; });
     return;
   }
-  search.offer({"The sink is never counted.", [](RowCall& call) { call.sink = -infinity; }});
+  search.offer("The sink is never counted.", [](RowCall& call) { call.sink = -infinity; });
   const double fitted = std::exp(search.fit([](RowCall& call, double x) { call.sink += x; }, grid(0.7, 1, 4)));
   for (const double times : std::set{2.0, std::max(2.0, std::round(fitted))}) {
-    search.offer(
-        {fmt::format("The sink is counted {:g} times.", times), [=](RowCall& call) { call.sink += std::log(times); }});
+    search.offer(fmt::format("The sink is counted {:g} times.", times),
+                 [=](RowCall& call) { call.sink += std::log(times); });
   }
 }
 

@@ -1,0 +1,192 @@
+#include "framework/explain/diagnosis/explanation.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <map>
+
+#include "framework/explain/diagnosis/location.hpp"
+#include "framework/explain/diagnosis/sample.hpp"
+
+namespace attnparity::inline explain {
+namespace {
+
+using Stage = Hypothesis::Stage;
+using Guesses = std::vector<Guess>;
+
+/// Adds the hypotheses that are `chosen` and confirmed, each ahead of those that it fits clearly better than.
+void try_each(Search& search, Guesses& found, const auto& chosen) {
+  for (const Hypothesis& hypothesis : hypotheses()) {
+    if (!chosen(hypothesis.stage) ||
+        std::ranges::count(found, hypothesis.id, [](const Guess& guess) { return guess.hypothesis->id; }) > 0)
+      continue;
+    const auto guess = search.test(hypothesis);
+    if (!guess) continue;
+    const auto worse = std::ranges::find_if(found, [&](const Guess& other) {
+      return guess->proof != Proof::blanks &&
+             search.clearly_better(guess->misfit, other.misfit, search.sample().size());
+    });
+    found.insert(worse, *guess);
+  }
+}
+
+/// The catalogued faults, each alone. Those of tiling are dear, and a large error is not both theirs and a formula's.
+Guesses catalogued(Search& search) {
+  Guesses found;
+  try_each(search, found,
+           [](Stage stage) { return stage != Stage::keys && stage != Stage::tiling && stage != Stage::lse; });
+  if (found.empty() && search.allowance() > 0) {
+    if (search.key_runs.empty()) search.key_runs = fit_key_runs(search.suspects());
+    if (!search.key_runs.empty())
+      try_each(search, found, [](Stage stage) { return stage == Stage::mask || stage == Stage::tail; });
+    // No tiling loses a run of keys, or counts it just twice.
+    if (found.empty() && search.key_runs.size() == 1 && search.key_runs[0].is_exact())
+      try_each(search, found, [](Stage stage) { return stage == Stage::keys; });
+  }
+  try_each(search, found,
+           [&](Stage stage) { return stage == Stage::tiling && (found.empty() || search.symptoms.faint()); });
+  return found;
+}
+
+/// The fitted keys as they are; or a fault of the keys that only some rows have.
+Guesses of_keys(Search& search) {
+  Guesses found;
+  try_each(search, found, [](Stage stage) { return stage == Stage::keys; });
+  const std::vector<Index> wrong = search.symptoms.wrong_rows();
+  if (!found.empty() || wrong.empty()) return found;
+  search.confined = true;
+  try_each(search, found, [&](Stage stage) {
+    return found.empty() && (stage == Stage::mask || stage == Stage::tail) && !search.symptoms.faint();
+  });
+  try_each(search, found, [&](Stage stage) { return found.empty() && stage == Stage::keys; });
+  search.confined = false;
+  for (Guess& guess : found) guess.text += fmt::format(" That is so only in {}.", describe_rows(wrong, search.shape));
+  return found;
+}
+
+/// Assumes each of the closest guesses, and seeks a second fault. A parameter that was fitted beside an unknown fault
+/// is off, so the two then take turns, for as long as the other one halves the misfit.
+Guesses pair_of_faults(Search& search, const Guesses& firsts, bool may_fit_keys) {
+  for (Guess first : firsts) {
+    for (int turn = 0; turn < 4 && search.allowance() > 0; ++turn) {
+      if (first.hypothesis->stage == Stage::keys && !may_fit_keys) break;
+      search.assume(first);
+      Guesses found = catalogued(search);
+      if (found.empty()) try_each(search, found, [](Stage stage) { return stage == Stage::keys; });
+      if (!found.empty() && (may_fit_keys || found[0].hypothesis->stage != Stage::keys)) {
+        first.covers_lse = found[0].covers_lse;
+        return {first, found[0]};
+      }
+      const auto next = std::ranges::find_if(search.closest(),
+                                             [](const Guess& guess) { return guess.hypothesis->stage != Stage::keys; });
+      if (next == search.closest().end() || next->gain < std::log(2)) break;
+      first = *next;
+    }
+  }
+  return {};
+}
+
+/// The keys that lose weight or leak in the wrong rows; or else those that gain, for keys that are read in place of
+/// others gain too. Where they move with the row, a sample misses some, and they are given from the first to the last.
+Ranges keys_of(const Search& search, const Guesses& guesses) {
+  std::array<std::map<Index, Index>, 2> rows_by_key;
+  const Index wrong = std::ranges::count(search.sample(), true, &WeighedRow::wrong);
+  for (const WeighedRow& row : search.sample()) {
+    RowCall call = row.call;
+    for (const Guess& guess : guesses) {
+      if (guess.hypothesis->is_about_keys() && (row.wrong || wrong == 0)) guess.edit(call);
+    }
+    for (Index j = 0; j < call.key_count(); ++j) {
+      const double change = guesses[0].hypothesis->stage == Stage::keys ? call.bias[j] - row.call.bias[j] : 0;
+      if (call.visible[j] != row.call.visible[j] || change != 0) ++rows_by_key[change > 0 ? 1 : 0][j];
+    }
+  }
+  std::vector<Index> keys;
+  bool has_gaps = false;
+  for (const auto [key, rows] : rows_by_key[rows_by_key[0].empty() ? 1 : 0]) {
+    keys.push_back(key);
+    has_gaps = has_gaps || 2 * rows < wrong;
+  }
+  const bool moves = has_gaps && !std::ranges::all_of(search.key_runs, [](const KeyRun& run) {
+                       return run.anchor == KeyRun::Anchor::zero;
+                     });
+  const bool is_part = wrong < std::ssize(search.symptoms.wrong_rows());
+  return is_part && (moves || (has_gaps && search.key_runs.empty())) ? Ranges{{keys.front(), keys.back()}}
+                                                                     : ranges_of(keys);
+}
+
+/// A guess resembles the cause if it fits half of the wrong rows, and breaks no more rows than it fits. It fits a row
+/// if it leaves a third of the error's size. Keys that are misread, not lost, are half explained by their loss, and
+/// less where only K is; so there it is enough to remove an eighth of the energy.
+void find_resemblance(Search& search, const Guesses& closest, Explanation& explanation) {
+  for (const Guess& guess : closest) {
+    const bool of_keys = guess.hypothesis->stage == Stage::keys;
+    Index wrong = 0;
+    Index fitted = 0;
+    Index broken = 0;
+    for (const WeighedRow& row : search.sample()) {
+      const double left = search.left_by(guess, row);
+      wrong += row.wrong ? 1 : 0;
+      fitted += row.wrong && left < row.baseline * (of_keys ? 7.0 / 8 : 1.0 / 9) ? 1 : 0;
+      broken += !row.wrong && left > 2 * (row.baseline + static_cast<double>(search.shape.value_dim)) ? 1 : 0;
+    }
+    if (fitted == 0 || 2 * fitted < wrong || (broken > fitted && !of_keys)) continue;
+    explanation.keys = keys_of(search, {guess});
+    explanation.resemblance =
+        fmt::format("It resembles this, which helps in {} of the {} wrong rows sampled but is not the whole cause: {}",
+                    fitted, wrong, guess.text);
+    return;
+  }
+}
+
+Explanation explanation_by(const Search& search, Guesses causes, bool joint) {
+  causes.erase(causes.begin() + std::min<Index>(std::ssize(causes), 3),
+               causes.end());  // More rivals would not be read.
+  const Ranges keys = keys_of(search, joint ? causes : Guesses{causes[0]});
+  return {std::move(causes), joint, keys};
+}
+
+}  // namespace
+
+Explanation explain_failure(Search& search) {
+  Guesses found = catalogued(search);
+  // A check costs about 256 rows however small it is: it refines 8 rows, with 64 replicas of each. Each further phase
+  // may cost some checks, and at most 2^31 multiplications, which take about a second.
+  const auto check = static_cast<double>(check_rows(search.failure) + 256);
+  const double second = 0x1p31 / static_cast<double>(search.shape.kv_len * search.shape.value_dim);
+  search.allow(std::min(6 * check, second));
+  search.widened = true;
+  try_each(search, found, [&](Stage stage) { return stage == Stage::tiling && found.empty(); });
+  search.widened = false;
+  if (!found.empty()) return explanation_by(search, found, false);
+
+  search.allow(infinity);
+  found = of_keys(search);
+  Explanation explanation = found.empty() ? Explanation{} : explanation_by(search, found, false);
+  if (search.symptoms.faint() || (!found.empty() && search.key_runs.size() < 2)) return explanation;
+  search.allow(std::min(64 * check, 2 * second));
+  search.assume({});
+  Guesses none;
+  try_each(search, none, [](Stage stage) { return stage != Stage::lse; });
+  Guesses firsts = search.closest();
+  if (found.empty()) find_resemblance(search, firsts, explanation);
+  firsts.erase(firsts.begin() + std::min<Index>(std::ssize(firsts), 4), firsts.end());
+  const Guesses pair = pair_of_faults(search, firsts, found.empty());
+  if (pair.empty()) return explanation;
+  search.assume({});
+  return explanation_by(search, pair, true);
+}
+
+Explanation explain_lse(Search& search, const Explanation* of_out) {
+  Guesses found;
+  const auto of_lse = [](Stage stage) { return stage == Stage::lse; };
+  try_each(search, found, of_lse);
+  if (!found.empty()) return {found};
+  if (of_out == nullptr) return explain_failure(search);
+  if (of_out->causes.empty()) return {};
+  search.assume(of_out->causes[0]);
+  try_each(search, found, of_lse);
+  return found.empty() ? Explanation{} : Explanation{{of_out->causes[0], found[0]}, true};
+}
+
+}  // namespace attnparity::inline explain
