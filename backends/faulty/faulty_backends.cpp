@@ -84,6 +84,10 @@ std::unique_ptr<Backend> make_faulty_backend(std::string_view id) {
   return std::make_unique<FaultyBackend>(fmt::format("faulty:{}", id), faulty::find_variant(fault_catalogue(), id));
 }
 
+std::unique_ptr<Backend> make_faulty_backend(const FaultVariant& variant) {
+  return std::make_unique<FaultyBackend>("faulty:" + variant.name, variant);
+}
+
 std::unique_ptr<Backend> make_honest_twin() {
   return std::make_unique<FaultyBackend>("honest-twin", FaultVariant{{}, {}, {}, [](faulty::Call&) {}});
 }

@@ -38,6 +38,9 @@ const std::vector<Fault>& fault_catalogue();
 /// Throws InputError.
 std::unique_ptr<Backend> make_faulty_backend(std::string_view id);
 
+/// The same kernel, with a mistake that need not be in the catalogue.
+std::unique_ptr<Backend> make_faulty_backend(const FaultVariant& variant);
+
 /// The backend "honest-twin": the kernel of every faulty backend, with no fault.
 std::unique_ptr<Backend> make_honest_twin();
 

@@ -59,11 +59,27 @@ def score(title: str, cases: list[Case], least_named: float) -> dict[str, bool]:
     }
 
 
+def score_pairs() -> dict[str, bool]:
+    counts = dict.fromkeys(["both named", "one named", "no cause", "a wrong cause first"], 0)
+    costs = []
+    for line in subprocess.check_output([str(PROGRAM), "--pairs"], text=True, timeout=1800).splitlines():
+        first, second, check, seconds, ids = line.split("\t")
+        faults, causes = {first.split("/")[0], second.split("/")[0]}, ids.split(",")
+        if faults <= set(causes):
+            counts["both named"] += 1
+        else:
+            counts["no cause" if not ids else "one named" if causes[0] in faults else "a wrong cause first"] += 1
+        costs.append(float(seconds) / float(check))
+    print(f"{len(costs)} pairs of faults: " + ", ".join(f"{name} {n / len(costs):.1%}" for name, n in counts.items()))
+    print(f"Their cost: median {statistics.median(costs):.1f}, worst {max(costs):.1f}")
+    return {"both faults of a pair named in 70%": counts["both named"] >= 0.7 * len(costs)}
+
+
 def main() -> bool:
     """Prints the tables, and returns whether every target was met."""
     lines = subprocess.check_output([str(PROGRAM)], text=True, timeout=1800).splitlines()
     alone, probed, rows = map(list, zip(*map(parse, lines), strict=True))
-    targets = score("from outputs alone", alone, 0.9) | score("with probes", probed, 0.95)
+    targets = score("from outputs alone", alone, 0.9) | score("with probes", probed, 0.95) | score_pairs()
     targets["from outputs alone, at most 20 times the check's CPU time"] = max(case.cost for case in alone) <= 20
     print(f"Rows of a shrunk case, over all heads: median {statistics.median(rows):g}, most {max(rows)}")
     for target, met in targets.items():
