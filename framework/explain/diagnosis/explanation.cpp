@@ -64,23 +64,31 @@ Guesses of_keys(Search& search) {
   return found;
 }
 
+/// The faults that leave only noise beside `assumed`.
+Guesses beside(Search& search, const Guess& assumed, bool may_fit_keys) {
+  search.assume(assumed);
+  Guesses found = catalogued(search);
+  if (found.empty()) try_each(search, found, [](Stage stage) { return stage == Stage::keys; });
+  std::erase_if(found, [=](const Guess& guess) { return !may_fit_keys && guess.hypothesis->stage == Stage::keys; });
+  return found;
+}
+
 /// Assumes each of the closest guesses, and seeks a second fault. A parameter that was fitted beside an unknown fault
-/// is off, so the two then take turns, for as long as the other one halves the misfit.
+/// is off, so the two then take turns, for as long as the other one halves the misfit. Once the second is known, a
+/// plainer fault may take the place of the first.
 Guesses pair_of_faults(Search& search, const Guesses& firsts, bool may_fit_keys) {
   for (Guess first : firsts) {
     for (int turn = 0; turn < 4 && search.allowance() > 0; ++turn) {
       if (first.hypothesis->stage == Stage::keys && !may_fit_keys) break;
-      search.assume(first);
-      Guesses found = catalogued(search);
-      if (found.empty()) try_each(search, found, [](Stage stage) { return stage == Stage::keys; });
-      if (!found.empty() && (may_fit_keys || found[0].hypothesis->stage != Stage::keys)) {
-        first.covers_lse = found[0].covers_lse;
-        return {first, found[0]};
+      if (const Guesses seconds = beside(search, first, may_fit_keys); !seconds.empty()) {
+        first.covers_lse = seconds[0].covers_lse;
+        search.allow(infinity);
+        const bool is_tiling = first.hypothesis->stage == Stage::tiling;
+        const Guesses plainer = is_tiling ? Guesses{} : beside(search, seconds[0], may_fit_keys);
+        return {plainer.empty() ? first : plainer[0], seconds[0]};
       }
-      const auto next = std::ranges::find_if(search.closest(),
-                                             [](const Guess& guess) { return guess.hypothesis->stage != Stage::keys; });
-      if (next == search.closest().end() || next->gain < std::log(2)) break;
-      first = *next;
+      if (search.closest().empty() || search.closest()[0].gain < std::log(2)) break;
+      first = search.closest()[0];
     }
   }
   return {};
@@ -131,7 +139,12 @@ void find_resemblance(Search& search, const Guesses& closest, Explanation& expla
       broken += !row.wrong && left > 2 * (row.baseline + static_cast<double>(search.shape.value_dim)) ? 1 : 0;
     }
     if (fitted == 0 || 2 * fitted < wrong || (broken > fitted && !of_keys)) continue;
-    explanation.keys = keys_of(search, {guess});
+    const Ranges keys = keys_of(search, {guess});
+    Index count = 0;
+    for (const auto& [first, last] : keys) count += last + 1 - first;
+    // Many faults of the scores move weight between the halves of a row.
+    if (of_keys && 2 * count > search.shape.kv_len && !std::ranges::all_of(search.key_runs, &KeyRun::is_exact)) continue;
+    explanation.keys = keys;
     explanation.resemblance =
         fmt::format("It resembles this, which helps in {} of the {} wrong rows sampled but is not the whole cause: {}",
                     fitted, wrong, guess.text);

@@ -85,11 +85,14 @@ class KeyFit {
         std::ranges::minmax_element(rows_, {}, [](const auto& row) { return row.call.diagonal; });
     const Index lowest = top->call.diagonal;
     const Index highest = bottom->call.diagonal;
+    const bool rows_see_the_same =
+        std::ranges::all_of(rows_, [&](const auto& row) { return row.call.visible == rows_[0].call.visible; });
     for (Index size = 1; size < 2 * keys_; size *= 2) {
       for (Index at = 0; at < keys_; at += size) seed({at, at + size < keys_ ? at + size : KeyRun::open});
       for (Index at = -round_up(highest, size); at < keys_ - lowest && lowest < highest; at += size)
         seed({.begin = at, .end = at + size, .anchor = query});
       for (const KeyRun::Anchor anchor : {query, first, end}) {
+        if (lowest == highest && (anchor == query || rows_see_the_same)) continue;  // Positions say it more plainly.
         for (const Index tile : {1, 16, 32, 64, 128}) {
           for (const Index at : {-size, Index{0}})
             seed({.begin = at, .end = at + size, .anchor = anchor, .tile = tile});
@@ -141,7 +144,8 @@ class KeyFit {
     }
     if (projections_.empty()) return best;
     // Rounding a score of up to 16 to bf16 changes a weight by up to 1/16, so less than that is no fault of the keys.
-    for (const double d : {-1.0, 1.0, along / size}) {
+    // Nor does it set a factor apart from 0.
+    for (const double d : {-1.0, 1.0, along / size < -15.0 / 16 ? -1 : along / size}) {
       run.factor = run.hidden ? d : 1 + d;
       if (!(run.factor >= 0) || std::abs(d) < 1.0 / 16) continue;
       double ratio = 1;  // Each row's own noise is estimated from what is left of it.
@@ -211,6 +215,8 @@ KeyRuns fit_key_runs(std::vector<WeighedRow> rows) {
       if (again.saved_nats > 0) runs.push_back(again.run);
     }
   }
+  // One factor on every key is a fault of the sink.
+  std::erase_if(runs, [](const KeyRun& run) { return !run.hidden && run.begin <= 0 && run.end == KeyRun::open && run.anchor == zero; });
   std::ranges::stable_sort(runs, {}, [](const KeyRun& run) { return std::pair(run.factor, run.begin); });
   return runs;
 }

@@ -29,7 +29,7 @@ std::string describe_deed(const KeyRun& run) {
   if (run.hidden)
     return run.factor == 1 ? "ignores the mask at" : fmt::format("leaks {:.3g} of the weight of", run.factor);
   if (run.factor == 0) return "loses";
-  return run.factor == 2 ? "counts twice" : fmt::format("multiplies by {:.4g} the weight of", run.factor);
+  return run.factor == 2 ? "counts twice" : fmt::format("multiplies by {:.3g} the weight of", run.factor);
 }
 
 }  // namespace

@@ -188,8 +188,10 @@ bool Search::confirm(Guess& guess) {
     if (guess.proof != Proof::blanks) least_judged_ = std::min(least_judged_, guess.misfit);
     guess.covers_lse = results.size() > 1 && results[1].verdict != Verdict::fail;
     const auto noise = static_cast<double>(std::ssize(calls) * shape.value_dim);
-    const bool replayed =
-        guess.proof == Proof::replay && baseline > 2 * noise && guess.misfit - noise < (baseline - noise) / 3;
+    // A replay must remove two thirds of the excess. An assumed fault may itself have made that excess, so beside one
+    // it must come within twice the size of the noise.
+    const bool replayed = guess.proof == Proof::replay && baseline > 2 * noise &&
+                          guess.misfit - noise < (baseline - noise) / 3 && (!assumed_ || guess.misfit < 4 * noise);
     if ((results[0].verdict != Verdict::fail || replayed) && (guess.covers_lse || !symptoms.of_lse)) return true;
   }
   // It stands out from the mean by as much as a row that the judge fails does from the noise.

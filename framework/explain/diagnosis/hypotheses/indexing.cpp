@@ -30,6 +30,7 @@ std::vector<Misreading> misreadings(const Shape& shape) {
   from_row(shape.batch > 1, "taken from batch 0", [](RowId at) { return RowId{0, at.h, at.i}; });
   from_row(shape.q_heads > 1, "taken from head 0", [](RowId at) { return RowId{at.b, 0, at.i}; });
   from_row(both, "taken from batch 0 and head 0", [](RowId at) { return RowId{0, 0, at.i}; });
+  from_row(shape.q_len > 1, "taken from query 0", [](RowId at) { return RowId{at.b, at.h, 0}; });
   from_row(group > 1, "indexed by the KV head", [=](RowId at) { return RowId{at.b, at.h / group, at.i}; });
   from_row(both, "indexed with batch and head swapped", [=](RowId at) {
     const Index flat = at.h * shape.batch + at.b;

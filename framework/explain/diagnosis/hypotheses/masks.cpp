@@ -184,10 +184,10 @@ void propose_mask_polarity(Search& search) {
 void propose_tail_keys_dropped(Search& search) {
   const BandOffers offer{search};
   const Index keys = search.shape.kv_len;
-  // The usual sizes, and then those that divide the number of keys that the fit keeps.
+  // The usual sizes, and then the multiples of 8 that divide the number of keys that the fit keeps.
   std::vector<Index> tiles{128, 64, 32, 16, 256, 8, 512, 1024, 4, 2};
   for (const KeyRun& run : search.key_runs) {
-    for (Index tile = keys - run.begin + 1; tile <= 256 && run.begin > 0 && run.end >= keys; ++tile) {
+    for (Index tile = round_up(keys - run.begin + 1, 8); tile <= 256 && run.begin > 0 && run.end >= keys; tile += 8) {
       if (run.begin % tile == 0) tiles.push_back(tile);
     }
   }

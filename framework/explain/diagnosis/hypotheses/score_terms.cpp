@@ -47,6 +47,20 @@ void offer_factors(Search& search, std::string_view term, const Parametrised& mu
   offer(fitted, fmt::format("multiplied by {:.4g}", fitted));
 }
 
+/// `use` gives a row the term of another head.
+void offer_other_heads(Search& search, std::string_view term, const std::function<void(RowCall&, Index)>& use) {
+  const auto offer = [&](std::string_view which, auto head_of) {
+    search.offer(fmt::format("Head h has the {} of {}.", term, which),
+                 [=](RowCall& call) { use(call, head_of(call.at.h)); });
+  };
+  const Shape& shape = search.shape;
+  offer("head 0", [](Index) { return Index{0}; });
+  offer("the next head", [&](Index h) { return (h + 1) % shape.q_heads; });
+  offer("the head before", [&](Index h) { return (h + shape.q_heads - 1) % shape.q_heads; });
+  offer("the h-th head from the end", [&](Index h) { return shape.q_heads - 1 - h; });
+  offer("its KV head's number", [&](Index h) { return shape.kv_head(h); });
+}
+
 /// How a finite number stands in for -inf.
 struct FiniteMask {
   const Mask* mask;
@@ -147,6 +161,8 @@ void propose_bias(Search& search) {
   offer_factors(search, "ALiBi", alibi);
   search.offer("ALiBi's distances are aligned top-left, not bottom-right.",
                [](RowCall& call) { call.diagonal = call.at.i; });
+  offer_other_heads(search, "ALiBi slope",
+                    [&](RowCall& call, Index head) { call.slope = terms.alibi_slopes->at({call.at.b, head}); });
   if (!terms.bias) return;
   offer_factors(search, "The bias, with ALiBi,", [=](RowCall& call, double factor) {
     bias(call, factor);
@@ -189,6 +205,8 @@ void propose_tail_keys_admitted(Search& search) {
   for (Index tile = 4; tile <= 1024; tile += tile < 256 ? 1 : 64) {
     if (std::abs(static_cast<double>(padding(tile)) - fitted) < 0.5 + fitted / 50) tiles.push_back(tile);
   }
+  // Rows that have lost all their weight hold 0, as after many faults. Padding is blamed only where it would reach.
+  const bool is_blank = worst_lse(search) < std::log(fp32_roundoff);
   std::set<Index> tried{0};
   for (const Index tile : tiles) {
     if (!tried.insert(padding(tile)).second) continue;
@@ -196,6 +214,7 @@ void propose_tail_keys_admitted(Search& search) {
         fmt::format("The softmax counts {} of padding with score 0, as when {} keys are padded to {}.",
                     counted(padding(tile), "key"), keys, round_up(keys, tile));
     for (const Index from : {Index{0}, keys / tile * tile, keys - 1}) {  // The rows that visit the last tile.
+      if (is_blank && from < keys / tile * tile) continue;
       search.offer(text, [=](RowCall& call) {
         if (std::find(call.visible.begin() + from, call.visible.end(), 1) == call.visible.end()) return;
         call.sink = log_add(call.sink, std::log(padding(tile)));
@@ -218,6 +237,9 @@ void propose_sink_count(Search& search) {
     search.offer(fmt::format("The sink is counted {:g} times.", times),
                  [=](RowCall& call) { call.sink += std::log(times); });
   }
+  offer_factors(search, "The sink's logit", [](RowCall& call, double factor) { call.sink *= factor; });
+  offer_other_heads(search, "sink",
+                    [&](RowCall& call, Index head) { call.sink = search.problem.terms().sinks->at({head}); });
 }
 
 }  // namespace attnparity::inline explain

@@ -90,8 +90,9 @@ TEST_CASE("a parameter is fitted from the output, whatever its value") {
       {{},
        {"mask=kv_idx < 168"},
        "tail-keys-dropped",
-       "from 168 on are dropped: the last, partial tile, if tiles hold 56"},
-      {{}, {"mask=kv_idx < 192"}, "tail-keys-dropped", "if tiles hold a power of two from 16 to 64"},
+       "keys 168-199. That is the last, partial tile, as with tiles of 56"},
+      {{}, {"mask=kv_idx < 192"}, "tail-keys-dropped", "as with tiles of 64"},
+      {{"mask=causal"}, {"mask=(q_idx >= kv_idx) & ((kv_idx < 100) | (kv_idx > 109))"}, "wrong-keys", "keys 100-109"},
   }));
   const Result result = diagnosed(problem_of(asked), run(problem_of(used)));
   check_first_cause(result, id);
@@ -205,10 +206,6 @@ TEST_CASE("faults that are in no hypothesis are unexplained, and located") {
   SECTION("the whole output is 3% too small") {
     multiply(out, 0.97);
     check_unexplained(diagnosed(problem, {out}), "times the reference");
-  }
-  SECTION("a few keys in the middle are skipped") {
-    const Problem used = problem_of({"batch=2", "mask=(q_idx >= kv_idx) & ((kv_idx < 100) | (kv_idx > 109))"});
-    check_unexplained(diagnosed(problem, run(used)), "rows 100-199");
   }
   SECTION("V is kept in four bits of mantissa") {
     std::vector<double> v = problem.v().values();
