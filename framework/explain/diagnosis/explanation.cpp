@@ -143,13 +143,24 @@ void find_resemblance(Search& search, const Guesses& closest, Explanation& expla
     Index count = 0;
     for (const auto& [first, last] : keys) count += last + 1 - first;
     // Many faults of the scores move weight between the halves of a row.
-    if (of_keys && 2 * count > search.shape.kv_len && !std::ranges::all_of(search.key_runs, &KeyRun::is_exact)) continue;
+    if (of_keys && 2 * count > search.shape.kv_len && !std::ranges::all_of(search.key_runs, &KeyRun::is_exact))
+      continue;
     explanation.keys = keys;
     explanation.resemblance =
         fmt::format("It resembles this, which helps in {} of the {} wrong rows sampled but is not the whole cause: {}",
                     fitted, wrong, guess.text);
     return;
   }
+}
+
+bool find_key_span(const Search& search, Explanation& explanation) {
+  const auto span = fit_key_span(search.suspects(), search.noise_limit());
+  if (!span) return false;
+  explanation.keys = {{span->first, span->last}};
+  explanation.resemblance = fmt::format(
+      "In the worst rows only the weights of {} are wrong, by no one factor, as when K or a bias is misread there.",
+      describe_keys({span->first, span->last + 1}, search.shape));
+  return true;
 }
 
 Explanation explanation_by(const Search& search, Guesses causes, bool joint) {
@@ -182,7 +193,9 @@ Explanation explain_failure(Search& search) {
   Guesses none;
   try_each(search, none, [](Stage stage) { return stage != Stage::lse; });
   Guesses firsts = search.closest();
-  if (found.empty()) find_resemblance(search, firsts, explanation);
+  if (found.empty() && !find_key_span(search, explanation)) find_resemblance(search, firsts, explanation);
+  // The larger of two independent errors holds half of their energy, of which a biased fit still removes half.
+  if (firsts.empty() || firsts[0].gain < std::log(4.0 / 3)) return explanation;
   firsts.erase(firsts.begin() + std::min<Index>(std::ssize(firsts), 4), firsts.end());
   const Guesses pair = pair_of_faults(search, firsts, found.empty());
   if (pair.empty()) return explanation;

@@ -216,7 +216,9 @@ KeyRuns fit_key_runs(std::vector<WeighedRow> rows) {
     }
   }
   // One factor on every key is a fault of the sink.
-  std::erase_if(runs, [](const KeyRun& run) { return !run.hidden && run.begin <= 0 && run.end == KeyRun::open && run.anchor == zero; });
+  std::erase_if(runs, [](const KeyRun& run) {
+    return !run.hidden && run.begin <= 0 && run.end == KeyRun::open && run.anchor == zero;
+  });
   std::ranges::stable_sort(runs, {}, [](const KeyRun& run) { return std::pair(run.factor, run.begin); });
   return runs;
 }

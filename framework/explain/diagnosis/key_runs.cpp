@@ -6,18 +6,6 @@
 namespace attnparity::inline explain {
 namespace {
 
-std::string describe_keys(const KeyRun& run, const Shape& shape) {
-  if (run.anchor == KeyRun::Anchor::zero) {
-    const Index last = std::min(run.end, shape.kv_len) - 1;
-    return (run.begin == last ? fmt::format("key {}", last) : fmt::format("keys {}-{}", run.begin, last)) +
-           (run.period > 0 ? fmt::format(" of every {}", run.period) : "");
-  }
-  const auto key = [](Index offset) { return offset == 0 ? "n" : fmt::format("n{:+}", offset); };
-  if (run.begin + 1 == run.end) return "key " + key(run.begin);
-  if (run.begin == -KeyRun::open) return "the keys up to " + key(run.end - 1);
-  return fmt::format("the keys from {} {}", key(run.begin), run.end == KeyRun::open ? "on" : "to " + key(run.end - 1));
-}
-
 std::string describe_anchor(const KeyRun& run) {
   constexpr std::array anchors{"", "the query's own position", "the row's first key", "one past the row's last key"};
   if (run.anchor == KeyRun::Anchor::zero) return "";
@@ -33,6 +21,18 @@ std::string describe_deed(const KeyRun& run) {
 }
 
 }  // namespace
+
+std::string describe_keys(const KeyRun& run, const Shape& shape) {
+  if (run.anchor == KeyRun::Anchor::zero) {
+    const Index last = std::min(run.end, shape.kv_len) - 1;
+    return (run.begin == last ? fmt::format("key {}", last) : fmt::format("keys {}-{}", run.begin, last)) +
+           (run.period > 0 ? fmt::format(" of every {}", run.period) : "");
+  }
+  const auto key = [](Index offset) { return offset == 0 ? "n" : fmt::format("n{:+}", offset); };
+  if (run.begin + 1 == run.end) return "key " + key(run.begin);
+  if (run.begin == -KeyRun::open) return "the keys up to " + key(run.end - 1);
+  return fmt::format("the keys from {} {}", key(run.begin), run.end == KeyRun::open ? "on" : "to " + key(run.end - 1));
+}
 
 void reweigh(RowCall& call, const KeyRuns& runs) {
   const std::vector<std::uint8_t> before = call.visible;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -36,10 +37,15 @@ using KeyRuns = std::vector<KeyRun>;
 
 void reweigh(RowCall& call, const KeyRuns& runs);
 
-/// "Keys 208-239 are lost."
+/// "keys 208-239".
+std::string describe_keys(const KeyRun& run, const Shape& shape);
+/// "The softmax loses keys 208-239."
 std::string describe(const KeyRuns& runs, const Shape& shape);
 
 /// The fewest and plainest runs that explain most of the rows' errors; none where no run does better than chance.
 KeyRuns fit_key_runs(std::vector<WeighedRow> rows);
+
+/// The few adjacent keys, if any, whose weights, free in each row, bring each row's misfit down to `noise`.
+std::optional<KeySpan> fit_key_span(const std::vector<WeighedRow>& suspects, double noise);
 
 }  // namespace attnparity::inline explain

@@ -18,6 +18,10 @@ Search::Search(const Failure& failed, const Symptoms& seen)
       rows_(read_sample(failed, seen, reader)),
       screen_(choose_screen(rows_, seen.faint())) {}
 
+double Search::noise_limit() const {
+  return Limits(failure.options.alpha, std::ssize(rows_)).energy(static_cast<double>(shape.value_dim));
+}
+
 void Search::assume(std::optional<Guess> fault) {
   keeps_closest_ = true;
   closest_.clear();
@@ -25,7 +29,7 @@ void Search::assume(std::optional<Guess> fault) {
   if (!fault && !assumed_) return;
   assumed_ = std::move(fault);
   key_runs.clear();
-  const double noise = Limits(failure.options.alpha, std::ssize(rows_)).energy(static_cast<double>(shape.value_dim));
+  const double noise = noise_limit();
   double worst = 0;
   for (WeighedRow& row : rows_) {
     edited_ = row.call;
@@ -195,8 +199,7 @@ bool Search::confirm(Guess& guess) {
     if ((results[0].verdict != Verdict::fail || replayed) && (guess.covers_lse || !symptoms.of_lse)) return true;
   }
   // It stands out from the mean by as much as a row that the judge fails does from the noise.
-  const auto dim = static_cast<double>(shape.value_dim);
-  const double ratio = Limits(failure.options.alpha, std::ssize(rows_)).energy(dim) / dim;
+  const double ratio = noise_limit() / static_cast<double>(shape.value_dim);
   if (worst.first > ratio * guess.misfit / static_cast<double>(rows_.size()) &&
       !std::ranges::count(screen_, worst.second))
     screen_.insert(screen_.begin() + 1, worst.second);

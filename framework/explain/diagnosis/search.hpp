@@ -46,6 +46,8 @@ class Search {
   bool widened = false;   ///< Whether to offer unusual tile sizes instead of the usual ones.
   bool confined = false;  ///< Whether a guess is left out of the right rows that it would harm.
 
+  /// The misfit above which one of the sample's rows is wrong.
+  double noise_limit() const;
   const std::vector<WeighedRow>& sample() const { return rows_; }
   /// The screen's finite rows that are wrong, or else all of those, with the assumed fault in them.
   std::vector<WeighedRow> suspects() const;

@@ -64,17 +64,28 @@ struct OnlineRow {
   }
 
   double mass(const Step& step) const { return std::reduce(p.begin() + step.begin, p.begin() + step.end); }
-  double sum(bool rescaled) const {
+  /// The logarithm of all that each step's p is later rescaled by, if growths of the maximum under `least` are missed.
+  std::vector<double> log_rescales(double least) const {
+    std::vector<double> logs(steps.size());
+    for (Index i = std::ssize(steps) - 1; i > 0; --i) {
+      const double growth = steps[i].top - steps[i - 1].top;
+      logs[i - 1] = logs[i] - (growth < least ? 0 : growth);
+    }
+    return logs;
+  }
+  double sum(double least_growth = 0) const {
+    const std::vector<double> logs = log_rescales(least_growth);
     double total = 0;
-    for (const Step& step : steps) total += mass(step) * (rescaled ? std::exp(step.top - top) : 1);
+    for (std::size_t i = 0; i < steps.size(); ++i) total += mass(steps[i]) * std::exp(logs[i]);
     return total;
   }
   /// Gives `call` the weights that p has once it is divided by `total`, which the sink joins.
-  void finish(RowCall& call, double total, bool rescaled) {
+  void finish(RowCall& call, double total, double least_growth = 0) {
+    const std::vector<double> logs = log_rescales(least_growth);
     call.weights_lse = log_add(top + std::log(total), call.sink);
-    for (const Step& step : steps) {
-      const double factor = std::exp((rescaled ? step.top : top) - call.weights_lse);
-      for (Index j = step.begin; j < step.end; ++j) p[j] *= factor;
+    for (std::size_t i = 0; i < steps.size(); ++i) {
+      const double factor = std::exp(logs[i] + top - call.weights_lse);
+      for (Index j = steps[i].begin; j < steps[i].end; ++j) p[j] *= factor;
     }
     call.weights = std::move(p);
   }
@@ -194,17 +205,25 @@ void propose_missed_rescale(Search& search) {
     bool sum;
     std::string_view what;
   };
-  for (const Tiling& tiling : tilings(search)) {
+  const auto offer = [&](const Tiling& tiling, double least) {
     for (const Missed missed :
          {Missed{true, false, "The running output is not"}, Missed{false, true, "The running sum is not"},
           Missed{true, true, "Neither the running output nor its sum is"}}) {
-      search.offer(fmt::format("{} rescaled when the maximum grows, with {}.", missed.what, tiling.describe()),
+      search.offer(fmt::format("{} rescaled when the maximum grows{}, with {}.", missed.what,
+                               least < infinity ? fmt::format(" by less than {:.3g}", least) : "", tiling.describe()),
                    [=](RowCall& call) {
                      OnlineRow row(call, tiling);
-                     row.finish(call, row.sum(!missed.sum), !missed.output);
+                     row.finish(call, row.sum(missed.sum ? least : 0), missed.output ? least : 0);
                    });
     }
+  };
+  if (search.widened) {  // A kernel that rescales lazily has a round threshold, in base e or 2.
+    using std::numbers::ln2;
+    for (const double least : {0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1.0, 2.0, 4.0, 8.0, ln2, 2 * ln2, 4 * ln2, 8 * ln2}) {
+      for (const Index keys : {64, 128, 32}) offer({keys, false}, least);
+    }
   }
+  for (const Tiling& tiling : tilings(search)) offer(tiling, infinity);
 }
 
 void propose_split_merge(Search& search) {
@@ -238,9 +257,9 @@ void propose_truncation(Search& search) {
           fmt::format("{} cut to {}, not rounded.", also_output ? "P and the output are" : "P is", dtype_name(type)),
           [=](RowCall& call) {
             OnlineRow row(call, tiling);
-            const double total = row.sum(true);
+            const double total = row.sum();
             for (double& p : row.p) p = truncated(p, format);
-            row.finish(call, total, true);
+            row.finish(call, total);
             if (also_output) cut_output(call);
           });
     }
