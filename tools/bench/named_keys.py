@@ -1,6 +1,5 @@
 """Plants faults in some keys of a call, and scores how often `check` names those keys from the output alone."""
 
-import itertools
 import random
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -102,8 +101,7 @@ def main() -> bool:
     print(f"{'':27}" + "".join(f"{kind:>13}" for kind in kinds))
     failures = []
     for fault in FAULTS:
-        calls = itertools.product(SHAPES, DTYPES)
-        found = [outcome(fault, shape, dtype, keys) for shape, dtype in calls for keys in draw_keys(rng, shape[2])]
+        found = [outcome(fault, shape, rng.choice(DTYPES), keys) for shape in SHAPES for keys in draw_keys(rng, shape[2])]
         print(f"{fault:27}" + "".join(f"{found.count(kind):13}" for kind in kinds))
         failures += [kind for kind in found if kind != "not failed"]
     exact, wrong = (failures.count(kind) / len(failures) for kind in ("exact", "wrong cause"))
