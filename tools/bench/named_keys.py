@@ -101,7 +101,9 @@ def main() -> bool:
     print(f"{'':27}" + "".join(f"{kind:>13}" for kind in kinds))
     failures = []
     for fault in FAULTS:
-        found = [outcome(fault, shape, rng.choice(DTYPES), keys) for shape in SHAPES for keys in draw_keys(rng, shape[2])]
+        found = [
+            outcome(fault, shape, rng.choice(DTYPES), keys) for shape in SHAPES for keys in draw_keys(rng, shape[2])
+        ]
         print(f"{fault:27}" + "".join(f"{found.count(kind):13}" for kind in kinds))
         failures += [kind for kind in found if kind != "not failed"]
     exact, wrong = (failures.count(kind) / len(failures) for kind in ("exact", "wrong cause"))

@@ -64,12 +64,17 @@ Guesses of_keys(Search& search) {
   return found;
 }
 
+/// Many runs with a second fault can mimic a third, so only the plainest may be one of two faults.
+bool may_be_paired(const Search& search, const Guess& guess, bool may_fit_keys) {
+  return guess.hypothesis->stage != Stage::keys || (may_fit_keys && search.key_runs.size() <= 3);
+}
+
 /// The faults that leave only noise beside `assumed`.
 Guesses beside(Search& search, const Guess& assumed, bool may_fit_keys) {
   search.assume(assumed);
   Guesses found = catalogued(search);
   if (found.empty()) try_each(search, found, [](Stage stage) { return stage == Stage::keys; });
-  std::erase_if(found, [=](const Guess& guess) { return !may_fit_keys && guess.hypothesis->stage == Stage::keys; });
+  std::erase_if(found, [&](const Guess& guess) { return !may_be_paired(search, guess, may_fit_keys); });
   return found;
 }
 
@@ -79,7 +84,6 @@ Guesses beside(Search& search, const Guess& assumed, bool may_fit_keys) {
 Guesses pair_of_faults(Search& search, const Guesses& firsts, bool may_fit_keys) {
   for (Guess first : firsts) {
     for (int turn = 0; turn < 4 && search.allowance() > 0; ++turn) {
-      if (first.hypothesis->stage == Stage::keys && !may_fit_keys) break;
       if (const Guesses seconds = beside(search, first, may_fit_keys); !seconds.empty()) {
         first.covers_lse = seconds[0].covers_lse;
         search.allow(infinity);
@@ -89,6 +93,7 @@ Guesses pair_of_faults(Search& search, const Guesses& firsts, bool may_fit_keys)
       }
       if (search.closest().empty() || search.closest()[0].gain < std::log(2)) break;
       first = search.closest()[0];
+      if (!may_be_paired(search, first, may_fit_keys)) break;
     }
   }
   return {};
@@ -111,7 +116,7 @@ Ranges keys_of(const Search& search, const Guesses& guesses) {
   }
   std::vector<Index> keys;
   bool has_gaps = false;
-  for (const auto [key, rows] : rows_by_key[rows_by_key[0].empty() ? 1 : 0]) {
+  for (const auto& [key, rows] : rows_by_key[rows_by_key[0].empty() ? 1 : 0]) {
     keys.push_back(key);
     has_gaps = has_gaps || 2 * rows < wrong;
   }
@@ -196,6 +201,7 @@ Explanation explain_failure(Search& search) {
   if (found.empty() && !find_key_span(search, explanation)) find_resemblance(search, firsts, explanation);
   // The larger of two independent errors holds half of their energy, of which a biased fit still removes half.
   if (firsts.empty() || firsts[0].gain < std::log(4.0 / 3)) return explanation;
+  std::erase_if(firsts, [&](const Guess& guess) { return !may_be_paired(search, guess, found.empty()); });
   firsts.erase(firsts.begin() + std::min<Index>(std::ssize(firsts), 4), firsts.end());
   const Guesses pair = pair_of_faults(search, firsts, found.empty());
   if (pair.empty()) return explanation;

@@ -92,8 +92,9 @@ class KeyFit {
       for (Index at = -round_up(highest, size); at < keys_ - lowest && lowest < highest; at += size)
         seed({.begin = at, .end = at + size, .anchor = query});
       for (const KeyRun::Anchor anchor : {query, first, end}) {
-        if (lowest == highest && (anchor == query || rows_see_the_same)) continue;  // Positions say it more plainly.
         for (const Index tile : {1, 16, 32, 64, 128}) {
+          // Where the anchor is the same in every row, positions say it more plainly.
+          if (anchor == query ? lowest / tile == highest / tile : rows_see_the_same) continue;
           for (const Index at : {-size, Index{0}})
             seed({.begin = at, .end = at + size, .anchor = anchor, .tile = tile});
         }
@@ -102,6 +103,11 @@ class KeyFit {
         for (Index phase = 0; phase < nth && nth * size < keys_; phase += nth > 8 ? nth - 1 : 1)
           seed({.begin = phase * size, .end = (phase + 1) * size, .period = nth * size});
       }
+    }
+    // A part of a run that holds most of the weight is a poor seed, so those that reach an end are tried whole.
+    for (Index step = ceil_div(keys_, 64), at = step; at < keys_; at += step) {
+      seed({0, at});
+      seed({at, KeyRun::open});
     }
     std::ranges::stable_sort(seeds, std::greater{}, &Candidate::saved_nats);
     seeds.resize(8);

@@ -160,3 +160,9 @@ def test_an_output_that_is_rounded_after_every_key():
         running = (running * rescale + (scores - tops)[..., j, None].exp() * v[:, :, j, None]).half()
     out = running / (scores - tops[..., -1:]).exp().sum(-1, keepdim=True)
     assert ids(failure(out.half(), q, k, v))[0] == "low-precision-accumulator"
+
+
+def test_a_decode_that_stops_early_has_one_cause():
+    q, k, v = inputs(heads=4, queries=1, keys=777, dim=128)
+    result = failure(attend(scores_of(q, k), v, torch.arange(777) < 128), q, k, v)
+    assert ids(result) == ["wrong-keys"] and result["where"]["keys"] == [[128, 776]]
