@@ -49,11 +49,14 @@ class RowRefiner {
       const ValueSums values{plain.magnitudes[i], plain.squares[i], plain.reach[i], std::abs(signs[i])};
       const double independent = model_.weight_roundings * u * u / 3 * std::max(plain.squares[i], centred.squares[i]);
       const double approximated = row.approximation.empty() ? 0 : row.approximation[i];
+      // Beside the worst case of a few large weights, many small ones still average out.
+      const double small_reach = model_.z * std::sqrt(rounding.small_variance[i]);
+      row.small_sigma.push_back(small_reach < rounding.small_worst_case[i] ? small_reach / model_.z : 0);
       const ElementBudget budget = element_budget(
           model_,
           {.weights_variance = std::max(independent + rounding.small_variance[i], rounding.sampled_variance[i]),
            .weights_worst_case = model_.weight_roundings * u * std::max(plain.magnitudes[i], centred.magnitudes[i]) +
-                                 rounding.small_worst_case[i],
+                                 std::min(small_reach, rounding.small_worst_case[i]),
            .stored_variance = std::max(stored.largest_variance(values, out_[i]), mean_square(stored_noise, i)),
            .stored_worst_case = stored.worst_case(values, out_[i]),
            .exp_variance = exp_squares[i] / 2,

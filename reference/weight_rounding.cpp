@@ -45,6 +45,17 @@ void add_roundings(const NoiseModel& model, const RowColumns& columns, std::span
   }
 }
 
+/// Of the replicas, whichever sum the kernel divides by.
+Channels sampled_variances(const Channels& noise, const Channels& mass, std::span<const double> out) {
+  Channels renormalised = noise;
+  for (std::size_t m = 0; m < mass.size(); ++m)
+    vector_math::add_scaled(out, -mass[m], std::span(renormalised).subspan(m * out.size(), out.size()));
+  Channels variances(out.size());
+  for (Index i = 0; i < std::ssize(out); ++i)
+    variances[i] = std::max(mean_square(noise, i), mean_square(renormalised, i));
+  return variances;
+}
+
 /// The step is that of a kernel that knows the row's largest score, as an earlier maximum only makes it finer. Weights
 /// of under half a step are lost in one direction, any run of them. At a finer step they err by less than that, so in
 /// the replicas they are independent.
@@ -61,13 +72,16 @@ void add_small_weights(const NoiseModel& model, const RowKeys& row, WeightRoundi
   if (small.empty()) return;
   const Channels origin(row.out.size());
   const Random random(1);
+  Channels mass(RefinedRow::replicas);
   const Channels noise = replicated(small, origin, [&](Index m, Index t) {
     const double steps = small[t].group;
     const double error = sawtooth(steps > 0.5 ? steps * (1 + random.uniform(m)) : random.stream(m).uniform(t));
-    rounding.mass[m] += error * small[t].weight;
+    mass[m] += error * small[t].weight;
     return error;
   });
   vector_math::add_scaled(noise, 1, rounding.noise);
+  vector_math::add_scaled(mass, 1, rounding.mass);
+  rounding.small_variance = sampled_variances(noise, mass, row.out);
   for (const std::span<const double> centre : {std::span<const double>(origin), row.out}) {
     const Sums sums(small, centre);
     const Channels reach = Sums(lost, centre).reach;
@@ -95,13 +109,7 @@ WeightRounding sample_weight_rounding(const NoiseModel& model, const RowKeys& ro
     add_roundings(model, columns, std::array{Channels(columns.p.begin(), columns.p.end())}, rounding);
   }
   add_small_weights(model, row, rounding);
-  Channels renormalised = rounding.noise;
-  for (Index m = 0; m < replicas; ++m) {
-    vector_math::add_scaled(row.out, -rounding.mass[m],
-                            std::span(renormalised).subspan(m * zeros.size(), zeros.size()));
-  }
-  for (Index i = 0; i < std::ssize(zeros); ++i)
-    rounding.sampled_variance[i] = std::max(mean_square(rounding.noise, i), mean_square(renormalised, i));
+  rounding.sampled_variance = sampled_variances(rounding.noise, rounding.mass, row.out);
   return rounding;
 }
 

@@ -10,7 +10,7 @@ struct WeightRounding {
   Channels noise;  ///< These two are as in RefinedRow, but with padded channels.
   Channels mass;
   Channels weighted_mass;     ///< [replicas]: the sum of p times its error, over the weights that are not small.
-  Channels sampled_variance;  ///< Of the replicas, whichever sum the kernel divides by.
+  Channels sampled_variance;  ///< Of the replicas.
 
   // Of the small weights, which are rounded to a fixed step.
   Channels small_variance;

@@ -112,6 +112,8 @@ struct RefinedRow {
   std::vector<double> mass;
   /// [replicas], or empty: the noise of values that are in proportion to their weights, and give an output of 1.
   std::vector<double> unit_noise;
+  /// Of the weights that underflow, where the allowance holds z times that. It may be empty.
+  std::vector<double> small_sigma;
   /// The part of the slack that an approximate function is given, and [replicas, Dv] such errors. Both may be empty.
   std::vector<double> approximation;
   std::vector<double> approximation_noise;

@@ -200,6 +200,8 @@ class SiteSearch {
     for (const Option& option : options) {
       const Profile wide = profile().with(option.site, option.step);
       if (wide.step(option.site) == profile().step(option.site)) continue;
+      // A first rounding of P has one size, before the division or after it.
+      if (option.site == normalised_weights && !profile().rounds_weights()) continue;
       Field added = sample.model(spec_of(wide)).variances;
       for (std::size_t r = 0; r < added.size(); ++r)
         std::ranges::transform(added[r], base[r], added[r].begin(),

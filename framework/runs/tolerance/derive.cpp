@@ -87,7 +87,8 @@ class Needs {
     for (std::size_t i = 0; i < exact.size(); ++i) {
       ElementNeed& element = elements_[row * exact.size() + i];
       element = {static_cast<float>(growth * (a.slack[i] + b.slack[i] + gap) - spare_rtol_ * std::abs(exact[i])),
-                 combined(a.sigma[i], b.sigma[i]), combined(a.allowance[i] - a.slack[i], b.allowance[i] - b.slack[i])};
+                 combined(a.sigma[i], b.sigma[i]), combined(a.allowance[i] - a.slack[i], b.allowance[i] - b.slack[i]),
+                 combined(a.small_sigma[i], b.small_sigma[i])};
       finite_ = finite_ && std::isfinite(element.fixed + element.cap);
       largest = std::max(largest, element.alone());
     }

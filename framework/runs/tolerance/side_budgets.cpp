@@ -31,9 +31,13 @@ std::span<const double> row_of(const Tensor& tensor, Index row) {
 
 /// The likeliest way for an element to cancel to 0 is that each value moves in proportion to its weight. What that
 /// leaves of the noise, it leaves of the slack.
-void refine(RowBudget& budget, const RefinedRow& refined) {
+void refine(RowBudget& budget, const RefinedRow& refined, double z) {
   budget.allowance = refined.allowance;
   budget.slack = refined.slack;
+  for (std::size_t i = 0; i < refined.small_sigma.size(); ++i) {
+    budget.small_sigma[i] = refined.small_sigma[i];
+    budget.allowance[i] = std::max(budget.slack[i], budget.allowance[i] - z * refined.small_sigma[i]);
+  }
   const std::vector<double>& unit_noise = refined.unit_noise.empty() ? refined.mass : refined.unit_noise;
   budget.slack_at_zero = infinity;
   for (std::size_t i = 0; i < budget.centre.size(); ++i) {
@@ -91,7 +95,7 @@ RowBudget SideBudgets::streamed(Index row) const {
   const Index dim = exact_.size(3);
   const std::vector<double> zeros(dim);
   const Expectation* expected = expectation();
-  RowBudget budget{row_of(expected != nullptr ? expected->centre : exact_, row), zeros, zeros, zeros};
+  RowBudget budget{row_of(expected != nullptr ? expected->centre : exact_, row), zeros, zeros, zeros, zeros};
   for (Index i = 0; i < dim && expected != nullptr; ++i) {
     budget.allowance[i] = expected->allowance[row * dim + i];
     budget.slack[i] = expected->slack[row * dim + i];
@@ -105,7 +109,7 @@ std::vector<RowBudget> SideBudgets::refined(std::span<const Index> rows) const {
   for (const Index row : rows) budgets.push_back(streamed(row));
   if (expectation() == nullptr) return budgets;
   const std::vector<RefinedRow> full = budgets_.refine(rows);
-  for (std::size_t i = 0; i < rows.size(); ++i) refine(budgets[i], full[i]);
+  for (std::size_t i = 0; i < rows.size(); ++i) refine(budgets[i], full[i], z_);
   return budgets;
 }
 

@@ -14,7 +14,8 @@ struct RowBudget {
   std::span<const double> centre;
   std::vector<double> allowance;
   std::vector<double> slack;
-  std::vector<double> sigma;  ///< From the rounding of P, over inputs of this distribution.
+  std::vector<double> sigma;        ///< From the rounding of P, over inputs of this distribution.
+  std::vector<double> small_sigma;  ///< Of weights that underflow. `allowance` leaves them out.
   /// Of an element that cancels to 0: its largest error among the replicas, and its slack. Only a refined budget has
   /// them.
   double noise_at_zero = 0;

@@ -23,7 +23,11 @@ constexpr Index tail_rows = 8;
 double chance_of_exceeding(double atol, const std::vector<ElementNeed>& elements) {
   double chance = 0;
   for (const ElementNeed& element : elements) {
-    if (atol < element.at(z_never)) chance += std::erfc((atol - element.fixed) / element.sigma / std::numbers::sqrt2);
+    if (atol >= element.at(z_never)) continue;
+    const double room = atol - element.fixed;
+    const double past_cap = room > element.cap ? (room - element.cap) / element.uncapped_sigma : 0;
+    const double z = std::max(room / std::max(element.sigma, element.uncapped_sigma), past_cap);
+    chance += std::erfc(z / std::numbers::sqrt2);
   }
   return chance;
 }

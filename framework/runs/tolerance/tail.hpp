@@ -6,13 +6,15 @@
 
 namespace attnparity::inline runs {
 
-/// The atol that one element needs: `fixed`, plus the size of a normal error that is cut off at `cap`.
+/// The atol that one element needs: `fixed`, plus the size of a normal error that is cut off at `cap`, but for a part
+/// of it.
 struct ElementNeed {
   float fixed = 0;  ///< Negative where rtol has room to spare.
   float sigma = 0;
   float cap = 0;
+  float uncapped_sigma = 0;
 
-  double at(double z) const { return fixed + std::min<double>(cap, z * sigma); }
+  double at(double z) const { return fixed + std::min(cap + z * uncapped_sigma, z * std::max(sigma, uncapped_sigma)); }
   /// What it would be given if it were the only element.
   double alone() const;
 };
