@@ -58,7 +58,7 @@ struct BudgetSpec {
 
 struct RowExpectation {
   Index visible_keys = 0;    ///< 0 exempts the row from the tests. For dK and dV it is always 1.
-  double largest_value = 0;  ///< The largest |V| to which the row gives any weight; for a gradient, a typical size.
+  double largest_value = 0;  ///< The largest |V| to which the row gives any weight; for a gradient, its scale.
   double lse_allowance = 0;
   /// The standard deviation that the rounding of P gives to sum_d gain_weight_d * error_d.
   double gain_sigma = 0;

@@ -166,10 +166,17 @@ std::vector<Result> best_hearing(Oracle& oracle, const Profile& profile, const O
   if (best[0].verdict == Verdict::fail && !oracle.expectation(spec).running_mean.empty()) {
     spec.truncation = truncation_shown(oracle.expectation(spec), outputs.out, spec.z);
     if (spec.truncation != TruncationShares{}) best = Hearing(oracle, outputs, spec, options.alpha).forward();
+    if (best[0].verdict == Verdict::pass) {
+      best[0].remarks.push_back(
+          {RemarkTag::reading,
+           fmt::format("It fits profile {} only with fp32 sums that are cut towards 0, as on tensor "
+                       "cores. For a kernel that has none, use the profile exact.",
+                       profile.name)});
+    }
   }
   Hearing(oracle, outputs, spec, options.alpha).add_gradients(best);
   if (failures(best) == 0 || best[0].stats.non_finite > 0) return best;
-  for (const Replay& replay : other_readings(oracle, spec, outputs)) {
+  for (const Replay& replay : other_readings(oracle, spec, outputs, best[0].verdict != Verdict::fail)) {
     spec.replay = replay;
     const Hearing other(oracle, outputs, spec, options.alpha);
     std::vector<Result> results = other.forward();

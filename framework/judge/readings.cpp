@@ -64,6 +64,17 @@ std::vector<Replay> all_readings(const Problem& problem, const Profile& profile)
   return readings;
 }
 
+/// Whether it rounds the scores nowhere, after every step with or without the shift, or once after they are made.
+bool is_common(const Problem& problem, const Replay& replay) {
+  const StoredScores steps = every_step(problem, replay.operands);
+  StoredScores shifted = steps;
+  shifted.shifted = true;
+  StoredScores fused = steps;  // As baddbmm gives them.
+  fused.product = false;
+  fused.scaled = steps.capped || !steps.modified;
+  return std::ranges::count(std::array{StoredScores{}, steps, shifted, fused}, replay.stored) > 0;
+}
+
 /// How far the outputs of a row are from given centres: a sum of squares, in units of their honest errors.
 class RowDistance {
  public:
@@ -145,13 +156,16 @@ std::vector<Replay> ranked_readings(Oracle& oracle, const BudgetSpec& spec, cons
   return readings;
 }
 
-std::vector<Replay> other_readings(Oracle& oracle, const BudgetSpec& spec, const Outputs& outputs) {
-  // The nearest is right, unless several are so alike that noise has ordered them. An output may also show nothing
-  // of the scores, as where V is constant, while its gradients do: so no rounding at all is always heard.
+std::vector<Replay> other_readings(Oracle& oracle, const BudgetSpec& spec, const Outputs& outputs, bool out_passes) {
+  // The nearest is right, unless several are so alike that noise has ordered them.
   constexpr std::size_t most = 3;
   std::vector<Replay> readings = ranked_readings(oracle, spec, outputs);
   readings.resize(std::min(readings.size(), most));
-  if (std::ranges::count(readings, Replay{}) == 0) readings.emplace_back();
+  // An output may show nothing of the scores, as where V is constant, while its gradients do.
+  for (const Replay& replay : all_readings(oracle.problem(), spec.profile)) {
+    const bool is_heard = !replay.any() || (out_passes && is_common(oracle.problem(), replay));
+    if (is_heard && std::ranges::count(readings, replay) == 0) readings.push_back(replay);
+  }
   std::erase(readings, spec.replay);
   return readings;
 }

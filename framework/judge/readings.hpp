@@ -16,7 +16,7 @@ Replay usual_reading(const Problem& problem, const Profile& profile);
 std::vector<Replay> ranked_readings(Oracle& oracle, const BudgetSpec& spec, const Outputs& outputs);
 
 /// The few that are worth a hearing once `spec`'s has failed.
-std::vector<Replay> other_readings(Oracle& oracle, const BudgetSpec& spec, const Outputs& outputs);
+std::vector<Replay> other_readings(Oracle& oracle, const BudgetSpec& spec, const Outputs& outputs, bool out_passes);
 
 /// As in "with the scores rounded after the scale".
 std::string describe(const Replay& replay);

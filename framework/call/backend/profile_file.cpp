@@ -72,7 +72,7 @@ void apply(const Field& field, Profile& profile) {
   } else if (key == "scores") {
     const auto scores = field.choice({"fp32", "prescaled", "input_type"});
     turn(Site::rounded_query, scores > 0);
-    turn(Site::rounded_scores, scores == 2);
+    for (const Site site : {Site::rounded_scores, Site::rounded_sinks}) turn(site, scores == 2);
   } else if (key == "weights") {
     const auto weights = field.choice({"fp32", "input_type", "normalised_input_type"});
     turn(Site::rounded_weights, weights == 1);

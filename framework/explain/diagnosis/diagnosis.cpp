@@ -119,9 +119,6 @@ void diagnose(Oracle& oracle, const OracleFactory& make_oracle, const Profile& p
                     [&] { add_causes(failure, results, options.blind_spots); });
   if (failed && options.rounding_sites)
     explain_or_remark(results, "No rounding site could be sought", [&] { name_rounding_sites(failure, results); });
-  for (Result& result : results) {  // A resemblance to wrong keys has given way to the rounding.
-    if (result.has(RemarkTag::looser_profile) && !result.tensor.is_gradient()) result.where.keys.clear();
-  }
 }
 
 }  // namespace attnparity::inline explain

@@ -54,6 +54,11 @@ Field operator+(Field a, const Field& b) {
   return a;
 }
 
+Field operator-(Field a, const Field& b) {
+  for (std::size_t r = 0; r < a.size(); ++r) std::ranges::transform(a[r], b[r], a[r].begin(), std::minus{});
+  return a;
+}
+
 double mean_energy(const Field& x, const Field& variances) {
   return mean_over(x, variances, [](double value) { return value * value; });
 }
@@ -85,6 +90,12 @@ std::vector<Index> ErrorSample::queries() const {
   std::set<Index> queries;
   for (const Index row : rows_.front()) queries.insert(row % failure_.shape().q_len);
   return {queries.begin(), queries.end()};
+}
+
+Field ErrorSample::rows_of(const Tensor& out) const {
+  Field field;
+  for (const Index row : rows()) read_row(out, row, field.emplace_back(out.size(3)));
+  return field;
 }
 
 ErrorSample::Model ErrorSample::model(const BudgetSpec& spec, bool with_result) const {

@@ -11,6 +11,7 @@ namespace attnparity::inline explain {
 using Field = std::vector<std::vector<double>>;
 
 Field operator+(Field a, const Field& b);
+Field operator-(Field a, const Field& b);
 
 /// Rows spread evenly over some tensors of a call: the output, or else gradients.
 class ErrorSample {
@@ -18,8 +19,11 @@ class ErrorSample {
   ErrorSample(const Failure& failure, std::vector<Role> tensors);
 
   const Field& values() const { return values_; }
-  /// The queries of its rows of the output, ascending.
+
+  // These are of the output. The first two ascend.
+  const std::vector<Index>& rows() const { return rows_.front(); }
   std::vector<Index> queries() const;
+  Field rows_of(const Tensor& out) const;
 
   struct Model {
     Field errors;

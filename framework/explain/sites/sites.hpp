@@ -18,7 +18,8 @@ bool may_be_rounding(const std::vector<Result>& results);
 /// sites. The causes must have been sought already.
 void name_rounding_sites(const Failure& failure, std::vector<Result>& results);
 
-/// If the outputs pass with sites that other calls of the kernel have shown, each failure says so.
+/// If the outputs pass with sites that other calls of the kernel have shown, and no keys stand out, each failure says
+/// so.
 void apply_rounding_sites(const Failure& failure, const SiteCosts& sites, std::vector<Result>& results);
 
 }  // namespace attnparity::inline explain

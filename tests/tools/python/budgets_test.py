@@ -12,10 +12,11 @@ ORDERS = {"forwards": [KEYS], "backwards": [KEYS[::-1]], "splits": [KEYS[:512], 
 @pytest.mark.parametrize("offset", [0, 3])
 @pytest.mark.parametrize("order", ORDERS)
 def test_fp32_sums_may_be_cut_towards_zero_unless_the_profile_is_exact(order, offset):
-    tensors = inputs(16, len(KEYS), dtype=torch.float32, logits=2, offset=offset)
+    tensors = inputs(16, len(KEYS), dtype=torch.float32, logits=3, offset=offset)
     out = truncated_sums(*tensors, ORDERS[order])
     assert ap.check(out, *tensors).verdict == "pass"
     if offset:
+        assert "cut towards 0" in ap.check(out, *tensors).to_dict()["results"][0]["remarks"][0]
         assert 'profile="exact+truncated-sums"' in str(ap.check(out, *tensors, profile="exact"))
 
 

@@ -56,6 +56,20 @@ def test_a_site_that_one_output_cannot_tell_from_others_still_covers_its_kernel(
     assert ap.check(out, *tensors, **terms, profile=f"fused+{site}").verdict == "pass"
 
 
+def as_tf32(x, added):
+    return ((x.view(torch.int32) + added) & -(1 << 13)).view(torch.float32)
+
+
+@pytest.mark.parametrize("added", [0, 1 << 12], ids=["cut", "rounded"])
+def test_tf32_is_named_by_its_replay_and_a_bug_of_its_size_is_not(added):
+    q, k, v = inputs(dtype=torch.float32, offset=2)
+    p = (as_tf32(q, added) @ as_tf32(k, added).mT / 8).softmax(-1)
+    assert offered(ap.check(as_tf32(p, added) @ as_tf32(v, added), q, k, v)) == "fused+tf32"
+    report = ap.check(attention(q, k, v, edit=lambda s: s.masked_fill(s < -3, -torch.inf)), q, k, v)
+    assert report.verdict == "fail"
+    assert offered(report) is None
+
+
 def test_two_sites_are_named_together():
     tensors = inputs(lk=2048, logits=2)
     report = ap.check(attention(*tensors, rounds=["scaled", "accumulator"], tile=16), *tensors)
@@ -91,6 +105,31 @@ def test_an_output_that_is_too_small_or_too_large_is_not_called_rounding(factor)
     report = ap.check((attention(*(x.float() for x in tensors)) * factor).bfloat16(), *tensors)
     assert report.verdict == "fail"
     assert offered(report) is None
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_backward_pass_with_a_wrong_lse_is_not_called_rounding(seed):
+    tensors = inputs(64, 64, heads=1, logits=3, seed=seed)
+    dout, noise, _ = inputs(64, 64, heads=1, seed=seed + 10)
+    q, k, v, do = (x.float() for x in (*tensors, dout))
+    s = q @ k.mT / 8
+    out = (s.softmax(-1) @ v).bfloat16()
+    p = s.softmax(-1) * (0.03 * noise[..., :1].float()).exp()
+    ds = p * (do @ v.mT - (do * out).sum(-1, keepdim=True)) / 8
+    report = ap.check(out, *tensors, dout=dout, grads=[x.bfloat16() for x in (ds @ k, ds.mT @ q, p.mT @ do)])
+    assert report.verdict == "fail"
+    assert offered(report) is None
+
+
+@pytest.mark.parametrize("order", ["query first", "baddbmm"])
+def test_a_reading_that_only_the_gradients_show_is_heard(order):
+    q, k, v = inputs(64, 64, dim=80, heads=1, logits=3)
+    dout, v = v, torch.ones_like(v)
+    tensors = q, k, v = [x.requires_grad_() for x in (q, k, v)]
+    s = (q * 80**-0.5) @ k.mT if order == "query first" else (q.float() @ k.float().mT * 80**-0.5).bfloat16()
+    out = s.float().softmax(-1).bfloat16() @ v
+    report = ap.check(out, *tensors, dout=dout, grads=torch.autograd.grad(out, tensors, dout), profile="eager")
+    assert [result["verdict"] for result in report.to_dict()["results"] if result["tensor"] == "dv"] == ["pass"]
 
 
 def test_the_gate_gives_one_profile_for_all_its_cases():

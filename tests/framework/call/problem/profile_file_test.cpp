@@ -38,7 +38,7 @@ TEST_CASE("a profile file changes the fields it names, and keeps its base's othe
       "exp_error": 0.001, "tanh_error": 0.002, "low_precision_partials": true, "tf32": true,
       "gradient_block_queries": 32, "gradient_block_keys": 512)"));
   Profile expected = named_profile(
-      "exact+rounded-query+rounded-weights+rounded-sinks+approximate-exp+approximate-tanh"
+      "exact+rounded-query+rounded-weights+approximate-exp+approximate-tanh"
       "+rounded-partials+tf32+rounded-dkv-sums+rounded-dq-sums-512+truncated-sums-8");
   expected.name = "split";
   expected.keys_per_step = 8;

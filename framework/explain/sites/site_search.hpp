@@ -1,0 +1,19 @@
+#pragma once
+
+#include <optional>
+#include <string_view>
+
+#include "framework/explain/sites/sites.hpp"
+
+namespace attnparity::inline explain {
+
+/// The least set of sites that the errors show, if no result fails with them.
+std::optional<SiteCosts> find_sites(const Failure& failure, const std::vector<Result>& diagnosed);
+
+Profile with_sites(Profile profile, const SiteCosts& sites);
+constexpr Site sums_of(Role gradient) { return gradient == Role::dq ? Site::rounded_dq_sums : Site::rounded_dkv_sums; }
+
+bool has_failure(const std::vector<Result>& results);
+bool names_cause(const std::vector<Result>& results, bool of_gradient, std::string_view id);
+
+}  // namespace attnparity::inline explain
