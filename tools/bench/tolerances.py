@@ -87,15 +87,15 @@ def show(label: str, line: Line, remark: str = "") -> None:
 
 
 def main() -> bool:
-    """Prints the table. Every tolerance must hold; a fused kernel's ratio above the target is marked."""
+    """Prints the table. Every tolerance must hold, and a fused kernel's against the reference must be tight."""
     print(f"Advised by each of {ADVISED_SEEDS} seeds (the median is shown), tried on {FRESH_SEEDS} others")
     print(f"{'case':22}{'a / b':20}{'rtol':>9}{'atol':>9}{'least':>9}{'ratio':>7}")
     held = True
     for case in CASES:
         for line in single_calls(case):
-            loose = line.a in ("flash", "flex") and line.b != "eager" and line.ratio() > TARGET_RATIO
+            loose = line.a in ("flash", "flex") and line.b == "reference" and TARGET_RATIO < line.ratio() < math.inf
             show(case.label, line, f", but is over {TARGET_RATIO} times the least" if loose else "")
-            held = held and line.holds()
+            held = held and line.holds() and not loose
     for layer, lines in enumerate(propagated_layers(STACK)):
         for line in lines:
             show(f"{STACK.label}, layer {layer}", line)
