@@ -170,7 +170,9 @@ inline double lse_allowance(const NoiseModel& model, const RowScale& row, double
   // most of either part.
   const double fp32 = sum_error + 4 * fp32_roundoff * (row.log_magnitude + 2);
   const double weights = std::min(model.z * std::sqrt(mass_variance), model.weight_roundings * model.weight_roundoff);
-  return weights + model.exp_error + stored_gain(model, row).worst_case + fp32;
+  // The keys' own LSE, which is rounded before a sink joins it.
+  const double before_sink = model.stored.sinks ? model.input.unit_roundoff() * (1 + 2 * row.log_magnitude) : 0;
+  return weights + model.exp_error + stored_gain(model, row).worst_case + before_sink + fp32;
 }
 
 }  // namespace attnparity

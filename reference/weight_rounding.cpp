@@ -58,7 +58,8 @@ Channels sampled_variances(const Channels& noise, const Channels& mass, std::spa
 
 /// The step is that of a kernel that knows the row's largest score, as an earlier maximum only makes it finer. Weights
 /// of under half a step are lost in one direction, any run of them. At a finer step they err by less than that, so in
-/// the replicas they are independent.
+/// the replicas they are independent. Equal weights err alike only while the maximum stays, which a tile or a split
+/// changes. So the replicas cut the keys into 1, 2, 4 or 8 runs, each with its own factor.
 void add_small_weights(const NoiseModel& model, const RowKeys& row, WeightRounding& rounding) {
   const double step = model.least_weight_step * (model.weights_normalised ? 1 : row.largest_p);
   std::vector<KeyTerm> small;  // Each `group` is the weight, in steps.
@@ -72,10 +73,14 @@ void add_small_weights(const NoiseModel& model, const RowKeys& row, WeightRoundi
   if (small.empty()) return;
   const Channels origin(row.out.size());
   const Random random(1);
+  const Random factors(4);
   Channels mass(RefinedRow::replicas);
   const Channels noise = replicated(small, origin, [&](Index m, Index t) {
     const double steps = small[t].group;
-    const double error = sawtooth(steps > 0.5 ? steps * (1 + random.uniform(m)) : random.stream(m).uniform(t));
+    const double place = static_cast<double>(t) / static_cast<double>(small.size());
+    const auto run = static_cast<Index>(place * ((1 << m % 4) - 1) + random.uniform(m));
+    const double error =
+        sawtooth(steps > 0.5 ? steps * (1 + factors.uniform(8 * m + run)) : random.stream(m).uniform(t));
     mass[m] += error * small[t].weight;
     return error;
   });

@@ -47,6 +47,29 @@ RowFit fit_row(std::span<const double> errors, std::span<const double> base, std
   return best;
 }
 
+/// Whether the errors add up over the rows, channel by channel, once each row's gain is taken out.
+bool rows_err_alike(const Field& values, const Field& errors, const Field& variances) {
+  std::vector<double> sums(errors.front().size());
+  std::vector<double> squares(sums.size());
+  for (std::size_t r = 0; r < errors.size() && errors[r].size() == sums.size(); ++r) {
+    double along = 0;
+    double size = 0;
+    for (std::size_t c = 0; c < sums.size(); ++c) {
+      along += values[r][c] * errors[r][c] / variances[r][c];
+      size += values[r][c] * values[r][c] / variances[r][c];
+    }
+    for (std::size_t c = 0; c < sums.size(); ++c) {
+      const double rest = (errors[r][c] - (size > 0 ? along / size : 0) * values[r][c]) / std::sqrt(variances[r][c]);
+      sums[c] += rest;
+      squares[c] += rest * rest;
+    }
+  }
+  double energy = 0;
+  for (std::size_t c = 0; c < sums.size(); ++c) energy += squares[c] > 0 ? sums[c] * sums[c] / squares[c] : 0;
+  const auto channels = static_cast<double>(sums.size());
+  return energy > channels + 2 * std::sqrt(decisive * channels) + 2 * decisive;  // As in Limits::energy.
+}
+
 }  // namespace
 
 Field operator+(Field a, const Field& b) {
@@ -155,6 +178,7 @@ SiteEvidence weigh_site(const Field& values, const ErrorSample::Model& base, con
           .has_pattern = log_ratio > decisive && median > 0,
           .lacks_pattern = log_ratio < -decisive - std::sqrt(rows),
           .is_two_sided = rows >= 16 && std::abs(signs) <= rows / 2 + std::sqrt(rows),
+          .is_shared = rows_err_alike(values, base.errors, base.variances + added),
           .share = std::max(0.0, mean_energy(base.errors, base.variances) - 1) / mean_ratio(added, base.variances)};
 }
 

@@ -234,7 +234,7 @@ class SiteSearch {
     if (set.has(rounded_accumulator)) return is_plain || names_cause(diagnosed_, false, "low-precision-accumulator");
     // A wrong factor grows with the gradient too, but has one sign.
     if (set.has_gradient_sums()) return is_plain && evidence.is_two_sided;
-    return evidence.has_pattern || (evidence.has_size && !evidence.lacks_pattern);
+    return evidence.has_pattern || (evidence.has_size && !evidence.lacks_pattern && !evidence.is_shared);
   }
 
   bool widen(const ErrorSample& sample, std::span<const Option> options) {

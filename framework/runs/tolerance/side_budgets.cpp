@@ -13,8 +13,6 @@ namespace {
 /// A budget lets every weight err by u of itself, which only one with a mantissa m of 1 can. Over seeds m is spread
 /// evenly in its logarithm, and the root mean square of 1 / m is sqrt(3 / (8 ln 2)).
 constexpr double typical_share_of_sigma = 0.736;
-/// The error of a row's delta is close to normal, and stays within this many deviations in 997 rows of 1,000.
-constexpr double delta_deviations = 3;
 
 /// With no output to measure it in, truncation is allowed in full. A tolerance is a bet on real kernels, so tanh is
 /// taken as it was measured, and not as far off as it is promised to be at most.
@@ -59,7 +57,8 @@ void refine(RowBudget& budget, const RefinedRow& refined, double z) {
 }
 
 /// The budgets of gradients allow for what the output's error does to delta = dO . O, and a tolerance may not see an
-/// output. This one stands in: each row is moved along dO, one way or the other, by `delta_deviations` of that error.
+/// output. This one stands in: each row is moved along dO, one way or the other, by as many deviations of that error
+/// as any row reaches in one call of 1,000.
 Tensor stand_in_output(Oracle& oracle, const BudgetSpec& spec) {
   const Expectation& expectation = oracle.expectation(spec);
   const FloatFormat format = float_format(oracle.problem().dtype());
@@ -68,6 +67,7 @@ Tensor stand_in_output(Oracle& oracle, const BudgetSpec& spec) {
   double* out = stand_in.data<double>();
   const Index dim = stand_in.size(3);
   const Random ways(0);
+  const double delta_deviations = std::sqrt(2 * std::log(1000 * static_cast<double>(expectation.rows.size())));
   for (Index row = 0; row < std::ssize(expectation.rows); ++row) {
     double variance = 0;
     double squares = 0;

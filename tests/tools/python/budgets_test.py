@@ -53,6 +53,26 @@ def test_an_approximate_tanh_passes_and_does_not_hide_rounded_scores():
     assert ap.check(attention(*tensors, softcap=cap, rounds=["scaled"]), *tensors, softcap=cap).verdict == "fail"
 
 
+@pytest.mark.parametrize(("keys", "place", "gap"), [(1024, 512, 15), (1024, 0, 15), (256, 0, 13), (2048, 700, 11)])
+def test_equal_weights_that_underflow_in_only_some_tiles_are_honest(keys, place, gap):
+    q, k, v = inputs(4, keys, dim=16, dtype=torch.float16, heads=1)
+    k, v = k[:, :, torch.arange(keys) % 3], 1 + v / 100
+    v[:, :, keys // 2 :] *= -1
+    q[..., 0], k[..., 0] = 4, 0
+    k[:, :, place], v[:, :, place] = 0, 0
+    k[:, :, place, 0] = gap
+    for out in attention(q, k, v), attention(q, k.flip(2), v.flip(2)), attention(q, k, v, splits=4):
+        assert ap.check(out, q, k, v).verdict == "pass"
+
+
+def test_an_lse_that_is_rounded_before_a_sink_joins_it_fits_that_site():
+    q, k, v = inputs(dtype=torch.float16, logits=3)
+    terms = {"sinks": torch.tensor([5.0, 7.0])}
+    lse = torch.logaddexp((q.float() @ k.float().mT / 8).logsumexp(-1).half().float(), terms["sinks"][:, None])
+    out = attention(q, k, v, **terms, rounds=["sinks"])
+    assert ap.check(out, q, k, v, lse=lse, **terms, profile="fused+rounded-sinks").verdict == "pass"
+
+
 @pytest.mark.parametrize("sink", [8.0, 12.0])
 def test_an_fp16_sink_hides_no_wrong_scale(sink):
     q, k, v = inputs(dtype=torch.float16)

@@ -99,6 +99,14 @@ def test_a_small_bug_is_not_called_rounding(edit, dtype):
     assert offered(report) is None
 
 
+@pytest.mark.parametrize("shift", [1e-4 * torch.arange(2048), 0.03 * (torch.arange(2048) // 64 == 1)])
+def test_wrong_weights_on_values_off_zero_are_not_called_rounding(shift):
+    tensors = inputs(16, 2048, 32, torch.float16, heads=1, offset=1)
+    report = ap.check(attention(*tensors, edit=lambda s: s + shift), *tensors)
+    assert report.verdict == "fail"
+    assert offered(report) is None
+
+
 @pytest.mark.parametrize("factor", [0.99, 1.004])
 def test_an_output_that_is_too_small_or_too_large_is_not_called_rounding(factor):
     tensors = inputs(offset=3)
