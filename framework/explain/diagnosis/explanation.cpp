@@ -14,7 +14,19 @@ namespace {
 using Stage = Hypothesis::Stage;
 using Guesses = std::vector<Guess>;
 
-/// Adds the hypotheses that are `chosen` and confirmed, each ahead of those that it fits clearly better than.
+/// Whether `guess` is named before `other`, which was found first. A free number gets no credit for fitting the noise,
+/// and loses a tie to a guess without one.
+bool outranks(const Search& search, const Guess& guess, const Guess& other) {
+  const std::size_t rows = search.sample().size();
+  const auto noise = static_cast<double>(rows * search.shape.value_dim);
+  const bool is_free = guess.proof == Proof::fitted;
+  if (guess.proof == Proof::blanks) return false;
+  if (is_free == (other.proof == Proof::fitted)) return search.clearly_better(guess.misfit, other.misfit, rows);
+  return is_free ? search.clearly_better(std::max(guess.misfit, noise), other.misfit, rows)
+                 : !search.clearly_better(std::max(other.misfit, noise), guess.misfit, rows);
+}
+
+/// Adds the hypotheses that are `chosen` and confirmed, each in its rank.
 void try_each(Search& search, Guesses& found, const auto& chosen) {
   for (const Hypothesis& hypothesis : hypotheses()) {
     if (!chosen(hypothesis.stage) ||
@@ -22,10 +34,7 @@ void try_each(Search& search, Guesses& found, const auto& chosen) {
       continue;
     const auto guess = search.test(hypothesis);
     if (!guess) continue;
-    const auto worse = std::ranges::find_if(found, [&](const Guess& other) {
-      return guess->proof != Proof::blanks &&
-             search.clearly_better(guess->misfit, other.misfit, search.sample().size());
-    });
+    const auto worse = std::ranges::find_if(found, [&](const Guess& other) { return outranks(search, *guess, other); });
     found.insert(worse, *guess);
   }
 }
@@ -36,7 +45,7 @@ Guesses catalogued(Search& search) {
   try_each(search, found,
            [](Stage stage) { return stage != Stage::keys && stage != Stage::tiling && stage != Stage::lse; });
   if (found.empty() && search.allowance() > 0) {
-    if (search.key_runs.empty()) search.key_runs = fit_key_runs(search.suspects());
+    if (search.key_runs.empty()) search.fit_keys();
     if (!search.key_runs.empty())
       try_each(search, found, [](Stage stage) { return stage == Stage::mask || stage == Stage::tail; });
     // No tiling loses a run of keys, or counts it just twice.
@@ -51,7 +60,9 @@ Guesses catalogued(Search& search) {
 /// The fitted keys as they are; or a fault of the keys that only some rows have.
 Guesses of_keys(Search& search) {
   Guesses found;
-  try_each(search, found, [](Stage stage) { return stage == Stage::keys; });
+  // A row that refutes the runs joins the suspects, and may see keys that they did not. Each fit costs about a check.
+  for (int fits = 0; fits < 3 && found.empty() && (fits == 0 || search.fit_keys()); ++fits)
+    try_each(search, found, [](Stage stage) { return stage == Stage::keys; });
   const std::vector<Index> wrong = search.symptoms.wrong_rows();
   if (!found.empty() || wrong.empty()) return found;
   search.confined = true;

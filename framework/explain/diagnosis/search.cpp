@@ -29,6 +29,7 @@ void Search::assume(std::optional<Guess> fault) {
   if (!fault && !assumed_) return;
   assumed_ = std::move(fault);
   key_runs.clear();
+  fitted_suspects_ = 0;
   const double noise = noise_limit();
   double worst = 0;
   for (WeighedRow& row : rows_) {
@@ -50,6 +51,13 @@ std::vector<WeighedRow> Search::suspects() const {
     if (assumed_ && assumed_->hypothesis->stage < Hypothesis::Stage::tiling) assumed_->edit(row.call);
   }
   return found;
+}
+
+bool Search::fit_keys() {
+  std::vector<WeighedRow> rows = suspects();
+  if (std::exchange(fitted_suspects_, rows.size()) == rows.size()) return false;
+  key_runs = fit_key_runs(std::move(rows));
+  return true;
 }
 
 /// Puts the row with the guess and the assumed fault in `edited_`. Returns whether the guess changed it.
@@ -182,6 +190,9 @@ bool Search::confirm(Guess& guess) {
     if (own >= Misfit::gross) break;
     if (misfit_.judgeable) calls.push_back(edited_);
   }
+  // A free number must remove a quarter of the energy. On 10 outputs with a faint error, the true fault's left at most
+  // 0.58 of it, and that of another fault, which the judge passed too, at least 0.85.
+  if (guess.proof == Proof::fitted && guess.misfit > 0.75 * baseline) shown = false;
   // A guess that leaves a tenth more energy than one that has been judged is neither its rival nor its better.
   if (shown && clearly_better(guess.misfit, baseline, rows_.size()) && guess.misfit <= 1.1 * least_judged_ &&
       may_be_noise(guess, guess.misfit, guess.proof == Proof::replay ? baseline : infinity, rows_.size())) {

@@ -17,6 +17,7 @@ using Parametrised = std::function<void(RowCall&, double)>;
 
 enum class Proof {
   judge,   ///< The judge passes the rows that it changes, and the others.
+  fitted,  ///< As `judge`, but it has a free number, which takes up a part of any error.
   replay,  ///< It has many roundings, each of which depends on the last, and cannot match to the last bit.
   blanks,  ///< As `judge`, but it may leave nothing to judge.
 };
@@ -51,6 +52,8 @@ class Search {
   const std::vector<WeighedRow>& sample() const { return rows_; }
   /// The screen's finite rows that are wrong, or else all of those, with the assumed fault in them.
   std::vector<WeighedRow> suspects() const;
+  /// Fits `key_runs` to the suspects, unless there are no more of those than last time. Returns whether it did.
+  bool fit_keys();
   /// The x at which `edit` fits best, by Gauss-Newton from the best of `starts`. A change of 1 should be a large one.
   double fit(const Parametrised& edit, std::span<const double> starts);
   /// Offer the plainest variants first: a later one wins only if it fits clearly better.
@@ -85,6 +88,7 @@ class Search {
   std::vector<Guess> survivors_;
   std::vector<Guess> closest_;
   bool keeps_closest_ = false;
+  std::size_t fitted_suspects_ = 0;
   double least_judged_ = infinity;  ///< The least misfit that the judge has been given.
   double allowance_ = infinity;
   Misfit misfit_;

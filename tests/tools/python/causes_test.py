@@ -166,3 +166,52 @@ def test_a_decode_that_stops_early_has_one_cause():
     q, k, v = inputs(heads=4, queries=1, keys=777, dim=128)
     result = failure(attend(scores_of(q, k), v, torch.arange(777) < 128), q, k, v)
     assert ids(result) == ["wrong-keys"] and result["where"]["keys"] == [[128, 776]]
+
+
+def test_a_diagonal_beyond_the_keys_is_no_alignment():
+    q, k, v = inputs()
+    assert ids(failure(attend(scores_of(q, k), v), q, k, v, attn_mask=band(40, 300))) == ["mask-ignored"]
+
+
+def test_a_decode_that_is_aligned_bottom_right_hides_nothing_and_is_named():
+    q, k, v = inputs(queries=1)
+    assert ids(failure(attend(scores_of(q, k), v), q, k, v, is_causal=True))[0] == "causal-alignment"
+
+
+@pytest.mark.parametrize("tile", [32, 300])
+def test_scores_that_are_multiplied_by_the_mask(tile):
+    q, k, v = inputs(queries=300)
+    tiles = torch.arange(300) // tile
+    out = attend(scores_of(q, k) * band(300, 300), v, tiles[:, None] >= tiles)
+    (cause,) = failure(out, q, k, v, is_causal=True)["causes"]
+    assert cause["id"] == "finite-mask-value" and "set to 0," in cause["text"]
+
+
+def test_a_free_number_gets_no_credit_for_fitting_the_noise():
+    q, k, v = inputs(queries=8, keys=4099, dtype=torch.float32)
+    k_padded, v_padded = (torch.nn.functional.pad(x, (0, 0, 0, 125)) for x in (k, v + 2))
+    out = attend(scores_of(q, k_padded), v_padded) * (1 + 2**-22)
+    assert ids(failure(out, q, k, v + 2))[:2] == ["tail-keys-admitted", "sink-count"]
+
+
+def test_a_free_number_that_takes_up_little_of_a_faint_error_is_no_cause():
+    q, k, v = inputs(heads=4, queries=47, keys=390, dim=64)
+    slopes = 2.0 ** (-2.0 * torch.arange(1, 5))
+    scores = scores_of(q, k) - slopes[:, None, None] * (torch.arange(343, 390)[:, None] - torch.arange(390)).abs()
+    p = (scores - scores.amax(-1, keepdim=True)).exp()
+    failed = 0
+    for epsilon in (0.8e-3, 1e-3, 1.2e-3, 1.4e-3):
+        out = (p.half().double() @ v.double() / (p.sum(-1, keepdim=True) + epsilon)).half()
+        (result,) = ap.check(out, q, k, v, alibi_slopes=slopes).to_dict()["results"]
+        failed += result["verdict"] == "fail"
+        assert ids(result) == []
+    assert failed > 0
+
+
+def test_keys_that_the_worst_rows_do_not_see_are_fitted_too():
+    q, k, v = inputs(queries=200, keys=200, dtype=torch.float32)
+    asked = band(200, 200, back=30)
+    factors = torch.ones(200)
+    factors[[3, 190]] = 2
+    result = failure(attend(scores_of(q, k), v, asked * factors), q, k, v, attn_mask=asked)
+    assert ids(result) == ["wrong-keys"] and result["where"]["keys"] == [[3, 3], [190, 190]]

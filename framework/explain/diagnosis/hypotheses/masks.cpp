@@ -109,8 +109,15 @@ void propose_causal_alignment(Search& search) {
     const std::string text =
         fmt::format("The mask is aligned {}: its diagonal lies {}.",
                     shift == offset ? "bottom-right, not top-left" : "top-left, not bottom-right", moved_by(shift));
-    offer.moved(text, {shift, shift});
-    offer.moved(text, {0, shift});
+    for (const EdgeShift edges : {EdgeShift{shift, shift}, {0, shift}}) {
+      for (const Fences fences : {Fences::hold, Fences::yield}) {
+        offer(text, [=, rows = search.shape.q_len](RowCall& call, const Band& band) {
+          // A diagonal that passes through no row is no alignment: it hides nothing, or everything.
+          const Index upper = band.upper + shift;
+          if (upper > -rows && upper < call.key_count()) move_bounds(call, band, edges, fences);
+        });
+      }
+    }
   }
   offer("The mask is aligned top-left, not to the last key in use.",
         [](RowCall& call, const Band& band) { move_bounds(call, band, {-band.upper, -band.upper}, Fences::hold); });

@@ -37,14 +37,14 @@ double fit_extra_logit(Search& search) {
 
 void offer_factors(Search& search, std::string_view term, const Parametrised& multiply) {
   const double scale = search.problem.scale();
-  const auto offer = [&](double factor, std::string_view how) {
-    search.offer(fmt::format("{} is {}.", term, how), [=](RowCall& call) { multiply(call, factor); });
+  const auto offer = [&](double factor, std::string_view how, Proof proof = Proof::judge) {
+    search.offer(fmt::format("{} is {}.", term, how), [=](RowCall& call) { multiply(call, factor); }, proof);
   };
   offer(0, "dropped");
   offer(-1, "negated");
   offer(scale, fmt::format("scaled with the scores, by {:.4g}", scale));
   const double fitted = search.fit(multiply, std::array{1.0, 0.0, -1.0, 0.5, 2.0, scale, 1 / (std::abs(scale) + 1e-9)});
-  offer(fitted, fmt::format("multiplied by {:.4g}", fitted));
+  offer(fitted, fmt::format("multiplied by {:.4g}", fitted), Proof::fitted);
 }
 
 /// `use` gives a row the term of another head.
@@ -98,9 +98,10 @@ std::vector<FiniteMask> finite_masks(const Mask& mask, bool tiled) {
 void propose_wrong_scale(Search& search) {
   const double scale = search.problem.scale();
   const Index dim = search.shape.head_dim;
-  const auto offer = [&](double used, std::string_view why) {
-    search.offer(fmt::format("The scale is {:.6g}, not {:.6g}{}.", used, scale, why),
-                 [=](RowCall& call) { call.scale = used; });
+  const auto offer = [&](double used, std::string_view why, Proof proof = Proof::judge) {
+    search.offer(
+        fmt::format("The scale is {:.6g}, not {:.6g}{}.", used, scale, why), [=](RowCall& call) { call.scale = used; },
+        proof);
   };
   offer(1, ": none is applied");
   offer(1 / std::sqrt(dim), ": the default, 1/sqrt(D), is used");
@@ -118,8 +119,8 @@ void propose_wrong_scale(Search& search) {
   std::vector<double> starts = grid(-5.6, 0.7, 17);
   starts.insert(starts.begin(), 0);
   const double log_ratio = search.fit([=](RowCall& call, double x) { call.scale = scale * std::exp(x); }, starts);
-  offer(four_digits(scale * std::exp(log_ratio)), "");
-  offer(scale * std::exp(log_ratio), "");
+  offer(four_digits(scale * std::exp(log_ratio)), "", Proof::fitted);
+  offer(scale * std::exp(log_ratio), "", Proof::fitted);
 }
 
 void propose_softcap(Search& search) {
@@ -144,9 +145,10 @@ void propose_softcap(Search& search) {
   const double fitted = std::exp(search.fit([](RowCall& call, double x) { call.cap = std::exp(x); }, grid(7, -1, 8)));
   for (const double cap : {std::round(fitted), fitted}) {
     if (cap == 0) continue;
-    search.offer(terms.softcap ? fmt::format("The softcap is {:.4g}, not {:g}.", cap, *terms.softcap)
-                               : fmt::format("A softcap of {:.4g} is applied, where none was asked for.", cap),
-                 [=](RowCall& call) { call.cap = cap; });
+    search.offer(
+        terms.softcap ? fmt::format("The softcap is {:.4g}, not {:g}.", cap, *terms.softcap)
+                      : fmt::format("A softcap of {:.4g} is applied, where none was asked for.", cap),
+        [=](RowCall& call) { call.cap = cap; }, Proof::fitted);
   }
 }
 
@@ -181,26 +183,33 @@ void propose_finite_mask_value(Search& search) {
   // tiles, which change it little.
   std::map<bool, double> fitted;
   for (const FiniteMask& form : finite_masks(search.problem.mask(), lse < -50)) {
-    const auto offer = [&](double value, std::string_view caveat) {
-      search.offer(fmt::format("Masked scores {} {:.5g}{}, not -inf, so they count beside real scores as low.",
-                               form.added ? "are shifted by" : "are set to", value, caveat),
-                   [=](RowCall& call) { form(call, value); });
+    const auto offer = [&](double value, Proof proof) {
+      search.offer(
+          fmt::format("Masked scores {} {:.5g}{}, not -inf, so they count beside real scores as low.",
+                      form.added ? "are shifted by" : "are set to", value, proof == Proof::fitted ? "" : " or so"),
+          [=](RowCall& call) { form(call, value); }, proof);
     };
     if (!fitted.contains(form.added)) {
       fitted[form.added] = search.fit(form, form.added ? grid(-4, -4, 3) : grid(lse - 12, 6, 5));
     }
     for (const double usual : {-5e4, -1e4, -65504.0, -1e9, -1e3, -100.0}) {
-      if (usual > lse - 100 || (form.added && usual >= -1e4)) offer(usual, " or so");
+      if (usual > lse - 100 || (form.added && usual >= -1e4)) offer(usual, Proof::judge);
     }
-    // Nearer to 0 it is no stand-in for -inf, but a mask that is ignored or added.
-    if (fitted[form.added] < -3) offer(fitted[form.added], "");
+    // What leaves a hidden key over e^-3, a twentieth, of its weight is a mask that is ignored or added.
+    if (fitted[form.added] < -3) offer(fitted[form.added], Proof::fitted);
+  }
+  for (const FiniteMask& form : finite_masks(search.problem.mask(), search.problem.mask().is_given())) {
+    if (form.added || form.padded_to > 1) continue;
+    search.offer("Masked scores are set to 0, not -inf, as when the scores are multiplied by the mask.",
+                 [=](RowCall& call) { form(call, 0); });
   }
 }
 
 void propose_tail_keys_admitted(Search& search) {
   const Index keys = search.shape.kv_len;
   const auto padding = [=](Index tile) { return round_up(keys, tile) - keys; };
-  std::vector<Index> tiles{64, 128, 32, 16, 256};
+  const std::vector<Index> usual{64, 128, 32, 16, 256};
+  std::vector<Index> tiles = usual;
   const double fitted = std::exp(fit_extra_logit(search));
   for (Index tile = 4; tile <= 1024; tile += tile < 256 ? 1 : 64) {
     if (std::abs(static_cast<double>(padding(tile)) - fitted) < 0.5 + fitted / 50) tiles.push_back(tile);
@@ -215,10 +224,10 @@ void propose_tail_keys_admitted(Search& search) {
                     counted(padding(tile), "key"), keys, round_up(keys, tile));
     for (const Index from : {Index{0}, keys / tile * tile, keys - 1}) {  // The rows that visit the last tile.
       if (is_blank && from < keys / tile * tile) continue;
-      search.offer(text, [=](RowCall& call) {
-        if (std::find(call.visible.begin() + from, call.visible.end(), 1) == call.visible.end()) return;
-        call.sink = log_add(call.sink, std::log(padding(tile)));
-      });
+      const auto edit = [=](RowCall& call) {
+        if (span_of(call.visible).last >= from) call.sink = log_add(call.sink, std::log(padding(tile)));
+      };
+      search.offer(text, edit, std::ranges::count(usual, tile) > 0 ? Proof::judge : Proof::fitted);
     }
   }
 }
@@ -227,8 +236,9 @@ void propose_sink_count(Search& search) {
   if (!search.problem.terms().sinks) {
     const double logit = fit_extra_logit(search);
     if (logit > worst_lse(search) - std::log(fp32_roundoff)) return;  // It takes all the weight, as many faults do.
-    search.offer(fmt::format("The softmax counts a sink of logit {:.4g}, where none was asked for.", logit),
-                 [=](RowCall& call) { call.sink = logit; });
+    search.offer(
+        fmt::format("The softmax counts a sink of logit {:.4g}, where none was asked for.", logit),
+        [=](RowCall& call) { call.sink = logit; }, Proof::fitted);
     return;
   }
   search.offer("The sink is never counted.", [](RowCall& call) { call.sink = -infinity; });
