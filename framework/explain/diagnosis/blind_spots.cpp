@@ -38,7 +38,8 @@ void add_mask_spots(const Problem& problem, const Expectation& expectation, std:
   }
 }
 
-/// With no step after the cap, no score exceeds its row's LSE.
+/// With no step after the cap, no score exceeds its row's LSE. A cap c lowers a score s by s^3 / 3c^2, so under c / 3
+/// by less than 4%.
 void add_cap_spot(const Problem& problem, const Expectation& expectation, std::vector<std::string>& spots) {
   const ScoreTerms& terms = problem.terms();
   if (!terms.softcap || !ScoreProgram(problem).after(softcap_step).empty()) return;

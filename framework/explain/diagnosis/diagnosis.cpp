@@ -36,15 +36,6 @@ void name_causes(Result& result, const Explanation& found) {
   }
 }
 
-bool is_noise(const Search& search) {
-  if (search.sample().empty()) return true;
-  const auto sample = search.unedited_sample();
-  const Failure& failure = search.failure;
-  return sample && judge_outputs(*failure.make_oracle(sample->problem), failure.profile, {sample->outputs.out},
-                                 failure.options)[0]
-                           .verdict != Verdict::fail;
-}
-
 /// NaN in rows that see no key is a fault of its own, whatever the other rows hold.
 void add_empty_rows(Result& result, const std::vector<Index>& rows, const Shape& shape, bool rest_is_noise) {
   if (rows.empty() || std::ranges::count(result.causes, "empty-row-nan", &Cause::id) > 0) return;
@@ -63,7 +54,7 @@ Explanation diagnose_out(Result& result, Search& search) {
   const Failure& failure = search.failure;
   const std::string place = locate(result, failure.evidence(), search.symptoms);
   const std::vector<Index> empty_rows = spoilt_empty_rows(failure.evidence());
-  const bool rest_is_noise = !empty_rows.empty() && is_noise(search);
+  const bool rest_is_noise = !empty_rows.empty() && search.sample_is_noise();
   Explanation found = rest_is_noise ? Explanation{} : explain_failure(search);
   name_causes(result, found);
   result.where.keys = found.keys;

@@ -213,6 +213,7 @@ Explanation explain_failure(Search& search) {
   // The larger of two independent errors holds half of their energy, of which a biased fit still removes half.
   if (firsts.empty() || firsts[0].gain < std::log(4.0 / 3)) return explanation;
   std::erase_if(firsts, [&](const Guess& guess) { return !may_be_paired(search, guess, found.empty()); });
+  // Four first faults, with four turns each, bound the time; they admit no guess.
   firsts.erase(firsts.begin() + std::min<Index>(std::ssize(firsts), 4), firsts.end());
   const Guesses pair = pair_of_faults(search, firsts, found.empty());
   if (pair.empty()) return explanation;

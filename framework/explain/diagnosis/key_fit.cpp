@@ -110,7 +110,7 @@ class KeyFit {
       seed({at, KeyRun::open});
     }
     std::ranges::stable_sort(seeds, std::greater{}, &Candidate::saved_nats);
-    seeds.resize(8);
+    seeds.resize(8);  // This trades time for reach: the judge decides.
     for (Candidate& candidate : seeds) candidate = polish(candidate.run);
     return std::ranges::max(seeds, {}, &Candidate::saved_nats);
   }

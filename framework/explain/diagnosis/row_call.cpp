@@ -129,18 +129,23 @@ KeySpan span_of(const std::vector<std::uint8_t>& visible) {
           visible.rend() - std::find(visible.rbegin(), visible.rend(), 1) - 1};
 }
 
-std::vector<std::uint8_t> mask_row(const Mask& mask, const RowId& at) {
-  std::vector<std::uint8_t> visible(mask.shape().kv_len);
-  TileBits bits;
+std::vector<std::uint8_t> mask_row(const Mask& mask, const RowId& at, Index queries, Index keys) {
+  const Index kv_len = mask.shape().kv_len;
+  std::vector<std::uint8_t> visited(kv_len);
+  const Index first_row = at.i % mask_tile / queries * queries;
   for (Index kv_tile = 0; kv_tile < mask.kv_tiles(); ++kv_tile) {
-    const Coverage coverage = mask.tile(at.b, at.h, at.i / mask_tile, kv_tile, bits);
-    if (coverage == Coverage::empty) continue;
     const MaskRegion tile = mask.region(at.b, at.h, at.i / mask_tile, kv_tile);
-    for (Index j = 0; j < tile.keys(); ++j) {
-      visible[tile.kv_begin + j] = coverage == Coverage::full || bits.test(at.i % mask_tile, j) ? 1 : 0;
+    TileBits bits = mask.bitmap(tile);
+    for (Index i = first_row + 1; i < first_row + queries; ++i) {
+      std::ranges::transform(bits.rows[first_row], bits.rows[i], bits.rows[first_row].begin(), std::bit_or{});
+    }
+    for (Index j = tile.kv_begin; j < tile.kv_end; ++j) {
+      if (visited[j] != 0 || !bits.test(first_row, j - tile.kv_begin)) continue;
+      const Index begin = j / keys * keys;
+      std::fill_n(&visited[begin], std::min(keys, kv_len - begin), 1);
     }
   }
-  return visible;
+  return visited;
 }
 
 }  // namespace attnparity::inline explain

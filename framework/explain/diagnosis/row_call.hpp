@@ -67,6 +67,8 @@ struct Prediction {
   double lse = 0;
   bool sees_a_key = false;
 
+  Prediction() = default;
+  explicit Prediction(const RowCall& call) { compute(call); }
   void compute(const RowCall& call);
 };
 
@@ -99,8 +101,9 @@ struct KeySpan {
 };
 KeySpan span_of(const std::vector<std::uint8_t>& visible);
 
-/// 1 for each key that the row sees.
-std::vector<std::uint8_t> mask_row(const Mask& mask, const RowId& at);
+/// 1 for each key that the row sees; or, for a kernel with blocks of `queries`, which divides mask_tile, and tiles of
+/// `keys`, for each key of the tiles in which some row of this row's block sees one.
+std::vector<std::uint8_t> mask_row(const Mask& mask, const RowId& at, Index queries = 1, Index keys = 1);
 
 /// Whether this entry of a bias hides its key.
 inline bool hides(double entry, const Tensor& bias) { return entry <= -float_format(bias.dtype()).max_finite; }

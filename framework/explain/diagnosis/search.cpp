@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "framework/explain/diagnosis/sample.hpp"
+#include "framework/explain/diagnosis/sub_problem.hpp"
 #include "framework/judge/limits.hpp"
 
 namespace attnparity::inline explain {
@@ -102,6 +103,7 @@ double Search::fit(const Parametrised& edit, std::span<const double> starts) {
     }
     return sum_of_squares(residuals);
   };
+  // A start need only lie in the right valley, which 3 rows show. Beyond a step of 2, a slope says nothing.
   std::vector<double> residuals;
   std::vector<double> moved;
   double x = starts[0];
@@ -190,16 +192,14 @@ bool Search::confirm(Guess& guess) {
     if (own >= Misfit::gross) break;
     if (misfit_.judgeable) calls.push_back(edited_);
   }
-  // A free number must remove a quarter of the energy. On 10 outputs with a faint error, the true fault's left at most
+  // A free number must remove a quarter of the energy. On 9 outputs with a faint error, the true fault's left at most
   // 0.58 of it, and that of another fault, which the judge passed too, at least 0.85.
   if (guess.proof == Proof::fitted && guess.misfit > 0.75 * baseline) shown = false;
   // A guess that leaves a tenth more energy than one that has been judged is neither its rival nor its better.
   if (shown && clearly_better(guess.misfit, baseline, rows_.size()) && guess.misfit <= 1.1 * least_judged_ &&
       may_be_noise(guess, guess.misfit, guess.proof == Proof::replay ? baseline : infinity, rows_.size())) {
     if (calls.empty()) return guess.covers_lse = true;
-    const SubProblem sub = make_sub_problem(failure, calls);
-    const auto results =
-        judge_outputs(*failure.make_oracle(sub.problem), failure.profile, sub.outputs, failure.options);
+    const std::vector<Result> results = judge_rows(failure, calls);
     if (guess.proof != Proof::blanks) least_judged_ = std::min(least_judged_, guess.misfit);
     guess.covers_lse = results.size() > 1 && results[1].verdict != Verdict::fail;
     const auto noise = static_cast<double>(std::ssize(calls) * shape.value_dim);
@@ -222,6 +222,7 @@ std::optional<Guess> Search::test(const Hypothesis& hypothesis) {
   hypothesis_ = &hypothesis;
   hypothesis.propose(*this);
   std::vector<Guess> left = std::exchange(survivors_, {});
+  // Each attempt costs up to a check. Their number bounds the time, and admits no guess.
   for (int attempt = 0; attempt < 3 && !left.empty(); ++attempt) {
     auto best = left.begin();
     for (auto other = best; other != left.end(); ++other) {
@@ -238,11 +239,11 @@ std::optional<Guess> Search::test(const Hypothesis& hypothesis) {
   return std::nullopt;
 }
 
-std::optional<SubProblem> Search::unedited_sample() const {
+bool Search::sample_is_noise() const {
   std::vector<RowCall> calls(rows_.size());
   std::ranges::transform(rows_, calls.begin(), &WeighedRow::call);
-  if (calls.empty() || !std::ranges::all_of(calls, &RowCall::got_finite)) return std::nullopt;
-  return make_sub_problem(failure, calls);
+  return calls.empty() ||
+         (std::ranges::all_of(calls, &RowCall::got_finite) && judge_rows(failure, calls)[0].verdict != Verdict::fail);
 }
 
 }  // namespace attnparity::inline explain

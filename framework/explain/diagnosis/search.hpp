@@ -7,7 +7,6 @@
 
 #include "framework/explain/diagnosis/hypotheses.hpp"
 #include "framework/explain/diagnosis/key_runs.hpp"
-#include "framework/explain/diagnosis/sub_problem.hpp"
 
 namespace attnparity::inline explain {
 
@@ -72,8 +71,8 @@ class Search {
   double left_by(const Guess& guess, const WeighedRow& row);
   /// Whether `misfit` is below `other` by more than chance, in this many rows.
   bool clearly_better(double misfit, double other, std::size_t rows) const;
-  /// The sample, unedited; nothing if it is empty, or an output there is not finite.
-  std::optional<SubProblem> unedited_sample() const;
+  /// Whether the judge passes the sample as it is.
+  bool sample_is_noise() const;
 
  private:
   bool apply(const Guess& guess, const RowCall& call);

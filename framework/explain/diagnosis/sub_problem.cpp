@@ -32,6 +32,7 @@ double write_bias(const RowCall& call, std::span<double> bias) {
     return 1;
   }
   const double mass = std::reduce(call.weights.begin(), call.weights.end());
+  // A sum that is 1 but for fp64's rounding, 1e-16 a key, is left as it is.
   const double factor = std::exp2(-std::max(0.0, std::ceil(std::log2(mass) - 1e-12)));
   for (Index j = 0; j < call.key_count(); ++j) {
     const double logit = std::log(call.weights[j] * factor) + call.weights_lse;
@@ -43,7 +44,7 @@ double write_bias(const RowCall& call, std::span<double> bias) {
 
 }  // namespace
 
-SubProblem make_sub_problem(const Failure& failure, std::span<const RowCall> calls) {
+std::vector<Result> judge_rows(const Failure& failure, std::span<const RowCall> calls) {
   const Shape& shape = failure.shape();
   const DType dtype = failure.problem().dtype();
   const std::vector<Group> groups = group_by_head(calls);
@@ -75,7 +76,8 @@ SubProblem make_sub_problem(const Failure& failure, std::span<const RowCall> cal
   }
   ScoreTerms terms{.scale = calls[0].scale, .bias = bias};
   if (calls[0].cap > 0) terms.softcap = calls[0].cap;
-  return {Problem(q, k, v, {}, terms), outputs};
+  const Problem problem(q, k, v, {}, terms);
+  return judge_outputs(*failure.make_oracle(problem), failure.profile, outputs, failure.options);
 }
 
 }  // namespace attnparity::inline explain

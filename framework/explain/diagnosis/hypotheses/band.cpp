@@ -15,7 +15,8 @@ std::optional<Index> commonest(const std::map<Index, Index>& votes) {
 
 Band read_band(const Mask& mask, Index b, Index h) {
   const auto [batch, heads, q_len, kv_len] = mask.shape();
-  std::set<Index> rows;
+  std::set<Index>
+      rows;  // Seven pairs, evenly spread. Both of a pair vote alike only for an edge that moves with the row.
   for (Index part = 0; part <= 6; ++part) {
     const Index row = part * std::max<Index>(q_len - 2, 0) / 6;
     rows.insert({row, std::min(row + 1, q_len - 1)});
@@ -47,25 +48,6 @@ const Band& Bands::of(const RowId& at) {
   auto known = known_.find(head);
   if (known == known_.end()) known = known_.emplace(head, read_band(mask_, head.first, head.second)).first;
   return known->second;
-}
-
-std::vector<std::uint8_t> visited_keys(const Mask& mask, const RowId& at, Index queries, Index keys) {
-  const Index kv_len = mask.shape().kv_len;
-  std::vector<std::uint8_t> visited(kv_len);
-  const Index first_row = at.i % mask_tile / queries * queries;
-  for (Index kv_tile = 0; kv_tile < mask.kv_tiles(); ++kv_tile) {
-    const MaskRegion tile = mask.region(at.b, at.h, at.i / mask_tile, kv_tile);
-    TileBits bits = mask.bitmap(tile);
-    for (Index i = first_row + 1; i < first_row + queries; ++i) {
-      std::ranges::transform(bits.rows[first_row], bits.rows[i], bits.rows[first_row].begin(), std::bit_or{});
-    }
-    for (Index j = tile.kv_begin; j < tile.kv_end; ++j) {
-      if (visited[j] != 0 || !bits.test(first_row, j - tile.kv_begin)) continue;
-      const Index begin = j / keys * keys;
-      std::fill_n(&visited[begin], std::min(keys, kv_len - begin), 1);
-    }
-  }
-  return visited;
 }
 
 void move_bounds(RowCall& call, const Band& band, const EdgeShift& shift, Fences fences) {

@@ -28,9 +28,6 @@ class Bands {
   std::map<std::pair<Index, Index>, Band> known_;
 };
 
-/// 1 for each key of the tiles in which some row of this row's block sees a key. `queries` divides mask_tile.
-std::vector<std::uint8_t> visited_keys(const Mask& mask, const RowId& at, Index queries, Index keys);
-
 /// By how many keys each edge moves; positive is towards later keys.
 struct EdgeShift {
   Index lower = 0;

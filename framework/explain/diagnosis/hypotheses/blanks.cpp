@@ -6,7 +6,6 @@
 #include <set>
 
 #include "framework/base/tensor/elements.hpp"
-#include "framework/explain/diagnosis/hypotheses/band.hpp"
 #include "framework/explain/diagnosis/location.hpp"
 #include "framework/explain/diagnosis/search.hpp"
 
@@ -41,8 +40,7 @@ bool spans_dead_slots(const Tensor& tensor) {
 
 /// The largest magnitudes that a row's arithmetic meets, in the order of propose_overflow()'s names.
 std::array<double, 5> magnitudes(const RowCall& call) {
-  Prediction row;
-  row.compute(call);
+  const Prediction row(call);
   double high = -infinity;
   for (Index j = 0; j < call.key_count(); ++j) high = call.visible[j] != 0 ? std::max(high, call.dots[j]) : high;
   const double top = std::ranges::max(call.scores());
@@ -84,7 +82,7 @@ void propose_empty_first_tile(Search& search) {
     for (const Index queries : {0, 128, 64, 32, 16}) {
       offer_blanks(search, fmt::format("Rows that see no key in the first tile of {} that they visit hold NaN.", keys),
                    [=, &mask = search.problem.mask()](const RowCall& call) {
-                     const Index visited = queries > 0 ? span_of(visited_keys(mask, call.at, queries, keys)).first : 0;
+                     const Index visited = queries > 0 ? span_of(mask_row(mask, call.at, queries, keys)).first : 0;
                      return span_of(call.visible).first >= visited + keys;
                    });
     }
@@ -160,8 +158,7 @@ void propose_unwritten_output(Search& search) {
   if (!follow_a_pattern(rows, search.symptoms, search.shape.q_len)) return;
   const auto edit = [=](RowCall& call) {
     if (!std::all_of(call.got.begin() + from, call.got.end(), [&](double x) { return same(x, marker); })) return;
-    Prediction prediction;
-    prediction.compute(call);
+    const Prediction prediction(call);
     std::copy(prediction.out.begin() + from, prediction.out.end(), call.got.begin() + from);
     if (from == 0) call.got_lse = prediction.lse;
   };

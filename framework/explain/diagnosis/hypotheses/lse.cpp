@@ -13,8 +13,7 @@ namespace {
 void offer_lse(Search& search, std::string text, const std::function<double(const RowCall&, double)>& undo) {
   const FloatFormat format = float_format(search.failure.outputs.lse->dtype());
   search.offer(std::move(text), [=](RowCall& call) {
-    Prediction prediction;
-    prediction.compute(call);
+    const Prediction prediction(call);
     const double undone = undo(call, std::max(std::ranges::max(call.scores()), call.sink));
     // The returned number was rounded at its own size, which the judge does not allow for.
     call.got_lse = std::abs(undone - prediction.lse) <= ulp(call.got_lse, format) ? prediction.lse : undone;
@@ -44,11 +43,8 @@ void propose_lse_offset(Search& search) {
             [](const RowCall& call, double top) { return call.got_lse + top; });
   double offset = 0;
   const std::vector<WeighedRow> suspects = search.suspects();
-  for (const WeighedRow& row : suspects) {
-    Prediction prediction;
-    prediction.compute(row.call);
-    offset += (row.call.got_lse - prediction.lse) / static_cast<double>(suspects.size());
-  }
+  for (const WeighedRow& row : suspects)
+    offset += (row.call.got_lse - Prediction(row.call).lse) / static_cast<double>(suspects.size());
   if (suspects.size() < 2) return;  // Any error of one row is a constant.
   offer_lse(search, fmt::format("The LSE is offset by {:+.4g} in every row.", offset),
             [=](const RowCall& call, double) { return call.got_lse - offset; });

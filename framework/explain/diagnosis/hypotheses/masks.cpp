@@ -173,7 +173,7 @@ void propose_mask_ignored(Search& search) {
     for (const Index queries : {tile, Index{1}}) {
       search.offer(
           fmt::format("The mask only skips whole tiles of {}: inside the others it is ignored.", tile),
-          [=, &search](RowCall& call) { call.visible = visited_keys(search.problem.mask(), call.at, queries, tile); });
+          [=, &search](RowCall& call) { call.visible = mask_row(search.problem.mask(), call.at, queries, tile); });
     }
   }
 }

@@ -60,8 +60,7 @@ void round_scores(RowCall& call, const Roundings& roundings, DType type) {
     call.bias[j] += score - call.score(j);
   }
   if (ties.empty()) return;
-  Prediction prediction;
-  prediction.compute(call);
+  Prediction prediction(call);
   std::ranges::sort(ties, std::greater{}, [&](const auto& tie) { return prediction.weights[tie.first]; });
   for (const auto& [j, change] : ties) settle_tie(call, j, change, prediction);
 }

@@ -8,7 +8,6 @@
 #include <utility>
 
 #include "framework/base/core/words.hpp"
-#include "framework/explain/diagnosis/hypotheses/band.hpp"
 #include "framework/explain/diagnosis/search.hpp"
 
 namespace attnparity::inline explain {
@@ -24,9 +23,7 @@ std::vector<double> grid(double first, double step, Index count) {
 /// The LSE of the worst row, near which any extra mass must lie to be seen.
 double worst_lse(const Search& search) {
   const std::vector<WeighedRow> suspects = search.suspects();
-  Prediction prediction;
-  prediction.compute(suspects.empty() ? search.sample()[0].call : suspects[0].call);
-  return prediction.lse;
+  return Prediction(suspects.empty() ? search.sample()[0].call : suspects[0].call).lse;
 }
 
 /// The logit of the mass, with value 0, that the worst rows have beyond their own.
@@ -43,7 +40,8 @@ void offer_factors(Search& search, std::string_view term, const Parametrised& mu
   offer(0, "dropped");
   offer(-1, "negated");
   offer(scale, fmt::format("scaled with the scores, by {:.4g}", scale));
-  const double fitted = search.fit(multiply, std::array{1.0, 0.0, -1.0, 0.5, 2.0, scale, 1 / (std::abs(scale) + 1e-9)});
+  const double fitted =
+      search.fit(multiply, std::array{1.0, 0.0, -1.0, 0.5, 2.0, scale, scale == 0 ? 1 : 1 / std::abs(scale)});
   offer(fitted, fmt::format("multiplied by {:.4g}", fitted), Proof::fitted);
 }
 
@@ -71,7 +69,7 @@ struct FiniteMask {
 
   void operator()(RowCall& call, double value) const {
     const Index count = call.key_count();
-    const auto visited = keys > 0 ? visited_keys(*mask, call.at, queries, keys) : std::vector<std::uint8_t>(count, 1);
+    const auto visited = keys > 0 ? mask_row(*mask, call.at, queries, keys) : std::vector<std::uint8_t>(count, 1);
     if (visited.back() != 0) call.sink = log_add(call.sink, value + std::log(round_up(count, padded_to) - count));
     for (Index j = 0; j < count; ++j) {
       if (visited[j] == 0 || std::exchange(call.visible[j], 1) != 0) continue;
@@ -179,8 +177,8 @@ void propose_score_mod(Search& search) {
 
 void propose_finite_mask_value(Search& search) {
   const double lse = worst_lse(search);
-  // Only under very low scores is the fault likely enough to be worth trying every tile. The value is fitted without
-  // tiles, which change it little.
+  // No usual value is above -100, and none shows beside scores that are 50 higher: only below that is every tile worth
+  // trying. The value is fitted without tiles, which change it little.
   std::map<bool, double> fitted;
   for (const FiniteMask& form : finite_masks(search.problem.mask(), lse < -50)) {
     const auto offer = [&](double value, Proof proof) {
@@ -193,7 +191,7 @@ void propose_finite_mask_value(Search& search) {
       fitted[form.added] = search.fit(form, form.added ? grid(-4, -4, 3) : grid(lse - 12, 6, 5));
     }
     for (const double usual : {-5e4, -1e4, -65504.0, -1e9, -1e3, -100.0}) {
-      if (usual > lse - 100 || (form.added && usual >= -1e4)) offer(usual, Proof::judge);
+      if (usual > lse + std::log(fp32_format.min_normal) || (form.added && usual >= -1e4)) offer(usual, Proof::judge);
     }
     // What leaves a hidden key over e^-3, a twentieth, of its weight is a mask that is ignored or added.
     if (fitted[form.added] < -3) offer(fitted[form.added], Proof::fitted);
@@ -211,6 +209,7 @@ void propose_tail_keys_admitted(Search& search) {
   const std::vector<Index> usual{64, 128, 32, 16, 256};
   std::vector<Index> tiles = usual;
   const double fitted = std::exp(fit_extra_logit(search));
+  // This only spares the screen other tiles. The count is rounded, and may be fitted 2% off: five roundings of bf16.
   for (Index tile = 4; tile <= 1024; tile += tile < 256 ? 1 : 64) {
     if (std::abs(static_cast<double>(padding(tile)) - fitted) < 0.5 + fitted / 50) tiles.push_back(tile);
   }
