@@ -212,6 +212,6 @@ def test_keys_that_the_worst_rows_do_not_see_are_fitted_too():
     q, k, v = inputs(queries=200, keys=200, dtype=torch.float32)
     asked = band(200, 200, back=30)
     factors = torch.ones(200)
-    factors[[3, 190]] = 2
+    factors[[3, 60, 199]] = 2
     result = failure(attend(scores_of(q, k), v, asked * factors), q, k, v, attn_mask=asked)
-    assert ids(result) == ["wrong-keys"] and result["where"]["keys"] == [[3, 3], [190, 190]]
+    assert ids(result) == ["wrong-keys"] and result["where"]["keys"] == [[3, 3], [60, 60], [199, 199]]
