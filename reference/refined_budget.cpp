@@ -155,11 +155,13 @@ class RowRefiner {
   }
 
   /// Its width is a promise of the hardware, so unlike the other logit errors it has a worst case. In a replica, each
-  /// cell of scores is off by all of that width, one way or the other.
+  /// cell of results is off by all of that width, one way or the other.
   void add_approximation(RefinedRow& row) const {
     if (std::ranges::none_of(keys_, &RowKey::approximation)) return;
-    const auto terms =
-        moved_by(&RowKey::approximation, [](const RowKey& key) { return cell_of(key.score, key.approximation); });
+    // The width is in proportion to the function's own result, to which a bias adds only afterwards.
+    const auto terms = moved_by(&RowKey::approximation, [&](const RowKey& key) {
+      return cell_of(std::copysign(key.approximation, key.product), model_.tanh_error * key.approximation);
+    });
     const Channels worst = Sums(terms, out_).magnitudes;
     const Channels squares = grouped_squares(terms, out_);
     for (Index i = 0; i < problem_.shape().value_dim; ++i)

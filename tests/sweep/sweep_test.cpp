@@ -115,6 +115,12 @@ TEST_CASE("a budget is not blind for a head that underflows, or for one element 
   }
 }
 
+TEST_CASE("an approximate tanh errs alike for equal keys that a bias tells apart") {
+  const auto oracle = make_oracle(make_problem(parse_scenario(sweep_case(5945).scenario)));
+  const auto kernel = make_emulated_kernel({.coarse_tanh = true});
+  CHECK(worst_verdict(run_trial(*kernel, *oracle, {}).results) == Verdict::pass);
+}
+
 TEST_CASE("a correctly rounded dV passes where a constant dO makes all its channels round alike") {
   const Problem forward = make_problem(parse_scenario(R"({"seed": 271, "batch": 2, "kv_heads": 1, "heads": 2,
     "seq_len": 65, "head_dim": 128, "mask": {"preset": "padding", "side": "left", "causal": true}, "softcap": 50,

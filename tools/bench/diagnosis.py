@@ -16,14 +16,14 @@ class Case:
     cost: float  # In checks.
 
 
-def parse(line: str) -> tuple[Case, Case, int]:
-    """The case from its outputs alone, the same with probes and shrinking, and the rows that it shrank to."""
-    variant, _, check, alone_seconds, alone, probed_seconds, probed, rows, _, _ = line.split("\t")
+def parse(line: str) -> tuple[Case, Case, int, float]:
+    """The case from its outputs alone, the same with probes, the rows that it shrank to, and the cost of its sites."""
+    variant, _, check, sites, alone_seconds, alone, probed_seconds, probed, rows, _, _ = line.split("\t")
 
     def case(causes: str, seconds: str) -> Case:
         return Case(variant.split("/")[0], causes.split(",") if causes else [], float(seconds) / float(check))
 
-    return case(alone, alone_seconds), case(probed, probed_seconds), int(rows)
+    return case(alone, alone_seconds), case(probed, probed_seconds), int(rows), float(sites) / float(check)
 
 
 OUTCOMES: dict[str, Callable[[Case], bool]] = {
@@ -78,9 +78,10 @@ def score_pairs() -> dict[str, bool]:
 def main() -> bool:
     """Prints the tables, and returns whether every target was met."""
     lines = subprocess.check_output([str(PROGRAM)], text=True, timeout=1800).splitlines()
-    alone, probed, rows = map(list, zip(*map(parse, lines), strict=True))
+    alone, probed, rows, sites = map(list, zip(*map(parse, lines), strict=True))
     targets = score("from outputs alone", alone, 0.9) | score("with probes", probed, 0.95) | score_pairs()
-    targets["from outputs alone, at most 20 times the check's CPU time"] = max(case.cost for case in alone) <= 20
+    targets["a cause from outputs alone, in 20 times the check's CPU time"] = max(case.cost for case in alone) <= 20
+    print(f"The search for rounding sites costs a mean of {statistics.mean(sites):.1f} more, at worst {max(sites):.0f}")
     print(f"Rows of a shrunk case, over all heads: median {statistics.median(rows):g}, most {max(rows)}")
     for target, met in targets.items():
         print(f"{target}: {'met' if met else 'MISSED'}")

@@ -1,7 +1,8 @@
 // Diagnoses every variant of the catalogue, or those whose name begins with the argument, and prints a line for each
-// case that the judge fails: variant, case, CPU seconds of the check and of the diagnosis, and the causes; then the
-// same with probes and shrinking, the rows and keys of the small case, and what was said. With --pairs, it diagnoses
-// two faults at once, and prints both variants, the CPU seconds of the check and of the diagnosis, and the causes.
+// case that the judge fails: variant, case, CPU seconds of the check, the sites and the causes, and the causes; then
+// the same with probes and shrinking, the rows and keys of the small case, and what was said. With --pairs, it
+// diagnoses two faults at once, and prints both variants, the CPU seconds of the check and of the diagnosis, and the
+// causes.
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>
@@ -15,6 +16,7 @@
 #include "framework/base/core/random.hpp"
 #include "framework/explain/diagnosis/diagnosis.hpp"
 #include "framework/explain/investigate.hpp"
+#include "framework/explain/sites/sites.hpp"
 #include "reference/reference.hpp"
 #include "scenarios/scenario.hpp"
 
@@ -55,12 +57,15 @@ void measure(const std::string& variant, const Settings& settings) {
   const auto oracle = make_oracle(problem);
   std::vector<Result> results = judge_outputs(*oracle, backend->profile(), outputs);
   const double checked = cpu_seconds();
-  diagnose(*oracle, make_oracle, backend->profile(), outputs, results);
+  const Profile profile = backend->profile();
+  diagnose(*oracle, make_oracle, profile, outputs, results, {.rounding_sites = false});
   const double diagnosed = cpu_seconds();
+  name_rounding_sites({*oracle, make_oracle, profile, outputs, {}}, results);
+  const double sites_seconds = cpu_seconds() - diagnosed;
   const auto failed = std::ranges::find(results, Verdict::fail, &Result::verdict);
   if (failed == results.end()) return;
-  fmt::print("{}\t{}\t{:.6f}\t{:.6f}\t{}\t", variant, fmt::join(settings, " "), checked - start, diagnosed - checked,
-             ids_of(*failed));
+  fmt::print("{}\t{}\t{:.6f}\t{:.6f}\t{:.6f}\t{}\t", variant, fmt::join(settings, " "), checked - start, sites_seconds,
+             diagnosed - checked, ids_of(*failed));
   measure_with_probes(*backend, *oracle);
 }
 
