@@ -61,7 +61,8 @@ class RowRefiner {
            .stored_worst_case = stored.worst_case(values, out_[i]),
            .exp_variance = exp_squares[i] / 2,
            .other_variance = logit_squares[i] / 3 + summed.variance(values, alike.squares[i]),
-           .coherent = summed.coherent(values) + merged[i] + (1 + u) * flips[i] + approximated + rounding.lost[i]});
+           .coherent = summed.coherent(values) + stored.coherent(out_[i]) + merged[i] + (1 + u) * flips[i] +
+                       approximated + rounding.lost[i]});
       row.allowance.push_back(budget.allowance);
       row.slack.push_back(budget.slack);
     }

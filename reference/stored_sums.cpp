@@ -1,6 +1,6 @@
 #include "reference/stored_sums.hpp"
 
-#include <array>
+#include <numeric>
 
 #include "framework/base/core/random.hpp"
 
@@ -27,25 +27,35 @@ double lse_rounding(const NoiseModel& model, double lse, Index replica) {
   return sawtooth(ulps * (1 - random.uniform(replica) / 2) + random.uniform(RefinedRow::replicas + replica));
 }
 
-/// The replicas split the keys evenly, a share of them into each of these many parts.
-void add_splits(const NoiseModel& model, const RowKeys& row, Channels& noise) {
-  constexpr std::array<Index, 4> split_counts{2, 3, 8, 32};
-  const std::size_t channels = row.out.size();
-  const Index replicas = RefinedRow::replicas / std::ssize(split_counts);
-  for (Index first = 0; const Index splits : split_counts) {
-    const auto own = std::span(noise).subspan(first * channels, replicas * channels);
-    StoredSum stored(model.input, 1, own, channels, splits);
+/// The even split whose parts are largest, in their sum of squares. One part may hold all of a row's keys.
+std::vector<KeyRun> worst_split(const RowKeys& row) {
+  std::vector<KeyRun> worst;
+  double most = -1;
+  for (const Index splits : {1, 2, 3, 8, 32}) {
+    std::vector<KeyRun> parts;
+    double squares = 0;
     for (Index split = 0; split < splits; ++split) {
-      const KeyRun part(row, std::ssize(row.keys) * split / splits, std::ssize(row.keys) * (split + 1) / splits);
-      stored.restart();
-      if (model.stored.partials || model.stored.accumulator_keys > 0) stored.add(part.sum);
-      for (Index m = 0; m < replicas && model.stored.lse && part.mass > 0; ++m) {
-        const double width = model.input.unit_roundoff() * row.scale.log_magnitude;
-        const double error = width * lse_rounding(model, row.lse + std::log(part.mass), first + m);
-        vector_math::add_scaled(part.sum, error, own.subspan(m * channels, channels));
-      }
+      const KeyRun& part =
+          parts.emplace_back(row, std::ssize(row.keys) * split / splits, std::ssize(row.keys) * (split + 1) / splits);
+      squares = std::inner_product(part.sum.begin(), part.sum.end(), part.sum.begin(), squares);
     }
-    first += replicas;
+    if (squares > most) worst = std::move(parts);
+    most = std::max(most, squares);
+  }
+  return worst;
+}
+
+void add_splits(const NoiseModel& model, const RowKeys& row, Channels& noise) {
+  const std::size_t channels = row.out.size();
+  StoredSum stored(model.input, 1, noise, channels, 2);
+  for (const KeyRun& part : worst_split(row)) {
+    stored.restart();
+    if (model.stored.partials || model.stored.accumulator_keys > 0) stored.add(part.sum);
+    for (Index m = 0; m < RefinedRow::replicas && model.stored.lse && part.mass > 0; ++m) {
+      const double width = model.input.unit_roundoff() * row.scale.log_magnitude;
+      const double error = width * lse_rounding(model, row.lse + std::log(part.mass), m);
+      vector_math::add_scaled(part.sum, error, std::span(noise).subspan(m * channels, channels));
+    }
   }
 }
 

@@ -16,7 +16,14 @@ class StoredErrors {
         outputs_((model.stored.output ? 1 : 0) + (model.stored.sinks ? 1 : 0)),
         steps_(model.stored.accumulator_keys > 0 ? std::ceil(row.keys / model.stored.accumulator_keys) : 0),
         parts_(model.stored.partials || steps_ > 0 ? 1 : 0),
-        part_gain_(model.stored.lse ? row.log_magnitude : 0) {}
+        part_gain_(model.stored.lse ? row.log_magnitude : 0),
+        swallowed_(std::min(u_ / 2, model.stored.output || parts_ > 0 ? 1
+                                    : model.stored.sinks              ? row.sink_p
+                                                                      : 0)) {}
+
+  /// A number that is rounded already, and then changed by under half an ulp, rounds back. So a factor within u / 2 of
+  /// 1 is lost in every channel alike.
+  double coherent(double o) const { return swallowed_ * std::abs(o); }
 
   /// A running sum is a line from 0 to o, and a random bridge about it: its mean square is o^2 / 3 + sum p^2 v^2 / 6.
   double variance(const ValueSums& sums, double o) const {
@@ -50,6 +57,7 @@ class StoredErrors {
   double steps_;      ///< Of the running one.
   double parts_;      ///< Of each split's or tile's own.
   double part_gain_;  ///< The half-width of the error of a split's weight, over u.
+  double swallowed_;
 };
 
 /// A running sum that is rounded to `format`, in some replicas. Each holds it times a factor of its own, near `unit`.

@@ -133,7 +133,7 @@ class StripBudget {
           .stored_worst_case = stored.worst_case(values, o),
           .exp_variance = model.exp_error * model.exp_error / 2 * with_sink,
           .other_variance = width2 / 3 * with_sink + summed.variance(values, scale.keys * (accumulator2 + o * o)),
-          .coherent = summed.coherent(values)};
+          .coherent = summed.coherent(values) + stored.coherent(o)};
       const ElementBudget budget = element_budget(model, terms);
       allowance[c] = static_cast<float>(budget.allowance);
       slack[c] = static_cast<float>(budget.slack);

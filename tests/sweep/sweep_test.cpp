@@ -121,6 +121,13 @@ TEST_CASE("an approximate tanh errs alike for equal keys that a bias tells apart
   CHECK(worst_verdict(run_trial(*kernel, *oracle, {}).results) == Verdict::pass);
 }
 
+TEST_CASE("a 16-bit partial rounds back to itself behind a small sink") {
+  const auto oracle = make_oracle(make_problem(parse_scenario(sweep_case(7609).scenario)));
+  const auto kernel =
+      make_emulated_kernel({.profile = named_profile("fused+rounded-partials"), .splits = 3, .round_partials = true});
+  CHECK(worst_verdict(run_trial(*kernel, *oracle, {}).results) == Verdict::pass);
+}
+
 TEST_CASE("a correctly rounded dV passes where a constant dO makes all its channels round alike") {
   const Problem forward = make_problem(parse_scenario(R"({"seed": 271, "batch": 2, "kv_heads": 1, "heads": 2,
     "seq_len": 65, "head_dim": 128, "mask": {"preset": "padding", "side": "left", "causal": true}, "softcap": 50,

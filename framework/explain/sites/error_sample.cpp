@@ -47,21 +47,29 @@ RowFit fit_row(std::span<const double> errors, std::span<const double> base, std
   return best;
 }
 
-/// Whether the errors add up over the rows, channel by channel, once each row's gain is taken out.
-bool rows_err_alike(const Field& values, const Field& errors, const Field& variances) {
+/// What is left of the errors when each row's best factor is taken out.
+Field without_gains(const Field& values, const ErrorSample::Model& model) {
+  Field rest = model.errors;
+  for (std::size_t r = 0; r < rest.size(); ++r) {
+    double along = 0;
+    double size = 0;
+    for (std::size_t c = 0; c < rest[r].size(); ++c) {
+      along += values[r][c] * rest[r][c] / model.variances[r][c];
+      size += values[r][c] * values[r][c] / model.variances[r][c];
+    }
+    for (std::size_t c = 0; c < rest[r].size() && size > 0; ++c) rest[r][c] -= along / size * values[r][c];
+  }
+  return rest;
+}
+
+/// Whether the errors add up over the rows, channel by channel.
+bool rows_err_alike(const Field& errors, const Field& variances) {
   std::vector<double> sums(errors.front().size());
   std::vector<double> squares(sums.size());
   for (std::size_t r = 0; r < errors.size() && errors[r].size() == sums.size(); ++r) {
-    double along = 0;
-    double size = 0;
     for (std::size_t c = 0; c < sums.size(); ++c) {
-      along += values[r][c] * errors[r][c] / variances[r][c];
-      size += values[r][c] * values[r][c] / variances[r][c];
-    }
-    for (std::size_t c = 0; c < sums.size(); ++c) {
-      const double rest = (errors[r][c] - (size > 0 ? along / size : 0) * values[r][c]) / std::sqrt(variances[r][c]);
-      sums[c] += rest;
-      squares[c] += rest * rest;
+      sums[c] += errors[r][c] / std::sqrt(variances[r][c]);
+      squares[c] += errors[r][c] * errors[r][c] / variances[r][c];
     }
   }
   double energy = 0;
@@ -174,12 +182,15 @@ SiteEvidence weigh_site(const Field& values, const ErrorSample::Model& base, con
   // A site stands for up to three roundings, and a kernel may make one. The median of a squared error is then 3/4 of
   // a third of its mean; a rounding that all of a row shares, at a high mantissa, halves that again.
   const double median = factors[factors.size() / 2];
+  const Field rest = without_gains(values, base);
+  const double excess = std::max(0.0, mean_energy(base.errors, base.variances) - 1);
   return {.has_size = median >= 1.0 / 8,
           .has_pattern = log_ratio > decisive && median > 0,
           .lacks_pattern = log_ratio < -decisive - std::sqrt(rows),
           .is_two_sided = rows >= 16 && std::abs(signs) <= rows / 2 + std::sqrt(rows),
-          .is_shared = rows_err_alike(values, base.errors, base.variances + added),
-          .share = std::max(0.0, mean_energy(base.errors, base.variances) - 1) / mean_ratio(added, base.variances)};
+          .is_gain = mean_energy(rest, base.variances) - 1 < excess / 2,
+          .is_shared = rows_err_alike(rest, base.variances + added),
+          .share = excess / mean_ratio(added, base.variances)};
 }
 
 }  // namespace attnparity::inline explain

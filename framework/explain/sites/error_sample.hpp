@@ -52,6 +52,7 @@ struct SiteEvidence {
   bool has_pattern = false;    ///< From channel to channel; it is far likelier than that of wrong weights.
   bool lacks_pattern = false;  ///< That of wrong weights is far likelier.
   bool is_two_sided = false;   ///< Rows are too large about as often as too small.
+  bool is_gain = false;        ///< Most of the excess is one factor on each row.
   bool is_shared = false;      ///< Rows err in one direction, as they do through one key. Their roundings do not.
   double share = 0;            ///< Of the added variance, what the errors hold.
 };

@@ -19,10 +19,10 @@ struct Option {
 };
 
 using enum Site;
+// Rounded partials cover an output that is rounded twice, and one output cannot tell the two apart.
 constexpr auto forward_options = std::to_array<Option>({{rounded_weights},
                                                         {normalised_weights},
                                                         {underflowing_weights},
-                                                        {twice_rounded_output},
                                                         {rounded_partials},
                                                         {rounded_sum},
                                                         {rounded_sinks},
@@ -227,8 +227,9 @@ class SiteSearch {
     // Behind an output that passes, these have been replayed, and did not fit.
     if ((set.has(rounded_dp) || set.has(rounded_lse)) && diagnosed_[0].verdict == Verdict::pass) return false;
     // A factor on whole rows is also what lost mass gives, but that has one sign.
-    if ((set.has(rounded_sum) || set.has(rounded_lse) || set.has(rounded_sinks)) && !evidence.is_two_sided)
-      return false;
+    const bool scales_rows = set.has(rounded_sum) || set.has(rounded_lse) || set.has(rounded_sinks);
+    if ((scales_rows || set.has(rounded_partials)) && !evidence.is_two_sided) return false;
+    if (set.has(rounded_partials) && evidence.is_gain && !scales_rows) return false;
     // Some step gives an accumulator any size, so its size shows nothing.
     const bool is_plain = evidence.has_pattern && evidence.has_size;
     if (set.has(rounded_accumulator)) return is_plain || names_cause(diagnosed_, false, "low-precision-accumulator");

@@ -17,7 +17,7 @@ COARSER = [
     ("rounded-scores", {"rounds": ["scaled", "capped"]}, {"logits": 4}, {"softcap": 50.0}),
     ("rounded-sum", {"rounds": ["sum"]}, {"offset": 3}, {}),
     ("rounded-lse", {"rounds": ["lse"]}, {}, {}),
-    ("twice-rounded-output", {"rounds": ["undivided"]}, {"offset": 3}, {}),
+    ("rounded-partials", {"rounds": ["undivided"]}, {"offset": 3}, {}),
     ("rounded-accumulator-64", {"rounds": ["accumulator"]}, {"lk": 2048}, {}),
     ("rounded-accumulator", {"rounds": ["accumulator"], "tile": 1}, {"lq": 8}, {}),
 ]
@@ -46,11 +46,12 @@ def test_a_site_is_named_first_with_a_profile_that_passes(site, options, sizes, 
     ("site", "options", "terms"),
     [
         ("rounded-sinks", {"rounds": ["sinks"]}, {"sinks": torch.tensor([5.0, 7.0])}),
+        ("twice-rounded-output", {"rounds": ["undivided"]}, {}),
         ("rounded-lse", {"rounds": ["split-lse"], "splits": 4}, {}),
     ],
 )
 def test_a_site_that_one_output_cannot_tell_from_others_still_covers_its_kernel(site, options, terms, dtype):
-    tensors = inputs(dtype=dtype)
+    tensors = inputs(dtype=dtype, offset=3 * (site == "twice-rounded-output"))
     out = attention(*tensors, **terms, **options)
     assert ap.check(out, *tensors, **terms).verdict == "fail"
     assert ap.check(out, *tensors, **terms, profile=f"fused+{site}").verdict == "pass"
@@ -107,7 +108,7 @@ def test_wrong_weights_on_values_off_zero_are_not_called_rounding(shift):
     assert offered(report) is None
 
 
-@pytest.mark.parametrize("factor", [0.99, 1.004])
+@pytest.mark.parametrize("factor", [0.99, 0.998, 1.004])
 def test_an_output_that_is_too_small_or_too_large_is_not_called_rounding(factor):
     tensors = inputs(offset=3)
     report = ap.check((attention(*(x.float() for x in tensors)) * factor).bfloat16(), *tensors)
