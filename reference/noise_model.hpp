@@ -125,7 +125,7 @@ inline StoredGain stored_gain(const NoiseModel& model, const RowScale& row) {
   // The output is multiplied by sigmoid(the keys' LSE - sink), whose logarithm has the slope sink_p.
   const double keys_p = std::max(1 - row.sink_p, fp64_format.epsilon);
   add_lse(row.sink_p, row.log_magnitude - std::log(keys_p));
-  if (row.sink_p > 0) gain.add(1, row.sink_p * u * std::abs(std::log(keys_p / row.sink_p)));
+  if (row.sink_p > 0) gain.add(1, row.sink_p * u * std::abs(std::log(keys_p) - std::log(row.sink_p)));
   gain.add(1, std::max(u, std::min(1.0, ulp(0, model.input) / 2 / keys_p)));
   return gain;
 }

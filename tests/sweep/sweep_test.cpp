@@ -128,6 +128,11 @@ TEST_CASE("a 16-bit partial rounds back to itself behind a small sink") {
   CHECK(worst_verdict(run_trial(*kernel, *oracle, {}).results) == Verdict::pass);
 }
 
+TEST_CASE("a sink whose weight is subnormal in fp64 leaves the budget finite") {
+  const auto oracle = make_oracle(make_problem(parse_scenario(sweep_case(19454).scenario)));
+  CHECK(worst_verdict(run_trial(*make_kernel_backend("eager"), *oracle, {}).results) == Verdict::pass);
+}
+
 TEST_CASE("a correctly rounded dV passes where a constant dO makes all its channels round alike") {
   const Problem forward = make_problem(parse_scenario(R"({"seed": 271, "batch": 2, "kv_heads": 1, "heads": 2,
     "seq_len": 65, "head_dim": 128, "mask": {"preset": "padding", "side": "left", "causal": true}, "softcap": 50,
