@@ -47,21 +47,6 @@ RowFit fit_row(std::span<const double> errors, std::span<const double> base, std
   return best;
 }
 
-/// What is left of the errors when each row's best factor is taken out.
-Field without_gains(const Field& values, const ErrorSample::Model& model) {
-  Field rest = model.errors;
-  for (std::size_t r = 0; r < rest.size(); ++r) {
-    double along = 0;
-    double size = 0;
-    for (std::size_t c = 0; c < rest[r].size(); ++c) {
-      along += values[r][c] * rest[r][c] / model.variances[r][c];
-      size += values[r][c] * values[r][c] / model.variances[r][c];
-    }
-    for (std::size_t c = 0; c < rest[r].size() && size > 0; ++c) rest[r][c] -= along / size * values[r][c];
-  }
-  return rest;
-}
-
 /// Whether the errors add up over the rows, channel by channel.
 bool rows_err_alike(const Field& errors, const Field& variances) {
   std::vector<double> sums(errors.front().size());
@@ -88,6 +73,20 @@ Field operator+(Field a, const Field& b) {
 Field operator-(Field a, const Field& b) {
   for (std::size_t r = 0; r < a.size(); ++r) std::ranges::transform(a[r], b[r], a[r].begin(), std::minus{});
   return a;
+}
+
+Field without_gains(const Field& values, const ErrorSample::Model& model) {
+  Field rest = model.errors;
+  for (std::size_t r = 0; r < rest.size(); ++r) {
+    double along = 0;
+    double size = 0;
+    for (std::size_t c = 0; c < rest[r].size(); ++c) {
+      along += values[r][c] * rest[r][c] / model.variances[r][c];
+      size += values[r][c] * values[r][c] / model.variances[r][c];
+    }
+    for (std::size_t c = 0; c < rest[r].size() && size > 0; ++c) rest[r][c] -= along / size * values[r][c];
+  }
+  return rest;
 }
 
 double mean_energy(const Field& x, const Field& variances) {

@@ -42,6 +42,9 @@ class ErrorSample {
   Field values_;
 };
 
+/// What is left of the errors when each row's best factor on its values is taken out.
+Field without_gains(const Field& values, const ErrorSample::Model& model);
+
 /// The mean of x^2 / variance, or of x / variance for an x that is a variance itself.
 double mean_energy(const Field& x, const Field& variances);
 double mean_ratio(const Field& x, const Field& variances);

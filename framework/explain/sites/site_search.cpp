@@ -162,12 +162,16 @@ class SiteSearch {
   bool name_replayed(Site site, const std::vector<Field>& shifts, double factor) {
     if (shifts.empty() || profile().has(site)) return false;
     const ErrorSample::Model own = forward_.model(spec_of(profile()));
-    const double energy = mean_energy(own.errors, own.variances);
+    // Cutting to TF32 shrinks a row, but so does any lost mass.
+    const auto energy_of = [&](const Field& errors) {
+      return mean_energy(site == tf32 ? without_gains(forward_.values(), {errors, own.variances}) : errors,
+                         own.variances);
+    };
     const auto lowers = [&](const Field& shift) {
-      return factor * mean_energy(own.errors - shift, own.variances) < energy;
+      return factor * energy_of(own.errors - shift) < energy_of(own.errors);
     };
     if (std::ranges::none_of(shifts, lowers)) return false;
-    found_[site_name(site, 0)] = std::sqrt(energy);
+    found_[site_name(site, 0)] = std::sqrt(mean_energy(own.errors, own.variances));
     return forward_passes(profile(), {});
   }
 
@@ -232,7 +236,8 @@ class SiteSearch {
     if (set.has(rounded_partials) && evidence.is_gain && !scales_rows) return false;
     // Some step gives an accumulator any size, so its size shows nothing.
     const bool is_plain = evidence.has_pattern && evidence.has_size;
-    if (set.has(rounded_accumulator)) return is_plain || names_cause(diagnosed_, false, "low-precision-accumulator");
+    if (set.has(rounded_accumulator))
+      return (is_plain && !evidence.is_gain) || names_cause(diagnosed_, false, "low-precision-accumulator");
     // A wrong factor grows with the gradient too, but has one sign.
     if (set.has_gradient_sums()) return is_plain && evidence.is_two_sided;
     return evidence.has_pattern || (evidence.has_size && !evidence.lacks_pattern && !evidence.is_shared);

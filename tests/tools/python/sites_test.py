@@ -141,6 +141,16 @@ def test_a_reading_that_only_the_gradients_show_is_heard(order):
     assert [result["verdict"] for result in report.to_dict()["results"] if result["tensor"] == "dv"] == ["pass"]
 
 
+@pytest.mark.parametrize(("dtype", "added"), [(torch.float32, 1e-3), (torch.float16, 1e-2)])
+def test_a_number_added_to_the_softmax_sum_is_not_called_rounding(dtype, added):
+    q, k, v = inputs(96, 96, dtype=dtype, logits=3)
+    s = q.float() @ k.float().mT / 8
+    p = (s - s.amax(-1, keepdim=True)).exp()
+    report = ap.check((p @ v.float() / (p.sum(-1, keepdim=True) + added)).to(dtype), q, k, v)
+    assert report.verdict == "fail"
+    assert offered(report) is None
+
+
 def test_the_gate_gives_one_profile_for_all_its_cases():
     def kernel(q, k, v, is_causal=False):
         return attention(q, k, v, is_causal, rounds=["scaled", "partials"], splits=3)
