@@ -18,8 +18,11 @@ namespace {
 constexpr std::size_t most_gate_reasons = 8;
 
 std::vector<BackendLine> baseline_lines(const GateRecord& gate) {
-  constexpr std::array phrases{"bit-identical", "changed but as accurate", "less accurate", "not in the baseline",
-                               "lost"};  // In the order of Change.
+  constexpr std::array phrases{"bit-identical", "changed but as accurate",
+                               "less accurate", "not in the baseline",
+                               "lost",          "more accurate",
+                               "now failing",   "now inconclusive",
+                               "still failing", "mended"};  // In the order of Change.
   std::vector<BackendLine> lines;
   for (const auto& group : by_backend(all_of(gate.comparisons))) {
     std::vector<std::string> parts;

@@ -20,8 +20,8 @@ namespace attnparity {
 namespace {
 
 constexpr std::string_view first_format = "attnparity.report/1";
-/// The same fields, for a report that only an open item keeps from a pass. A reader of the first format goes by the
-/// results alone, and would pass it.
+/// The same fields, for a report that only an open item keeps from a pass, or that has a known failure. A reader of the
+/// first format goes by the results alone, and would give it another verdict.
 constexpr std::string_view open_format = "attnparity.report/2";
 constexpr double largest_double = std::numeric_limits<double>::max();
 
@@ -29,6 +29,7 @@ const auto& enumerator_names(Verdict /*tag*/) { return verdict_names; }
 const auto& enumerator_names(Mode /*tag*/) { return mode_names; }
 const auto& enumerator_names(Asked::Kind /*tag*/) { return asked_names; }
 const auto& enumerator_names(Change /*tag*/) { return change_names; }
+const auto& enumerator_names(Demand /*tag*/) { return demand_names; }
 
 /// Adds the fields of one struct to a JSON object, in the order they are stated.
 class Writer {
@@ -218,7 +219,8 @@ std::string render_json(const Report& report) {
   Writer::Json document = Writer::Json::object();
   Writer writer(document);
   const Verdict verdict = overall_verdict(report);
-  const bool needs_open = verdict == Verdict::inconclusive && results_alone_pass(report);
+  const bool needs_open = (verdict == Verdict::inconclusive && results_alone_pass(report)) ||
+                          std::ranges::any_of(report.results, &Result::is_known);
   writer.required("format", std::string(needs_open ? open_format : first_format));
   writer.required("verdict", verdict);
   writer.required("covers", coverage(report));

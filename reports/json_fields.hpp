@@ -86,6 +86,7 @@ void visit(auto& fields, MaybeConst<Result> auto& result) {
   fields.remarks(result.remarks);
   fields.optional("replay", result.replay);
   fields.optional("budget_is_blind", result.budget_is_blind);
+  fields.optional("known", result.is_known);
 }
 
 void visit(auto& fields, MaybeConst<Pair> auto& pair) {

@@ -13,28 +13,28 @@
 namespace attnparity {
 namespace {
 
-enum class Role { q, k, v };
+enum class Operand { q, k, v };
 
 /// Draws the rows of one of Q, K and V, before they are rounded.
 class RowSource {
  public:
-  RowSource(const InputSpec& spec, Role role, const Problem& pattern, const Random& random)
+  RowSource(const InputSpec& spec, Operand operand, const Problem& pattern, const Random& random)
       : spec_(spec),
-        role_(role),
+        operand_(operand),
         scale_(pattern.scale() != 0 ? pattern.scale() : 1),
         kv_len_(pattern.shape().kv_len),
-        values_(random.stream(static_cast<Index>(role))),
+        values_(random.stream(static_cast<Index>(operand))),
         tokens_(random.stream("tokens")) {}
 
   /// `head` counts through batch entries too.
   void draw(Index head, Index position, std::span<double> row) const {
     draw_generator(head, position, row);
     for (double& value : row) {
-      if (role_ == Role::q) value *= spec_.q_scale;
-      if (role_ == Role::k) value += spec_.k_offset;
-      if (role_ == Role::v) value = value * spec_.v_scale + spec_.v_offset;
+      if (operand_ == Operand::q) value *= spec_.q_scale;
+      if (operand_ == Operand::k) value += spec_.k_offset;
+      if (operand_ == Operand::v) value = value * spec_.v_scale + spec_.v_offset;
     }
-    if (spec_.logit_offset != 0 && role_ != Role::v) offset_logits(row);
+    if (spec_.logit_offset != 0 && operand_ != Operand::v) offset_logits(row);
   }
 
  private:
@@ -64,7 +64,7 @@ class RowSource {
 
   /// Unit-normal q and k give logits of deviation |scale| sqrt(D); the two share the gain that changes it.
   void spread_logits(std::span<double> row) const {
-    if (role_ == Role::v) return;
+    if (operand_ == Operand::v) return;
     const double gain = std::sqrt(spec_.deviation / (std::abs(scale_) * std::sqrt(static_cast<double>(row.size()))));
     for (double& value : row) value *= gain;
   }
@@ -84,26 +84,26 @@ class RowSource {
 
   /// Channel 0 is the same in every query, and 0 in every key but the sink, which has no other channel.
   void add_sink(Index position, std::span<double> row) const {
-    if (role_ == Role::q) row[0] = query_level;
-    if (role_ != Role::k) return;
+    if (operand_ == Operand::q) row[0] = query_level;
+    if (operand_ != Operand::k) return;
     if (position == spec_.key) std::ranges::fill(row, 0);
     row[0] = position == spec_.key ? spec_.nats / (scale_ * query_level) : 0;
   }
 
   void add_rise(Index position, std::span<double> row) const {
-    if (role_ == Role::q) row[0] = query_level;
-    if (role_ == Role::k) row[0] = spec_.nats * position / kv_len_ / (scale_ * query_level);
+    if (operand_ == Operand::q) row[0] = query_level;
+    if (operand_ == Operand::k) row[0] = spec_.nats * position / kv_len_ / (scale_ * query_level);
   }
 
   /// Q and K share the product, so that both fit in fp16. Q's share is a power of two, which no dtype rounds.
   void offset_logits(std::span<double> row) const {
     const double product = spec_.logit_offset / scale_;
     const double query_share = std::ldexp(1.0, std::ilogb(product) / 2);
-    row.back() = role_ == Role::q ? query_share : product / query_share;
+    row.back() = operand_ == Operand::q ? query_share : product / query_share;
   }
 
   const InputSpec& spec_;
-  Role role_;
+  Operand operand_;
   double scale_;  ///< 1 in place of 0, where no input can change a logit.
   Index kv_len_;
   Random values_;
@@ -186,9 +186,9 @@ const std::vector<GeneratorInfo>& input_generators() {
 }
 
 Inputs generate_inputs(const InputSpec& spec, const Problem& pattern, const Random& random) {
-  const auto source = [&](Role role) { return RowSource(spec, role, pattern, random); };
-  Inputs inputs{generate("q", pattern.q(), source(Role::q)), generate("k", pattern.k(), source(Role::k)),
-                generate("v", pattern.v(), source(Role::v))};
+  const auto source = [&](Operand operand) { return RowSource(spec, operand, pattern, random); };
+  Inputs inputs{generate("q", pattern.q(), source(Operand::q)), generate("k", pattern.k(), source(Operand::k)),
+                generate("v", pattern.v(), source(Operand::v))};
   if (spec.junk != 0) add_junk(inputs, spec.junk, pattern);
   return inputs;
 }

@@ -9,6 +9,7 @@ namespace {
 
 constexpr double max_logit = 1e4;
 constexpr double max_factor = 1e6;
+constexpr double max_logit_offset = 1e12;
 constexpr double default_offset = 4;
 
 Generator read_generator(Settings& settings) {
@@ -73,7 +74,7 @@ InputSpec read_inputs(Settings settings, const Shape& shape) {
   read_generator_keys(settings, shape, spec);
   read_value_keys(settings, spec);
   spec.q_scale = settings.number("q_scale", 0, max_factor).value_or(spec.q_scale);
-  spec.logit_offset = settings.number("logit_offset", -max_factor, max_factor).value_or(0);
+  spec.logit_offset = settings.number("logit_offset", -max_logit_offset, max_logit_offset).value_or(0);
   spec.k_offset = settings.number("k_offset", -max_factor, max_factor).value_or(spec.k_offset);
   spec.junk = settings.number("junk", 0, fp32_format.max_finite).value_or(0);
   settings.reject_unknown_keys();

@@ -42,18 +42,6 @@ Index read_length(Settings& settings, const std::string& key) {
   return settings.is_overridden("seq_len") && !settings.is_overridden(key) ? both : own;
 }
 
-Shape read_shape(Settings& settings) {
-  Shape shape;
-  shape.batch = settings.integer("batch", 1, max_count).value_or(1);
-  shape.q_heads = settings.integer("heads", 1, max_count).value_or(4);
-  shape.kv_heads = settings.integer("kv_heads", 1, max_count).value_or(shape.q_heads);
-  shape.q_len = read_length(settings, "q_len");
-  shape.kv_len = read_length(settings, "kv_len");
-  shape.head_dim = settings.integer("head_dim", 1, max_dim).value_or(64);
-  shape.value_dim = settings.integer("value_dim", 1, max_dim).value_or(shape.head_dim);
-  return shape;
-}
-
 Storage read_storage(Settings& settings) {
   std::map<std::string, Layout> layouts_by_name;
   for (const Layout& layout : layouts) layouts_by_name.emplace(layout.name, layout);
@@ -62,8 +50,15 @@ Storage read_storage(Settings& settings) {
                                                    {"transposed", View::transposed},
                                                    {"sliced", View::sliced},
                                                    {"padded", View::padded},
+                                                   {"fused", View::fused},
                                                    {"broadcast", View::broadcast}});
-  return {layout.value_or(layouts.front()), view.value_or(View::contiguous)};
+  Storage storage{layout.value_or(layouts.front()), view.value_or(View::contiguous)};
+  if (const auto operands = settings.names("strided")) storage.operands = {operands->begin(), operands->end()};
+  for (const std::string& name : storage.operands) {
+    if (name == "q" || name == "k" || name == "v" || name == "dout") continue;
+    settings.fail("strided", fmt::format("strided must list some of q, k, v and dout, got '{}'", name));
+  }
+  return storage;
 }
 
 Closeness read_closeness(Settings& settings) {
@@ -177,6 +172,18 @@ void require_feasible(const Scenario& scenario, const TermSettings& terms, const
 
 }  // namespace
 
+Shape read_shape(Settings& settings) {
+  Shape shape;
+  shape.batch = settings.integer("batch", 1, max_count).value_or(1);
+  shape.q_heads = settings.integer("heads", 1, max_count).value_or(4);
+  shape.kv_heads = settings.integer("kv_heads", 1, max_count).value_or(shape.q_heads);
+  shape.q_len = read_length(settings, "q_len");
+  shape.kv_len = read_length(settings, "kv_len");
+  shape.head_dim = settings.integer("head_dim", 1, max_dim).value_or(64);
+  shape.value_dim = settings.integer("value_dim", 1, max_dim).value_or(shape.head_dim);
+  return shape;
+}
+
 Scenario parse_scenario(std::string_view json_text, const std::vector<std::string>& overrides,
                         const std::string& source) {
   Settings settings = Settings::parse(json_text, overrides, source);
@@ -184,6 +191,11 @@ Scenario parse_scenario(std::string_view json_text, const std::vector<std::strin
   Scenario scenario;
   scenario.name = settings.text("name").value_or(std::filesystem::path(source).stem().string());
   settings.text("description");  // For whoever reads the file.
+  // For the gate.
+  settings.text("only_with");
+  settings.text("after");
+  settings.flag("required");
+  settings.flag("causal_beside_mask");
   scenario.seed = settings.integer("seed", 0, std::numeric_limits<Index>::max()).value_or(0);
   scenario.backends = settings.names("backends").value_or(std::vector<std::string>{"flash", "flex", "math"});
   scenario.user_named_backends = settings.names("backends").has_value();
@@ -239,10 +251,13 @@ Problem problem_pattern(const Scenario& scenario) {
 Problem make_problem(const Scenario& scenario) {
   if (scenario.unsupported) throw InputError(fmt::format("{}: {}", scenario.name, *scenario.unsupported));
   const Problem pattern = problem_pattern(scenario);
-  const Inputs inputs =
-      store(generate_inputs(scenario.inputs, pattern, Random(scenario.seed).stream("inputs")), scenario.storage);
-  const Problem problem = pattern.with_inputs(inputs.q, inputs.k, inputs.v);
-  return scenario.gradients ? problem.with_dout(generate_dout(pattern, Random(scenario.seed).stream("dout"))) : problem;
+  const Random random(scenario.seed);
+  const Storage& storage = scenario.storage;
+  const Inputs inputs = generate_inputs(scenario.inputs, pattern, random.stream("inputs"));
+  const Problem problem =
+      pattern.with_inputs(store("q", inputs.q, storage), store("k", inputs.k, storage), store("v", inputs.v, storage));
+  if (!scenario.gradients) return problem;
+  return problem.with_dout(store("dout", generate_dout(pattern, random.stream("dout")), storage));
 }
 
 }  // namespace attnparity

@@ -47,6 +47,10 @@ Scenario load_scenario(const std::string& name_or_path, const std::vector<std::s
 Scenario parse_scenario(std::string_view json_text, const std::vector<std::string>& overrides = {},
                         const std::string& source = "scenario");
 
+class Settings;
+/// The sizes alone, for which nothing is drawn.
+Shape read_shape(Settings& settings);
+
 /// The scenario as a single call, whatever its `layers`. Throws InputError if the inputs overflow the dtype,
 /// or the scenario is unsupported.
 Problem make_problem(const Scenario& scenario);

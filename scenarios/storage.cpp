@@ -27,14 +27,11 @@ Tensor empty_view(DType dtype, const Dims& shape, const Storage& storage) {
         .sliced(length_axis, 0, 2 * length, 2)
         .sliced(dim_axis, 1, 1 + dim);
   }
+  if (storage.view == View::fused) {
+    return buffer(dtype, {shape[0], shape[1], length, 3 * dim}, storage).sliced(dim_axis, dim, 2 * dim);
+  }
   const Index slots = length + (storage.view == View::padded ? unused_slots : 0);
   return buffer(dtype, {shape[0], shape[1], slots, dim}, storage).sliced(length_axis, 0, length);
-}
-
-Tensor stored(const Tensor& values, const Storage& storage) {
-  Tensor view = empty_view(values.dtype(), values.shape(), storage);
-  view.assign(values);
-  return view;
 }
 
 Tensor first_head_repeated(const Tensor& tensor) {
@@ -43,11 +40,11 @@ Tensor first_head_repeated(const Tensor& tensor) {
 
 }  // namespace
 
-Inputs store(const Inputs& inputs, const Storage& storage) {
-  if (storage == Storage{}) return inputs;
-  Inputs views{stored(inputs.q, storage), stored(inputs.k, storage), stored(inputs.v, storage)};
-  if (storage.view != View::broadcast) return views;
-  return {views.q, first_head_repeated(views.k), first_head_repeated(views.v)};
+Tensor store(const std::string& operand, const Tensor& values, const Storage& storage) {
+  if (storage == Storage{} || !storage.operands.contains(operand)) return values;
+  Tensor view = empty_view(values.dtype(), values.shape(), storage);
+  view.assign(values);
+  return storage.view == View::broadcast && (operand == "k" || operand == "v") ? first_head_repeated(view) : view;
 }
 
 }  // namespace attnparity

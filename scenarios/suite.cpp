@@ -4,14 +4,17 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <cstdlib>
 #include <filesystem>
 #include <nlohmann/json.hpp>
 #include <set>
 
 #include "framework/base/core/error.hpp"
-#include "framework/call/backend/features.hpp"
+#include "framework/base/core/words.hpp"
+#include "scenarios/axes.hpp"
 #include "scenarios/builtin.hpp"
 #include "scenarios/covering_array.hpp"
+#include "scenarios/gate_case.hpp"
 #include "scenarios/settings.hpp"
 
 namespace attnparity {
@@ -24,13 +27,7 @@ constexpr std::string_view suite_format = "attnparity.suite/1";
 constexpr int most_extensions = 8;
 constexpr Index most_factors = 16;
 constexpr Index default_strength = 3;
-
-/// A case as its file gives it.
-struct Draft {
-  std::string name;
-  Json scenario;
-  std::string source;
-};
+constexpr Index most_drawn = 100'000;
 
 /// The keys of `patch` replace those of `scenario`; two objects under one key are merged likewise.
 Json patched(Json scenario, const Json& patch) {
@@ -82,6 +79,16 @@ std::vector<Draft> combinations(Settings& entry, Draft common) {
   return drafts;
 }
 
+/// The cases of an entry that has "draw". Each is named after its number.
+std::vector<Draft> draws(Settings& entry, const Draft& common) {
+  const Index count = entry.integer("draw", 1, most_drawn).value();
+  entry.text("description");
+  entry.reject_unknown_keys();
+  std::vector<Draft> drafts;
+  for (Index i = 0; i < count; ++i) drafts.push_back(drawn_draft(fmt::format("{}/{}", common.name, i), common.source));
+  return drafts;
+}
+
 void exclude(std::vector<Draft>& drafts, Settings& suite) {
   for (const std::string& pattern : suite.names("exclude").value_or(std::vector<std::string>{})) {
     if (std::erase_if(drafts, [&](const Draft& draft) { return matches_case(pattern, draft.name); }) > 0) continue;
@@ -112,7 +119,9 @@ std::vector<Draft> read_drafts(const std::string& source, int depth) {
   if (defaults.has(Settings::shorthand)) suite.fail("defaults", "defaults must be an object of scenario keys");
   for (Settings& entry : suite.objects("cases")) {
     const Draft draft{read_name(entry), patched(defaults.json(), entry.json()), source};
-    const std::vector<Draft> added = entry.has("factors") ? combinations(entry, draft) : std::vector{draft};
+    const std::vector<Draft> added = entry.has("draw")      ? draws(entry, draft)
+                                     : entry.has("factors") ? combinations(entry, draft)
+                                                            : std::vector{draft};
     drafts.insert(drafts.end(), added.begin(), added.end());
   }
   exclude(drafts, suite);
@@ -120,47 +129,56 @@ std::vector<Draft> read_drafts(const std::string& source, int depth) {
   return drafts;
 }
 
-GateCase make_case(Draft draft, const std::vector<std::string>& overrides) {
-  draft.scenario["name"] = draft.name;
-  draft.scenario.erase("description");
-  // From the name, so that no two cases share inputs, and a new case changes no other.
-  if (!draft.scenario.contains("seed")) draft.scenario["seed"] = Random(0).stream(draft.name).below(0, 1'000'000);
-  const std::string definition = draft.scenario.dump();
-  const std::string source = fmt::format("{}: case '{}'", draft.source, draft.name);
-  std::map<std::string, std::string> features;
-  for (const std::string& feature : all_features()) features.emplace(feature, feature);
-  const auto only_with = draft.scenario.erase("only_with") > 0
-                             ? Settings::parse(definition, {}, source).choice("only_with", features)
-                             : std::nullopt;
-  const std::string text = draft.scenario.dump();
-  const Scenario scenario = parse_scenario(text, overrides, source);
-  if (scenario.layers > 1) throw InputError(source + ": a case is one call, so layers must be 1");
-  return {.name = draft.name,
-          .definition = fmt::format("{}{}", definition, fmt::join(overrides, "\n")),
-          .make_problem = [=] { return make_problem(parse_scenario(text, overrides, source)); },
-          .unsupported = scenario.unsupported,
-          .only_with = only_with};
+std::string searched_name(Index seed, Index number) { return fmt::format("search/{}/{}", seed, number); }
+
+bool is_searched_name(const std::string& name) {
+  const std::vector<std::string> parts = split(name, '/');
+  const auto number = [&](std::size_t i) { return std::strtoll(parts[i].c_str(), nullptr, 10); };
+  return parts.size() == 3 && name == searched_name(std::max(0LL, number(1)), std::max(0LL, number(2)));
+}
+
+/// The search's own cases, and then those of any search that the patterns name in full.
+void add_searched(Suite& suite, const CaseChoice& choice) {
+  if (choice.search < 0 || choice.search > most_drawn) {
+    throw InputError(fmt::format("search must be from 0 to {}, got {}", most_drawn, choice.search));
+  }
+  if (choice.seed < 0) throw InputError(fmt::format("seed must be from 0 up, got {}", choice.seed));
+  std::set<std::string> names;
+  for (const GateCase& item : suite.cases) names.insert(item.name);
+  const auto add = [&](const std::string& name, bool is_searched) {
+    if (!names.insert(name).second) return;
+    suite.cases.push_back(make_case(drawn_draft(name, "search"), choice.overrides));
+    suite.cases.back().is_searched = is_searched;
+  };
+  for (Index number = 0; number < choice.search; ++number) add(searched_name(choice.seed, number), true);
+  for (const std::string& pattern : choice.patterns) {
+    const std::string name = origin_of(pattern);
+    if (is_searched_name(name)) add(name, false);
+  }
 }
 
 }  // namespace
 
 std::vector<ScenarioInfo> builtin_suites() { return describe_builtins(builtin_suite_files()); }
 
-Suite load_suite(const std::string& name_or_path, const std::vector<std::string>& overrides,
-                 const std::vector<std::string>& patterns) {
-  for (const std::string& text : overrides) {
+Suite load_suite(const std::string& name_or_path, const CaseChoice& choice) {
+  for (const std::string& text : choice.overrides) {
     if (!text.starts_with("backends=")) continue;
     throw InputError(fmt::format("--set {}: the gate's backends are not its cases'; give --backends", text));
   }
-  Suite suite{open_suite(name_or_path).text("name").value_or(fs::path(name_or_path).stem().string()), {}};
+  Suite suite{open_suite(name_or_path).text("name").value_or(fs::path(name_or_path).stem().string()), {}, case_axes()};
+  std::vector<std::string> origins(choice.patterns.size());
+  std::ranges::transform(choice.patterns, origins.begin(), origin_of);
   std::set<std::string> names;
   for (const Draft& draft : read_drafts(name_or_path, 0)) {
     if (!names.insert(draft.name).second) {
       throw InputError(fmt::format("{}: two cases are named '{}'", draft.source, draft.name));
     }
-    suite.cases.push_back(make_case(draft, is_selected(patterns, draft.name) ? overrides : std::vector<std::string>{}));
+    suite.cases.push_back(
+        make_case(draft, is_selected(origins, draft.name) ? choice.overrides : std::vector<std::string>{}));
   }
   if (suite.cases.empty()) throw InputError(name_or_path + ": a suite needs at least one case");
+  add_searched(suite, choice);
   return suite;
 }
 

@@ -10,11 +10,17 @@ namespace attnparity {
 
 std::vector<ScenarioInfo> builtin_suites();
 
-/// A built-in's name, or the path of a JSON file. The overrides, as load_scenario takes them, apply to every case
-/// that `patterns` select, as in select_cases().
-/// Each case is validated, and none is drawn. Throws InputError, which names the file and the case.
-Suite load_suite(const std::string& name_or_path, const std::vector<std::string>& overrides = {},
-                 const std::vector<std::string>& patterns = {});
+/// What a user asks of a suite.
+struct CaseChoice {
+  std::vector<std::string> overrides = {};  ///< As load_scenario takes them, for every case that is selected.
+  std::vector<std::string> patterns = {};   ///< See select_cases. The name of a case of any search adds that case.
+  Index search = 0;                         ///< How many random cases to add, as "search/SEED/NUMBER".
+  Index seed = 0;
+};
+
+/// A built-in's name, or the path of a JSON file. Each case is validated, and no input is drawn. Throws InputError,
+/// which names the file and the case.
+Suite load_suite(const std::string& name_or_path, const CaseChoice& choice = {});
 
 /// A suite file that spells out these cases of a suite that was loaded without overrides: a scenario on each line.
 std::string render_suite(const std::vector<GateCase>& cases);

@@ -103,7 +103,8 @@ struct Result {
   std::string replay = {};  ///< A command that repeats this result alone, if there is one.
   /// It is inside its budget, and inconclusive only because an output that ignores the scores would be too.
   bool budget_is_blind = false;
-  Where where = {};  ///< Only of a failure.
+  Where where = {};       ///< Only of a failure.
+  bool is_known = false;  ///< A failure that the gate's baseline accepts.
 
   bool has(RemarkTag tag) const { return std::ranges::count(remarks, tag, &Remark::tag) > 0; }
 };

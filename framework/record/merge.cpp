@@ -121,10 +121,33 @@ void sort_by_case(const std::vector<std::string>& cases, auto&... lists) {
   std::map<std::string, std::size_t> positions;
   for (const std::string& name : cases) positions.emplace(name, positions.size());
   const auto position = [&](const auto& item) {
-    const auto found = positions.find(item.case_name);
+    const auto found = positions.find(positions.contains(item.case_name) ? item.case_name : origin_of(item.case_name));
     return found != positions.end() ? found->second : positions.size();
   };
   (std::ranges::stable_sort(lists, {}, position), ...);
+}
+
+/// Each shard has experimented on its own failures. Those that found the same conditions speak as one.
+void join_common(std::vector<Common>& whole, const std::vector<Common>& part) {
+  for (const Common& more : part) {
+    const auto same = std::ranges::find_if(
+        whole, [&](const Common& known) { return known.backend == more.backend && known.text == more.text; });
+    if (same == whole.end()) {
+      whole.push_back(more);
+      continue;
+    }
+    append(same->cases, more.cases);
+    same->passing += more.passing;
+  }
+}
+
+/// Every shard lists every kind, in one order.
+void join_kinds(std::vector<KindTally>& whole, const std::vector<KindTally>& part) {
+  whole.resize(std::max(whole.size(), part.size()));
+  for (std::size_t i = 0; i < part.size(); ++i) {
+    whole[i] = {part[i].backend, part[i].axis, part[i].level, whole[i].passed + part[i].passed,
+                whole[i].failed + part[i].failed};
+  }
 }
 
 Report join_shards(const std::vector<NamedReport>& parts) {
@@ -133,7 +156,9 @@ Report join_shards(const std::vector<NamedReport>& parts) {
   GateRecord gate{.suite = first.gate->suite,
                   .run_hash = first.gate->run_hash,
                   .replay = first.gate->replay,
-                  .cases = interleaved_cases(parts)};
+                  .cases = interleaved_cases(parts),
+                  .demands = first.gate->demands,
+                  .against = first.gate->against};
   for (const NamedReport& part : parts) {
     append_report(whole, part.report);
     append(gate.consistency, part.report.gate->consistency);
@@ -141,10 +166,13 @@ Report join_shards(const std::vector<NamedReport>& parts) {
     append(gate.comparisons, part.report.gate->comparisons);
     append(gate.objections, part.report.gate->objections);
     append(gate.witnesses, part.report.gate->witnesses);
+    append(gate.accepted_failures, part.report.gate->accepted_failures);
+    join_common(gate.common, part.report.gate->common);
+    join_kinds(gate.kinds, part.report.gate->kinds);
     append_new(whole.asked, part.report.asked);
   }
   sort_by_case(gate.cases, whole.results, gate.consistency, gate.measurements, gate.comparisons, gate.objections,
-               gate.witnesses);
+               gate.witnesses, gate.accepted_failures);
   std::set<std::string> witnessed;
   std::erase_if(gate.witnesses, [&](const Witness& witness) { return !witnessed.insert(witness.backend).second; });
   whole.provenance = {.version = first.provenance.version, .title = gate_title(gate), .replay = gate.replay};

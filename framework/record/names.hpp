@@ -11,8 +11,10 @@ namespace attnparity::inline record {
 inline constexpr std::array<std::string_view, 5> verdict_names{"pass", "fail", "inconclusive", "unsupported",
                                                                "crashed"};
 inline constexpr std::array<std::string_view, 2> mode_names{"isolated", "propagated"};
-inline constexpr std::array<std::string_view, 5> change_names{"bit-identical", "as-accurate", "less-accurate", "new",
-                                                              "lost"};
+inline constexpr std::array<std::string_view, 10> change_names{
+    "bit-identical", "as-accurate", "less-accurate",    "new",           "lost",
+    "more-accurate", "now-failing", "now-inconclusive", "still-failing", "mended"};
+inline constexpr std::array<std::string_view, 3> demand_names{"repeatable", "batch-invariant", "same-bits"};
 inline constexpr std::array<std::string_view, 11> asked_names{
     "call", "backend", "baseline", "tensor", "setting", "dtype", "reading", "kernel", "refusals", "result", "run"};
 

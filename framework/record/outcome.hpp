@@ -6,7 +6,7 @@ namespace attnparity::inline record {
 
 /// Whether it fails a run.
 inline bool is_failure(const Result& result) {
-  return result.verdict == Verdict::fail || result.verdict == Verdict::crashed;
+  return (result.verdict == Verdict::fail || result.verdict == Verdict::crashed) && !result.is_known;
 }
 
 /// Whether it is of all that a run returns, or of its training, and not of one attention call.

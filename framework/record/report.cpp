@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "framework/base/core/words.hpp"
+#include "framework/record/names.hpp"
 #include "framework/record/outcome.hpp"
 
 namespace attnparity::inline record {
@@ -24,10 +25,11 @@ struct Tally {
   std::string first_doubt;
 
   void add(const Result& result) {
-    const bool refused = result.verdict == Verdict::unsupported;
+    const bool refused = result.verdict == Verdict::unsupported || result.is_known;
     if (!refused) ++judged;
     if (result.tensor == Role::out) ++(refused ? cases_refused : cases_taken);
-    if (refused && first_refusal.empty()) first_refusal = result.reason;
+    if (refused && first_refusal.empty())
+      first_refusal = (result.is_known ? "it is a known failure. " : "") + result.reason;
     if (result.verdict == Verdict::inconclusive && inconclusive++ == 0) first_doubt = result.reason;
   }
 };
@@ -48,6 +50,7 @@ class Ledger {
       if (!item.excused && (!is_shard || item.kind == Kind::run)) add_unless_closed(item);
     }
     for (const auto& [backend, tally] : by_backend_) {
+      if (report_.gate && !is_shard && tally.judged > 0) add_untested_demands(backend);
       if (tally.inconclusive == 0) continue;
       open_.push_back({Kind::result, backend,
                        fmt::format("{} ({}{}): {}", backend, counted(tally.inconclusive, "result"),
@@ -81,6 +84,24 @@ class Ledger {
       item.reason = fmt::format("No result was compared with the baseline {}.", item.name);
     }
     open_.push_back(std::move(item));
+  }
+
+  void add_untested_demands(const std::string& backend) {
+    for (const Demand demand : report_.gate->demands) {
+      const auto tests = [&](const Consistency& of) {
+        return of.backend == backend && (demand == Demand::repeatable ? of.repeatable : of.batch_invariant).has_value();
+      };
+      const auto compares = [&](const BaselineComparison& entry) {
+        return entry.backend == backend && (entry.change == Change::bit_identical || entry.is_accepted);
+      };
+      if (demand == Demand::same_bits ? std::ranges::any_of(report_.gate->comparisons, compares)
+                                      : std::ranges::any_of(report_.gate->consistency, tests)) {
+        continue;
+      }
+      open_.push_back({Kind::setting, backend,
+                       fmt::format("No case has shown that {} meets the requirement {}.", backend,
+                                   demand_names[static_cast<std::size_t>(demand)])});
+    }
   }
 
   void add_refusals(const std::string& backend) {

@@ -55,7 +55,12 @@ struct GateCommand {
   std::vector<std::string> overrides;
   std::string shard = "1/1";
   std::optional<std::string> baseline;
-  bool update_baseline = false;  ///< Needs a baseline.
+  bool update_baseline = false;       ///< Needs a baseline.
+  std::vector<std::string> accepted;  ///< Needs a baseline, and updates it.
+  std::optional<std::string> against;
+  Index search = 0;
+  Index seed = 0;
+  std::vector<std::string> demands;
   bool require_all = false;
   bool print = false;
   std::optional<std::string> failure_folder;

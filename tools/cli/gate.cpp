@@ -2,7 +2,9 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <filesystem>
+#include <span>
 
 #include "framework/base/core/error.hpp"
 #include "reference/reference.hpp"
@@ -19,27 +21,59 @@ namespace {
 namespace fs = std::filesystem;
 
 BaselineFile baseline_file(const GateCommand& command) {
-  return {command.baseline.value(), command.update_baseline, "--update-baseline"};
+  return {command.baseline.value(), command.update_baseline || !command.accepted.empty(), "--update-baseline",
+          "--accept PATTERN", command.accepted};
+}
+
+Suite suite_of(const GateCommand& command) {
+  return load_suite(command.suite, {command.overrides, command.case_patterns, command.search, command.seed});
+}
+
+/// Of a plugin's kernels, those that the user picked for the new build too.
+Lineup other_lineup(const GateCommand& command, const Lineup& lineup) {
+  const std::string& old = command.against.value();
+  if (is_built_in(old)) return make_lineup({.names = old}, {}, command.backend_options);
+  Lineup other = make_lineup({.plugins = {old}}, {}, command.backend_options);
+  const auto is_unpicked = [&](const auto& backend) {
+    return std::ranges::count(lineup.backends(), backend->name(), &Backend::name) == 0;
+  };
+  if (lineup.whole_plugins.empty() && !std::ranges::all_of(other.owned, is_unpicked))
+    std::erase_if(other.owned, is_unpicked);
+  return other;
+}
+
+void open_standard(const GateCommand& command, const Suite& suite, const Lineup& lineup, GateOptions& options,
+                   Report& part) {
+  if (command.baseline) baseline_file(command).open(lineup.backends(), lineup.whole_plugins, options, part);
+  if (!command.against) return;
+  const Lineup old = other_lineup(command, lineup);
+  OtherBuild build{*command.against, old.backends(), options};
+  build.options.sources = old.sources;
+  build.open(suite, lineup.backends(), lineup.whole_plugins, options, part);
 }
 
 Report run(const GateCommand& command, const Progress& progress) {
   GateOptions options{.case_patterns = command.case_patterns,
                       .shard = parse_shard(command.shard),
                       .require_all = command.require_all,
+                      .demands = parse_demands(command.demands),
                       .progress = progress};
-  const Suite suite = load_suite(command.suite, command.overrides, command.case_patterns);
+  const Suite suite = suite_of(command);
   const Lineup lineup = make_lineup(command.selection, {"flash", "flex", "math", "eager"}, command.backend_options);
   options.sources = lineup.sources;
-  Report of_baseline;
-  if (command.baseline) baseline_file(command).open(lineup.backends(), lineup.whole_plugins, options, of_baseline);
-  const Invocation again = command.reporting.invocation.without({"--update-baseline"});
+  const Invocation again = command.reporting.invocation.without({"--update-baseline", "--accept"});
   const Invocation whole = again.without({"--shard"});
-  options.investigation = saving_small_cases(command.failure_folder, lineup, whole);
+  const InvestigationOptions investigation = saving_small_cases(command.failure_folder, lineup, whole);
+  Report of_baseline;
+  open_standard(command, suite, lineup, options, of_baseline);
+  options.investigation = investigation;
   options.replay = whole.text();
-  options.replay_case = [&](const std::string& case_name, const std::string& backend) {
-    const Invocation one_case = on_one_backend(whole, backend, lineup).with("--case", case_name);
-    const bool has_entries = options.baseline && has_backend(*options.baseline, backend);
-    return (has_entries ? one_case : one_case.without({"--baseline"})).text();
+  options.replay_cases = [&](const std::vector<std::string>& cases, const std::string& backend) {
+    Invocation few =
+        on_one_backend(whole, backend, lineup).without({"--search", "--seed"}).with("--case", cases.front());
+    for (const std::string& name : std::span(cases).subspan(1)) few.arguments.push_back({"--case", {"--case", name}});
+    const bool has_entries = options.standard && has_backend(options.standard->baseline, backend);
+    return (has_entries ? few : few.without({"--baseline"})).text();
   };
   Report report = run_gate(suite, lineup.backends(), make_oracle, options);
   report.provenance.replay = again.text();
@@ -53,15 +87,16 @@ Report run(const GateCommand& command, const Progress& progress) {
 ExitCode execute(const GateCommand& command) {
   if (command.print) {
     if (!command.reporting.files.empty()) throw InputError("--print runs nothing, so there is no report to save");
-    write_output(render_suite(select_cases(load_suite(command.suite), command.case_patterns)));
+    write_output(render_suite(select_cases(suite_of(command), command.case_patterns)));
     return ExitCode::success;
   }
   std::vector<fs::path> inputs(command.selection.plugins.begin(), command.selection.plugins.end());
   inputs.emplace_back(command.suite);
   if (command.baseline) inputs.emplace_back(*command.baseline);
+  if (command.against) inputs.emplace_back(*command.against);
   std::string update_message;
   const auto update = [&](const Report& report) {
-    if (command.update_baseline) update_message = baseline_file(command).update(report);
+    if (command.baseline && baseline_file(command).updates) update_message = baseline_file(command).update(report);
   };
   const ExitCode code =
       report_on(command.reporting, inputs, [&](const Progress& progress) { return run(command, progress); }, update);

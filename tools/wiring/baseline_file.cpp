@@ -8,6 +8,7 @@
 
 #include "framework/base/core/error.hpp"
 #include "framework/base/core/file.hpp"
+#include "reference/reference.hpp"
 #include "tools/wiring/lineup.hpp"
 
 namespace attnparity {
@@ -27,7 +28,7 @@ Baseline adopted(const Baseline& baseline, const std::string& name) {
 /// are returned as open.
 std::vector<Asked> find_gone_kernels(const std::vector<Backend*>& backends,
                                      const std::vector<std::string>& whole_plugins, GateOptions& options) {
-  const Baseline& baseline = *options.baseline;
+  const Baseline& baseline = options.standard->baseline;
   std::map<std::string, std::string> absent;  // With the source of each.
   for (const auto& [key, entry] : baseline) {
     if (std::ranges::count(backends, entry.backend, &Backend::name) == 0) absent[entry.backend] = entry.source;
@@ -43,7 +44,7 @@ std::vector<Asked> find_gone_kernels(const std::vector<Backend*>& backends,
   for (const auto& [backend, source] : absent) {
     const std::vector<std::string> neighbours = kernels_in_source(source);
     if (std::ranges::find_first_of(neighbours, whole_plugins) != neighbours.end()) {
-      options.gone_backends.push_back(backend);
+      options.standard->gone_backends.push_back(backend);
     } else if (source.empty() ? !is_built_in(backend) : has_new_plugin && !neighbours.empty()) {
       doubts.push_back(
           {Asked::Kind::kernel, backend,
@@ -55,6 +56,18 @@ std::vector<Asked> find_gone_kernels(const std::vector<Backend*>& backends,
   return doubts;
 }
 
+/// Returns false, and changes nothing, unless the baseline has one of `backends`, or is of one other as they are one.
+bool match_names(Baseline& baseline, const std::vector<Backend*>& backends, Report& part) {
+  if (std::ranges::any_of(backends, [&](const Backend* of) { return has_backend(baseline, of->name()); })) return true;
+  const std::string other = baseline.empty() ? "" : baseline.begin()->second.backend;
+  const auto is_of_other = [&](const auto& entry) { return entry.second.backend == other; };
+  if (baseline.empty() || backends.size() > 1 || !std::ranges::all_of(baseline, is_of_other)) return false;
+  const std::string name = backends.at(0)->name();
+  part.notes.push_back(fmt::format("The baseline has only {}, so {} was held to those entries.", other, name));
+  baseline = adopted(baseline, name);
+  return true;
+}
+
 }  // namespace
 
 Baseline BaselineFile::load() const {
@@ -64,18 +77,10 @@ Baseline BaselineFile::load() const {
 
 void BaselineFile::open(const std::vector<Backend*>& backends, const std::vector<std::string>& whole_plugins,
                         GateOptions& options, Report& part) const {
-  Baseline& baseline = options.baseline.emplace(load());
-  options.updates_baseline = updates;
-  const auto is_known = [&](const Backend* backend) { return has_backend(baseline, backend->name()); };
-  if (!updates && std::ranges::none_of(backends, is_known)) {
-    const std::string name = backends.at(0)->name();
-    const std::string other = baseline.empty() ? "" : baseline.begin()->second.backend;
-    const auto is_of_other = [&](const auto& entry) { return entry.second.backend == other; };
-    if (baseline.empty() || backends.size() > 1 || !std::ranges::all_of(baseline, is_of_other)) {
-      throw InputError(fmt::format("baseline {} has no entry for {}; add them with {}", path, name, how_to_update));
-    }
-    part.notes.push_back(fmt::format("The baseline has only {}, so {} was held to those entries.", other, name));
-    baseline = adopted(baseline, name);
+  options.standard = Standard{.baseline = load(), .accepted = accepted, .is_being_updated = updates};
+  if (!updates && !match_names(options.standard->baseline, backends, part)) {
+    throw InputError(
+        fmt::format("baseline {} has no entry for {}; add them with {}", path, backends.at(0)->name(), how_to_update));
   }
   const auto doubts =
       whole_plugins.empty() ? std::vector<Asked>() : find_gone_kernels(backends, whole_plugins, options);
@@ -89,9 +94,27 @@ void BaselineFile::open(const std::vector<Backend*>& backends, const std::vector
 std::string BaselineFile::update(const Report& report) const {
   if (update_baseline(path, report)) return fmt::format("Updated {}.", path);
   return fmt::format(
-      "{} was not updated: that takes a run in which something passes and nothing fails. To accept a loss, delete its "
-      "entries, or the file.",
-      path);
+      "{} was not updated: that takes a run in which something passes and nothing fails. To record a case's failures "
+      "and losses as known, name it with {}.",
+      path, how_to_accept);
+}
+
+void OtherBuild::open(const Suite& suite, const std::vector<Backend*>& new_backends,
+                      const std::vector<std::string>& whole_plugins, GateOptions& new_options, Report& part) const {
+  GateOptions own = options;
+  own.demands = {};
+  own.standard = Standard{.baseline = {}, .accepted = {"*"}, .build = name};
+  const GateRecord gate = *run_gate(suite, backends, make_oracle, own).gate;
+  Standard& standard = new_options.standard.emplace(Standard{.baseline = {}, .build = name});
+  add_measurements(standard.baseline, gate.measurements);
+  add_measurements(standard.baseline, gate.accepted_failures);
+  Report of_renaming;
+  if (!standard.baseline.empty() && !match_names(standard.baseline, new_backends, of_renaming)) {
+    throw InputError(fmt::format("{} has no kernel {} to compare with", name, new_backends.at(0)->name()));
+  }
+  if (!whole_plugins.empty())
+    std::ranges::move(find_gone_kernels(new_backends, whole_plugins, new_options), std::back_inserter(part.asked));
+  part.asked.push_back({.kind = Asked::Kind::baseline, .name = name});
 }
 
 void add_items_and_notes(const Report& part, Report& report) {

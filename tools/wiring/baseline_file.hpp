@@ -13,6 +13,8 @@ struct BaselineFile {
   std::string path;
   bool updates = false;
   std::string_view how_to_update;  ///< In the user's terms: a flag or a keyword.
+  std::string_view how_to_accept;
+  std::vector<std::string> accepted = {};  ///< See Standard. With any, `updates` is true.
 
   /// Its entries; none if an update is to make the file. Throws InputError.
   Baseline load() const;
@@ -23,6 +25,17 @@ struct BaselineFile {
             Report& part) const;
   /// Does update_baseline(), and returns a sentence on what came of it.
   std::string update(const Report& report) const;
+};
+
+/// Another build, whose run stands for a baseline.
+struct OtherBuild {
+  std::string name;
+  std::vector<Backend*> backends;
+  GateOptions options;  ///< Those of the run that is held to it, but for its `sources` and `prepare`.
+
+  /// Runs it, and does what BaselineFile::open() does.
+  void open(const Suite& suite, const std::vector<Backend*>& new_backends,
+            const std::vector<std::string>& whole_plugins, GateOptions& new_options, Report& part) const;
 };
 
 /// Adds the items and notes of `part` to `report`.

@@ -31,8 +31,8 @@ SiteCosts common_sites(const Backend& backend, const std::vector<Result>& result
 
 }  // namespace
 
-void apply_common_sites(Backend& backend, const std::vector<GateCase>& cases, const OracleFactory& make_oracle,
-                        std::vector<Result>& results) {
+void apply_common_sites(const Runner& runner, const std::vector<GateCase>& cases, std::vector<Result>& results) {
+  const Backend& backend = runner.backend;
   const SiteCosts sites = common_sites(backend, results);
   if (sites.empty()) return;
   const Profile profile = backend.profile();
@@ -43,12 +43,12 @@ void apply_common_sites(Backend& backend, const std::vector<GateCase>& cases, co
     if (!may_be_rounding(own) || std::ranges::any_of(own, [](const Result& of) { return !sites_of(of).empty(); }))
       continue;
     explain_or_remark(own, "The sites of other cases could not be tried", [&] {
-      const auto oracle = make_oracle(item.make_problem());
-      const Trial again = run_trial(backend, *oracle, {item.name});
+      const CaseRun run = runner.run(item);
+      const Trial& again = run.trial;
       // What failed must be what is excused: a race may not show twice.
       if (!again.attempt.outputs || !std::ranges::equal(own, again.results, {}, &Result::reason, &Result::reason))
         return;
-      apply_rounding_sites({*oracle, make_oracle, profile, *again.attempt.outputs, {}}, sites, own);
+      apply_rounding_sites({*run.oracle, runner.make_oracle, profile, *again.attempt.outputs, {}}, sites, own);
     });
     std::ranges::move(own, first);
   }

@@ -3,15 +3,15 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <utility>
+#include <list>
+#include <set>
 
 #include "framework/base/core/error.hpp"
+#include "framework/base/core/names.hpp"
 #include "framework/base/core/version.hpp"
-#include "framework/runs/gate/common_sites.hpp"
-#include "framework/runs/gate/consistency.hpp"
+#include "framework/record/names.hpp"
 #include "framework/runs/gate/measurement.hpp"
-#include "framework/runs/gate/regression.hpp"
-#include "framework/runs/gate/witness.hpp"
+#include "framework/runs/gate/recorder.hpp"
 
 namespace attnparity::inline runs {
 namespace {
@@ -30,23 +30,17 @@ std::vector<std::string> names_of(const std::vector<Backend*>& backends) {
 
 std::string run_hash(const std::vector<GateCase>& cases, const std::vector<Backend*>& backends,
                      const GateOptions& options) {
-  std::string text = fmt::format("{} {}\n", options.require_all, options.baseline.has_value());
+  std::string text = fmt::format("{} {}\n", options.require_all, options.standard.has_value());
+  for (const Demand demand : options.demands) text += demand_names[static_cast<std::size_t>(demand)];
   for (const Backend* backend : backends) {
     text += fmt::format("{} {} {}\n", backend->name(), backend->device(), backend->profile().fingerprint());
   }
-  if (options.baseline && !options.updates_baseline) {
-    for (const auto& [key, entry] : *options.baseline) text += fmt::format("{} {}\n", entry.hash, entry.mean_abs);
+  if (options.standard && !options.standard->is_being_updated && options.standard->build.empty()) {
+    for (const auto& [key, entry] : options.standard->baseline)
+      text += fmt::format("{} {}\n", entry.hash, entry.mean_abs);
   }
   for (const GateCase& item : cases) text += fmt::format("{} {}\n", item.name, item.definition);
   return stable_hash(text);
-}
-
-Problem problem_of(const GateCase& item) {
-  try {
-    return item.make_problem();
-  } catch (const InputError& error) {
-    throw InputError(fmt::format("case '{}': {}", item.name, error.what()));
-  }
 }
 
 bool is_for(const Backend* backend, const GateCase& item) {
@@ -62,131 +56,77 @@ std::vector<GateCase> cases_for(const std::vector<Backend*>& backends, std::vect
   return cases;
 }
 
-/// Adds one case after another to a report.
-class Recorder {
- public:
-  Recorder(const OracleFactory& make_oracle, const GateOptions& options, Report& report)
-      : make_oracle_(make_oracle), options_(options), report_(report), gate_(*report.gate) {}
-
-  void run_case(const GateCase& item, const std::vector<Backend*>& backends) {
-    gate_.cases.push_back(item.name);
-    const auto oracle = item.unsupported ? nullptr : make_oracle_(problem_of(item));
-    const bool is_for_any =
-        std::ranges::any_of(backends, [&](const Backend* backend) { return is_for(backend, item); });
-    for (Backend* backend : backends) {
-      if (is_for_any && !is_for(backend, item)) continue;
-      const std::size_t earlier_objections = gate_.objections.size();
-      Trial trial = oracle ? run(item, *backend, *oracle)
-                           : Trial{{}, {unsupported_result(*backend, item.name, *item.unsupported)}};
-      if (options_.baseline) compare_trial(*options_.baseline, trial, gate_);
-      if (options_.require_all) object_to_unsupported(trial);
-
-      const std::string replay = options_.replay_case ? options_.replay_case(item.name, backend->name()) : "";
-      for (Objection& objection : std::span(gate_.objections).subspan(earlier_objections)) objection.replay = replay;
-      for (Result& result : trial.results) {
-        if (result.replay.empty()) result.replay = replay;
-        if (result.budget_is_blind) count_as_untested(result);
-        report_.results.push_back(std::move(result));
-      }
-    }
-    if (options_.baseline) compare_gone_backends(*options_.baseline, item.name, options_.gone_backends, gate_);
-  }
-
- private:
-  Trial run(const GateCase& item, Backend& backend, Oracle& oracle) {
-    Trial trial = run_trial(backend, oracle, {item.name});
-    if (has_wrong_outputs(trial)) explain(backend, oracle, trial);
-    const Consistency consistency = test_consistency(backend, oracle, make_oracle_, {item.name}, trial);
-    if (consistency.repeatable.has_value()) gate_.consistency.push_back(consistency);
-    for (const Result& result : trial.results) {
-      if (result.verdict == Verdict::pass || result.budget_is_blind) add_measurement(item, result, trial, oracle);
-    }
-    if (trial.results.front().verdict == Verdict::pass &&
-        std::ranges::count(gate_.witnesses, backend.name(), &Witness::backend) == 0 &&
-        could_show_basic_faults(oracle, make_oracle_, backend.profile())) {
-      gate_.witnesses.push_back({item.name, backend.name()});
-    }
-    return trial;
-  }
-
-  void add_measurement(const GateCase& item, const Result& result, const Trial& trial, Oracle& oracle) {
-    const Tensor& tensor = *find_tensor(*trial.attempt.outputs, result.tensor);
-    Measurement& now =
-        gate_.measurements.emplace_back(measure(result, tensor, stable_hash(item.definition).substr(0, 8)));
-    if (options_.sources.contains(now.backend)) now.source = options_.sources.at(now.backend);
-    if (options_.baseline) compare_result(*options_.baseline, now, reordering_growth(tensor.dtype(), oracle), gate_);
-  }
-
-  /// The backend took the case, so --require-all is met and a baseline still holds it to its error.
-  static void count_as_untested(Result& result) {
-    result.verdict = Verdict::unsupported;
-    result.reason = "the budget of its profile would admit an output that ignores the scores";
-    result.stats = {};
-    result.tests = {};
-  }
-
-  /// A pass gets no remark on what its inputs could not have shown: other cases of the suite are there for that.
-  void explain(Backend& backend, Oracle& oracle, Trial& trial) {
-    if (failures_[&backend]++ < options_.investigation.probed_failures) {
-      investigate(backend, oracle, make_oracle_, trial, options_.investigation);
-    } else {
-      diagnose_trial(backend, oracle, make_oracle_, trial);
-    }
-  }
-
-  void object_to_unsupported(const Trial& trial) {
-    for (const Result& result : trial.results) {
-      if (result.verdict != Verdict::unsupported) continue;
-      gate_.objections.push_back({result.case_name, result.backend, result.tensor,
-                                  "Every case is required, and this one is unsupported: " + result.reason});
-    }
-  }
-
-  const OracleFactory& make_oracle_;
-  const GateOptions& options_;
-  Report& report_;
-  GateRecord& gate_;
-  std::map<const Backend*, Index> failures_;
-};
-
-}  // namespace
-
-Report run_gate(const Suite& suite, const std::vector<Backend*>& backends, const OracleFactory& make_oracle,
-                const GateOptions& options) {
-  std::vector<std::string> names = names_of(backends);
-  names.insert(names.end(), options.gone_backends.begin(), options.gone_backends.end());
-  const std::vector<GateCase> cases = cases_for(backends, select_cases(suite, options.case_patterns));
+void require_usable(const GateOptions& options, const std::vector<GateCase>& cases) {
   const Shard& shard = options.shard;
   if (shard.index < 1 || shard.index > shard.count) {
     throw InputError(fmt::format("there is no shard {} of {}", shard.index, shard.count));
   }
+  if (!options.standard && std::ranges::count(options.demands, Demand::same_bits) > 0) {
+    throw InputError("to require same-bits needs a baseline, or another build to compare with");
+  }
+  for (const std::string& pattern : options.standard ? options.standard->accepted : std::vector<std::string>{}) {
+    const auto is_of_case = [&](const GateCase& item) {
+      return options.standard->holds(item) &&
+             (matches_case(origin_of(pattern), origin_of(item.name)) || matches_case(pattern, item.name));
+    };
+    const auto is_of_entry = [&](const auto& entry) { return matches_case(pattern, entry.second.case_name); };
+    if (std::ranges::any_of(cases, is_of_case) || std::ranges::any_of(options.standard->baseline, is_of_entry))
+      continue;
+    throw InputError(fmt::format(
+        "there is no case '{}' to accept, in this run or its baseline, which holds no searched case", pattern));
+  }
+}
+
+}  // namespace
+
+std::vector<Demand> parse_demands(const std::vector<std::string>& names) {
+  std::set<Demand> demands;
+  for (const std::string& name : names) {
+    const auto* const found = std::ranges::find(demand_names, name);
+    if (found == demand_names.end()) {
+      throw InputError(unknown_name_message("requirement", name, {demand_names.begin(), demand_names.end()}));
+    }
+    demands.insert(static_cast<Demand>(found - demand_names.begin()));
+  }
+  return {demands.begin(), demands.end()};
+}
+
+Report run_gate(const Suite& suite, const std::vector<Backend*>& backends, const OracleFactory& make_oracle,
+                const GateOptions& options) {
+  const std::vector<std::string> names = names_of(backends);
+  const std::vector<GateCase> cases = cases_for(backends, select_cases(suite, options.case_patterns));
+  require_usable(options, cases);
+  const Shard& shard = options.shard;
   Report report;
-  GateRecord& gate =
-      report.gate.emplace(GateRecord{suite.name, run_hash(cases, backends, options), options.replay, shard});
-  Recorder recorder(make_oracle, options, report);
+  GateRecord& gate = report.gate.emplace(GateRecord{.suite = suite.name,
+                                                    .run_hash = run_hash(cases, backends, options),
+                                                    .replay = options.replay,
+                                                    .shard = shard,
+                                                    .demands = options.demands,
+                                                    .against = options.standard ? options.standard->build : ""});
+  const auto regression = options.standard ? std::make_unique<Regression>(*options.standard, gate) : nullptr;
+  std::list<Recorder> recorders;
+  for (Backend* backend : backends) {
+    recorders.emplace_back(Runner{*backend, make_oracle, options.prepare}, suite.axes, options, regression.get(),
+                           report);
+  }
   const Index total = ceil_div(std::ssize(cases) - (shard.index - 1), shard.count);
   for (Index done = 0; done < total; ++done) {
     const GateCase& item = cases[shard.index - 1 + done * shard.count];
     options.progress(item.name, done, total);
-    recorder.run_case(item, backends);
+    gate.cases.push_back(item.name);
+    const bool is_for_any =
+        std::ranges::any_of(backends, [&](const Backend* backend) { return is_for(backend, item); });
+    std::shared_ptr<Oracle> oracle;
+    for (Recorder& recorder : recorders) {
+      if (!is_for_any || is_for(&recorder.backend(), item)) recorder.run_case(item, oracle);
+    }
+    if (regression) regression->compare_gone_backends(item.name);
   }
-  for (Backend* backend : backends) apply_common_sites(*backend, cases, make_oracle, report.results);
-  if (options.baseline && options.case_patterns.empty() && shard.index == 1) {
-    compare_suite(*options.baseline, {suite.name, cases}, names, gate);
-  }
+  for (Recorder& recorder : recorders) recorder.finish();
+  if (regression && options.case_patterns.empty() && shard.index == 1) regression->compare_suite(cases, names);
   report.provenance = {.version = std::string(version()), .title = gate_title(gate), .replay = gate.replay};
   return report;
-}
-
-Result unsupported_result(const Backend& backend, const std::string& case_name, const std::string& reason) {
-  Result result;
-  result.case_name = case_name;
-  result.backend = backend.name();
-  result.device = backend.device();
-  result.profile = backend.profile().name;
-  result.verdict = Verdict::unsupported;
-  result.reason = reason;
-  return result;
 }
 
 }  // namespace attnparity::inline runs

@@ -46,7 +46,7 @@ class PythonBackend final : public Backend {
   // The results are copied, since the function may reuse their memory in its next call.
 
   Outputs run(const Problem& problem) override {
-    const auto [out, lse] = call<std::pair<Tensor, std::optional<Tensor>>>("forward", problem);
+    const auto [out, lse] = call<std::pair<Tensor, std::optional<Tensor>>>("forward", problem, causal_beside_mask_);
     return {out.clone(), lse ? std::optional(lse->clone()) : std::nullopt};
   }
 
@@ -55,7 +55,10 @@ class PythonBackend final : public Backend {
     return {dq.clone(), dk.clone(), dv.clone()};
   }
 
-  void begin_case(std::string_view name) { case_ = name; }
+  void begin_case(const GateCase& item) {
+    case_ = item.name;
+    causal_beside_mask_ = item.has_causal_beside_mask;
+  }
   /// The case after which the device failed every call, as a GPU does after an illegal or misaligned access.
   const std::optional<std::string>& fatal_case() const { return fatal_case_; }
 
@@ -81,6 +84,7 @@ class PythonBackend final : public Backend {
   Features features_;
   Profile profile_;
   std::string case_;
+  bool causal_beside_mask_ = false;
   std::optional<std::string> fatal_case_;
 };
 
@@ -120,49 +124,78 @@ void update(const BaselineFile& file, Report& report) {
 }
 
 /// The function is judged on the call that it gets. A sum of its rounded dK or dV would be an error of ours.
-Suite with_heads_repeated(Suite suite, bool& met_grouped_heads) {
-  for (GateCase& item : suite.cases) {
-    item.make_problem = [draw = item.make_problem, &met_grouped_heads] {
-      const Problem drawn = draw();
-      met_grouped_heads |= drawn.shape().kv_heads < drawn.shape().q_heads;
-      return with_repeated_kv_heads(drawn);
-    };
-  }
-  return suite;
+PrepareCall preparing_for(nb::handle kernel, PythonBackend& backend, bool& repeated_heads) {
+  const bool takes_grouped_heads = nb::cast<bool>(kernel.attr("takes_grouped_heads"));
+  return [&, takes_grouped_heads](const GateCase& item, const Problem& drawn) {
+    backend.begin_case(item);
+    if (takes_grouped_heads) return drawn;
+    repeated_heads |= drawn.shape().kv_heads < drawn.shape().q_heads;
+    return with_repeated_kv_heads(drawn);
+  };
 }
 
-Report gate(nb::handle kernel, nb::handle replay, const std::string& suite, const std::vector<std::string>& overrides,
-            const std::string& profile, const std::vector<std::string>& cases, const std::optional<std::string>& shard,
-            bool require_all, const std::optional<std::string>& baseline, bool updates_baseline) {
-  const BaselineFile file{baseline.value_or(""), updates_baseline, "update_baseline=True"};
+/// One field of a `Request` of gating/run.py.
+template <class Value>
+Value field_of(nb::handle request, const char* name) {
+  return nb::cast<Value>(request.attr(name));
+}
+
+using Texts = std::vector<std::string>;
+using MaybeText = std::optional<std::string>;
+
+GateOptions options_of(nb::handle request, nb::handle replay, nb::handle progress) {
+  const auto shard = field_of<MaybeText>(request, "shard");
+  GateOptions options{.case_patterns = field_of<Texts>(request, "cases"),
+                      .shard = shard ? parse_shard(*shard) : Shard{},
+                      .require_all = field_of<bool>(request, "require_all"),
+                      .demands = parse_demands(field_of<Texts>(request, "require")),
+                      .replay = nb::cast<std::string>(replay.attr("whole")(nb::none()))};
+  options.replay_cases = [replay](const Texts& cases, const std::string& /*backend*/) {
+    const nb::gil_scoped_acquire gil;
+    return nb::cast<std::string>(replay.attr("some_cases")(cases));
+  };
+  options.progress = [progress](std::string_view case_name, Index done, Index total) {
+    const nb::gil_scoped_acquire gil;
+    progress(std::string(case_name), done, total);
+  };
+  return options;
+}
+
+void open_other_build(nb::handle kernel, const Suite& suite, Backend& backend, GateOptions& options, Report& part) {
+  const auto name = nb::cast<std::string>(kernel.attr("name"));
+  PythonBackend old(kernel, backend.name(), backend.profile());
+  bool repeated_heads = false;
+  OtherBuild build{name, {&old}, options};
+  build.options.prepare = preparing_for(kernel, old, repeated_heads);
+  part = without_gil([&] {
+    Report with_build = part;
+    build.open(suite, {&backend}, {}, options, with_build);
+    return with_build;
+  });
+}
+
+Report gate(nb::handle kernel, nb::handle old_kernel, nb::handle request, nb::handle replay, nb::handle progress) {
+  const auto baseline = field_of<MaybeText>(request, "baseline");
+  const BaselineFile file{baseline.value_or(""), field_of<bool>(request, "updates_baseline"), "update_baseline=True",
+                          "accept=", field_of<Texts>(request, "accept")};
   const auto fingerprint = nb::cast<std::string>(kernel.attr("fingerprint"));
   auto name = nb::cast<std::string>(kernel.attr("name"));
   Report part;
   if (baseline && !fingerprint.empty()) name = name_in(file, name, fingerprint, part);
-  PythonBackend backend(kernel, name, load_profile(profile));
-  GateOptions options{.case_patterns = cases,
-                      .shard = shard ? parse_shard(*shard) : Shard{},
-                      .require_all = require_all,
-                      .replay = nb::cast<std::string>(replay.attr("whole")(nb::none())),
-                      .sources = {{name, fingerprint.empty() ? "function" : "function " + fingerprint}}};
-  options.replay_case = [&](const std::string& case_name, const std::string& /*backend*/) {
-    const nb::gil_scoped_acquire gil;
-    return nb::cast<std::string>(replay.attr("one_case")(case_name));
-  };
-  options.progress = [&](std::string_view case_name, Index /*done*/, Index /*total*/) {
-    backend.begin_case(case_name);
-  };
-  part.asked.push_back(asked_backend(name, "Declare the keywords that its cases need, or fit them with overrides=."));
-  if (baseline) file.open({&backend}, {}, options, part);
-
-  const bool takes_grouped_heads = nb::cast<bool>(kernel.attr("takes_grouped_heads"));
+  PythonBackend backend(kernel, name, load_profile(field_of<std::string>(request, "profile")));
   bool repeated_heads = false;
-  Report report = without_gil([&] {
-    const Suite cases_as_drawn = load_suite(suite, overrides, cases);
-    return run_gate(takes_grouped_heads ? cases_as_drawn : with_heads_repeated(cases_as_drawn, repeated_heads),
-                    {&backend}, make_oracle, options);
-  });
-  report.provenance.replay = nb::cast<std::string>(replay.attr("whole")(shard));
+  GateOptions options = options_of(request, replay, progress);
+  options.sources = {{name, fingerprint.empty() ? "function" : "function " + fingerprint}};
+  options.prepare = preparing_for(kernel, backend, repeated_heads);
+  part.asked.push_back(asked_backend(name, "Declare the keywords that its cases need, or fit them with overrides=."));
+  const Suite suite = load_suite(field_of<std::string>(request, "suite"),
+                                 {field_of<Texts>(request, "overrides"), options.case_patterns,
+                                  field_of<Index>(request, "search"), field_of<Index>(request, "seed")});
+  if (baseline) file.open({&backend}, {}, options, part);
+  if (!old_kernel.is_none()) open_other_build(old_kernel, suite, backend, options, part);
+
+  Report report = without_gil([&] { return run_gate(suite, {&backend}, make_oracle, options); });
+  report.provenance.replay = nb::cast<std::string>(replay.attr("whole")(request.attr("shard")));
   if (repeated_heads) {
     part.asked.push_back({.kind = Asked::Kind::setting,
                           .name = "grouped heads, which were repeated as it has no enable_gqa",
@@ -171,15 +204,14 @@ Report gate(nb::handle kernel, nb::handle replay, const std::string& suite, cons
   }
   add_items_and_notes(part, report);
   if (const auto& culprit = backend.fatal_case()) report.notes.push_back(advice_on_lost_device(*culprit));
-  if (updates_baseline) update(file, report);
+  if (file.updates) update(file, report);
   return report;
 }
 
 }  // namespace
 
 void bind_gate(nb::module_& module) {
-  module.def("gate", gate, "kernel"_a, "replay"_a, nb::kw_only(), "suite"_a, "overrides"_a, "profile"_a, "cases"_a,
-             "shard"_a.none(), "require_all"_a, "baseline"_a.none(), "update_baseline"_a);
+  module.def("gate", gate, "kernel"_a, "old_kernel"_a.none(), "request"_a, "replay"_a, "progress"_a);
 }
 
 }  // namespace attnparity::python

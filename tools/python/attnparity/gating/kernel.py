@@ -88,6 +88,7 @@ class Kernel:
         self.used_cpu_flash_backward = False
         self.unjudged_items: set[int] = set()  # Their places in what it returns.
         self._lse_has_tokens_first = False
+        self._causal_beside_mask = False
         self._fn = fn
         self._keywords = keywords
         self._device = device
@@ -104,9 +105,10 @@ class Kernel:
             return False
         return True
 
-    def forward(self, problem: _core.Problem) -> tuple[_core.Tensor, _core.Tensor | None]:
+    def forward(self, problem: _core.Problem, causal_beside_mask: bool) -> tuple[_core.Tensor, _core.Tensor | None]:
         """Where there are gradients, the output that is judged is the one that they belong to."""
         self._recorded = None
+        self._causal_beside_mask = causal_beside_mask
         if problem.dout is not None:
             try:
                 with _not_differentiable_if(_LEAVES_TORCH):
@@ -145,18 +147,27 @@ class Kernel:
 
     def _call(self, problem: _core.Problem, *, with_grad: bool) -> _Forward:
         with _as_the_case_says(self._device, with_grad=with_grad):
-            keywords = keywords_for(problem, self._keywords, self._device)
+            keywords = keywords_for(problem, self._keywords, self._device, causal_beside_mask=self._causal_beside_mask)
             q, k, v = (
                 private_view(x, self._device).requires_grad_(with_grad) for x in (problem.q, problem.k, problem.v)
             )
             untouchable = Untouchable({"k": k, "v": v, **tensors_in(keywords)})
-            out, extras = call_function(lambda: self._fn(overwritable(q), k, v, **keywords), untouchable)
+            out, extras = call_function(lambda: self._invoke(overwritable(q), k, v, keywords), untouchable)
         lse = self._lse_among(extras, problem)
         # The judge would allow a narrower result its own, coarser rounding.
         for result in (out, out if lse is None else lse):
             if torch.promote_types(result.dtype, q.dtype) != result.dtype:
                 raise NoOutput("crashed", f"it must return q's dtype ({q.dtype}) or a wider one, got {result.dtype}")
         return _Forward(problem, [q, k, v], untouchable, out, lse)
+
+    def _invoke(self, q: Tensor, k: Tensor, v: Tensor, keywords: dict[str, Any]) -> Any:
+        try:
+            return self._fn(q, k, v, **keywords)
+        except Exception as error:
+            if not (keywords.get("is_causal") and keywords.get("attn_mask") is not None):
+                raise
+            # PyTorch's own SDPA takes the two together on some paths, and raises a RuntimeError on others.
+            raise NotImplementedError("it does not take is_causal beside a mask") from error
 
     def _lse_among(self, extras: list[Any], problem: _core.Problem) -> Tensor | None:
         """The second tensor, if it has the LSE's shape."""

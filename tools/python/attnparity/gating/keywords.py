@@ -62,10 +62,20 @@ class _Case:
         band = _core.Mask.band(self._shape, is_causal, window, alignment)
         return band is not None and bool((self._visible == to_torch(band.dense())).all())
 
+    def beside_causal(self) -> dict[str, Any] | None:
+        """The mask as `is_causal`, and an `attn_mask` that hides only the rest. None if it shows a later key."""
+        later = torch.ones(self._shape[2:], dtype=torch.bool).triu(1)
+        if (self._visible & later).any():
+            return None
+        return {"is_causal": True, "attn_mask": self._as_attn_mask(self._visible | later)}
+
     def attn_mask(self) -> torch.Tensor:
+        return self._as_attn_mask(self._visible)
+
+    def _as_attn_mask(self, visible: torch.Tensor) -> torch.Tensor:
         if not self.has_additive_terms:
-            return self._visible.to(self._device, copy=True)
-        terms = self._additive_terms().where(self._visible, -math.inf)
+            return visible.to(self._device, copy=True)
+        terms = self._additive_terms().where(visible, -math.inf)
         # Rounding them to 16 bits would be an error of ours, for which the function would be blamed.
         dtype = to_torch(self._problem.q).dtype
         is_exact = torch.equal(terms.to(dtype).double(), terms)
@@ -103,8 +113,11 @@ def _first_taken(names: tuple[str, ...], taken: Defaults, need: str) -> str:
     raise NotImplementedError(f"{need} needs the keyword {' or '.join(names)}, which the function does not declare")
 
 
-def _mask_keywords(case: _Case, taken: Defaults) -> dict[str, Any]:
+def _mask_keywords(case: _Case, taken: Defaults, *, causal_beside_mask: bool) -> dict[str, Any]:
     names = {name for name in _MASK_FORMS if taken.get(name) is REQUIRED}
+    takes_both = {"is_causal", "attn_mask"} <= taken.keys() and names <= {"attn_mask"}
+    if causal_beside_mask and takes_both and (both := case.beside_causal()) is not None:
+        return both
     if case.has_additive_terms:
         names.add(_first_taken(("attn_mask",), taken, "a bias or ALiBi"))
     elif case.is_masked and not names:
@@ -120,11 +133,13 @@ def features_of(taken: Defaults) -> set[str]:
     return {"softcap", "bias", "alibi_slopes", "sinks"} | ({"score_mod"} & taken.keys())
 
 
-def keywords_for(problem: _core.Problem, taken: Defaults, device: torch.device) -> dict[str, Any]:
+def keywords_for(
+    problem: _core.Problem, taken: Defaults, device: torch.device, *, causal_beside_mask: bool = False
+) -> dict[str, Any]:
     """Raises NotImplementedError if the case needs a keyword that is not among `taken`."""
     default_scale = 1 / math.sqrt(problem.q.shape[3])
     with torch.device("cpu"):  # Whatever the default device is.
-        needed = _mask_keywords(_Case(problem, device), taken)
+        needed = _mask_keywords(_Case(problem, device), taken, causal_beside_mask=causal_beside_mask)
     terms: dict[str, Any] = problem.terms
     if terms["scale"] != default_scale:
         needed[_first_taken(("scale",), taken, "a scale other than 1/sqrt(D)")] = terms["scale"]

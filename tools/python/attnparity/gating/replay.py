@@ -9,26 +9,27 @@ from attnparity.gating.naming import name_of
 from attnparity.gating.signature import Function, is_sdpa
 
 
-def _expression_for(fn: Function) -> str:
+def _expression_for(fn: Function, placeholder: str) -> str:
     """Its name, if that is a global which means this very function, and not one that it wraps."""
     if is_sdpa(fn):
         return "torch.nn.functional.scaled_dot_product_attention"
     module = sys.modules.get(getattr(fn, "__module__", ""))
-    return name_of(fn) if getattr(module, name_of(fn), None) is fn else "fn"
+    return name_of(fn) if getattr(module, name_of(fn), None) is fn else placeholder
 
 
 class Replay:
-    def __init__(self, fn: Function, arguments: Mapping[str, object]) -> None:
+    def __init__(self, fn: Function, against: Function | None, arguments: Mapping[str, object]) -> None:
         """`arguments` are keywords of `gate`. Those that are None, false or empty are left out."""
-        self._fn = _expression_for(fn)
+        self._fn = _expression_for(fn, "fn")
+        self._against = [] if against is None else [f"against={_expression_for(against, 'old_fn')}"]
         self._arguments = arguments
 
     def whole(self, shard: str | None) -> str:
         return self._call(shard=shard)
 
-    def one_case(self, case: str) -> str:
-        return self._call(case=case)
+    def some_cases(self, cases: list[str]) -> str:
+        return self._call(case=cases[0] if len(cases) == 1 else cases, search=None, seed=None)
 
     def _call(self, **changes: object) -> str:
         keywords = [f"{name}={value!r}" for name, value in {**self._arguments, **changes}.items() if value]
-        return f"ap.gate({', '.join([self._fn, *keywords])})"
+        return f"ap.gate({', '.join([self._fn, *self._against, *keywords])})"

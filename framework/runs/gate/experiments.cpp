@@ -1,0 +1,75 @@
+#include "framework/runs/gate/experiments.hpp"
+
+#include <algorithm>
+
+#include "framework/record/outcome.hpp"
+#include "framework/runs/gate/call_traits.hpp"
+
+namespace attnparity::inline runs {
+namespace {
+
+constexpr Index most_experiments = 400;
+/// For a kernel that hangs, or compiles each new shape.
+constexpr std::chrono::seconds longest_search{60};
+/// An experiment may be as large as 4 heads of 512 x 512 x 128, or twice the first case.
+constexpr double ordinary_work = 0x1p28;
+
+}  // namespace
+
+std::optional<Observed> observe(const GateCase& item, const CaseRun& run) {
+  const std::vector<Result>& results = run.trial.results;
+  const auto failure = std::ranges::find_if(results, is_failure);
+  const auto is_doubtful = [](const Result& of) { return of.verdict == Verdict::inconclusive || of.is_known; };
+  const bool passed = results.front().verdict == Verdict::pass && std::ranges::none_of(results, is_doubtful);
+  if (item.traits.empty() || (failure == results.end() && !passed)) return std::nullopt;
+  Observed observed{item, with_call_traits(item.traits, *run.oracle), std::nullopt};
+  if (failure != results.end()) observed.failure = *failure;
+  if (results.back().verdict == Verdict::unsupported) observed.traits["gradients"] = "no";
+  return observed;
+}
+
+double work_of(const Traits& traits) {
+  double work = static_cast<double>(size_on(traits, "head_dim") + size_on(traits, "value_dim"));
+  for (const char* axis : {"batch", "kv_heads", "group", "q_len", "kv_len"}) work *= size_on(traits, axis);
+  return work;
+}
+
+Experiments::Experiments(const Runner& runner, const Observed& first)
+    : runner_(runner), first_(first), deadline_(std::chrono::steady_clock::now() + longest_search) {
+  // Too few would fit to show anything.
+  ran_out_ = first.time > longest_search / 10;
+}
+
+std::optional<Observed> Experiments::run(GateCase item) {
+  ran_out_ |= calls_ == most_experiments || std::chrono::steady_clock::now() > deadline_;
+  if (ran_out_ || work_of(item.traits) > std::max(ordinary_work, 2 * work_of(first_.traits))) return std::nullopt;
+  ++calls_;
+  item.is_required = false;
+  if (unrelated_) {
+    runner_.refuses(*unrelated_);
+    if (!item.make_earlier) item.make_earlier = item.make_problem;
+  }
+  CaseRun run = runner_.run(item);
+  if (first_.failure->has(RemarkTag::later_call)) runner_.call_again(item, run);
+  std::optional<Observed> observed = observe(item, run);
+  const bool fails_otherwise = observed && observed->failure && observed->failure->verdict != first_.failure->verdict;
+  return fails_otherwise ? std::nullopt : observed;
+}
+
+std::optional<bool> Experiments::fails_unrecorded(const GateCase& item) {
+  const std::optional<Observed> observed = run(item);
+  return observed ? std::optional(observed->failure.has_value()) : std::nullopt;
+}
+
+std::optional<bool> Experiments::fails(const GateCase& item) {
+  const auto [answer, is_new] = answers_.try_emplace(item.traits);
+  if (!is_new) return answer->second;
+  if (const std::optional<Observed> observed = run(item)) {
+    answer->second = observed->failure.has_value();
+    (observed->failure ? outcomes_.failed : outcomes_.passed).push_back(observed->traits);
+    if (observed->failure) failures_.push_back(*observed);
+  }
+  return answer->second;
+}
+
+}  // namespace attnparity::inline runs

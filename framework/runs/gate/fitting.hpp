@@ -1,0 +1,34 @@
+#pragma once
+
+#include <map>
+#include <optional>
+
+#include "framework/runs/gate/runner.hpp"
+
+namespace attnparity::inline runs {
+
+/// Changes a case that a backend refuses as little as it can, until the backend takes it. It learns what that is by
+/// asking, one axis at a time, so a plugin and a function are alike to it. What it makes of a case does not depend on
+/// the cases before.
+class Fitter {
+ public:
+  Fitter(const Runner& runner, const std::vector<Axis>& axes) : runner_(runner), axes_(axes) {}
+
+  /// Nothing if the backend takes no case like it.
+  std::optional<GateCase> fit(const GateCase& refused);
+
+ private:
+  std::optional<GateCase> find_anchor(const GateCase& refused) const;
+  /// Whether the backend takes the anchor with this change.
+  bool takes(const Traits& change);
+  Traits change_on(const Axis& axis, const GateCase& item);
+  std::optional<Traits> toward_anchor(const GateCase& refused, Traits changes) const;
+
+  const Runner& runner_;
+  const std::vector<Axis>& axes_;
+  bool has_sought_anchor_ = false;
+  std::optional<GateCase> anchor_;  ///< A small, plain case that the backend takes.
+  std::map<Traits, bool> answers_;
+};
+
+}  // namespace attnparity::inline runs

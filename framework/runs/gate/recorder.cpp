@@ -1,0 +1,159 @@
+#include "framework/runs/gate/recorder.hpp"
+
+#include <algorithm>
+#include <chrono>
+#include <span>
+#include <utility>
+
+#include "framework/record/outcome.hpp"
+#include "framework/runs/gate/common.hpp"
+#include "framework/runs/gate/common_sites.hpp"
+#include "framework/runs/gate/kinds.hpp"
+#include "framework/runs/gate/measurement.hpp"
+#include "framework/runs/gate/witness.hpp"
+
+namespace attnparity::inline runs {
+namespace {
+
+/// The backend took the case, so --require-all is met and a baseline still holds it to its error.
+void count_as_untested(Result& result) {
+  result.verdict = Verdict::unsupported;
+  result.reason = "the budget of its profile would admit an output that ignores the scores";
+  result.stats = {};
+  result.tests = {};
+}
+
+}  // namespace
+
+Recorder::Recorder(Runner runner, const std::vector<Axis>& axes, const GateOptions& options, Regression* regression,
+                   Report& report)
+    : runner_(runner),
+      axes_(axes),
+      options_(options),
+      regression_(regression),
+      report_(report),
+      gate_(*report.gate),
+      fitter_(runner_, axes) {}
+
+void Recorder::run_case(const GateCase& item, std::shared_ptr<Oracle>& oracle) {
+  const bool is_refused = record(item, oracle);
+  if (!item.may_be_fitted) return;
+  // What the baseline holds is run though the backend may now take more, or it would be lost.
+  std::set<std::string> names =
+      regression_ != nullptr ? regression_->fitted_names(item.name, backend().name()) : std::set<std::string>{};
+  if (const auto fitted = is_refused && !item.unsupported ? fitter_.fit(item) : std::nullopt)
+    names.insert(fitted->name);
+  for (const std::string& name : names) {
+    std::shared_ptr<Oracle> its_own;
+    record(fitted_case_named(name, item, axes_), its_own);
+  }
+}
+
+bool Recorder::record(const GateCase& item, std::shared_ptr<Oracle>& oracle) {
+  const auto start = std::chrono::steady_clock::now();
+  CaseRun run = runner_.run(item, oracle);
+  const auto time = std::chrono::steady_clock::now() - start;
+  std::vector<Result>& results = run.trial.results;
+  const bool is_refused = results.front().verdict == Verdict::unsupported;
+  runner_.call_again(item, run);
+  if (run.consistency.repeatable.has_value()) gate_.consistency.push_back(run.consistency);
+
+  const std::size_t earlier_objections = gate_.objections.size();
+  const bool is_held = options_.standard ? options_.standard->holds(item) : !item.is_searched;
+  const std::vector<Measurement> measurements = is_held ? measure_passes(item, run) : std::vector<Measurement>{};
+  gate_.measurements.insert(gate_.measurements.end(), measurements.begin(), measurements.end());
+  if (regression_ != nullptr && is_held) {
+    regression_->mark_known_failures(label_of(item), results);
+    regression_->compare_case(run, measurements);
+  }
+  object_to_shortfalls(item, run);
+  explain(run);
+  if (results.front().verdict == Verdict::pass &&
+      std::ranges::count(gate_.witnesses, backend().name(), &Witness::backend) == 0 &&
+      could_show_basic_faults(*oracle, runner_.make_oracle, backend().profile())) {
+    gate_.witnesses.push_back({item.name, backend().name()});
+  }
+  if (std::optional<Observed> observed = observe(item, run)) {
+    observed->time = time;
+    observed_.push_back(std::move(*observed));
+  }
+  if (std::ranges::any_of(results, is_failure)) failing_cases_.push_back(item);
+
+  const std::string command = replay({item.name});
+  for (Objection& objection : std::span(gate_.objections).subspan(earlier_objections)) objection.replay = command;
+  for (Result& result : results) {
+    if (result.replay.empty()) result.replay = command;
+    if (result.budget_is_blind) count_as_untested(result);
+    report_.results.push_back(std::move(result));
+  }
+  return is_refused;
+}
+
+Measurement Recorder::label_of(const GateCase& item) const {
+  const auto source = options_.sources.find(backend().name());
+  return {.case_name = item.name,
+          .backend = backend().name(),
+          .hash = "",
+          .case_hash = stable_hash(item.definition).substr(0, 8),
+          .source = source == options_.sources.end() ? "" : source->second};
+}
+
+std::vector<Measurement> Recorder::measure_passes(const GateCase& item, const CaseRun& run) const {
+  const Measurement label = label_of(item);
+  std::vector<Measurement> measurements;
+  for (const Result& result : run.trial.results) {
+    if (result.verdict != Verdict::pass && !result.budget_is_blind) continue;
+    const Tensor& tensor = *find_tensor(*run.trial.attempt.outputs, result.tensor);
+    Measurement& now = measurements.emplace_back(measure(result, tensor, label.case_hash));
+    now.source = label.source;
+    now.repeatable = run.consistency.repeatable;
+  }
+  return measurements;
+}
+
+/// A pass gets no remark on what its inputs could not have shown: other cases of the suite are there for that.
+void Recorder::explain(CaseRun& run) {
+  const auto is_of_first_call = [](const Result& of) { return is_failure(of) && !of.has(RemarkTag::later_call); };
+  if (!has_wrong_outputs(run.trial) || std::ranges::none_of(run.trial.results, is_of_first_call)) return;
+  if (failures_++ < options_.investigation.probed_failures) {
+    investigate(runner_.backend, *run.oracle, runner_.make_oracle, run.trial, options_.investigation);
+  } else {
+    diagnose_trial(backend(), *run.oracle, runner_.make_oracle, run.trial);
+  }
+}
+
+void Recorder::object_to_shortfalls(const GateCase& item, const CaseRun& run) {
+  for (const Result& result : run.trial.results) {
+    if (result.verdict != Verdict::unsupported || !options_.require_all || !item.is_required) continue;
+    gate_.objections.push_back({item.name, result.backend, result.tensor,
+                                "Every case is required, and this one is unsupported: " + result.reason});
+  }
+  const auto demand = [&](Demand what, bool is_broken, const char* reason) {
+    if (!is_broken || std::ranges::count(options_.demands, what) == 0) return;
+    gate_.objections.push_back({item.name, backend().name(), Role::out, reason, "", what});
+  };
+  const Consistency& bits = run.consistency;
+  demand(Demand::repeatable, bits.repeatable == false, "A second call on the same inputs gave other bits.");
+  demand(Demand::batch_invariant, bits.batch_invariant == false,
+         "The last entry of the batch has other bits when it runs alone.");
+  demand(Demand::batch_invariant,
+         bits.repeatable == false && std::ranges::count(options_.demands, Demand::repeatable) == 0,
+         "Its bits cannot be the same in any batch: a second call on the same inputs gave others.");
+}
+
+std::string Recorder::replay(const std::vector<std::string>& cases) const {
+  return options_.replay_cases ? options_.replay_cases(cases, backend().name()) : "";
+}
+
+void Recorder::finish() {
+  apply_common_sites(runner_, failing_cases_, report_.results);
+  std::ranges::move(tally_kinds(backend().name(), observed_, axes_), std::back_inserter(gate_.kinds));
+  if (options_.investigation.probed_failures == 0) return;
+  for (Common& common : find_common(runner_, observed_, axes_)) {
+    common.replay = replay(common.after.empty() ? std::vector{common.cases.front()}
+                                                : std::vector{common.after, common.cases.front()});
+    gate_.common.push_back(std::move(common));
+  }
+}
+
+}  // namespace attnparity::inline runs

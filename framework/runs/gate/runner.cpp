@@ -1,0 +1,73 @@
+#include "framework/runs/gate/runner.hpp"
+
+#include <fmt/format.h>
+
+#include "framework/base/core/error.hpp"
+#include "framework/runs/gate/consistency.hpp"
+
+namespace attnparity::inline runs {
+namespace {
+
+Problem drawn(const GateCase& item, const std::function<Problem()>& draw, const PrepareCall& prepare) {
+  try {
+    return prepare ? prepare(item, draw()) : draw();
+  } catch (const InputError& error) {
+    throw InputError(fmt::format("case '{}': {}", item.name, error.what()));
+  }
+}
+
+CaseRun not_called(const Backend& backend, const GateCase& item, const std::string& reason) {
+  return {nullptr, {{}, {unsupported_result(backend, item.name, reason)}}};
+}
+
+}  // namespace
+
+Result unsupported_result(const Backend& backend, const std::string& case_name, const std::string& reason) {
+  Result result;
+  result.case_name = case_name;
+  result.backend = backend.name();
+  result.device = backend.device();
+  result.profile = backend.profile().name;
+  result.verdict = Verdict::unsupported;
+  result.reason = reason;
+  return result;
+}
+
+CaseRun Runner::run(const GateCase& item, std::shared_ptr<Oracle>& oracle) const {
+  if (item.unsupported) return not_called(backend, item, *item.unsupported);
+  std::optional<Problem> earlier;
+  try {
+    if (!oracle) oracle = make_oracle(drawn(item, item.make_problem, prepare));
+    if (item.make_earlier) earlier = drawn(item, item.make_earlier, prepare);
+  } catch (const InputError& error) {
+    if (item.is_required) throw;
+    return not_called(backend, item, error.what());
+  }
+  if (Attempt first = earlier ? attempt(backend, *earlier) : Attempt{}; first.verdict == Verdict::crashed) {
+    first.reason = fmt::format("In the case's earlier call, of {}: {}", earlier->describe(), first.reason);
+    return {oracle, {first, judge_attempt(first, backend, *oracle, {item.name})}};
+  }
+  return {oracle, run_trial(backend, *oracle, {item.name})};
+}
+
+CaseRun Runner::run(const GateCase& item) const {
+  std::shared_ptr<Oracle> oracle;
+  return run(item, oracle);
+}
+
+void Runner::call_again(const GateCase& item, CaseRun& run) const {
+  if (run.oracle) run.consistency = test_consistency(backend, *run.oracle, make_oracle, {item.name}, run.trial);
+}
+
+bool Runner::refuses(const GateCase& item) const {
+  std::optional<Problem> problem;
+  try {
+    problem = drawn(item, item.make_problem, prepare);
+  } catch (const InputError&) {
+    return true;
+  }
+  const Problem forward = problem->with_inputs(problem->q(), problem->k(), problem->v());
+  return attempt(backend, forward).verdict == Verdict::unsupported;
+}
+
+}  // namespace attnparity::inline runs

@@ -1,0 +1,87 @@
+#include "scenarios/gate_case.hpp"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <algorithm>
+
+#include "framework/base/core/error.hpp"
+#include "framework/call/backend/features.hpp"
+#include "scenarios/axes.hpp"
+#include "scenarios/builtin.hpp"
+#include "scenarios/draw.hpp"
+#include "scenarios/scenario.hpp"
+#include "scenarios/settings.hpp"
+
+namespace attnparity {
+namespace {
+
+Traits read_traits(Settings settings) { return traits_of(settings.json(), read_shape(settings)); }
+
+std::optional<std::string> read_one_of(Settings& settings, const std::string& key, const auto& names) {
+  std::map<std::string, std::string> options;
+  for (const std::string& name : names) options.emplace(name, name);
+  return settings.choice(key, options);
+}
+
+std::vector<std::string> earlier_calls() {
+  std::vector<std::string> names;
+  const Axis& after = *std::ranges::find(case_axes(), "after", &Axis::name);
+  std::ranges::transform(after.kinds, std::back_inserter(names), &Axis::Kind::name);
+  return names;
+}
+
+std::string place_of(const Draft& draft) { return fmt::format("{}: case '{}'", draft.source, draft.name); }
+
+Draft changed_draft(Draft draft, const Traits& changes) {
+  const Traits own = read_traits(Settings::parse(draft.scenario.dump(), {}, place_of(draft)));
+  draft.scenario = at_levels(draft.scenario, own, changes);
+  return draft;
+}
+
+/// Reads only what the gate needs before it runs the case.
+GateCase unchecked_case(const Draft& draft, const std::vector<std::string>& overrides) {
+  const std::string text = draft.scenario.dump();
+  const std::string source = place_of(draft);
+  Settings settings = Settings::parse(text, overrides, source);
+  GateCase item{.name = draft.name,
+                .definition = fmt::format("{}{}", text, fmt::join(overrides, "\n")),
+                .make_problem = [=] { return make_problem(parse_scenario(text, overrides, source)); },
+                .only_with = read_one_of(settings, "only_with", all_features()),
+                .is_required = settings.flag("required").value_or(true),
+                .has_causal_beside_mask = settings.flag("causal_beside_mask").value_or(false),
+                .traits = read_traits(settings)};
+  item.may_be_fitted =
+      draft.is_drawn || std::ranges::count(builtin_suite_files(), draft.source, &BuiltinFile::name) > 0;
+  item.changed = [=](const Traits& changes) { return unchecked_case(changed_draft(draft, changes), overrides); };
+  if (read_one_of(settings, "after", earlier_calls()).value_or("none") == "none") return item;
+  item.make_earlier = [=, changes = changes_of_earlier_call(item.traits)] {
+    Scenario earlier = parse_scenario(changed_draft(draft, changes).scenario.dump(), overrides, source);
+    ++earlier.seed;
+    return make_problem(earlier);
+  };
+  return item;
+}
+
+}  // namespace
+
+Draft drawn_draft(const std::string& name, const std::string& source) {
+  return changed_draft({name, {{"required", false}}, source, /*is_drawn=*/true}, draw_traits(name));
+}
+
+GateCase make_case(Draft draft, const std::vector<std::string>& overrides) {
+  draft.scenario["name"] = draft.name;
+  draft.scenario.erase("description");
+  // From the name, so that no two cases share inputs, and a new case changes no other.
+  if (!draft.scenario.contains("seed")) draft.scenario["seed"] = Random(0).stream(draft.name).below(0, 1'000'000);
+  if (draft.is_drawn) return unchecked_case(draft, overrides);
+  const bool is_required = draft.scenario.value("required", nlohmann::json()) != false;
+  const Scenario scenario =
+      parse_scenario(draft.scenario.dump(), is_required ? overrides : std::vector<std::string>{}, place_of(draft));
+  if (scenario.layers > 1) throw InputError(place_of(draft) + ": a case is one call, so layers must be 1");
+  GateCase item = unchecked_case(draft, overrides);
+  item.unsupported = scenario.unsupported;
+  return item;
+}
+
+}  // namespace attnparity
