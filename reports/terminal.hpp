@@ -10,7 +10,10 @@ namespace attnparity {
 /// The word that leads a paragraph about `verdict`: "PASS".
 Span badge(Verdict verdict);
 
-/// The verdict, the findings, then the evidence: a screen or two, however many results there are.
+/// One screen: the answer, the cause, the evidence, and one next step.
 std::string render_terminal(const Report& report, Colour colour = Colour::off);
+
+/// The verdict, the findings, then every table and note: a few screens, however many results there are.
+std::string render_details(const Report& report, Colour colour = Colour::off);
 
 }  // namespace attnparity

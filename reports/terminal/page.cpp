@@ -1,6 +1,7 @@
 #include "reports/terminal/page.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <array>
@@ -12,7 +13,7 @@
 namespace attnparity {
 namespace {
 
-constexpr Index most_paragraph_lines = 8;
+constexpr Index label_columns = 8;
 constexpr Index column_gap = 2;
 constexpr Index least_clipped_width = 9;
 
@@ -20,6 +21,11 @@ constexpr Index least_clipped_width = 9;
 constexpr std::array<std::string_view, 6> tone_codes{"", "1", "2", "1;32", "1;31", "1;33"};
 
 Span spaces(Index count) { return {std::string(std::max<Index>(count, 0), ' ')}; }
+
+Span lead_of(std::string_view label) {
+  return {fmt::format("{}{:{}} ", spaces(Page::indent).text, label, label_columns),
+          label.empty() ? Tone::plain : Tone::strong};
+}
 
 bool is_caption(const std::vector<Span>& row) { return row.size() == 1; }
 
@@ -90,15 +96,22 @@ void Page::line(const std::vector<Span>& spans) {
   text_ += '\n';
 }
 
-void Page::paragraph(const Span& lead, const Span& text) {
+void Page::paragraph(const Span& lead, const Span& text, Index most_lines) {
   const Index margin = text_width(lead.text);
   std::vector<std::string> lines = wrapped(printable(text.text), width - margin);
-  if (std::ssize(lines) > most_paragraph_lines) {
-    lines.erase(lines.begin() + most_paragraph_lines - 1, lines.end() - 1);
-    lines[most_paragraph_lines - 2] = "...";
+  if (std::ssize(lines) > most_lines) {  // The last line keeps its start and the text's end.
+    const std::string rest = fmt::to_string(fmt::join(lines.begin() + most_lines - 1, lines.end(), " "));
+    lines.resize(most_lines);
+    lines.back() = clipped(rest, width - margin);
   }
   for (std::size_t i = 0; i < lines.size(); ++i) line({i == 0 ? lead : spaces(margin), {lines[i], text.tone}});
 }
+
+void Page::labelled(std::string_view label, const Span& text, Index most_lines) {
+  paragraph(lead_of(label), text, most_lines);
+}
+
+void Page::command(std::string_view label, const std::string& text) { line({lead_of(label), {text}}); }
 
 void Page::detail(const Span& text) { paragraph(spaces(indent), text); }
 
@@ -131,5 +144,7 @@ void Page::omitted(Index count, std::string_view noun) {
   if (count <= 0) return;
   detail({fmt::format("... and {}, in the JSON report", counted(count, fmt::format("more {}", noun))), Tone::faint});
 }
+
+Index Page::lines() const { return std::ranges::count(text_, '\n'); }
 
 }  // namespace attnparity

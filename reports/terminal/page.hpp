@@ -34,13 +34,19 @@ class Page {
  public:
   static constexpr Index width = 100;
   static constexpr Index indent = 2;
+  static constexpr Index screen_lines = 30;
+  static constexpr Index most_paragraph_lines = 8;
 
   explicit Page(Colour colour) : colour_(colour) {}
 
   /// One line, however long.
   void line(const std::vector<Span>& spans);
-  /// `text` follows `lead`, and is wrapped to stay clear of it. The middle of a very long text is left out.
-  void paragraph(const Span& lead, const Span& text);
+  /// `text` follows `lead`, and is wrapped to stay clear of it. What exceeds `most_lines` is left out.
+  void paragraph(const Span& lead, const Span& text, Index most_lines = most_paragraph_lines);
+  /// "  Cause    text", wrapped under the text. Labels of up to 8 letters line up; an empty one continues the last.
+  void labelled(std::string_view label, const Span& text, Index most_lines = most_paragraph_lines);
+  /// As labelled(), but on one line however long, so that it can be pasted.
+  void command(std::string_view label, const std::string& text);
   /// An indented paragraph.
   void detail(const Span& text);
   /// An empty line, except at the top of the page.
@@ -52,6 +58,7 @@ class Page {
   void omitted(Index count, std::string_view noun);
 
   const std::string& text() const { return text_; }
+  Index lines() const;
 
  private:
   Colour colour_;

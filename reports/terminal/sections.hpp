@@ -6,9 +6,15 @@
 #include "framework/record/report.hpp"
 #include "reports/terminal/page.hpp"
 
-// The larger parts of the terminal report. Each adds nothing where the report has nothing for it.
-
 namespace attnparity {
+
+// Each of these three is a whole report, from its verdict on.
+
+void add_brief(Page& page, const Report& report);
+void add_gate_brief(Page& page, const Report& report);
+void add_details(Page& page, const Report& report);
+
+// The larger parts of the details. Each adds nothing where the report has nothing for it.
 
 void add_gate(Page& page, const Report& report);
 void add_model(Page& page, const Report& report);

@@ -41,7 +41,7 @@ void check_fits(const std::string& text, std::size_t most_lines) {
 Lines chart_of(const Amplification& stack) {
   Report report;
   report.amplifications = {stack};
-  Lines rows = lines_of(render_terminal(report), " |");
+  Lines rows = lines_of(render_details(report), " |");
   for (std::string& row : rows) row.erase(0, row.find('|') + 1);
   return rows;
 }
@@ -51,7 +51,7 @@ Lines chart_of(const Amplification& stack) {
 TEST_CASE("a remark that passing results share is shown once") {
   Report report = testing::sample_report(2);
   for (Result& result : report.results) result.remarks = {{RemarkTag::blind_spots, "No row reached the window."}};
-  const std::string text = render_terminal(report);
+  const std::string text = render_details(report);
   CHECK(text.find("No row reached") != std::string::npos);
   CHECK(text.find("No row reached") == text.rfind("No row reached"));
 }
@@ -61,12 +61,12 @@ TEST_CASE("ULPs are not shown where they can be huge for a correct kernel") {
   report.results = {sample_result("flash"), sample_result("flash")};
   report.results[1].tensor = Role::dq;
   report.results[1].stats.max_row_ulp = 3e33;
-  const std::string text = render_terminal(report);
+  const std::string text = render_details(report);
   CHECK_THAT(text, ContainsSubstring(" 0.75 ") && !ContainsSubstring("5120") && !ContainsSubstring("e+33"));
 }
 
 TEST_CASE("a passing stack fits two screens, and leads with its verdict") {
-  const std::string text = render_terminal(sample_report(24));
+  const std::string text = render_details(sample_report(24));
   check_fits(text, 60);
   CHECK_THAT(text, StartsWith("PASS  Every difference from fp64 is rounding noise.\n"));
   CHECK_THAT(text, ContainsSubstring("72 results: 72 passed, 0 failed, 0 inconclusive, 0 unsupported"));
@@ -82,7 +82,7 @@ TEST_CASE("a failure gives its reason, causes, worst element and replay") {
   for (const int position : {4, 7}) report.results[position].verdict = Verdict::fail;
   report.results[4].reason = "12 elements exceed their budget.";
   report.results[7].stats.budget_used = 28.5;
-  const std::string text = render_terminal(report);
+  const std::string text = render_details(report);
   CHECK_THAT(text, StartsWith("FAIL  flash differs from fp64 by more than rounding can explain.\n"));
   CHECK_THAT(text, ContainsSubstring("FAIL  flash  stack  layer 1  out  bf16 1x14x145x64\n"
                                      "  12 elements exceed their budget.\n"
@@ -95,23 +95,23 @@ TEST_CASE("a failure gives its reason, causes, worst element and replay") {
 
 TEST_CASE("what was not judged stands beside the verdict, with its reason") {
   Report report;
-  CHECK_THAT(render_terminal(report), StartsWith("INCONCLUSIVE  Nothing could be judged."));
+  CHECK_THAT(render_details(report), StartsWith("INCONCLUSIVE  Nothing could be judged."));
   report.results = {sample_result("flash"), sample_result("math")};
   report.results[0].verdict = Verdict::unsupported;
   report.results[0].reason = "It takes 16-bit inputs.";
-  const Lines lines = lines_of(render_terminal(report));
+  const Lines lines = lines_of(render_details(report));
   CHECK_THAT(lines[0], StartsWith("PASS") && ContainsSubstring("not everything could run"));
   CHECK(lines[1].ends_with("Not judged: flash in 1 call."));
   CHECK(lines[3] == "  unsupported: flash (1 result): It takes 16-bit inputs.");
   report.results[1].verdict = Verdict::inconclusive;
-  CHECK_THAT(render_terminal(report), StartsWith("INCONCLUSIVE  Nothing failed, but for math"));
+  CHECK_THAT(render_details(report), StartsWith("INCONCLUSIVE  Nothing failed, but for math"));
 }
 
 TEST_CASE("masks that disagree fail the report, though every result passes") {
   Report report = sample_report(1);
   report.mask_audits.resize(5, report.mask_audits.front());
   report.mask_audits.back().audit.comparisons = {{"mask_mod", "block mask", 100, 1, 0, {{0, 0, 7, 8}}}};
-  const std::string text = render_terminal(report);
+  const std::string text = render_details(report);
   CHECK_THAT(text, StartsWith("FAIL  Two forms of a mask disagree."));
   CHECK_THAT(text, ContainsSubstring("1 visible only in the mask_mod") && ContainsSubstring("(0,0,7,8)"));
 }
@@ -119,7 +119,7 @@ TEST_CASE("masks that disagree fail the report, though every result passes") {
 TEST_CASE("the names of a pair are never clipped") {
   Report report = sample_report(2);
   for (Pair& pair : report.pairs) pair.a = "torch-efficient";
-  const std::string text = render_terminal(report);
+  const std::string text = render_details(report);
   check_fits(text, 60);
   CHECK_THAT(text, ContainsSubstring("torch-efficient vs flash") && ContainsSubstring("torch-efficient vs math"));
 }
@@ -133,7 +133,7 @@ TEST_CASE("thousands of results with long names still fit") {
   }
   report.notes.resize(500, "A note.");
   for (int i = 0; i < 1000; ++i) report.results[1].reason += " And more.";
-  const std::string text = render_terminal(report);
+  const std::string text = render_details(report);
   check_fits(text, 150);
   CHECK_THAT(text, ContainsSubstring("and 36 more failing backends"));
 }
@@ -147,10 +147,10 @@ TEST_CASE("users' text cannot steer the terminal") {
   report.pairs[0].a = report.amplifications[0].curves[0].backend = report.mask_audits[0].audit.description = hostile;
   report.findings = {{hostile, hostile}};
   report.notes = {hostile};
-  const std::string text = render_terminal(report);
+  const std::string text = render_details(report);
   CHECK(std::ranges::all_of(text, [](char byte) { return byte == '\n' || (byte >= ' ' && byte <= '~'); }));
   CHECK_THAT(text, !ContainsSubstring("\nPASS"));
-  const std::string coloured = render_terminal(report, Colour::on);
+  const std::string coloured = render_details(report, Colour::on);
   CHECK_THAT(coloured, StartsWith("\x1b[1;31mFAIL") && !ContainsSubstring("\x1b[2J"));
 }
 

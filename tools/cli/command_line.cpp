@@ -51,6 +51,12 @@ void add_list(CLI::App& program, Action& action) {
   app.add_option("TOPIC", list.topic, fmt::format("Only one of: {}", fmt::join(list_topics(), ", ")))->type_name("");
 }
 
+void add_selftest(CLI::App& program, Action& action) {
+  auto [app, selftest] = add_command<SelftestCommand>(program, action, "selftest",
+                                                      "Compare the kernels on a GPU and on the host, bit for bit");
+  add_verbose(app, selftest.verbose);
+}
+
 std::vector<std::string> command_names(CLI::App& program) {
   std::vector<std::string> names;
   for (const CLI::App* command : program.get_subcommands({})) names.push_back(command->get_name());
@@ -90,8 +96,7 @@ Action parse_command_line(int argc, const char* const* argv) {
   add_tolerance(program, action);
   add_report(program, action);
   add_list(program, action);
-  add_command<SelftestCommand>(program, action, "selftest",
-                               "Compare the kernels on a GPU and on the host, bit for bit");
+  add_selftest(program, action);
   for (CLI::App* command : program.get_subcommands({})) refuse_empty_values(*command);
   program.set_version_flag("--version", fmt::format("attnparity {}\n", version()), "Print the version and exit");
   program.require_subcommand(0, 1)->footer(exit_codes);

@@ -75,7 +75,9 @@ struct ListCommand {
 std::vector<std::string> list_topics();
 ExitCode execute(const ListCommand& command);
 
-struct SelftestCommand {};
+struct SelftestCommand {
+  bool verbose = false;
+};
 ExitCode execute(const SelftestCommand& command);
 
 }  // namespace attnparity::cli

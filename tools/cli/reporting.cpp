@@ -51,17 +51,17 @@ void require_distinct(const std::vector<ReportFile>& files) {
   }
 }
 
-void deliver(const Report& report, const std::vector<ReportFile>& files,
-             const std::function<void(const Report&)>& also_write) {
+void deliver(const Report& report, const Reporting& reporting, const std::function<void(const Report&)>& also_write) {
+  const std::vector<ReportFile>& files = reporting.files;
   // Files first: a reader such as `less` may keep standard output waiting.
   for (const ReportFile& file : files) {
     if (!is_standard_output(file)) try_write([&] { save_report(report, *file.format, file.path); });
   }
   if (also_write) try_write([&] { also_write(report); });
   const auto piped = std::ranges::find_if(files, is_standard_output);
-  try_write([&] {
-    write_output(piped != files.end() ? piped->format->render(report) : render_terminal(report, output_colour()));
-  });
+  const auto render = reporting.verbose ? render_details : render_terminal;
+  try_write(
+      [&] { write_output(piped != files.end() ? piped->format->render(report) : render(report, output_colour())); });
 }
 
 }  // namespace
@@ -75,7 +75,7 @@ ExitCode report_on(const Reporting& reporting, const std::vector<fs::path>& inpu
   Report report = work(ProgressMeter().callback());  // The meter erases its bar at the end of this statement.
   if (report.provenance.version.empty()) report.provenance.version = version();
   if (report.provenance.replay.empty()) report.provenance.replay = reporting.invocation.text();
-  deliver(report, reporting.files, also_write);
+  deliver(report, reporting, also_write);
   return report_failed_writes() ? ExitCode::bad_input : exit_code(overall_verdict(report));
 }
 

@@ -20,6 +20,7 @@ struct ReportFile {
 /// What every command that makes a report is told.
 struct Reporting {
   std::vector<ReportFile> files;
+  bool verbose = false;
   int threads = 0;
   Invocation invocation;
 };

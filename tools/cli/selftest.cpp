@@ -12,6 +12,8 @@
 namespace attnparity::cli {
 namespace {
 
+constexpr Index most_disagreements = 4;
+
 bool agrees(const SelftestCase& test) { return test.error.empty() && test.differing == 0; }
 
 Selftest run_with_progress() {
@@ -36,7 +38,20 @@ void add_cases(Page& page, const std::vector<SelftestCase>& cases) {
   }
 }
 
-Verdict describe(Page& page, const Selftest& selftest) {
+void add_disagreements(Page& page, const std::vector<SelftestCase>& cases) {
+  Index count = 0;
+  for (const SelftestCase& test : cases) {
+    if (agrees(test) || ++count > most_disagreements) continue;
+    const std::string differing =
+        fmt::format("{} of {}", with_commas(test.differing), counted(test.elements, "element"));
+    page.labelled(test.error.empty() ? "Differs" : "Error",
+                  {fmt::format("{}, {}: {}", test.backend, test.problem, test.error.empty() ? differing : test.error)},
+                  4);
+  }
+  if (count > 0) page.detail({"--verbose lists every case.", Tone::faint});
+}
+
+Verdict describe(Page& page, const Selftest& selftest, const SelftestCommand& command) {
   if (!selftest.unavailable.empty()) {
     page.paragraph(badge(Verdict::inconclusive), {"There is no GPU to compare with the host.", Tone::strong});
     page.detail({selftest.unavailable});
@@ -47,15 +62,15 @@ Verdict describe(Page& page, const Selftest& selftest) {
   page.paragraph(badge(verdict), {fmt::format("{} and {} agree bit for bit in {} of {}.", selftest.device,
                                               selftest.host, agreeing, counted(std::ssize(selftest.cases), "case")),
                                   Tone::strong});
-  add_cases(page, selftest.cases);
+  (command.verbose ? add_cases : add_disagreements)(page, selftest.cases);
   return verdict;
 }
 
 }  // namespace
 
-ExitCode execute(const SelftestCommand& /*command*/) {
+ExitCode execute(const SelftestCommand& command) {
   Page page(output_colour());
-  const Verdict verdict = describe(page, run_with_progress());
+  const Verdict verdict = describe(page, run_with_progress(), command);
   write_output(page.text());
   return exit_code(verdict);
 }

@@ -169,7 +169,7 @@ TEST_CASE("the lines to copy are those of the terminal") {
   const Texts lines = between(render_html(report), "<pre>", "</pre>");
   REQUIRE(lines.size() == 2);
   CHECK(has(lines[0], "atol=0.004, rtol=0.008"));
-  for (const std::string& line : lines) CHECK(has(render_terminal(report), "  " + line + '\n'));
+  for (const std::string& line : lines) CHECK(has(render_details(report), "  " + line + '\n'));
 }
 
 TEST_CASE("the mask's picture has its shares, blocks and disagreements, at any length") {

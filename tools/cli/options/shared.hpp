@@ -62,7 +62,12 @@ void add_choice(CLI::App& app, const std::string& flag, Target& target, const st
   app.add_option_function<std::string>(flag, choose, help)->type_name(fmt::format("{}", fmt::join(names, "|")));
 }
 
+inline void add_verbose(CLI::App& app, bool& verbose) {
+  app.add_flag("--verbose", verbose, "Print the whole report, not only one screen")->group(reporting_group);
+}
+
 inline void add_reporting(CLI::App& app, Reporting& reporting) {
+  add_verbose(app, reporting.verbose);
   for (const ReportFormat& format : report_formats()) {
     const auto add_file = [&reporting, &format](const std::string& path) {
       reporting.files.push_back({&format, path});

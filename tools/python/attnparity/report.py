@@ -13,7 +13,7 @@ Verdict = Literal["pass", "fail", "inconclusive"]
 
 
 class Report:
-    """What was judged, and why it passed or failed. It prints as the terminal report."""
+    """What was judged, and why it passed or failed. It prints as one screen, and `details()` has the rest."""
 
     def __init__(self, core: _core.Report) -> None:
         self._core = core
@@ -37,6 +37,10 @@ class Report:
         """The JSON report, as docs/reference/reports.md describes it."""
         fields: dict[str, Any] = json.loads(self._core.to_json())
         return fields
+
+    def details(self) -> str:
+        """The whole report, as `--verbose` prints it."""
+        return self._core.to_details().rstrip("\n")
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes the report in the format that the extension of `path` names."""

@@ -16,6 +16,7 @@ _BAD_INPUT = 2
 
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser("python -m attnparity.watch", description=__doc__, allow_abbrev=False)
+    parser.add_argument("--verbose", action="store_true", help="print the whole report, not only one screen")
     for name, description in _core.report_formats().items():
         parser.add_argument(f"--{name}", metavar="FILE", help=f"save {description}; - is standard output")
     parser.add_argument("--every", type=int, default=1, metavar="N", help="judge only one call in N")
@@ -61,7 +62,7 @@ def _watch(options: argparse.Namespace) -> int:
     report._core.set_title(options.script.name)
     if ending:
         report._core.leave_open(options.script.name, f"The script {ending}, so it may not have made all its calls.", "")
-    print(report._core.render(printed[0]) if printed else report)
+    print(report._core.render(printed[0]) if printed else report.details() if options.verbose else report)
     for name, path in files.items():
         report._core.save_as(name, path)
     return _EXIT_CODES[report.verdict]

@@ -61,6 +61,7 @@ void bind_report(nb::module_& module) {
       .def("to_json", [](const Report& self) { return render_json(self); })
       .def("to_html", render_html)
       .def("to_text", [](const Report& self) { return render_terminal(self); })
+      .def("to_details", [](const Report& self) { return render_details(self); })
       .def(
           "add_note", [](Report& self, const std::string& note) { self.notes.push_back(note); }, "note"_a)
       .def(
