@@ -11,6 +11,7 @@
 #include "reports/html/layout.hpp"
 #include "reports/html/sections.hpp"
 #include "reports/html/style.hpp"
+#include "reports/result_summary.hpp"
 #include "reports/summary.hpp"
 
 namespace attnparity {
@@ -31,17 +32,13 @@ Markup open_lines(const Report& report) {
   return lines + omitted(std::ssize(items) - most_reasons, "open item");
 }
 
-/// Results that share a backend are explained by the first of them.
 Markup refusals(const Report& report) {
-  const auto groups =
-      group_by(results_with(report, Verdict::unsupported), [](const Result& result) { return result.backend; });
+  const std::vector<std::string> sentences = refusal_sentences(report);
   Markup lines;
-  for (const Group<Result>& group : groups | std::views::take(most_reasons)) {
-    lines += paragraph(badge(Verdict::unsupported) +
-                       fmt::format(" {} ({}{}): {}", group.front()->backend, counted(std::ssize(group), "result"),
-                                   group.size() > 1 ? ", the first" : "", group.front()->reason));
+  for (const std::string& refusal : sentences | std::views::take(most_reasons)) {
+    lines += paragraph(badge(Verdict::unsupported) + (" " + refusal));
   }
-  return lines + omitted(std::ssize(groups) - most_reasons, "backend");
+  return lines + omitted(std::ssize(sentences) - most_reasons, "backend");
 }
 
 Markup verdict_banner(const Report& report) {
@@ -105,21 +102,27 @@ Markup head(const Report& report) {
   return element("head", settings + element("title", title) + style_sheet());
 }
 
-Markup body(const Report& report) {
+Markup content(const Report& report) {
   const std::vector<Result> results = results_with_objections(report);
   const Markup sections = verdict_banner(report) + findings_section(report) + failures_section(report, results) +
                           amplification_section(report) + model_section(report) + backends_section(report, results) +
                           gate_section(report) + errors_section(report) + pairs_section(report) +
                           masks_section(report) + tolerances_section(report) + run_section(report);
-  return element("body", styled("div", root_class, sections));
+  return styled("div", root_class, sections);
 }
 
 }  // namespace
 }  // namespace html
 
 std::string render_html(const Report& report) {
-  const html::Markup page = html::element("html", {{"lang", "en"}}, html::head(report) + html::body(report));
+  const html::Markup page =
+      html::element("html", {{"lang", "en"}}, html::head(report) + html::element("body", html::content(report)));
   return "<!DOCTYPE html>\n" + page.source() + '\n';
+}
+
+std::string render_html_fragment(const Report& report) {
+  // These classes keep MathJax 2 and 3 from typesetting a name that holds dollar signs.
+  return html::styled("div", "tex2jax_ignore mathjax_ignore", html::style_sheet() + html::content(report)).source();
 }
 
 }  // namespace attnparity

@@ -6,8 +6,11 @@
 
 namespace attnparity {
 
-/// One page without scripts, links or other files. It can also be put inside another page, as a notebook does: its
-/// styles stay in, and that page's stay out. Every section has a limit on its size.
+/// One page without scripts, links or other files. Every section has a limit on its size.
 std::string render_html(const Report& report);
+
+/// The same as one element, to put inside another page, as a notebook does: it sets no title or policy, its styles
+/// stay in, and that page's stay out.
+std::string render_html_fragment(const Report& report);
 
 }  // namespace attnparity

@@ -111,12 +111,13 @@ void add_backends(Document& document, const Report& report) {
   for (const BackendSummary& summary : summarise_backends(report)) {
     const Result& first = *summary.first;
     const auto measured = [&](const std::string& figure) { return summary.judged > 0 ? figure : "-"; };
-    rows.push_back({first.backend, first.device, first.profile, first.tensor.name(),
-                    fmt::format("{}/{}", summary.passed, summary.results), measured(short_number(summary.max_abs)),
-                    measured(short_number(summary.rel_l2)), measured(budget_figure(summary.budget_used))});
+    rows.push_back({first.backend, first.device, first.profile, first.tensor.name(), passed_figure(summary),
+                    measured(short_number(summary.max_abs)), measured(short_number(summary.rel_l2)),
+                    measured(budget_figure(summary.budget_used))});
   }
-  document.table("Largest error against fp64; a budget above 1 fails",
+  document.table("Largest error against fp64",
                  {"backend", "ran on", "profile", "tensor", "passed", "max abs", "rel L2", "budget"}, rows);
+  if (!rows.empty()) document.block(budget_legend);
 }
 
 void add_gate_sections(Document& document, const Report& report) {

@@ -11,6 +11,8 @@
 #include "framework/base/core/error.hpp"
 #include "framework/base/core/words.hpp"
 #include "framework/call/backend/profile.hpp"
+#include "framework/call/problem/wording.hpp"
+#include "framework/record/layer_name.hpp"
 #include "framework/record/sampling.hpp"
 #include "reports/coverage.hpp"
 #include "reports/text.hpp"
@@ -113,8 +115,9 @@ std::string failure_headline(const Report& report) {
 }
 
 BackendSummary summarise(const Group<Result>& results) {
-  BackendSummary summary{.first = results.front(), .results = std::ssize(results)};
+  BackendSummary summary{.first = results.front()};
   for (const Result* result : results) {
+    summary.ran += result->verdict != Verdict::unsupported ? 1 : 0;
     summary.passed += result->verdict == Verdict::pass ? 1 : 0;
     summary.failed += is_failure(*result) ? 1 : 0;
     if (!was_judged(*result)) continue;
@@ -176,13 +179,14 @@ std::string place_of(const Result& result) {
 std::string layer_label(const Result& result, const Report& report, std::string_view after) {
   if (is_of_a_run(result)) return "";  // Its reason names the place.
   const auto is_deeper = [&](const Result& other) { return other.layer > 0 && other.case_name == result.case_name; };
-  return std::ranges::any_of(report.results, is_deeper) ? fmt::format("layer {}{}", result.layer, after) : "";
+  if (std::ranges::none_of(report.results, is_deeper)) return "";
+  return (report.model ? layer_name(result.layer, *report.model) : layer_name(result.layer, "")).append(after);
 }
 
 std::vector<std::string> evidence_of(const Result& result) {
   std::vector<std::string> sentences;
   if (!result.problem.empty())
-    sentences.push_back(fmt::format("The case is {}, on {}.", result.problem, result.device));
+    sentences.push_back(fmt::format("The case is {}, on {}.", problem_in_words(result.problem), result.device));
   for (const Cause& cause : result.causes) sentences.push_back(cause.text);
   for (const Remark& remark : result.remarks) sentences.push_back(remark.text);
   if (!result.stats.worst.index.empty()) sentences.push_back(describe_worst(result.stats.worst));
@@ -203,6 +207,10 @@ std::vector<BackendSummary> summarise_backends(const Report& report) {
     summaries.push_back(summarise(group));
   std::ranges::stable_partition(summaries, [](const BackendSummary& summary) { return summary.failed > 0; });
   return summaries;
+}
+
+std::string passed_figure(const BackendSummary& summary) {
+  return summary.ran > 0 ? fmt::format("{}/{}", summary.passed, summary.ran) : "not run";
 }
 
 std::string row_ulp_figure(const BackendSummary& summary) {

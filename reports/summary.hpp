@@ -63,7 +63,7 @@ std::string describe_worst(const WorstElement& worst);
 /// "window-edge out", or "stack layer 3 out".
 std::string place_of(const Result& result);
 
-/// "layer 3" and then `after`, or nothing if the result's case has no other layer.
+/// "layer 3", with its module in a model, and then `after`, or nothing if the result's case has no other layer.
 std::string layer_label(const Result& result, const Report& report, std::string_view after);
 /// A sentence each: the problem, the causes, the remarks and the worst element.
 std::vector<std::string> evidence_of(const Result& result);
@@ -73,7 +73,7 @@ const std::string& replay_of(const Result& result, const Report& report);
 /// One tensor of one backend, over all cases and layers. The errors are the largest among its judged results.
 struct BackendSummary {
   const Result* first = nullptr;
-  Index results = 0;
+  Index ran = 0;  ///< All but the unsupported.
   Index judged = 0;
   Index passed = 0;
   Index failed = 0;
@@ -85,6 +85,13 @@ struct BackendSummary {
 
 /// Those with a failure come first.
 std::vector<BackendSummary> summarise_backends(const Report& report);
+
+/// "56/56", of those that ran, or "not run".
+std::string passed_figure(const BackendSummary& summary);
+
+/// How to read the figures of a budget.
+inline constexpr const char* budget_legend =
+    "A budget is what rounding can explain: above 1 fails, and correct kernels often come near 1.";
 
 /// "-" for any tensor but the output: an LSE, or a whole row of a gradient, can cancel to 0, where ULPs say nothing.
 std::string row_ulp_figure(const BackendSummary& summary);

@@ -100,6 +100,16 @@ std::vector<std::string> wrapped(std::string_view text, Index width) {
   return lines;
 }
 
+std::vector<std::string> sentences_in(const std::string& text) {
+  std::vector<std::string> sentences;
+  for (std::size_t start = 0; start < text.size();) {
+    const std::size_t stop = std::min(text.find(". ", start), text.size());
+    sentences.push_back(text.substr(start, stop + 1 - start));
+    start = stop + 2;
+  }
+  return sentences;
+}
+
 std::string short_number(double value) {
   if (std::isnan(value)) return "NaN";
   const double magnitude = std::abs(value);

@@ -23,6 +23,9 @@ std::string clipped(std::string_view text, Index width);
 /// Broken at spaces; a word longer than a line is clipped.
 std::vector<std::string> wrapped(std::string_view text, Index width);
 
+/// Broken after each full stop that a space follows.
+std::vector<std::string> sentences_in(const std::string& text);
+
 /// Three significant digits, in few columns: "0.00781", "24320", "1.2e-07", "inf", "NaN".
 std::string short_number(double value);
 /// A share of a budget, rounded up so that a failure never reads as 1.00.

@@ -144,6 +144,8 @@ std::unique_ptr<Backend> make_kernel_backend(std::string_view name, const Kernel
   return make_kernel_backend(name, choose_target(options), options.aligned);
 }
 
+bool is_own_kernel(std::string_view name) { return std::ranges::count(kernel_infos, name, &KernelInfo::name) > 0; }
+
 std::optional<std::string> unusable_gpu() {
   if (current_gpu().target || !has_gpu()) return std::nullopt;
   return fmt::format("This machine's GPU cannot be used, so attnparity's kernels run on the host: {}.",

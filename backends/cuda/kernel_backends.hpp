@@ -24,6 +24,9 @@ struct KernelOptions {
 /// `flash`, `flex`, `math` or `eager`. Throws InputError for another name, or for `cuda` without a usable GPU.
 std::unique_ptr<Backend> make_kernel_backend(std::string_view name, const KernelOptions& options = {});
 
+/// Whether make_kernel_backend() takes the name.
+bool is_own_kernel(std::string_view name);
+
 /// A sentence on why `automatic` takes the host although there is a GPU. Nothing if one is usable, or if there is no
 /// driver or no device. Like `automatic`, it starts CUDA, so do not call it where the host was asked for.
 std::optional<std::string> unusable_gpu();

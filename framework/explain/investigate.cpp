@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "framework/base/core/words.hpp"
+#include "framework/call/problem/wording.hpp"
 #include "framework/explain/diagnosis/best_effort.hpp"
 #include "framework/explain/diagnosis/diagnosis.hpp"
 #include "framework/explain/probes/probes.hpp"
@@ -59,9 +60,9 @@ class Investigation {
           {RemarkTag::shrunk, fmt::format("No smaller case was found that fails in the same way ({}).", calls)});
     } else {
       result_.remarks.push_back(
-          {RemarkTag::shrunk,
-           fmt::format("Shrunk to {} ({}), which fails in the same way: {}{}.", shrunk.problem.describe(), calls,
-                       shrunk.cut.describe(), shrunk.dropped.empty() ? "" : ", without " + listed(shrunk.dropped))});
+          {RemarkTag::shrunk, fmt::format("Shrunk to {} ({}), which fails in the same way: {}{}.",
+                                          problem_in_words(shrunk.problem.describe()), calls, shrunk.cut.describe(),
+                                          shrunk.dropped.empty() ? "" : ", without " + listed(shrunk.dropped))});
     }
     if (subject_.crash()) result_.remarks.push_back({RemarkTag::cut_short, *subject_.crash()});
     if (!result_.tensor.is_gradient()) small.outputs.gradients = {};

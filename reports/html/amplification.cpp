@@ -8,6 +8,7 @@
 #include "reports/html/charts.hpp"
 #include "reports/html/layout.hpp"
 #include "reports/html/sections.hpp"
+#include "reports/result_summary.hpp"
 #include "reports/text.hpp"
 
 namespace attnparity::html {
@@ -63,14 +64,16 @@ void span_errors_of(const LineChart& chart, Axis& axis) {
 }
 
 Markup outcome_table(const Amplification& stack) {
-  Table table{{"backend", "noise band", "logits: rel L2 error", "loss: difference from fp64"}, 2};
+  const bool has_loss = !std::isnan(stack.reference_loss);
+  Table table{{"backend", "noise band", has_loss ? "logits: rel L2 error" : "output: rel L2 error"}, 2};
+  if (has_loss) table.titles.emplace_back("loss: difference from fp64");
   for (const Curve& curve : shown_curves(stack)) {
     Markup place = stack.band_high.empty() ? "-" : "never above it";
     if (curve.leaves_band_at)
       place = styled("b", "doubtful", fmt::format("above it at layer {}", *curve.leaves_band_at));
-    const double difference = std::abs(curve.loss - stack.reference_loss);
-    table.rows.push_back({short_name(curve.backend), place, short_number(curve.logits_rel_l2),
-                          std::isnan(stack.reference_loss) ? "-" : short_number(difference)});
+    const auto [output, loss] = outcome_of(curve, stack);
+    table.rows.push_back({short_name(curve.backend), place, output.empty() ? "-" : output});
+    if (has_loss) table.rows.back().emplace_back(loss.empty() ? "-" : loss);
   }
   return draw(table) + omitted(std::ssize(stack.curves) - LineChart::most_lines, "curve");
 }

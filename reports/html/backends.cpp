@@ -27,7 +27,7 @@ Markup meter(double budget_used) {
 
 std::vector<Markup> summary_row(const BackendSummary& summary) {
   const Result& first = *summary.first;
-  const std::string passed = fmt::format("{}/{}", summary.passed, summary.results);
+  const std::string passed = passed_figure(summary);
   std::vector<Markup> row{short_name(first.backend), short_name(first.tensor.name()), short_name(first.device),
                           short_name(first.profile), summary.failed > 0 ? alarming(passed) : passed};
   for (const Markup& figure : std::initializer_list<Markup>{short_number(summary.max_abs), short_number(summary.rel_l2),
@@ -96,9 +96,10 @@ Markup place_table(const Report& report, const std::vector<Result>& results) {
   for (const auto& column : columns) table.titles.push_back(short_name(column.front()->backend, widest_title));
   for (const Group<Result>& place : places | std::views::take(most_rows)) {
     const Result& first = *place.front();
-    const std::string layer = std::to_string(first.layer);
+    const std::string layer = short_name(layer_label(first, report, ""));
     auto& row = table.rows.emplace_back();
-    row.emplace_back(by_layer ? layer : short_name(first.case_name) + (first.layer > 0 ? ", layer " + layer : ""));
+    row.emplace_back(by_layer && !layer.empty() ? layer
+                                                : short_name(first.case_name) + (layer.empty() ? "" : ", " + layer));
     for (const auto& column : columns) row.push_back(cell(place, column.front()->backend));
   }
   return element("h3", fmt::format("Budget used, by {} and backend", table.titles.front())) + draw(table) +
@@ -108,10 +109,10 @@ Markup place_table(const Report& report, const std::vector<Result>& results) {
 }  // namespace
 
 Markup backends_section(const Report& report, const std::vector<Result>& results) {
-  return section("Each backend against fp64",
-                 "The largest errors on the same inputs. A budget is what rounding can explain: above 1 fails. The "
-                 "other figures decide nothing.",
-                 summary_table(report) + place_table(report, results));
+  return section(
+      "Each backend against fp64",
+      fmt::format("The largest errors on the same inputs. {} The other figures decide nothing.", budget_legend),
+      summary_table(report) + place_table(report, results));
 }
 
 }  // namespace attnparity::html

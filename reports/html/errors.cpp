@@ -6,6 +6,7 @@
 #include <tuple>
 
 #include "framework/base/core/words.hpp"
+#include "framework/call/problem/wording.hpp"
 #include "reports/html/charts.hpp"
 #include "reports/html/layout.hpp"
 #include "reports/html/sections.hpp"
@@ -15,6 +16,7 @@
 namespace attnparity::html {
 namespace {
 
+constexpr Index widest_problem = 120;
 constexpr Index most_results = 15;
 constexpr Index most_tests = 12;
 constexpr Index most_map_cells = 16;
@@ -96,8 +98,8 @@ Markup result_in_detail(const Result& result, Fold fold) {
   const Markup charts = budget_histogram(stats) + error_map(result) +
                         ulp_histogram(stats.row_ulp, "Error in ULPs of the row's largest element") +
                         ulp_histogram(stats.ulp, "Error in ULPs of the element itself, which is huge near 0");
-  const std::string place =
-      fmt::format(" {}, layer {}, {}", short_name(result.case_name), result.layer, short_name(result.problem));
+  const std::string place = fmt::format(" {}, layer {}, {}", short_name(result.case_name), result.layer,
+                                        short_name(problem_in_words(result.problem), widest_problem));
   return folded(badge(result.verdict) + " " + short_name(result.backend) + ", " + short_name(result.tensor.name()) +
                     styled("span", "faint", place),
                 remarks_on(result) + side_by_side(charts), fold);

@@ -3,6 +3,7 @@
 #include <ranges>
 
 #include "framework/base/core/words.hpp"
+#include "framework/call/problem/wording.hpp"
 #include "reports/html/layout.hpp"
 #include "reports/html/sections.hpp"
 #include "reports/summary.hpp"
@@ -39,7 +40,8 @@ Markup failure_card(const Group<Result>& failures, const Report& report, Index m
   const Result& first = *failures.front();
   const std::string title =
       fmt::format(" {}: {}, {}{}", first.backend, first.case_name, layer_label(first, report, ", "), first.tensor);
-  const std::string setting = fmt::format("{} on {}, profile {}", first.problem, first.device, first.profile);
+  const std::string setting =
+      fmt::format("{}; on {}, profile {}", problem_in_words(first.problem), first.device, first.profile);
   return styled("article", "bad",
                 element("h3", badge(first.verdict) + title) + remark(first.problem.empty() ? "" : setting) +
                     explanation(first) + line_to_copy(replay_of(first, report)) +

@@ -4,6 +4,7 @@
 #include <ranges>
 
 #include "framework/base/core/words.hpp"
+#include "framework/record/layer_name.hpp"
 #include "reports/html/charts.hpp"
 #include "reports/html/layout.hpp"
 #include "reports/html/sections.hpp"
@@ -15,6 +16,7 @@ namespace {
 
 constexpr Index most_rows = 23;
 constexpr Index most_layers = 128;
+constexpr Index widest_layer = 72;
 
 std::string versus(const auto& sides) { return short_name(sides.a) + " vs " + short_name(sides.b); }
 
@@ -22,9 +24,7 @@ std::string loss_text(double loss) { return std::isnan(loss) ? "-" : fmt::format
 
 Markup first_failure(const ImplementationRecord& record, const ModelRecord& model) {
   if (!record.first_bad_layer) return "-";
-  const Index layer = *record.first_bad_layer;
-  std::string place = fmt::format("layer {}", layer);
-  if (layer >= 0 && layer < std::ssize(model.layers)) place += fmt::format(" ({})", short_name(model.layers[layer]));
+  std::string place = short_name(layer_name(*record.first_bad_layer, model), widest_layer);
   if (record.first_bad_step) place += fmt::format(", decoding step {}", *record.first_bad_step);
   return alarming(place);
 }

@@ -6,6 +6,8 @@
 
 #include "framework/base/core/words.hpp"
 #include "framework/base/numeric/rounding.hpp"
+#include "reports/result_summary.hpp"
+#include "reports/terminal/brief.hpp"
 #include "reports/terminal/sections.hpp"
 #include "reports/text.hpp"
 
@@ -13,7 +15,9 @@ namespace attnparity {
 namespace {
 
 constexpr Index most_curves = 8;
-constexpr Index chart_rows = 8;
+constexpr Index full_chart_rows = 8;
+constexpr Index brief_chart_rows = 5;
+constexpr Index widest_curve_name = 32;
 constexpr Index most_chart_columns = 84;
 constexpr Index most_columns_per_layer = 7;
 constexpr Index label_width = 9;
@@ -27,7 +31,7 @@ char curve_mark(std::size_t curve) { return static_cast<char>('a' + curve); }
 /// Errors to rows, from the bottom up, on a logarithmic scale that spans the positive, finite values.
 class ErrorAxis {
  public:
-  explicit ErrorAxis(const Amplification& stack) {
+  ErrorAxis(const Amplification& stack, Index rows) : top_(rows - 1) {
     include(stack.band_low);
     include(stack.band_high);
     for (const Curve& curve : leading(stack.curves, most_curves)) include(curve.rel_l2);
@@ -39,13 +43,11 @@ class ErrorAxis {
   }
 
   Index row(double error) const {
-    if (!std::isfinite(error)) return chart_rows - 1;
-    return error > 0 ? std::lround((std::log2(error) - low_) / (high_ - low_) * (chart_rows - 1)) : 0;
+    if (!std::isfinite(error)) return top_;
+    return error > 0 ? std::lround((std::log2(error) - low_) / (high_ - low_) * top_) : 0;
   }
 
-  double error(Index row) const {
-    return std::exp2(std::lerp(low_, high_, static_cast<double>(row) / (chart_rows - 1)));
-  }
+  double error(Index row) const { return std::exp2(std::lerp(low_, high_, static_cast<double>(row) / top_)); }
 
  private:
   void include(const std::vector<double>& errors) {
@@ -56,6 +58,7 @@ class ErrorAxis {
     }
   }
 
+  Index top_;
   double low_ = infinity;  ///< Both are base-2 logarithms.
   double high_ = -infinity;
 };
@@ -72,15 +75,15 @@ struct LayerAxis {
 
 class Chart {
  public:
-  Chart(const Amplification& stack, Index layers)
-      : errors_(stack), layers_{layers}, rows_(chart_rows, std::string(layers_.columns(), ' ')) {
+  Chart(const Amplification& stack, Index layers, Index rows)
+      : errors_(stack, rows), layers_{layers}, rows_(rows, std::string(layers_.columns(), ' ')) {
     draw_band(stack.band_low, stack.band_high);
     const auto curves = leading(stack.curves, most_curves);
     for (std::size_t i = 0; i < curves.size(); ++i) draw_curve(curves[i].rel_l2, curve_mark(i));
   }
 
   void add_to(Page& page) const {
-    for (Index row = chart_rows - 1; row >= 0; --row) {
+    for (Index row = std::ssize(rows_) - 1; row >= 0; --row) {
       std::vector<Span> spans{{fmt::format("{:{}.1e} |", errors_.error(row), label_width), Tone::faint}};
       for (const char mark : rows_[row]) {
         const Tone tone = mark == band_mark || mark == ' ' ? Tone::plain : Tone::strong;
@@ -136,27 +139,31 @@ void add_curve_key(Page& page, const Amplification& stack, const Curve& curve, c
     parts.push_back(curve.leaves_band_at ? fmt::format("above the band at layer {}", *curve.leaves_band_at)
                                          : "never above the band");
   }
-  if (!std::isnan(stack.reference_loss)) {
-    parts.push_back(fmt::format("logits off by {} (rel L2), loss by {}", short_number(curve.logits_rel_l2),
-                                short_number(std::abs(curve.loss - stack.reference_loss))));
-  } else if (!std::isnan(curve.logits_rel_l2)) {
-    parts.push_back(fmt::format("output off by {} (rel L2)", short_number(curve.logits_rel_l2)));
+  if (const auto [output, loss] = outcome_of(curve, stack); !loss.empty()) {
+    parts.push_back(fmt::format("logits off by {} (rel L2), loss by {}", output, loss));
+  } else if (!output.empty()) {
+    parts.push_back(fmt::format("output off by {} (rel L2)", output));
   }
   page.paragraph({fmt::format("  {}  ", mark), Tone::strong},
                  {fmt::format("{}{}{}", curve.backend, parts.empty() ? "" : ": ", fmt::join(parts, "; ")),
                   curve.leaves_band_at ? Tone::doubtful : Tone::plain});
 }
 
+/// What the marks that belong to no one curve stand for, each after some spaces.
+std::string shared_marks(const Amplification& stack) {
+  const auto curves = leading(stack.curves, most_curves);
+  const auto is_finite = [](const Curve& curve) {
+    return std::ranges::all_of(curve.rel_l2, [](double x) { return std::isfinite(x); });
+  };
+  return (curves.size() > 1 ? fmt::format("   {} several curves", overlap_mark) : "") +
+         (std::ranges::all_of(curves, is_finite) ? "" : fmt::format("   {} NaN or infinity", non_finite_mark));
+}
+
 void add_key(Page& page, const Amplification& stack) {
   const auto curves = leading(stack.curves, most_curves);
-  std::string marks = curves.size() > 1 ? fmt::format("   {} several curves", overlap_mark) : "";
-  bool all_finite = true;
-  for (std::size_t i = 0; i < curves.size(); ++i) {
-    add_curve_key(page, stack, curves[i], curve_mark(i));
-    all_finite = all_finite && std::ranges::all_of(curves[i].rel_l2, [](double x) { return std::isfinite(x); });
-  }
+  for (std::size_t i = 0; i < curves.size(); ++i) add_curve_key(page, stack, curves[i], curve_mark(i));
   page.omitted(std::ssize(stack.curves) - most_curves, "curve");
-  if (!all_finite) marks += fmt::format("   {} NaN or infinity", non_finite_mark);
+  const std::string marks = shared_marks(stack);
   if (stack.band_high.empty()) {
     page.detail({marks});
     return;
@@ -169,18 +176,40 @@ void add_key(Page& page, const Amplification& stack) {
                                                                   counted(stack.noise_stacks, "stack"), loss, marks)});
 }
 
+void add_short_key(Page& page, const Amplification& stack) {
+  const auto curves = leading(stack.curves, most_curves);
+  std::string key = stack.band_high.empty() ? "" : fmt::format("{} noise band (rounding alone)", band_mark);
+  for (std::size_t i = 0; i < curves.size(); ++i) {
+    key += fmt::format("   {} {}", curve_mark(i), clipped(printable(curves[i].backend), widest_curve_name));
+  }
+  page.labelled("", {key + shared_marks(stack)});
+}
+
+Index depth_of(const Amplification& stack) {
+  Index layers = 0;
+  for (const Curve& curve : stack.curves) layers = std::max(layers, std::ssize(curve.rel_l2));
+  return layers;
+}
+
+void add_chart(Page& page, const Amplification& stack, Index rows) {
+  page.heading(fmt::format("Amplification: rel L2 {} (log scale)",
+                           stack.is_between_runs ? "difference of each layer's attention"
+                                                 : "error of each layer's attention against an all-fp64 stack"));
+  Chart(stack, depth_of(stack), rows).add_to(page);
+}
+
 }  // namespace
 
 void add_amplification(Page& page, const Amplification& amplification) {
-  Index layers = 0;
-  for (const Curve& curve : amplification.curves) layers = std::max(layers, std::ssize(curve.rel_l2));
-  if (layers == 0) return;
-  page.heading(fmt::format("Amplification: rel L2 {} (log scale)",
-                           amplification.is_between_runs
-                               ? "difference of each layer's attention"
-                               : "error of each layer's attention against an all-fp64 stack"));
-  Chart(amplification, layers).add_to(page);
+  if (depth_of(amplification) == 0) return;
+  add_chart(page, amplification, full_chart_rows);
   add_key(page, amplification);
+}
+
+void add_brief_curve(Page& page, const Amplification& amplification) {
+  if (depth_of(amplification) == 0) return;
+  add_chart(page, amplification, brief_chart_rows);
+  add_short_key(page, amplification);
 }
 
 }  // namespace attnparity

@@ -2,12 +2,13 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
-#include <set>
 
 #include "framework/base/core/words.hpp"
+#include "framework/call/problem/wording.hpp"
 #include "framework/record/names.hpp"
 #include "reports/coverage.hpp"
 #include "reports/gate_summary.hpp"
+#include "reports/result_summary.hpp"
 #include "reports/summary.hpp"
 #include "reports/terminal.hpp"
 #include "reports/terminal/sections.hpp"
@@ -27,17 +28,12 @@ constexpr Index most_amplifications = 1;
 constexpr Index most_audits = 2;
 constexpr Index most_notes = 6;
 
-/// Results that share a backend are explained by the first of them.
 void add_refusals(Page& page, const Report& report) {
-  const auto groups =
-      group_by(results_with(report, Verdict::unsupported), [](const Result& result) { return result.backend; });
-  for (const Group<Result>& group : leading(groups, most_reasons)) {
-    const auto reasons = group_by(group, [](const Result& result) { return result.reason; });
-    page.paragraph({"  unsupported: ", Tone::doubtful},
-                   {fmt::format("{} ({}{}): {}", group.front()->backend, counted(std::ssize(group), "result"),
-                                reasons.size() > 1 ? ", the first" : "", group.front()->reason)});
+  const std::vector<std::string> refusals = refusal_sentences(report);
+  for (const std::string& refusal : leading(refusals, most_reasons)) {
+    page.paragraph({"  unsupported: ", Tone::doubtful}, {refusal});
   }
-  page.omitted(std::ssize(groups) - most_reasons, "backend");
+  page.omitted(std::ssize(refusals) - most_reasons, "backend");
 }
 
 void add_open_items(Page& page, const Report& report) {
@@ -72,19 +68,15 @@ void add_findings(Page& page, const Report& report) {
 void add_failure(Page& page, const Group<Result>& failures, const Report& report) {
   const Result& first = *failures.front();
   page.gap();
-  page.paragraph(badge(first.verdict), {fmt::format("{}  {}  {}{}  {}", first.backend, first.case_name,
-                                                    layer_label(first, report, "  "), first.tensor, first.problem),
+  page.paragraph(badge(first.verdict), {fmt::format("{}  {}  {}{}", first.backend, first.case_name,
+                                                    layer_label(first, report, "  "), first.tensor),
                                         Tone::strong});
+  page.detail({problem_in_words(first.problem)});
   page.detail({first.reason});
   for (const Cause& cause : leading(first.causes, most_causes)) page.detail({cause.text});
   for (const Remark& remark : leading(first.remarks, most_remarks)) page.detail({remark.text});
   if (!first.stats.worst.index.empty()) page.detail({describe_worst(first.stats.worst)});
-  std::vector<std::string> others;
-  for (const Result* other : std::span(failures).subspan(1)) {
-    const std::string place = other->case_name == first.case_name ? "" : other->case_name + " ";
-    others.push_back(place + layer_label(*other, report, " ") + other->tensor.name());
-  }
-  if (!others.empty()) page.detail({fmt::format("It also fails at {}.", listed(others))});
+  page.detail({describe_further(failures, report)});
   if (!first.replay.empty()) page.line({{"  Replay: ", Tone::strong}, {first.replay}});
 }
 
@@ -107,14 +99,14 @@ void add_failures(Page& page, const Report& report) {
 
 std::vector<Span> summary_row(const BackendSummary& summary) {
   const Tone shortfall = summary.failed > 0 ? Tone::bad : Tone::doubtful;
-  const Tone tone = summary.passed == summary.results ? Tone::good : shortfall;
+  const Tone tone = summary.ran > 0 && summary.passed == summary.ran ? Tone::good : shortfall;
   const auto measured = [&](const std::string& figure) { return summary.judged > 0 ? figure : "-"; };
   const Result& first = *summary.first;
   return {{first.backend},
           {first.device},
           {first.profile},
           {first.tensor.name()},
-          {fmt::format("{}/{}", summary.passed, summary.results), tone},
+          {passed_figure(summary), tone},
           {measured(fmt::format("{:.1e}", summary.max_abs))},
           {measured(fmt::format("{:.1e}", summary.rel_l2))},
           {measured(row_ulp_figure(summary))},
@@ -140,37 +132,20 @@ void add_backends(Page& page, const Report& report) {
     table.columns.push_back({title, Align::right});
   }
   for (const BackendSummary& summary : leading(summaries, most_summaries)) table.rows.push_back(summary_row(summary));
-  page.heading("Largest error against fp64 on the same inputs; a budget above 1 fails");
+  page.heading("Largest error against fp64 on the same inputs");
   page.table(table);
   page.omitted(std::ssize(summaries) - most_summaries, "row");
+  page.detail({budget_legend, Tone::faint});
   page.detail({"Row ULP: the output's error, in ULPs of the largest element of its row.", Tone::faint});
   add_empty_rows(page, report);
 }
 
-/// What passing results say of themselves, such as what their inputs could not have shown.
 void add_remarks(Page& page, const Report& report) {
-  std::vector<std::string> remarks;
-  std::set<std::string> seen;
-  for (const Result* result : results_with(report, Verdict::pass)) {
-    for (const Remark& remark : result->remarks) {
-      if (seen.insert(remark.text).second) remarks.push_back(remark.text);
-    }
-  }
+  const std::vector<std::string> remarks = remarks_of_passes(report);
   if (remarks.empty()) return;
   page.heading("Remarks on results that passed");
   for (const std::string& remark : leading(remarks, most_remarks)) page.detail({remark});
   page.omitted(std::ssize(remarks) - most_remarks, "remark");
-}
-
-void add_disagreement(Page& page, const MaskComparison& comparison) {
-  std::vector<std::string> places;
-  places.reserve(comparison.first_disagreements.size());
-  for (const auto& place : comparison.first_disagreements) places.push_back(fmt::format("({})", fmt::join(place, ",")));
-  page.paragraph(
-      {"  DISAGREE  ", Tone::bad},
-      {fmt::format("Of {}, {} visible only in the {} and {} only in the {}.{}", counted(comparison.pairs, "pair"),
-                   with_commas(comparison.only_in_a), comparison.a, with_commas(comparison.only_in_b), comparison.b,
-                   places.empty() ? "" : fmt::format(" (b,h,q_idx,kv_idx): {}.", listed(places)))});
 }
 
 void add_audit(Page& page, const CaseAudit& mask) {
@@ -181,8 +156,8 @@ void add_audit(Page& page, const CaseAudit& mask) {
                            audit.full_blocks, audit.partial_blocks, audit.empty_blocks)});
   std::vector<std::string> agreeing;
   for (const MaskComparison& comparison : audit.comparisons) {
-    if (comparison.only_in_a + comparison.only_in_b > 0) {
-      add_disagreement(page, comparison);
+    if (const std::string disagreement = describe_disagreement(comparison); !disagreement.empty()) {
+      page.paragraph({"  DISAGREE  ", Tone::bad}, {disagreement});
     } else {
       agreeing.push_back(fmt::format("{} = {}", comparison.a, comparison.b));
     }

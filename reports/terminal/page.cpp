@@ -113,6 +113,15 @@ void Page::labelled(std::string_view label, const Span& text, Index most_lines) 
 
 void Page::command(std::string_view label, const std::string& text) { line({lead_of(label), {text}}); }
 
+void Page::answer(const std::string& question, const std::string& text) {
+  const std::string asked = printable(question);
+  const std::vector<std::string> lines = wrapped(asked + ' ' + printable(text), width - 2 * indent);
+  for (std::size_t i = 0; i < lines.size(); ++i) {
+    const std::size_t own = i == 0 && lines[i].starts_with(asked) ? asked.size() : 0;
+    line({spaces(i == 0 ? indent : 2 * indent), {lines[i].substr(0, own), Tone::strong}, {lines[i].substr(own)}});
+  }
+}
+
 void Page::detail(const Span& text) { paragraph(spaces(indent), text); }
 
 void Page::gap() {

@@ -47,6 +47,8 @@ class Page {
   void labelled(std::string_view label, const Span& text, Index most_lines = most_paragraph_lines);
   /// As labelled(), but on one line however long, so that it can be pasted.
   void command(std::string_view label, const std::string& text);
+  /// A question, and its answer from the same line on. Further lines are indented twice.
+  void answer(const std::string& question, const std::string& text);
   /// An indented paragraph.
   void detail(const Span& text);
   /// An empty line, except at the top of the page.

@@ -1,5 +1,6 @@
 #include <fmt/format.h>
 
+#include "reports/terminal/brief.hpp"
 #include "reports/terminal/sections.hpp"
 #include "reports/text.hpp"
 #include "reports/tolerance_summary.hpp"
@@ -21,10 +22,17 @@ class Series {
   }
 
   void add_title(Page& page, bool with_case) const {
-    page.heading(clipped(printable(fmt::format("Tolerance of {} against {}{}{}", first_.a, first_.b,
-                                               first_.tensor == Role::out ? "" : ", " + first_.tensor.name(),
-                                               with_case ? ", in " + first_.case_name : "")),
-                         Page::width));
+    page.heading(clipped(printable("Tolerance of " + subject(with_case)), Page::width));
+  }
+
+  /// The figures alone, on one line.
+  void add_figures(Page& page, std::string_view label, bool with_case) const {
+    const bool is_met = !(widest_.needed_atol > widest_.atol);
+    page.labelled(label,
+                  {fmt::format("{}: atol={:g}, rtol={:g}{}", subject(with_case), widest_.atol, widest_.rtol,
+                               is_met ? "" : ", which these outputs do not meet"),
+                   is_met ? Tone::plain : Tone::bad},
+                  1);
   }
 
   /// Unwrapped, so that they can be pasted.
@@ -50,6 +58,12 @@ class Series {
     page.omitted(std::ssize(missed) - most_faults, "faulty kernel");
   }
 
+  void add_growth(Page& page) const {
+    if (propagated_.size() < 2) return;
+    page.detail({fmt::format("Where each feeds its own next layer, atol grows to {:g} by layer {}.",
+                             propagated_.back()->atol, propagated_.back()->layer)});
+  }
+
   void add_layers(Page& page) const {
     if (isolated_.size() < 2) return;
     Table table{{{"layer", Align::right}, {"rtol", Align::right}, {"atol", Align::right, "isolated"}}};
@@ -70,6 +84,12 @@ class Series {
   }
 
  private:
+  std::string subject(bool with_case) const {
+    return fmt::format("{} against {}{}{}", first_.a, first_.b,
+                       first_.tensor == Role::out ? "" : ", " + first_.tensor.name(),
+                       with_case ? ", in " + first_.case_name : "");
+  }
+
   static void add_cells(std::vector<Span>& row, const Tolerance* tolerance) {
     row.push_back({tolerance != nullptr ? fmt::format("{:g}", tolerance->atol) : "-"});
     if (tolerance == nullptr || !tolerance->needed_atol) return row.push_back({"-"});
@@ -83,14 +103,37 @@ class Series {
   Group<Tolerance> propagated_;
 };
 
+bool are_of_several_cases(const std::vector<Group<Tolerance>>& groups) {
+  return groups.front().front()->case_name != groups.back().front()->case_name;
+}
+
 }  // namespace
+
+// The first comparison has its lines to paste, and the others their figures.
+void add_brief_tolerances(Page& page, const Report& report, const Room& room) {
+  const auto groups = tolerance_series(report);
+  const bool several_cases = are_of_several_cases(groups);
+  const bool in_full = room.answer_lines > 0;
+  if (in_full) {
+    const Series first(groups.front());
+    first.add_title(page, several_cases);
+    first.add_lines_to_paste(page);
+    first.add_evidence(page);
+    first.add_growth(page);
+    page.gap();
+  }
+  for (const Group<Tolerance>& group : leading(groups, room.items).subspan(in_full ? 1 : 0)) {
+    Series(group).add_figures(page, in_full ? "Also" : "Use", several_cases);
+  }
+  add_count_of_rest(page, std::ssize(groups) - room.items, "tolerance");
+}
 
 // Beside pairs and curves, the first comparison's lines must do. A report of tolerances alone has room for more.
 void add_tolerances(Page& page, const Report& report) {
   const auto groups = tolerance_series(report);
   if (groups.empty()) return;
   const bool in_full = report.pairs.empty() && report.amplifications.empty();
-  const bool several_cases = groups.front().front()->case_name != groups.back().front()->case_name;
+  const bool several_cases = are_of_several_cases(groups);
   const Index shown = in_full ? most_comparisons : 1;
   for (const Group<Tolerance>& group : leading(groups, shown)) {
     const Series series(group);

@@ -2,7 +2,10 @@
 
 #include <fmt/ranges.h>
 
+#include "backends/cuda/kernel_backends.hpp"
+#include "framework/base/core/words.hpp"
 #include "reference/reference.hpp"
+#include "reports/summary.hpp"
 #include "tools/cli/commands.hpp"
 #include "tools/cli/small_cases.hpp"
 
@@ -14,6 +17,16 @@ RunOptions run_options(const RunCommand& command, const Lineup& lineup, const Pr
           .progress = progress,
           .investigation = saving_small_cases(command.failure_folder, lineup, command.reporting.invocation),
           .sample_rows = command.sample_rows};
+}
+
+/// Their names are those of PyTorch's kernels, whose rounding they follow.
+void note_own_kernels(Report& report) {
+  std::vector<std::string> own = backends_of(all_of(report.results));
+  std::erase_if(own, [](const std::string& name) { return !is_own_kernel(name); });
+  if (own.empty()) return;
+  report.notes.insert(report.notes.begin(),
+                      fmt::format("{} {}, not PyTorch's.", listed(own),
+                                  own.size() == 1 ? "is attnparity's own kernel" : "are attnparity's own kernels"));
 }
 
 Report on_scenario(const RunCommand& command, const Progress& progress) {
@@ -46,7 +59,9 @@ Report on_dumps(const RunCommand& command, const Progress& progress) {
 
 ExitCode execute(const RunCommand& command) {
   return report_on(command.reporting, command.source.paths(), [&](const Progress& progress) {
-    return is_scenario(command.source) ? on_scenario(command, progress) : on_dumps(command, progress);
+    Report report = is_scenario(command.source) ? on_scenario(command, progress) : on_dumps(command, progress);
+    note_own_kernels(report);
+    return report;
   });
 }
 

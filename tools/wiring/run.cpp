@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "framework/base/core/error.hpp"
+#include "framework/call/problem/wording.hpp"
 #include "framework/judge/row_sample.hpp"
 #include "framework/record/sampling.hpp"
 #include "framework/runs/check/check.hpp"
@@ -104,7 +105,7 @@ Report run_scenario(const Scenario& scenario, const std::vector<Backend*>& backe
   Run run(backends, scenario.closeness, make_oracle, options);
   const Problem pattern = problem_pattern(scenario);
   Report report;
-  report.provenance.title = fmt::format("{}: {}", scenario.name, pattern.describe());
+  report.provenance.title = fmt::format("{}: {}", scenario.name, problem_in_words(pattern.describe()));
   report.provenance.seed = scenario.seed;
   if (scenario.mask) audit(scenario, *scenario.mask, report);
   if (scenario.layers > 1) {

@@ -7,6 +7,7 @@
 #include "backends/faulty/faulty_backends.hpp"
 #include "framework/base/core/error.hpp"
 #include "framework/base/core/words.hpp"
+#include "framework/call/problem/wording.hpp"
 #include "framework/runs/check/comparison.hpp"
 #include "reference/reference.hpp"
 #include "tools/wiring/lineup.hpp"
@@ -144,7 +145,7 @@ Report only_tolerances(Report report, const ToleranceRequest& request) {
 Report problem_tolerances(const Problem& problem, const ToleranceRequest& request) {
   const Advisor advisor(request);
   Report report;
-  report.provenance.title = problem.describe();
+  report.provenance.title = problem_in_words(problem.describe());
   advisor.add_call(problem, advisor.backends(problem), {"call"}, report);
   return only_tolerances(std::move(report), request);
 }

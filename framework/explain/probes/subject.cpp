@@ -4,6 +4,7 @@
 
 #include "framework/base/core/error.hpp"
 #include "framework/base/core/interruption.hpp"
+#include "framework/call/problem/wording.hpp"
 #include "framework/explain/diagnosis/diagnosis.hpp"
 #include "framework/explain/shrink.hpp"
 #include "framework/judge/trial.hpp"
@@ -64,8 +65,8 @@ std::optional<Observation> Subject::observe(const Problem& problem) {
   left_ = {left_.calls - 1, left_.work - work};
   ++calls_;
   if (call.verdict == Verdict::crashed || call.backward_verdict == Verdict::crashed) {
-    crash_ = fmt::format("It crashed on a further call ({}), and was not called again: {}", problem.describe(),
-                         call.outputs ? call.backward_reason : call.reason);
+    crash_ = fmt::format("It crashed on a further call ({}), and was not called again: {}",
+                         problem_in_words(problem.describe()), call.outputs ? call.backward_reason : call.reason);
   }
   if (!call.outputs) return std::nullopt;
   Observation observation{make_oracle_(problem), backend_.profile(), *call.outputs, {}};

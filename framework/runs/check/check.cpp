@@ -10,6 +10,7 @@
 #include "framework/call/dump/mask_tensor.hpp"
 #include "framework/call/dump/upcast.hpp"
 #include "framework/call/problem/edits.hpp"
+#include "framework/call/problem/wording.hpp"
 #include "framework/call/score/fields.hpp"
 #include "framework/explain/diagnosis/diagnosis.hpp"
 #include "framework/judge/judge.hpp"
@@ -72,7 +73,7 @@ class Check {
     add_pairs(outs_, options_.closeness, case_name, layer, Mode::isolated, report_);
     if (overall_verdict(report_) != Verdict::pass) note_finite_mask();
     report_.provenance.version = version();
-    report_.provenance.title = fmt::format("{}: {}", case_name, problem_.describe());
+    report_.provenance.title = fmt::format("{}: {}", case_name, problem_in_words(problem_.describe()));
     name_sample_in_title(report_);
     return std::move(report_);
   }

@@ -10,6 +10,7 @@
 #include "framework/base/core/words.hpp"
 #include "framework/call/dump/bystanders.hpp"
 #include "framework/call/dump/notes.hpp"
+#include "framework/call/problem/wording.hpp"
 #include "framework/record/sampling.hpp"
 
 namespace attnparity::inline runs {
@@ -213,7 +214,8 @@ std::string DumpedCalls::title(const std::vector<Result>& results) const {
   if (sources_.size() != 1) return fmt::format("{} dumps", sources_.size());
   std::vector<std::string> facts;
   const std::string& problem = results.front().problem;
-  if (std::ranges::count(results, problem, &Result::problem) == std::ssize(results)) facts.push_back(problem);
+  if (std::ranges::count(results, problem, &Result::problem) == std::ssize(results))
+    facts.push_back(problem_in_words(problem));
   if (count_ > 1) facts.push_back(fmt::format("{} layers", count_));
   return fmt::format("{}: {}", sources_.front().dump.name, fmt::join(facts, ", "));
 }

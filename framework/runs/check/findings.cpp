@@ -90,13 +90,9 @@ std::string unsupported_tensors(const Report& report) {
 }
 
 std::string within_budget(const Names& passed, const Report& report) {
-  double most_used = 0;
-  for (const Result& result : report.results) {
-    if (std::ranges::count(passed, result.backend) > 0) most_used = std::max(most_used, result.stats.budget_used);
-  }
   const Index layers = layer_count(report);
-  return fmt::format("Against fp64 on the same inputs, {} used at most {} of the error that rounding allows{}.",
-                     listed(passed), percentage(most_used), layers > 1 ? fmt::format(", over {} layers", layers) : "");
+  return fmt::format("Against fp64 on the same inputs, {} stayed within what rounding allows{}.", listed(passed),
+                     layers > 1 ? fmt::format(", over {} layers", layers) : "");
 }
 
 Finding is_it_noise(const Report& report, const FindingContext& context) {
@@ -179,15 +175,14 @@ std::string against_band(const Amplification& amplification, const Report& repor
       inside.push_back(curve.backend);
     }
   }
-  if (clauses.empty())
-    return "No curve rises above the noise band, so rounding carried from layer to layer explains it.";
+  if (clauses.empty()) return "Rounding is carried from layer to layer: no curve rises above the noise band.";
   if (!inside.empty())
     clauses.push_back(fmt::format("{} never rise{} above it", listed(inside), inside.size() > 1 ? "" : "s"));
   return fmt::format("Against the noise band, {}.", fmt::join(clauses, "; "));
 }
 
 Finding what_depth_does(const Amplification& amplification, const Report& report, const FindingContext& context) {
-  Names sentences;
+  Names sentences{against_band(amplification, report, context)};
   bool grows = false;
   if (const std::vector<Pair> pairs = deepest_series(report); !pairs.empty()) {
     const Pair& first = pairs.front();
@@ -209,7 +204,6 @@ Finding what_depth_does(const Amplification& amplification, const Report& report
                     "at layer {}.",
                     curve.backend, curve.rel_l2.front(), curve.rel_l2.back(), curve.rel_l2.size() - 1));
   }
-  sentences.push_back(against_band(amplification, report, context));
   return finding(grows ? "Why does the difference grow with depth?" : "What does depth do to the error?", sentences);
 }
 

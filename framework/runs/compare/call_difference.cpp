@@ -10,6 +10,7 @@
 #include "framework/base/numeric/rounding.hpp"
 #include "framework/call/mask/audit.hpp"
 #include "framework/call/score/program.hpp"
+#include "framework/record/layer_name.hpp"
 
 namespace attnparity::inline runs {
 namespace {
@@ -256,11 +257,7 @@ bool state_other_scores(const Problem& a, const Problem& b, double roundoff) {
 
 Difference name_difference(const TracedCall& a, const TracedCall& b, const Names& names, const CallDistances& limits) {
   const auto [tensor, words] = first_cause(a, b, names, limits);
-  return {{a.layer, tensor}, fmt::format("At {}, {}.", layer_words(a.layer, a.name.empty() ? b.name : a.name), words)};
-}
-
-std::string layer_words(Index layer, const std::string& module) {
-  return module.empty() ? fmt::format("layer {}", layer) : fmt::format("layer {} ({})", layer, module);
+  return {{a.layer, tensor}, fmt::format("At {}, {}.", layer_name(a.layer, a.name.empty() ? b.name : a.name), words)};
 }
 
 }  // namespace attnparity::inline runs

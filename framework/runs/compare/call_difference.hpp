@@ -55,7 +55,4 @@ struct Difference {
 Difference name_difference(const TracedCall& a, const TracedCall& b, const std::array<std::string, 2>& names,
                            const CallDistances& limits);
 
-/// "layer 3 (blocks.3.attn)".
-std::string layer_words(Index layer, const std::string& module);
-
 }  // namespace attnparity::inline runs

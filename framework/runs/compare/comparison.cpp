@@ -10,6 +10,7 @@
 #include "framework/base/core/words.hpp"
 #include "framework/base/numeric/rounding.hpp"
 #include "framework/judge/limits.hpp"
+#include "framework/record/layer_name.hpp"
 
 namespace attnparity::inline runs {
 namespace {
@@ -340,7 +341,7 @@ std::optional<Excess> RunComparison::far_layer(const RunSide& side) const {
     const double error = errors(*side.rounded, side.truth()).calls[call.layer];
     if (error > far_above * top[call.layer] &&
         errors(*side.real, side.truth()).calls[call.layer] > far_above * top[call.layer])
-      return Excess{layer_words(call.layer, call.name), relative(error, size), relative(top[call.layer], size)};
+      return Excess{layer_name(call.layer, call.name), relative(error, size), relative(top[call.layer], size)};
   }
   return std::nullopt;
 }

@@ -8,6 +8,7 @@
 #include "framework/base/core/words.hpp"
 #include "framework/base/numeric/rounding.hpp"
 #include "framework/judge/limits.hpp"
+#include "framework/record/layer_name.hpp"
 #include "framework/runs/tolerance/derive.hpp"
 
 namespace attnparity::inline runs {
@@ -151,7 +152,7 @@ class Conclusion {
                     excess.output, excess.rel_l2, excess.band);
     const bool is_attention = side.rounded && !comparison_.excess(side, *side.rounded).is_far();
     const std::optional<Index> layer = first_far_layer(side);
-    const std::string from = layer ? ", from " + layer_words(*layer, side.truth().calls[*layer].name) + " on" : "";
+    const std::string from = layer ? ", from " + layer_name(*layer, side.truth().calls[*layer].name) + " on" : "";
     if (!excess.is_finite) {
       failure.reason = fmt::format("There is NaN or infinity in {}{}.", excess.output, from);
     } else if (!side.doubt.empty()) {

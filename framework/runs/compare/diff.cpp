@@ -9,6 +9,7 @@
 #include "framework/base/core/error.hpp"
 #include "framework/base/core/words.hpp"
 #include "framework/base/numeric/rounding.hpp"
+#include "framework/record/layer_name.hpp"
 #include "framework/runs/check/comparison.hpp"
 #include "framework/runs/compare/conclusion.hpp"
 #include "framework/runs/compare/findings.hpp"
@@ -83,7 +84,7 @@ class Diff {
     if (got.exceeds(limits) || (has_same_inputs && measure_calls(exact(x), exact(y)).out > limit)) {
       fail(name_difference(x, y, {a_.name, b_.name}, limits));
     } else if (!has_same_inputs) {
-      leave_open("the inputs of " + layer_words(x.layer, x.name));
+      leave_open("the inputs of " + layer_name(x.layer, x.name));
     }
     inherited_ = std::max({inherited_, got.has_moved_keys(limits) ? 0 : std::max(got.scores, got.v), got.out});
     curve_.rel_l2.push_back(got.out);

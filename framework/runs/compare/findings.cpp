@@ -9,6 +9,7 @@
 #include <ranges>
 
 #include "framework/base/core/words.hpp"
+#include "framework/record/layer_name.hpp"
 #include "framework/record/outcome.hpp"
 #include "framework/runs/compare/propagation.hpp"
 #include "framework/runs/tolerance/advice.hpp"
@@ -39,7 +40,9 @@ class Answers {
     if (!difference.empty()) sentences.insert(sentences.begin(), difference);
     sentences.insert(sentences.begin(), noise_verdict());
     if (difference.empty() && is_all_promoted_ && !model_.runs->promoted.empty()) sentences.push_back(agreement());
-    if (!good.empty() && !model_.layers.empty()) sentences.push_back(within_budget(good));
+    if (!good.empty() && !model_.layers.empty())
+      sentences.push_back(
+          fmt::format("In every call that was judged, {} stayed within what rounding allows.", listed(good)));
     std::erase(sentences, "");
     return Finding{"Is the difference rounding noise?", joined(sentences)};
   }
@@ -97,7 +100,8 @@ class Answers {
     for (const ImplementationRecord& record : model_.implementations) {
       probes += record.masks_probed;
       if (const auto& wrong = record.mask_misreading) {
-        sentences.push_back(fmt::format("At layer {}, {} {}.", wrong->layer, record.name, describe_misreading(*wrong)));
+        sentences.push_back(
+            fmt::format("At {}, {} {}.", layer_name(wrong->layer, model_), record.name, describe_misreading(*wrong)));
       }
     }
     const auto& first = model_.runs.value().first_difference;
@@ -194,13 +198,14 @@ class Answers {
       if (is_failure(result) && is_of_a_run(result))
         return fmt::format("No, for {}. {}", result.backend, result.reason);
       if (is_failure(result)) {
-        return fmt::format("No: {} of {} fails at layer {}.", result.tensor, result.backend, result.layer);
+        return fmt::format("No: {} of {} fails at {}.", result.tensor, result.backend,
+                           layer_name(result.layer, model_));
       }
       if (open == nullptr && result.verdict != Verdict::pass) open = &result;
     }
     if (open != nullptr) {
-      return fmt::format("None failed, but {} of {} could not be judged at layer {}.", open->tensor, open->backend,
-                         open->layer);
+      return fmt::format("None failed, but {} of {} could not be judged at {}.", open->tensor, open->backend,
+                         layer_name(open->layer, model_));
     }
     if (overall_verdict(report_) == Verdict::fail) return "None failed, but the outputs did.";
     return "Yes: the weights' gradients, and the dq, dk and dv of each call that was seen, differ from fp64 by "
@@ -210,26 +215,14 @@ class Answers {
   /// For an implementation that did not pass everywhere.
   std::string shortfall(const ImplementationRecord& record) const {
     if (const auto layer = record.first_bad_layer) {
-      return fmt::format("The first bad layer of {} is layer {}{}{}.", record.name, *layer,
-                         *layer < std::ssize(model_.layers) && !model_.layers[*layer].empty()
-                             ? fmt::format(" ({})", model_.layers[*layer])
-                             : "",
+      return fmt::format("The first bad layer of {} is {}{}.", record.name, layer_name(*layer, model_),
                          record.first_bad_step ? fmt::format(", at step {} of decoding", *record.first_bad_step) : "");
     }
     const Result& result = *first_without_pass(record.name);
     if (is_of_a_run(result)) return "";
     if (result.verdict == Verdict::unsupported) return fmt::format("{} could not run everything.", record.name);
-    return fmt::format("At layer {}, a bug in {}{} could not be told from rounding.", result.layer,
+    return fmt::format("At {}, a bug in {}{} could not be told from rounding.", layer_name(result.layer, model_),
                        is_gradient(result) ? result.tensor.name() + " of " : "", record.name);
-  }
-
-  std::string within_budget(const Words& names) const {
-    double used = 0;
-    for (const Result& result : report_.results) {
-      if (std::ranges::find(names, result.backend) != names.end()) used = std::max(used, result.stats.budget_used);
-    }
-    return fmt::format("In every call that was judged, {} stayed within {} of the error that rounding allows.",
-                       listed(names), percentage(used));
   }
 
   /// One with a failing implementation if there is one; else two implementations, and the two furthest apart.

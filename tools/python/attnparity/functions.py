@@ -12,6 +12,7 @@ from attnparity.call import Call
 from attnparity.checking import Gradients, Results, check_results
 from attnparity.masks import is_causal_bias
 from attnparity.options import Options
+from attnparity.progress import Progress
 from attnparity.report import Report
 from attnparity.tensors import Array, from_core, is_torch
 
@@ -53,7 +54,8 @@ def check(
         TypeError, ValueError: An argument cannot be used. A wrong output is a verdict, never an exception.
     """
     results = Results(out, lse, dout, grads, profile, out_dtype, sample_rows)
-    return Report(check_results(results, q, k, v, options))
+    with Progress("judging the call"):
+        return Report(check_results(results, q, k, v, options))
 
 
 def _asserting(judge: Callable[_Arguments, Report]) -> Callable[_Arguments, None]:
@@ -75,7 +77,8 @@ assert_attention = _asserting(check)
 def reference(q: Array, k: Array, v: Array, **options: Unpack[Options]) -> Array:
     """The output in fp64, in q's layout and library and on its device, with autograd. The keywords are `check`'s."""
     call = Call(q, k, v, options)
-    return exact_attention(call, call.problem())
+    with Progress("computing the reference"):
+        return exact_attention(call, call.problem())
 
 
 def exact_attention(call: Call, problem: _core.Problem, value: _core.Tensor | None = None) -> Array:

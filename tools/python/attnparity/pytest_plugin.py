@@ -24,7 +24,7 @@ def pytest_runtest_call(item: pytest.Item) -> Generator[None, None, None]:
         return None
     report = watched.report
     if report.verdict == "fail":
-        pytest.fail(str(report), pytrace=False)
+        pytest.fail(report.details() if item.config.getoption("verbose") > 1 else str(report), pytrace=False)
     for unjudged in report.to_dict()["open"]:
         warnings.warn(f"attnparity could not judge all of this test. {unjudged['reason']}", stacklevel=1)
     return None

@@ -55,7 +55,7 @@ class Report:
 
     def _repr_html_(self) -> str:
         """What a notebook shows."""
-        return self._core.to_html()
+        return self._core.to_html_fragment()
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self).from_json, (self._core.to_json(),)

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 from attnparity import _core
 from attnparity.call import Call, float_tensor, name_or_path
 from attnparity.options import Options
+from attnparity.progress import Progress
 from attnparity.report import Report
 from attnparity.tensors import Array
 
@@ -118,11 +119,12 @@ def tolerance(
     if dout is not None:
         _require_no_broadcast(call)
         problem = call.with_dout(problem, dout)
-    return Tolerance(
-        _core.tolerances(
+    with Progress() as progress:
+        core = _core.tolerances(
             problem,
             backends=_sides(backend, against),
             profile=None if profile is None else name_or_path(profile, "profile"),
             try_faults=bool(try_faults),
+            progress=progress.update,
         )
-    )
+    return Tolerance(core)

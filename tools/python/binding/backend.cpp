@@ -55,8 +55,12 @@ class BackendCall {
 };
 
 Report tolerances(const Problem& problem, const std::vector<std::string>& backends,
-                  const std::optional<std::string>& profile, bool try_faults) {
+                  const std::optional<std::string>& profile, bool try_faults, const nb::callable& progress) {
   ToleranceRequest request{.backends = backends, .try_faults = try_faults};
+  request.progress = [&](std::string_view label, Index done, Index total) {
+    const nb::gil_scoped_acquire gil;
+    progress(std::string(label), done, total);
+  };
   if (profile) request.profile = load_profile(*profile);
   Report report = without_gil([&] { return problem_tolerances(problem, request); });
   report.provenance.version = version();
@@ -80,7 +84,8 @@ void bind_backend(nb::module_& module) {
     const auto backend = std::move(make_backends({name}).front());
     return std::vector{backend->device(), backend->profile().name};
   });
-  module.def("tolerances", tolerances, "problem"_a, nb::kw_only(), "backends"_a, "profile"_a.none(), "try_faults"_a);
+  module.def("tolerances", tolerances, "problem"_a, nb::kw_only(), "backends"_a, "profile"_a.none(), "try_faults"_a,
+             "progress"_a);
 }
 
 }  // namespace attnparity::python

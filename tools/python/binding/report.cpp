@@ -59,7 +59,7 @@ void bind_report(nb::module_& module) {
   nb::class_<Report>(module, "Report")
       .def_static("from_json", parse_json_report, "text"_a)
       .def("to_json", [](const Report& self) { return render_json(self); })
-      .def("to_html", render_html)
+      .def("to_html_fragment", render_html_fragment)
       .def("to_text", [](const Report& self) { return render_terminal(self); })
       .def("to_details", [](const Report& self) { return render_details(self); })
       .def(
@@ -94,6 +94,7 @@ void bind_report(nb::module_& module) {
   module.def("require_room_for_report", [](const std::string& format, const std::filesystem::path& path) {
     require_replaceable(path, format_named(format).file);
   });
+  module.def("call_while_working", call_while_working, "tick"_a.none());
   nb::class_<ProgressText>(module, "ProgressText")
       .def(nb::new_([](bool draws_bar) {
              return ProgressText(draws_bar ? ProgressText::Style::bar : ProgressText::Style::lines);

@@ -23,6 +23,8 @@ std::atomic<std::thread::id> exiting_thread;
 std::atomic<int> threads_in_calls{0};
 thread_local int call_depth = 0;  ///< A user's function may call us in turn.
 
+thread_local nb::handle working_tick;  ///< Owned, but never freed as a thread ends, when it has no GIL.
+
 bool another_thread_exits() {
   const std::thread::id exiting = exiting_thread;
   return exiting != std::thread::id() && exiting != std::this_thread::get_id();
@@ -68,14 +70,21 @@ void stop_other_threads() {
   while (threads_in_calls > 0 && std::chrono::steady_clock::now() < deadline) std::this_thread::sleep_for(1ms);
 }
 
+/// Otherwise Python's error is set: a signal's handler may raise in the middle of the tick.
+bool tick_succeeds() { return !working_tick || nb::steal(PyObject_CallNoArgs(working_tick.ptr())).is_valid(); }
+
 }  // namespace
+
+void call_while_working(nb::object tick) {
+  std::exchange(working_tick, tick.is_none() ? nb::handle() : tick.release()).dec_ref();
+}
 
 void run_without_gil(const std::function<void()>& work) {
   std::exception_ptr raised;
   const auto should_stop = [&] {
     if (another_thread_exits()) return true;
     const nb::gil_scoped_acquire gil;
-    if (PyErr_CheckSignals() != 0) raised = std::make_exception_ptr(nb::python_error());
+    if (PyErr_CheckSignals() != 0 || !tick_succeeds()) raised = std::make_exception_ptr(nb::python_error());
     return raised != nullptr;
   };
   try {

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <nanobind/nanobind.h>
+
 #include <functional>
 #include <optional>
 #include <type_traits>
@@ -10,6 +12,9 @@ namespace attnparity::python {
 /// Runs `work` on this thread with the GIL released. Python's signal handlers still run, and what one raises, such
 /// as KeyboardInterrupt, stops the work and is raised here.
 void run_without_gil(const std::function<void()>& work);
+
+/// Has run_without_gil() call `tick` some times a second, with the GIL, on this thread alone. None ends that.
+void call_while_working(nanobind::object tick);
 
 /// Makes Python's exit safe while a daemon thread is in run_without_gil(). Call it once, as the module is imported.
 void stop_calls_at_exit();

@@ -14,9 +14,9 @@ from attnparity.call import name_or_path
 from attnparity.comparing.comparison import Comparison
 from attnparity.comparing.intent import Intent, MaskMods
 from attnparity.comparing.program import Program
-from attnparity.comparing.progress import Progress
 from attnparity.comparing.runner import Bench
 from attnparity.options import is_integer
+from attnparity.progress import Progress
 from attnparity.report import Report
 from attnparity.watching.callers import require_module
 from attnparity.watching.interception import Functions, Target, function_name, targets_of
@@ -114,7 +114,8 @@ def compare(
     if not programs:
         if len(dumps) > 2 or mask_mod is not None or len(chosen) > 1:
             raise ValueError("dumps alone are compared two at a time, with no mask_mod and at most one profile")
-        return Report(_core.diff(list(dumps.values()), list(dumps), next(iter(chosen.values()), None), atol, rtol))
+        with Progress("comparing the dumps"):
+            return Report(_core.diff(list(dumps.values()), list(dumps), next(iter(chosen.values()), None), atol, rtol))
 
     log = _core.CallLog("runs" if model is None else type(model).__name__, list(named))
     with Progress() as progress:

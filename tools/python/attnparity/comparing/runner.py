@@ -12,10 +12,10 @@ from torch import Tensor
 from attnparity import _core
 from attnparity.comparing.outputs import outputs_in
 from attnparity.comparing.program import Program
-from attnparity.comparing.progress import Progress
 from attnparity.comparing.real_runs import Alike, Substitute
 from attnparity.comparing.stand_ins import Noise, StandIn
 from attnparity.comparing.start import Start
+from attnparity.progress import Progress
 from attnparity.promoting.constants import Perturbation
 from attnparity.promoting.dtypes import DtypeAnswers
 from attnparity.promoting.promotion import Promotion

@@ -11,11 +11,11 @@ from torch.nn import Module
 
 from attnparity.adapter import no_output
 from attnparity.comparing.program import Program
-from attnparity.comparing.progress import Progress
 from attnparity.comparing.runner import Bench, Run, Runner
 from attnparity.comparing.start import preserved
 from attnparity.model.batch import Batch, batch_for
 from attnparity.model.implementations import Implementation
+from attnparity.progress import Progress
 
 QUESTION = "Do accumulated gradients equal the whole batch's?"
 

@@ -17,7 +17,6 @@ from attnparity.call import Call
 from attnparity.comparing.comparison import Comparison
 from attnparity.comparing.intent import Intent, MaskMods
 from attnparity.comparing.program import Program
-from attnparity.comparing.progress import Progress
 from attnparity.comparing.run import Profiles, ask_about_arguments, profiles_by_name, require_settings
 from attnparity.comparing.runner import Bench
 from attnparity.comparing.start import preserved
@@ -26,6 +25,7 @@ from attnparity.model.decoding import Decoder, compare_decoding
 from attnparity.model.implementations import DEFAULT_CHOICES, NO_CALL, Choices, Implementation, report_of, resolve
 from attnparity.model.invariants import Work, batch_invariant, find_faults
 from attnparity.model.paths import model_name
+from attnparity.progress import Progress
 from attnparity.report import Report
 from attnparity.tensors import to_core
 from attnparity.watching.callers import real_queries, require_module, running_padding

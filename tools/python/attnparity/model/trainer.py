@@ -18,6 +18,7 @@ from attnparity.adapter import NoOutput, as_no_output
 from attnparity.model.batch import Batch
 from attnparity.model.control import Control
 from attnparity.model.implementations import NO_CALL, Implementation
+from attnparity.progress import Progress
 from attnparity.watching.interception import intercepting
 from attnparity.watching.seen import Handler, Kind, Seen
 
@@ -100,6 +101,7 @@ class Trainer:
             raise ValueError("optimizer must return a torch optimizer of the parameters that it is given")
         batches = _shuffled_forever(self.batches, seed)
         for _ in range(self.steps):
+            Progress.tick()
             model.zero_grad()
             loss = accumulate(model, list(islice(batches, accumulation)))
             yield (

@@ -17,6 +17,7 @@ from attnparity.model.batch import Batch, batch_for
 from attnparity.model.implementations import DEFAULT_CHOICES, Choices, Implementation, report_of, resolve
 from attnparity.model.paths import model_name
 from attnparity.model.trainer import Evaluate, MakeOptimizer, Trainer
+from attnparity.progress import Progress
 from attnparity.report import Report
 from attnparity.tensors import device_name
 from attnparity.watching.callers import require_module
@@ -69,11 +70,12 @@ def _read_batches(batches: object, most: int, model: Module) -> list[Batch]:
 
 
 class _Experiment:
-    def __init__(self, trainer: Trainer, implementations: Sequence[Implementation]) -> None:
+    def __init__(self, trainer: Trainer, implementations: Sequence[Implementation], progress: Progress) -> None:
         if len(implementations) < 2 or any(each.name == _core.TRAINING_CONTROL for each in implementations):
             names = [each.name for each in implementations]
             raise ValueError(f"implementations must be two or more, none named {_core.TRAINING_CONTROL!r}, got {names}")
         self._trainer = trainer
+        self._progress = progress
         self._names = [each.name for each in implementations]
         self._runs: list[_core.TrainingRun] = []
         self._refusals: dict[str, tuple[str, str]] = {}  # A verdict and its reason, for those that stopped.
@@ -82,6 +84,7 @@ class _Experiment:
         """An implementation that stops is not run again, and nothing is once the baseline has stopped."""
         baseline = implementations[0]
         for implementation, is_control in [*((each, False) for each in implementations), (baseline, True)]:
+            self._progress.begin(f"{_core.TRAINING_CONTROL if is_control else implementation.name}, seed {seed}")
             if implementation.name in self._refusals or baseline.name in self._refusals:
                 continue
             try:
@@ -130,14 +133,16 @@ def compare_training(
     sizes = sorted({1, accumulation}) if isinstance(accumulation, int) else accumulation
     accumulations = _distinct_integers(sizes, "accumulation", 1)
 
-    with torch.random.fork_rng():
+    with torch.random.fork_rng(), Progress() as progress:
         torch.manual_seed(seeds[0])  # For a DataLoader that shuffles.
         start = _starting_model(model, seeds[0])
         name, weight = model_name(start), next(x for x in start.parameters() if x.requires_grad)
         title = f"{name}: {str(weight.dtype).removeprefix('torch.')}, steps: {steps}, seeds: {len(seeds)}"
         trainer = Trainer(_read_batches(batches, steps * max(accumulations), start), steps, optimizer, evaluate)
         chosen = resolve(implementations, start)
-        experiment, first = _Experiment(trainer, chosen), list(islice(cycle(trainer.batches), max(accumulations)))
+        progress.total = len(seeds) * len(accumulations) * (len(chosen) + 1)
+        experiment = _Experiment(trainer, chosen, progress)
+        first = list(islice(cycle(trainer.batches), max(accumulations)))
         answer = accumulated.answer(start, first, chosen[0]) if len(first) > 1 else None
         for seed in seeds:
             if seed != seeds[0] and (other := _starting_model(model, seed)) is not start:

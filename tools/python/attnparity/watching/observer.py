@@ -19,6 +19,7 @@ from attnparity.adapter import NoOutput, Untouchable
 from attnparity.call import Call, float_tensor, name_or_path
 from attnparity.conventions import Stated
 from attnparity.options import is_integer
+from attnparity.progress import Progress
 from attnparity.report import Report
 from attnparity.tensors import device_name
 from attnparity.watching.callers import Callers, require_module
@@ -124,6 +125,8 @@ class Judge(Watcher):
         self.profile = profile
         self.is_over = False
         self.lock = threading.RLock()
+        self._judged = 0
+        self._progress = Progress(may_draw_bar=False)
 
     def site(
         self, seen: Seen, profile: str, layer: int, name: str | None = None, step: int | None = None
@@ -159,7 +162,21 @@ class Judge(Watcher):
                 )
             if knobs := " and ".join(seen.stated.knobs):
                 site.doubt = f"It is not the attention of its arguments, unless its {knobs} changes which keys it sees."
-            return self.log.judge(site, problem, observed.out, observed.lse, {})
+            return self._to_log(site, problem, observed.out, observed.lse, {})
+
+    def _to_log(
+        self,
+        site: _core.CallSite,
+        problem: _core.Problem,
+        out: _core.Tensor,
+        lse: _core.Tensor | None,
+        gradients: dict[str, _core.Tensor],
+    ) -> str:
+        """Only with the lock."""
+        self._judged += not gradients
+        with self._progress:
+            self._progress.update("judging gradients" if gradients else f"judging call {self._judged}")
+            return self.log.judge(site, problem, out, lse, gradients)
 
     def await_gradients(
         self, site: _core.CallSite, seen: Seen, observed: Observed, problems: Sequence[_core.Problem], returned: Any
@@ -205,7 +222,7 @@ class Judge(Watcher):
             gradients = {
                 name: call.axes.input_to_core(float_tensor(x.to(dtype), name), name) for name, x in whole.items()
             }
-            self.log.judge(
+            self._to_log(
                 site, problem.with_dout(core_output(call, turned(dout).to(dtype))), observed.out, None, gradients
             )
 
