@@ -13,7 +13,7 @@ Verdict = Literal["pass", "fail", "inconclusive"]
 
 
 class Report:
-    """What was judged, and why it passed or failed. It prints as the terminal report."""
+    """What was judged, and why it passed or failed. It prints as one screen, and `details()` has the rest."""
 
     def __init__(self, core: _core.Report) -> None:
         self._core = core
@@ -38,6 +38,10 @@ class Report:
         fields: dict[str, Any] = json.loads(self._core.to_json())
         return fields
 
+    def details(self) -> str:
+        """The whole report, as `--verbose` prints it."""
+        return self._core.to_details().rstrip("\n")
+
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes the report in the format that the extension of `path` names."""
         self._core.save(os.fsencode(path))
@@ -51,7 +55,7 @@ class Report:
 
     def _repr_html_(self) -> str:
         """What a notebook shows."""
-        return self._core.to_html()
+        return self._core.to_html_fragment()
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self).from_json, (self._core.to_json(),)
