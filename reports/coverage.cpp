@@ -150,11 +150,17 @@ std::string tested_cases(const Report& report) {
   const auto outs = those_of(report.results, [](const Result& result) { return result.tensor == Role::out; });
   std::vector<std::string> counts;
   for (const auto& group : by_backend(outs)) {
-    const Index tested = std::ranges::count_if(group, [](const Result* result) { return ran(*result); });
-    if (tested == std::ssize(group)) continue;
+    const auto count = [&](bool fitted, bool only_tested) {
+      return std::ranges::count_if(
+          group, [&](const Result* of) { return is_fitted(of->case_name) == fitted && (ran(*of) || !only_tested); });
+    };
+    const Index tested = count(false, true);
+    if (tested == count(false, false)) continue;
     counts.push_back(counts.empty() ? fmt::format("{} was tested on {} of {}", group[0]->backend, with_commas(tested),
-                                                  counted(std::ssize(group), "case"))
+                                                  counted(count(false, false), "case"))
                                     : fmt::format("{} on {}", group[0]->backend, with_commas(tested)));
+    if (const Index fitted = count(true, true); fitted > 0)
+      counts.back() += fmt::format(" (and {} fitted to it)", with_commas(fitted));
   }
   return counts.empty() ? "" : listed(counts) + '.';
 }

@@ -17,23 +17,18 @@ namespace {
 
 constexpr std::size_t most_gate_reasons = 8;
 
-std::vector<BackendLine> baseline_lines(const GateRecord& gate) {
-  constexpr std::array phrases{"bit-identical", "changed but as accurate",
-                               "less accurate", "not in the baseline",
-                               "lost",          "more accurate",
-                               "now failing",   "now inconclusive",
-                               "still failing", "mended"};  // In the order of Change.
-  std::vector<BackendLine> lines;
-  for (const auto& group : by_backend(all_of(gate.comparisons))) {
-    std::vector<std::string> parts;
-    for (std::size_t change = 0; change < phrases.size(); ++change) {
-      const Index count = std::ranges::count(group, static_cast<Change>(change), &BaselineComparison::change);
-      if (count > 0) parts.push_back(fmt::format("{} {}", with_commas(count), phrases[change]));
-    }
-    lines.push_back({group.front()->backend, fmt::format("{}.", fmt::join(parts, ", "))});
-  }
-  return lines;
-}
+/// What needs a look comes first.
+constexpr std::array<std::pair<Change, const char*>, 10> change_phrases{
+    {{Change::now_failing, "now failing"},
+     {Change::less_accurate, "less accurate"},
+     {Change::lost, "lost"},
+     {Change::now_inconclusive, "now inconclusive"},
+     {Change::mended, "mended"},
+     {Change::more_accurate, "more accurate"},
+     {Change::still_failing, "still failing"},
+     {Change::as_accurate, "changed but as accurate"},
+     {Change::bit_identical, "bit-identical"},
+     {Change::added, "new"}}};
 
 /// "repeatable in 40 of 42 cases (not in a and b)".
 std::string share_that_holds(const Group<Consistency>& group, std::optional<bool> Consistency::* property,
@@ -49,6 +44,60 @@ std::string share_that_holds(const Group<Consistency>& group, std::optional<bool
                      exceptions.empty() ? "" : fmt::format(" (not in {})", listed(exceptions)));
 }
 
+std::vector<BackendLine> common_lines(const GateRecord& gate) {
+  std::vector<BackendLine> lines;
+  lines.reserve(gate.common.size());
+  for (const Common& common : gate.common) {
+    lines.push_back({common.backend, fmt::format("{}: {}", counted(std::ssize(common.cases), "case"), common.text)});
+  }
+  return lines;
+}
+
+}  // namespace
+
+const char* change_phrase(Change change) {
+  return std::ranges::find(change_phrases, change, [](const auto& entry) { return entry.first; })->second;
+}
+
+Group<BaselineComparison> notable_changes(const GateRecord& gate) {
+  Group<BaselineComparison> notable;
+  for (const auto& [change, phrase] : change_phrases) {
+    if (change == Change::as_accurate) break;
+    Group<BaselineComparison> alike =
+        those_of(gate.comparisons, [&, wanted = change](const auto& of) { return of.change == wanted; });
+    std::ranges::stable_sort(alike, std::greater{}, [](const BaselineComparison* of) {
+      const auto [less, more] = std::minmax(of->error, of->baseline_error);
+      return less > 0 ? more / less : 0;
+    });
+    notable.insert(notable.end(), alike.begin(), alike.end());
+  }
+  return notable;
+}
+
+std::vector<BackendLine> baseline_lines(const GateRecord& gate) {
+  std::vector<BackendLine> lines;
+  for (const auto& group : by_backend(all_of(gate.comparisons))) {
+    std::vector<std::string> parts;
+    for (const auto& [change, phrase] : change_phrases) {
+      const Index count = std::ranges::count(group, change, &BaselineComparison::change);
+      if (count > 0) parts.push_back(fmt::format("{} {}", with_commas(count), phrase));
+    }
+    lines.push_back({group.front()->backend, fmt::format("{}.", fmt::join(parts, ", "))});
+  }
+  return lines;
+}
+
+std::vector<BackendLine> known_lines(const Report& report) {
+  std::vector<BackendLine> lines;
+  for (const auto& group : by_backend(those_of(report.results, [](const Result& result) { return result.is_known; }))) {
+    std::vector<std::string> names;
+    for (const auto& of : group_by(group, [](const Result& result) { return result.case_name; }))
+      names.push_back(of.front()->case_name);
+    lines.push_back({group.front()->backend, fmt::format("It fails {}.", listed(names))});
+  }
+  return lines;
+}
+
 std::vector<BackendLine> consistency_lines(const GateRecord& gate) {
   std::vector<BackendLine> lines;
   for (const auto& group : by_backend(all_of(gate.consistency))) {
@@ -59,11 +108,6 @@ std::vector<BackendLine> consistency_lines(const GateRecord& gate) {
   return lines;
 }
 
-Index count_cases(const Group<Result>& results) {
-  return std::ssize(group_by(results, [](const Result& result) { return result.case_name; }));
-}
-
-/// The commonest reasons first.
 std::vector<BackendLine> untested_lines(const Report& report) {
   std::vector<BackendLine> lines;
   for (const auto& group : by_backend(results_with(report, Verdict::unsupported))) {
@@ -80,14 +124,14 @@ std::vector<BackendLine> untested_lines(const Report& report) {
   return lines;
 }
 
-}  // namespace
-
 std::vector<GateSection> summarise_gate(const Report& report) {
   if (!report.gate) return {};
   std::vector<GateSection> sections{
-      {"Results against the baseline", baseline_lines(*report.gate)},
-      {"The same bits in a second call, and alone as in a batch; no verdict depends on this",
-       consistency_lines(*report.gate)},
+      {"What the failures share", common_lines(*report.gate)},
+      {"Known failures", known_lines(report)},
+      {"Results against " + (report.gate->against.empty() ? "the baseline" : report.gate->against),
+       baseline_lines(*report.gate)},
+      {"The same bits in a second call, and alone as in a batch", consistency_lines(*report.gate)},
       {"Not tested", untested_lines(report)}};
   std::erase_if(sections, [](const GateSection& section) { return section.lines.empty(); });
   return sections;
@@ -108,6 +152,7 @@ std::vector<Result> results_with_objections(const Report& report) {
     result.backend = objection.backend;
     result.tensor = objection.tensor;
     result.verdict = Verdict::fail;
+    result.is_known = false;
     result.reason = objection.reason;
     result.replay = objection.replay;
     result.stats.worst = {};  // It is inside its budget, and explains nothing.

@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "framework/record/report.hpp"
+#include "reports/summary.hpp"
 
 // What the formats for people say about a run of the gate.
 
@@ -20,7 +20,19 @@ struct GateSection {
   std::vector<BackendLine> lines;  ///< Never empty.
 };
 
-/// The baseline, repeatability and batch invariance, and what could not be tested. None for another kind of report.
+/// "less accurate".
+const char* change_phrase(Change change);
+/// Those in which a verdict or the error changed, or a failure stayed: the worst first, and gains after losses.
+Group<BaselineComparison> notable_changes(const GateRecord& gate);
+
+std::vector<BackendLine> known_lines(const Report& report);
+std::vector<BackendLine> baseline_lines(const GateRecord& gate);
+std::vector<BackendLine> consistency_lines(const GateRecord& gate);
+/// Several for a backend, the commonest reason first.
+std::vector<BackendLine> untested_lines(const Report& report);
+
+/// What failures share, the baseline, repeatability and batch invariance, and what could not be tested. None for
+/// another kind of report.
 std::vector<GateSection> summarise_gate(const Report& report);
 
 /// The results, with the gate's objections among them as failures.

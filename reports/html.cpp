@@ -21,7 +21,6 @@ namespace {
 constexpr Index most_reasons = 6;
 constexpr Index most_findings = 16;
 constexpr Index most_notes = 32;
-constexpr Index most_gate_lines = 48;
 
 Markup open_lines(const Report& report) {
   const std::vector<Asked> items = open_items(report);
@@ -55,18 +54,6 @@ Markup findings_section(const Report& report) {
     answers += styled("div", "finding", element("h3", finding.question) + paragraph(finding.answer));
   }
   return section("Findings", "", answers + omitted(std::ssize(report.findings) - most_findings, "finding"));
-}
-
-Markup gate_section(const Report& report) {
-  Markup parts;
-  for (const GateSection& part : summarise_gate(report)) {
-    Table lines{.titles = {}, .text_columns = 2};
-    for (const BackendLine& line : part.lines | std::views::take(most_gate_lines)) {
-      lines.rows.push_back({short_name(line.backend), line.text});
-    }
-    parts += element("h3", part.title) + draw(lines) + omitted(std::ssize(part.lines) - most_gate_lines, "line");
-  }
-  return section("The gate", "", parts);
 }
 
 std::string devices_of(const Report& report) {
@@ -104,10 +91,11 @@ Markup head(const Report& report) {
 
 Markup content(const Report& report) {
   const std::vector<Result> results = results_with_objections(report);
-  const Markup sections = verdict_banner(report) + findings_section(report) + failures_section(report, results) +
-                          amplification_section(report) + model_section(report) + backends_section(report, results) +
-                          gate_section(report) + errors_section(report) + pairs_section(report) +
-                          masks_section(report) + tolerances_section(report) + run_section(report);
+  const Markup sections = verdict_banner(report) + findings_section(report) + gate_answer_section(report) +
+                          failures_section(report, results) + amplification_section(report) + model_section(report) +
+                          backends_section(report, results) + gate_section(report) + errors_section(report) +
+                          pairs_section(report) + masks_section(report) + tolerances_section(report) +
+                          run_section(report);
   return styled("div", root_class, sections);
 }
 

@@ -15,14 +15,15 @@ namespace attnparity {
 namespace {
 
 /// The element that marks a verdict in a test case; none for a pass.
-std::string_view element_for(Verdict verdict) {
+std::string_view element_for(const Result& result) {
+  const Verdict verdict = result.is_known ? Verdict::unsupported : result.verdict;
   if (verdict == Verdict::pass) return "";
   if (verdict == Verdict::fail) return "failure";
   return verdict == Verdict::unsupported ? "skipped" : "error";
 }
 
 Index count_of(const Group<Result>& results, std::string_view element) {
-  return std::ranges::count(results, element, [](const Result* result) { return element_for(result->verdict); });
+  return std::ranges::count(results, element, [](const Result* result) { return element_for(*result); });
 }
 
 /// Readers expect a time. A report holds none, so that the same run gives the same bytes.
@@ -32,14 +33,16 @@ std::string counts(const Group<Result>& results) {
 }
 
 std::string outcome(const Result& result, const Report& report) {
-  if (result.verdict == Verdict::unsupported)
-    return fmt::format(R"(<skipped message="{}"/>)", markup_text(result.reason));
+  if (element_for(result) == "skipped") {
+    return fmt::format(R"(<skipped message="{}{}"/>)", result.is_known ? "A known failure: " : "",
+                       markup_text(result.reason));
+  }
   std::string body = markup_text(result.reason);
   for (const std::string& sentence : evidence_of(result)) body += '\n' + markup_text(sentence);
   if (const std::string& replay = replay_of(result, report); !replay.empty())
     body += "\nReplay: " + markup_text(replay);
-  return fmt::format(R"(<{0} type="{1}" message="{2}">{3}</{0}>)", element_for(result.verdict),
-                     verdict_name(result.verdict), markup_text(result.reason), body);
+  return fmt::format(R"(<{0} type="{1}" message="{2}">{3}</{0}>)", element_for(result), verdict_name(result.verdict),
+                     markup_text(result.reason), body);
 }
 
 std::string test_case(const Result& result, const Report& report) {

@@ -11,6 +11,7 @@
 #include "framework/base/core/words.hpp"
 #include "framework/record/names.hpp"
 #include "reports/coverage.hpp"
+#include "reports/gate_answer.hpp"
 #include "reports/gate_summary.hpp"
 #include "reports/layer_summary.hpp"
 #include "reports/summary.hpp"
@@ -93,9 +94,8 @@ void add_verdict(Document& document, const Report& report) {
 }
 
 void add_results(Document& document, const Report& report, std::string_view title, bool (*keep)(const Result&)) {
-  const std::vector<Result> results = results_with_objections(report);
   std::vector<std::string> items;
-  for (const Result* result : those_of(results, keep)) {
+  for (const Result* result : those_of(report.results, keep)) {
     const std::string name =
         fmt::format("{}: {}, {}.", verdict_name(result->verdict), result->backend, place_of(*result));
     const std::string& replay = replay_of(*result, report);
@@ -120,13 +120,41 @@ void add_backends(Document& document, const Report& report) {
   if (!rows.empty()) document.block(budget_legend);
 }
 
-void add_gate_sections(Document& document, const Report& report) {
-  for (const GateSection& section : summarise_gate(report)) {
-    std::vector<std::string> items;
-    items.reserve(section.lines.size());
-    for (const BackendLine& line : section.lines) items.push_back("- " + labelled(line.backend, line.text));
-    document.section(section.title, items);
+void add_gate_lines(Document& document, const std::vector<GateLine>& lines) {
+  for (const GateLine& line : lines)
+    document.block(line.is_command ? command_block(line.text) : labelled(line.label + ':', line.text));
+}
+
+/// What the reader of a pull request needs: what is wrong, what changed, and what was not tested.
+void add_gate_answer(Document& document, const Report& report) {
+  constexpr std::size_t most_problems = 8;
+  constexpr std::size_t most_changes = 20;
+  const std::vector<GateProblem> problems = gate_problems(report);
+  for (const GateProblem& problem : problems | std::views::take(most_problems)) {
+    document.block("### " + plain(problem.title));
+    add_gate_lines(document, problem.lines);
   }
+  if (problems.size() > most_problems) document.block(more_in_json(problems.size() - most_problems));
+  const Group<BaselineComparison> changes = notable_changes(*report.gate);
+  std::vector<Cells> rows;
+  for (const BaselineComparison* of : changes | std::views::take(most_changes)) {
+    const auto figure = [](double error) { return error > 0 ? short_number(error) : "-"; };
+    rows.push_back({change_phrase(of->change), of->backend, of->case_name, of->tensor.name(),
+                    figure(of->baseline_error), figure(of->error)});
+  }
+  document.table("Changes", {"change", "backend", "case", "tensor", "mean error before", "now"}, rows);
+  if (changes.size() > most_changes) document.block(more_in_json(changes.size() - most_changes));
+  const std::vector<GateLine> facts = gate_facts(report);
+  if (!facts.empty()) document.block("### The run");
+  add_gate_lines(document, facts);
+}
+
+void add_evidence(Document& document, const Report& report) {
+  add_results(document, report, "Failures", is_failure);
+  add_results(document, report, "Inconclusive",
+              [](const Result& item) { return item.verdict == Verdict::inconclusive; });
+  add_backends(document, report);
+  add_results(document, report, "Not tested", [](const Result& item) { return item.verdict == Verdict::unsupported; });
 }
 
 void add_comparisons(Document& document, const Report& report) {
@@ -153,15 +181,7 @@ void add_comparisons(Document& document, const Report& report) {
 std::string render_markdown(const Report& report) {
   Document document;
   add_verdict(document, report);
-  add_results(document, report, "Failures", is_failure);
-  add_results(document, report, "Inconclusive",
-              [](const Result& item) { return item.verdict == Verdict::inconclusive; });
-  add_backends(document, report);
-  if (!report.gate) {  // The gate has too many to list, and counts them by reason.
-    add_results(document, report, "Not tested",
-                [](const Result& item) { return item.verdict == Verdict::unsupported; });
-  }
-  add_gate_sections(document, report);
+  (report.gate ? add_gate_answer : add_evidence)(document, report);
   const LayerSummary layers = summarise_layers(report, most_items - 1);
   document.table(plain(layers.title), layers.columns, layers.rows);
   add_comparisons(document, report);

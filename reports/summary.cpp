@@ -22,15 +22,22 @@ namespace {
 
 std::string objections_headline(const GateRecord& gate) {
   const auto count = [&](Change change) {
-    return std::ranges::count(gate.comparisons, change, &BaselineComparison::change);
+    return std::ranges::count_if(gate.comparisons,
+                                 [&](const auto& of) { return of.change == change && !of.is_accepted; });
   };
-  const Index less_accurate = count(Change::less_accurate);
-  const Index lost = count(Change::lost);
-  const Index required = std::ssize(gate.objections) - less_accurate - lost;
+  const auto broken = [&](std::optional<Demand> demand) {
+    return std::ranges::count(gate.objections, demand, &Objection::demand);
+  };
   std::vector<std::string> parts;
-  if (less_accurate > 0) parts.push_back(counted(less_accurate, "result") + " became less accurate");
-  if (lost > 0) parts.push_back(counted(lost, "result") + " of the baseline got lost");
-  if (required > 0) parts.push_back(counted(required, "required result") + " could not be had");
+  const auto add = [&](Index number, const char* noun, const char* fate) {
+    if (number > 0) parts.push_back(fmt::format("{} {}", counted(number, noun), fate));
+  };
+  add(count(Change::less_accurate), "result", "became less accurate");
+  add(count(Change::lost), "result", "of the baseline got lost");
+  add(broken(std::nullopt) - count(Change::less_accurate) - count(Change::lost), "required result", "could not be had");
+  add(broken(Demand::repeatable), "case", "gave other bits in a second call");
+  add(broken(Demand::batch_invariant), "case", "showed no batch invariance");
+  add(broken(Demand::same_bits), "result", "changed bits");
   return listed(parts) + '.';
 }
 
@@ -51,9 +58,13 @@ std::string pass_headline(const Report& report) {
     return fmt::format("On a sample of the rows, {} is rounding noise.",
                        all_judged ? "every difference from fp64" : "all that could be judged");
   }
-  if (const std::string tested = tested_cases(report); !tested.empty()) {
-    return tested + " All that was judged is rounding noise, but not everything could run.";
+  const std::string tested = tested_cases(report);
+  if (const auto known = those_of(report.results, [](const Result& result) { return result.is_known; });
+      !known.empty()) {
+    return fmt::format("{}{}But for {}, all that was judged is rounding noise.", tested, tested.empty() ? "" : " ",
+                       counted(count_cases(known), "known failure"));
   }
+  if (!tested.empty()) return tested + " All that was judged is rounding noise.";
   if (!all_judged) return "All that was judged is rounding noise, but not everything could run.";
   return "Every difference from fp64 is rounding noise.";
 }
@@ -83,11 +94,19 @@ std::optional<std::string> only_less_precise(const Group<Result>& failures) {
   }
 }
 
+/// "31 of 412 cases", of those that the backend ran.
+std::string share_of_cases(const Group<Result>& some, const Report& report) {
+  const auto ran = those_of(report.results, [&](const Result& result) {
+    return result.backend == some.front()->backend && result.verdict != Verdict::unsupported;
+  });
+  return fmt::format("{} of {}", with_commas(count_cases(some)), counted(count_cases(ran), "case"));
+}
+
 std::string failure_headline(const Report& report) {
   std::vector<std::string> sentences;
   const auto failures = [&](bool of_runs) {
     return those_of(report.results, [&](const Result& result) {
-      return result.verdict == Verdict::fail && is_of_a_run(result) == of_runs;
+      return is_failure(result) && result.verdict == Verdict::fail && is_of_a_run(result) == of_runs;
     });
   };
   if (const auto runs = failures(true); !runs.empty())
@@ -96,6 +115,8 @@ std::string failure_headline(const Report& report) {
   for (const auto& group : group_by(failures(false), [](const Result& result) { return result.backend; })) {
     if (const auto sentence = only_less_precise(group)) {
       sentences.push_back(*sentence);
+    } else if (report.gate) {
+      sentences.push_back(fmt::format("{} is wrong in {}.", group.front()->backend, share_of_cases(group, report)));
     } else {
       failed.push_back(group.front()->backend);
     }
@@ -104,14 +125,25 @@ std::string failure_headline(const Report& report) {
     sentences.push_back(fmt::format("{} {} from fp64 by more than rounding can explain.", listed(failed),
                                     failed.size() == 1 ? "differs" : "differ"));
   }
-  if (const auto crashed = backends_of(results_with(report, Verdict::crashed)); !crashed.empty()) {
-    sentences.push_back(fmt::format("{} crashed.", listed(crashed)));
+  const auto crashes =
+      those_of(report.results, [](const Result& of) { return is_failure(of) && of.verdict == Verdict::crashed; });
+  for (const auto& group : report.gate ? by_backend(crashes) : std::vector<Group<Result>>{}) {
+    sentences.push_back(fmt::format("{} crashed in {}.", group.front()->backend, share_of_cases(group, report)));
   }
+  if (!crashes.empty() && !report.gate) sentences.push_back(fmt::format("{} crashed.", listed(backends_of(crashes))));
   if (report.gate && !report.gate->objections.empty()) sentences.push_back(objections_headline(*report.gate));
   if (!std::ranges::all_of(report.mask_audits, &MaskAudit::agrees, &CaseAudit::audit)) {
     sentences.emplace_back("Two forms of a mask disagree.");
   }
   return fmt::format("{}", fmt::join(sentences, " "));
+}
+
+std::string against_expected(const WorstElement& worst) {
+  // Enough digits to show an error of the allowed size.
+  const double ratio = std::abs(worst.expected) / worst.allowed;
+  const int digits = ratio > 100 ? static_cast<int>(std::min(std::log10(ratio) + 3, 17.0)) : 4;
+  const auto value = [&](double x) { return std::isnan(x) ? "NaN" : fmt::format("{:.{}g}", x, digits); };
+  return fmt::format("{}, expected {} +/- {:.2g}", value(worst.got), value(worst.expected), worst.allowed);
 }
 
 BackendSummary summarise(const Group<Result>& results) {
@@ -163,12 +195,15 @@ std::string verdict_counts(const Report& report) {
 }
 
 std::string describe_worst(const WorstElement& worst) {
-  // Enough digits to show an error of the allowed size.
-  const double ratio = std::abs(worst.expected) / worst.allowed;
-  const int digits = ratio > 100 ? static_cast<int>(std::min(std::log10(ratio) + 3, 17.0)) : 4;
-  const auto value = [&](double x) { return std::isnan(x) ? "NaN" : fmt::format("{:.{}g}", x, digits); };
-  return fmt::format("Worst element [{}]: got {}, expected {} +/- {:.2g}", fmt::join(worst.index, ","),
-                     value(worst.got), value(worst.expected), worst.allowed);
+  return fmt::format("Worst element [{}]: got {}", fmt::join(worst.index, ","), against_expected(worst));
+}
+
+std::string describe_element(const TensorId& tensor, const WorstElement& worst) {
+  return fmt::format("{}[{}] is {}", tensor, fmt::join(worst.index, ","), against_expected(worst));
+}
+
+Index count_cases(const Group<Result>& results) {
+  return std::ssize(group_by(results, [](const Result& result) { return result.case_name; }));
 }
 
 std::string place_of(const Result& result) {

@@ -59,6 +59,9 @@ std::string headline(const Report& report);
 std::string verdict_counts(const Report& report);
 /// "Worst element [0,3,412,17]: got 0.1182, expected 0.0871 +/- 0.0011".
 std::string describe_worst(const WorstElement& worst);
+/// "out[0,3,412,17] is 0.1182, expected 0.0871 +/- 0.0011".
+std::string describe_element(const TensorId& tensor, const WorstElement& worst);
+Index count_cases(const Group<Result>& results);
 
 /// "window-edge out", or "stack layer 3 out".
 std::string place_of(const Result& result);

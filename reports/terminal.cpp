@@ -11,9 +11,8 @@ Span badge(Verdict verdict) {
 }
 
 std::string render_terminal(const Report& report, Colour colour) {
-  if (report.gate) return render_details(report, colour);
   Page page(colour);
-  add_brief(page, report);
+  (report.gate ? add_gate_brief : add_brief)(page, report);
   return page.text();
 }
 

@@ -110,7 +110,7 @@ void make_small(Traits& traits, Dice dice) {
       if (is_above(axis)) traits[axis] = ceil_div(size(axis), 2);
     }
   }
-  while (cost() > Index{1} << 28) traits["q_len"] = ceil_div(size("q_len"), 2);
+  while (cost() > Index{1} << 28 && size("q_len") > 1) traits["q_len"] = ceil_div(size("q_len"), 2);
 }
 
 Traits draw_sizes(const std::string& name) {

@@ -12,6 +12,9 @@ namespace attnparity::html {
 
 Markup failures_section(const Report& report, const std::vector<Result>& results);
 Markup backends_section(const Report& report, const std::vector<Result>& results);
+/// What is wrong, and a map of the kinds of case.
+Markup gate_answer_section(const Report& report);
+Markup gate_section(const Report& report);
 Markup errors_section(const Report& report);
 Markup amplification_section(const Report& report);
 Markup pairs_section(const Report& report);

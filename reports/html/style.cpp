@@ -69,6 +69,15 @@ constexpr std::string_view tables = R"(
 & .facts td+td{white-space:normal}
 & .meter{display:inline-block;min-width:72px;padding:0 5px;border-radius:3px;text-align:left;
 background:linear-gradient(90deg,var(--h2) var(--used),var(--h0) 0)}
+& .map .table{max-height:none}
+& .map td{vertical-align:middle}
+& .kind{display:inline-block;min-width:84px;margin:1px 3px 1px 0;padding:1px 7px;border:1px solid var(--rule);
+border-radius:4px;background:var(--panel);color:var(--faint);font-size:11.5px;line-height:1.35}
+& .kind b{display:block;color:var(--ink)}
+& .kind.untried{border-style:dashed;background:none}
+& .kind.untried b{color:var(--faint);font-weight:400}
+& .kind.failing{border-color:var(--bad);color:var(--ink);
+background:linear-gradient(90deg,color-mix(in srgb,var(--over) 60%,var(--page)) max(var(--used),3px),var(--panel) 0)}
 @media print{& .table{max-height:none}& figure{break-inside:avoid}}
 )";
 

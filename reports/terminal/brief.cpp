@@ -24,15 +24,6 @@ constexpr std::array<Room, 8> rooms{{{3, 8, 8, 5, true},
                                      {1, 2, 3, 0, false},
                                      {1, 1, 1, 0, false}}};
 
-void add_open(Page& page, const Report& report, const Room& room) {
-  const std::vector<Asked> items = open_items(report);
-  for (const Asked& item : leading(items, room.items)) {
-    page.labelled("Open", {item.reason, Tone::doubtful}, room.lines);
-    page.labelled("Next", {item.remedy}, room.lines);
-  }
-  add_count_of_rest(page, std::ssize(items) - room.items, "open item");
-}
-
 /// The refusals that no open item gives as its reason.
 std::vector<std::string> other_refusals(const Report& report) {
   const std::vector<Asked> items = open_items(report);
@@ -86,10 +77,23 @@ void lay_out(Page& page, const Report& report, const Room& room) {
   if (is_of_a_stack(report) && room.has_curve) add_brief_curve(page, report.amplifications.front());
   add_list(page, "Note", remarks_of_passes(report), room, "remark");
   add_list(page, "Note", report.notes, room, "note");
-  page.labelled("More", {"--verbose, or report.details() in Python", Tone::faint});
+  add_pointer_to_details(page);
 }
 
 }  // namespace
+
+void add_open(Page& page, const Report& report, const Room& room) {
+  const std::vector<Asked> items = open_items(report);
+  for (const Asked& item : leading(items, room.items)) {
+    page.labelled("Open", {item.reason, Tone::doubtful}, room.lines);
+    page.labelled("Next", {item.remedy}, room.lines);
+  }
+  add_count_of_rest(page, std::ssize(items) - room.items, "open item");
+}
+
+void add_pointer_to_details(Page& page) {
+  page.labelled("More", {"--verbose, or report.details() in Python", Tone::faint});
+}
 
 void add_count_of_rest(Page& page, Index count, std::string_view noun) {
   if (count > 0) page.labelled("", {"... and " + counted(count, fmt::format("more {}", noun)), Tone::doubtful});

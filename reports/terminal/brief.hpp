@@ -26,6 +26,8 @@ void add_count_of_rest(Page& page, Index count, std::string_view noun);
 void add_list(Page& page, std::string_view label, const std::vector<std::string>& texts, const Room& room,
               std::string_view noun);
 
+void add_open(Page& page, const Report& report, const Room& room);
+void add_pointer_to_details(Page& page);
 void add_brief_failures(Page& page, const Report& report, const Room& room);
 void add_brief_answers(Page& page, const Report& report, const Room& room);
 void add_brief_tolerances(Page& page, const Report& report, const Room& room);

@@ -18,6 +18,7 @@ from attnparity.gating.naming import fingerprint_of, name_of
 from attnparity.gating.replay import Replay
 from attnparity.gating.signature import KEYWORDS, Defaults, Function, is_sdpa, keywords_of, without_partial
 from attnparity.known_kernels import CPU_FLASH_FACT, CPU_FLASH_NOTE, CPU_FLASH_PROFILE, DEFAULT_PROFILE, profile_of_sdpa
+from attnparity.progress import Progress
 from attnparity.report import Report
 
 
@@ -131,7 +132,8 @@ def gate(
         "seed": request.seed,
         "require": request.require,
     }
-    core = _core.gate(kernel, old, request, Replay(fn, against, arguments), lambda *_: None)
+    with Progress() as progress:
+        core = _core.gate(kernel, old, request, Replay(fn, against, arguments), progress.update)
     for item in sorted(kernel.unjudged_items):
         core.add_excused(f"item [{item}] of what {kernel.name} returns")
     if profile is None and chosen_profile == CPU_FLASH_PROFILE:
