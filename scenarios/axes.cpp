@@ -192,12 +192,21 @@ Json spelt_out(Json scenario, const Traits& sizes) {
 
 bool has_window(const Json& scenario) { return has_keys(scenario, {{"mask", {{"preset", "sliding-window"}}}}); }
 
-/// Q and K share a logit's offset, and the product of Q and a hidden key must stay finite in the dtype too.
-void keep_within_fp16(Json& scenario) {
-  if (!scenario.contains("inputs")) return;
-  for (const auto& [key, most] : {std::pair{"logit_offset", 3e5}, {"junk", 100.0}}) {
-    Json& inputs = scenario["inputs"];
+/// Keeps the inputs to where a correct kernel's results are finite.
+void keep_finite(Json& inputs, const Traits& traits) {
+  const auto limit = [&](const char* key, double most) {
     if (inputs.contains(key)) inputs[key] = std::clamp(inputs[key].get<double>(), -most, most);
+  };
+  const bool is_fp16 = traits.at("dtype") == Level("fp16");
+  const bool has_gradients = traits.at("gradients") == Level("yes");
+  // Q and K hold the root of the offset. A backward pass takes exp(s - lse), and an fp32 LSE is off by 2^-24 of itself.
+  if (is_fp16 || has_gradients) limit("logit_offset", 3e5);
+  if (is_fp16) limit("junk", 100);
+  // dK grows with Q and with V.
+  if (is_fp16 && has_gradients) {
+    limit("logit_offset", 2e4);
+    limit("v_scale", 1);
+    limit("v_offset", 4);
   }
 }
 
@@ -251,7 +260,7 @@ Json at_levels(const Json& scenario, Traits traits, const Traits& changes) {
   if (has_window(keys) && traits.contains("window")) keys["mask"]["window"] = size_on(traits, "window");
   // What was written for the old sizes.
   if (keys.contains("mask") && (changes.contains("batch") || changes.contains("kv_len"))) keys["mask"].erase("lengths");
-  if (traits.at("dtype") == Level("fp16")) keep_within_fp16(keys);
+  if (keys.contains("inputs")) keep_finite(keys["inputs"], traits);
   if (keys.contains("inputs") && keys["inputs"].empty()) keys.erase("inputs");
   return keys;
 }

@@ -92,25 +92,28 @@ Index value_size(Dice& dice, Index head_dim) {
   return dice.percent(18) ? head_size(dice) : head_dim;
 }
 
-/// Halves the counts of heads and batch entries, in turn, until the case takes some milliseconds. Drawing a key costs
-/// as much as its products with about 16 queries.
+/// Halves the counts of heads and batch entries, in turn, until the case takes some milliseconds. A kernel that is
+/// emulated computes whole tiles, and its backward pass costs twice its forward one.
 void make_small(Traits& traits, Dice dice) {
   const auto size = [&](const char* axis) { return size_on(traits, axis); };
   const auto cost = [&] {
-    return size("batch") * size("kv_heads") * (size("group") * size("q_len") + 16) * (size("kv_len") + 16) *
-           (size("head_dim") + size("value_dim"));
+    return size("batch") * size("kv_heads") * size("group") * round_up(size("q_len"), 64) * round_up(size("kv_len"), 64) *
+           (size("head_dim") + size("value_dim")) * (traits["gradients"] == Level("yes") ? 3 : 1);
   };
-  const Index most = Index{1} << (dice.percent(80) ? 24 : 26);
+  const Index most = Index{1} << dice.pick<Index>({{23, 6}, {24, 3}, {25, 1}});
   constexpr std::array counts{"batch", "kv_heads", "group"};
-  // No count goes from 2 to 1 while another is above 2: many faults need more than one of each.
+  // Many faults need more than one of something, so 2 goes to 1 last, and only in a case that is far too large.
   for (const Index least : {2, 1}) {
     const auto is_above = [&](const char* axis) { return size(axis) > least; };
-    while (cost() > (least == 2 ? most : 2 * most) && std::ranges::any_of(counts, is_above)) {
+    while (cost() > (least == 2 ? most : 4 * most) && std::ranges::any_of(counts, is_above)) {
       const char* axis = counts[dice.from(0, 2)];
       if (is_above(axis)) traits[axis] = ceil_div(size(axis), 2);
     }
   }
-  while (cost() > Index{1} << 28 && size("q_len") > 1) traits["q_len"] = ceil_div(size("q_len"), 2);
+  constexpr Index largest = Index{1} << 27;
+  if (cost() > largest) traits["gradients"] = "no";
+  while (cost() > 2 * largest && size("q_len") > 64) traits["q_len"] = ceil_div(size("q_len"), 2);
+  while (cost() > 2 * largest) traits["head_dim"] = traits["value_dim"] = round_up(size("head_dim") / 2, 8);
 }
 
 Traits draw_sizes(const std::string& name) {
@@ -121,7 +124,7 @@ Traits draw_sizes(const std::string& name) {
   const auto count = [&](const char* axis, std::initializer_list<Weighted<Index>> options) {
     return Traits::value_type{axis, Dice(name, axis).pick(options)};
   };
-  Traits traits{
+  return {
       {"kv_len", keys},
       {"q_len", query_count(lengths, keys)},
       {"head_dim", head_dim},
@@ -130,8 +133,6 @@ Traits draw_sizes(const std::string& name) {
       count("kv_heads", {{1, 30}, {2, 38}, {3, 12}, {4, 8}, {5, 3}, {6, 2}, {8, 4}, {12, 2}, {33, 1}}),
       count("group", {{1, 44}, {2, 14}, {3, 8}, {4, 10}, {5, 3}, {6, 3}, {7, 4}, {8, 7}, {12, 2}, {16, 3}, {32, 2}}),
       count("window", {{1, 1}, {2, 1}, {9, 3}, {16, 1}, {33, 2}, {64, 2}, {65, 1}, {128, 2}, {200, 1}})};
-  make_small(traits, Dice(name, "cost"));
-  return traits;
 }
 
 }  // namespace
@@ -163,6 +164,7 @@ Traits draw_traits(const std::string& name) {
   draw("layout", {{"bhsd", 68}, {"bshd", 25}, {"sbhd", 7}});
   draw("view", {{"contiguous", 60}, {"padded", 9}, {"fused", 8}, {"sliced", 8}, {"transposed", 7}, {"broadcast", 8}});
   draw("gradients", {{"no", 70}, {"yes", 30}});
+  make_small(traits, Dice(name, "cost"));
   if (traits["layout"] != Level("bhsd") || traits["view"] != Level("contiguous")) {
     const Index of_dout = traits["gradients"] == Level("yes") ? 25 : 0;
     draw("strided", {{"qkv", 55}, {"q", 10}, {"kv", 15}, {"k", 10}, {"v", 10}, {"dout", of_dout}});

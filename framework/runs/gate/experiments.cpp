@@ -19,9 +19,8 @@ constexpr double ordinary_work = 0x1p28;
 std::optional<Observed> observe(const GateCase& item, const CaseRun& run) {
   const std::vector<Result>& results = run.trial.results;
   const auto failure = std::ranges::find_if(results, is_failure);
-  const auto is_doubtful = [](const Result& of) { return of.verdict == Verdict::inconclusive || of.is_known; };
-  const bool passed = results.front().verdict == Verdict::pass && std::ranges::none_of(results, is_doubtful);
-  if (item.traits.empty() || (failure == results.end() && !passed)) return std::nullopt;
+  const bool tells_nothing = results.front().verdict == Verdict::unsupported || std::ranges::any_of(results, &Result::is_known);
+  if (item.traits.empty() || (failure == results.end() && tells_nothing)) return std::nullopt;
   Observed observed{item, with_call_traits(item.traits, *run.oracle), std::nullopt};
   if (failure != results.end()) observed.failure = *failure;
   if (results.back().verdict == Verdict::unsupported) observed.traits["gradients"] = "no";

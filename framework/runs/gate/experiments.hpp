@@ -18,7 +18,7 @@ struct Observed {
   std::chrono::duration<double> time = {};
 };
 
-/// Nothing if the case neither passed nor failed, or its failure is a known one.
+/// Nothing if the case was refused, or its failure is a known one.
 std::optional<Observed> observe(const GateCase& item, const CaseRun& run);
 
 /// The multiplications of a case.

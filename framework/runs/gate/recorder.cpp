@@ -15,10 +15,17 @@
 namespace attnparity::inline runs {
 namespace {
 
-/// The backend took the case, so --require-all is met and a baseline still holds it to its error.
+/// Whether the result is inside a budget that is too wide to show anything. That is no fault of the backend, and it
+/// leaves a run undecided only where the case is required.
+bool shows_nothing(const Result& result, const GateCase& item) {
+  return result.budget_is_blind || (result.verdict == Verdict::inconclusive && !item.is_required);
+}
+
+/// The backend took the case, so --require-all is met.
 void count_as_untested(Result& result) {
   result.verdict = Verdict::unsupported;
-  result.reason = "the budget of its profile would admit an output that ignores the scores";
+  result.reason = result.budget_is_blind ? "the budget of its profile would admit an output that ignores the scores"
+                                         : "rounding could explain so much there that a pass would mean little";
   result.stats = {};
   result.tests = {};
 }
@@ -73,7 +80,7 @@ bool Recorder::record(const GateCase& item, std::shared_ptr<Oracle>& oracle) {
       could_show_basic_faults(*oracle, runner_.make_oracle, backend().profile())) {
     gate_.witnesses.push_back({item.name, backend().name()});
   }
-  if (std::optional<Observed> observed = observe(item, run)) {
+  if (std::optional<Observed> observed = observe(item, run); observed && (observed->failure || results.front().verdict == Verdict::pass)) {
     observed->time = time;
     observed_.push_back(std::move(*observed));
   }
@@ -83,7 +90,7 @@ bool Recorder::record(const GateCase& item, std::shared_ptr<Oracle>& oracle) {
   for (Objection& objection : std::span(gate_.objections).subspan(earlier_objections)) objection.replay = command;
   for (Result& result : results) {
     if (result.replay.empty()) result.replay = command;
-    if (result.budget_is_blind) count_as_untested(result);
+    if (shows_nothing(result, item)) count_as_untested(result);
     report_.results.push_back(std::move(result));
   }
   return is_refused;
