@@ -92,28 +92,35 @@ Index value_size(Dice& dice, Index head_dim) {
   return dice.percent(18) ? head_size(dice) : head_dim;
 }
 
-/// Halves the counts of heads and batch entries, in turn, until the case takes some milliseconds. A kernel that is
-/// emulated computes whole tiles, and its backward pass costs twice its forward one.
+/// Halves one size after another, in a random order, until the case takes some milliseconds. A kernel that is emulated
+/// computes whole tiles, and its backward pass costs twice its forward one.
 void make_small(Traits& traits, Dice dice) {
   const auto size = [&](const char* axis) { return size_on(traits, axis); };
   const auto cost = [&] {
-    return size("batch") * size("kv_heads") * size("group") * round_up(size("q_len"), 64) * round_up(size("kv_len"), 64) *
-           (size("head_dim") + size("value_dim")) * (traits["gradients"] == Level("yes") ? 3 : 1);
+    return size("batch") * size("kv_heads") * size("group") * round_up(size("q_len"), 64) *
+           round_up(size("kv_len"), 64) * (size("head_dim") + size("value_dim")) *
+           (traits["gradients"] == Level("yes") ? 3 : 1);
   };
   const Index most = Index{1} << dice.pick<Index>({{23, 6}, {24, 3}, {25, 1}});
-  constexpr std::array counts{"batch", "kv_heads", "group"};
-  // Many faults need more than one of something, so 2 goes to 1 last, and only in a case that is far too large.
-  for (const Index least : {2, 1}) {
-    const auto is_above = [&](const char* axis) { return size(axis) > least; };
-    while (cost() > (least == 2 ? most : 4 * most) && std::ranges::any_of(counts, is_above)) {
-      const char* axis = counts[dice.from(0, 2)];
-      if (is_above(axis)) traits[axis] = ceil_div(size(axis), 2);
+  const auto halve = [&](const std::string& axis, Index least, Index until_cost) {
+    while (cost() > until_cost && size(axis.c_str()) > least) {
+      traits[axis] = ceil_div(size(axis.c_str()), 2);
+      if (axis == "head_dim") traits["value_dim"] = traits[axis] = round_up(size("head_dim"), 16);
     }
-  }
+  };
+  std::array<std::string, 3> order{"batch", "group", "head_dim"};
+  std::swap(order[2], order[dice.from(0, 2)]);
+  std::swap(order[1], order[dice.from(0, 1)]);
+  // Many faults need more than one of something, so 2 goes to 1 last. Only many keys are worth a smaller head.
+  const Index least_dim = size("kv_len") < 512 ? size("head_dim") : 16;
+  halve("kv_heads", dice.from(1, 2), most);
+  for (const std::string& axis : order)
+    halve(axis, axis == "head_dim" ? least_dim : 2, axis == order[2] ? 4 * most : most);
+  halve("kv_heads", 1, 2 * most);
+  for (const std::string& axis : order) halve(axis, axis == "head_dim" ? least_dim : 1, 6 * most);
   constexpr Index largest = Index{1} << 27;
   if (cost() > largest) traits["gradients"] = "no";
-  while (cost() > 2 * largest && size("q_len") > 64) traits["q_len"] = ceil_div(size("q_len"), 2);
-  while (cost() > 2 * largest) traits["head_dim"] = traits["value_dim"] = round_up(size("head_dim") / 2, 8);
+  halve("q_len", 64, 2 * largest);
 }
 
 Traits draw_sizes(const std::string& name) {

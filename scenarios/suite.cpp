@@ -79,13 +79,16 @@ std::vector<Draft> combinations(Settings& entry, Draft common) {
   return drafts;
 }
 
-/// The cases of an entry that has "draw". Each is named after its number.
+/// The cases of an entry that has "draw". Each is named after its dtype, as others are, and its number.
 std::vector<Draft> draws(Settings& entry, const Draft& common) {
   const Index count = entry.integer("draw", 1, most_drawn).value();
   entry.text("description");
   entry.reject_unknown_keys();
   std::vector<Draft> drafts;
-  for (Index i = 0; i < count; ++i) drafts.push_back(drawn_draft(fmt::format("{}/{}", common.name, i), common.source));
+  for (Index i = 0; i < count; ++i) {
+    Draft& draft = drafts.emplace_back(drawn_draft(fmt::format("{}/{}", common.name, i), common.source));
+    draft.name = fmt::format("{}/{}/{}", common.name, draft.scenario.value("dtype", "bf16"), i);
+  }
   return drafts;
 }
 

@@ -95,7 +95,6 @@ struct Common {
   std::vector<Condition> conditions = {};
   std::string after = {};               ///< An earlier case on which the first of `cases` depends.
   std::vector<std::string> cases = {};  ///< The failing ones that meet the conditions. The first was experimented on.
-  Index passing = 0;                    ///< How many cases meet them too, and pass.
   std::vector<Cause> causes = {};       ///< Only what fits two failing calls or more.
   std::string smallest = {};            ///< The smallest failing call that was found, in words.
   TensorId tensor = {};                 ///< What is wrong in that call, and where.

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <map>
+#include <memory>
 #include <set>
 #include <tuple>
 #include <utility>
@@ -117,28 +118,39 @@ std::vector<std::string> interleaved_cases(const std::vector<NamedReport>& parts
 }
 
 /// What belongs to no case of the run, such as a baseline's entry for a case that is gone, comes last.
-void sort_by_case(const std::vector<std::string>& cases, auto&... lists) {
+auto positions_in(const std::vector<std::string>& cases) {
   std::map<std::string, std::size_t> positions;
   for (const std::string& name : cases) positions.emplace(name, positions.size());
-  const auto position = [&](const auto& item) {
-    const auto found = positions.find(positions.contains(item.case_name) ? item.case_name : origin_of(item.case_name));
-    return found != positions.end() ? found->second : positions.size();
+  return [positions = std::make_shared<const decltype(positions)>(std::move(positions))](const std::string& name) {
+    const auto found = positions->find(positions->contains(name) ? name : origin_of(name));
+    return found != positions->end() ? found->second : positions->size();
   };
-  (std::ranges::stable_sort(lists, {}, position), ...);
 }
 
-/// Each shard has experimented on its own failures. Those that found the same conditions speak as one.
-void join_common(std::vector<Common>& whole, const std::vector<Common>& part) {
-  for (const Common& more : part) {
-    const auto same = std::ranges::find_if(
-        whole, [&](const Common& known) { return known.backend == more.backend && known.text == more.text; });
+void sort_by_case(const std::vector<std::string>& cases, auto&... lists) {
+  const auto position = positions_in(cases);
+  (std::ranges::stable_sort(lists, {}, [&](const auto& item) { return position(item.case_name); }), ...);
+}
+
+/// Each shard has experimented on its own failures. Of those that found the same conditions, the earliest speaks for
+/// all.
+std::vector<Common> joined_common(std::vector<Common> parts, const std::vector<std::string>& cases) {
+  const auto position = positions_in(cases);
+  std::erase_if(parts, [](const Common& part) { return part.cases.empty(); });
+  std::ranges::stable_sort(parts, {}, [&](const Common& part) { return position(part.cases.front()); });
+  std::vector<Common> whole;
+  for (const Common& part : parts) {
+    const auto is_same = [&](const Common& known) { return known.backend == part.backend && known.text == part.text; };
+    const auto same = std::ranges::find_if(whole, is_same);
     if (same == whole.end()) {
-      whole.push_back(more);
-      continue;
+      whole.push_back(part);
+    } else {
+      append(same->cases, part.cases);
+      std::ranges::stable_sort(same->cases.begin() + 1, same->cases.end(), {}, position);
     }
-    append(same->cases, more.cases);
-    same->passing += more.passing;
   }
+  std::ranges::stable_sort(whole, std::greater{}, [](const Common& common) { return common.cases.size(); });
+  return whole;
 }
 
 /// Every shard lists every kind, in one order.
@@ -167,12 +179,13 @@ Report join_shards(const std::vector<NamedReport>& parts) {
     append(gate.objections, part.report.gate->objections);
     append(gate.witnesses, part.report.gate->witnesses);
     append(gate.accepted_failures, part.report.gate->accepted_failures);
-    join_common(gate.common, part.report.gate->common);
+    append(gate.common, part.report.gate->common);
     join_kinds(gate.kinds, part.report.gate->kinds);
     append_new(whole.asked, part.report.asked);
   }
   sort_by_case(gate.cases, whole.results, gate.consistency, gate.measurements, gate.comparisons, gate.objections,
                gate.witnesses, gate.accepted_failures);
+  gate.common = joined_common(gate.common, gate.cases);
   std::set<std::string> witnessed;
   std::erase_if(gate.witnesses, [&](const Witness& witness) { return !witnessed.insert(witness.backend).second; });
   whole.provenance = {.version = first.provenance.version, .title = gate_title(gate), .replay = gate.replay};

@@ -67,7 +67,6 @@ void visit(auto& fields, MaybeConst<Common> auto& common) {
   fields.required("conditions", common.conditions);
   fields.optional("after", common.after);
   fields.required("cases", common.cases);
-  fields.optional("passing", common.passing);
   fields.optional("causes", common.causes);
   fields.optional("smallest", common.smallest);
   fields.optional("tensor", common.tensor);

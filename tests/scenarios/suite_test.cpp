@@ -7,6 +7,7 @@
 
 #include "framework/base/core/file.hpp"
 #include "framework/base/core/words.hpp"
+#include "framework/runs/gate/measurement.hpp"
 #include "tests/support/temporary_folder.hpp"
 
 namespace attnparity {
@@ -64,11 +65,47 @@ TEST_CASE("a suite extends another, and its printed copy has the same cases") {
   REQUIRE(names_of(suite.cases) == Names{"dim-256", "dim-33", "drop", "grid/a/x", "grid/b/x"});
   CHECK(suite.cases[2].unsupported.has_value());
   CHECK(suite.cases[3].make_problem().describe() == "bf16 2x3x5x8");
-  CHECK(load_suite(folder / "mine.json", {"dtype=fp16"}).cases[4].make_problem().describe() == "fp16 1x3x5x8");
+  CHECK(load_suite(folder / "mine.json", {.overrides = {"dtype=fp16"}}).cases[4].make_problem().describe() ==
+        "fp16 1x3x5x8");
 
   write_file_atomically(folder / "copy.json", render_suite(suite.cases));
   CHECK(std::ranges::equal(load_suite(folder / "copy.json").cases, suite.cases, {}, &GateCase::definition,
                            &GateCase::definition));
+}
+
+TEST_CASE("what a name draws never changes, since baselines hold it") {
+  const Suite suite = load_suite("quick", {.search = 100, .seed = 7});
+  CHECK(stable_hash(render_suite(select_cases(suite, {"drawn/*", "far/*"}))) == "PINNED");
+}
+
+TEST_CASE("a searched case is the same alone, and its inputs can be drawn") {
+  const std::vector<GateCase> searched = select_cases(load_suite("quick", {.search = 150, .seed = 3}), {"search/*"});
+  REQUIRE(searched.size() == 150);
+  for (const GateCase& item : searched) {
+    CHECK_NOTHROW(item.make_problem());
+    if (item.make_earlier) CHECK_NOTHROW(item.make_earlier());
+  }
+  const Names name{"search/3/141"};
+  CHECK(select_cases(load_suite("quick", {.patterns = name}), name).at(0).definition == searched[141].definition);
+  CHECK(load_suite("quick", {.search = 1, .seed = 4}).cases.back().traits != searched[0].traits);
+}
+
+TEST_CASE("a case that is put at a level is found there, and keeps its other levels") {
+  const Suite suite = load_suite("quick");
+  const GateCase item = select_cases(suite, {"window-on-a-cache"}).front();
+  for (const Axis& axis : suite.axes) {
+    std::vector<Level> levels(axis.sizes.begin(), axis.sizes.end());
+    for (const Axis::Kind& kind : axis.kinds) levels.emplace_back(kind.name);
+    for (const Level& level : levels) {
+      Traits expected = item.traits;
+      expected[axis.name] = level;
+      const GateCase changed = item.changed({{axis.name, level}});
+      if (!changed.traits.contains("window")) expected.erase("window");
+      INFO(axis.name << " " << level_text(level));
+      CHECK(changed.traits == expected);
+      CHECK_NOTHROW(changed.make_problem());
+    }
+  }
 }
 
 TEST_CASE("a malformed suite is refused, with the place") {
@@ -84,6 +121,9 @@ TEST_CASE("a malformed suite is refused, with the place") {
            {R"({"cases": [{"name": "a", "layers": 2}]})", "layers must be 1"},
            {R"({"cases": [{"name": "a", "factors": [{}]}]})", "factors[0] must map"},
            {R"({"cases": [{"name": "a", "factors": [{"x": {}}], "strength": 2}]})", "strength must be"},
+           {R"({"cases": [{"name": "a", "draw": 2, "dtype": "fp16"}]})", "unknown key 'dtype'"},
+           {R"({"cases": [{"name": "a", "after": "lunch"}]})", "'lunch'"},
+           {R"({"cases": [{"name": "a", "required": false, "head": 2}]})", "unknown key 'head'"},
            {R"({"extends": "quick", "exclude": ["nothing"]})", "no case matches 'nothing'"},
            {R"({"extends": "suite.json"})", "in a circle"}}) {
     write_file_atomically(folder / "suite.json", text);

@@ -32,6 +32,7 @@ struct MaskFacts {
   bool hides = false;
   bool has_empty_row = false;
   bool starts_late = false;
+  bool varies_by_query = false;  ///< As far as the first keys show.
 };
 
 void add_tile_row(MaskFacts& facts, const Mask& mask, Index b, Index h, Index q_tile) {
@@ -40,6 +41,7 @@ void add_tile_row(MaskFacts& facts, const Mask& mask, Index b, Index h, Index q_
   for (std::size_t i = 0; i < live.size(); ++i) {
     facts.has_empty_row |= !live[i];
     facts.starts_late |= live[i] && first.rows[i][0] == 0;
+    facts.varies_by_query |= first.rows[i] != first.rows[0];
   }
   TileBits unused;
   for (Index kv_tile = 0; kv_tile < mask.kv_tiles() && !facts.hides; ++kv_tile) {
@@ -75,6 +77,8 @@ const std::vector<Axis>& call_axes() {
       either_or("empty_rows", "a key for every row", "a row that sees no key"),
       either_or("late_rows", "rows that see an early key", "a row that sees none of the first 64 keys"),
       either_or("mask_by_batch", "one mask for the batch", "a mask that differs along the batch"),
+      either_or("mask_by_query", "one mask for all queries", "a mask that differs by query"),
+      either_or("additive", "nothing added to the scores", "a bias or ALiBi"),
       either_or("strides", "contiguous inputs", "inputs that are not contiguous"),
       {.name = "heads", .noun = "heads"},
       {.name = "batch_heads", .noun = "batch x heads"},
@@ -95,6 +99,8 @@ Traits with_call_traits(Traits traits, Oracle& oracle) {
                  {"empty_rows", yes_if(mask.has_empty_row)},
                  {"late_rows", yes_if(mask.starts_late)},
                  {"mask_by_batch", yes_if(problem.mask().distinct_batches() > 1)},
+                 {"mask_by_query", yes_if(mask.varies_by_query)},
+                 {"additive", yes_if(problem.terms().bias || problem.terms().alibi_slopes)},
                  {"strides", yes_if(!is_contiguous(problem))},
                  {"heads", shape.q_heads},
                  {"batch_heads", shape.batch * shape.q_heads}});

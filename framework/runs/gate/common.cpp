@@ -37,11 +37,11 @@ struct Inquiry {
   }
 };
 
-/// The smallest of those that fail clearly.
+/// The first that fails clearly, or else the clearest.
 const Observed* best_to_study(const std::vector<const Observed*>& failures) {
-  return std::ranges::min(failures, {}, [](const Observed* of) {
-    const double used = of->failure->verdict == Verdict::crashed ? clear_failure : of->failure->stats.budget_used;
-    return std::pair(-std::min(clear_failure, used), work_of(of->traits));
+  return std::ranges::max(failures, {}, [](const Observed* of) {
+    return of->failure->verdict == Verdict::crashed ? clear_failure
+                                                    : std::min(clear_failure, of->failure->stats.budget_used);
   });
 }
 
@@ -150,13 +150,12 @@ std::string text_of(const Inquiry& inquiry, const std::vector<Condition>& condit
   return fmt::format("{}", fmt::join(sentences, " "));
 }
 
-Common summary_of(const Inquiry& inquiry, const std::vector<Axis>& axes, const Runner& runner, const Outcomes& run) {
+Common summary_of(const Inquiry& inquiry, const std::vector<Axis>& axes, const Runner& runner) {
   Common common{
       .backend = runner.backend.name(), .conditions = inquiry.order.conditions, .after = inquiry.order.earlier_case};
   for (const Rule& rule : inquiry.rules) common.conditions.push_back({rule.axis->name, describe(rule)});
   common.text = text_of(inquiry, common.conditions, axes);
   for (const Observed* of : inquiry.cases) common.cases.push_back(of->item.name);
-  common.passing = std::ranges::count_if(run.passed, [&](const Traits& of) { return admit(inquiry.rules, of); });
   common.causes = causes_of(inquiry, runner);
   const Observed& smallest =
       inquiry.failures.empty()
@@ -194,10 +193,8 @@ std::vector<Common> find_common(const Runner& runner, const std::vector<Observed
     });
     if (inquiry.ran_out) break;
   }
-  std::ranges::stable_sort(inquiries, std::greater{}, [](const Inquiry& of) { return of.cases.size(); });
   std::vector<Common> groups(inquiries.size());
-  std::ranges::transform(inquiries, groups.begin(),
-                         [&](const Inquiry& of) { return summary_of(of, axes, runner, run); });
+  std::ranges::transform(inquiries, groups.begin(), [&](const Inquiry& of) { return summary_of(of, axes, runner); });
   return groups;
 }
 

@@ -34,10 +34,13 @@ class Search {
       : base_(std::move(failing)), axes_(axes), experiments_(experiments) {}
 
   void make_plain() {
-    // The data goes first, and again once the rest no longer needs it.
+    // A fault shows best in the finest dtype that has it.
+    const Axis& dtype = *std::ranges::find(axes_, "dtype", &Axis::name);
+    if (!set(dtype, "fp32")) set(dtype, "fp16");
+    // What one axis needs may go with a later one.
     for (int round = 0; round < 2; ++round) {
       for (const Axis& axis : axes_ | std::views::reverse) {
-        if (has(axis) && !set(axis, axis.plain()) && axis.is_tiled) shorten(axis);
+        if (has(axis) && axis.name != "dtype" && !set(axis, axis.plain()) && axis.is_tiled) shorten(axis);
       }
     }
   }

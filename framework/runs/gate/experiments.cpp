@@ -19,9 +19,9 @@ constexpr double ordinary_work = 0x1p28;
 std::optional<Observed> observe(const GateCase& item, const CaseRun& run) {
   const std::vector<Result>& results = run.trial.results;
   const auto failure = std::ranges::find_if(results, is_failure);
-  const bool tells_nothing = results.front().verdict == Verdict::unsupported || std::ranges::any_of(results, &Result::is_known);
+  const bool tells_nothing = run.is_refused() || std::ranges::any_of(results, &Result::is_known);
   if (item.traits.empty() || (failure == results.end() && tells_nothing)) return std::nullopt;
-  Observed observed{item, with_call_traits(item.traits, *run.oracle), std::nullopt};
+  Observed observed{item, with_call_traits(item.traits, *run.oracle), std::nullopt, run.time};
   if (failure != results.end()) observed.failure = *failure;
   if (results.back().verdict == Verdict::unsupported) observed.traits["gradients"] = "no";
   return observed;

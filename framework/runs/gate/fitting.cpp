@@ -120,7 +120,7 @@ std::optional<Traits> Fitter::toward_anchor(const GateCase& refused, Traits chan
   return joined(changes, moves);
 }
 
-std::optional<GateCase> Fitter::fit(const GateCase& refused) {
+std::optional<std::pair<GateCase, CaseRun>> Fitter::fit(const GateCase& refused) {
   if (!std::exchange(has_sought_anchor_, true)) anchor_ = find_anchor(refused);
   if (!anchor_) return std::nullopt;
   Traits changes;
@@ -131,13 +131,16 @@ std::optional<GateCase> Fitter::fit(const GateCase& refused) {
     changes = joined(changes, change);
     item = refused.changed(changes);
   }
-  if (changes.empty() || runner_.refuses(item)) {
-    const std::optional<Traits> all = toward_anchor(refused, changes);
-    if (!all) return std::nullopt;
-    changes = *all;
-  }
-  std::erase_if(changes, [&](const auto& change) { return refused.traits.at(change.first) == change.second; });
-  return changes.empty() ? std::nullopt : std::optional(fitted_case(refused, changes));
+  const auto run_with = [&](Traits all) -> std::optional<std::pair<GateCase, CaseRun>> {
+    std::erase_if(all, [&](const auto& change) { return refused.traits.at(change.first) == change.second; });
+    if (all.empty()) return std::nullopt;
+    const GateCase fitted = fitted_case(refused, all);
+    CaseRun run = runner_.run(fitted);
+    return run.is_refused() ? std::nullopt : std::optional(std::pair(fitted, std::move(run)));
+  };
+  if (auto found = run_with(changes)) return found;
+  const std::optional<Traits> further = toward_anchor(refused, changes);
+  return further ? run_with(*further) : std::nullopt;
 }
 
 }  // namespace attnparity::inline runs

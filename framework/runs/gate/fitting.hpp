@@ -2,6 +2,7 @@
 
 #include <map>
 #include <optional>
+#include <utility>
 
 #include "framework/runs/gate/runner.hpp"
 
@@ -14,8 +15,8 @@ class Fitter {
  public:
   Fitter(const Runner& runner, const std::vector<Axis>& axes) : runner_(runner), axes_(axes) {}
 
-  /// Nothing if the backend takes no case like it.
-  std::optional<GateCase> fit(const GateCase& refused);
+  /// The fitted case, and its run. Nothing if the backend takes no case like it.
+  std::optional<std::pair<GateCase, CaseRun>> fit(const GateCase& refused);
 
  private:
   std::optional<GateCase> find_anchor(const GateCase& refused) const;

@@ -124,6 +124,7 @@ Report run_gate(const Suite& suite, const std::vector<Backend*>& backends, const
     if (regression) regression->compare_gone_backends(item.name);
   }
   for (Recorder& recorder : recorders) recorder.finish();
+  std::ranges::stable_sort(gate.common, std::greater{}, [](const Common& common) { return common.cases.size(); });
   if (regression && options.case_patterns.empty() && shard.index == 1) regression->compare_suite(cases, names);
   report.provenance = {.version = std::string(version()), .title = gate_title(gate), .replay = gate.replay};
   return report;

@@ -1,7 +1,6 @@
 #include "framework/runs/gate/recorder.hpp"
 
 #include <algorithm>
-#include <chrono>
 #include <span>
 #include <utility>
 
@@ -43,25 +42,25 @@ Recorder::Recorder(Runner runner, const std::vector<Axis>& axes, const GateOptio
       fitter_(runner_, axes) {}
 
 void Recorder::run_case(const GateCase& item, std::shared_ptr<Oracle>& oracle) {
-  const bool is_refused = record(item, oracle);
+  CaseRun run = runner_.run(item, oracle);
+  const bool is_refused = run.is_refused();
+  record(item, std::move(run));
   if (!item.may_be_fitted) return;
   // What the baseline holds is run though the backend may now take more, or it would be lost.
-  std::set<std::string> names =
-      regression_ != nullptr ? regression_->fitted_names(item.name, backend().name()) : std::set<std::string>{};
-  if (const auto fitted = is_refused && !item.unsupported ? fitter_.fit(item) : std::nullopt)
-    names.insert(fitted->name);
+  std::set<std::string> names;
+  if (regression_ != nullptr) names = regression_->fitted_names(item.name, backend().name());
+  if (auto fitted = is_refused && !item.unsupported ? fitter_.fit(item) : std::nullopt) {
+    names.erase(fitted->first.name);
+    record(fitted->first, std::move(fitted->second));
+  }
   for (const std::string& name : names) {
-    std::shared_ptr<Oracle> its_own;
-    record(fitted_case_named(name, item, axes_), its_own);
+    const GateCase fitted = fitted_case_named(name, item, axes_);
+    record(fitted, runner_.run(fitted));
   }
 }
 
-bool Recorder::record(const GateCase& item, std::shared_ptr<Oracle>& oracle) {
-  const auto start = std::chrono::steady_clock::now();
-  CaseRun run = runner_.run(item, oracle);
-  const auto time = std::chrono::steady_clock::now() - start;
+void Recorder::record(const GateCase& item, CaseRun run) {
   std::vector<Result>& results = run.trial.results;
-  const bool is_refused = results.front().verdict == Verdict::unsupported;
   runner_.call_again(item, run);
   if (run.consistency.repeatable.has_value()) gate_.consistency.push_back(run.consistency);
 
@@ -77,11 +76,11 @@ bool Recorder::record(const GateCase& item, std::shared_ptr<Oracle>& oracle) {
   explain(run);
   if (results.front().verdict == Verdict::pass &&
       std::ranges::count(gate_.witnesses, backend().name(), &Witness::backend) == 0 &&
-      could_show_basic_faults(*oracle, runner_.make_oracle, backend().profile())) {
+      could_show_basic_faults(*run.oracle, runner_.make_oracle, backend().profile())) {
     gate_.witnesses.push_back({item.name, backend().name()});
   }
-  if (std::optional<Observed> observed = observe(item, run); observed && (observed->failure || results.front().verdict == Verdict::pass)) {
-    observed->time = time;
+  if (std::optional<Observed> observed = observe(item, run);
+      observed && (observed->failure || results.front().verdict == Verdict::pass)) {
     observed_.push_back(std::move(*observed));
   }
   if (std::ranges::any_of(results, is_failure)) failing_cases_.push_back(item);
@@ -93,7 +92,6 @@ bool Recorder::record(const GateCase& item, std::shared_ptr<Oracle>& oracle) {
     if (shows_nothing(result, item)) count_as_untested(result);
     report_.results.push_back(std::move(result));
   }
-  return is_refused;
 }
 
 Measurement Recorder::label_of(const GateCase& item) const {

@@ -25,8 +25,7 @@ class Recorder {
   void finish();
 
  private:
-  /// Returns whether the backend refused it.
-  bool record(const GateCase& item, std::shared_ptr<Oracle>& oracle);
+  void record(const GateCase& item, CaseRun run);
   Measurement label_of(const GateCase& item) const;
   std::vector<Measurement> measure_passes(const GateCase& item, const CaseRun& run) const;
   void explain(CaseRun& run);

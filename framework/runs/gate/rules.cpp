@@ -145,7 +145,11 @@ std::vector<Rule> learn_rules(const std::vector<const Axis*>& axes, const Outcom
       ranks.emplace_back(count_ruled_out(pool[i], chosen, run.failed), -count_ruled_out(pool[i], chosen, run.passed),
                          pool[i].form, i);
     }
-    chosen.push_back(pool[std::get<std::size_t>(std::ranges::min(ranks))]);
+    const Rule best = chosen.emplace_back(pool[std::get<std::size_t>(std::ranges::min(ranks))]);
+    // A second residue of one size would only trace where the fault is too faint to show.
+    std::erase_if(pool, [&](const Rule& of) {
+      return best.form == Form::residue && of.form == best.form && of.axis == best.axis;
+    });
   }
   for (Index i = 0; i < std::ssize(chosen); ++i) {
     if (count_ruled_out(chosen[i], without(chosen, i), experiments.passed) == 0) chosen = without(chosen, i--);

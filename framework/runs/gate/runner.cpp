@@ -43,11 +43,15 @@ CaseRun Runner::run(const GateCase& item, std::shared_ptr<Oracle>& oracle) const
     if (item.is_required) throw;
     return not_called(backend, item, error.what());
   }
+  const auto start = std::chrono::steady_clock::now();
   if (Attempt first = earlier ? attempt(backend, *earlier) : Attempt{}; first.verdict == Verdict::crashed) {
     first.reason = fmt::format("In the case's earlier call, of {}: {}", earlier->describe(), first.reason);
-    return {oracle, {first, judge_attempt(first, backend, *oracle, {item.name})}};
+    return {oracle,
+            {first, judge_attempt(first, backend, *oracle, {item.name})},
+            {},
+            std::chrono::steady_clock::now() - start};
   }
-  return {oracle, run_trial(backend, *oracle, {item.name})};
+  return {oracle, run_trial(backend, *oracle, {item.name}), {}, std::chrono::steady_clock::now() - start};
 }
 
 CaseRun Runner::run(const GateCase& item) const {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <chrono>
 #include <functional>
 #include <memory>
 
@@ -16,6 +17,9 @@ struct CaseRun {
   std::shared_ptr<Oracle> oracle;  ///< None if its inputs could not be drawn.
   Trial trial;
   Consistency consistency = {};
+  std::chrono::duration<double> time = {};  ///< Of the trial.
+
+  bool is_refused() const { return trial.results.front().verdict == Verdict::unsupported; }
 };
 
 /// The result of a backend that was not called, because nothing could be judged on the case.

@@ -34,14 +34,14 @@ Suite small_suite(int cases) {
 
 Report gate(Backend& backend, const Suite& suite, GateOptions options = {}) {
   options.replay = "all";
-  options.replay_case = [](const std::string& name, const std::string& who) { return who + " on " + name; };
+  options.replay_cases = [](const auto& names, const std::string& who) { return who + " on " + names.front(); };
   return run_gate(suite, {&backend}, make_oracle, options);
 }
 
-Baseline baseline_of(const Report& report) {
-  Baseline baseline;
-  add_measurements(baseline, report.gate->measurements);
-  return baseline;
+Standard baseline_of(const Report& report) {
+  Standard standard;
+  add_measurements(standard.baseline, report.gate->measurements);
+  return standard;
 }
 
 /// Rounds one element of the last batch entry the other way, which is harmless.
@@ -86,11 +86,11 @@ TEST_CASE("a wrong result or a crash in a later call fails the case, and the gat
 TEST_CASE("unsupported cases fail only where they are required") {
   SimpleBackend backend("kernel");
   Suite suite = small_suite(2);
-  const Baseline baseline = baseline_of(gate(backend, suite));
+  const Standard baseline = baseline_of(gate(backend, suite));
   suite.cases[1].unsupported = "dropout";
   CHECK(overall_verdict(gate(backend, suite)) == Verdict::pass);
   CHECK(overall_verdict(gate(backend, suite, {.case_patterns = {"1"}})) == Verdict::inconclusive);
-  for (const GateOptions& options : {GateOptions{.require_all = true}, GateOptions{.baseline = baseline}}) {
+  for (const GateOptions& options : {GateOptions{.require_all = true}, GateOptions{.standard = baseline}}) {
     const Report report = gate(backend, suite, options);
     CHECK(overall_verdict(report) == Verdict::fail);
     REQUIRE(report.gate->objections.size() == 1);
@@ -102,9 +102,9 @@ TEST_CASE("unsupported cases fail only where they are required") {
 TEST_CASE("a baseline notices a case or a tensor that is gone, and a case that was changed") {
   SimpleBackend backend("kernel");
   backend.tamper = [&](Index, Outputs& outputs) { outputs.lse = plain_attention(backend.calls.back()).lse; };
-  const Baseline baseline = baseline_of(gate(backend, small_suite(2)));
+  const Standard baseline = baseline_of(gate(backend, small_suite(2)));
   const auto changes = [&](const Suite& suite, const std::vector<std::string>& patterns = {}) {
-    const Report report = gate(backend, suite, {.case_patterns = patterns, .baseline = baseline});
+    const Report report = gate(backend, suite, {.case_patterns = patterns, .standard = baseline});
     std::vector<Change> found;
     for (const BaselineComparison& comparison : report.gate->comparisons) found.push_back(comparison.change);
     CHECK((overall_verdict(report) == Verdict::fail) == (std::ranges::count(found, Change::lost) > 0));
@@ -162,7 +162,7 @@ TEST_CASE("a malformed baseline is refused, with the place") {
   const std::string repeated = start + R"("error": 1},)" + entry + R"("error": 2}]})";
   for (const auto& [text, message] : std::vector<std::pair<std::string, std::string>>{
            {"[]", "lacks the field 'format'"},
-           {R"({"format": "attnparity.baseline/2"})", "format must be"},
+           {R"({"format": "attnparity.baseline/3"})", "format must be"},
            {start + R"("error": -1}]})", "entries[0]: error must be a number from 0 up"},
            {repeated, "entries[1]: an earlier entry"}}) {
     write_file_atomically(folder / "baseline", text);
@@ -172,9 +172,9 @@ TEST_CASE("a malformed baseline is refused, with the place") {
 
 TEST_CASE("shards merge into the whole run's report, and only a full set of one run does") {
   SimpleBackend backend("kernel");
-  const Baseline baseline = baseline_of(gate(backend, small_suite(8)));
+  const Standard baseline = baseline_of(gate(backend, small_suite(8)));
   const auto shard = [&](Index index, Index count, int cases = 6) {
-    const Report report = gate(backend, small_suite(cases), {.shard = {index, count}, .baseline = baseline});
+    const Report report = gate(backend, small_suite(cases), {.shard = {index, count}, .standard = baseline});
     return NamedReport{"part", parse_json_report(render_json(report))};
   };
   const std::string whole = render_json(shard(1, 1).report);

@@ -65,6 +65,7 @@ TEST_CASE("every fault of the catalogue fails some case of the quick suite") {
       uncaught.push_back(make_faulty_backend(fault.id + '/' + variant.name));
   }
   Suite suite = load_suite("quick");
+  std::erase_if(suite.cases, [](const GateCase& item) { return !item.is_required; });
   std::ranges::reverse(suite.cases);  // The cases for single faults first, which is faster.
   for (const GateCase& item : suite.cases) {
     const auto oracle = make_oracle(item.make_problem());
@@ -93,8 +94,8 @@ TEST_CASE("a baseline accepts another order or tensor core, and refuses coarser 
   const auto flash = kernel("flash");
   GateOptions options{.case_patterns = {"plain/??16/d64/unmasked/*", "mixed/unmasked/65/*", "below-*"}};
   const auto against = [&](Backend& earlier) {
-    options.baseline.reset();
-    options.baseline = baseline_of(earlier, "flash", suite, options);
+    options.standard.reset();
+    options.standard = Standard{baseline_of(earlier, "flash", suite, options)};
     return run_gate(suite, {flash.get()}, make_oracle, options);
   };
   for (const auto& equal : {kernel("flex"), kernel("flash", Architecture::sm80)}) {
