@@ -13,7 +13,7 @@ Span badge(Verdict verdict);
 /// One screen: the answer, the cause, the evidence, and one next step.
 std::string render_terminal(const Report& report, Colour colour = Colour::off);
 
-/// The verdict, the findings, then every table and note: a few screens, however many results there are.
+/// The verdict, the findings, then every table and note. Each section has a limit, however many results there are.
 std::string render_details(const Report& report, Colour colour = Colour::off);
 
 }  // namespace attnparity

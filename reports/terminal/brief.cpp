@@ -15,14 +15,16 @@ namespace attnparity {
 namespace {
 
 /// Evidence gives way before open items and notes do. The last fits whatever the report holds.
-constexpr std::array<Room, 8> rooms{{{3, 8, 8, 5, true},
-                                     {2, 8, 8, 3, true},
-                                     {1, 8, 8, 2, true},
-                                     {1, 8, 8, 2, false},
-                                     {1, 8, 5, 0, false},
-                                     {1, 4, 4, 0, false},
-                                     {1, 2, 3, 0, false},
-                                     {1, 1, 1, 0, false}}};
+constexpr std::array<Room, 10> rooms{{{3, 12, 8, 5, true},
+                                      {2, 12, 8, 3, true},
+                                      {1, 12, 8, 2, true},
+                                      {1, 12, 8, 2, false},
+                                      {1, 8, 5, 0, false},
+                                      {1, 4, 4, 0, false},
+                                      {1, 2, 3, 0, false},
+                                      {1, 1, 3, 0, false},
+                                      {1, 1, 2, 0, false},
+                                      {1, 1, 1, 0, false}}};
 
 void add_open(Page& page, const Report& report, const Room& room) {
   const std::vector<Asked> items = open_items(report);
@@ -84,8 +86,9 @@ void lay_out(Page& page, const Report& report, const Room& room) {
     add_brief_answers(page, report, room);
   }
   if (is_of_a_stack(report) && room.has_curve) add_brief_curve(page, report.amplifications.front());
-  add_list(page, "Note", remarks_of_passes(report), room, "remark");
-  add_list(page, "Note", report.notes, room, "note");
+  std::vector<std::string> notes = remarks_of_passes(report);
+  notes.insert(notes.end(), report.notes.begin(), report.notes.end());
+  add_list(page, "Note", notes, room, "note");
   page.labelled("More", {"--verbose, or report.details() in Python", Tone::faint});
 }
 

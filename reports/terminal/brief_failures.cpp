@@ -71,10 +71,10 @@ void add_causes(Page& page, const Result& result, const Room& room) {
   page.labelled(result.causes.empty() ? "Cause" : "", {remarks_in(result, Part::cause)}, room.lines);
 }
 
-/// What the title does not say of the place. A failure without a cause has its rows in a remark, and one in a model
-/// its module.
+/// What the title does not say of the place. A failure that no fault explains has its rows in a remark, and one in a
+/// model its module.
 std::string place_on_screen(const Result& result, const Report& report) {
-  if (is_of_a_run(result)) return "";
+  if (is_of_a_run(result)) return report.model && report.model->training ? fmt::format("In {}.", result.case_name) : "";
   const auto in_other_case = [&](const Result& other) { return other.case_name != result.case_name; };
   std::string place = result.tensor.name();
   if (!layer_label(result, report, "").empty()) place += fmt::format(" at layer {}", result.layer);
@@ -83,7 +83,8 @@ std::string place_on_screen(const Result& result, const Report& report) {
       report.provenance.title.find(problem) == std::string::npos) {
     place += fmt::format(" ({})", problem);
   }
-  const std::string ranges = result.causes.empty() ? "" : describe_where(result.where);
+  const bool is_in_remark = result.causes.empty() || result.has(RemarkTag::looser_profile);
+  const std::string ranges = is_in_remark ? "" : describe_where(result.where);
   if (place == "out" && ranges.empty()) return "";
   return fmt::format("In {}{}{}.", place, ranges.empty() ? "" : ": ", ranges);
 }

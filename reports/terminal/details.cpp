@@ -17,16 +17,16 @@
 namespace attnparity {
 namespace {
 
-constexpr Index most_open_items = 4;
-constexpr Index most_reasons = 3;
+constexpr Index most_open_items = 100;
+constexpr Index most_reasons = 16;
 constexpr Index most_findings = 10;
 constexpr Index most_failures = 4;
-constexpr Index most_causes = 3;
-constexpr Index most_remarks = 6;
+constexpr Index most_causes = 8;
+constexpr Index most_remarks = 12;
 constexpr Index most_summaries = 16;
 constexpr Index most_amplifications = 1;
 constexpr Index most_audits = 2;
-constexpr Index most_notes = 6;
+constexpr Index most_notes = 100;
 
 void add_refusals(Page& page, const Report& report) {
   const std::vector<std::string> refusals = refusal_sentences(report);

@@ -120,7 +120,7 @@ void add_brief_tolerances(Page& page, const Report& report, const Room& room) {
     first.add_lines_to_paste(page);
     first.add_evidence(page);
     first.add_growth(page);
-    page.gap();
+    if (groups.size() > 1) page.gap();
   }
   for (const Group<Tolerance>& group : leading(groups, room.items).subspan(in_full ? 1 : 0)) {
     Series(group).add_figures(page, in_full ? "Also" : "Use", several_cases);

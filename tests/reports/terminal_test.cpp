@@ -84,7 +84,8 @@ TEST_CASE("a failure gives its reason, causes, worst element and replay") {
   report.results[7].stats.budget_used = 28.5;
   const std::string text = render_details(report);
   CHECK_THAT(text, StartsWith("FAIL  flash differs from fp64 by more than rounding can explain.\n"));
-  CHECK_THAT(text, ContainsSubstring("FAIL  flash  stack  layer 1  out  bf16 1x14x145x64\n"
+  CHECK_THAT(text, ContainsSubstring("FAIL  flash  stack  layer 1  out\n"
+                                     "  bf16, batch 1, 14 heads, 145 queries, 145 keys, head dim 64\n"
                                      "  12 elements exceed their budget.\n"
                                      "  Row 20 onward sees one key too many.\n"
                                      "  Worst element [0,3,112,17]: got 0.1182, expected 0.0871 +/- 0.0011\n"
@@ -134,7 +135,7 @@ TEST_CASE("thousands of results with long names still fit") {
   report.notes.resize(500, "A note.");
   for (int i = 0; i < 1000; ++i) report.results[1].reason += " And more.";
   const std::string text = render_details(report);
-  check_fits(text, 150);
+  check_fits(text, 500);
   CHECK_THAT(text, ContainsSubstring("and 36 more failing backends"));
 }
 

@@ -172,7 +172,7 @@ TEST_CASE("a single call runs each backend once, and compares them at the user's
   const Report report = run_scenario(scenario, {&honest, &wrong}, make_oracle, options);
   CHECK(honest.calls.size() == 1);
   CHECK(steps == std::vector<Index>{0, 1, 2});
-  CHECK(report.provenance.title == "causal: bf16 1x2x20x64");
+  CHECK(report.provenance.title == "causal: bf16, batch 1, 2 heads, 20 queries, 20 keys, head dim 64");
   CHECK(report.provenance.seed == 4);
   CHECK(overall_verdict(report) == Verdict::fail);
   CHECK(report.pairs.at(0).mismatch.mismatches == 0);

@@ -41,7 +41,7 @@ def test_a_misindexed_mask_is_named_read_out_and_shrunk(outputs, tmp_path, varia
     assert causes(result)[0] == "mask-misindexed"
     assert f"departure in the {'scores' if 'bias' in variant else 'mask'}" in said(result)
     assert "Its logits, read out" in said(result)
-    assert int(re.search(r"Shrunk to fp32 \dx\dx(\d+)", said(result)).group(1)) <= 4
+    assert int(re.search(r"Shrunk to fp32, .*?, (\d+) quer", said(result)).group(1)) <= 4
     assert "--save-failures" in said(result) and os.listdir(tmp_path) == []
 
 

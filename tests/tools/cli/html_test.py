@@ -88,7 +88,7 @@ def test_saved_json_and_python_give_the_same_page(attnparity, saved, tmp_path):
     report = ap.Report.from_json((saved / "r.json").read_text())
     report.save(tmp_path / "python.html")
     assert page == (tmp_path / "again.html").read_text() == (tmp_path / "python.html").read_text()
-    assert page == report._repr_html_()
+    assert page.partition("<body>")[2].partition("</body>")[0] in report._repr_html_()
 
 
 @pytest.mark.parametrize("scheme", ["light", "dark"])

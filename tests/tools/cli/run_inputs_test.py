@@ -59,7 +59,7 @@ def test_a_sampled_run_says_so_and_its_replay_samples_too(run):
     assert "seeded sample" in flash["out"]["remarks"][-1] and "Only a sample" in report["findings"][0]["answer"]
     assert report["findings"][0]["answer"].startswith("Yes, in what was judged.")
     assert "not judged: dk and dv of flash;" in report["findings"][0]["answer"]
-    assert report["provenance"]["title"].endswith("x16, on a sample of the rows")
+    assert report["provenance"]["title"].endswith("head dim 16, on a sample of the rows")
     assert report["tolerances"] == [] and report["pairs"][0]["elements"] == 700 * 16
     assert run(*shlex.split(report["provenance"]["replay"])[2:]) == report
 
@@ -69,7 +69,7 @@ def test_every_format_says_that_it_is_of_a_sample(attnparity, tmp_path, form):
     x = torch.ones(1, 1, 200, 8)
     torch.save({"q": x, "k": x, "v": x, "out": x}, tmp_path / "call.pt")
     process = attnparity("check", "call.pt", "--sample-rows", 1, form, "-", cwd=tmp_path, timeout=60)
-    assert process.returncode == 0 and "x8, on a sample of the rows" in process.stdout
+    assert process.returncode == 0 and "head dim 8, on a sample of the rows" in process.stdout
     assert "Every difference" not in process.stdout
 
 

@@ -89,7 +89,8 @@ def test_the_replay_gives_the_same_report_on_any_thread_count(attnparity):
 def test_unsupported_is_never_a_pass_of_what_was_named(attnparity, choice, code, verdict):
     process = attnparity(*SMALL, "--set", "dtype=fp32", *choice)
     assert (process.returncode, process.stdout.split()[0]) == (code, verdict)
-    assert "unsupported: flash" in process.stdout
+    assert "Not judged: " in " ".join(process.stdout.split())
+    assert "fp32" in process.stdout.partition("  Open  " if code else "  Not run  ")[2]
 
 
 @pytest.mark.parametrize(("no_color", "coloured"), [("", True), ("1", False)])

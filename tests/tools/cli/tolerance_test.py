@@ -51,7 +51,9 @@ def test_it_names_the_faults_that_get_through(tolerance):
 
 
 def test_a_stack_has_a_tolerance_for_each_layer_and_mode(tolerance):
-    text, tolerances = tolerance("flex-vs-sdpa", *SMALL, "--set=layers=3", "--backends", "flex,flash", "--skip-faults")
+    text, tolerances = tolerance(
+        "flex-vs-sdpa", *SMALL, "--set=layers=3", "--backends", "flex,flash", "--skip-faults", "--verbose"
+    )
     assert [(t["a"], t["b"], t["mode"], t["layer"]) for t in tolerances] == [
         ("flex", "flash", mode, layer) for mode in ("isolated", "propagated") for layer in range(3)
     ]

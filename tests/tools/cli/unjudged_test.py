@@ -316,7 +316,7 @@ def test_every_format_begins_with_what_is_open(attnparity, check, tmp_path, save
     report = check("inconclusive", save(RIGHT | {name: NOISE}), *formats)
     assert report["format"] == "attnparity.report/2"  # A reader of the first would pass it.
     again = attnparity("report", "report.json", cwd=tmp_path)
-    assert again.returncode == 3 and f"--ignore '{name}'" in " ".join(" ".join(again.stdout.splitlines()[:5]).split())
+    assert again.returncode == 3 and f"--ignore '{name}'" in " ".join(" ".join(again.stdout.splitlines()[:6]).split())
     assert "--ignore" in (tmp_path / "r.md").read_text().splitlines()[2]
     assert "o_&lt;b&gt;triton" in (tmp_path / "r.html").read_text().partition("</header>")[0]
     root = ElementTree.parse(tmp_path / "r.xml").getroot()

@@ -208,7 +208,7 @@ TEST_CASE("a dump in memory is judged layer by layer, with one oracle for all of
       progress);
 
   CHECK(events == Names{"model, layers.2", "oracle", "model, layers.10", "oracle"});
-  CHECK(report.provenance.title == "model: bf16 1x2x20x8, 2 layers");
+  CHECK(report.provenance.title == "model: bf16, batch 1, 2 heads, 20 queries, 20 keys, head dim 8, 2 layers");
   REQUIRE(report.results.size() == 4);
   for (const Result& result : report.results) {
     CHECK(result.verdict == (result.layer == 10 && result.backend == "b" ? Verdict::fail : Verdict::pass));

@@ -132,9 +132,10 @@ TEST_CASE_METHOD(OneLayer, "a gradient in doubt casts none on the outputs") {
   log.judge(site(), problem, right);
   log.judge(site(), problem.with_dout(dout), {right.out, {}, {right.out, right.out, right.out}});
   CHECK(overall_verdict(report()) == Verdict::inconclusive);
-  CHECK(report().findings[0].answer ==
-        "Yes for every output, but a gradient is in doubt. At layer 0, a bug in dk of mine could not be told from "
-        "rounding.");
+  CHECK(
+      report().findings[0].answer ==
+      "Yes for every output, but a gradient is in doubt. At layer 0 (attn), a bug in dk of mine could not be told from "
+      "rounding.");
 }
 
 TEST_CASE("stand-ins for -inf are no distance apart, and NaN is infinitely far") {

@@ -147,7 +147,7 @@ TEST_CASE("honest backends stay inside the band, and a scale 3% off leaves it") 
   }
   CHECK(curve(report, 2).leaves_band_at == 0);
   CHECK(count(report, Verdict::pass) == 2 * layers);
-  CHECK_THAT(answer(report, "noise"), StartsWith("No: wrong is wrong") && ContainsSubstring("fused and exact used"));
+  CHECK_THAT(answer(report, "noise"), StartsWith("No: wrong is wrong") && ContainsSubstring("fused and exact stayed"));
   CHECK_THAT(answer(report, "depth"), ContainsSubstring("wrong leaves it at layer 0 (it also fails on its own)"));
 }
 
@@ -172,7 +172,7 @@ TEST_CASE("isolated pairs stay level while propagated pairs grow") {
   CHECK(flash.calls.size() == 2 * layers - 1);  // Both modes start from the same inputs.
 
   CHECK_THAT(answer(report, "noise"), StartsWith("Yes."));
-  CHECK_THAT(answer(report, "grow with depth"), ContainsSubstring("No curve rises above"));
+  CHECK_THAT(answer(report, "grow with depth"), ContainsSubstring("no curve rises above"));
   CHECK_THAT(answer(report, "bit for bit"), ContainsSubstring("5 of 5 layers") && ContainsSubstring("--aligned"));
   CHECK_THAT(answer(stack_report({&flash, &flex}, causal_pattern(), 1, true), "bit for bit"), StartsWith("No:"));
 }

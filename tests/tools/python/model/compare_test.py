@@ -202,7 +202,7 @@ def test_a_boolean_mask_of_pairs_means_something_else_to_eager(tiny, padded):
     inputs = {"input_ids": padded["input_ids"], "attention_mask": torch.ones(3, 1, 20, 20, dtype=torch.bool).tril()}
     report = ap.compare_model(tiny(), inputs)
     assert layers_with("pass", report, "sdpa") == [0, 1, 2]
-    assert answer(report, "mask").startswith("No. At layer 0, eager attends to")
+    assert answer(report, "mask").startswith("No. At layer 0 (model.layers.0.self_attn), eager attends to")
 
 
 def state_of(model):

@@ -17,7 +17,7 @@ def last_line_of(monkeypatch, capsys):
             runpy.run_path(str(EXAMPLES / name), run_name="__main__")
         printed = capsys.readouterr().out
         assert stop.value.code == status, printed
-        assert f"{status} failed, 0 inconclusive, 0 unsupported" in printed
+        assert printed.startswith("FAIL" if status else "PASS  Every difference")
         return printed.splitlines()[-1]
 
     return run

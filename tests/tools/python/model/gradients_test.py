@@ -76,7 +76,7 @@ def test_a_wrong_backward_pass_is_traced_to_its_layer(tiny, padded):
     assert places_with("unsupported", report, "forward_only") == {(0, "dq"), (0, "dk"), (0, "dv")}
     assert [layer["dq_rel_l2"] > 0.07 for layer in gradients_of(report)["mine"]["layers"]] == [False, True, False]
     answers = {each["question"]: each["answer"] for each in report.to_dict()["findings"]}
-    assert answers["Are the gradients right?"].startswith("No: dq of mine fails at layer 1.")
+    assert answers["Are the gradients right?"].startswith("No: dq of mine fails at layer 1 (model.layers.1.self_attn).")
     assert answers["Is the difference in the logits expected?"].startswith("Yes")
 
 
