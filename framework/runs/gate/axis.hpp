@@ -32,6 +32,8 @@ struct Axis {
   std::string unplain = {};      ///< Words for any kind but the first.
   /// It is of the values in the tensors, which may hide a fault that is there all the same.
   bool is_of_data = false;
+  /// The kinds after the first are amounts of one thing. Some may hide a fault, but no kernel tells them apart.
+  bool is_graded = false;
 
   std::vector<Index> sizes = {};  ///< Those worth trying. The first is the plain one.
   Index step = 1;                 ///< Many kernels take only multiples of it.

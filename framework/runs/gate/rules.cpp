@@ -32,6 +32,9 @@ std::set<Level> levels_on(const Axis& axis, const std::vector<Traits>& cases) {
 /// Where more kinds fail than pass, a kind that was not tried is taken to fail too.
 Rule kind_rule(const Axis& axis, const std::set<Level>& failing, std::set<Level> passing) {
   std::erase_if(passing, [&](const Level& level) { return failing.contains(level); });
+  if (axis.is_graded && failing != std::set{axis.plain()}) {
+    passing = failing.contains(axis.plain()) ? std::set<Level>{} : std::set{axis.plain()};
+  }
   Rule rule{&axis, Form::kinds, failing};
   if (failing.size() <= passing.size() && passing != std::set{axis.plain()}) return rule;
   for (const Axis::Kind& kind : axis.kinds) rule.levels.insert(kind.name);
