@@ -1,3 +1,5 @@
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <span>
 
@@ -16,7 +18,7 @@ std::string gist_of(const Finding& finding, const std::string& said, Index lines
   for (const std::string& sentence : sentences_in(finding.answer)) {
     const bool is_first = text.size() == finding.question.size();
     if (!is_first && sentence.size() >= least_repeat_chars && said.find(sentence) != std::string::npos) continue;
-    const std::string longer = text + ' ' + sentence;
+    const std::string longer = fmt::format("{} {}", text, sentence);
     if (!is_first && std::ssize(wrapped(printable(longer), Page::width - 2 * Page::indent)) > lines) break;
     text = longer;
   }
