@@ -241,7 +241,8 @@ Report parse_json_report(std::string_view text) {
   }
   Report report;
   reader.decode(report);
-  if (format == open_format && open_items(report).empty()) {  // It has lost them, and must not become a pass.
+  if (format == open_format && open_items(report).empty() &&
+      std::ranges::none_of(report.results, &Result::is_known)) {  // It has lost them, and must not become a pass.
     throw InputError(fmt::format("report.format must be '{}', got '{}' with no open item", first_format, format));
   }
   return report;

@@ -122,7 +122,8 @@ std::vector<KindAxis> make_kind_axes() {
         after_kind("other-dtype", "an earlier call of the same shape and another dtype"),
         after_kind("other-values", "an earlier call of the same shape"),
         after_kind("longer", "an earlier call with more keys"),
-        after_kind("shorter", "an earlier call with fewer keys")}},
+        after_kind("shorter", "an earlier call with fewer keys"),
+        after_kind("step", "an earlier call with one key fewer")}},
       {{.name = "logits", .noun = "offset of the logits", .unplain = "logits far from 0", .is_of_data = true},
        {kind("0", "logits near 0", R"({"inputs": {"logit_offset": null}})"), offset_kind("30"), offset_kind("-30"),
         offset_kind("200"), offset_kind("-200"), offset_kind("2e4"), offset_kind("-2e4"), offset_kind("3e5"),
@@ -283,7 +284,9 @@ Traits changes_of_earlier_call(const Traits& traits) {
   if (is("after", "other-dtype")) return either("dtype", "bf16", "fp16");
   if (is("after", "other-values")) return {};
   const Index keys = size_on(traits, "kv_len");
-  const Index other_keys = is("after", "longer") ? keys + 128 : ceil_div(keys, 2);
+  const Index other_keys = is("after", "longer") ? keys + 128
+                           : is("after", "step") ? std::max<Index>(1, keys - 1)
+                                                 : ceil_div(keys, 2);
   return move_to(*std::ranges::find(case_axes(), "kv_len", &Axis::name), other_keys, traits);
 }
 

@@ -176,14 +176,16 @@ Traits draw_traits(const std::string& name) {
     const Index of_dout = traits["gradients"] == Level("yes") ? 25 : 0;
     draw("strided", {{"qkv", 55}, {"q", 10}, {"kv", 15}, {"k", 10}, {"v", 10}, {"dout", of_dout}});
   }
-  draw("after", {{"none", 80},
+  const Index of_steps = traits["q_len"] == Level(1) ? 12 : 2;
+  draw("after", {{"none", 78},
                  {"other-strides", 4},
                  {"other-mask", 3},
                  {"other-scale", 3},
                  {"other-dtype", 2},
-                 {"other-values", 2},
+                 {"other-values", 3},
                  {"longer", 3},
-                 {"shorter", 3}});
+                 {"shorter", 2},
+                 {"step", of_steps}});
   draw("logits", {{"0", 78},
                   {"30", 2},
                   {"-30", 2},

@@ -23,10 +23,10 @@ GateCase unrelated_to(const GateCase& item) {
   return item.changed(change);
 }
 
-/// The case in a shape that the kernel has not met, with the same residues. Each `number` gives another.
+/// The case with Q and K of shapes that the kernel has not met. Each `number` gives others.
 GateCase in_new_shape(const GateCase& item, const Axis& keys, Index number) {
-  Traits change = move_to(keys, size_on(item.traits, keys.name) + 256 * (number % 3 + 1), item.traits);
-  change["batch"] = size_on(item.traits, "batch") + 2 * (number / 3 + 3);
+  Traits change = move_to(keys, size_on(item.traits, keys.name) + 64 * number, item.traits);
+  if (!change.contains(keys.twin)) change["batch"] = size_on(item.traits, "batch") + number;
   return item.changed(change);
 }
 
@@ -44,11 +44,12 @@ std::optional<CallOrder> find_lasting_state(const GateCase& item, std::span<cons
   const Axis& keys = *std::ranges::find(axes, "kv_len", &Axis::name);
   Index number = 0;
   const auto fails_after = [&](const std::string& kind) {
-    return experiments.fails_unrecorded(in_new_shape(item.changed({{"after", kind}}), keys, number++));
+    return experiments.fails_unrecorded(in_new_shape(item.changed({{"after", kind}}), keys, ++number));
   };
   if (fails_after("none") != false) return std::nullopt;
   for (const Axis::Kind& kind : earlier_calls_for(item, axes)) {
-    if (fails_after(kind.name) != true) continue;
+    // Twice, or the new shape alone could be what fails.
+    if (fails_after(kind.name) != true || fails_after(kind.name) != true) continue;
     if (fails_after("none") != false) return std::nullopt;
     const auto has_its_lengths = [&](const Observed& other) {
       return std::ranges::all_of(std::array{"q_len", "kv_len"},

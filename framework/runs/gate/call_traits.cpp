@@ -59,9 +59,8 @@ MaskFacts facts_of(const Mask& mask) {
   return facts;
 }
 
-/// To one digit, so that it does not follow every change of the inputs. Ordinary logits have no level.
-void add_extreme(Traits& traits, const std::string& axis, double size) {
-  constexpr double ordinary = 20;
+/// To one digit, so that it does not follow every change of the inputs. One that is `ordinary` has no level.
+void add_extreme(Traits& traits, const std::string& axis, double size, double ordinary) {
   if (size < ordinary) return;
   const double unit = std::pow(10.0, std::floor(std::log10(size)));
   traits[axis] = static_cast<Index>(std::min(std::round(size / unit) * unit, 1e18));
@@ -112,9 +111,12 @@ Traits with_call_traits(Traits traits, Oracle& oracle) {
     high = std::max(high, lse);
     low = std::min(low, lse);
   }
-  add_extreme(traits, "high_logit", high);
-  add_extreme(traits, "low_logit", -low);
-  add_extreme(traits, "far_logit", std::max(high, -low));
+  // The LSE of unit-normal logits lies between these.
+  constexpr double lowest = -5;
+  constexpr double highest = 20;
+  add_extreme(traits, "high_logit", high, highest);
+  add_extreme(traits, "low_logit", -low, -lowest);
+  add_extreme(traits, "far_logit", std::max(high, -low), highest);
   return traits;
 }
 

@@ -84,25 +84,30 @@ std::vector<Cause> shared_causes(const std::vector<Result>& failures) {
     return std::ranges::count_if(
         failures, [&](const Result& of) { return std::ranges::count(of.causes, cause.id, &Cause::id) > 0; });
   };
-  const Result& best = *std::ranges::max_element(failures, {}, [&](const Result& of) {
-    return std::pair(of.causes.empty() ? 0 : calls_fitted(of.causes.front()), -std::ssize(of.causes));
-  });
+  const Result& best = *std::ranges::max_element(
+      failures, {}, [&](const Result& of) { return of.causes.empty() ? 0 : calls_fitted(of.causes.front()); });
   std::vector<Cause> causes;
   std::ranges::copy_if(best.causes, std::back_inserter(causes), [&](const Cause& of) { return calls_fitted(of) > 1; });
   if (causes.size() > 1 && !best.has(RemarkTag::joint_causes)) causes.resize(1);
+  // Its rows and keys are not those of the case that is replayed.
+  if (!causes.empty() && &best != &failures.front()) {
+    causes.front().text = fmt::format("In {}: {}", best.case_name, causes.front().text);
+  }
   return causes;
 }
 
-/// A lone failure has its second call among the experiments.
+/// Where the run has no two calls of one cause, the experiments may.
 std::vector<Cause> causes_of(const Inquiry& inquiry, const Runner& runner) {
   std::vector<Result> failures;
   for (const Observed* of : inquiry.cases) failures.push_back(*of->failure);
-  if (auto causes = shared_causes(failures); !causes.empty() || inquiry.failures.size() < 2) return causes;
-  const GateCase& item = inquiry.failures[inquiry.failures.size() / 2].item;
-  CaseRun run = runner.run(item);
-  if (!has_wrong_outputs(run.trial)) return {};
-  diagnose_trial(runner.backend, *run.oracle, runner.make_oracle, run.trial);
-  failures.push_back(*std::ranges::find(run.trial.results, Verdict::fail, &Result::verdict));
+  if (auto causes = shared_causes(failures); !causes.empty() || inquiry.failures.size() < 3) return causes;
+  for (const std::size_t thirds : {1, 2}) {
+    CaseRun run = runner.run(inquiry.failures[inquiry.failures.size() * thirds / 3].item);
+    if (!has_wrong_outputs(run.trial)) continue;
+    diagnose_trial(runner.backend, *run.oracle, runner.make_oracle, run.trial);
+    failures.push_back(*std::ranges::find(run.trial.results, Verdict::fail, &Result::verdict));
+    failures.back().case_name = "a variation of the case";
+  }
   return shared_causes(failures);
 }
 

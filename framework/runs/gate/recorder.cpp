@@ -14,6 +14,11 @@
 namespace attnparity::inline runs {
 namespace {
 
+// Seeking a cause costs up to a hundred times what judging does, so of the drawn and fitted cases, which may be
+// thousands, only the first few small ones get that.
+constexpr Index most_further_diagnoses = 16;
+constexpr double small_work = 0x1p22;
+
 /// Whether the result is inside a budget that is too wide to show anything. That is no fault of the backend, and it
 /// leaves a run undecided only where the case is required.
 bool shows_nothing(const Result& result, const GateCase& item) {
@@ -73,7 +78,7 @@ void Recorder::record(const GateCase& item, CaseRun run) {
     regression_->compare_case(run, measurements);
   }
   object_to_shortfalls(item, run);
-  explain(run);
+  explain(item, run);
   if (results.front().verdict == Verdict::pass &&
       std::ranges::count(gate_.witnesses, backend().name(), &Witness::backend) == 0 &&
       could_show_basic_faults(*run.oracle, runner_.make_oracle, backend().profile())) {
@@ -117,12 +122,13 @@ std::vector<Measurement> Recorder::measure_passes(const GateCase& item, const Ca
 }
 
 /// A pass gets no remark on what its inputs could not have shown: other cases of the suite are there for that.
-void Recorder::explain(CaseRun& run) {
+void Recorder::explain(const GateCase& item, CaseRun& run) {
   const auto is_of_first_call = [](const Result& of) { return is_failure(of) && !of.has(RemarkTag::later_call); };
   if (!has_wrong_outputs(run.trial) || std::ranges::none_of(run.trial.results, is_of_first_call)) return;
   if (failures_++ < options_.investigation.probed_failures) {
     investigate(runner_.backend, *run.oracle, runner_.make_oracle, run.trial, options_.investigation);
-  } else {
+  } else if (item.is_required ||
+             (work_of(item.traits) <= small_work && further_diagnoses_++ < most_further_diagnoses)) {
     diagnose_trial(backend(), *run.oracle, runner_.make_oracle, run.trial);
   }
 }

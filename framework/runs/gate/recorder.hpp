@@ -28,7 +28,7 @@ class Recorder {
   void record(const GateCase& item, CaseRun run);
   Measurement label_of(const GateCase& item) const;
   std::vector<Measurement> measure_passes(const GateCase& item, const CaseRun& run) const;
-  void explain(CaseRun& run);
+  void explain(const GateCase& item, CaseRun& run);
   void object_to_shortfalls(const GateCase& item, const CaseRun& run);
   std::string replay(const std::vector<std::string>& cases) const;
 
@@ -42,6 +42,7 @@ class Recorder {
   std::vector<GateCase> failing_cases_;
   std::vector<Observed> observed_;
   Index failures_ = 0;
+  Index further_diagnoses_ = 0;
 };
 
 }  // namespace attnparity::inline runs

@@ -36,7 +36,8 @@ Rule kind_rule(const Axis& axis, const std::set<Level>& failing, std::set<Level>
     passing = failing.contains(axis.plain()) ? std::set<Level>{} : std::set{axis.plain()};
   }
   Rule rule{&axis, Form::kinds, failing};
-  if (failing.size() <= passing.size() && passing != std::set{axis.plain()}) return rule;
+  const bool is_off_or_on = axis.is_graded || axis.kinds.size() == 2;
+  if (failing.size() <= passing.size() && !(is_off_or_on && passing == std::set{axis.plain()})) return rule;
   for (const Axis::Kind& kind : axis.kinds) rule.levels.insert(kind.name);
   rule.levels.insert(other_kind);
   for (const Level& level : passing) rule.levels.erase(level);
@@ -71,6 +72,13 @@ std::vector<Rule> candidates(const Axis& axis, const Outcomes& experiments) {
 
 Index count_ruled_out(const Rule& rule, const std::vector<Rule>& chosen, const std::vector<Traits>& cases) {
   return std::ranges::count_if(cases, [&](const Traits& of) { return !rule.admits(of) && admit(chosen, of); });
+}
+
+/// Whether it admits the plain kind and three in four of all. The few others hide the fault, as a mask hides a wrong
+/// key.
+bool only_excepts(const Rule& rule) {
+  return rule.form == Form::kinds && rule.levels.contains(rule.axis->plain()) &&
+         4 * (rule.levels.size() - rule.levels.count(other_kind)) >= 3 * rule.axis->kinds.size();
 }
 
 std::vector<Rule> without(std::vector<Rule> rules, std::ptrdiff_t place) {
@@ -157,6 +165,7 @@ std::vector<Rule> learn_rules(const std::vector<const Axis*>& axes, const Outcom
   for (Index i = 0; i < std::ssize(chosen); ++i) {
     if (count_ruled_out(chosen[i], without(chosen, i), experiments.passed) == 0) chosen = without(chosen, i--);
   }
+  std::erase_if(chosen, only_excepts);
   std::ranges::stable_sort(chosen, {}, [&](const Rule& rule) { return std::ranges::find(axes, rule.axis); });
   return chosen;
 }

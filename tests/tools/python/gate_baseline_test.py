@@ -16,7 +16,8 @@ def kernel(wrong_at=(), crashes_at=(), rounds_weights=False, order=None):
     def attention(q, k, v):
         keys = k.shape[2]
         assert keys not in crashes_at
-        k, v = (x.roll(order(q) if order else 0, 2) for x in (k, v))
+        turn = order(q) if order else 0
+        k, v = k.roll(turn, 2), v.roll(turn, 2)
         weights = (q.float() @ k.float().mT * q.shape[3] ** -0.5).softmax(-1)
         weights = weights.to(q.dtype).float() if rounds_weights else weights
         return (weights @ v.float() * (2 if keys in wrong_at else 1)).to(q.dtype)
