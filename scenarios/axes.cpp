@@ -193,24 +193,6 @@ Json spelt_out(Json scenario, const Traits& sizes) {
 
 bool has_window(const Json& scenario) { return has_keys(scenario, {{"mask", {{"preset", "sliding-window"}}}}); }
 
-/// Keeps the inputs to where a correct kernel's results are finite.
-void keep_finite(Json& inputs, const Traits& traits) {
-  const auto limit = [&](const char* key, double most) {
-    if (inputs.contains(key)) inputs[key] = std::clamp(inputs[key].get<double>(), -most, most);
-  };
-  const bool is_fp16 = traits.at("dtype") == Level("fp16");
-  const bool has_gradients = traits.at("gradients") == Level("yes");
-  // Q and K hold the root of the offset. A backward pass takes exp(s - lse), and an fp32 LSE is off by 2^-24 of itself.
-  if (is_fp16 || has_gradients) limit("logit_offset", 3e5);
-  if (is_fp16) limit("junk", 100);
-  // dK grows with Q and with V.
-  if (is_fp16 && has_gradients) {
-    limit("logit_offset", 2e4);
-    limit("v_scale", 1);
-    limit("v_offset", 4);
-  }
-}
-
 }  // namespace
 
 const std::vector<Axis>& case_axes() {
@@ -241,6 +223,25 @@ Traits traits_of(const Json& scenario, const Shape& shape) {
   return traits;
 }
 
+void keep_finite(Json& scenario, const Traits& traits) {
+  if (!scenario.contains("inputs")) return;
+  Json& inputs = scenario["inputs"];
+  const auto limit = [&](const char* key, double most) {
+    if (inputs.contains(key)) inputs[key] = std::clamp(inputs[key].get<double>(), -most, most);
+  };
+  const bool is_fp16 = traits.at("dtype") == Level("fp16");
+  const bool has_gradients = traits.at("gradients") == Level("yes");
+  // Q and K hold the root of the offset. A backward pass takes exp(s - lse), and an fp32 LSE is off by 2^-24 of itself.
+  if (is_fp16 || has_gradients) limit("logit_offset", 3e5);
+  if (is_fp16) limit("junk", 100);
+  // dK grows with Q and with V.
+  if (is_fp16 && has_gradients) {
+    limit("logit_offset", 2e4);
+    limit("v_scale", 1);
+    limit("v_offset", 4);
+  }
+}
+
 Json at_levels(const Json& scenario, Traits traits, const Traits& changes) {
   Json keys = spelt_out(scenario, traits);
   for (const auto& [axis, level] : changes) traits[axis] = level;
@@ -261,7 +262,7 @@ Json at_levels(const Json& scenario, Traits traits, const Traits& changes) {
   if (has_window(keys) && traits.contains("window")) keys["mask"]["window"] = size_on(traits, "window");
   // What was written for the old sizes.
   if (keys.contains("mask") && (changes.contains("batch") || changes.contains("kv_len"))) keys["mask"].erase("lengths");
-  if (keys.contains("inputs")) keep_finite(keys["inputs"], traits);
+  keep_finite(keys, traits);
   if (keys.contains("inputs") && keys["inputs"].empty()) keys.erase("inputs");
   return keys;
 }

@@ -17,7 +17,10 @@ const std::vector<Axis>& case_axes();
 /// Where a scenario, whose sizes are `shape`, lies on each axis.
 Traits traits_of(const nlohmann::json& scenario, const Shape& shape);
 
-/// The scenario at other levels, with inputs that its dtype can hold. `traits` are its own.
+/// Limits the scenario's inputs to where, at these traits, a correct kernel's results are finite.
+void keep_finite(nlohmann::json& scenario, const Traits& traits);
+
+/// The scenario at other levels, kept finite. `traits` are its own.
 nlohmann::json at_levels(const nlohmann::json& scenario, Traits traits, const Traits& changes);
 
 /// How the call that a case's "after" names differs from the case.

@@ -111,6 +111,14 @@ void make_small(Traits& traits, Dice dice) {
   std::array<std::string, 3> order{"batch", "group", "head_dim"};
   std::swap(order[2], order[dice.from(0, 2)]);
   std::swap(order[1], order[dice.from(0, 1)]);
+  // Many heads or batch entries take short lengths, of the same residues, and give way last.
+  const auto many =
+      std::ranges::find_if(order, [&](const std::string& of) { return of != "head_dim" && size(of.c_str()) > 4; });
+  if (many != order.end() && size("kv_len") < 512 && dice.percent(70)) {
+    std::swap(*many, order[2]);
+    traits["kv_len"] = (size("kv_len") - 1) % (size("q_len") == size("kv_len") ? 64 : 128) + 1;
+    traits["q_len"] = (size("q_len") - 1) % 64 + 1;
+  }
   // Many faults need more than one of something, so 2 goes to 1 last. Only many keys are worth a smaller head.
   const Index least_dim = size("kv_len") < 512 ? size("head_dim") : 16;
   halve("kv_heads", dice.from(1, 2), most);
@@ -150,6 +158,8 @@ Traits draw_traits(const std::string& name) {
     traits[axis] = Dice(name, axis).pick(kinds);
   };
   draw("dtype", {{"bf16", 38}, {"fp16", 38}, {"fp32", 24}});
+  draw("gradients", {{"no", 70}, {"yes", 30}});
+  make_small(traits, Dice(name, "cost"));
   draw("mask", {{"none", 25},
                 {"causal", 23},
                 {"bottom-right", 7},
@@ -163,6 +173,8 @@ Traits draw_traits(const std::string& name) {
                 {"per-head", 6},
                 {"blocks", 4},
                 {"holes", 5}});
+  const bool has_more_queries = size_on(traits, "q_len") > size_on(traits, "kv_len");
+  if (traits["mask"] == Level("documents") && has_more_queries) traits["mask"] = "per-head";  // Queries are tokens.
   draw("scale", {{"default", 70}, {"0.3", 12}, {"0.03", 10}, {"1", 8}});
   draw("softcap", {{"no", 78}, {"3", 12}, {"30", 10}});
   draw("bias", {{"no", 86}, {"yes", 14}});
@@ -170,8 +182,6 @@ Traits draw_traits(const std::string& name) {
   draw("sinks", {{"no", 80}, {"yes", 20}});
   draw("layout", {{"bhsd", 68}, {"bshd", 25}, {"sbhd", 7}});
   draw("view", {{"contiguous", 60}, {"padded", 9}, {"fused", 8}, {"sliced", 8}, {"transposed", 7}, {"broadcast", 8}});
-  draw("gradients", {{"no", 70}, {"yes", 30}});
-  make_small(traits, Dice(name, "cost"));
   if (traits["layout"] != Level("bhsd") || traits["view"] != Level("contiguous")) {
     const Index of_dout = traits["gradients"] == Level("yes") ? 25 : 0;
     draw("strided", {{"qkv", 55}, {"q", 10}, {"kv", 15}, {"k", 10}, {"v", 10}, {"dout", of_dout}});

@@ -39,21 +39,29 @@ Draft changed_draft(Draft draft, const Traits& changes) {
   return draft;
 }
 
+GateCase changed_case(const Draft& draft, const Traits& changes, const std::vector<std::string>& overrides);
+
 /// Reads only what the gate needs before it runs the case.
-GateCase unchecked_case(const Draft& draft, const std::vector<std::string>& overrides) {
-  const std::string text = draft.scenario.dump();
+GateCase unchecked_case(Draft draft, const std::vector<std::string>& overrides) {
   const std::string source = place_of(draft);
-  Settings settings = Settings::parse(text, overrides, source);
+  const bool is_ours =
+      draft.is_drawn || std::ranges::count(builtin_suite_files(), draft.source, &BuiltinFile::name) > 0;
+  Settings settings = Settings::parse(draft.scenario.dump(), overrides, source);
+  const bool is_required = settings.flag("required").value_or(true);
+  if (is_ours && !is_required && !overrides.empty()) {
+    keep_finite(draft.scenario, read_traits(settings));
+    settings = Settings::parse(draft.scenario.dump(), overrides, source);
+  }
+  const std::string text = draft.scenario.dump();
   GateCase item{.name = draft.name,
                 .definition = fmt::format("{}{}", text, fmt::join(overrides, "\n")),
                 .make_problem = [=] { return make_problem(parse_scenario(text, overrides, source)); },
                 .only_with = read_one_of(settings, "only_with", all_features()),
-                .is_required = settings.flag("required").value_or(true),
+                .is_required = is_required,
+                .may_be_fitted = is_ours,
                 .has_causal_beside_mask = settings.flag("causal_beside_mask").value_or(false),
-                .traits = read_traits(settings)};
-  item.may_be_fitted =
-      draft.is_drawn || std::ranges::count(builtin_suite_files(), draft.source, &BuiltinFile::name) > 0;
-  item.changed = [=](const Traits& changes) { return unchecked_case(changed_draft(draft, changes), overrides); };
+                .traits = read_traits(settings),
+                .changed = [=](const Traits& changes) { return changed_case(draft, changes, overrides); }};
   if (read_one_of(settings, "after", earlier_calls()).value_or("none") == "none") return item;
   item.make_earlier = [=, changes = changes_of_earlier_call(item.traits)] {
     Scenario earlier = parse_scenario(changed_draft(draft, changes).scenario.dump(), overrides, source);
@@ -61,6 +69,20 @@ GateCase unchecked_case(const Draft& draft, const std::vector<std::string>& over
     return make_problem(earlier);
   };
   return item;
+}
+
+/// A size past a scenario's limits makes it unsupported.
+GateCase changed_case(const Draft& draft, const Traits& changes, const std::vector<std::string>& overrides) {
+  try {
+    Draft changed = changed_draft(draft, changes);
+    changed.scenario["required"] = false;
+    return unchecked_case(changed, overrides);
+  } catch (const InputError& error) {
+    GateCase item = unchecked_case(draft, overrides);
+    for (const auto& [axis, level] : changes) item.traits[axis] = level;
+    item.unsupported = error.what();
+    return item;
+  }
 }
 
 }  // namespace

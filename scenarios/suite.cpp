@@ -27,7 +27,7 @@ constexpr std::string_view suite_format = "attnparity.suite/1";
 constexpr int most_extensions = 8;
 constexpr Index most_factors = 16;
 constexpr Index default_strength = 3;
-constexpr Index most_drawn = 100'000;
+constexpr Index most_drawn = 20'000;  // Each takes some tens of kilobytes for each backend.
 
 /// The keys of `patch` replace those of `scenario`; two objects under one key are merged likewise.
 Json patched(Json scenario, const Json& patch) {
@@ -134,12 +134,6 @@ std::vector<Draft> read_drafts(const std::string& source, int depth) {
 
 std::string searched_name(Index seed, Index number) { return fmt::format("search/{}/{}", seed, number); }
 
-bool is_searched_name(const std::string& name) {
-  const std::vector<std::string> parts = split(name, '/');
-  const auto number = [&](std::size_t i) { return std::strtoll(parts[i].c_str(), nullptr, 10); };
-  return parts.size() == 3 && name == searched_name(std::max(0LL, number(1)), std::max(0LL, number(2)));
-}
-
 /// The search's own cases, and then those of any search that the patterns name in full.
 void add_searched(Suite& suite, const CaseChoice& choice) {
   if (choice.search < 0 || choice.search > most_drawn) {
@@ -148,19 +142,25 @@ void add_searched(Suite& suite, const CaseChoice& choice) {
   if (choice.seed < 0) throw InputError(fmt::format("seed must be from 0 up, got {}", choice.seed));
   std::set<std::string> names;
   for (const GateCase& item : suite.cases) names.insert(item.name);
-  const auto add = [&](const std::string& name, bool is_searched) {
+  const auto add = [&](const std::string& name, bool is_always_chosen) {
     if (!names.insert(name).second) return;
     suite.cases.push_back(make_case(drawn_draft(name, "search"), choice.overrides));
-    suite.cases.back().is_searched = is_searched;
+    suite.cases.back().is_searched = true;
+    suite.cases.back().is_always_chosen = is_always_chosen;
   };
   for (Index number = 0; number < choice.search; ++number) add(searched_name(choice.seed, number), true);
   for (const std::string& pattern : choice.patterns) {
-    const std::string name = origin_of(pattern);
-    if (is_searched_name(name)) add(name, false);
+    if (is_searched_name(pattern)) add(origin_of(pattern), false);
   }
 }
 
 }  // namespace
+
+bool is_searched_name(const std::string& name) {
+  const std::vector<std::string> parts = split(origin_of(name), '/');
+  const auto number = [&](std::size_t i) { return std::strtoll(parts[i].c_str(), nullptr, 10); };
+  return parts.size() == 3 && origin_of(name) == searched_name(std::max(0LL, number(1)), std::max(0LL, number(2)));
+}
 
 std::vector<ScenarioInfo> builtin_suites() { return describe_builtins(builtin_suite_files()); }
 

@@ -10,6 +10,9 @@ namespace attnparity {
 
 std::vector<ScenarioInfo> builtin_suites();
 
+/// Whether it is that of a case of some search, or of one fitted from that.
+bool is_searched_name(const std::string& name);
+
 /// What a user asks of a suite.
 struct CaseChoice {
   std::vector<std::string> overrides = {};  ///< As load_scenario takes them, for every case that is selected.

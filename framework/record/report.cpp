@@ -92,7 +92,8 @@ class Ledger {
         return of.backend == backend && (demand == Demand::repeatable ? of.repeatable : of.batch_invariant).has_value();
       };
       const auto compares = [&](const BaselineComparison& entry) {
-        return entry.backend == backend && (entry.change == Change::bit_identical || entry.is_accepted);
+        return entry.backend == backend &&
+               (entry.change == Change::bit_identical || (entry.is_accepted && entry.change != Change::added));
       };
       if (demand == Demand::same_bits ? std::ranges::any_of(report_.gate->comparisons, compares)
                                       : std::ranges::any_of(report_.gate->consistency, tests)) {

@@ -4,9 +4,9 @@
 
 #include <algorithm>
 #include <filesystem>
-#include <span>
 
 #include "framework/base/core/error.hpp"
+#include "framework/record/names.hpp"
 #include "reference/reference.hpp"
 #include "reports/text.hpp"
 #include "scenarios/suite.hpp"
@@ -52,6 +52,21 @@ void open_standard(const GateCommand& command, const Suite& suite, const Lineup&
   build.open(suite, lineup.backends(), lineup.whole_plugins, options, part);
 }
 
+std::string replay_of_cases(const Invocation& whole, const std::vector<std::string>& cases,
+                            const std::vector<Demand>& demands, bool is_compared) {
+  Invocation few = whole.without({"--search", "--seed", "--case", "--require"});
+  if (!is_compared) few = few.without({"--baseline"});
+  const auto add = [&](const std::string& option, const std::string& value) {
+    few.arguments.push_back(Invocation{}.with(option, value).arguments.front());
+  };
+  for (const Demand demand : demands) {
+    if (is_compared || demand != Demand::same_bits)
+      add("--require", std::string(demand_names[static_cast<std::size_t>(demand)]));
+  }
+  for (const std::string& name : cases) add("--case", name);
+  return few.text();
+}
+
 Report run(const GateCommand& command, const Progress& progress) {
   GateOptions options{.case_patterns = command.case_patterns,
                       .shard = parse_shard(command.shard),
@@ -69,11 +84,9 @@ Report run(const GateCommand& command, const Progress& progress) {
   options.investigation = investigation;
   options.replay = whole.text();
   options.replay_cases = [&](const std::vector<std::string>& cases, const std::string& backend) {
-    Invocation few =
-        on_one_backend(whole, backend, lineup).without({"--search", "--seed"}).with("--case", cases.front());
-    for (const std::string& name : std::span(cases).subspan(1)) few.arguments.push_back({"--case", {"--case", name}});
     const bool has_entries = options.standard && has_backend(options.standard->baseline, backend);
-    return (has_entries ? few : few.without({"--baseline"})).text();
+    return replay_of_cases(on_one_backend(whole, backend, lineup), cases, options.demands,
+                           command.against || (has_entries && !is_searched_name(cases.back())));
   };
   Report report = run_gate(suite, lineup.backends(), make_oracle, options);
   report.provenance.replay = again.text();

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <array>
 #include <ranges>
 
 namespace attnparity::inline runs {
@@ -64,13 +65,9 @@ std::optional<CallOrder> find_lasting_state(const GateCase& item, std::span<cons
   return std::nullopt;
 }
 
-/// Runs each earlier case as the gate did, and then the failing one.
-std::string find_earlier_case(const GateCase& item, std::span<const Observed> before, const Runner& runner) {
+std::string find_earlier_case(const GateCase& item, std::span<const Observed> before, Experiments& experiments) {
   for (const Observed& earlier : before | std::views::reverse | std::views::take(most_earlier_cases)) {
-    CaseRun run = runner.run(earlier.item);
-    runner.call_again(earlier.item, run);
-    const std::optional<Observed> then = observe(item, runner.run(item));
-    if (then && then->failure) return earlier.item.name;
+    if (experiments.fails_after(earlier.item, item)) return earlier.item.name;
   }
   return "";
 }
@@ -78,7 +75,7 @@ std::string find_earlier_case(const GateCase& item, std::span<const Observed> be
 }  // namespace
 
 CallOrder find_call_order(const Observed& first, std::span<const Observed> before, const std::vector<Axis>& axes,
-                          const Runner& runner, Experiments& experiments) {
+                          Experiments& experiments) {
   const GateCase& item = first.item;
   const auto times_it_fails = [&](const GateCase& of) {
     int count = 0;
@@ -94,13 +91,14 @@ CallOrder find_call_order(const Observed& first, std::span<const Observed> befor
   }
   const std::string unsteady = "It fails in some calls and not in others on the same inputs, as in a race.";
   if (failures_alone > 0) return {.finding = unsteady};
-  CallOrder order{.earlier_case = item.make_earlier ? "" : find_earlier_case(item, before, runner)};
+  CallOrder order{.earlier_case = item.make_earlier ? "" : find_earlier_case(item, before, experiments)};
   for (const Axis::Kind& kind : earlier_calls_for(item, axes)) {
     const GateCase both = item.changed({{"after", kind.name}});
     if (experiments.fails_unrecorded(both) != true || times_it_fails(both) < repeats) continue;
     order.failing = both;
     return order;
   }
+  if (experiments.ran_out()) return order;
   order.finding = order.earlier_case.empty() ? unsteady : "Only after certain other calls: the case passes alone.";
   return order;
 }

@@ -19,6 +19,6 @@ struct CallOrder {
 
 /// `before` are the cases that ran before `first`, in order.
 CallOrder find_call_order(const Observed& first, std::span<const Observed> before, const std::vector<Axis>& axes,
-                          const Runner& runner, Experiments& experiments);
+                          Experiments& experiments);
 
 }  // namespace attnparity::inline runs

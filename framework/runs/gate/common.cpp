@@ -48,7 +48,7 @@ const Observed* best_to_study(const std::vector<const Observed*>& failures) {
 Inquiry study(const Observed& first, const std::vector<Observed>& cases, const std::vector<Axis>& axes,
               const Runner& runner, const Outcomes& run) {
   Experiments experiments(runner, first);
-  Inquiry inquiry{&first, find_call_order(first, {cases.data(), &first}, axes, runner, experiments)};
+  Inquiry inquiry{&first, find_call_order(first, {cases.data(), &first}, axes, experiments)};
   if (inquiry.order.failing) inquiry.rules = find_conditions(*inquiry.order.failing, axes, run, experiments);
   inquiry.outcomes = experiments.outcomes();
   inquiry.failures = experiments.failures();
@@ -100,7 +100,8 @@ std::vector<Cause> shared_causes(const std::vector<Result>& failures) {
 std::vector<Cause> causes_of(const Inquiry& inquiry, const Runner& runner) {
   std::vector<Result> failures;
   for (const Observed* of : inquiry.cases) failures.push_back(*of->failure);
-  if (auto causes = shared_causes(failures); !causes.empty() || inquiry.failures.size() < 3) return causes;
+  if (auto causes = shared_causes(failures); !causes.empty() || inquiry.failures.size() < 3 || inquiry.ran_out)
+    return causes;
   for (const std::size_t thirds : {1, 2}) {
     CaseRun run = runner.run(inquiry.failures[inquiry.failures.size() * thirds / 3].item);
     if (!has_wrong_outputs(run.trial)) continue;

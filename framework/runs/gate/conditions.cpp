@@ -45,6 +45,14 @@ class Search {
     }
   }
 
+  /// Drawing and judging many keys is most of what an experiment costs.
+  void make_cheap() {
+    if (size_on(base_.traits, "kv_len") <= 2 * common_period) return;
+    for (const auto& [name, size] : {std::pair<const char*, Index>{"kv_heads", 1}, {"batch", 1}, {"head_dim", 16}}) {
+      set(*std::ranges::find(axes_, name, &Axis::name), size);
+    }
+  }
+
   void vary_each_axis() {
     for (const Axis& axis : axes_) {
       if (!has(axis) || (axis.is_of_data && own(axis) == axis.plain())) continue;
@@ -129,6 +137,7 @@ std::vector<Rule> find_conditions(const GateCase& failing, const std::vector<Axi
   if (experiments.fails(failing) != true) return {};
   Search search(failing, axes, experiments);
   search.make_plain();
+  search.make_cheap();
   search.vary_each_axis();
   std::vector<Rule> rules = search.refine(run);
   search.make_small();

@@ -39,11 +39,20 @@ Experiments::Experiments(const Runner& runner, const Observed& first)
   ran_out_ = first.time > longest_search / 10;
 }
 
+bool Experiments::may_call() {
+  ran_out_ |= calls_++ == most_experiments || std::chrono::steady_clock::now() > deadline_;
+  return !ran_out_;
+}
+
+bool Experiments::fails_after(const GateCase& earlier, const GateCase& item) {
+  if (!may_call()) return false;
+  CaseRun run = runner_.run(earlier);
+  runner_.call_again(earlier, run);
+  return std::ranges::any_of(runner_.run(item).trial.results, is_failure);
+}
+
 std::optional<Observed> Experiments::run(GateCase item) {
-  ran_out_ |= calls_ == most_experiments || std::chrono::steady_clock::now() > deadline_;
-  if (ran_out_ || work_of(item.traits) > std::max(ordinary_work, 2 * work_of(first_.traits))) return std::nullopt;
-  ++calls_;
-  item.is_required = false;
+  if (work_of(item.traits) > std::max(ordinary_work, 2 * work_of(first_.traits)) || !may_call()) return std::nullopt;
   if (unrelated_) {
     runner_.refuses(*unrelated_);
     if (!item.make_earlier) item.make_earlier = item.make_problem;

@@ -33,6 +33,8 @@ class Experiments {
   std::optional<bool> fails(const GateCase& item);
   /// The same, for calls that are to be made again, or to be left out of outcomes().
   std::optional<bool> fails_unrecorded(const GateCase& item);
+  /// Runs `earlier` as the gate did, and then `item`.
+  bool fails_after(const GateCase& earlier, const GateCase& item);
   /// With an `unrelated` case to call in between, no experiment meets what the one before it left behind.
   void isolate_calls(std::optional<GateCase> unrelated) { unrelated_ = std::move(unrelated); }
 
@@ -41,6 +43,7 @@ class Experiments {
   bool ran_out() const { return ran_out_; }
 
  private:
+  bool may_call();
   std::optional<Observed> run(GateCase item);
 
   const Runner& runner_;

@@ -56,6 +56,7 @@ std::optional<GateCase> Fitter::find_anchor(const GateCase& refused) const {
   Traits plain;
   for (const Axis& axis : axes_) plain[axis.name] = axis.plain();
   plain["batch"] = plain["kv_heads"] = Index{1};
+  plain["kv_heads"] = refused.changed(plain).traits.at("kv_heads");  // The user may have set them.
   const std::vector<std::vector<Traits>> choices = anchor_choices();
   for (std::size_t number = 0;; ++number) {
     std::size_t rest = number;

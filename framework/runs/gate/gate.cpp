@@ -1,6 +1,7 @@
 #include "framework/runs/gate/gate.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <list>
@@ -35,9 +36,13 @@ std::string run_hash(const std::vector<GateCase>& cases, const std::vector<Backe
   for (const Backend* backend : backends) {
     text += fmt::format("{} {} {}\n", backend->name(), backend->device(), backend->profile().fingerprint());
   }
-  if (options.standard && !options.standard->is_being_updated && options.standard->build.empty()) {
-    for (const auto& [key, entry] : options.standard->baseline)
-      text += fmt::format("{} {}\n", entry.hash, entry.mean_abs);
+  if (const auto& standard = options.standard) {
+    text += fmt::format("{} {} {}\n", standard->build, standard->is_being_updated, fmt::join(standard->accepted, " "));
+    // Each shard has its own run of another build, and its own state of a file that is being updated.
+    const bool is_shared = standard->build.empty() && !standard->is_being_updated;
+    for (const auto& [key, entry] : is_shared ? standard->baseline : Baseline{}) {
+      text += fmt::format("{} {} {} {}\n", entry.case_name, entry.hash, entry.mean_abs, entry.repeatable == true);
+    }
   }
   for (const GateCase& item : cases) text += fmt::format("{} {}\n", item.name, item.definition);
   return stable_hash(text);

@@ -1,9 +1,12 @@
 #include "framework/runs/gate/recorder.hpp"
 
 #include <algorithm>
+#include <new>
 #include <span>
 #include <utility>
 
+#include "framework/base/core/error.hpp"
+#include "framework/base/core/words.hpp"
 #include "framework/record/outcome.hpp"
 #include "framework/runs/gate/common.hpp"
 #include "framework/runs/gate/common_sites.hpp"
@@ -50,11 +53,11 @@ void Recorder::run_case(const GateCase& item, std::shared_ptr<Oracle>& oracle) {
   CaseRun run = runner_.run(item, oracle);
   const bool is_refused = run.is_refused();
   record(item, std::move(run));
-  if (!item.may_be_fitted) return;
   // What the baseline holds is run though the backend may now take more, or it would be lost.
   std::set<std::string> names;
-  if (regression_ != nullptr) names = regression_->fitted_names(item.name, backend().name());
-  if (auto fitted = is_refused && !item.unsupported ? fitter_.fit(item) : std::nullopt) {
+  if (regression_ != nullptr && item.changed && options_.case_patterns.empty())
+    names = regression_->fitted_names(item.name, backend().name());
+  if (auto fitted = is_refused && item.may_be_fitted && !item.unsupported ? fitter_.fit(item) : std::nullopt) {
     names.erase(fitted->first.name);
     record(fitted->first, std::move(fitted->second));
   }
@@ -111,6 +114,8 @@ Measurement Recorder::label_of(const GateCase& item) const {
 std::vector<Measurement> Recorder::measure_passes(const GateCase& item, const CaseRun& run) const {
   const Measurement label = label_of(item);
   std::vector<Measurement> measurements;
+  // The trial may then be of a part of the case.
+  if (std::ranges::any_of(run.trial.results, [](const Result& of) { return of.has(RemarkTag::later_call); })) return {};
   for (const Result& result : run.trial.results) {
     if (result.verdict != Verdict::pass && !result.budget_is_blind) continue;
     const Tensor& tensor = *find_tensor(*run.trial.attempt.outputs, result.tensor);
@@ -125,10 +130,10 @@ std::vector<Measurement> Recorder::measure_passes(const GateCase& item, const Ca
 void Recorder::explain(const GateCase& item, CaseRun& run) {
   const auto is_of_first_call = [](const Result& of) { return is_failure(of) && !of.has(RemarkTag::later_call); };
   if (!has_wrong_outputs(run.trial) || std::ranges::none_of(run.trial.results, is_of_first_call)) return;
-  if (failures_++ < options_.investigation.probed_failures) {
+  const bool is_small = item.is_required || work_of(item.traits) <= small_work;
+  if ((is_small || failures_ == 0) && failures_++ < options_.investigation.probed_failures) {
     investigate(runner_.backend, *run.oracle, runner_.make_oracle, run.trial, options_.investigation);
-  } else if (item.is_required ||
-             (work_of(item.traits) <= small_work && further_diagnoses_++ < most_further_diagnoses)) {
+  } else if (item.is_required || (is_small && further_diagnoses_++ < most_further_diagnoses)) {
     diagnose_trial(backend(), *run.oracle, runner_.make_oracle, run.trial);
   }
 }
@@ -160,7 +165,15 @@ void Recorder::finish() {
   apply_common_sites(runner_, failing_cases_, report_.results);
   std::ranges::move(tally_kinds(backend().name(), observed_, axes_), std::back_inserter(gate_.kinds));
   if (options_.investigation.probed_failures == 0) return;
-  for (Common& common : find_common(runner_, observed_, axes_)) {
+  std::vector<Common> groups;
+  try {
+    groups = find_common(runner_, observed_, axes_);
+  } catch (const InputError& error) {  // A verdict must not be lost for want of its explanation.
+    report_.notes.push_back(sentence(std::string("What the failures share could not be sought: ") + error.what()));
+  } catch (const std::bad_alloc&) {
+    report_.notes.emplace_back("There was not enough memory to seek what the failures share.");
+  }
+  for (Common& common : groups) {
     common.replay = replay(common.after.empty() ? std::vector{common.cases.front()}
                                                 : std::vector{common.after, common.cases.front()});
     gate_.common.push_back(std::move(common));

@@ -41,6 +41,8 @@ Regression::Regression(const Standard& standard, GateRecord& gate) : standard_(s
   }
 }
 
+bool Regression::needs(Demand demand) const { return std::ranges::count(gate_.demands, demand) > 0; }
+
 void Regression::record(BaselineComparison comparison, const std::string& objection, std::optional<Demand> demand) {
   comparison.is_accepted = standard_.accepts(comparison.case_name);
   gate_.comparisons.push_back(comparison);
@@ -87,8 +89,7 @@ void Regression::compare_result(const Measurement& now, double growth) {
   }
   comparison.change =
       before.mean_abs > allowed_error(now, before, growth) ? Change::more_accurate : Change::as_accurate;
-  const bool needs_same_bits = std::ranges::count(gate_.demands, Demand::same_bits) > 0;
-  record(comparison, needs_same_bits ? "Its bits are not those of the baseline." : "", Demand::same_bits);
+  record(comparison, needs(Demand::same_bits) ? "Its bits are not those of the baseline." : "", Demand::same_bits);
 }
 
 /// A failure, a crash or a doubt needs no objection: it speaks for itself.
@@ -96,14 +97,17 @@ void Regression::compare_unmeasured(const Measurement& entry, const Trial& trial
   const auto own = std::ranges::find(trial.results, entry.tensor, &Result::tensor);
   const Result& result = own != trial.results.end() ? *own : trial.results.front();
   if (result.verdict == Verdict::unsupported) return lose(entry, "now it is unsupported: " + result.reason);
-  if (own == trial.results.end() && trial.attempt.outputs) {
+  if (own == trial.results.end() && (trial.attempt.outputs || result.is_known)) {
     return lose(entry, fmt::format("the backend no longer returns {}.", entry.tensor));
   }
+  if (result.verdict == Verdict::pass) return;  // Of a later call, in which another tensor failed.
   const Change failing = entry.failure == result.verdict ? Change::still_failing : Change::now_failing;
   BaselineComparison comparison =
       change_of(entry, result.verdict == Verdict::inconclusive ? Change::now_inconclusive : failing);
   if (std::isfinite(result.stats.mean_abs)) comparison.error = result.stats.mean_abs;
-  record(comparison);
+  const bool is_unproven = comparison.change == Change::now_inconclusive && needs(Demand::same_bits);
+  record(comparison, is_unproven ? "It can no longer be judged, so its bits were not compared." : "",
+         Demand::same_bits);
 }
 
 void Regression::compare_case(const CaseRun& run, const std::vector<Measurement>& measurements) {
@@ -115,7 +119,7 @@ void Regression::compare_case(const CaseRun& run, const std::vector<Measurement>
     if (std::ranges::count(measurements, entry.tensor, &Measurement::tensor) == 0) compare_unmeasured(entry, run.trial);
   }
   if (run.consistency.repeatable == false && repeating_.contains(label.backend) &&
-      !standard_.accepts(label.case_name) && std::ranges::count(gate_.demands, Demand::repeatable) == 0) {
+      !standard_.accepts(label.case_name) && !needs(Demand::repeatable)) {
     gate_.objections.push_back({label.case_name, label.backend, label.tensor,
                                 "A second call gave other bits. In the baseline, the kernel repeated its bits.", "",
                                 Demand::repeatable});
@@ -124,10 +128,9 @@ void Regression::compare_case(const CaseRun& run, const std::vector<Measurement>
 
 void Regression::compare_gone_backends(const std::string& case_name) {
   for (const std::string& backend : standard_.gone_backends) {
-    for (const Measurement& entry : entries_of(standard_.baseline, case_name, backend)) {
-      lose(entry, "its plugin no longer has that kernel.");
-    }
-    for (const std::string& name : fitted_names(case_name, backend)) {
+    std::set<std::string> names = fitted_names(case_name, backend);
+    names.insert(case_name);
+    for (const std::string& name : names) {
       for (const Measurement& entry : entries_of(standard_.baseline, name, backend)) {
         lose(entry, "its plugin no longer has that kernel.");
       }

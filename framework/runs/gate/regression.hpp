@@ -40,6 +40,7 @@ class Regression {
   std::set<std::string> fitted_names(const std::string& case_name, const std::string& backend) const;
 
  private:
+  bool needs(Demand demand) const;
   void record(BaselineComparison comparison, const std::string& objection = "", std::optional<Demand> demand = {});
   void lose(const Measurement& entry, const std::string& how);
   void compare_result(const Measurement& now, double growth);

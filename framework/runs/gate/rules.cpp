@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <bit>
 #include <cstdint>
+#include <functional>
 #include <tuple>
 
 #include "framework/base/core/words.hpp"
@@ -150,11 +151,12 @@ std::vector<Rule> learn_rules(const std::vector<const Axis*>& axes, const Outcom
                            [&](const Rule& rule) { return count_ruled_out(rule, chosen, experiments.passed); });
     const Index most = std::ranges::max(gains);
     if (most == 0) break;
-    std::vector<std::tuple<Index, Index, Form, std::size_t>> ranks;
+    std::vector<std::tuple<Index, bool, Index, Form, std::size_t>> ranks;
     for (std::size_t i = 0; i < pool.size(); ++i) {
       if (gains[i] < most) continue;
-      ranks.emplace_back(count_ruled_out(pool[i], chosen, run.failed), -count_ruled_out(pool[i], chosen, run.passed),
-                         pool[i].form, i);
+      ranks.emplace_back(count_ruled_out(pool[i], chosen, run.failed),
+                         pool[i].form == Form::sizes && pool[i].levels.size() > 1,
+                         -count_ruled_out(pool[i], chosen, run.passed), pool[i].form, i);
     }
     const Rule best = chosen.emplace_back(pool[std::get<std::size_t>(std::ranges::min(ranks))]);
     // A second residue of one size would only trace where the fault is too faint to show.

@@ -2,18 +2,35 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
 #include "framework/base/core/error.hpp"
+#include "framework/base/numeric/rounding.hpp"
 #include "framework/runs/gate/consistency.hpp"
 
 namespace attnparity::inline runs {
 namespace {
 
 Problem drawn(const GateCase& item, const std::function<Problem()>& draw, const PrepareCall& prepare) {
-  try {
-    return prepare ? prepare(item, draw()) : draw();
-  } catch (const InputError& error) {
-    throw InputError(fmt::format("case '{}': {}", item.name, error.what()));
+  return prepare ? prepare(item, draw()) : draw();
+}
+
+double longest_row(const Tensor& tensor) {
+  const std::vector<double> values = tensor.values();
+  double most = 0;
+  for (auto row = values.begin(); row != values.end(); row += tensor.size(3)) {
+    most = std::max(most, std::inner_product(row, row + tensor.size(3), row, 0.0));
   }
+  return std::sqrt(most);
+}
+
+/// Whether a correct kernel of the profile, which holds q.k in the inputs' dtype, may find it infinite.
+bool scores_may_overflow(const Problem& problem, const Profile& profile) {
+  return problem.dtype() == DType::fp16 && profile.has(Site::rounded_scores) &&
+         longest_row(problem.q()) * longest_row(problem.k()) * std::max(1.0, std::abs(problem.scale())) >
+             float_format(DType::fp16).max_finite;
 }
 
 CaseRun not_called(const Backend& backend, const GateCase& item, const std::string& reason) {
@@ -40,8 +57,11 @@ CaseRun Runner::run(const GateCase& item, std::shared_ptr<Oracle>& oracle) const
     if (!oracle) oracle = make_oracle(drawn(item, item.make_problem, prepare));
     if (item.make_earlier) earlier = drawn(item, item.make_earlier, prepare);
   } catch (const InputError& error) {
-    if (item.is_required) throw;
+    if (item.is_required) throw InputError(fmt::format("case '{}': {}", item.name, error.what()));
     return not_called(backend, item, error.what());
+  }
+  if (!item.is_required && scores_may_overflow(oracle->problem(), backend.profile())) {
+    return not_called(backend, item, "its profile rounds the scores to fp16, where these may overflow");
   }
   const auto start = std::chrono::steady_clock::now();
   if (Attempt first = earlier ? attempt(backend, *earlier) : Attempt{}; first.verdict == Verdict::crashed) {
@@ -64,6 +84,7 @@ void Runner::call_again(const GateCase& item, CaseRun& run) const {
 }
 
 bool Runner::refuses(const GateCase& item) const {
+  if (item.unsupported) return true;
   std::optional<Problem> problem;
   try {
     problem = drawn(item, item.make_problem, prepare);

@@ -45,7 +45,7 @@ GateCase fitted_case(const GateCase& origin, const Traits& changes) {
   for (const auto& [axis, level] : changes) parts.push_back(fmt::format("{}={}", axis, level_text(level)));
   GateCase fitted = origin.changed(changes);
   fitted.name = fmt::format("{}{}{}", origin.name, fitted_marker, fmt::join(parts, ","));
-  fitted.is_required = fitted.may_be_fitted = false;
+  fitted.may_be_fitted = false;
   fitted.is_searched = origin.is_searched;
   return fitted;
 }
@@ -70,9 +70,9 @@ bool is_selected(const std::vector<std::string>& patterns, const std::string& na
 std::vector<GateCase> select_cases(const Suite& suite, const std::vector<std::string>& patterns) {
   std::vector<GateCase> selected;
   for (const GateCase& item : suite.cases) {
-    if (item.is_searched || is_selected(patterns, item.name)) {
+    if (item.is_always_chosen || is_selected(patterns, item.name)) {
       selected.push_back(item);
-      if (!item.is_searched && !patterns.empty()) selected.back().may_be_fitted = false;
+      if (!item.is_always_chosen && !patterns.empty()) selected.back().may_be_fitted = false;
     }
     for (const std::string& name : std::set(patterns.begin(), patterns.end())) {
       if (name.starts_with(item.name + std::string(fitted_marker)) && item.changed) {

@@ -21,11 +21,13 @@ struct GateCase {
   /// If not, a refusal fails no run, and inputs that cannot be drawn make it unsupported.
   bool is_required = true;
   bool may_be_fitted = false;  ///< It is ours, and the user did not ask for it as it is.
-  bool is_searched = false;    ///< It joins the run whatever cases are chosen, and no baseline file holds it.
+  bool is_searched = false;    ///< No baseline file holds it.
+  bool is_always_chosen = false;
   /// A function that can is told of its causal mask by a flag, and of the rest by a tensor.
   bool has_causal_beside_mask = false;
   Traits traits = {};
-  /// The same case, of the same name, at other levels. What the user overrode stays. Empty if it has no traits.
+  /// The same case, of the same name, at other levels. What the user overrode stays, and it is not required. Empty if
+  /// it has no traits.
   std::function<GateCase(const Traits& changes)> changed = {};
 };
 

@@ -49,7 +49,7 @@ def build_plugin(folder, bug):
 
 
 def test_quick_passes_pytorchs_kernels_and_says_what_it_left_out(attnparity, tmp_path):
-    process = attnparity("gate", "--backends", "torch-math,torch-flash", "--json", tmp_path / "r.json")
+    process = attnparity("gate", "--backends", "torch-math,torch-flash", "--verbose", "--json", tmp_path / "r.json")
     assert process.returncode == 0, process.stdout
     verdicts = [result["verdict"] for result in json.loads((tmp_path / "r.json").read_text())["results"]]
     assert set(verdicts) == {"pass", "unsupported"} and verdicts.count("pass") > 4 * verdicts.count("unsupported")
@@ -57,7 +57,9 @@ def test_quick_passes_pytorchs_kernels_and_says_what_it_left_out(attnparity, tmp
 
 
 def test_every_failure_has_a_command_that_replays_it(attnparity, tmp_path):
-    process = attnparity("gate", "--backends", "faulty:tail-keys-admitted,flash", *FEW, "--json", tmp_path / "r.json")
+    process = attnparity(
+        "gate", "--backends", "faulty:tail-keys-admitted,flash", *FEW, "--verbose", "--json", tmp_path / "r.json"
+    )
     assert process.returncode == 1
     failures = [r for r in json.loads((tmp_path / "r.json").read_text())["results"] if r["verdict"] == "fail"]
     assert len({failure["case"] for failure in failures}) > 1
@@ -131,6 +133,41 @@ def test_a_baseline_survives_an_interrupted_update_and_a_failing_run(attnparity,
     interrupted = attnparity(*gate, "flash", "--update-baseline", preexec_fn=stop_half_way)
     assert interrupted.returncode == 2 and "cannot write" in interrupted.stderr
     assert list(tmp_path.iterdir()) == [path] and path.read_text() == written
+
+
+def test_a_gate_fits_one_screen(attnparity):
+    passing = attnparity("gate", "--case", "one/*/softcap", "--case", "far/bf16/dim-576", "--require", "repeatable")
+    assert passing.returncode == 0 and len(passing.stdout.splitlines()) <= 10
+    faults = ",".join(
+        f"faulty:{name}" for name in ("wrong-scale", "mask-ignored", "tail-keys-dropped", "mask-off-by-one")
+    )
+    failing = attnparity("gate", "--backends", faults, "--case", "plain/fp32/d64/causal/last-key-65")
+    assert failing.returncode == 1 and len(failing.stdout.splitlines()) <= 30
+    assert all(f"  {label} " in failing.stdout for label in ("Cause", "When", "Smallest", "Replay"))
+
+
+def test_two_builds_of_a_plugin_and_a_known_failure(attnparity, tmp_path):
+    build_plugin(tmp_path, "")
+    (tmp_path / "mine.so").rename(tmp_path / "old.so")
+    build_plugin(tmp_path, "out[0] += 1")
+
+    def changes(code, *args):
+        process = attnparity("gate", "suite.json", "--json", "-", *args, cwd=tmp_path)
+        assert process.returncode == code, process.stderr
+        return [entry["change"] for entry in json.loads(process.stdout)["gate"]["baseline"]]
+
+    assert changes(1, "--plugin=mine.so", "--against=old.so") == ["bit-identical", "now-failing", "bit-identical"]
+    assert changes(0, "--plugin=old.so", "--against=mine.so", "--require=same-bits")[1] == "mended"
+    changes(0, "--plugin=mine.so", "--baseline=b.json", "--accept=2 keys")
+    assert changes(0, "--plugin=mine.so", "--baseline=b.json")[1] == "still-failing"
+
+
+def test_shards_against_different_builds_do_not_merge(attnparity, tmp_path):
+    for shard, old in (("1", "flex"), ("2", "math")):
+        attnparity(
+            "gate", *FEW, "--backends=flash", "--against", old, f"--shard={shard}/2", "--json", shard, cwd=tmp_path
+        )
+    assert attnparity("report", "1", "2", cwd=tmp_path).returncode == 2
 
 
 def test_shards_against_different_baselines_do_not_merge(attnparity, tmp_path):

@@ -68,6 +68,14 @@ def test_a_known_failure_passes_a_new_one_fails_and_a_mended_one_is_reported(hel
     assert not held(kernel(wrong_at=[100]))
 
 
+def test_a_known_failure_does_not_excuse_the_loss_of_another_tensor(held):
+    def with_lse(q, k, v):
+        return kernel(wrong_at=[100])(q, k, v), (q.float() @ k.float().mT / 8).logsumexp(-1)
+
+    assert held(with_lse, name="mine", accept="keys-100")
+    assert not held(lambda q, k, v: q[0] if k.shape[2] == 100 else with_lse(q, k, v), name="mine")
+
+
 def test_known_failures_alone_are_no_pass(held):
     assert held(kernel(wrong_at=[100, 200, 300]), accept="*").verdict == "inconclusive"
 

@@ -183,6 +183,37 @@ def test_a_search_finds_what_the_suite_lacks_and_stays_out_of_the_baseline(suite
     assert len(str(report).splitlines()) <= 30
 
 
+def test_a_searched_case_that_is_named_stays_out_of_the_baseline(suite, tmp_path):
+    options = {"suite": suite({"seq_len": 9}), "baseline": tmp_path / "baseline.json"}
+    ap.gate(attention, case=["case-0", "search/5/1"], update_baseline=True, **options)
+    assert ap.gate(attention, **options)
+
+
+def test_a_variation_past_the_limits_does_not_cost_the_verdict(suite):
+    report = ap.gate(wrong_where(lambda q, k, v, causal: q.shape[3] > 2048), suite({"seq_len": 3, "head_dim": 2304}))
+    assert "Only with head size > 2,048" in common(report)[0]["text"]
+
+
+def test_overrides_keep_drawn_inputs_finite_and_cases_fitted(suite):
+    seen = []
+    far = {"case": "far/bf16/logits-1e12", "overrides": {"gradients": True}}
+    ap.gate(lambda q, k, v: (seen.append((q.float() @ k.float().mT).max().item() / 8), attention(q, k, v))[1], **far)
+    assert 2e5 < max(seen) < 4e5
+    few = suite(extends="quick", exclude=["[!p]*", "*d128*", "*/bf16/*", "*/fp32/*", "*causal*", "*negative*"])
+    assert ap.gate(narrow(attention), few, overrides={"kv_heads": 2})
+
+
+def test_scores_that_overflow_fp16_fail_only_where_the_profile_does_not_round_them():
+    def rounds(q, k, v, is_causal=False):
+        return (q @ k.mT / 8).softmax(-1) @ v
+
+    case = "far/fp16/below-mask-value"
+    assert [verdicts(ap.gate(rounds, profile=name, case=case))[case] for name in ("eager", "fused")] == [
+        "unsupported",
+        "fail",
+    ]
+
+
 def test_is_causal_beside_a_mask_must_be_honoured_or_refused():
     def refuses(q, k, v, attn_mask=None, is_causal=False):
         assert attn_mask is None or not is_causal

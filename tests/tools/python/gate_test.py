@@ -1,5 +1,6 @@
 import functools
 import json
+import re
 import sys
 
 import attnparity as ap
@@ -62,8 +63,10 @@ def test_pytorchs_sdpa_passes_the_quick_suite_as_it_is():
     report = ap.gate(sdpa)
     assert report.verdict == "pass", report
     refusals = [result["reason"] for result in results(report).values() if result["verdict"] != "pass"]
-    assert all("softcap" in reason or "sinks" in reason for reason in refusals)
-    assert "so torch-cpu was used" in str(report)
+    assert all(
+        re.search("softcap|sinks|beside a mask|would mean little|ignores the scores", reason) for reason in refusals
+    )
+    assert "so torch-cpu was used" in report.details() and len(str(report).splitlines()) <= 10
 
 
 def test_every_kind_of_case_can_be_stated(gate):
@@ -237,7 +240,7 @@ def test_cases_after_a_crash_that_breaks_the_device_are_not_run(gate, error):
     assert "misaligned address" in results(report)["gqa"]["reason"]
     for later in ("sliced", "broadcast"):
         assert "not run, as the crash in case 'gqa'" in results(report)[later]["reason"]
-    assert "case= or shard=" in " ".join(report.to_dict()["notes"])
+    assert "case= or shard=" in report.to_dict()["open"][0]["remedy"]
 
 
 def test_ctrl_c_stops_the_gate(gate):

@@ -88,11 +88,14 @@ class PythonBackend final : public Backend {
   std::optional<std::string> fatal_case_;
 };
 
-std::string advice_on_lost_device(const std::string& case_name) {
-  return fmt::format(
-      "The crash in case '{}' left the device unusable in this process, so no later case was run. Start a new process, "
-      "and replay that case, or choose others with case= or shard=.",
-      case_name);
+/// It is open though the crash may be a known failure, or in a call that only asked what the function takes.
+void add_lost_device(const PythonBackend& backend, Report& report) {
+  if (!backend.fatal_case()) return;
+  report.asked.push_back({Asked::Kind::run, backend.name(),
+                          fmt::format("A crash in case '{}', or in a variation of it, left the device unusable in this "
+                                      "process, so no later case was run.",
+                                      *backend.fatal_case()),
+                          "Start a new process, and replay that case, or choose others with case= or shard=."});
 }
 
 /// Lambdas share a name, and so do partials. The first in a baseline keeps it, and the others add their fingerprint.
@@ -172,6 +175,7 @@ void open_other_build(nb::handle kernel, const Suite& suite, Backend& backend, G
     build.open(suite, {&backend}, {}, options, with_build);
     return with_build;
   });
+  add_lost_device(old, part);
 }
 
 Report gate(nb::handle kernel, nb::handle old_kernel, nb::handle request, nb::handle replay, nb::handle progress) {
@@ -203,7 +207,7 @@ Report gate(nb::handle kernel, nb::handle old_kernel, nb::handle request, nb::ha
                           .excused = true});
   }
   add_items_and_notes(part, report);
-  if (const auto& culprit = backend.fatal_case()) report.notes.push_back(advice_on_lost_device(*culprit));
+  add_lost_device(backend, report);
   if (file.updates) update(file, report);
   return report;
 }

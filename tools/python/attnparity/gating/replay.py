@@ -28,7 +28,12 @@ class Replay:
         return self._call(shard=shard)
 
     def some_cases(self, cases: list[str]) -> str:
-        return self._call(case=cases[0] if len(cases) == 1 else cases, search=None, seed=None)
+        changes: dict[str, object] = {"case": cases[0] if len(cases) == 1 else cases, "search": None, "seed": None}
+        if cases[-1].startswith("search/") and not self._against:  # No baseline holds it.
+            require = self._arguments["require"]
+            assert isinstance(require, list)
+            changes |= {"baseline": None, "require": [demand for demand in require if demand != "same-bits"]}
+        return self._call(**changes)
 
     def _call(self, **changes: object) -> str:
         keywords = [f"{name}={value!r}" for name, value in {**self._arguments, **changes}.items() if value]
