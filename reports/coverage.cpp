@@ -156,11 +156,14 @@ std::string tested_cases(const Report& report) {
     };
     const Index tested = count(false, true);
     if (tested == count(false, false)) continue;
-    counts.push_back(counts.empty() ? fmt::format("{} was tested on {} of {}", group[0]->backend, with_commas(tested),
-                                                  counted(count(false, false), "case"))
-                                    : fmt::format("{} on {}", group[0]->backend, with_commas(tested)));
-    if (const Index fitted = count(true, true); fitted > 0)
-      counts.back() += fmt::format(" (and {} fitted to it)", with_commas(fitted));
+    const Index fitted = count(true, true);
+    const std::string share = fmt::format("{} of {}", with_commas(tested), counted(count(false, false), "case"));
+    const std::string with_fitted =
+        fmt::format("{} ({} of {} as they are, and {} fitted to it)", counted(tested + fitted, "case"),
+                    with_commas(tested), with_commas(count(false, false)), with_commas(fitted));
+    counts.push_back(counts.empty()
+                         ? fmt::format("{} was tested on {}", group[0]->backend, fitted > 0 ? with_fitted : share)
+                         : fmt::format("{} on {}", group[0]->backend, with_commas(tested + fitted)));
   }
   return counts.empty() ? "" : listed(counts) + '.';
 }

@@ -90,10 +90,10 @@ std::vector<BackendLine> baseline_lines(const GateRecord& gate) {
 std::vector<BackendLine> known_lines(const Report& report) {
   std::vector<BackendLine> lines;
   for (const auto& group : by_backend(those_of(report.results, [](const Result& result) { return result.is_known; }))) {
-    std::vector<std::string> names;
-    for (const auto& of : group_by(group, [](const Result& result) { return result.case_name; }))
-      names.push_back(of.front()->case_name);
-    lines.push_back({group.front()->backend, fmt::format("It fails {}.", listed(names))});
+    const Index cases = count_cases(group);
+    lines.push_back({group.front()->backend,
+                     fmt::format("It fails {}{}.", origin_of(group.front()->case_name),
+                                 cases > 1 ? fmt::format(" and {}", counted(cases - 1, "more case")) : "")});
   }
   return lines;
 }

@@ -215,6 +215,12 @@ Traits draw_traits(const std::string& name) {
                   {"rising", 7},
                   {"falling", 4},
                   {"flat", 5}});
+  // A function gets ALiBi as an fp32 mask, which eager code rounds. That would show where large scores cancel it.
+  if (traits["alibi"] == Level("yes")) {
+    traits["logits"] = "0";
+    traits["scores"] = "normal";
+    traits["scale"] = "default";
+  }
   draw("values", {{"normal", 82}, {"offset", 11}, {"large", 7}});
   if (traits["mask"] != Level("none")) draw("junk", {{"no", 70}, {"large", 15}, {"huge", 15}});
   return traits;

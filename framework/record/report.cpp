@@ -56,7 +56,8 @@ class Ledger {
                        fmt::format("{} ({}{}): {}", backend, counted(tally.inconclusive, "result"),
                                    tally.inconclusive > 1 ? ", the first" : "", tally.first_doubt)});
     }
-    if (whole_.judged == 0 && open_.empty()) {
+    const bool is_left_to_merge = is_shard && std::ranges::any_of(report_.results, &Result::is_known);
+    if (whole_.judged == 0 && open_.empty() && !is_left_to_merge) {
       open_.push_back({Kind::run, report_.provenance.title, because("No result was judged", whole_)});
     }
     return std::move(open_);

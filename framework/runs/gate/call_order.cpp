@@ -76,6 +76,7 @@ std::string find_earlier_case(const GateCase& item, std::span<const Observed> be
 
 CallOrder find_call_order(const Observed& first, std::span<const Observed> before, const std::vector<Axis>& axes,
                           Experiments& experiments) {
+  if (first.excess() < narrow_failure) return {.finding = "It fails too narrowly to tell its conditions from chance."};
   const GateCase& item = first.item;
   const auto times_it_fails = [&](const GateCase& of) {
     int count = 0;
@@ -87,7 +88,9 @@ CallOrder find_call_order(const Observed& first, std::span<const Observed> befor
   if (experiments.ran_out()) return {};
   if (failures_alone == repeats) {
     experiments.isolate_calls(std::nullopt);
-    return find_lasting_state(item, before, axes, experiments).value_or(CallOrder{.failing = alone(item)});
+    const auto lasting =
+        first.excess() < clear_failure ? std::nullopt : find_lasting_state(item, before, axes, experiments);
+    return lasting.value_or(CallOrder{.failing = alone(item)});
   }
   const std::string unsteady = "It fails in some calls and not in others on the same inputs, as in a race.";
   if (failures_alone > 0) return {.finding = unsteady};

@@ -16,8 +16,6 @@ namespace attnparity::inline runs {
 namespace {
 
 constexpr int most_searches = 3;
-/// A case that is this far past its budget still fails when its inputs are drawn again.
-constexpr double clear_failure = 4;
 
 /// The experiments on one failing case, and on others that proved to have its conditions.
 struct Inquiry {
@@ -39,10 +37,7 @@ struct Inquiry {
 
 /// The first that fails clearly, or else the clearest.
 const Observed* best_to_study(const std::vector<const Observed*>& failures) {
-  return std::ranges::max(failures, {}, [](const Observed* of) {
-    return of->failure->verdict == Verdict::crashed ? clear_failure
-                                                    : std::min(clear_failure, of->failure->stats.budget_used);
-  });
+  return std::ranges::max(failures, {}, [](const Observed* of) { return std::min(clear_failure, of->excess()); });
 }
 
 Inquiry study(const Observed& first, const std::vector<Observed>& cases, const std::vector<Axis>& axes,

@@ -10,12 +10,20 @@
 
 namespace attnparity::inline runs {
 
+// The largest error of a case changes by tens of percent when its inputs are drawn again. A failure that uses less than
+// the first of these times its budget then comes and goes by chance, and one past the second stays.
+inline constexpr double narrow_failure = 1.5;
+inline constexpr double clear_failure = 4;
+
 /// What one case showed of a backend.
 struct Observed {
   GateCase item;
   Traits traits;                  ///< With those of its call.
   std::optional<Result> failure;  ///< Its first.
   std::chrono::duration<double> time = {};
+
+  /// How many times its budget the failure uses. A crash is beyond any.
+  double excess() const { return failure->verdict == Verdict::crashed ? clear_failure : failure->stats.budget_used; }
 };
 
 /// Nothing if the case was refused, or its failure is a known one.

@@ -51,7 +51,11 @@ void Regression::record(BaselineComparison comparison, const std::string& object
 }
 
 void Regression::lose(const Measurement& entry, const std::string& how) {
-  if (entry.failure) return record(change_of(entry, Change::mended));
+  if (entry.failure) {
+    return record(change_of(entry, Change::mended),
+                  needs(Demand::same_bits) ? "It was wrong in the baseline, so its bits are not those." : "",
+                  Demand::same_bits);
+  }
   record(change_of(entry, Change::lost), "The baseline has it, but " + how);
 }
 

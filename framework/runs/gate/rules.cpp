@@ -68,6 +68,10 @@ std::vector<Rule> candidates(const Axis& axis, const Outcomes& experiments) {
   add_residue_rules(axis, sizes, rules);
   if (std::ranges::all_of(sizes, is_power_of_two)) rules.push_back({&axis, Form::power_of_two});
   if (std::ranges::none_of(sizes, is_power_of_two)) rules.push_back({&axis, Form::no_power_of_two});
+  // A kernel may be built for a few head sizes, and break on the rest.
+  std::set<Level> passing = levels_on(axis, experiments.passed);
+  std::erase_if(passing, [&](const Level& level) { return levels.contains(level); });
+  if (axis.step > 1 && 2 * passing.size() < levels.size()) rules.push_back({&axis, Form::other_sizes, passing});
   return rules;
 }
 
@@ -80,6 +84,11 @@ Index count_ruled_out(const Rule& rule, const std::vector<Rule>& chosen, const s
 bool only_excepts(const Rule& rule) {
   return rule.form == Form::kinds && rule.levels.contains(rule.axis->plain()) &&
          4 * (rule.levels.size() - rule.levels.count(other_kind)) >= 3 * rule.axis->kinds.size();
+}
+
+/// It may only repeat what was tried.
+bool is_a_list(const Rule& rule) {
+  return rule.form == Form::other_sizes || (rule.form == Form::sizes && rule.levels.size() > 1);
 }
 
 std::vector<Rule> without(std::vector<Rule> rules, std::ptrdiff_t place) {
@@ -125,6 +134,7 @@ bool is_rounder(Index size, Index bound) {
 
 bool Rule::admits(const Level& level) const {
   if (form == Form::kinds || form == Form::sizes) return levels.contains(level);
+  if (form == Form::other_sizes) return !levels.contains(level);
   const Index size = std::get<Index>(level);
   if (form == Form::at_least) return size >= least;
   if (form == Form::at_most) return size <= most;
@@ -154,8 +164,7 @@ std::vector<Rule> learn_rules(const std::vector<const Axis*>& axes, const Outcom
     std::vector<std::tuple<Index, bool, Index, Form, std::size_t>> ranks;
     for (std::size_t i = 0; i < pool.size(); ++i) {
       if (gains[i] < most) continue;
-      ranks.emplace_back(count_ruled_out(pool[i], chosen, run.failed),
-                         pool[i].form == Form::sizes && pool[i].levels.size() > 1,
+      ranks.emplace_back(count_ruled_out(pool[i], chosen, run.failed), is_a_list(pool[i]),
                          -count_ruled_out(pool[i], chosen, run.passed), pool[i].form, i);
     }
     const Rule best = chosen.emplace_back(pool[std::get<std::size_t>(std::ranges::min(ranks))]);
@@ -233,10 +242,11 @@ std::string describe(const Rule& rule) {
       if (step == 1 && is_rounder(rule.most + 1, rule.most))
         return fmt::format("{} < {}", noun, with_commas(rule.most + 1));
       return fmt::format("{} <= {}", noun, with_commas(rule.most));
-    case Form::sizes: {
+    case Form::sizes:
+    case Form::other_sizes: {
       std::vector<std::string> sizes;
       std::ranges::transform(rule.levels, std::back_inserter(sizes), level_text);
-      return fmt::format("{} = {}", noun, fmt::join(sizes, " or "));
+      return fmt::format("{} {} {}", noun, rule.form == Form::sizes ? "=" : "other than", fmt::join(sizes, " or "));
     }
     case Form::residue:
       return describe_residue(rule);

@@ -18,11 +18,11 @@ struct Outcomes {
 /// Something that a case's level on one axis may satisfy.
 struct Rule {
   /// From the simplest.
-  enum class Form { kinds, at_least, at_most, sizes, residue, power_of_two, no_power_of_two };
+  enum class Form { kinds, at_least, at_most, sizes, residue, power_of_two, no_power_of_two, other_sizes };
 
   const Axis* axis = nullptr;
   Form form = Form::kinds;
-  std::set<Level> levels = {};  ///< The kinds or sizes that it admits.
+  std::set<Level> levels = {};  ///< The kinds or sizes that it admits. Of other_sizes, those that it does not.
   Index least = 0;              ///< Of the size, or of its residue.
   Index most = 0;
   Index modulus = 1;

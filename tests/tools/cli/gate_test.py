@@ -157,7 +157,8 @@ def test_two_builds_of_a_plugin_and_a_known_failure(attnparity, tmp_path):
         return [entry["change"] for entry in json.loads(process.stdout)["gate"]["baseline"]]
 
     assert changes(1, "--plugin=mine.so", "--against=old.so") == ["bit-identical", "now-failing", "bit-identical"]
-    assert changes(0, "--plugin=old.so", "--against=mine.so", "--require=same-bits")[1] == "mended"
+    assert changes(0, "--plugin=old.so", "--against=mine.so")[1] == "mended"
+    changes(1, "--plugin=old.so", "--against=mine.so", "--require=same-bits")
     changes(0, "--plugin=mine.so", "--baseline=b.json", "--accept=2 keys")
     assert changes(0, "--plugin=mine.so", "--baseline=b.json")[1] == "still-failing"
 

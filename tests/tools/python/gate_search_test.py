@@ -85,9 +85,10 @@ def test_two_faults_are_two_groups(suite):
 
 
 def test_a_crash_has_conditions_too(suite):
-    kernel = wrong_where(lambda q, k, v, causal: q.shape[3] > 128 and 1 / 0)
+    kernel = wrong_where(lambda q, k, v, causal: q.shape[3] not in (64, 128) and 1 / 0)
     report = ap.gate(kernel, suite({"seq_len": 9, "head_dim": 256}))
-    assert "ZeroDivisionError" in str(report) and "Only with head size > 128." in str(report)
+    assert "ZeroDivisionError" in str(report) and "Only with head size other than 64 or 128." in str(report)
+    assert "raise NotImplementedError" in str(report)
 
 
 def test_a_cause_is_printed_only_if_it_fits_a_second_call(suite):
@@ -156,7 +157,7 @@ def test_refused_cases_are_fitted_and_replay_from_their_names(suite):
     report = ap.gate(narrow(attention), few)
     assert report, report
     assert verdicts(report)["one/bf16/long-row@fitted:dtype=fp16,head_dim=72,kv_len=2064,value_dim=72"] == "pass"
-    assert "tested on 0 of 22 cases (and 22 fitted to it)" in str(report)
+    assert "tested on 22 cases (0 of 22 as they are, and 22 fitted" in str(report)
 
     kernel = narrow(wrong_where(lambda q, k, v, causal: k.shape[2] > 2048))
     (group,) = common(ap.gate(kernel, few))

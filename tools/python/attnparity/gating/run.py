@@ -144,9 +144,12 @@ def gate(
 
 
 def _advice(kernel: Kernel, keywords: Defaults, profile: str, report: Report) -> list[str]:
-    notes = []
-    if kernel.used_cpu_flash_backward and profile != CPU_FLASH_PROFILE and _a_gradient_failed(report):
+    notes, results = [], report.to_dict()["results"]
+    a_gradient_failed = any(result["tensor"] != "out" and result["verdict"] == "fail" for result in results)
+    if kernel.used_cpu_flash_backward and profile != CPU_FLASH_PROFILE and a_gradient_failed:
         notes.append(f'{CPU_FLASH_FACT}, and {kernel.name} calls it. profile="{CPU_FLASH_PROFILE}" allows that.')
+    if any(result["verdict"] == "crashed" and not result["known"] for result in results):
+        notes.append("To refuse a case, raise NotImplementedError: it is then fitted to the function.")
     if not keywords:
         notes.append(
             f"{kernel.name} declares none of {', '.join(KEYWORDS)}. If it takes some through **kwargs, list them in "
@@ -193,7 +196,3 @@ def _shard_text(shard: object) -> str | None:
     if shard is None:
         return None
     return "/".join(map(str, shard)) if isinstance(shard, tuple | list) else str(shard)
-
-
-def _a_gradient_failed(report: Report) -> bool:
-    return any(result["tensor"] != "out" and result["verdict"] == "fail" for result in report.to_dict()["results"])
