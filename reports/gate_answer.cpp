@@ -76,8 +76,10 @@ GateProblem problem_of(const Group<Objection>& objections) {
   const Objection& first = *objections.front();
   const auto cases = group_by(objections, [](const Objection& of) { return of.case_name; });
   GateProblem problem{fmt::format("{}: {}", first.backend, counted(std::ssize(cases), "case")), {}};
-  add_line(problem, first.demand ? "Bits" : "Loss",
-           fmt::format("In {} {}: {}", first.case_name, first.tensor, first.reason));
+  add_line(problem, first.demand ? "Bits" : "Loss", first.reason);
+  add_line(problem, "Where",
+           fmt::format("{} {}{}", first.case_name, first.tensor,
+                       objections.size() > 1 ? fmt::format(", and {} more", objections.size() - 1) : ""));
   add_line(problem, "Replay", first.replay);
   return problem;
 }

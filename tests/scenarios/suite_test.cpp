@@ -74,8 +74,8 @@ TEST_CASE("a suite extends another, and its printed copy has the same cases") {
 }
 
 TEST_CASE("what a name draws never changes, since baselines hold it") {
-  const Suite suite = load_suite("quick", {.search = 100, .seed = 7});
-  CHECK(stable_hash(render_suite(select_cases(suite, {"drawn/*", "far/*"}))) == "PINNED");
+  const Suite suite = load_suite("quick", {.search = 100, .seed = 7});  // Its cases join any choice.
+  CHECK(stable_hash(render_suite(select_cases(suite, {"drawn/*", "far/*"}))) == "d9594c881ae4c4eb");
 }
 
 TEST_CASE("a searched case is the same alone, and its inputs can be drawn") {
@@ -121,7 +121,7 @@ TEST_CASE("a malformed suite is refused, with the place") {
            {R"({"cases": [{"name": "a", "layers": 2}]})", "layers must be 1"},
            {R"({"cases": [{"name": "a", "factors": [{}]}]})", "factors[0] must map"},
            {R"({"cases": [{"name": "a", "factors": [{"x": {}}], "strength": 2}]})", "strength must be"},
-           {R"({"cases": [{"name": "a", "draw": 2, "dtype": "fp16"}]})", "unknown key 'dtype'"},
+           {R"({"cases": [{"name": "a", "draw": 2, "dtype": "fp16"}]})", "unknown key 'cases[0].dtype'"},
            {R"({"cases": [{"name": "a", "after": "lunch"}]})", "'lunch'"},
            {R"({"cases": [{"name": "a", "required": false, "head": 2}]})", "unknown key 'head'"},
            {R"({"extends": "quick", "exclude": ["nothing"]})", "no case matches 'nothing'"},

@@ -35,8 +35,8 @@ double work_of(const Traits& traits) {
 
 Experiments::Experiments(const Runner& runner, const Observed& first)
     : runner_(runner), first_(first), deadline_(std::chrono::steady_clock::now() + longest_search) {
-  // Too few would fit to show anything.
-  ran_out_ = first.time > longest_search / 10;
+  // Too few would fit to show anything. A slow result may be a compiler's doing, but a slow crash is a hang.
+  ran_out_ = first.time > longest_search / (first.failure->verdict == Verdict::crashed ? 60 : 10);
 }
 
 bool Experiments::may_call() {

@@ -95,10 +95,11 @@ TEST_CASE("the page opens with the verdict, and has only the sections that apply
   Report failing = full_report("mine", 2);
   for (Result& result : failing.results) result.tensor = TensorId("out");
   const std::string full = render_html(failing);
-  CHECK(has(between(full, "<h1>", "</h1>").at(0), "fail</span> mine differs"));
-  CHECK(between(full, "<h2>", "</h2>") ==
-        Texts{"Findings", "Failures", "Amplification", "The whole model", "Each backend against fp64", "The gate",
-              "Where the error lies", "Backend against backend", "The mask", "Tolerances to copy", "This run"});
+  CHECK(has(between(full, "<h1>", "</h1>").at(0), "fail</span> mine is wrong"));
+  CHECK(between(full, "<h2>", "</h2>") == Texts{"Findings", "What is wrong", "Failures", "Amplification",
+                                                "The whole model", "Each backend against fp64", "The gate",
+                                                "Where the error lies", "Backend against backend", "The mask",
+                                                "Tolerances to copy", "This run"});
 }
 
 TEST_CASE("saved JSON gives the same page") {

@@ -159,9 +159,9 @@ def test_refused_cases_are_fitted_and_replay_from_their_names(suite):
     assert verdicts(report)["one/bf16/long-row@fitted:dtype=fp16,head_dim=72,kv_len=2064,value_dim=72"] == "pass"
     assert "tested on 22 cases (0 of 22 as they are, and 22 fitted" in str(report)
 
-    kernel = narrow(wrong_where(lambda q, k, v, causal: k.shape[2] > 2048))
+    kernel = narrow(wrong_where(lambda q, k, v, causal: k.shape[2] > 2048 and 1 / 0))
     (group,) = common(ap.gate(kernel, few))
-    assert verdicts(replayed(group["replay"], kernel)) == {group["cases"][0]: "fail"}
+    assert verdicts(replayed(group["replay"], kernel)) == {group["cases"][0]: "crashed"}
 
 
 def test_what_the_user_chose_is_not_fitted(suite):
@@ -191,7 +191,9 @@ def test_a_searched_case_that_is_named_stays_out_of_the_baseline(suite, tmp_path
 
 
 def test_a_variation_past_the_limits_does_not_cost_the_verdict(suite):
-    report = ap.gate(wrong_where(lambda q, k, v, causal: q.shape[3] > 2048), suite({"seq_len": 3, "head_dim": 2304}))
+    report = ap.gate(
+        wrong_where(lambda q, k, v, causal: q.shape[3] > 2048 and 1 / 0), suite({"seq_len": 3, "head_dim": 2304})
+    )
     assert "Only with head size > 2,048" in common(report)[0]["text"]
 
 

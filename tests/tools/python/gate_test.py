@@ -296,7 +296,7 @@ def test_a_baseline_holds_a_function_to_its_own_accuracy(gate, tmp_path):
 def test_shards_share_out_the_cases(gate):
     first, second = gate(formula, shard="1/2"), gate(formula, shard=(2, 2))
     assert sorted([*results(first), *results(second)]) == sorted(CASES)
-    assert "shard='2/2')" in str(second)
+    assert "shard='2/2')" in second.details()
 
 
 @pytest.mark.parametrize(

@@ -127,15 +127,15 @@ void update(const BaselineFile& file, Report& report) {
 }
 
 /// The function is judged on the call that it gets. A sum of its rounded dK or dV would be an error of ours.
-PrepareCall preparing_for(nb::handle kernel, PythonBackend& backend, bool& repeated_heads) {
+PrepareCall preparing_for(nb::handle kernel, PythonBackend& backend) {
   const bool takes_grouped_heads = nb::cast<bool>(kernel.attr("takes_grouped_heads"));
-  return [&, takes_grouped_heads](const GateCase& item, const Problem& drawn) {
+  return [&backend, takes_grouped_heads](const GateCase& item, const Problem& drawn) {
     backend.begin_case(item);
-    if (takes_grouped_heads) return drawn;
-    repeated_heads |= drawn.shape().kv_heads < drawn.shape().q_heads;
-    return with_repeated_kv_heads(drawn);
+    return takes_grouped_heads ? drawn : with_repeated_kv_heads(drawn);
   };
 }
+
+bool has_grouped_heads(const GateCase& item) { return size_on(item.traits, "group") > 1; }
 
 /// One field of a `Request` of gating/run.py.
 template <class Value>
@@ -167,9 +167,8 @@ GateOptions options_of(nb::handle request, nb::handle replay, nb::handle progres
 void open_other_build(nb::handle kernel, const Suite& suite, Backend& backend, GateOptions& options, Report& part) {
   const auto name = nb::cast<std::string>(kernel.attr("name"));
   PythonBackend old(kernel, backend.name(), backend.profile());
-  bool repeated_heads = false;
   OtherBuild build{name, {&old}, options};
-  build.options.prepare = preparing_for(kernel, old, repeated_heads);
+  build.options.prepare = preparing_for(kernel, old);
   part = without_gil([&] {
     Report with_build = part;
     build.open(suite, {&backend}, {}, options, with_build);
@@ -187,10 +186,9 @@ Report gate(nb::handle kernel, nb::handle old_kernel, nb::handle request, nb::ha
   Report part;
   if (baseline && !fingerprint.empty()) name = name_in(file, name, fingerprint, part);
   PythonBackend backend(kernel, name, load_profile(field_of<std::string>(request, "profile")));
-  bool repeated_heads = false;
   GateOptions options = options_of(request, replay, progress);
   options.sources = {{name, fingerprint.empty() ? "function" : "function " + fingerprint}};
-  options.prepare = preparing_for(kernel, backend, repeated_heads);
+  options.prepare = preparing_for(kernel, backend);
   part.asked.push_back(asked_backend(name, "Declare the keywords that its cases need, or fit them with overrides=."));
   const Suite suite = load_suite(field_of<std::string>(request, "suite"),
                                  {field_of<Texts>(request, "overrides"), options.case_patterns,
@@ -200,7 +198,8 @@ Report gate(nb::handle kernel, nb::handle old_kernel, nb::handle request, nb::ha
 
   Report report = without_gil([&] { return run_gate(suite, {&backend}, make_oracle, options); });
   report.provenance.replay = nb::cast<std::string>(replay.attr("whole")(request.attr("shard")));
-  if (repeated_heads) {
+  if (!nb::cast<bool>(kernel.attr("takes_grouped_heads")) &&
+      std::ranges::any_of(select_cases(suite, options.case_patterns), has_grouped_heads)) {
     part.asked.push_back({.kind = Asked::Kind::setting,
                           .name = "grouped heads, which were repeated as it has no enable_gqa",
                           .remedy = "Declare enable_gqa to get K and V with fewer heads.",

@@ -12,7 +12,7 @@ std::string learnt(const std::function<bool(Index)>& fails, Index base) {
   const Axis axis{.name = "n", .noun = "n", .sizes = {1}};
   Outcomes outcomes;
   std::set<Index> tried;
-  std::vector<Index> sizes{2, 16, 64, 128, 256, base, base + 1024};
+  std::vector<Index> sizes{2, 16, 64, 128, 256, 512, base, base + 1024};
   for (Index step = 1; step <= 256; step *= 2) sizes.push_back(base + step);
   std::vector<Rule> rules;
   for (std::size_t before = 1; before != tried.size();) {
