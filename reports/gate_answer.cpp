@@ -99,13 +99,13 @@ std::string side_by_side(const std::vector<BackendLine>& lines, const Report& re
 
 /// Of each backend, the commonest reasons.
 std::vector<BackendLine> main_refusals(const Report& report) {
-  constexpr std::size_t most = 2;
   const std::vector<BackendLine> all = untested_lines(report);
+  const std::size_t most = by_backend(all_of(all)).size() > 1 ? 1 : 2;
   std::vector<BackendLine> lines;
   for (const Group<BackendLine>& own : by_backend(all_of(all))) {
     std::vector<std::string> reasons;
     for (std::size_t i = 0; i < std::min(most, own.size()); ++i) reasons.push_back(sentence(own[i]->text));
-    if (own.size() > most) reasons.emplace_back("And other reasons.");
+    if (own.size() > most) reasons.emplace_back("And others.");
     lines.push_back({own.front()->backend, fmt::format("{}", fmt::join(reasons, " "))});
   }
   return lines;

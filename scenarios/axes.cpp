@@ -59,7 +59,7 @@ std::vector<KindKeys> mask_kinds() {
       mask_kind("documents", "packed documents", R"({"preset": "documents"})"),
       mask_kind("prefix", "a prefix", R"({"preset": "prefix-lm"})"),
       pattern_kind("per-head", "a mask for each head", "(kv_idx + 2 * q_idx + 3 * h + 5 * b) % 7 < 4"),
-      pattern_kind("blocks", "a block-sparse mask", "(kv_idx // 64 + q_idx // 16) % 3 != 0"),
+      pattern_kind("blocks", "a block-sparse mask", "(kv_idx // 64 + q_idx // 16) % 3 != 1"),
       pattern_kind("holes", "a mask with whole rows and keys hidden", "(q_idx % 5 != 3) & (kv_idx % 3 != 1)"),
   };
 }

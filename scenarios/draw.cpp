@@ -222,7 +222,10 @@ Traits draw_traits(const std::string& name) {
     traits["scale"] = "default";
   }
   draw("values", {{"normal", 82}, {"offset", 11}, {"large", 7}});
-  if (traits["mask"] != Level("none")) draw("junk", {{"no", 70}, {"large", 15}, {"huge", 15}});
+  // With stride 0, what one batch entry hides another sees.
+  if (traits["mask"] != Level("none") && traits["view"] != Level("broadcast")) {
+    draw("junk", {{"no", 70}, {"large", 15}, {"huge", 15}});
+  }
   return traits;
 }
 

@@ -31,8 +31,11 @@ bool shows_nothing(const Result& result, const GateCase& item) {
 /// The backend took the case, so --require-all is met.
 void count_as_untested(Result& result) {
   result.verdict = Verdict::unsupported;
-  result.reason = result.budget_is_blind ? "the budget of its profile would admit an output that ignores the scores"
-                                         : "rounding could explain so much there that a pass would mean little";
+  if (result.budget_is_blind) {
+    result.reason = "the budget of its profile would admit an output that ignores the scores";
+  } else if (result.stats.elements > 0) {
+    result.reason = "rounding could explain so much there that a pass would mean little";
+  }
   result.stats = {};
   result.tests = {};
 }
