@@ -131,6 +131,14 @@ def test_a_python_function_meets_its_baseline(subjects, kind):
     assert set(changes(report.to_dict())) <= {"bit-identical", "as-accurate"}
 
 
+def test_cases_that_were_added_since_a_baseline_are_new(subjects):
+    cases = [*subjects.FUNCTION_CASES, "far/bf16/dim-*", "drawn/bf16/?"]
+    report = ap.gate(subjects.FUNCTIONS["function"], case=cases, baseline="baselines/function.json")
+    assert report, report
+    new = [entry["case"] for entry in report.to_dict()["gate"]["baseline"] if entry["change"] == "new"]
+    assert new and all(name.startswith(("far/", "drawn/")) for name in new)
+
+
 @pytest.mark.parametrize(("fault", "tensor"), [("mask-off-by-one", "out"), ("backward-delta", "dq")])
 def test_a_saved_failure_fails_and_its_inputs_run(report_of, fault, tensor):
     (dump,) = Path("dumps").glob(f"faulty-{fault}-*")
