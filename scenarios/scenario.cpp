@@ -254,7 +254,7 @@ Problem make_problem(const Scenario& scenario) {
   const Random random(scenario.seed);
   const Storage& storage = scenario.storage;
   const Inputs inputs = generate_inputs(scenario.inputs, pattern, random.stream("inputs"));
-  const Problem problem =
+  Problem problem =
       pattern.with_inputs(store("q", inputs.q, storage), store("k", inputs.k, storage), store("v", inputs.v, storage));
   if (!scenario.gradients) return problem;
   return problem.with_dout(store("dout", generate_dout(pattern, random.stream("dout")), storage));

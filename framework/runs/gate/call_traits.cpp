@@ -78,6 +78,8 @@ const std::vector<Axis>& call_axes() {
       either_or("mask_by_batch", "one mask for the batch", "a mask that differs along the batch"),
       either_or("mask_by_query", "one mask for all queries", "a mask that differs by query"),
       either_or("additive", "nothing added to the scores", "a bias or ALiBi"),
+      either_or("mask_or_bias", "no mask and no bias", "a mask or a bias"),
+      either_or("by_head", "one mask for all heads", "a mask or bias that differs by head"),
       either_or("strides", "contiguous inputs", "inputs that are not contiguous"),
       {.name = "heads", .noun = "heads"},
       {.name = "batch_heads", .noun = "batch x heads"},
@@ -92,6 +94,7 @@ Traits with_call_traits(Traits traits, Oracle& oracle) {
   const Problem& problem = oracle.problem();
   const Shape& shape = problem.shape();
   const MaskFacts mask = facts_of(problem.mask());
+  const bool is_additive = problem.terms().bias || problem.terms().alibi_slopes;
   traits.insert({{"lengths", order(shape.q_len, shape.kv_len)},
                  {"dims", order(shape.value_dim, shape.head_dim)},
                  {"hidden_pairs", yes_if(mask.hides)},
@@ -99,7 +102,9 @@ Traits with_call_traits(Traits traits, Oracle& oracle) {
                  {"late_rows", yes_if(mask.starts_late)},
                  {"mask_by_batch", yes_if(problem.mask().distinct_batches() > 1)},
                  {"mask_by_query", yes_if(mask.varies_by_query)},
-                 {"additive", yes_if(problem.terms().bias || problem.terms().alibi_slopes)},
+                 {"additive", yes_if(is_additive)},
+                 {"mask_or_bias", yes_if(is_additive || mask.hides)},
+                 {"by_head", yes_if(shape.q_heads > 1 && (is_additive || problem.mask().distinct_heads() > 1))},
                  {"strides", yes_if(!is_contiguous(problem))},
                  {"heads", shape.q_heads},
                  {"batch_heads", shape.batch * shape.q_heads}});

@@ -16,6 +16,8 @@ namespace attnparity::inline runs {
 namespace {
 
 constexpr int most_searches = 3;
+/// More rules than this only trace the experiments, as where the kernel has a state that they change.
+constexpr std::size_t most_rules = 7;
 
 /// The experiments on one failing case, and on others that proved to have its conditions.
 struct Inquiry {
@@ -45,6 +47,7 @@ Inquiry study(const Observed& first, const std::vector<Observed>& cases, const s
   Experiments experiments(runner, first);
   Inquiry inquiry{&first, find_call_order(first, {cases.data(), &first}, axes, experiments)};
   if (inquiry.order.failing) inquiry.rules = find_conditions(*inquiry.order.failing, axes, run, experiments);
+  if (inquiry.rules.size() > most_rules) inquiry.rules.clear();
   inquiry.outcomes = experiments.outcomes();
   inquiry.failures = experiments.failures();
   inquiry.ran_out = experiments.ran_out();
@@ -94,6 +97,7 @@ std::vector<Cause> shared_causes(const std::vector<Result>& failures) {
 /// Where the run has no two calls of one cause, the experiments may.
 std::vector<Cause> causes_of(const Inquiry& inquiry, const Runner& runner) {
   std::vector<Result> failures;
+  failures.reserve(inquiry.cases.size());
   for (const Observed* of : inquiry.cases) failures.push_back(*of->failure);
   if (auto causes = shared_causes(failures); !causes.empty() || inquiry.failures.size() < 3 || inquiry.ran_out)
     return causes;

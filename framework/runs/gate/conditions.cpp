@@ -125,9 +125,7 @@ class Search {
 std::vector<const Axis*> axes_of_rules(const std::vector<Axis>& axes) {
   std::vector<const Axis*> all;
   for (const std::vector<Axis>* list : {&axes, &call_axes()}) {
-    for (const Axis& axis : *list) {
-      if (axis.name != "logits") all.push_back(&axis);  // The call tells how large they are, whatever made them so.
-    }
+    for (const Axis& axis : *list) all.push_back(&axis);
   }
   return all;
 }

@@ -134,7 +134,8 @@ void Recorder::explain(const GateCase& item, CaseRun& run) {
   const auto is_of_first_call = [](const Result& of) { return is_failure(of) && !of.has(RemarkTag::later_call); };
   if (!has_wrong_outputs(run.trial) || std::ranges::none_of(run.trial.results, is_of_first_call)) return;
   const bool is_small = item.is_required || work_of(item.traits) <= small_work;
-  if ((is_small || failures_ == 0) && failures_++ < options_.investigation.probed_failures) {
+  if ((is_small || probed_ == 0) && probed_ < options_.investigation.probed_failures) {
+    ++probed_;
     investigate(runner_.backend, *run.oracle, runner_.make_oracle, run.trial, options_.investigation);
   } else if (item.is_required || (is_small && further_diagnoses_++ < most_further_diagnoses)) {
     diagnose_trial(backend(), *run.oracle, runner_.make_oracle, run.trial);

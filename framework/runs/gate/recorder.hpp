@@ -41,7 +41,7 @@ class Recorder {
   Fitter fitter_;
   std::vector<GateCase> failing_cases_;
   std::vector<Observed> observed_;
-  Index failures_ = 0;
+  Index probed_ = 0;
   Index further_diagnoses_ = 0;
 };
 

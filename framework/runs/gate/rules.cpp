@@ -60,6 +60,7 @@ std::vector<Rule> candidates(const Axis& axis, const Outcomes& experiments) {
   const std::set<Level> levels = levels_on(axis, experiments.failed);
   if (!axis.is_size()) return {kind_rule(axis, levels, levels_on(axis, experiments.passed))};
   std::vector<Index> sizes;
+  sizes.reserve(levels.size());
   for (const Level& level : levels) sizes.push_back(std::get<Index>(level));
   std::vector<Rule> rules{{.axis = &axis, .form = Form::at_least, .least = sizes.front()}};
   if (axis.is_of_data) return rules;
@@ -71,7 +72,9 @@ std::vector<Rule> candidates(const Axis& axis, const Outcomes& experiments) {
   // A kernel may be built for a few head sizes, and break on the rest.
   std::set<Level> passing = levels_on(axis, experiments.passed);
   std::erase_if(passing, [&](const Level& level) { return levels.contains(level); });
-  if (axis.step > 1 && 2 * passing.size() < levels.size()) rules.push_back({&axis, Form::other_sizes, passing});
+  const auto is_usual = [&](const Level& level) { return std::ranges::count(axis.sizes, std::get<Index>(level)) > 0; };
+  if (axis.step > 1 && 2 * passing.size() < levels.size() && std::ranges::all_of(passing, is_usual))
+    rules.push_back({&axis, Form::other_sizes, passing});
   return rules;
 }
 
