@@ -39,6 +39,18 @@ std::vector<Axis::Kind> earlier_calls_for(const GateCase& item, const std::vecto
   return kinds;
 }
 
+/// Of the cases with its lengths, the first of those that share the most with it. A kernel that remembers cannot be
+/// asked again which it was.
+std::string first_of_its_shape(const GateCase& item, std::span<const Observed> before) {
+  const auto likeness = [&](const Observed& other) {
+    const auto is_same = [&](const char* axis) { return other.traits.at(axis) == item.traits.at(axis); };
+    if (!is_same("q_len") || !is_same("kv_len")) return std::ptrdiff_t{-1};
+    return std::ranges::count_if(std::array{"head_dim", "value_dim", "batch", "kv_heads", "group", "dtype"}, is_same);
+  };
+  const auto best = std::ranges::max_element(before, {}, likeness);
+  return best == before.end() || likeness(*best) < 0 ? "" : best->item.name;
+}
+
 /// A kernel that keeps something for each shape for ever fails a case alone too, once it has met the shape.
 std::optional<CallOrder> find_lasting_state(const GateCase& item, std::span<const Observed> before,
                                             const std::vector<Axis>& axes, Experiments& experiments) {
@@ -52,13 +64,8 @@ std::optional<CallOrder> find_lasting_state(const GateCase& item, std::span<cons
     // Twice, or the new shape alone could be what fails.
     if (fails_after(kind.name) != true || fails_after(kind.name) != true) continue;
     if (fails_after("none") != false) return std::nullopt;
-    const auto has_its_lengths = [&](const Observed& other) {
-      return std::ranges::all_of(std::array{"q_len", "kv_len"},
-                                 [&](const char* axis) { return other.traits.at(axis) == item.traits.at(axis); });
-    };
-    const auto culprit = item.make_earlier ? before.end() : std::ranges::find_if(before, has_its_lengths);
     return CallOrder{
-        .earlier_case = culprit == before.end() ? "" : culprit->item.name,
+        .earlier_case = item.make_earlier ? "" : first_of_its_shape(item, before),
         .finding = fmt::format("Only with {}. What that call leaves behind outlasts other calls.", kind.words),
         .conditions = {{"after", kind.words}}};
   }

@@ -224,6 +224,8 @@ std::vector<Index> sizes_to_try(const Rule& rule, const std::vector<Rule>& rules
       for (const Index step : {-axis.step, axis.step}) sizes.push_back(std::get<Index>(level) + step);
     }
   }
+  // Powers of two are also the multiples of every tile, and these are too.
+  for (Index size = 3; rule.form == Form::no_power_of_two && size < 2 * base; size *= 2) sizes.push_back(size);
   std::erase_if(sizes, std::not_fn(is_useful));
   return sizes;
 }
