@@ -7,7 +7,6 @@
 #include <set>
 
 #include "framework/base/core/words.hpp"
-#include "framework/record/names.hpp"
 #include "reports/gate_summary.hpp"
 #include "reports/summary.hpp"
 

@@ -292,7 +292,7 @@ Traits changes_of_earlier_call(const Traits& traits) {
   const Index other_keys = is("after", "longer") ? keys + 128
                            : is("after", "step") ? std::max<Index>(1, keys - 1)
                                                  : ceil_div(keys, 2);
-  return move_to(*std::ranges::find(case_axes(), "kv_len", &Axis::name), other_keys, traits);
+  return move_to(axis_named(case_axes(), "kv_len"), other_keys, traits);
 }
 
 }  // namespace attnparity

@@ -26,7 +26,7 @@ std::optional<std::string> read_one_of(Settings& settings, const std::string& ke
 
 std::vector<std::string> earlier_calls() {
   std::vector<std::string> names;
-  const Axis& after = *std::ranges::find(case_axes(), "after", &Axis::name);
+  const Axis& after = axis_named(case_axes(), "after");
   std::ranges::transform(after.kinds, std::back_inserter(names), &Axis::Kind::name);
   return names;
 }

@@ -1,7 +1,9 @@
 #pragma once
 
+#include <algorithm>
 #include <map>
 #include <string>
+#include <string_view>
 #include <variant>
 #include <vector>
 
@@ -43,6 +45,11 @@ struct Axis {
   bool is_size() const { return kinds.empty(); }
   Level plain() const { return is_size() ? Level(sizes.front()) : Level(kinds.front().name); }
 };
+
+/// One of `axes` must have that name.
+inline const Axis& axis_named(const std::vector<Axis>& axes, std::string_view name) {
+  return *std::ranges::find(axes, name, &Axis::name);
+}
 
 inline std::string level_text(const Level& level) {
   return std::holds_alternative<Index>(level) ? std::to_string(std::get<Index>(level)) : std::get<std::string>(level);

@@ -33,7 +33,7 @@ GateCase in_new_shape(const GateCase& item, const Axis& keys, Index number) {
 
 /// The kinds of earlier call, with the case's own first.
 std::vector<Axis::Kind> earlier_calls_for(const GateCase& item, const std::vector<Axis>& axes) {
-  std::vector<Axis::Kind> kinds = std::ranges::find(axes, "after", &Axis::name)->kinds;
+  std::vector<Axis::Kind> kinds = axis_named(axes, "after").kinds;
   kinds.erase(kinds.begin());
   std::ranges::stable_partition(kinds, [&](const Axis::Kind& of) { return item.traits.at("after") == Level(of.name); });
   return kinds;
@@ -54,7 +54,7 @@ std::string first_of_its_shape(const GateCase& item, std::span<const Observed> b
 /// A kernel that keeps something for each shape for ever fails a case alone too, once it has met the shape.
 std::optional<CallOrder> find_lasting_state(const GateCase& item, std::span<const Observed> before,
                                             const std::vector<Axis>& axes, Experiments& experiments) {
-  const Axis& keys = *std::ranges::find(axes, "kv_len", &Axis::name);
+  const Axis& keys = axis_named(axes, "kv_len");
   Index number = 0;
   const auto fails_after = [&](const std::string& kind) {
     return experiments.fails_unrecorded(in_new_shape(item.changed({{"after", kind}}), keys, ++number));

@@ -115,7 +115,7 @@ std::vector<Cause> causes_of(const Inquiry& inquiry, const Runner& runner) {
 std::vector<std::string> indifferent_axes(const Inquiry& inquiry, const std::vector<Axis>& axes) {
   std::vector<std::string> nouns;
   for (const char* name : {"dtype", "mask", "head_dim", "layout"}) {
-    const Axis& axis = *std::ranges::find(axes, name, &Axis::name);
+    const Axis& axis = axis_named(axes, name);
     std::set<Level> failing;
     for (const Traits& traits : inquiry.outcomes.failed) failing.insert(traits.at(name));
     const auto has_failed = [&](const Traits& traits) { return failing.contains(traits.at(name)); };

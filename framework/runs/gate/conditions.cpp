@@ -35,7 +35,7 @@ class Search {
 
   void make_plain() {
     // A fault shows best in the finest dtype that has it.
-    const Axis& dtype = *std::ranges::find(axes_, "dtype", &Axis::name);
+    const Axis& dtype = axis_named(axes_, "dtype");
     if (!set(dtype, "fp32")) set(dtype, "fp16");
     // What one axis needs may go with a later one.
     for (int round = 0; round < 2; ++round) {
@@ -49,7 +49,7 @@ class Search {
   void make_cheap() {
     if (size_on(base_.traits, "kv_len") <= 2 * common_period) return;
     for (const auto& [name, size] : {std::pair<const char*, Index>{"kv_heads", 1}, {"batch", 1}, {"head_dim", 16}}) {
-      set(*std::ranges::find(axes_, name, &Axis::name), size);
+      set(axis_named(axes_, name), size);
     }
   }
 

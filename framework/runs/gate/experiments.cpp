@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "framework/explain/shrink.hpp"
 #include "framework/record/outcome.hpp"
 #include "framework/runs/gate/call_traits.hpp"
 
@@ -28,9 +29,9 @@ std::optional<Observed> observe(const GateCase& item, const CaseRun& run) {
 }
 
 double work_of(const Traits& traits) {
-  double work = static_cast<double>(size_on(traits, "head_dim") + size_on(traits, "value_dim"));
-  for (const char* axis : {"batch", "kv_heads", "group", "q_len", "kv_len"}) work *= size_on(traits, axis);
-  return work;
+  const auto size = [&](const char* axis) { return size_on(traits, axis); };
+  return explain::work_of({size("batch"), size("kv_heads") * size("group"), size("kv_heads"), size("q_len"),
+                           size("kv_len"), size("head_dim"), size("value_dim")});
 }
 
 Experiments::Experiments(const Runner& runner, const Observed& first)

@@ -68,13 +68,14 @@ bool is_selected(const std::vector<std::string>& patterns, const std::string& na
 }
 
 std::vector<GateCase> select_cases(const Suite& suite, const std::vector<std::string>& patterns) {
+  const std::set<std::string> names(patterns.begin(), patterns.end());
   std::vector<GateCase> selected;
   for (const GateCase& item : suite.cases) {
     if (item.is_always_chosen || is_selected(patterns, item.name)) {
       selected.push_back(item);
       if (!item.is_always_chosen && !patterns.empty()) selected.back().may_be_fitted = false;
     }
-    for (const std::string& name : std::set(patterns.begin(), patterns.end())) {
+    for (const std::string& name : names) {
       if (name.starts_with(item.name + std::string(fitted_marker)) && item.changed) {
         selected.push_back(fitted_case_named(name, item, suite.axes));
       }

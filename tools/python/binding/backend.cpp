@@ -57,10 +57,7 @@ class BackendCall {
 Report tolerances(const Problem& problem, const std::vector<std::string>& backends,
                   const std::optional<std::string>& profile, bool try_faults, const nb::callable& progress) {
   ToleranceRequest request{.backends = backends, .try_faults = try_faults};
-  request.progress = [&](std::string_view label, Index done, Index total) {
-    const nb::gil_scoped_acquire gil;
-    progress(std::string(label), done, total);
-  };
+  request.progress = progress_through(progress);
   if (profile) request.profile = load_profile(*profile);
   Report report = without_gil([&] { return problem_tolerances(problem, request); });
   report.provenance.version = version();

@@ -157,10 +157,7 @@ GateOptions options_of(nb::handle request, nb::handle replay, nb::handle progres
     const nb::gil_scoped_acquire gil;
     return nb::cast<std::string>(replay.attr("some_cases")(cases));
   };
-  options.progress = [progress](std::string_view case_name, Index done, Index total) {
-    const nb::gil_scoped_acquire gil;
-    progress(std::string(case_name), done, total);
-  };
+  options.progress = progress_through(progress);
   return options;
 }
 
@@ -169,11 +166,7 @@ void open_other_build(nb::handle kernel, const Suite& suite, Backend& backend, G
   PythonBackend old(kernel, backend.name(), backend.profile());
   OtherBuild build{name, {&old}, options};
   build.options.prepare = preparing_for(kernel, old);
-  part = without_gil([&] {
-    Report with_build = part;
-    build.open(suite, {&backend}, {}, options, with_build);
-    return with_build;
-  });
+  run_without_gil([&] { build.open(suite, {&backend}, {}, options, part); });
   add_lost_device(old, part);
 }
 

@@ -75,6 +75,13 @@ bool tick_succeeds() { return !working_tick || nb::steal(PyObject_CallNoArgs(wor
 
 }  // namespace
 
+Progress progress_through(nb::handle callback) {
+  return [callback](std::string_view label, Index done, Index total) {
+    const nb::gil_scoped_acquire gil;
+    callback(nb::str(label.data(), label.size()), done, total);
+  };
+}
+
 void call_while_working(nb::object tick) {
   std::exchange(working_tick, tick.is_none() ? nb::handle() : tick.release()).dec_ref();
 }

@@ -88,7 +88,6 @@ class Kernel:
         self.used_cpu_flash_backward = False
         self.unjudged_items: set[int] = set()  # Their places in what it returns.
         self._lse_has_tokens_first = False
-        self._causal_beside_mask = False
         self._fn = fn
         self._keywords = keywords
         self._device = device
@@ -108,17 +107,16 @@ class Kernel:
     def forward(self, problem: _core.Problem, causal_beside_mask: bool) -> tuple[_core.Tensor, _core.Tensor | None]:
         """Where there are gradients, the output that is judged is the one that they belong to."""
         self._recorded = None
-        self._causal_beside_mask = causal_beside_mask
         if problem.dout is not None:
             try:
                 with _not_differentiable_if(_LEAVES_TORCH):
-                    self._recorded = self._call(problem, with_grad=True)
+                    self._recorded = self._call(problem, causal_beside_mask, with_grad=True)
                 return self._recorded.results()
             except Exception as error:
                 if not self.device_works():
                     raise
                 self._recorded = error
-        return self._call(problem, with_grad=False).results()
+        return self._call(problem, causal_beside_mask, with_grad=False).results()
 
     def backward(self) -> list[_core.Tensor]:
         forward, self._recorded = self._recorded, None
@@ -145,9 +143,9 @@ class Kernel:
         stop = no_output(error)
         return stop.verdict == "unsupported", stop.reason
 
-    def _call(self, problem: _core.Problem, *, with_grad: bool) -> _Forward:
+    def _call(self, problem: _core.Problem, causal_beside_mask: bool, *, with_grad: bool) -> _Forward:
         with _as_the_case_says(self._device, with_grad=with_grad):
-            keywords = keywords_for(problem, self._keywords, self._device, causal_beside_mask=self._causal_beside_mask)
+            keywords = keywords_for(problem, self._keywords, self._device, causal_beside_mask=causal_beside_mask)
             q, k, v = (
                 private_view(x, self._device).requires_grad_(with_grad) for x in (problem.q, problem.k, problem.v)
             )
