@@ -9,9 +9,8 @@ namespace attnparity {
 
 void BackwardHead::pack(const Problem& problem, Index b, Index kv_head, bool with_fp32_forms) {
   const Index group = problem.shape().q_heads / problem.shape().kv_heads;
-  forward.keys.pack(problem.k(), b, kv_head);
-  forward.values.pack(problem.v(), b, kv_head);
-  values.pack(problem.v(), b, kv_head);
+  forward.pack(problem, b, kv_head);
+  values.pack(problem.v(), b, kv_head, value_factor(problem));
   keys.pack(problem.k(), b, kv_head);
   queries.pack(problem.q(), b, kv_head * group, group);
   douts.pack(*problem.dout(), b, kv_head * group, group);
@@ -41,6 +40,7 @@ void BackwardStrip::start(const Problem& problem, const NoiseModel& model, const
   for (Index c = 0; c < std::ssize(strip_.chunks()); ++c) {
     multiply_small(douts_.view(), head.values.chunk(strip_.chunks()[c]), dp_.chunk(c));
     std::ranges::copy(head.values.norms(strip_.chunks()[c]), &value_norms_[c * chunk_keys]);
+    for (Index row = 0; row < range.count; ++row) strip_.drop(row, c, dp_.chunk(c).row(row));
   }
 }
 
@@ -131,10 +131,13 @@ void BackwardStrip::find_errors(const PairRow& pairs, double largest_p, QuerySta
   stats.weight_width = sums.p_width;
   stats.weight_bias = lse_allowance(*model_, scale, 0, fp32_roundoff * stats.keys) + flipped_mass;
   // A kernel may take delta as sum p dP, in n additions of fp32. Eager's backward has rounded both p and dP by then.
-  const double relative = fp32_roundoff * stats.keys + 2 * model_->operand_error +
-                          (model_->weights_normalised || model_->rounds_dp ? 2 * model_->weight_roundoff : 0);
+  const double relative =
+      fp32_roundoff * stats.keys + 2 * model_->operand_error +
+      (model_->weights_normalised || model_->rounds_dp ? (model_->rounds_dropout ? 3 : 2) * model_->weight_roundoff
+                                                       : 0);
   stats.delta_width = sums.p_width_residual + sums.p_width * std::abs(stats.delta) + stats.dp_width * sums.p_value_norm;
-  stats.delta_bias = relative * sums.p_abs_dp + stats.weight_bias * std::abs(stats.delta) + flipped_delta;
+  stats.delta_bias =
+      relative * sums.p_abs_dp + (stats.weight_bias + model_->gain_error) * std::abs(stats.delta) + flipped_delta;
 }
 
 }  // namespace attnparity

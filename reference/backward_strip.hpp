@@ -6,6 +6,7 @@
 
 // With dP = dO V', delta = sum p dP and a score's slope in scale x q.k:
 //   dS = p (dP - delta) slope,   dQ = scale dS K,   dK = scale dS' Q,   dV = P' dO.
+// Dropout multiplies dP, and the P of dV, by its factor or by 0.
 namespace attnparity {
 
 /// One KV head and the query heads of its group, in every layout that the backward pass multiplies by.

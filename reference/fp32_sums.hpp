@@ -21,14 +21,19 @@ class SumErrors {
   /// and of the softmax's. z deviations need not reach past the worst case.
   double variance(const ValueSums& sums, double squares) const {
     const double worst = 2 * row_.keys * sums.accumulator() / model_.z;
-    return nearest_ * fp32_roundoff * fp32_roundoff * std::min(squares / 3, worst * worst);
+    // A narrow sum cuts each product by up to an ulp, with the product's own sign.
+    const double cut = model_.narrow_sum_ulp * sums.accumulator();
+    return nearest_ * fp32_roundoff * fp32_roundoff * std::min(squares / 3, worst * worst) + row_.keys * cut * cut / 3;
   }
 
   /// The errors that can all have one sign, and are added in full.
   double coherent(const ValueSums& sums) const {
     // A split's weight is exp(lse_i - lse), from three rounded numbers.
     const double merging = 3 * fp32_roundoff * row_.log_magnitude * sums.accumulator();
+    // A narrow sum loses up to an ulp in each step of 16 keys, and for each product that has the excess sign.
+    const double narrow = model_.narrow_sum_ulp * (std::ceil(row_.keys / 16) + sums.signs) * sums.accumulator();
     return term_errors(model_, row_, sums.magnitude, std::min(sums.magnitude, sums.accumulator())) + merging +
+           std::min(narrow, sums.magnitude) +
            truncated_ * truncation_error(std::max(model_.truncated_keys, 1.0), row_, sums);
   }
 

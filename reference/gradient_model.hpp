@@ -2,6 +2,7 @@
 
 #include "framework/call/score/program.hpp"
 #include "reference/noise_model.hpp"
+#include "reference/packed_head.hpp"
 
 namespace attnparity {
 
@@ -11,10 +12,13 @@ struct GradientModel {
     const double u = noise.weight_roundoff;
     // Every kernel rounds dS for its products. Eager does so again in the steps of the score.
     ds_roundings = 1 + (noise.rounds_backward_steps ? ScoreProgram(problem).backward_roundings() : 0);
-    dp_roundings = noise.rounds_dp ? 1 : 0;
+    // Dropout's factor may multiply a number that is rounded already.
+    const double stored_roundings = noise.rounds_dropout ? 2 : 1;
+    p_roundings = gradient == Gradient::dv ? stored_roundings : 1;
+    dp_roundings = noise.rounds_dp ? stored_roundings : 0;
     // Some kernels scale dS before they round it, and so underflow sooner.
     ds_stored_as = std::clamp(std::abs(problem.scale()), fp32_format.min_normal, 1.0);
-    factor = gradient == Gradient::dv ? 1 : problem.scale();
+    factor = gradient == Gradient::dv ? value_factor(problem) : problem.scale();
     block = u == 0 ? 0 : gradient == Gradient::dq ? noise.gradient_block_keys : noise.gradient_block_queries;
     rounds_each_head = u > 0 && gradient != Gradient::dq && problem.shape().q_heads > problem.shape().kv_heads;
     // A kernel that has rounded a scaled operand may multiply by that one, and round its gradient before the scale.
@@ -23,6 +27,7 @@ struct GradientModel {
   }
 
   double ds_roundings;  ///< Beside that of P.
+  double p_roundings;
   double dp_roundings;
   double ds_stored_as;
   double factor;          ///< What the sum is multiplied by at the end.

@@ -1,6 +1,50 @@
 #include "reference/noise_model.hpp"
 
 namespace attnparity {
+namespace {
+
+/// Ada and Hopper align the terms of an fp8 product to this much of the largest, and cut each towards 0.
+constexpr double fp8_sum_ulp = 0x1p-13;
+
+/// In fp32 a descale is rounded, and so is its product.
+void add_descales(const Problem& problem, NoiseModel& model) {
+  const Storage& storage = problem.stored().storage;
+  model.dot_width += 2 * fp32_roundoff * ((storage.q_descale ? 1 : 0) + (storage.k_descale ? 1 : 0));
+  if (storage.v_descale) model.value_error = 2 * fp32_roundoff;
+}
+
+void add_dropout(const Dropout& dropout, const Profile& profile, NoiseModel& model) {
+  // fp32 rounds p, 1 - p, the reciprocal and the product.
+  model.gain_error = (dropout.p * dropout.factor() + 3) * fp32_roundoff;
+  if (!profile.has(Site::rounded_dropout)) return;
+  // Either the factor or 1 - p may be the number that is rounded.
+  model.gain_error += std::max(std::abs(round_to(dropout.factor(), model.input) / dropout.factor() - 1),
+                               std::abs((1 - dropout.p) / round_to(1 - dropout.p, model.input) - 1));
+  model.rounds_dropout = true;
+}
+
+void add_quantised_sites(const Problem& problem, const Profile& profile, NoiseModel& model) {
+  const auto& [q, k, v, storage, dtype] = problem.stored();
+  if (storage.v_descale && profile.has(Site::descaled_output)) {
+    model.stored.output = true;
+    model.least_weight_step /= std::min(1.0, std::ranges::min(storage.v_descale->values()));
+  }
+  if (is_fp8(v.dtype()) && profile.has(Site::fp8_weights)) {
+    model.weights = float_format(v.dtype());
+    model.weight_roundoff = model.weights.unit_roundoff();
+    model.least_weight_step = ulp(0, model.weights) / (profile.has(Site::underflowing_weights) ? 1 : 128);
+    model.tests_tilt = false;
+  }
+  if (!profile.has(Site::fp8_sums)) return;
+  if (is_fp8(v.dtype())) model.narrow_sum_ulp = fp8_sum_ulp;
+  if (is_fp8(q.dtype()) && is_fp8(k.dtype())) {
+    // As dot_width() has it for fp32.
+    model.dot_width += std::sqrt(static_cast<double>(problem.shape().head_dim)) / 2 * fp8_sum_ulp;
+    model.tests_tilt = false;
+  }
+}
+
+}  // namespace
 
 NoiseModel noise_model(const Problem& problem, const BudgetSpec& spec) {
   const Profile& profile = spec.profile;
@@ -15,6 +59,9 @@ NoiseModel noise_model(const Problem& problem, const BudgetSpec& spec) {
                   .output = profile.has(Site::twice_rounded_output),
                   .partials = profile.has(Site::rounded_partials),
                   .accumulator_keys = profile.step(Site::rounded_accumulator)};
+  model.weights = model.input;
+  add_descales(problem, model);
+  if (problem.dropout()) add_dropout(*problem.dropout(), profile, model);
   if (!is_16_bit_float(problem.dtype())) {
     if (profile.has(Site::tf32)) model.operand_error = tf32_format.epsilon;
     model.truncated_keys = profile.has(Site::truncated_sums) || profile.has(Site::tf32) ? 1 : 0;
@@ -34,6 +81,8 @@ NoiseModel noise_model(const Problem& problem, const BudgetSpec& spec) {
   if (profile.has(Site::approximate_tanh)) model.tanh_error = profile.tanh_error;
   model.keys_per_step = profile.keys_per_step;
   model.truncated_keys = profile.step(Site::truncated_sums);
+  if (model.rounds_dropout) ++model.weight_roundings;
+  add_quantised_sites(problem, profile, model);
   return model;
 }
 

@@ -36,13 +36,18 @@ struct NoiseModel {
   double exp_error = 0;
   double tanh_error = 0;
 
-  double weight_roundoff = 0;  ///< u where P is rounded to 16 bits.
+  double value_error = 0;  ///< The most by which fp32 changes a V that it descales, relatively.
+  double gain_error = 0;   ///< The same for dropout's factor, which all weights share.
+
+  FloatFormat weights = fp64_format;  ///< What P is rounded to, where it is.
+  double weight_roundoff = 0;         ///< That format's, or 0.
   double weight_roundings = 1;
   bool weights_normalised = false;
   double least_weight_step = 0;  ///< The spacing of the stored weights near 0.
 
   double keys_per_step = 1;   ///< That enter an fp32 sum with one rounding.
   double truncated_keys = 0;  ///< The same where that rounding is towards 0; else 0.
+  double narrow_sum_ulp = 0;  ///< Of the sums of P V, relatively, where fp8 makes them narrower than fp32.
   bool measures_truncation = false;
   TruncationShares truncation = {};
   StoredSites stored = {};
@@ -50,6 +55,7 @@ struct NoiseModel {
   // Of the backward pass.
   bool rounds_backward_steps = false;
   bool rounds_dp = false;
+  bool rounds_dropout = false;
   Index gradient_block_queries = 0;
   Index gradient_block_keys = 0;
 
@@ -90,7 +96,8 @@ inline double term_errors(const NoiseModel& model, const RowScale& row, double m
   // GPUs flush subnormal weights, products and results.
   const double flushed = (row.keys + 1) * fp32_format.min_normal * std::max(1.0, row.largest_value);
   // TF32 changes both P and V.
-  return (4 * fp32_roundoff + 2 * model.operand_error) * magnitude + 4 * fp32_roundoff * summed + flushed;
+  return (4 * fp32_roundoff + 2 * model.operand_error + model.value_error) * magnitude + 4 * fp32_roundoff * summed +
+         flushed;
 }
 
 /// A step truncates the accumulator by under 2e. It also cuts each product towards 0, by e / 2 of the accumulator

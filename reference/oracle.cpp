@@ -1,7 +1,9 @@
 #include <list>
+#include <map>
 #include <utility>
 
 #include "framework/call/problem/edits.hpp"
+#include "reference/dequantised.hpp"
 #include "reference/parameter_budget.hpp"
 #include "reference/reference.hpp"
 #include "reference/refined_budget.hpp"
@@ -37,7 +39,8 @@ class TiledOracle final : public Oracle {
     for (const auto& [known_model, known] : expectations_) {
       if (known_model == model) return known;
     }
-    Expectation& added = expectations_.emplace_back(model, stream_expectation(problem_, model, queries_)).second;
+    Expectation& added =
+        expectations_.emplace_back(model, stream_expectation(seen_in(model.replay), model, queries_)).second;
     if (!model.replay.any()) {
       if (!exact_) exact_ = {added.centre, added.lse_centre};
       added.centre = exact_->out;  // The same bits; keep one copy.
@@ -52,11 +55,20 @@ class TiledOracle final : public Oracle {
   }
 
   std::vector<RefinedRow> refine(const BudgetSpec& spec, std::span<const Index> rows) override {
-    return refine_rows(problem_, noise_model(problem_, spec), rows);
+    return refine_rows(seen_in(spec.replay), noise_model(problem_, spec), rows);
   }
 
   std::vector<std::vector<double>> replayed(std::span<const Replay> replays, std::span<const Index> rows) override {
-    return replay_rows(problem_, replays, rows);
+    std::map<Dequantised, std::vector<Replay>> by_way;
+    for (const Replay& replay : replays) by_way[replay.dequantised].push_back(replay);
+    std::vector<std::vector<double>> centres(replays.size());
+    for (const auto& [way, alike] : by_way) {
+      std::vector<std::vector<double>> found = replay_rows(seen_in(alike[0]), alike, rows);
+      for (std::size_t i = 0, next = 0; i < replays.size(); ++i) {
+        if (replays[i].dequantised == way) centres[i] = std::move(found[next++]);
+      }
+    }
+    return centres;
   }
 
   const Gradients& exact_gradients() override {
@@ -90,7 +102,16 @@ class TiledOracle final : public Oracle {
   }
 
  private:
+  /// Valid until the next call.
+  const Problem& seen_in(const Replay& replay) {
+    const Dequantised& way = replay.dequantised;
+    if (way == Dequantised{}) return problem_;
+    if (!dequantised_ || dequantised_->first != way) dequantised_.emplace(way, as_dequantised(problem_, way));
+    return dequantised_->second;
+  }
+
   Problem problem_;
+  std::optional<std::pair<Dequantised, Problem>> dequantised_;
   std::vector<Index> queries_;
   std::optional<Gradients> gradients_;
   std::optional<Outputs> exact_;

@@ -8,16 +8,25 @@
 #include "framework/base/core/parallel.hpp"
 
 namespace attnparity {
+namespace {
 
-void PackedColumns::pack(const Tensor& tensor, Index b, Index head) {
+void read_times(const Tensor& tensor, std::initializer_list<Index> index, double factor, std::span<double> row) {
+  tensor.read(index, row);
+  if (factor == 1) return;
+  for (double& x : row) x *= factor;
+}
+
+}  // namespace
+
+void PackedColumns::pack(const Tensor& tensor, Index b, Index head, double factor) {
   const Index length = tensor.size(2);
   dim_ = tensor.size(3);
   norms_.resize(round_up(length, chunk_keys));
   resize_in_pieces(columns_, norms_.size() * dim_);
   parallel_for(ceil_div(length, chunk_keys), [&](Index c) {
     std::vector<double> row(dim_);
-    for (Index token = c * chunk_keys; token < std::min((c + 1) * chunk_keys, length); ++token) {
-      tensor.read({b, head, token}, row);
+    for (Index token = c * chunk_keys; token < (c + 1) * chunk_keys; ++token) {
+      token < length ? read_times(tensor, {b, head, token}, factor, row) : void(std::ranges::fill(row, 0));
       double* column = &columns_[c * dim_ * chunk_keys + token % chunk_keys];
       double norm2 = 0;
       for (Index i = 0; i < dim_; ++i) {
@@ -58,20 +67,23 @@ Fp32Chunk Fp32Forms::chunk(Index c) const {
           view(absolute_, chunk_keys, channels_), view(transposed_, channels_, chunk_keys)};
 }
 
-void PackedRows::pack(const Tensor& tensor, Index b, Index first_head, Index head_count) {
+void PackedRows::pack(const Tensor& tensor, Index b, Index first_head, Index head_count, double factor) {
   const Index length = tensor.size(2);
   const Index head_chunks = ceil_div(length, chunk_keys);
   const Index chunks = head_count * head_chunks;
   channels_ = round_up(tensor.size(3), 16);
   resize_in_pieces(rows_, chunks * chunk_keys * channels_);
-  peaks_.resize(chunks * chunk_keys);
+  peaks_.assign(chunks * chunk_keys, 0);
   sign_sums_.assign(chunks * channels_, 0);
   non_finite_.assign(chunks, {});
   parallel_for(chunks, [&](Index c) {
     const Index first = c % head_chunks * chunk_keys;
-    for (Index i = 0; i < std::min(chunk_keys, length - first); ++i) {
+    const Index tokens = std::min(chunk_keys, length - first);
+    std::fill_n(rows_.begin() + (c * chunk_keys + tokens) * channels_, (chunk_keys - tokens) * channels_, 0);
+    for (Index i = 0; i < tokens; ++i) {
       const Index token = c * chunk_keys + i;
-      tensor.read({b, first_head + c / head_chunks, first + i}, std::span(&rows_[token * channels_], tensor.size(3)));
+      read_times(tensor, {b, first_head + c / head_chunks, first + i}, factor,
+                 std::span(&rows_[token * channels_], tensor.size(3)));
       survey_row(token);
     }
   });
@@ -104,6 +116,12 @@ void PackedRows::add_fp32_forms() {
   parallel_for(std::ssize(non_finite_), [&](Index c) { fp32_forms_.fill(c, chunk(c), unit_); });
 }
 
+void PackedHead::pack(const Problem& problem, Index b, Index kv_head) {
+  const Index length = std::max<Index>(problem.shape().keys(b), 1);
+  keys.pack(problem.k().sliced(2, 0, length), b, kv_head);
+  values.pack(problem.v().sliced(2, 0, length), b, kv_head, 1, value_factor(problem));
+}
+
 std::vector<RowRange> row_ranges(const Shape& shape, Index first_head, Index head_count, Queries queries) {
   // 32 rows pay for reading K and V. Very long rows come fewer at a time, to bound the memory of their scores.
   const auto rows =
@@ -112,6 +130,7 @@ std::vector<RowRange> row_ranges(const Shape& shape, Index first_head, Index hea
   for (Index head = first_head; head < first_head + head_count; ++head) {
     for (Index i = 0; i < (queries.empty() ? shape.q_len : std::ssize(queries)); ++i) {
       const Index q = queries.empty() ? i : queries[i];
+      if (q >= shape.queries(head / shape.q_heads)) break;
       if (i > 0 && q % rows != 0 && q == ranges.back().q_begin + ranges.back().count) {
         ++ranges.back().count;
       } else {
@@ -149,8 +168,7 @@ void for_each_range(const Problem& problem, std::span<const RowRange> ranges, bo
       head_of.push_back(std::ssize(packed) - 1);
     }
     parallel_for(std::ssize(packed), [&](Index i) {
-      heads[i].keys.pack(problem.k(), packed[i].first, packed[i].second);
-      heads[i].values.pack(problem.v(), packed[i].first, packed[i].second);
+      heads[i].pack(problem, packed[i].first, packed[i].second);
       if (with_fp32_forms) heads[i].values.add_fp32_forms();
     });
     // Last rows first: under a causal mask they are the longest, and the threads then finish together.

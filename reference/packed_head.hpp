@@ -11,12 +11,12 @@
 
 namespace attnparity {
 
-// Both layouts pad with zeros to whole chunks, and reuse their memory when they are packed again for the same shape.
+// Both layouts pad with zeros to whole chunks, and reuse their memory when they are packed again.
 
 /// One head with a column for each token, as K is in Q K'.
 class PackedColumns {
  public:
-  void pack(const Tensor& tensor, Index b, Index head);
+  void pack(const Tensor& tensor, Index b, Index head, double factor = 1);
 
   /// [dim, chunk_keys].
   MatrixView<const double> chunk(Index c) const {
@@ -59,7 +59,7 @@ class Fp32Forms {
 /// as 0, so that a weight of 0 removes them.
 class PackedRows {
  public:
-  void pack(const Tensor& tensor, Index b, Index first_head, Index head_count = 1);
+  void pack(const Tensor& tensor, Index b, Index first_head, Index head_count = 1, double factor = 1);
   void add_fp32_forms();
 
   Index channels() const { return channels_; }  ///< The dim, padded to whole vectors.
@@ -99,8 +99,14 @@ class PackedRows {
 /// One KV head.
 struct PackedHead {
   PackedColumns keys;
-  PackedRows values;
+  PackedRows values;  ///< Times value_factor().
+
+  /// Only as far as the sequence's keys in use.
+  void pack(const Problem& problem, Index b, Index kv_head);
 };
+
+/// What dropout multiplies the kept weights by.
+inline double value_factor(const Problem& problem) { return problem.dropout() ? problem.dropout()->factor() : 1; }
 
 /// Consecutive queries of one head, within one tile of the mask.
 struct RowRange {
@@ -115,7 +121,7 @@ struct RowRange {
 /// Some ascending queries of each head; none stands for all.
 using Queries = std::span<const Index>;
 
-/// The queries of `head_count` heads, numbered b * Hq + h, in ranges that suit the cache.
+/// The queries of `head_count` heads, numbered b * Hq + h, in ranges that suit the cache. Padding is left out.
 std::vector<RowRange> row_ranges(const Shape& shape, Index first_head, Index head_count, Queries queries = {});
 
 /// A range for each of these rows, numbered (b * Hq + h) * Lq + q_idx.

@@ -20,7 +20,7 @@ class TermCollector {
     const PairRow pairs = strip_.pairs(0, queries_[row]);
     for (Index column = 0; column < strip_.strip().columns(); ++column) {
       const Index key = strip_.strip().key_at(column);
-      add(pairs, column, queries_[row], head_.keys.row(key), 0, key);
+      add(pairs, 0, column, queries_[row], head_.keys.row(key), 0, key);
     }
     return std::move(terms_);
   }
@@ -37,7 +37,7 @@ class TermCollector {
         if (((strip_.strip().visible(i, c) >> (key % chunk_keys)) & 1) == 0) continue;
         const QueryStats& query = queries_[range.first_row(shape_) + i];
         const Index token = range.h % group * round_up(shape_.q_len, chunk_keys) + range.q_begin + i;
-        add(strip_.pairs(i, query), c * chunk_keys + key % chunk_keys, query, operand.row(token), range.h,
+        add(strip_.pairs(i, query), i, c * chunk_keys + key % chunk_keys, query, operand.row(token), range.h,
             range.q_begin + i);
       }
     }
@@ -45,10 +45,13 @@ class TermCollector {
   }
 
  private:
-  void add(const PairRow& pairs, Index j, const QueryStats& query, const double* y, Index head, Index position) {
+  void add(const PairRow& pairs, Index row, Index j, const QueryStats& query, const double* y, Index head,
+           Index position) {
+    const bool is_dropped = strip_.strip().is_dropped(row, j);
     const double moved = pairs.moved.empty() ? 0 : pairs.moved[j];
     const bool is_hidden = pairs.scores[j] == -infinity;
     if (is_hidden && moved == 0) return;
+    if (gradient_ == Gradient::dv && is_dropped) return;
     const double p = pairs.p[j];
     const Bounded slope = pairs.slope(j);
     const double residual = pairs.dp[j] - query.delta;

@@ -19,7 +19,8 @@ Matrix head_of(const Tensor& tensor, Index b, Index h) {
 Matrix scores(const Problem& problem, Index b, Index h) {
   const Shape& shape = problem.shape();
   const ScoreTerms& terms = problem.terms();
-  if (const auto reason = undeclared_features(problem, {"softcap", "bias", "alibi_slopes", "sinks"})) {
+  if (const auto reason = undeclared_features(problem, {"softcap", "bias", "alibi_slopes", "sinks", "packed", "paged",
+                                                        "kv_lengths", "quantised_kv", "quantised_q"})) {
     throw InputError("the plain reference " + *reason);
   }
   Matrix s =
@@ -28,7 +29,8 @@ Matrix scores(const Problem& problem, Index b, Index h) {
     for (Index j = 0; j < shape.kv_len; ++j) {
       if (terms.softcap) s(i, j) = *terms.softcap * std::tanh(s(i, j) / *terms.softcap);
       if (terms.bias) s(i, j) += terms.bias->at({b, h, i, j});
-      if (terms.alibi_slopes) s(i, j) -= terms.alibi_slopes->at({b, h}) * std::abs(i + shape.kv_len - shape.q_len - j);
+      if (terms.alibi_slopes)
+        s(i, j) -= terms.alibi_slopes->at({b, h}) * std::abs(i + shape.keys(b) - shape.queries(b) - j);
       if (!problem.mask().visible(b, h, i, j)) s(i, j) = -infinity;
     }
   }

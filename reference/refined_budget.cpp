@@ -18,11 +18,11 @@ class RowRefiner {
       : problem_(problem), model_(model), head_(head), origin_(head.values.channels()) {
     const std::vector<double> products = start(range, 0);
     softmax_ = strip_.weigh(0);
-    strip_.attend(false);
     scale_ = strip_.row_scale(0);
-    out_.assign(strip_.out(0).begin(), strip_.out(0).end());
     p_.resize(products.size());
     vector_math::scale(strip_.cells(0), softmax_.normaliser, p_);
+    strip_.attend(false);
+    out_.assign(strip_.out(0).begin(), strip_.out(0).end());
     collect_keys(range, products);
   }
 
@@ -82,6 +82,11 @@ class RowRefiner {
     return {strip_.cells(0).begin(), strip_.cells(0).end()};
   }
 
+  /// A dropped key is like the sink: it has its weight in the sum, and a value of 0.
+  const double* value_at(Index column) const {
+    return strip_.is_dropped(0, column) ? origin_.data() : head_.values.row(strip_.key_at(column));
+  }
+
   void collect_keys(const RowRange& range, const std::vector<double>& products) {
     const ScoreRow row = strip_.scored();
     std::vector<double> flips(row.scores.size());
@@ -94,8 +99,8 @@ class RowRefiner {
     }
     for (Index j = 0; j < std::ssize(row.scores); ++j) {
       if (row.scores[j] == -infinity) continue;
-      keys_.push_back({head_.values.row(strip_.key_at(j)), p_[j], row.scores[j] - softmax_.lse, row.scores[j],
-                       products[j], row.widths[j], flips[j], row.approximations.empty() ? 0 : row.approximations[j]});
+      keys_.push_back({value_at(j), p_[j], row.scores[j] - softmax_.lse, row.scores[j], products[j], row.widths[j],
+                       flips[j], row.approximations.empty() ? 0 : row.approximations[j]});
     }
     if (softmax_.sink_p == 0) return;
     const double log_p = std::log(softmax_.sink_p);
@@ -186,8 +191,7 @@ class RowRefiner {
     std::vector<KeyTerm> terms;
     for (const Jump& jump : jumps_) {
       const double weight = MovedWeight(jump, p_[jump.column], softmax_.lse).size() * growth;
-      terms.push_back(
-          {head_.values.row(strip_.key_at(jump.column)), std::min(1.0, weight) * (1 + model_.weight_roundoff), 0});
+      terms.push_back({value_at(jump.column), std::min(1.0, weight) * (1 + model_.weight_roundoff), 0});
     }
     const Channels moved = Sums(terms, out_).magnitudes;
     for (std::size_t i = 0; i < row.allowance.size(); ++i) {
@@ -206,7 +210,7 @@ class RowRefiner {
 
   Channels sign_sums() const {
     Channels signs(origin_.size());
-    if (model_.truncated_keys <= 1) return signs;
+    if (model_.truncated_keys <= 1 && model_.narrow_sum_ulp == 0) return signs;
     for (const RowKey& key : keys_) {
       for (std::size_t i = 0; i < signs.size(); ++i) {
         signs[i] += static_cast<int>(key.value[i] > 0) - static_cast<int>(key.value[i] < 0);

@@ -101,12 +101,12 @@ class GradientRefiner {
 
   std::vector<Rounding> roundings() const {
     const auto x = [](const Term& term) { return term.x; };
-    std::vector<Rounding> all{{[](const Term& term) { return term.p; }, x, 1}};
+    std::vector<Rounding> all{{[](const Term& term) { return term.p; }, x, model_.p_roundings}};
     if (gradient_ == Gradient::dv) return all;
     all.push_back({x, x, model_.ds_roundings});
     if (model_.dp_roundings > 0) {
-      all.push_back(
-          {[](const Term& term) { return term.dp; }, [](const Term& term) { return term.sloped * term.dp; }, 1});
+      all.push_back({[](const Term& term) { return term.dp; }, [](const Term& term) { return term.sloped * term.dp; },
+                     model_.dp_roundings});
     }
     return all;
   }
@@ -219,7 +219,7 @@ class GradientRefiner {
         noise_.weight_roundoff * (model_.ds_roundings + 2));
     add(size_of_sum([](const Term& term) { return term.sloped * term.query->delta_shift; }), 1);
     const Channels size = size_of_sum([](const Term& term) { return term.x; });
-    add(size, model_.operand_roundoff);
+    add(size, model_.operand_roundoff + noise_.gain_error);
     if (gradient_ != Gradient::dq || terms_.empty()) return total;
     const QueryStats& query = *terms_[0].query;
     add(size, std::expm1(std::min(noise_.half_widths() * query.weight_width, 100.0)) + query.weight_bias);

@@ -19,10 +19,11 @@ class StoredErrors {
         part_gain_(model.stored.lse ? row.log_magnitude : 0),
         swallowed_(std::min(u_ / 2, model.stored.output || parts_ > 0 ? 1
                                     : model.stored.sinks              ? row.sink_p
-                                                                      : 0)) {}
+                                                                      : 0) +
+                   model.gain_error) {}
 
   /// A number that is rounded already, and then changed by under half an ulp, rounds back. So a factor within u / 2 of
-  /// 1 is lost in every channel alike.
+  /// 1 is lost in every channel alike. They share the error of dropout's factor too.
   double coherent(double o) const { return swallowed_ * std::abs(o); }
 
   /// A running sum is a line from 0 to o, and a random bridge about it: its mean square is o^2 / 3 + sum p^2 v^2 / 6.

@@ -25,6 +25,7 @@ class StripBudget {
     model_ = &model;
     head_ = &head;
     expectation_ = &expectation;
+    has_dropout_ = problem.dropout().has_value();
     rows_ = range.count;
     first_row_ = range.first_row(problem.shape());
     value_dim_ = problem.shape().value_dim;
@@ -54,6 +55,7 @@ class StripBudget {
       weight_sums_[row] = row_math::weight_factors(
           strip_.cells(row), softmaxes_[row].normaliser, strip_.scored().scores, strip_.scored().widths,
           strip_.scored().early_tilts, model_->input, {p_.row(row), p2_.row(row), tilt_.row(row)});
+      for (const Scratch<float>* factor : {&p_, &p2_, &tilt_}) strip_.drop(row, factor->row(row));
     }
   }
 
@@ -79,7 +81,7 @@ class StripBudget {
       if (!expectation_->score_tilt.empty()) multiply_add(tilt_.chunk(c), values.linear, tilt_v_.view());
       std::uint64_t hidden = 0;
       for (Index row = 0; row < rows_; ++row) hidden |= ~strip_.visible(row, c);
-      if (hidden != 0) continue;
+      if (hidden != 0 || has_dropout_) continue;
       keys_in_signs_ += chunk_keys;
       for (Index channel = 0; channel < value_dim_; ++channel)
         signs_[channel] += head_->values.sign_sums(chunk)[channel];
@@ -189,6 +191,7 @@ class StripBudget {
   const NoiseModel* model_ = nullptr;
   const PackedHead* head_ = nullptr;
   Expectation* expectation_ = nullptr;
+  bool has_dropout_ = false;
   Index rows_ = 0;
   Index first_row_ = 0;
   Index value_dim_ = 0;
@@ -214,7 +217,8 @@ class StripBudget {
 Outputs stream_outputs(const Problem& problem, Queries queries) {
   const Shape& shape = problem.shape();
   const NoiseModel noiseless;
-  Outputs outputs{Tensor::zeros(DType::fp64, shape.out_dims()), Tensor::zeros(DType::fp64, shape.lse_dims())};
+  const auto zeros = shape.lengths ? Tensor::sparse_zeros : Tensor::zeros;
+  Outputs outputs{zeros(DType::fp64, shape.out_dims()), Tensor::zeros(DType::fp64, shape.lse_dims())};
   const std::vector<RowRange> ranges = row_ranges(shape, 0, shape.batch * shape.q_heads, queries);
   for_each_range(problem, ranges, false, [&](Index i, const PackedHead& head) {
     thread_local Strip strip;
@@ -250,6 +254,7 @@ Expectation stream_expectation(const Problem& problem, const NoiseModel& model, 
   const Shape& shape = problem.shape();
   Expectation expectation(shape.out_dims());
   expectation.leave_out_all_but(queries);
+  expectation.leave_out_padding([&](Index b) { return shape.queries(b); });
   if (model.tests_tilt) expectation.score_tilt.resize(expectation.sigma.size());
   if (model.measures_truncation) expectation.running_mean.resize(expectation.sigma.size());
   const std::vector<RowRange> ranges = row_ranges(shape, 0, shape.batch * shape.q_heads, queries);

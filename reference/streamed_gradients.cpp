@@ -6,6 +6,7 @@
 #include <bit>
 
 #include "framework/base/core/parallel.hpp"
+#include "framework/call/storage/padding.hpp"
 #include "reference/gradient_math.hpp"
 #include "reference/gradient_model.hpp"
 
@@ -155,9 +156,12 @@ class HeadPasses {
       const QueryStats& stats = result_.queries[range.first_row(shape_) + row];
       const PairRow pairs = space.strip.pairs(row, stats);
       gradient_math::score_gradients(pairs, stats.delta, ds.exact.row(row));
-      if (out_ == nullptr) continue;
-      gradient_math::budget_factors(pairs, ds.exact.row(row), settings(stats, true), ds.variances(row),
-                                    p.variances(row), ds.shift.row(row));
+      if (out_ != nullptr) {
+        gradient_math::budget_factors(pairs, ds.exact.row(row), settings(stats, true), ds.variances(row),
+                                      p.variances(row), ds.shift.row(row));
+        for (float* factors : {p.rounding.row(row), p.other.row(row)}) strip.drop(row, factors);
+      }
+      strip.drop(row, strip.cells(row).data());
     }
     for (Index c = 0; c < std::ssize(strip.chunks()); ++c) {
       const auto add = [&, first = strip.chunks()[c] * chunk_keys % task_keys](auto x, auto y, const auto& sum) {
@@ -216,7 +220,10 @@ class HeadPasses {
       largest = std::max(largest, std::abs(model.factor * sums.exact.row(at)[channel]));
     }
     // A key that no query sees has a gradient of 0, which is judged like any other.
-    expectation.rows[row] = {.visible_keys = gradient == Gradient::dq ? static_cast<Index>(errors.terms) : 1,
+    // So is the dQ of a sequence that stores no key, as no convention can make it attend to one.
+    const bool is_judged =
+        gradient != Gradient::dq || stored_tokens(problem_.resolved(), Tokens::keys, kv_head_ / shape_.kv_heads) == 0;
+    expectation.rows[row] = {.visible_keys = is_judged ? 1 : static_cast<Index>(errors.terms),
                              .largest_value = largest};
     if (out_ == nullptr) return;
 
@@ -233,9 +240,10 @@ class HeadPasses {
       const ValueSums values{
           .magnitude = std::max(size, std::sqrt(square)), .square = square, .reach = size, .signs = errors.terms};
       const GradientTerms terms{
-          .rounding_variance = u2 * (rounded_square + sum_roundings * square),
+          .rounding_variance = u2 * (model.p_roundings * rounded_square + sum_roundings * square),
           .other_variance = sums.other.row(at)[channel] * (unit * unit * other_unit * other_unit / 3),
-          .coherent = gradient_sum_error(model_, {errors.terms, 0, unit}, values) + errors.gain * size +
+          .coherent = gradient_sum_error(model_, {errors.terms, 0, unit}, values) +
+                      (errors.gain + model_.gain_error) * size +
                       errors.shift * std::abs(sums.shift.row(at)[channel]) * y.unit()};
       const ElementBudget budget = gradient_budget(model_, model, terms);
       expectation.allowance[i] = static_cast<float>(budget.allowance);
@@ -286,6 +294,10 @@ StreamedGradients stream_gradients(const Problem& problem, const NoiseModel& mod
     parallel_for(heads, run);
   } else {
     for (Index head = 0; head < heads; ++head) run(head);
+  }
+  for (std::size_t i = 0; i < operand_fields.size(); ++i) {
+    result.expectations[i].leave_out_padding(
+        [&](Index b) { return stored_tokens(problem.resolved(), operand_fields[i].tokens, b); });
   }
   std::ranges::for_each(result.expectations, raise_to_tensor_scale);
   return result;

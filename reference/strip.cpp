@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 
+#include "framework/base/core/error.hpp"
 #include "reference/row_math.hpp"
 
 namespace attnparity {
@@ -39,6 +40,7 @@ void Strip::start(const Problem& problem, const NoiseModel& model, const PackedH
   visible_.clear();
   select_chunks(options.first_tile, options.end_tile > 0 ? options.end_tile : problem.mask().kv_tiles());
   if (!chunks_.empty()) load_queries();
+  load_dropout();
 
   cells_.reshape(range.count, columns());
   for (auto* buffer : {&key_norms_, &value_peaks_, &row_.scores, &row_.widths}) buffer->resize(columns());
@@ -111,6 +113,22 @@ void Strip::load_queries() {
     }
     // TF32's random part has the variance of a half-width operand_error * sqrt(sum q^2 k^2) at most.
     dot_widths_[row] = model_->dot_width * std::sqrt(norm2) + model_->operand_error * peak;
+  }
+}
+
+void Strip::load_dropout() {
+  dropped_.clear();
+  if (!problem_->dropout()) return;
+  const std::optional<Tensor>& kept = problem_->dropout()->kept;
+  if (!kept) throw InputError("a call with dropout needs its mask");
+  for (const Index chunk : chunks_) {
+    const Index keys = std::min(chunk_keys, kept->size(3) - chunk * chunk_keys);
+    for (Index row = 0; row < range_.count; ++row) {
+      const std::uint8_t* first = kept->data<std::uint8_t>() +
+                                  kept->offset_elems({range_.b, range_.h, range_.q_begin + row, chunk * chunk_keys});
+      std::uint64_t& word = dropped_.emplace_back(0);
+      for (Index j = 0; j < keys; ++j) word |= std::uint64_t{first[j * kept->stride(3)] == 0} << j;
+    }
   }
 }
 
@@ -195,6 +213,7 @@ void Strip::attend(bool track_reach) {
   const Index channels = head_->values.channels();
   for (auto* buffer : {&out_, &low_, &high_}) buffer->assign(range_.count * channels, 0);
   area_.assign(track_reach && model_->measures_truncation ? out_.size() : 0, 0);
+  for (Index row = 0; row < range_.count && !chunks_.empty(); ++row) drop(row, cells(row).data());
   for (Index c = 0; c < std::ssize(chunks_); ++c) {
     add_area(c);
     multiply_add(cells_.chunk(c), head_->values.chunk(chunks_[c]), {out_.data(), range_.count, channels, channels});

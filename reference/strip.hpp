@@ -1,5 +1,6 @@
 #pragma once
 
+#include <bit>
 #include <cstdint>
 #include <span>
 #include <vector>
@@ -42,7 +43,8 @@ class Strip {
   /// The row last weighed. Its scores are -inf where hidden, and their widths hold the softmax's errors too.
   const ScoreRow& scored() const { return row_; }
 
-  /// Multiplies the weights of every row with V. With `track_reach`, also the range of that sum from chunk to chunk.
+  /// Zeroes the weights that dropout drops, and multiplies those of every row with V. With `track_reach`, also the
+  /// range of that sum from chunk to chunk.
   void attend(bool track_reach);
   std::span<const double> out(Index row) const { return channels_of(out_, row); }
   std::span<const double> reach(Index row) const { return channels_of(high_, row); }
@@ -53,6 +55,19 @@ class Strip {
   Index columns() const { return std::ssize(chunks_) * chunk_keys; }
   Index key_at(Index column) const { return chunks_[column / chunk_keys] * chunk_keys + column % chunk_keys; }
   std::uint64_t visible(Index row, Index chunk_position) const { return visible_[chunk_position * range_.count + row]; }
+  /// Whether dropout drops that column of a row. The others' factor is in the packed V.
+  bool is_dropped(Index row, Index column) const {
+    return !dropped_.empty() &&
+           ((dropped_[column / chunk_keys * range_.count + row] >> (column % chunk_keys)) & 1) != 0;
+  }
+  /// Zeroes those of one chunk's numbers, or of a whole row's.
+  void drop(Index row, Index chunk_position, auto* numbers) const {
+    std::uint64_t keys = dropped_.empty() ? 0 : dropped_[chunk_position * range_.count + row];
+    for (; keys != 0; keys &= keys - 1) numbers[std::countr_zero(keys)] = 0;
+  }
+  void drop(Index row, auto* numbers) const {
+    for (Index c = 0; c < std::ssize(chunks_) && !dropped_.empty(); ++c) drop(row, c, numbers + c * chunk_keys);
+  }
   /// A row's products, and after weigh() its weights.
   std::span<double> cells(Index row) const { return cells_.span(row); }
   MatrixView<const double> chunk_cells(Index position) const { return cells_.chunk(position); }
@@ -61,6 +76,7 @@ class Strip {
  private:
   void select_chunks(Index first_tile, Index end_tile);
   void load_queries();
+  void load_dropout();
   MatrixView<const double> scaled_keys(Index chunk);
   void add_area(Index position);
   void mark_non_finite_values();
@@ -78,6 +94,7 @@ class Strip {
   ScoreRow row_;
   std::vector<Index> chunks_;
   std::vector<std::uint64_t> visible_;
+  std::vector<std::uint64_t> dropped_;  ///< As `visible_`; empty without dropout.
   std::vector<Softmax> softmaxes_;
   std::vector<double> dot_widths_;  ///< By row: the half-width of the error of q.k, over |k|.
   TileBits tile_bits_;

@@ -36,9 +36,10 @@ void add_roundings(const NoiseModel& model, const RowColumns& columns, std::span
     for (Index m = 0; m < replicas; ++m) {
       rounding.mass[m] += row_math::rounding_errors(
           columns.p.subspan(c * chunk_keys, chunk_keys), {&forms[m % std::ssize(forms)][c * chunk_keys], chunk_keys},
-          1 + Random(0).uniform(m), model.input, {&errors[m * chunk_keys], chunk_keys});
+          1 + Random(0).uniform(m), model.weights, {&errors[m * chunk_keys], chunk_keys});
       const auto first = errors.begin() + m * chunk_keys;
       rounding.weighted_mass[m] += std::transform_reduce(first, first + chunk_keys, &columns.p[c * chunk_keys], 0.0);
+      columns.strip.drop(0, c, &*first);
     }
     multiply_add({errors.data(), replicas, chunk_keys, chunk_keys}, columns.values.chunk(columns.strip.chunks()[c]),
                  {rounding.noise.data(), replicas, channels, channels});
@@ -65,7 +66,7 @@ void add_small_weights(const NoiseModel& model, const RowKeys& row, WeightRoundi
   std::vector<KeyTerm> small;  // Each `group` is the weight, in steps.
   std::vector<KeyTerm> lost;
   for (const RowKey& key : row.keys) {
-    if (key.p == 0 || key.p * model.input.epsilon >= step) continue;
+    if (key.p == 0 || key.p * model.weights.epsilon >= step) continue;
     small.push_back({key.value, std::min(key.p, step / 2), key.p / step});
     if (key.p <= step / 2) lost.push_back(small.back());
     rounding.small_mass += small.back().weight;
@@ -106,12 +107,17 @@ WeightRounding sample_weight_rounding(const NoiseModel& model, const RowKeys& ro
   WeightRounding rounding{
       Channels(replicas * zeros.size()), Channels(replicas), Channels(replicas), zeros, zeros, zeros, 0, zeros};
   if (model.weight_roundoff == 0) return rounding;
-  if (!model.weights_normalised || model.weight_roundings > 1) {
+  if (!model.weights_normalised || model.weight_roundings > (model.rounds_dropout ? 2 : 1)) {
     const auto form = [&](int direction) { return weights_as_rounded(row, columns.p, direction); };
     add_roundings(model, columns, std::array{form(0), form(1), form(-1)}, rounding);
   }
   if (model.weights_normalised) {
     add_roundings(model, columns, std::array{Channels(columns.p.begin(), columns.p.end())}, rounding);
+  }
+  if (model.rounds_dropout) {
+    Channels scaled(columns.p.size());  // By any factor but a power of two, so that it rounds otherwise.
+    vector_math::scale(columns.p, std::numbers::sqrt2, scaled);
+    add_roundings(model, columns, std::array{scaled}, rounding);
   }
   add_small_weights(model, row, rounding);
   rounding.sampled_variance = sampled_variances(rounding.noise, rounding.mass, row.out);

@@ -42,7 +42,7 @@ Index read_length(Settings& settings, const std::string& key) {
   return settings.is_overridden("seq_len") && !settings.is_overridden(key) ? both : own;
 }
 
-Storage read_storage(Settings& settings) {
+Strides read_storage(Settings& settings) {
   std::map<std::string, Layout> layouts_by_name;
   for (const Layout& layout : layouts) layouts_by_name.emplace(layout.name, layout);
   const auto layout = settings.choice("layout", layouts_by_name);
@@ -52,7 +52,7 @@ Storage read_storage(Settings& settings) {
                                                    {"padded", View::padded},
                                                    {"fused", View::fused},
                                                    {"broadcast", View::broadcast}});
-  Storage storage{layout.value_or(layouts.front()), view.value_or(View::contiguous)};
+  Strides storage{layout.value_or(layouts.front()), view.value_or(View::contiguous)};
   if (const auto operands = settings.names("strided")) storage.operands = {operands->begin(), operands->end()};
   for (const std::string& name : storage.operands) {
     if (name == "q" || name == "k" || name == "v" || name == "dout") continue;
@@ -132,7 +132,7 @@ void require_stackable(const Scenario& scenario, const Settings& settings) {
   if (scenario.inputs != InputSpec{}) {
     settings.fail("inputs", "inputs needs layers=1: a stack makes its own Q, K and V, and scale sharpens its scores");
   }
-  if (scenario.storage != Storage{}) {
+  if (scenario.storage != Strides{}) {
     settings.fail(settings.has("view") ? "view" : "layout", "layout and view need layers=1: a stack is contiguous");
   }
 }
@@ -252,7 +252,7 @@ Problem make_problem(const Scenario& scenario) {
   if (scenario.unsupported) throw InputError(fmt::format("{}: {}", scenario.name, *scenario.unsupported));
   const Problem pattern = problem_pattern(scenario);
   const Random random(scenario.seed);
-  const Storage& storage = scenario.storage;
+  const Strides& storage = scenario.storage;
   const Inputs inputs = generate_inputs(scenario.inputs, pattern, random.stream("inputs"));
   Problem problem =
       pattern.with_inputs(store("q", inputs.q, storage), store("k", inputs.k, storage), store("v", inputs.v, storage));

@@ -26,7 +26,7 @@ struct Scenario {
   std::optional<Mask> mask;
   ScoreTerms terms;
   InputSpec inputs;
-  Storage storage;
+  Strides storage;
   Closeness closeness;     ///< For the statistics of pairs; no verdict depends on it.
   bool gradients = false;  ///< The problem has a dout.
   /// Why no backend can be judged on it, as with dropout. Such a scenario has no Problem.

@@ -10,7 +10,7 @@ constexpr int length_axis = 2;
 constexpr int dim_axis = 3;
 
 /// A tensor of NaN whose axes lie in memory in the storage's order.
-Tensor buffer(DType dtype, const Dims& shape, const Storage& storage) {
+Tensor buffer(DType dtype, const Dims& shape, const Strides& storage) {
   std::vector<int> order{0, 1, length_axis, dim_axis};
   if (storage.view == View::transposed) std::swap(order[length_axis], order[dim_axis]);
   const Dims in_memory = storage.layout.stored_dims({shape[0], shape[1], shape[order[2]], shape[order[3]]});
@@ -18,7 +18,7 @@ Tensor buffer(DType dtype, const Dims& shape, const Storage& storage) {
   return storage.layout.to_bhsd(memory).permuted(order);
 }
 
-Tensor empty_view(DType dtype, const Dims& shape, const Storage& storage) {
+Tensor empty_view(DType dtype, const Dims& shape, const Strides& storage) {
   constexpr Index unused_slots = 128;  // As many as the largest common tile could reach.
   const Index length = shape[length_axis];
   const Index dim = shape[dim_axis];
@@ -40,8 +40,8 @@ Tensor first_head_repeated(const Tensor& tensor) {
 
 }  // namespace
 
-Tensor store(const std::string& operand, const Tensor& values, const Storage& storage) {
-  if (storage == Storage{} || !storage.operands.contains(operand)) return values;
+Tensor store(const std::string& operand, const Tensor& values, const Strides& storage) {
+  if (storage == Strides{} || !storage.operands.contains(operand)) return values;
   Tensor view = empty_view(values.dtype(), values.shape(), storage);
   view.assign(values);
   return storage.view == View::broadcast && (operand == "k" || operand == "v") ? first_head_repeated(view) : view;

@@ -17,15 +17,15 @@ enum class View {
 };
 
 /// How tensors lie in memory. Their axes stay (batch, heads, length, dim).
-struct Storage {
+struct Strides {
   Layout layout = layouts.front();
   View view = View::contiguous;
   std::set<std::string> operands = {"q", "k", "v"};  ///< Those that lie so, of these and "dout". The others are packed.
 
-  bool operator==(const Storage&) const = default;
+  bool operator==(const Strides&) const = default;
 };
 
 /// `values`, as the operand of that name lies in memory.
-Tensor store(const std::string& operand, const Tensor& values, const Storage& storage);
+Tensor store(const std::string& operand, const Tensor& values, const Strides& storage);
 
 }  // namespace attnparity

@@ -73,7 +73,7 @@ class Investigation {
   /// The backward pass is left out where the forward pass is wrong already.
   Problem first_problem() const {
     const Problem& problem = call_.problem();
-    return result_.tensor.is_gradient() ? problem : problem.with_inputs(problem.q(), problem.k(), problem.v());
+    return result_.tensor.is_gradient() ? problem : problem.without_dout();
   }
 
   /// Accepts a call in which the same tensor fails, with NaN or without as at first, and of which `also` holds.
@@ -148,7 +148,7 @@ bool has_wrong_outputs(const Trial& trial) {
 
 void diagnose_trial(const Backend& backend, Oracle& oracle, const OracleFactory& make_oracle, Trial& trial) {
   if (!trial.attempt.outputs) return;
-  diagnose(oracle, make_oracle, backend.profile(), *trial.attempt.outputs, trial.results,
+  diagnose(oracle, make_oracle, backend.profile_for(oracle.problem()), *trial.attempt.outputs, trial.results,
            {.blind_spots = !has_wrong_outputs(trial)});
 }
 
@@ -158,7 +158,7 @@ void investigate(Backend& backend, Oracle& oracle, const OracleFactory& make_ora
   diagnose_trial(backend, oracle, make_oracle, trial);
   if (!trial.attempt.outputs || !has_wrong_outputs(trial)) return;
   const std::shared_ptr<Oracle> borrowed(std::shared_ptr<Oracle>(), &oracle);
-  Observation call{borrowed, backend.profile(), *trial.attempt.outputs, judged};
+  Observation call{borrowed, backend.profile_for(oracle.problem()), *trial.attempt.outputs, judged};
   Result& result = *std::ranges::find(trial.results, Verdict::fail, &Result::verdict);
   Investigation investigation({backend, make_oracle}, std::move(call), result);
   const auto probe = [&] { investigation.probe(); };

@@ -66,7 +66,7 @@ class Shrinker {
   }
 
   void drop_features() {
-    if (problem().mask().is_given()) try_without("the mask", with_mask(problem(), std::nullopt));
+    if (problem().stated_mask()) try_without("the mask", with_mask(problem(), std::nullopt));
     for (const ScoreField& field : score_fields() | std::views::reverse) {
       ScoreTerms terms = problem().terms();
       if (!field.is_optional() || !field.is_in(terms)) continue;
@@ -93,7 +93,7 @@ class Shrinker {
   const Shape& shape() const { return best_.problem.shape(); }
 
   bool try_cut(const Cut& cut) {
-    if (work_of(shape()) <= small_enough_) return false;
+    if (work_of(shape()) <= small_enough_ || !holds_a_query(shape(), cut)) return false;
     const Problem smaller = cut_problem(problem(), cut);
     if (!still_fails_(smaller)) return false;
     best_.problem = smaller;

@@ -28,10 +28,20 @@ enum class ScaledOperands {
   keys,        ///< T(k x scale).
 };
 
+/// Which scaled operands a kernel turns into T(stored x descale) before it multiplies them.
+struct Dequantised {
+  bool keys = false;  ///< And Q.
+  bool values = false;
+  bool descales = false;  ///< They are rounded to T first.
+
+  auto operator<=>(const Dequantised&) const = default;
+};
+
 /// The roundings that depend only on the inputs, and so are replayed.
 struct Replay {
   ScaledOperands operands = ScaledOperands::none;
   StoredScores stored = {};
+  Dequantised dequantised = {};
 
   bool operator==(const Replay&) const = default;
   bool any() const { return *this != Replay{}; }
@@ -62,7 +72,7 @@ struct RowExpectation {
   double lse_allowance = 0;
   /// The standard deviation that the rounding of P gives to sum_d gain_weight_d * error_d.
   double gain_sigma = 0;
-  bool left_out = false;  ///< It is outside a sample of the rows, so nothing is known of it.
+  bool left_out = false;  ///< It is padding, or outside a sample of the rows, so nothing is known of it.
 };
 
 /// What a kernel of one profile should give. These budgets are streamed with the reference, and take every key's
@@ -81,6 +91,14 @@ struct Expectation {
   void leave_out_all_but(std::span<const Index> queries) {
     for (Index row = 0; row < std::ssize(rows) && !queries.empty(); ++row) {
       rows[row].left_out = !std::ranges::binary_search(queries, row % centre.size(2));
+    }
+  }
+
+  /// `length(b)` rows of each head of a sequence are real.
+  void leave_out_padding(const std::function<Index(Index)>& length) {
+    for (Index head = 0; head < centre.size(0) * centre.size(1); ++head) {
+      for (Index i = length(head / centre.size(1)); i < centre.size(2); ++i)
+        rows[head * centre.size(2) + i] = {.left_out = true};
     }
   }
 

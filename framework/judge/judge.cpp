@@ -41,6 +41,23 @@ bool admits_zero(const Expectation& expectation) {
                             [](double centre, double allowance) { return std::abs(centre) <= allowance; });
 }
 
+Remark remark_on_coarse_weights(const Expectation& expectation, DType weights) {
+  double size2 = 0;
+  double allowed2 = 0;
+  double slack2 = 0;
+  for (std::size_t i = 0; i < expectation.allowance.size(); ++i) {
+    size2 += std::pow(expectation.centre.data<double>()[i], 2);
+    allowed2 += std::pow(expectation.allowance[i], 2);
+    slack2 += std::pow(expectation.slack[i], 2) + std::pow(expectation.sigma[i], 2);
+  }
+  const auto percent = [&](double square) { return size2 > 0 ? 100 * std::sqrt(square / size2) : 0; };
+  return {
+      RemarkTag::blind_spots,
+      fmt::format("P in {} is coarse. This pass could not have shown an error of {:.0f}% of the output's size in a few "
+                  "elements, or of {:.0f}% in all. Judge the same code on 16-bit inputs too.",
+                  dtype_name(weights), percent(allowed2), percent(slack2))};
+}
+
 /// One backend's outputs, under one reading of its profile.
 class Hearing {
  public:
@@ -57,6 +74,9 @@ class Hearing {
       out.reason += " V holds NaN or infinity; at keys that the mask hides, a weight of 0 does not remove it.";
     }
     if (out.verdict == Verdict::pass) doubt_budget(out, evidence);
+    if (out.verdict == Verdict::pass && spec_.profile.has(Site::fp8_weights) && is_fp8(problem_.stored().v.dtype())) {
+      out.remarks.push_back(remark_on_coarse_weights(expectation, problem_.stored().v.dtype()));
+    }
     if (!outputs_.lse) return {out};
     Result lse = blank(Role::lse, problem_, spec_.profile);
     judge_lse(lse, evidence, *outputs_.lse, *oracle_.exact().lse);

@@ -60,12 +60,14 @@ struct ValueRange {
   std::vector<double> high;
 
   ValueRange(const Problem& problem, Index b, Index kv_head)
-      : low(problem.shape().value_dim, problem.terms().sinks ? 0 : infinity), high(low.size(), -low[0]) {
+      : low(problem.shape().value_dim, problem.terms().sinks || problem.dropout() ? 0 : infinity),
+        high(low.size(), -low[0]) {
+    const double factor = problem.dropout() ? problem.dropout()->factor() : 1;
     for_each_row(problem.v().sliced(0, b, b + 1).sliced(1, kv_head, kv_head + 1), [&](Index, const auto& values) {
       for (std::size_t c = 0; c < values.size(); ++c) {
         if (is_non_finite(values[c])) continue;
-        low[c] = std::min(low[c], values[c]);
-        high[c] = std::max(high[c], values[c]);
+        low[c] = std::min(low[c], factor * values[c]);
+        high[c] = std::max(high[c], factor * values[c]);
       }
     });
   }

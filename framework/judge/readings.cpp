@@ -1,5 +1,7 @@
 #include "framework/judge/readings.hpp"
 
+#include <fmt/format.h>
+
 #include <numeric>
 
 #include "framework/base/core/words.hpp"
@@ -42,6 +44,16 @@ bool is_possible(const StoredScores& stored, const StoredScores& steps) {
   return !stored.shifted || (leaves && !stored.base_2);
 }
 
+std::vector<Dequantised> ways_to_dequantise(const Problem& problem, const Profile& profile) {
+  const Storage& storage = problem.stored().storage;
+  const bool keys = storage.q_descale || storage.k_descale;
+  const bool values = storage.v_descale.has_value();
+  if (!profile.has(Site::rounded_cache) || !(keys || values)) return {{}};
+  std::vector<Dequantised> ways{{}, {keys, values, false}, {keys, values, true}};
+  if (keys && values) ways.insert(ways.begin() + 1, {{.keys = true}, {.values = true}});
+  return ways;
+}
+
 /// Fewer roundings come first.
 std::vector<Replay> all_readings(const Problem& problem, const Profile& profile) {
   if (!is_16_bit_float(problem.dtype())) return {Replay{}};
@@ -58,7 +70,8 @@ std::vector<Replay> all_readings(const Problem& problem, const Profile& profile)
       for (std::size_t i = 0; i < score_places.size(); ++i) stored.*score_places[i].flag = ((subset >> i) & 1) != 0;
       // Scores that are in base 2 already are not multiplied again, nor shifted in another unit.
       if (operands == query_log2 && (stored.base_2 || stored.shifted)) continue;
-      if (is_possible(stored, steps)) readings.push_back({operands, stored});
+      if (!is_possible(stored, steps)) continue;
+      for (const Dequantised& way : ways_to_dequantise(problem, profile)) readings.push_back({operands, stored, way});
     }
   }
   return readings;
@@ -174,6 +187,14 @@ std::string describe(const Replay& replay) {
   constexpr std::array operands{"", "Q x scale rounded", "Q x scale x log2(e) rounded",
                                 "Q and K each scaled by the root of the scale and rounded", "K x scale rounded"};
   if (!replay.any()) return "without any rounding of Q, K or the scores";
+  if (const auto [keys, values, descales] = replay.dequantised; keys || values) {
+    const Replay rest{replay.operands, replay.stored};
+    return fmt::format("with {} dequantised{} and rounded{}",
+                       !values ? "K"
+                       : keys  ? "K and V"
+                               : "V",
+                       descales ? " by rounded descales" : "", rest.any() ? ", and " + describe(rest) : "");
+  }
   std::string text = std::string("with ") + operands[static_cast<std::size_t>(replay.operands)];
   if (!replay.stored.any()) return text;
   std::vector<std::string> steps;

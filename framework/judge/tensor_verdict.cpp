@@ -29,9 +29,9 @@ void decide(Result& result, const Evidence& evidence, const ErrorSurvey& survey,
         result, Verdict::inconclusive,
         fmt::format("Rows see NaN or infinity in the inputs, so {} elements have no reference.", survey.undefined));
   } else if (survey.stats.elements == 0) {
-    const bool is_sample = std::ranges::any_of(evidence.expectation.rows, &RowExpectation::left_out);
+    const bool is_part = std::ranges::any_of(evidence.expectation.rows, &RowExpectation::left_out);
     conclude(result, Verdict::inconclusive,
-             fmt::format("No row {}sees a key, so there is nothing to judge.", is_sample ? "of the sample " : ""));
+             fmt::format("No row {}sees a key, so there is nothing to judge.", is_part ? "of those judged " : ""));
   } else {
     conclude(result, Verdict::pass, "");
   }

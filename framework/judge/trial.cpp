@@ -64,7 +64,7 @@ Attempt attempt(Backend& backend, const Problem& problem) {
 
 std::vector<Result> judge_attempt(const Attempt& attempt, const Backend& backend, Oracle& oracle,
                                   const CaseLabel& label, const JudgeOptions& options) {
-  const Profile profile = backend.profile();
+  const Profile profile = backend.profile_for(oracle.problem());
   std::vector<Result> results = attempt.outputs ? judge_outputs(oracle, profile, *attempt.outputs, options)
                                                 : std::vector{unjudged(Role::out, attempt.verdict, attempt.reason)};
   if (attempt.outputs && oracle.problem().dout() && !attempt.outputs->gradients.dq) {

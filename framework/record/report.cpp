@@ -136,4 +136,9 @@ Verdict overall_verdict(const Report& report) {
   return open_items(report).empty() ? Verdict::pass : Verdict::inconclusive;
 }
 
+void add_items_and_notes(const Report& part, Report& report) {
+  report.asked.insert(report.asked.end(), part.asked.begin(), part.asked.end());
+  report.notes.insert(report.notes.end(), part.notes.begin(), part.notes.end());
+}
+
 }  // namespace attnparity::inline record

@@ -90,4 +90,7 @@ std::vector<Asked> open_items(const Report& report);
 /// if an item is open. Otherwise `pass`.
 Verdict overall_verdict(const Report& report);
 
+/// Adds the items and notes of `part` to `report`.
+void add_items_and_notes(const Report& part, Report& report);
+
 }  // namespace attnparity::inline record

@@ -117,9 +117,4 @@ void OtherBuild::open(const Suite& suite, const std::vector<Backend*>& new_backe
   part.asked.push_back({.kind = Asked::Kind::baseline, .name = name});
 }
 
-void add_items_and_notes(const Report& part, Report& report) {
-  report.asked.insert(report.asked.end(), part.asked.begin(), part.asked.end());
-  report.notes.insert(report.notes.end(), part.notes.begin(), part.notes.end());
-}
-
 }  // namespace attnparity

@@ -38,7 +38,4 @@ struct OtherBuild {
             const std::vector<std::string>& whole_plugins, GateOptions& new_options, Report& part) const;
 };
 
-/// Adds the items and notes of `part` to `report`.
-void add_items_and_notes(const Report& part, Report& report);
-
 }  // namespace attnparity

@@ -146,7 +146,7 @@ Report problem_tolerances(const Problem& problem, const ToleranceRequest& reques
   const Advisor advisor(request);
   Report report;
   report.provenance.title = problem_in_words(problem.describe());
-  advisor.add_call(problem, advisor.backends(problem), {"call"}, report);
+  advisor.add_call(problem, advisor.backends(problem, {}, default_profile(problem)), {"call"}, report);
   return only_tolerances(std::move(report), request);
 }
 

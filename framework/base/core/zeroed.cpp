@@ -19,4 +19,11 @@ void* allocate_zeroed(std::size_t count, std::size_t item_bytes) {
   return data;
 }
 
+std::shared_ptr<void> reserve_zeroed(std::size_t bytes) {
+  void* data = ::mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+  if (data == MAP_FAILED) throw std::bad_alloc();
+  ::madvise(data, bytes, MADV_NOHUGEPAGE);
+  return {data, [bytes](void* mapped) { ::munmap(mapped, bytes); }};
+}
+
 }  // namespace attnparity::inline base

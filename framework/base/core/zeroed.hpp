@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdlib>
+#include <memory>
 #include <vector>
 
 namespace attnparity::inline base {
@@ -9,6 +10,8 @@ namespace attnparity::inline base {
 /// As calloc, but it throws std::bad_alloc, and asks for huge pages where they fit. Large blocks are not touched, so
 /// the threads that fill them share the cost of their pages.
 void* allocate_zeroed(std::size_t count, std::size_t item_bytes);
+/// Addresses, whose small pages take memory once they are written. Throws std::bad_alloc.
+std::shared_ptr<void> reserve_zeroed(std::size_t bytes);
 
 template <class T>
 struct ZeroedAllocator {

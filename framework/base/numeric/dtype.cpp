@@ -15,12 +15,14 @@ struct Entry {
 };
 
 // In the order of DType.
-constexpr std::array<Entry, 10> entries{{{"bool", "bool", 1},
+constexpr std::array<Entry, 12> entries{{{"bool", "bool", 1},
                                          {"u8", "uint8", 1},
                                          {"i8", "int8", 1},
                                          {"i16", "int16", 2},
                                          {"i32", "int32", 4},
                                          {"i64", "int64", 8},
+                                         {"e4m3", "float8_e4m3fn", 1},
+                                         {"e5m2", "float8_e5m2", 1},
                                          {"fp16", "float16", 2},
                                          {"bf16", "bfloat16", 2},
                                          {"fp32", "float32", 4},

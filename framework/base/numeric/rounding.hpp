@@ -22,6 +22,8 @@ struct FloatFormat {
   bool operator==(const FloatFormat&) const = default;
 };
 
+inline constexpr FloatFormat e4m3_format{0x1p-3, 0x1p-6, 448};
+inline constexpr FloatFormat e5m2_format{0x1p-2, 0x1p-14, 57344};
 inline constexpr FloatFormat fp16_format{0x1p-10, 0x1p-14, 65504};
 inline constexpr FloatFormat bf16_format{0x1p-7, 0x1p-126, 0x1.FEp127};
 inline constexpr FloatFormat tf32_format{0x1p-10, 0x1p-126, 0x1.FFCp127};
@@ -36,6 +38,7 @@ inline double dot_width(std::int64_t dim) { return (std::sqrt(static_cast<double
 
 /// `dtype` must be a floating-point type.
 constexpr FloatFormat float_format(DType dtype) {
+  if (is_fp8(dtype)) return dtype == DType::e4m3 ? e4m3_format : e5m2_format;
   if (dtype == DType::fp16) return fp16_format;
   if (dtype == DType::bf16) return bf16_format;
   return dtype == DType::fp32 ? fp32_format : fp64_format;
@@ -82,6 +85,24 @@ inline std::uint16_t encode_fp16(double x) {
   if (magnitude == infinity) return sign | 0x7C00;
   if (magnitude < fp16_format.min_normal) return sign | static_cast<std::uint16_t>(magnitude * 0x1p24);
   return sign | static_cast<std::uint16_t>((std::bit_cast<std::uint64_t>(magnitude) >> 42) - ((1023 - 15) << 10));
+}
+
+/// The high byte of an fp16.
+inline double decode_e5m2(std::uint8_t bits) { return decode_fp16(static_cast<std::uint16_t>(bits << 8)); }
+inline std::uint8_t encode_e5m2(double x) {
+  return static_cast<std::uint8_t>(encode_fp16(round_to(x, e5m2_format)) >> 8);
+}
+
+/// Over 256, it is an fp16 whose highest bit of exponent is clear. It has no infinity, so overflow gives NaN.
+inline double decode_e4m3(std::uint8_t bits) {
+  if ((bits & 0x7F) == 0x7F) return std::numeric_limits<double>::quiet_NaN();
+  return 256 * decode_fp16(static_cast<std::uint16_t>((bits & 0x80) << 8 | (bits & 0x7F) << 7));
+}
+inline std::uint8_t encode_e4m3(double x) {
+  const double rounded = round_to(x, e4m3_format);
+  if (!std::isfinite(rounded)) return 0x7F;
+  const std::uint16_t half = encode_fp16(rounded / 256);
+  return static_cast<std::uint8_t>((half >> 8 & 0x80) | (half >> 7 & 0x7F));
 }
 
 }  // namespace attnparity::inline base

@@ -37,9 +37,9 @@ struct Boolean {
   static Stored encode(double value) { return value != 0 ? 1 : 0; }
 };
 
-template <double (*decoder)(std::uint16_t), std::uint16_t (*encoder)(double)>
-struct Half {
-  using Stored = std::uint16_t;
+template <auto decoder, auto encoder>
+struct Narrow {
+  using Stored = decltype(encoder(0.0));
   static double decode(Stored stored) { return decoder(stored); }
   static Stored encode(double value) { return encoder(value); }
 };
@@ -59,10 +59,14 @@ void with_codec(DType dtype, Visitor visit) {
       return visit(Integer<std::int32_t, DType::i32>{});
     case DType::i64:
       return visit(Integer<std::int64_t, DType::i64>{});
+    case DType::e4m3:
+      return visit(Narrow<decode_e4m3, encode_e4m3>{});
+    case DType::e5m2:
+      return visit(Narrow<decode_e5m2, encode_e5m2>{});
     case DType::fp16:
-      return visit(Half<decode_fp16, encode_fp16>{});
+      return visit(Narrow<decode_fp16, encode_fp16>{});
     case DType::bf16:
-      return visit(Half<decode_bf16, encode_bf16>{});
+      return visit(Narrow<decode_bf16, encode_bf16>{});
     case DType::fp32:
       return visit(Plain<float>{});
     case DType::fp64:

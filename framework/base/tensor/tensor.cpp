@@ -72,6 +72,13 @@ Tensor Tensor::zeros(DType dtype, const Dims& shape) {
   return {std::shared_ptr<void>(data, std::free), data, dtype, shape, row_major_strides(shape)};
 }
 
+Tensor Tensor::sparse_zeros(DType dtype, const Dims& shape) {
+  const std::size_t bytes = element_count(shape) * size_bytes(dtype);
+  if (bytes < (1 << 18)) return zeros(dtype, shape);
+  const std::shared_ptr<void> memory = reserve_zeroed(bytes);
+  return {memory, memory.get(), dtype, shape, row_major_strides(shape)};
+}
+
 Tensor Tensor::full(DType dtype, const Dims& shape, double value) {
   return from_values(dtype, {}, {&value, 1}).broadcast_to(shape).clone();
 }

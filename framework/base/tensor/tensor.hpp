@@ -29,6 +29,8 @@ class Tensor {
   Tensor(std::shared_ptr<const void> owner, void* data, DType dtype, Dims shape, Dims strides_elems);
 
   static Tensor zeros(DType dtype, const Dims& shape);
+  /// Zeros that take memory only where they are written, however many they are.
+  static Tensor sparse_zeros(DType dtype, const Dims& shape);
   static Tensor full(DType dtype, const Dims& shape, double value);
   /// `values` are in row-major order.
   static Tensor from_values(DType dtype, const Dims& shape, std::span<const double> values);

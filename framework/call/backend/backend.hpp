@@ -22,7 +22,8 @@ class BackendCrash : public std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
-/// An attention implementation. It never falls back to another one.
+/// An attention implementation. It never falls back to another one. It computes on Problem::stored(), and its results
+/// are padded: see padded_result().
 class Backend {
  public:
   virtual ~Backend() = default;
@@ -32,6 +33,11 @@ class Backend {
   /// Whether other code of the same name would have run on a GPU.
   virtual bool stands_in_for_gpu_code() const { return false; }
   virtual Profile profile() const = 0;
+  /// Whether nobody chose that profile, so that a call may have another default.
+  virtual bool has_default_profile() const { return false; }
+  Profile profile_for(const Problem& problem) const {
+    return has_default_profile() && is_fp8(problem.stored().q.dtype()) ? default_profile(problem) : profile();
+  }
   virtual Features features() const { return {}; }
   /// What else keeps it from running `problem`, such as a dtype or a size.
   virtual std::optional<std::string> obstacle(const Problem& /*problem*/) { return std::nullopt; }

@@ -4,16 +4,22 @@
 
 #include <algorithm>
 
+#include "framework/base/core/error.hpp"
 #include "framework/call/score/fields.hpp"
+#include "framework/call/storage/padding.hpp"
 
 namespace attnparity::inline call {
 namespace {
 
 Dims shape_of(const TensorId& id, const Problem& problem) {
-  if (id == Role::out) return problem.shape().out_dims();
-  if (id == Role::lse) return problem.shape().lse_dims();
-  return (problem.*std::ranges::find(gradient_tensors, id.role(), &GradientTensor::role)->input)().shape();
+  const Shape& shape = problem.shape();
+  if (id == Role::out) return shape.out_dims();
+  if (id == Role::lse) return shape.lse_dims();
+  if (id == Role::dq) return {shape.batch, shape.q_heads, shape.q_len, shape.head_dim};
+  return {shape.batch, shape.kv_heads, shape.kv_len, id == Role::dk ? shape.head_dim : shape.value_dim};
 }
+
+Tokens tokens_of(Role role) { return role == Role::dk || role == Role::dv ? Tokens::keys : Tokens::queries; }
 
 /// A gradient is a sum only along axes over which its parameter is broadcast.
 std::optional<std::string> misfit(const std::string& name, const Tensor& gradient, const Tensor& parameter) {
@@ -37,6 +43,47 @@ const Tensor* find_tensor(const Outputs& outputs, const TensorId& id) {
   const Tensor* found = nullptr;
   for_each_tensor(outputs, [&](const TensorId& own, const Tensor& tensor) { found = own == id ? &tensor : found; });
   return found;
+}
+
+Dims stored_dims(const Problem& problem, Role role) {
+  const Operands& stored = problem.stored();
+  if (!is_scattered(stored.storage, tokens_of(role))) return shape_of(role, problem);
+  if (role == Role::lse) return {stored.q.size(1), stored.q.size(0)};
+  if (role == Role::out) return {stored.q.size(0), stored.q.size(1), problem.shape().value_dim};
+  return (role == Role::dq ? stored.q : role == Role::dk ? stored.k : stored.v).shape();
+}
+
+Tensor padded_result(const Problem& problem, Role role, const Tensor& stored, std::string_view name) {
+  if (!is_scattered(problem.stored().storage, tokens_of(role))) return stored;
+  if (const Dims dims = stored_dims(problem, role); stored.shape() != dims) {
+    throw InputError(fmt::format(
+        "{} must have the shape ({}) = {}, got {}", name.empty() ? TensorId(role).name() : std::string(name),
+        role == Role::lse ? "heads, tokens" : "tokens, heads, dim", format_dims(dims), format_dims(stored.shape())));
+  }
+  if (role != Role::lse) return padded(problem.resolved(), tokens_of(role), stored);
+  const Tensor column = padded(problem.resolved(), Tokens::queries, stored.permuted({1, 0}).unsqueezed(2));
+  return column.permuted({0, 2, 1, 3}).reshaped({column.size(0), column.size(2), column.size(1)}).permuted({0, 2, 1});
+}
+
+Tensor stored_result(const Problem& problem, Role role, const Tensor& result) {
+  if (!is_scattered(problem.stored().storage, tokens_of(role))) return result;
+  Dims dims = stored_dims(problem, role);
+  if (role != Role::lse) {
+    dims.back() = result.size(3);
+    return stored_as(problem.resolved(), tokens_of(role), result, Tensor::zeros(result.dtype(), dims));
+  }
+  const Tensor like = Tensor::zeros(result.dtype(), {dims[1], dims[0], 1});
+  return stored_as(problem.resolved(), Tokens::queries, result.unsqueezed(3), like).permuted({1, 0, 2}).reshaped(dims);
+}
+
+Outputs outputs_of_part(const Outputs& outputs, const Problem& part, Index first) {
+  Outputs own = outputs;
+  own.gradients.parameters.clear();
+  for_each_tensor(own, [&](const TensorId& id, Tensor& tensor) {
+    const Dims dims = shape_of(id, part);
+    tensor = tensor.sliced(0, first, first + dims[0]).sliced(2, 0, dims[2]);
+  });
+  return own;
 }
 
 std::optional<std::string> malformed(const Outputs& outputs, const Problem& problem) {

@@ -83,6 +83,16 @@ void for_each_tensor(auto& outputs, const auto& visit) {
 /// Null if it is not there.
 const Tensor* find_tensor(const Outputs& outputs, const TensorId& id);
 
+/// The shape in which a kernel gives one of out, lse, dq, dk and dv. A packed call's LSE is [Hq, tokens].
+Dims stored_dims(const Problem& problem, Role role);
+/// From that form to the padded one of Outputs. Throws InputError, which calls it `name`, if its shape is another.
+Tensor padded_result(const Problem& problem, Role role, const Tensor& stored, std::string_view name = {});
+/// The reverse.
+Tensor stored_result(const Problem& problem, Role role, const Tensor& result);
+
+/// Of results that are not malformed, those of `part`: the call's sequences from `first` on. Parameters' are left out.
+Outputs outputs_of_part(const Outputs& outputs, const Problem& part, Index first);
+
 /// What is wrong with the first tensor that is not floating point, or whose shape does not fit the problem.
 /// Throws InputError for the gradient of a parameter that the problem lacks.
 std::optional<std::string> malformed(const Outputs& outputs, const Problem& problem);

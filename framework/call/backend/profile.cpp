@@ -8,6 +8,7 @@
 
 #include "framework/base/core/error.hpp"
 #include "framework/base/core/names.hpp"
+#include "framework/call/problem/problem.hpp"
 
 namespace attnparity::inline call {
 namespace {
@@ -18,7 +19,8 @@ constexpr std::array<SiteInfo, site_count> sites{{
     {Site::rounded_scores, "rounded-scores", "the scores are rounded before the softmax"},
     {Site::rounded_weights, "rounded-weights", "exp(s - max) is rounded for its product with V"},
     {Site::normalised_weights, "normalised-weights", "P is rounded after it is divided by its sum"},
-    {Site::underflowing_weights, "underflowing-weights", "P, or an eighth of it, is rounded to fp16's range"},
+    {Site::underflowing_weights, "underflowing-weights",
+     "P, or an eighth of it, is rounded to fp16's range, or P itself to fp8's"},
     {Site::rounded_sum, "rounded-sum", "the softmax's sum, or its reciprocal, is rounded"},
     {Site::rounded_lse, "rounded-lse", "the LSE is rounded, and weights are made from it"},
     {Site::rounded_sinks, "rounded-sinks", "sinks are applied to the rounded output, through a rounded LSE"},
@@ -33,6 +35,11 @@ constexpr std::array<SiteInfo, site_count> sites{{
     {Site::approximate_tanh, "approximate-tanh", "tanh is off by up to 2^-11"},
     {Site::truncated_sums, "truncated-sums", "fp32 sums are cut towards 0, as on tensor cores", 16},
     {Site::tf32, "tf32", "fp32 operands of both products are cut or rounded to TF32"},
+    {Site::rounded_dropout, "rounded-dropout", "1 / (1 - p) is rounded, and so is its product with the rounded P"},
+    {Site::rounded_cache, "rounded-cache", "a quantised operand times its descale is rounded before it is used"},
+    {Site::descaled_output, "descaled-output", "V's descale multiplies the rounded output, or P before it is rounded"},
+    {Site::fp8_weights, "fp8-weights", "P, times 128 or more, is rounded to the type of an fp8 V"},
+    {Site::fp8_sums, "fp8-sums", "products of fp8 are summed in 13 bits, and cut towards 0"},
 }};
 
 /// Sums in any order, and has only these sites.
@@ -79,7 +86,9 @@ std::string site_name(Site site, int step) {
 }
 
 Profile::Profile() {
-  for (const Site site : {Site::rounded_weights, Site::approximate_exp, Site::approximate_tanh}) set(site, 1);
+  for (const Site site : {Site::rounded_weights, Site::approximate_exp, Site::approximate_tanh, Site::rounded_dropout,
+                          Site::rounded_cache, Site::descaled_output})
+    set(site, 1);
   set(Site::truncated_sums, keys_per_step);
 }
 
@@ -106,12 +115,18 @@ const std::vector<ProfileInfo>& builtin_profiles() {
       {renamed("prescaled", Profile().with(Site::rounded_query)),
        "fused, and Q x scale x log2(e) is rounded to the input type"},
       {unfused("eager", {Site::rounded_query, Site::rounded_scores, Site::normalised_weights, Site::rounded_sinks,
-                         Site::rounded_dp, Site::truncated_sums}),
+                         Site::rounded_dp, Site::truncated_sums, Site::rounded_dropout, Site::rounded_cache}),
        "scores rounded to the input type after each step, P normalised and then rounded (Hugging Face eager)"},
       {renamed("torch-cpu", Profile().with(Site::rounded_dq_sums, 512).with(Site::rounded_dkv_sums, 32)),
        "fused, and gradients are summed in the input type between blocks (PyTorch's flash kernel for CPUs)"},
+      {renamed("fp8", Profile().with(Site::fp8_weights).with(Site::fp8_sums)),
+       "fused, and both products are in fp8, with P rounded to it and sums of 13 bits (FlashAttention-3)"},
   };
   return profiles;
+}
+
+Profile default_profile(const Problem& problem) {
+  return is_fp8(problem.stored().q.dtype()) ? named_profile("fp8") : Profile();
 }
 
 Profile with_named_sites(Profile profile, std::string_view names) {

@@ -29,8 +29,13 @@ enum class Site {
   approximate_tanh,
   truncated_sums,
   tf32,
+  rounded_dropout,
+  rounded_cache,
+  descaled_output,
+  fp8_weights,
+  fp8_sums,
 };
-inline constexpr std::size_t site_count = static_cast<std::size_t>(Site::tf32) + 1;
+inline constexpr std::size_t site_count = static_cast<std::size_t>(Site::fp8_sums) + 1;
 
 constexpr bool is_of_backward(Site site) { return site >= Site::rounded_dp && site <= Site::rounded_dkv_sums; }
 
@@ -87,6 +92,10 @@ struct ProfileInfo {
   std::string description;
 };
 const std::vector<ProfileInfo>& builtin_profiles();
+
+class Problem;
+/// `fused`, or `fp8` where Q is fp8.
+Profile default_profile(const Problem& problem);
 
 /// A built-in profile, with any sites added: "fused+rounded-scores". Throws InputError.
 Profile named_profile(std::string_view name);

@@ -159,6 +159,10 @@ std::string describe_call(const Problem& problem, bool scale_is_given, const std
     const auto number = field.as<ScoreField::Number>();
     facts.push_back(number != nullptr ? fmt::format("{} {}", field.name, *(terms.*number)) : std::string(field.noun));
   }
+  for (const StorageField& field : storage_fields()) {
+    if (problem.stored().storage.*field.member) facts.emplace_back(field.name);
+  }
+  if (problem.dropout()) facts.push_back(fmt::format("dropout_p {}", problem.dropout()->p));
   return fmt::format("{}", fmt::join(facts, "; "));
 }
 

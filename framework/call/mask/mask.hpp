@@ -8,8 +8,15 @@
 #include <vector>
 
 #include "framework/base/core/index.hpp"
+#include "framework/call/mask/alignment.hpp"
 
 namespace attnparity::inline call {
+
+/// The queries and keys in use of each sequence. The rest of a shape is padding.
+struct Lengths {
+  std::vector<Index> queries;
+  std::vector<Index> keys;
+};
 
 /// `heads` counts query heads.
 struct MaskShape {
@@ -17,9 +24,16 @@ struct MaskShape {
   Index heads = 1;
   Index q_len = 0;
   Index kv_len = 0;
+  std::shared_ptr<const Lengths> lengths = {};  ///< Null where there is no padding. They move only the diagonal.
 
+  Index queries(Index b) const { return lengths ? lengths->queries[b] : q_len; }
+  Index keys(Index b) const { return lengths ? lengths->keys[b] : kv_len; }
+  /// Of a sequence: the key on the diagonal of query 0.
+  Index diagonal(Index b, Alignment alignment) const {
+    return alignment == Alignment::bottom_right ? keys(b) - queries(b) : 0;
+  }
   std::vector<Index> dims() const { return {batch, heads, q_len, kv_len}; }
-  bool operator==(const MaskShape&) const = default;
+  bool operator==(const MaskShape& other) const { return dims() == other.dims(); }
 };
 
 /// Masks answer in square tiles of this many queries and keys; those at the far edges are cut to the shape.

@@ -15,24 +15,28 @@ namespace attnparity::inline call {
 namespace {
 
 struct Diagonal {
-  Diagonal(const MaskShape& shape, Alignment alignment)
-      : offset(alignment == Alignment::bottom_right ? shape.kv_len - shape.q_len : 0) {
-    if (shape.q_len != shape.kv_len) note = fmt::format(" ({})", alignment_name(alignment));
-  }
+  MaskShape shape;
+  Alignment alignment;
 
-  Index offset;      ///< The diagonal holds the pairs (q_idx, q_idx + offset).
-  std::string note;  ///< Names the alignment where it matters.
+  Index key(Index b, Index q_idx) const { return q_idx + shape.diagonal(b, alignment); }
+  bool varies() const { return shape.lengths && alignment == Alignment::bottom_right; }
+  /// Names the alignment where it matters.
+  std::string note() const {
+    const bool matters = shape.lengths ? shape.lengths->queries != shape.lengths->keys : shape.q_len != shape.kv_len;
+    return matters ? fmt::format(" ({})", alignment_name(alignment)) : "";
+  }
 };
 
 class CausalRule final : public SpanRule {
  public:
   explicit CausalRule(Diagonal diagonal) : diagonal_(std::move(diagonal)) {}
-  bool visible(Index, Index, Index q_idx, Index kv_idx) const override { return kv_idx <= q_idx + diagonal_.offset; }
+  bool visible(Index b, Index, Index q_idx, Index kv_idx) const override { return kv_idx <= diagonal_.key(b, q_idx); }
   MaskTraits traits() const override { return {.has_diagonal = true}; }
-  std::string describe() const override { return fmt::format("causal{}", diagonal_.note); }
+  bool varies_by_batch() const override { return diagonal_.varies(); }
+  std::string describe() const override { return fmt::format("causal{}", diagonal_.note()); }
 
  private:
-  Span span(Index, Index q_idx) const override { return {0, q_idx + diagonal_.offset + 1}; }
+  Span span(Index b, Index q_idx) const override { return {0, diagonal_.key(b, q_idx) + 1}; }
 
   Diagonal diagonal_;
 };
@@ -40,21 +44,22 @@ class CausalRule final : public SpanRule {
 class WindowRule final : public SpanRule {
  public:
   WindowRule(const MaskShape& shape, Index before, Index after, Alignment alignment)
-      : before_(before), after_(after), farthest_(shape.q_len + shape.kv_len), diagonal_(shape, alignment) {}
+      : before_(before), after_(after), farthest_(shape.q_len + shape.kv_len), diagonal_{shape, alignment} {}
 
-  bool visible(Index, Index, Index q_idx, Index kv_idx) const override {
-    const Index distance = kv_idx - (q_idx + diagonal_.offset);
+  bool visible(Index b, Index, Index q_idx, Index kv_idx) const override {
+    const Index distance = kv_idx - diagonal_.key(b, q_idx);
     return -before_ <= distance && distance <= after_;
   }
   MaskTraits traits() const override { return {.has_diagonal = true, .has_window = true}; }
+  bool varies_by_batch() const override { return diagonal_.varies(); }
   std::string describe() const override {
     const auto keys = [&](Index side) { return side == farthest_ ? "all" : std::to_string(side); };
-    return fmt::format("sliding window, {} before and {} after{}", keys(before_), keys(after_), diagonal_.note);
+    return fmt::format("sliding window, {} before and {} after{}", keys(before_), keys(after_), diagonal_.note());
   }
 
  private:
-  Span span(Index, Index q_idx) const override {
-    const Index centre = q_idx + diagonal_.offset;
+  Span span(Index b, Index q_idx) const override {
+    const Index centre = diagonal_.key(b, q_idx);
     return {centre - std::min(before_, farthest_), centre + std::min(after_, farthest_) + 1};
   }
 
@@ -67,16 +72,35 @@ class WindowRule final : public SpanRule {
 class PrefixRule final : public SpanRule {
  public:
   PrefixRule(Index prefix_len, Diagonal diagonal) : prefix_len_(prefix_len), diagonal_(std::move(diagonal)) {}
-  bool visible(Index, Index, Index q_idx, Index kv_idx) const override {
-    return kv_idx < prefix_len_ || kv_idx <= q_idx + diagonal_.offset;
+  bool visible(Index b, Index, Index q_idx, Index kv_idx) const override {
+    return kv_idx < prefix_len_ || kv_idx <= diagonal_.key(b, q_idx);
   }
-  std::string describe() const override { return fmt::format("prefix-LM, prefix {}{}", prefix_len_, diagonal_.note); }
+  bool varies_by_batch() const override { return diagonal_.varies(); }
+  std::string describe() const override { return fmt::format("prefix-LM, prefix {}{}", prefix_len_, diagonal_.note()); }
 
  private:
-  Span span(Index, Index q_idx) const override { return {0, std::max(prefix_len_, q_idx + diagonal_.offset + 1)}; }
+  Span span(Index b, Index q_idx) const override { return {0, std::max(prefix_len_, diagonal_.key(b, q_idx) + 1)}; }
 
   Index prefix_len_;
   Diagonal diagonal_;
+};
+
+class LengthsRule final : public SpanRule {
+ public:
+  explicit LengthsRule(MaskShape shape) : shape_(std::move(shape)) {}
+
+  bool visible(Index b, Index, Index q_idx, Index kv_idx) const override {
+    return q_idx < shape_.queries(b) && kv_idx < shape_.keys(b);
+  }
+  bool varies_by_batch() const override { return true; }
+  std::string describe() const override { return "each sequence's own keys"; }
+
+ private:
+  Span span(Index b, Index q_idx) const override {
+    return q_idx < shape_.queries(b) ? Span{0, shape_.keys(b)} : Span{shape_.kv_len, shape_.kv_len};
+  }
+
+  MaskShape shape_;
 };
 
 class PaddingRule final : public SpanRule {
@@ -150,7 +174,7 @@ void require_not_negative(std::string_view name, Index value) {
 }  // namespace
 
 Mask causal_mask(const MaskShape& shape, Alignment alignment) {
-  return {shape, std::make_shared<CausalRule>(Diagonal(shape, alignment))};
+  return {shape, std::make_shared<CausalRule>(Diagonal{shape, alignment})};
 }
 
 Mask window_mask(const MaskShape& shape, Index before, Index after, Alignment alignment) {
@@ -191,7 +215,7 @@ std::optional<Mask> band_mask(const MaskShape& shape, bool is_causal, Window win
 
 Mask prefix_lm_mask(const MaskShape& shape, Index prefix_len) {
   require_not_negative("the prefix length", prefix_len);
-  return {shape, std::make_shared<PrefixRule>(prefix_len, Diagonal(shape, Alignment::bottom_right))};
+  return {shape, std::make_shared<PrefixRule>(prefix_len, Diagonal{shape, Alignment::bottom_right})};
 }
 
 Mask padding_mask(const MaskShape& shape, const std::vector<Index>& valid_keys, Side side) {
@@ -205,6 +229,8 @@ Mask padding_mask(const MaskShape& shape, const std::vector<Index>& valid_keys, 
   }
   return {shape, std::make_shared<PaddingRule>(shape.kv_len, valid_keys, side)};
 }
+
+Mask lengths_mask(const MaskShape& shape) { return {shape, std::make_shared<LengthsRule>(shape)}; }
 
 Mask intersect(const Mask& a, const Mask& b) { return combined(a, b, true); }
 

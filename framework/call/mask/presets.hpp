@@ -33,6 +33,8 @@ Mask prefix_lm_mask(const MaskShape& shape, Index prefix_len);
 Mask document_mask(const MaskShape& shape, const Tensor& document_id);
 /// Batch entry b has `valid_keys[b]` keys, with padding on the given side.
 Mask padding_mask(const MaskShape& shape, const std::vector<Index>& valid_keys, Side side);
+/// Hides the queries and keys past the shape's lengths.
+Mask lengths_mask(const MaskShape& shape);
 /// Within a sample: causal, and tokens of modality 1 see each other in both directions.
 Mask mixed_modality_mask(const MaskShape& shape, const Tensor& sample_id, const Tensor& modality);
 /// Of the keys that `base` shows a query, the `k` of largest `key_values` [batch, heads, Lk]; ties go to the first.

@@ -2,12 +2,16 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <array>
 #include <memory>
+#include <numeric>
+#include <ranges>
 #include <utility>
 
 #include "framework/call/problem/edits.hpp"
 #include "framework/call/score/fields.hpp"
+#include "framework/call/storage/padding.hpp"
 
 namespace attnparity::inline call {
 namespace {
@@ -43,10 +47,78 @@ class CutRule final : public MaskRule {
 };
 
 /// `box` has a stretch for each axis.
-Tensor cut_tensor(const Tensor& tensor, const std::vector<Stretch>& box) {
-  Tensor view = tensor;
+Tensor sliced_to(Tensor view, const std::vector<Stretch>& box) {
   for (int axis = 0; const Stretch& stretch : box) view = view.sliced(axis++, stretch.begin, stretch.end);
+  return view;
+}
+
+Tensor cut_tensor(const Tensor& tensor, const std::vector<Stretch>& box) {
+  const Tensor view = sliced_to(tensor, box);
   return has_gaps(tensor) ? view : packed(view.unbroadcast(), memory_order(tensor)).broadcast_to(view.shape());
+}
+
+/// Of each sequence in the cut, how many of its `count` tokens lie in `span`.
+Tensor counts_in(const Cut& cut, const Stretch& span, const std::function<Index(Index)>& count) {
+  Tensor counts = Tensor::zeros(DType::i32, {cut.batches.size()});
+  for (Index b = 0; b < cut.batches.size(); ++b)
+    counts.set({b}, static_cast<double>(std::clamp<Index>(count(cut.batches.begin + b) - span.begin, 0, span.size())));
+  return counts;
+}
+
+Storage cut_storage(const Resolved& call, const Cut& cut, const Stretch& kv_heads) {
+  Storage storage = call.operands.storage;
+  for (const auto& [offsets, tokens, span] : {std::tuple(&storage.cu_seqlens_q, Tokens::queries, cut.rows),
+                                              std::tuple(&storage.cu_seqlens_k, Tokens::keys, cut.keys)}) {
+    if (!*offsets) continue;
+    const Tokens whose = tokens;
+    std::vector<double> starts = counts_in(cut, span, [&](Index b) { return stored_tokens(call, whose, b); }).values();
+    starts.insert(starts.begin(), 0);
+    std::partial_sum(starts.begin(), starts.end(), starts.begin());
+    *offsets = Tensor::from_values(DType::i32, {std::ssize(starts)}, starts);
+  }
+  if (storage.kv_lengths) storage.kv_lengths = counts_in(cut, cut.keys, [&](Index b) { return call.shape.keys(b); });
+  if (storage.block_table) storage.block_table = sliced_to(*storage.block_table, {cut.batches});
+  for (const OperandField& field : operand_fields) {
+    if (auto& descale = storage.*field.descale) descale = sliced_to(*descale, {cut.batches, kv_heads});
+  }
+  return storage;
+}
+
+Resolved cut_operands(const Resolved& call, const Cut& cut) {
+  const Stretch kv_heads{call.shape.kv_head(cut.heads.begin), call.shape.kv_head(cut.heads.end - 1) + 1};
+  const Storage& storage = call.operands.storage;
+  Operands operands = call.operands;
+  operands.storage = cut_storage(call, cut, kv_heads);
+  const auto box_of = [&](const OperandField& field) -> std::vector<Stretch> {
+    if (field.tokens == Tokens::queries) return {cut.batches, cut.heads, cut.rows, {0, cut.head_dim}};
+    return {cut.batches, kv_heads, cut.keys, {0, field.tensor == &Operands::v ? cut.value_dim : cut.head_dim}};
+  };
+  // First as views, which hold the right tokens wherever sequences lose none, or paged ones only their last.
+  std::vector<OperandField> moved;
+  for (const OperandField& field : operand_fields) {
+    Tensor& tensor = operands.*field.tensor;
+    const std::vector<Stretch> box = box_of(field);
+    const auto offsets = field.tokens == Tokens::keys ? &Storage::cu_seqlens_k : &Storage::cu_seqlens_q;
+    if (!is_scattered(storage, field.tokens)) {
+      tensor = cut_tensor(tensor, box);
+    } else if (storage.*offsets) {
+      const auto start = [&](const Storage& of, Index b) { return static_cast<Index>((of.*offsets)->at({b})); };
+      const Index first = start(storage, cut.batches.begin);
+      const Index end = first + start(operands.storage, cut.batches.size());
+      tensor = sliced_to(tensor, {{first, end}, box[1], box[3]});
+      if (end != start(storage, cut.batches.end)) moved.push_back(field);
+    } else {
+      tensor = tensor.sliced(2, kv_heads.begin, kv_heads.end).sliced(3, 0, box[3].end);
+      if (cut.keys.begin > 0) moved.push_back(field);
+    }
+  }
+  Resolved part = resolve(std::move(operands));
+  for (const OperandField& field : moved) {
+    Tensor& tensor = part.operands.*field.tensor;
+    const Tensor whole = padded(call, field.tokens, call.operands.*field.tensor);
+    tensor = stored_as(part, field.tokens, sliced_to(whole, box_of(field)), tensor);
+  }
+  return part;
 }
 
 ScoreTerms cut_terms(ScoreTerms terms, const Cut& cut) {
@@ -89,15 +161,27 @@ std::string Cut::describe() const {
                      describe_stretch(keys, "key", "keys"));
 }
 
-Problem cut_problem(const Problem& problem, const Cut& cut) {
-  const auto& [batches, heads, rows, keys, head_dim, value_dim] = cut;
-  const Stretch kv_heads{problem.shape().kv_head(heads.begin), problem.shape().kv_head(heads.end - 1) + 1};
-  const Problem part(cut_tensor(problem.q(), {batches, heads, rows, {0, head_dim}}),
-                     cut_tensor(problem.k(), {batches, kv_heads, keys, {0, head_dim}}),
-                     cut_tensor(problem.v(), {batches, kv_heads, keys, {0, value_dim}}),
-                     problem.mask().is_given() ? std::optional(CutRule::of(problem.mask(), cut)) : std::nullopt,
-                     cut_terms(problem.terms(), cut));
-  return problem.dout() ? part.with_dout(cut_tensor(*problem.dout(), {batches, heads, rows, {0, value_dim}})) : part;
+bool holds_a_query(const Shape& shape, const Cut& cut) {
+  return std::ranges::any_of(std::views::iota(cut.batches.begin, cut.batches.end),
+                             [&](Index b) { return shape.queries(b) > cut.rows.begin; });
+}
+
+Problem cut_problem(const Problem& problem, const Cut& wanted) {
+  const Resolved part = cut_operands(problem.resolved(), wanted);
+  Cut cut = wanted;
+  cut.rows.end = cut.rows.begin + part.shape.q_len;
+  cut.keys.end = cut.keys.begin + part.shape.kv_len;
+  const std::optional<Mask>& mask = problem.stated_mask();
+  Problem smaller(part.operands, mask ? std::optional(CutRule::of(*mask, cut)) : std::nullopt,
+                  cut_terms(problem.terms(), cut));
+  if (std::optional<Dropout> dropout = problem.dropout()) {
+    if (dropout->kept) dropout->kept = sliced_to(*dropout->kept, {cut.batches, cut.heads, cut.rows, cut.keys});
+    smaller = smaller.with_dropout(*dropout);
+  }
+  if (!problem.dout()) return smaller;
+  const std::vector box{cut.batches, cut.heads, cut.rows, {0, cut.value_dim}};
+  return smaller.with_dout(problem.stored().storage.cu_seqlens_q ? sliced_to(*problem.dout(), box)
+                                                                 : cut_tensor(*problem.dout(), box));
 }
 
 }  // namespace attnparity::inline call

@@ -32,8 +32,12 @@ struct Cut {
   bool operator==(const Cut&) const = default;
 };
 
-/// The call on that box, with its part of the mask, the score terms and dout. The scale stays. A tensor without gaps
-/// is packed again in its own order of axes; any other keeps its strides, and what lies in its gaps.
-Problem cut_problem(const Problem& problem, const Cut& cut);
+/// Whether it holds more than padding, as cut_problem() needs.
+bool holds_a_query(const Shape& shape, const Cut& cut);
+
+/// The call on that box, with its part of the mask, the score terms, the dropout mask and dout. The scale stays. A
+/// dense tensor without gaps is packed again in its own order of axes; any other keeps its strides, and what lies in
+/// its gaps. Sequences keep their pages, and are padded to the longest that is left, which may be less than the box.
+Problem cut_problem(const Problem& problem, const Cut& wanted);
 
 }  // namespace attnparity::inline call

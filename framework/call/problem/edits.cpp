@@ -6,15 +6,13 @@
 #include <cstring>
 #include <numeric>
 
+#include "framework/call/storage/padding.hpp"
+
 namespace attnparity::inline call {
 namespace {
 
 /// The widest load of a GPU, or of SSE.
 constexpr Index alignment_bytes = 16;
-
-Problem with_dout_of(const Problem& source, const Problem& problem) {
-  return source.dout() ? problem.with_dout(*source.dout()) : problem;
-}
 
 /// Zeros in new memory, whose first element has the alignment of `like`'s.
 Tensor aligned_like(const Tensor& like, const Dims& shape, const Dims& strides) {
@@ -24,6 +22,14 @@ Tensor aligned_like(const Tensor& like, const Dims& shape, const Dims& strides) 
   const auto address = [](const std::byte* byte) { return reinterpret_cast<std::uintptr_t>(byte); };
   std::byte* first = memory->data() - begin * item_bytes;
   return {memory, first + (address(like.bytes()) - address(first)) % alignment_bytes, like.dtype(), shape, strides};
+}
+
+Tensor repeated_along(const Tensor& tensor, int axis, Index repeats) {
+  Dims shape = tensor.shape();
+  Dims apart = shape;
+  apart.insert(apart.begin() + axis + 1, repeats);
+  shape[axis] *= repeats;
+  return tensor.unsqueezed(axis + 1).broadcast_to(apart).reshaped(shape);
 }
 
 Tensor repeated_heads(const Tensor& tensor, Index repeats) {
@@ -40,29 +46,64 @@ Tensor repeated_heads(const Tensor& tensor, Index repeats) {
 }  // namespace
 
 bool is_contiguous(const Problem& problem) {
-  return problem.q().is_contiguous() && problem.k().is_contiguous() && problem.v().is_contiguous();
+  return std::ranges::all_of(
+      operand_fields, [&](const OperandField& field) { return (problem.stored().*field.tensor).is_contiguous(); });
+}
+
+bool is_plain(const Problem& problem) {
+  const auto scaled = [&](const OperandField& field) { return is_scaled(problem.stored(), field); };
+  return !problem.shape().lengths && !problem.dropout() && std::ranges::none_of(operand_fields, scaled);
 }
 
 Problem with_terms(const Problem& problem, const ScoreTerms& terms) {
-  const auto mask = problem.mask().is_given() ? std::optional(problem.mask()) : std::nullopt;
-  return with_dout_of(problem, {problem.q(), problem.k(), problem.v(), mask, terms});
+  return problem.restated(problem.stated_mask(), terms);
 }
 
 Problem with_mask(const Problem& problem, const std::optional<Mask>& mask) {
-  return with_dout_of(problem, {problem.q(), problem.k(), problem.v(), mask, problem.terms()});
+  return problem.restated(mask, problem.terms());
+}
+
+Problem with_dtype(const Problem& problem, DType dtype) {
+  if (dtype == problem.dtype()) return problem;
+  Operands operands = problem.stored();
+  operands.dtype = dtype;
+  for (const OperandField& field : operand_fields) {
+    Tensor& tensor = operands.*field.tensor;
+    if (is_quantised(tensor.dtype())) continue;
+    const bool is_pool = field.tokens == Tokens::keys && operands.storage.block_table;
+    tensor = is_pool ? copy_of_pool(problem.resolved(), tensor, dtype) : tensor.to(dtype);
+  }
+  return problem.with_operands(std::move(operands));
 }
 
 Problem with_packed_inputs(const Problem& problem, const std::vector<int>& order) {
-  return with_dout_of(
-      problem, problem.with_inputs(packed(problem.q(), order), packed(problem.k(), order), packed(problem.v(), order)));
+  Operands operands = problem.stored();
+  for (const OperandField& field : operand_fields) {
+    if (!is_scattered(operands.storage, field.tokens)) operands.*field.tensor = packed(operands.*field.tensor, order);
+  }
+  return problem.with_operands(std::move(operands));
 }
 
 Problem with_repeated_kv_heads(const Problem& problem) {
   const Index repeats = problem.shape().q_heads / problem.shape().kv_heads;
   if (repeats == 1) return problem;
-  return with_dout_of(problem,
-                      {problem.q(), repeated_heads(problem.k(), repeats), repeated_heads(problem.v(), repeats),
-                       problem.mask().is_given() ? std::optional(problem.mask()) : std::nullopt, problem.terms()});
+  Operands operands = problem.stored();
+  for (const OperandField& field : operand_fields) {
+    if (auto& descale = operands.storage.*field.descale) descale = repeated_along(*descale, 1, repeats);
+    if (field.tokens == Tokens::queries) continue;
+    Tensor& tensor = operands.*field.tensor;
+    if (operands.storage.block_table) {
+      Dims shape = tensor.shape();
+      shape[2] *= repeats;
+      const Tensor pool = Tensor::sparse_zeros(tensor.dtype(), shape);
+      for (const Index page : live_pages(problem.resolved()))
+        pool.sliced(0, page, page + 1).assign(repeated_along(tensor.sliced(0, page, page + 1), 2, repeats));
+      tensor = pool;
+    } else {
+      tensor = operands.storage.cu_seqlens_k ? repeated_along(tensor, 1, repeats) : repeated_heads(tensor, repeats);
+    }
+  }
+  return problem.with_operands(std::move(operands));
 }
 
 bool has_gaps(const Tensor& view) {

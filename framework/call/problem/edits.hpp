@@ -12,11 +12,16 @@ namespace attnparity::inline call {
 /// Whether q, k and v are all contiguous.
 bool is_contiguous(const Problem& problem);
 
-// These four keep the dout.
+/// Whether it is dense, and has no lengths, quantisation or dropout.
+bool is_plain(const Problem& problem);
+
+// These keep the dout.
 
 Problem with_terms(const Problem& problem, const ScoreTerms& terms);
 Problem with_mask(const Problem& problem, const std::optional<Mask>& mask);
-/// With q, k and v packed in this order of axes, the outermost first.
+/// With what is not quantised cast to `dtype`.
+Problem with_dtype(const Problem& problem, DType dtype);
+/// With the dense ones of q, k and v without gaps, and in this order of axes, the outermost first.
 Problem with_packed_inputs(const Problem& problem, const std::vector<int>& order);
 /// With a copy of its KV head for each query head. The axes keep their order in memory, their gaps and alignment.
 Problem with_repeated_kv_heads(const Problem& problem);

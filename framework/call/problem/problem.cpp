@@ -3,94 +3,118 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <atomic>
+#include <mutex>
 #include <utility>
 
 #include "framework/base/core/error.hpp"
 #include "framework/call/mask/dense.hpp"
 #include "framework/call/mask/presets.hpp"
 #include "framework/call/score/fields.hpp"
+#include "framework/call/storage/padding.hpp"
 
 namespace attnparity::inline call {
 namespace {
 
-void require_input(std::string_view name, const Tensor& tensor, DType dtype) {
-  if (tensor.rank() != 4 || tensor.numel() == 0) {
-    throw InputError(fmt::format("{} must have 4 axes (batch, heads, length, dim), none of size 0, got shape {}", name,
-                                 format_dims(tensor.shape())));
-  }
-  if (!is_float(tensor.dtype())) {
-    throw InputError(fmt::format("{} must be bf16, fp16, fp32 or fp64, got {}", name, dtype_name(tensor.dtype())));
-  }
-  if (tensor.dtype() != dtype) {
-    throw InputError(
-        fmt::format("{} must have q's dtype ({}), got {}", name, dtype_name(dtype), dtype_name(tensor.dtype())));
-  }
-}
-
-void require_same_size(int axis, std::string_view what, std::string_view name, const Tensor& tensor,
-                       std::string_view other_name, const Tensor& other) {
-  if (tensor.size(axis) == other.size(axis)) return;
-  throw InputError(
-      fmt::format("{} must have {}'s {} ({}), got {}: as (batch, heads, length, dim), {} is {} and {} is {}", name,
-                  other_name, what, other.size(axis), tensor.size(axis), name, format_dims(tensor.shape()), other_name,
-                  format_dims(other.shape())));
+bool is_same_view(const Tensor& a, const Tensor& b) {
+  return a.bytes() == b.bytes() && a.dtype() == b.dtype() && a.strides() == b.strides();
 }
 
 }  // namespace
 
-Shape attention_shape(const Tensor& q, const Tensor& k, const Tensor& v) {
-  require_input("q", q, q.dtype());
-  require_input("k", k, q.dtype());
-  require_input("v", v, q.dtype());
-  require_same_size(0, "batch size", "k", k, "q", q);
-  require_same_size(3, "head dim", "k", k, "q", q);
-  require_same_size(0, "batch size", "v", v, "k", k);
-  require_same_size(1, "head count", "v", v, "k", k);
-  require_same_size(2, "length", "v", v, "k", k);
-  if (q.size(1) % k.size(1) != 0) {
-    throw InputError(
-        fmt::format("k's head count must divide q's ({}), got {}: as (batch, heads, length, dim), q is {} "
-                    "and k is {}",
-                    q.size(1), k.size(1), format_dims(q.shape()), format_dims(k.shape())));
-  }
-  return {q.size(0), q.size(1), k.size(1), q.size(2), k.size(2), q.size(3), v.size(3)};
+/// In the order of operand_fields.
+struct Problem::Values {
+  std::array<Tensor, 3> tensors;
+  std::array<std::atomic<bool>, 3> is_made{};
+  std::mutex making;
+};
+
+Problem::Problem(Operands operands, const std::optional<Mask>& mask, const ScoreTerms& terms)
+    : call_(resolve(std::move(operands))),
+      values_(std::make_shared<Values>()),
+      mask_(Mask::full(shape().mask_shape())) {
+  state(mask, terms);
 }
 
-Problem::Problem(Tensor q, Tensor k, Tensor v, const std::optional<Mask>& mask, const ScoreTerms& terms)
-    : q_(std::move(q)),
-      k_(std::move(k)),
-      v_(std::move(v)),
-      shape_(attention_shape(q_, k_, v_)),
-      mask_(mask ? *mask : Mask::full(shape_.mask_shape())),
-      terms_(resolve(terms, shape_)) {
-  if (mask_.shape() != shape_.mask_shape()) {
+void Problem::state(const std::optional<Mask>& mask, const ScoreTerms& terms) {
+  const MaskShape pairs = shape().mask_shape();
+  terms_ = resolve(terms, shape());
+  if (mask && mask->shape() != pairs) {
     throw InputError(fmt::format("mask must have the shape (batch, heads, Lq, Lk) = {}, got {}",
-                                 format_dims(shape_.mask_shape().dims()), format_dims(mask_.shape().dims())));
+                                 format_dims(pairs.dims()), format_dims(mask->shape().dims())));
   }
-  if (!terms_.bias) return;
-  if (const auto shown = mask_from_additive(shape_.mask_shape(), *terms_.bias)) {
-    mask_ = mask ? intersect(mask_, *shown) : *shown;
+  stated_mask_ = mask && mask->is_given() ? mask : std::nullopt;
+  if (const auto shown = terms_.bias ? mask_from_additive(pairs, *terms_.bias) : std::nullopt) {
+    stated_mask_ = mask ? intersect(*mask, *shown) : *shown;
+  }
+  if (!pairs.lengths) {
+    mask_ = stated_mask_.value_or(Mask::full(pairs));
+  } else {
+    mask_ = stated_mask_ ? intersect(lengths_mask(pairs), *stated_mask_) : lengths_mask(pairs);
   }
 }
 
-Problem Problem::with_inputs(Tensor q, Tensor k, Tensor v) const {
-  attention_shape(q, k, v);
-  if (q.shape() != q_.shape() || k.shape() != k_.shape() || v.shape() != v_.shape()) {
+const Tensor& Problem::values(std::size_t operand) const {
+  if (values_->is_made[operand]) return values_->tensors[operand];
+  const std::scoped_lock lock(values_->making);
+  if (!values_->is_made[operand]) values_->tensors[operand] = values_of(call_, operand_fields[operand]);
+  values_->is_made[operand] = true;
+  return values_->tensors[operand];
+}
+
+Problem Problem::restated(const std::optional<Mask>& mask, const ScoreTerms& terms) const {
+  Problem problem = *this;
+  problem.state(mask, terms);
+  return problem;
+}
+
+Problem Problem::with_operands(Operands operands) const {
+  Problem problem = *this;
+  problem.call_ = resolve(std::move(operands));
+  problem.values_ = std::make_shared<Values>();
+  if (problem.shape().mask_shape() != shape().mask_shape()) {
+    throw InputError(fmt::format("q, k and v must keep the shapes of {}, got {}", describe(), problem.describe()));
+  }
+  if (shape().lengths || problem.shape().lengths) problem.state(stated_mask_, terms_);
+  return dout_ ? problem.with_dout(dout_->to(problem.dtype())) : problem;
+}
+
+Problem Problem::with_inputs(const Tensor& q, const Tensor& k, const Tensor& v) const {
+  const Shape& own = shape();
+  if (q.shape() != Dims{own.batch, own.q_heads, own.q_len, own.head_dim} ||
+      k.shape() != Dims{own.batch, own.kv_heads, own.kv_len, own.head_dim} ||
+      v.shape() != Dims{own.batch, own.kv_heads, own.kv_len, own.value_dim}) {
     throw InputError(fmt::format("q, k and v must keep the shapes of {}, got {}, {} and {}", describe(),
                                  format_dims(q.shape()), format_dims(k.shape()), format_dims(v.shape())));
   }
+  Operands operands = stored();
+  for (std::size_t i = 0; const Tensor* given : {&q, &k, &v}) {
+    const bool is_unchanged = values_->is_made[i] && is_same_view(*given, values(i));
+    if (!is_unchanged) operands.*operand_fields[i].tensor = operand_for(call_, operand_fields[i], *given);
+    ++i;
+  }
+  return without_dout().with_operands(std::move(operands));
+}
+
+Problem Problem::standing_for(Tensor q, Tensor k, Tensor v) const {
   Problem problem = *this;
-  problem.q_ = std::move(q);
-  problem.k_ = std::move(k);
-  problem.v_ = std::move(v);
-  problem.dout_.reset();
+  problem.values_ = std::make_shared<Values>();
+  problem.values_->tensors = {std::move(q), std::move(k), std::move(v)};
+  for (std::atomic<bool>& is_made : problem.values_->is_made) is_made = true;
   return problem;
 }
 
 Problem Problem::with_dout(Tensor dout) const {
-  require_input("dout", dout, dtype());
-  if (dout.shape() != shape_.out_dims()) {
-    throw InputError(fmt::format("dout must have the output's shape {}, got {}", format_dims(shape_.out_dims()),
+  const auto scaled = [&](const OperandField& field) { return is_scaled(stored(), field); };
+  if (stored().storage.block_table || std::ranges::any_of(operand_fields, scaled)) {
+    throw InputError("a paged, quantised or descaled call has no gradients");
+  }
+  if (dout.dtype() != dtype()) {
+    throw InputError(
+        fmt::format("dout must have q's dtype ({}), got {}", dtype_name(dtype()), dtype_name(dout.dtype())));
+  }
+  if (dout.shape() != shape().out_dims()) {
+    throw InputError(fmt::format("dout must have the output's shape {}, got {}", format_dims(shape().out_dims()),
                                  format_dims(dout.shape())));
   }
   Problem problem = *this;
@@ -98,10 +122,54 @@ Problem Problem::with_dout(Tensor dout) const {
   return problem;
 }
 
+Problem Problem::without_dout() const {
+  Problem problem = *this;
+  problem.dout_.reset();
+  return problem;
+}
+
+Problem Problem::with_dropout(const Dropout& dropout) const {
+  if (!(dropout.p >= 0 && dropout.p < 1)) {
+    throw InputError(fmt::format("dropout_p must be at least 0 and below 1, got {}", dropout.p));
+  }
+  if (dropout.p > 0 && !dropout.kept && !dropout.seed) {
+    throw InputError(
+        fmt::format("dropout_p is {}, and needs dropout_mask, which is true where a weight was kept", dropout.p));
+  }
+  Problem problem = *this;
+  problem.dropout_ = dropout.p > 0 ? std::optional(dropout) : std::nullopt;
+  if (!dropout.kept) return problem;
+  const Tensor& kept = *dropout.kept;
+  const Dims pairs = shape().mask_shape().dims();
+  if ((kept.dtype() != DType::boolean && kept.dtype() != DType::u8) || !kept.broadcasts_to(pairs)) {
+    throw InputError(
+        fmt::format("dropout_mask must be boolean, and broadcast to (batch, heads, Lq, Lk) = {}, got {} {}",
+                    format_dims(pairs), dtype_name(kept.dtype()), format_dims(kept.shape())));
+  }
+  if (problem.dropout_) {
+    problem.dropout_->kept = kept.broadcast_to(pairs);
+  } else if (const Tensor once = kept.unbroadcast();
+             !bit_identical(once.to(DType::boolean), Tensor::full(DType::boolean, once.shape(), 1))) {
+    throw InputError("dropout_mask drops weights, so it needs the dropout_p by which the rest were scaled");
+  }
+  return problem;
+}
+
 std::string Problem::describe() const {
   const auto both = [](Index a, Index b) { return a == b ? fmt::format("{}", a) : fmt::format("{}/{}", a, b); };
-  return fmt::format("{} {}x{}x{}x{}", dtype_name(dtype()), shape_.batch, both(shape_.q_heads, shape_.kv_heads),
-                     both(shape_.q_len, shape_.kv_len), both(shape_.head_dim, shape_.value_dim));
+  const Shape& own = shape();
+  std::string text = fmt::format("{} {}x{}x{}x{}", dtype_name(dtype()), own.batch, both(own.q_heads, own.kv_heads),
+                                 both(own.q_len, own.kv_len), both(own.head_dim, own.value_dim));
+  const Storage& storage = stored().storage;
+  if (storage.cu_seqlens_q || storage.cu_seqlens_k) text += ", packed";
+  if (storage.kv_lengths)
+    text += storage.block_table ? fmt::format(", pages of {}", stored().k.size(1)) : ", with kv_lengths";
+  for (const OperandField& field : operand_fields) {
+    const DType held = (stored().*field.tensor).dtype();
+    if (is_scaled(stored(), field))
+      text += fmt::format(", {} {}", is_quantised(held) ? dtype_name(held) : "descaled", field.name);
+  }
+  return dropout_ ? text + fmt::format(", dropout {:g}", dropout_->p) : text;
 }
 
 }  // namespace attnparity::inline call

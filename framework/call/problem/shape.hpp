@@ -13,9 +13,12 @@ struct Shape {
   Index kv_len = 1;
   Index head_dim = 1;
   Index value_dim = 1;
+  std::shared_ptr<const Lengths> lengths = {};  ///< Null where there is no padding.
 
+  Index queries(Index b) const { return lengths ? lengths->queries[b] : q_len; }
+  Index keys(Index b) const { return lengths ? lengths->keys[b] : kv_len; }
   Index kv_head(Index q_head) const { return q_head / (q_heads / kv_heads); }
-  MaskShape mask_shape() const { return {batch, q_heads, q_len, kv_len}; }
+  MaskShape mask_shape() const { return {batch, q_heads, q_len, kv_len, lengths}; }
   Dims out_dims() const { return {batch, q_heads, q_len, value_dim}; }
   Dims lse_dims() const { return {batch, q_heads, q_len}; }
 };

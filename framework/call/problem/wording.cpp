@@ -31,6 +31,9 @@ std::optional<SizePair> parse_size_pair(const std::string& text) {
 }  // namespace
 
 std::string problem_in_words(const std::string& described) {
+  if (const std::size_t comma = described.find(','); comma != std::string::npos) {
+    return problem_in_words(described.substr(0, comma)) + described.substr(comma);
+  }
   const std::vector<std::string> words = split(described, ' ');
   if (words.size() != 2) return described;
   std::vector<SizePair> axes;

@@ -46,7 +46,7 @@ Problem with_reversed_masks(const Problem& problem) {
 // Beside unit-normal inputs, the offsets make scores 16 times larger, and sums of V stop cancelling. Any others that
 // do so would serve: they decide nothing, as the diagnosis of each probe must leave only noise.
 std::vector<Variation> variations(const Problem& call, const TensorId& tensor) {
-  const Problem problem = call.with_inputs(call.q(), call.k(), call.v());  // Without its dout.
+  const Problem problem = call.without_dout();
   if (tensor == Role::lse) return {{"Q = 0", with_equal_scores(problem), {"lse-base"}}};
   std::vector<Variation> all{
       {"Q = 0",
@@ -90,7 +90,7 @@ void separate_padding(Subject& subject, const Problem& problem, const TensorId& 
 /// Softmax ignores a constant added to a row's scores, and a finite stand-in for -inf does not. Equal scores round
 /// alike, so a loss of precision cannot fail on them.
 std::optional<Cause> finite_mask_value(Subject& subject, const Observation& call) {
-  const Problem problem = call.problem().with_inputs(call.problem().q(), call.problem().k(), call.problem().v());
+  const Problem problem = call.problem().without_dout();
   const Tensor& lse = *call.oracle->exact().lse;
   const auto [b, h, i] = call.worst_row();
   const double level = lse.at({b, h, i});

@@ -10,6 +10,7 @@
 #include "framework/call/dump/mask_tensor.hpp"
 #include "framework/call/dump/upcast.hpp"
 #include "framework/call/problem/edits.hpp"
+#include "framework/call/problem/parts.hpp"
 #include "framework/call/problem/wording.hpp"
 #include "framework/call/score/fields.hpp"
 #include "framework/explain/diagnosis/diagnosis.hpp"
@@ -26,17 +27,11 @@ constexpr const char* unknown_device = "unknown";
 
 bool is_narrower(DType a, DType b) { return float_format(a).epsilon > float_format(b).epsilon; }
 
-Problem in_dtype(const Problem& problem, DType dtype) {
-  if (dtype == problem.dtype()) return problem;
-  const Problem cast = problem.with_inputs(problem.q().to(dtype), problem.k().to(dtype), problem.v().to(dtype));
-  return problem.dout() ? cast.with_dout(problem.dout()->to(dtype)) : cast;
-}
-
 /// Autocast rounds an additive mask too.
 Problem as_autocast_makes_it(const Problem& problem, DType dtype) {
   ScoreTerms terms = problem.terms();
   if (terms.bias) terms.bias = terms.bias->unbroadcast().to(dtype);
-  return with_terms(in_dtype(problem, dtype), terms);
+  return with_terms(with_dtype(problem, dtype), terms);
 }
 
 class Check {
@@ -44,10 +39,19 @@ class Check {
   Check(const Problem& problem, const OracleFactory& make_oracle, const CheckOptions& options)
       : problem_(problem), make_oracle_(make_oracle), options_(options) {}
 
+  Report of(const std::vector<SavedOutput>& outputs) && {
+    for (const SavedOutput& output : outputs) add(output);
+    const auto& [case_name, layer] = options_.label;
+    add_pairs(outs_, options_.closeness, case_name, layer, Mode::isolated, report_);
+    if (overall_verdict(report_) != Verdict::pass) note_finite_mask();
+    return std::move(report_);
+  }
+
+ private:
   void add(SavedOutput output) {
     if (options_.out_dtype) restore_out_dtype(output.outputs);
     const DType dtype = output.wider_dtype.value_or(problem_.dtype());
-    if (!oracles_.contains(dtype)) oracles_.emplace(dtype, make_oracle_(in_dtype(problem_, dtype)));
+    if (!oracles_.contains(dtype)) oracles_.emplace(dtype, make_oracle_(with_dtype(problem_, dtype)));
     Oracle& oracle = *oracles_.at(dtype);
     std::vector<Result> results =
         judge_outputs(oracle, output.profile, output.outputs, {.sample_rows = options_.sample_rows});
@@ -65,20 +69,9 @@ class Check {
       result.device = unknown_device;
       report_.results.push_back(std::move(result));
     }
-    outs_.push_back({output.backend, output.outputs.out});
+    outs_.push_back({output.backend, stored_result(problem_, Role::out, output.outputs.out)});
   }
 
-  Report finish() && {
-    const auto& [case_name, layer] = options_.label;
-    add_pairs(outs_, options_.closeness, case_name, layer, Mode::isolated, report_);
-    if (overall_verdict(report_) != Verdict::pass) note_finite_mask();
-    report_.provenance.version = version();
-    report_.provenance.title = fmt::format("{}: {}", case_name, problem_in_words(problem_.describe()));
-    name_sample_in_title(report_);
-    return std::move(report_);
-  }
-
- private:
   /// Results are often upcast for saving.
   void restore_out_dtype(Outputs& outputs) const {
     for_each_tensor(outputs, [&](const TensorId& id, Tensor& tensor) {
@@ -151,7 +144,7 @@ class Check {
     if (failure == results.end() || is_16_bit_float(problem_.dtype())) return;
     for (const DType dtype : {DType::bf16, DType::fp16}) {
       if (!holds_only(output, dtype)) continue;
-      const auto narrow = judge_other_reading(in_dtype(problem_, dtype), output, make_oracle_, options_.sample_rows);
+      const auto narrow = judge_other_reading(with_dtype(problem_, dtype), output, make_oracle_, options_.sample_rows);
       const bool passes = narrow[0].verdict == Verdict::pass && std::ranges::none_of(narrow, is_failure);
       if (passes && !options_.sample_rows) failure->remarks.clear();  // They seek another cause for its roundings.
       failure->remarks.insert(
@@ -186,19 +179,54 @@ class Check {
   Report report_;
 };
 
+void number_from(Index first, Result& result) {
+  if (!result.stats.worst.index.empty()) result.stats.worst.index[0] += first;
+  for (auto& [low, high] : result.where.batches) std::tie(low, high) = std::pair(low + first, high + first);
+  if (first == 0 || result.verdict == Verdict::pass) return;
+  result.remarks.push_back(
+      {RemarkTag::location, fmt::format("The causes and remarks count sequences from number {}.", first)});
+}
+
+Report check_parts(const Problem& problem, const std::vector<Cut>& parts, const std::vector<SavedOutput>& outputs,
+                   const OracleFactory& make_oracle, const CheckOptions& options) {
+  Report report;
+  for (const Cut& cut : parts) {
+    const Problem part = cut_problem(problem, cut);
+    std::vector<SavedOutput> own = outputs;
+    for (SavedOutput& output : own) output.outputs = outputs_of_part(output.outputs, part, cut.batches.begin);
+    CheckOptions named = options;
+    named.label.case_name += fmt::format(", sequences {}-{}", cut.batches.begin, cut.batches.end - 1);
+    Report found = Check(part, make_oracle, named).of(own);
+    for (Result& result : found.results) number_from(cut.batches.begin, result);
+    std::ranges::move(found.results, std::back_inserter(report.results));
+    std::ranges::move(found.pairs, std::back_inserter(report.pairs));
+    add_items_and_notes(found, report);
+  }
+  return report;
+}
+
 }  // namespace
 
 Report check(const Problem& problem, const std::vector<SavedOutput>& outputs, const OracleFactory& make_oracle,
              const CheckOptions& options) {
-  Check check(problem, make_oracle, options);
-  for (const SavedOutput& output : outputs) check.add(output);
-  return std::move(check).finish();
+  const std::vector<Cut> parts = affordable_parts(problem);
+  // A parameter's gradient sums over all sequences.
+  const auto needs_whole = [&](const SavedOutput& output) {
+    return !output.outputs.gradients.parameters.empty() || malformed(output.outputs, problem);
+  };
+  Report report = parts.size() > 1 && std::ranges::none_of(outputs, needs_whole)
+                      ? check_parts(problem, parts, outputs, make_oracle, options)
+                      : Check(problem, make_oracle, options).of(outputs);
+  report.provenance.version = version();
+  report.provenance.title = fmt::format("{}: {}", options.label.case_name, problem_in_words(problem.describe()));
+  name_sample_in_title(report);
+  return report;
 }
 
 std::vector<Result> judge_other_reading(const Problem& problem, const SavedOutput& output,
                                         const OracleFactory& make_oracle, std::optional<Index> sample_rows) {
-  const Problem own = in_dtype(problem, output.wider_dtype.value_or(problem.dtype()));
-  const Problem forward = own.with_inputs(own.q(), own.k(), own.v());
+  const Problem own = with_dtype(problem, output.wider_dtype.value_or(problem.dtype()));
+  const Problem forward = own.without_dout();
   std::vector<Result> first_look =
       judge_outputs(*make_oracle(forward), output.profile, {output.outputs.out}, {.sample_rows = 1});
   if (first_look[0].verdict == Verdict::fail) return first_look;

@@ -10,20 +10,12 @@
 namespace attnparity::inline runs {
 namespace {
 
-Tensor last_entry(const Tensor& tensor) { return tensor.sliced(0, tensor.size(0) - 1, tensor.size(0)); }
-
-Problem last_entry(const Problem& problem) {
-  Cut cut = Cut::whole(problem.shape());
-  cut.batches.begin = cut.batches.end - 1;
-  return cut_problem(problem, cut);
-}
-
-/// Whether `other` has the bits of `view` of each tensor that the trial judged, and no tensor more.
-bool same_bits(const Trial& trial, const Outputs& other, Tensor (*view)(const Tensor&)) {
+/// Whether `other` has the bits of each tensor, and no tensor more.
+bool same_bits(const Outputs& outputs, const Outputs& other) {
   return std::ranges::all_of(std::array{Role::out, Role::lse, Role::dq, Role::dk, Role::dv}, [&](Role role) {
-    const Tensor* first = find_tensor(*trial.attempt.outputs, role);
+    const Tensor* first = find_tensor(outputs, role);
     const Tensor* second = find_tensor(other, role);
-    return first != nullptr && second != nullptr ? bit_identical(view(*first), *second) : first == second;
+    return first != nullptr && second != nullptr ? bit_identical(*first, *second) : first == second;
   });
 }
 
@@ -43,16 +35,21 @@ Consistency test_consistency(Backend& backend, Oracle& oracle, const OracleFacto
   if (!trial.attempt.outputs || std::ranges::any_of(trial.results, is_failure)) return consistency;
 
   const Attempt again = attempt(backend, oracle.problem());
-  if (again.outputs) consistency.repeatable = same_bits(trial, *again.outputs, [](const Tensor& all) { return all; });
+  if (again.outputs) consistency.repeatable = same_bits(*trial.attempt.outputs, *again.outputs);
   if (consistency.repeatable != true || again.backward_verdict != trial.attempt.backward_verdict) {
     replace_if_failed(trial, {again, judge_attempt(again, backend, oracle, label)},
                       "This was a second call: the first, on the same inputs, did not fail.");
   }
   if (std::ranges::any_of(trial.results, is_failure) || oracle.problem().shape().batch == 1) return consistency;
 
-  const Problem entry = last_entry(oracle.problem());
+  Cut last = Cut::whole(oracle.problem().shape());
+  last.batches.begin = last.batches.end - 1;
+  // Alone, it would get another dropout mask.
+  if (oracle.problem().dropout() || !holds_a_query(oracle.problem().shape(), last)) return consistency;
+  const Problem entry = cut_problem(oracle.problem(), last);
   const Attempt alone = attempt(backend, entry);
-  const bool is_same = alone.outputs && same_bits(trial, *alone.outputs, last_entry);
+  const bool is_same =
+      alone.outputs && same_bits(outputs_of_part(*trial.attempt.outputs, entry, last.batches.begin), *alone.outputs);
   // Bits that change by themselves say nothing about the batch.
   if (alone.outputs && consistency.repeatable == true) consistency.batch_invariant = is_same;
   if (!is_same || alone.backward_verdict != trial.attempt.backward_verdict) {

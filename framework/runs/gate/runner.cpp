@@ -91,7 +91,7 @@ bool Runner::refuses(const GateCase& item) const {
   } catch (const InputError&) {
     return true;
   }
-  const Problem forward = problem->with_inputs(problem->q(), problem->k(), problem->v());
+  const Problem forward = problem->without_dout();
   return attempt(backend, forward).verdict == Verdict::unsupported;
 }
 

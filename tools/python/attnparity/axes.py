@@ -26,7 +26,7 @@ class Axes:
         if len({len(shape) for shape in shapes}) > 1:
             raise ValueError(f"q, k and v must have the same number of axes, got shapes {', '.join(map(str, shapes))}")
         self.layout = layout
-        self._rank = len(shapes[0])
+        self._rank = len(shapes[0]) if shapes else 4
         self._absent = {2: "bh", 3: "b"}.get(self._rank, "")
         self._batch = [max(sizes) for sizes in zip(*(shape[:-3] for shape in shapes), strict=True)]
 

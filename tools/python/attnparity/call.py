@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import math
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 from attnparity import _core
-from attnparity.axes import Axes
 from attnparity.masks import read_masks
+from attnparity.operands import Operands
 from attnparity.options import Options, number, require_valid, window_of
 from attnparity.tensors import Array, from_core, is_torch, to_core
 
@@ -26,28 +26,6 @@ def float_tensor(value: Array, name: str) -> _core.Tensor:
     if not tensor.is_float:
         raise TypeError(f"{name} must be bf16, fp16, fp32 or fp64, got {tensor.dtype}")
     return tensor
-
-
-def _broadcast(inputs: Sequence[_core.Tensor]) -> list[_core.Tensor]:
-    """A batch or head count of 1, as PyTorch does."""
-    batch = max(tensor.shape[0] for tensor in inputs)
-    kv_heads = max(tensor.shape[1] for tensor in inputs[1:])
-    return [
-        tensor.broadcast_to([batch if b == 1 else b, kv_heads if h == 1 else h, *rest])
-        for tensor in inputs
-        for b, h, *rest in [tensor.shape]
-    ]
-
-
-def _mask_shape(inputs: list[_core.Tensor], options: Options) -> list[int]:
-    try:
-        shape = _core.mask_shape(*inputs)
-    except _core.InputError as error:
-        raise _core.InputError(f"{error} (read with layout={options.get('layout', 'bhsd')!r})") from None
-    kv_heads = inputs[1].shape[1]
-    if not options.get("enable_gqa", True) and kv_heads not in (1, shape[1]):
-        raise ValueError(f"k must have q's head count ({shape[1]}) unless enable_gqa is true, got {kv_heads}")
-    return shape
 
 
 def _as_the_kernel_gets_them(q: Array, out: Array | None) -> Callable[[Array], Array]:
@@ -88,12 +66,10 @@ class Call:
         self.options = options
         self.received = _as_the_kernel_gets_them(q, out)
         self.given = {name: self.received(value) for name, value in {"q": q, "k": k, "v": v}.items()}
-        tensors = {name: float_tensor(value, name) for name, value in self.given.items()}
-        self.axes = Axes(tensors, options.get("layout", "bhsd"))
-        inputs = _broadcast([self.axes.input_to_core(tensor, name) for name, tensor in tensors.items()])
-        self.inputs = dict(zip("qkv", inputs, strict=True))
-        self.out_dims = [*inputs[0].shape[:3], inputs[2].shape[3]]
-        self.shape = _mask_shape(inputs, options)
+        operands = Operands(self.given, options, out)
+        self.axes, self.inputs, self.scattered = operands.axes, operands.inputs, operands.scattered
+        self.shape = operands.core.mask_shape
+        self.out_dims = [*self.shape[:3], self.inputs["v"].shape[-1]]
         self._device = q.device if is_torch(q) else "cpu"
         self._has_other_derivative = False
         self.parameters: dict[str, Parameter] = {}
@@ -104,8 +80,7 @@ class Call:
         self.masks = read_masks(
             {"mask_mod": options.get("mask_mod"), "attn_mask": attn_mask, "block_mask": options.get("block_mask")},
             self.shape,
-            band=_core.Mask.band(
-                self.shape,
+            band=operands.core.band(
                 bool(options.get("is_causal")),
                 window_of(options),
                 "top-left" if alignment is None else alignment,
@@ -118,7 +93,11 @@ class Call:
         if self.masks.bias is not None:
             self.parameters["bias"] = Parameter("attn_mask", attn_mask, self.masks.bias)
         terms = self._terms(options)
-        self.unaudited_problem = _core.Problem(inputs[0], inputs[1], inputs[2], self.masks.intended(), terms)
+        kept, dropout_p = options.get("dropout_mask"), options.get("dropout_p")
+        self.unaudited_problem = _core.Problem(operands.core, self.masks.intended(), terms).with_dropout(
+            0.0 if dropout_p is None else number(dropout_p, "dropout_p"),
+            None if kept is None else self.axes.one_batch(to_core(kept, "dropout_mask"), "dropout_mask"),
+        )
 
     def problem(self) -> _core.Problem:
         """For computing an output, where there is no report in which masks could be shown to disagree."""
@@ -136,12 +115,39 @@ class Call:
         self.require_derivative()
         return problem.with_dout(self.like_output(self.received(dout), "dout"))
 
-    def as_given(self, result: _core.Tensor) -> Array:
-        """A result of the core with the axes and library of q, and on its device."""
-        return from_core(self.axes.from_core(result), self.given["q"])
+    def as_given(self, result: _core.Tensor, like: str = "q") -> Array:
+        """A result of the core, stored as that input is, in the library of q and on its device."""
+        is_scattered = like in self.scattered
+        stored = self.unaudited_problem.unpadded(f"d{like}", result) if is_scattered else self.axes.from_core(result)
+        return from_core(stored, self.given["q"])
 
     def like_output(self, value: Array, name: str) -> _core.Tensor:
+        if "q" in self.scattered:
+            return self.unaudited_problem.padded(name, float_tensor(value, name))
         return self.axes.result_to_core(float_tensor(value, name), name, self.out_dims)
+
+    def like_lse(self, value: Array) -> _core.Tensor:
+        if "q" in self.scattered:
+            return self.unaudited_problem.padded("lse", float_tensor(value, "lse"))
+        return self.axes.lse_to_core(float_tensor(value, "lse"), self.out_dims[:3])
+
+    def like_input(self, value: Array, name: str) -> _core.Tensor:
+        """A gradient. That of an input which was broadcast is a sum, which no budget covers."""
+        gradient = float_tensor(value, f"d{name}")
+        if name in self.scattered:
+            return self.unaudited_problem.padded(f"d{name}", gradient)
+        full_shape = self.full_shape(name)
+        if gradient.shape == list(getattr(self.given[name], "shape", ())) != full_shape:
+            raise ValueError(
+                f"d{name} cannot be judged, as {name} is broadcast from {gradient.shape} to {full_shape}: take the "
+                f"gradient of {name} expanded to that shape, or give None for it"
+            )
+        return self.axes.result_to_core(gradient, f"d{name}", self.inputs[name].shape)
+
+    def full_shape(self, name: str) -> list[int]:
+        """The caller's shape of an input, once it is broadcast."""
+        shape = self.inputs[name].shape
+        return shape if name in self.scattered else self.axes.shape_of(shape)
 
     def _terms(self, options: Mapping[str, Any]) -> dict[str, float | _core.Tensor | _core.ScoreMod]:
         terms: dict[str, float | _core.Tensor | _core.ScoreMod] = {}

@@ -44,16 +44,25 @@ def check_results(results: Results, q: Array, k: Array, v: Array, options: Optio
     problem, masks, lse = call.unaudited_problem, call.masks, results.lse
     if results.dout is not None:
         problem = call.with_dout(problem, results.dout)
-    profile = profile_of_output(results.out) if results.profile is None else name_or_path(results.profile, "profile")
+    profile = (
+        (profile_of_output(results.out) or problem.default_profile)
+        if results.profile is None
+        else name_or_path(results.profile, "profile")
+    )
     report = _core.check(
         problem,
         call.like_output(results.out, "out"),
-        lse=None if lse is None else call.axes.lse_to_core(float_tensor(lse, "lse"), call.out_dims[:3]),
-        gradients={name: _of_input(call, name, x) for name, x in named.items() if name in call.inputs},
+        lse=None if lse is None else call.like_lse(lse),
+        gradients={name: call.like_input(x, name) for name, x in named.items() if name in call.inputs},
         parameter_gradients={
             name: _of_parameter(call, name, x) for name, x in named.items() if name not in call.inputs
         },
-        description=_core.describe_call(problem, options.get("scale") is not None, call.axes.layout, masks.describe()),
+        description=_core.describe_call(
+            problem,
+            options.get("scale") is not None,
+            "packed" if "q" in call.scattered else call.axes.layout,
+            masks.describe(),
+        ),
         profile=profile,
         out_dtype=None if results.out_dtype is None else str(results.out_dtype),
         sample_rows=_row_count(results.sample_rows),
@@ -142,18 +151,6 @@ def _require_one_use(call: Call, name: str, tensor: Array | None) -> None:
             )
 
 
-def _of_input(call: Call, name: str, value: Array) -> _core.Tensor:
-    """That of an input which was broadcast is a sum, which no budget covers."""
-    dims = call.inputs[name].shape
-    gradient, full_shape = float_tensor(value, f"d{name}"), call.axes.shape_of(dims)
-    if gradient.shape == list(getattr(call.given[name], "shape", ())) != full_shape:
-        raise ValueError(
-            f"d{name} cannot be judged, as {name} is broadcast from {gradient.shape} to {full_shape}: take the "
-            f"gradient of {name} expanded to that shape, or give None for it"
-        )
-    return call.axes.result_to_core(gradient, f"d{name}", dims)
-
-
 def _of_parameter(call: Call, name: str, value: Array) -> _core.Tensor:
     parameter = call.parameters[name]
     gradient, shape = float_tensor(value, f"d{name}"), list(parameter.given.shape)
@@ -164,6 +161,8 @@ def _of_parameter(call: Call, name: str, value: Array) -> _core.Tensor:
 
 def _doubts_on_layout(call: Call) -> list[str]:
     """Plain self-attention fits every layout, so a wrong default can show only as an unlikely shape."""
+    if call.scattered:
+        return []
     q, k, _ = call.inputs.values()
     batch, heads, length, _ = k.shape
     if call.axes.layout != "bhsd" or max(batch, heads) <= length or q.shape[2] % length:

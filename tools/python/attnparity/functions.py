@@ -42,7 +42,7 @@ def check(
         out, q, k, v: Tensors with SDPA's axes, from any library and device. K and V may have fewer heads than Q.
         options: What the call computes: its masks, scale, softcap, score_mod and so on. `Options` lists them.
         profile: Where the kernel may round: a name from `attnparity list`, or a JSON file. By default `fused`, but
-            `torch-cpu` where autograd shows that PyTorch's flash kernel for CPUs made `out`.
+            `fp8` where q is fp8, and `torch-cpu` where autograd shows that PyTorch's flash kernel for CPUs made `out`.
         lse: The natural log of each row's softmax sum, (batch, heads, Lq), to be judged too.
         dout: The gradient that was passed to backward, in the output's shape and q's dtype.
         grads: The (dq, dk, dv) that it gave, to be judged too. One that is None is left out. A dict may also
@@ -116,7 +116,7 @@ def _with_autograd(
         call.require_derivative()
         parameters = {name: own for name, own in call.parameters.items() if own.keyword in needed}
         found = backward(call.like_output(dout, "dout"), list(parameters))
-        return {name: call.as_given(found[name]) for name in call.inputs} | {
+        return {name: call.as_given(found[name], name) for name in call.inputs} | {
             own.keyword: from_core(found[name], own.given).reshape(own.given.shape)
             for name, own in parameters.items()
             if name in found
@@ -125,7 +125,7 @@ def _with_autograd(
     # The core reads a boolean mask in place too.
     tensors = (
         call.given
-        | {"attn_mask": call.options.get("attn_mask")}
+        | {name: call.options.get(name) for name in ("attn_mask", "dropout_mask")}
         | {own.keyword: own.given for own in call.parameters.values()}
     )
     return recorded(lambda: call.as_given(out), gradients, {name: x for name, x in tensors.items() if _holds_values(x)})

@@ -27,9 +27,9 @@ def is_cpu_flash(node: Any) -> bool:
     return bool(node.name().startswith("ScaledDotProductFlashAttentionForCpuBackward"))
 
 
-def profile_of_output(out: object) -> str:
+def profile_of_output(out: object) -> str | None:
     """Only a torch tensor that requires grad tells which kernel made it."""
     node = getattr(out, "grad_fn", None)
     while node is not None and _REARRANGEMENT.fullmatch(node.name()):
         node = node.next_functions[0][0]
-    return CPU_FLASH_PROFILE if node is not None and is_cpu_flash(node) else DEFAULT_PROFILE
+    return CPU_FLASH_PROFILE if node is not None and is_cpu_flash(node) else None

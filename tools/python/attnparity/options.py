@@ -45,7 +45,25 @@ class Options(TypedDict, total=False):
     enable_gqa: bool
     """False refuses grouped heads, as PyTorch does."""
     layout: str
-    """Of q, k, v, the output and their gradients: "bhsd" by default, "bshd" or "sbhd". Not of masks."""
+    """Of q, k, v, the output and their gradients: "bhsd" by default, "bshd" or "sbhd". Not of masks, nor of
+    tensors that are packed or paged."""
+    cu_seqlens_q: Array | None
+    """Where each sequence starts, and the last ends. q and the output are then (tokens, heads, dim), and the LSE
+    (heads, tokens). In masks and scores, `b` is the sequence, and positions count from its start."""
+    cu_seqlens_k: Array | None
+    """The same for k and v."""
+    block_table: Array | None
+    """(sequences, pages). k and v are then (pages, page size, KV heads, dim). It needs `kv_lengths`."""
+    kv_lengths: Array | None
+    """The keys in use of each sequence, paged or not."""
+    q_descale: Array | float | None
+    """A value is what q stores times this: a number, or (sequences, KV heads)."""
+    k_descale: Array | float | None
+    v_descale: Array | float | None
+    dropout_p: float | None
+    """Weights that are kept are scaled by 1 / (1 - p). It needs `dropout_mask`."""
+    dropout_mask: Array | None
+    """True where a weight was kept. It broadcasts to (batch, heads, Lq, Lk)."""
 
 
 def require_valid(options: Options) -> None:

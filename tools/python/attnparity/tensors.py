@@ -11,6 +11,9 @@ Array = Any
 """A tensor of PyTorch, NumPy, JAX or CuPy, or anything else with `__dlpack__`."""
 
 _DLPACK_CPU = 1
+_FP8 = {"e4m3": "float8_e4m3fn", "e5m2": "float8_e5m2"}
+_OF_ML_DTYPES = {"bf16": "bfloat16", **_FP8}
+"""NumPy's DLPack does not know them."""
 
 
 def is_instance(value: object, library: str, class_name: str) -> bool:
@@ -26,7 +29,10 @@ def is_torch(value: object) -> bool:
 def _from_torch(tensor: Array) -> _core.Tensor:
     from attnparity.torch_tensors import on_the_host
 
-    return _core.Tensor.from_dlpack(on_the_host(tensor))
+    host = on_the_host(tensor)
+    if (name := str(host.dtype).removeprefix("torch.")) in _FP8.values():  # Only newer releases export them.
+        return _core.Tensor.from_bits(host.view(sys.modules["torch"].uint8), name)
+    return _core.Tensor.from_dlpack(host)
 
 
 def _from_numpy(array: Array) -> _core.Tensor:
@@ -37,8 +43,8 @@ def _from_numpy(array: Array) -> _core.Tensor:
     array = np.asarray(array)
     if not (array.dtype.isnative and array.flags.aligned):
         array = array.astype(array.dtype.newbyteorder("="))
-    if array.dtype.name == "bfloat16":  # From ml_dtypes, which NumPy's DLPack does not know.
-        return _core.Tensor.from_bf16_bits(array.view(np.int16))
+    if array.dtype.name in _OF_ML_DTYPES.values():
+        return _core.Tensor.from_bits(array.view(np.int16 if array.itemsize == 2 else np.uint8), array.dtype.name)
     return _core.Tensor.from_dlpack(array)
 
 
@@ -64,7 +70,7 @@ def to_core(value: Array, name: str) -> _core.Tensor:
         return _from_any(value)
     except TypeError as error:
         raise TypeError(
-            f"{name} must hold bf16, fp16, fp32, fp64, bool, uint8 or signed integer values, "
+            f"{name} must hold bf16, fp16, fp32, fp64, e4m3fn, e5m2, bool, uint8 or signed integer values, "
             f"got {type(value).__name__} of {getattr(value, 'dtype', 'an unknown dtype')}"
         ) from error
     except (ValueError, RuntimeError, BufferError) as error:
@@ -74,17 +80,19 @@ def to_core(value: Array, name: str) -> _core.Tensor:
 def to_numpy(tensor: _core.Tensor) -> Array:
     import numpy as np
 
-    array = np.from_dlpack(tensor.to_dlpack_bf16_bits())
-    if tensor.dtype != "bf16":
+    array = np.from_dlpack(tensor.to_dlpack_bits())
+    if tensor.dtype not in _OF_ML_DTYPES:
         return array
     import ml_dtypes
 
-    return array.view(ml_dtypes.bfloat16)
+    return array.view(getattr(ml_dtypes, _OF_ML_DTYPES[tensor.dtype]))
 
 
 def to_torch(tensor: _core.Tensor) -> Array:
     import torch
 
+    if tensor.dtype in _FP8:
+        return torch.utils.dlpack.from_dlpack(tensor.to_dlpack_bits()).view(getattr(torch, _FP8[tensor.dtype]))
     return torch.utils.dlpack.from_dlpack(tensor.to_dlpack())
 
 

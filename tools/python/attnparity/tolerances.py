@@ -8,11 +8,11 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from attnparity import _core
-from attnparity.call import Call, float_tensor, name_or_path
+from attnparity.call import Call, name_or_path
 from attnparity.options import Options
 from attnparity.progress import Progress
 from attnparity.report import Report
-from attnparity.tensors import Array
+from attnparity.tensors import Array, to_core
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -70,8 +70,8 @@ class Tolerance(Report):
 
 def _require_no_broadcast(call: Call) -> None:
     """The gradient of an input that was broadcast is a sum, which no budget covers."""
-    for name, tensor in call.inputs.items():
-        shape, full_shape = float_tensor(call.given[name], name).shape, call.axes.shape_of(tensor.shape)
+    for name, given in call.given.items():
+        shape, full_shape = to_core(given, name).shape, call.full_shape(name)
         if shape != full_shape:
             raise ValueError(
                 f"d{name} has no tolerance, as {name} is broadcast from {shape}: expand it to {full_shape}"

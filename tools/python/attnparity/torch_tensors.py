@@ -51,7 +51,7 @@ def autocast_dtype(device: torch.device) -> torch.dtype | None:
 
 
 def as_autocast_makes_it(tensor: Tensor, dtype: torch.dtype | None) -> Tensor:
-    """It leaves fp64 alone."""
+    """It leaves fp64 alone, and a kernel that takes fp8 takes no notice of it."""
     if dtype is None or _redefines_operations(type(tensor)) or not tensor.is_floating_point():
         return tensor
-    return tensor if tensor.dtype == torch.float64 else tensor.to(dtype)
+    return tensor if tensor.element_size() in (1, 8) else tensor.to(dtype)

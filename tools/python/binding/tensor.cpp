@@ -28,12 +28,13 @@ nb::dlpack::dtype dlpack_type(DType dtype) {
   if (dtype == DType::bf16) code = Code::Bfloat;
   if (dtype == DType::boolean) code = Code::Bool;
   if (dtype == DType::u8) code = Code::UInt;
+  if (is_fp8(dtype)) code = dtype == DType::e4m3 ? Code::Float8_E4M3FN : Code::Float8_E5M2;
   return {static_cast<std::uint8_t>(code), static_cast<std::uint8_t>(8 * size_bytes(dtype)), 1};
 }
 
 DType dtype_of(const HostArray& array) {
-  constexpr std::array dtypes{DType::boolean, DType::u8,   DType::i8,   DType::i16,  DType::i32,
-                              DType::i64,     DType::fp16, DType::bf16, DType::fp32, DType::fp64};
+  constexpr std::array dtypes{DType::boolean, DType::u8,   DType::i8,   DType::i16,  DType::i32,  DType::i64,
+                              DType::e4m3,    DType::e5m2, DType::fp16, DType::bf16, DType::fp32, DType::fp64};
   const auto found = std::ranges::find(dtypes, array.dtype(), dlpack_type);
   if (found == dtypes.end()) throw nb::type_error("the dtype is not supported");
   return *found;
@@ -77,8 +78,12 @@ Tensor permuted(const Tensor& tensor, const std::vector<int>& axes) {
   return tensor.permuted(axes);
 }
 
-Tensor import_bf16_bits(const nb::ndarray<const std::int16_t, nb::device::cpu>& bits) {
-  return view_of(HostArray(bits), DType::bf16);
+/// The integers that stand in for a dtype which NumPy's DLPack, or an older one, does not know.
+DType bits_of(DType dtype) { return dtype == DType::bf16 ? DType::i16 : is_fp8(dtype) ? DType::u8 : dtype; }
+
+Tensor import_bits(const HostArray& bits, std::string_view name) {
+  if (dtype_of(bits) != bits_of(parse_dtype(name))) throw nb::type_error("the bits are of another size");
+  return view_of(bits, parse_dtype(name));
 }
 
 }  // namespace
@@ -88,8 +93,8 @@ void bind_tensor(nb::module_& module) {
       .def_static(
           "from_dlpack", [](const HostArray& array) { return view_of(array, dtype_of(array)); }, "array"_a.noconvert(),
           nb::sig("def from_dlpack(array: object) -> Tensor"))
-      .def_static("from_bf16_bits", import_bf16_bits, "bits"_a.noconvert(),
-                  nb::sig("def from_bf16_bits(bits: object) -> Tensor"))
+      .def_static("from_bits", import_bits, "bits"_a.noconvert(), "dtype"_a,
+                  nb::sig("def from_bits(bits: object, dtype: str) -> Tensor"))
       .def_static(
           "zeros", [](std::string_view dtype, const Dims& shape) { return Tensor::zeros(parse_dtype(dtype), shape); },
           "dtype"_a, "shape"_a)
@@ -97,9 +102,8 @@ void bind_tensor(nb::module_& module) {
           "to_dlpack", [](const Tensor& self) { return exported(self, self.dtype()); },
           nb::sig("def to_dlpack(self) -> typing.Any"))
       .def(
-          "to_dlpack_bf16_bits",
-          [](const Tensor& self) { return exported(self, self.dtype() == DType::bf16 ? DType::i16 : self.dtype()); },
-          nb::sig("def to_dlpack_bf16_bits(self) -> typing.Any"))
+          "to_dlpack_bits", [](const Tensor& self) { return exported(self, bits_of(self.dtype())); },
+          nb::sig("def to_dlpack_bits(self) -> typing.Any"))
       .def_prop_ro("dtype", [](const Tensor& self) { return dtype_name(self.dtype()); })
       .def_prop_ro("is_float", [](const Tensor& self) { return is_float(self.dtype()); })
       .def_prop_ro("shape", &Tensor::shape)

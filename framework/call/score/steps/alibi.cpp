@@ -1,4 +1,4 @@
-// s -= alibi_slopes[b, h] x |q_idx + (Lk - Lq) - kv_idx|.
+// s -= alibi_slopes[b, h] x |q_idx + (Lk - Lq) - kv_idx|, with the lengths of the row's own sequence.
 
 #include "framework/call/score/step.hpp"
 
@@ -7,10 +7,11 @@ namespace {
 
 void apply(const ScoreTerms& terms, const Shape& shape, ScoreRow& row) {
   const double slope = terms.alibi_slopes->at({row.b, row.h});
+  const Index diagonal = shape.keys(row.b) - shape.queries(row.b);
   const bool is_parameter = row.arithmetic.parameter == "alibi_slopes";
   for (Index column = 0; column < row.columns(); ++column) {
     const Index key = row.key_at(column);
-    const auto distance = static_cast<double>(std::abs(row.q_idx + shape.kv_len - shape.q_len - key));
+    const auto distance = static_cast<double>(std::abs(row.q_idx + diagonal - key));
     // Causal kernels add slope x key index instead, which differs by a constant of the row.
     const double farthest = std::max(distance, static_cast<double>(key));
     row.add(column, -slope * distance, std::abs(slope) * farthest);

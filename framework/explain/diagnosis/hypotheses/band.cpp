@@ -14,7 +14,7 @@ std::optional<Index> commonest(const std::map<Index, Index>& votes) {
 }
 
 Band read_band(const Mask& mask, Index b, Index h) {
-  const auto [batch, heads, q_len, kv_len] = mask.shape();
+  const auto [batch, heads, q_len, kv_len, lengths] = mask.shape();
   std::set<Index>
       rows;  // Seven pairs, evenly spread. Both of a pair vote alike only for an edge that moves with the row.
   for (Index part = 0; part <= 6; ++part) {

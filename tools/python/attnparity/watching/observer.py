@@ -84,11 +84,7 @@ class Watcher(Handler):
             with torch.no_grad():
                 out, lse = output_of(seen, returned).detach().clone(), seen.convention.results(returned)[1]
                 call = call_of(before, out)
-                core_lse = (
-                    None
-                    if lse is None
-                    else call.axes.lse_to_core(float_tensor(snapshot(lse), "lse"), call.out_dims[:3])
-                )
+                core_lse = None if lse is None else call.like_lse(snapshot(lse))
                 observed = Observed(call, core_output(call, out), core_lse, inner.profile)
         except (Unreadable, TypeError, ValueError) as error:
             self.unreadable(seen, error if isinstance(error, Unreadable) else Unreadable(f"cannot be read: {error}"))
