@@ -121,7 +121,7 @@ void for_each_accumulator(const LaneOperands& lanes, int first_column, TileProdu
 
 void perform_mma(const LaneOperands& lanes) {
   const auto& first = operands_of<MatrixProduct>(lanes, 0);
-  const TensorCoreModel model = model_of(BlockRunner::current().options().tensor_core);
+  const TensorCoreModel model = model_of(BlockRunner::current().options().tensor_core, first.type);
   const int columns = 2 * static_cast<int>(first.c.size());
   TileProduct tile;
   tile.type = first.type;

@@ -12,7 +12,11 @@ namespace {
 
 thread_local HostOptions host_options;
 
-std::size_t most_shared_bytes(TensorCore core) { return (core == TensorCore::a100 ? 163 : 227) * std::size_t{1024}; }
+std::size_t most_shared_bytes(TensorCore core) {
+  constexpr std::size_t kib = 1024;
+  if (core == TensorCore::ada) return 99 * kib;
+  return (core == TensorCore::a100 ? 163 : 227) * kib;
+}
 
 void require_valid(const Launch& launch, TensorCore core) {
   if (!has_valid_extents(launch)) {

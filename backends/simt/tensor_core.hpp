@@ -8,25 +8,30 @@
 
 namespace attnparity::simt {
 
+/// Every GPU has mma.sync; only an H100 has wgmma, and only a B200 has tcgen05.
+enum class MmaInstruction { mma_sync, wgmma, tcgen05 };
+
 /// How a tensor core adds products to an fp32 accumulator, after Khattak and Mikaitis, "Accurate Models of NVIDIA
-/// Tensor Cores". One step aligns its exact products and the accumulator to the largest exponent E among them, cuts
-/// each to a multiple of 2^(E - fraction_bits), adds them exactly, and rounds the sum toward zero.
+/// Tensor Cores". One step aligns its N exact products and the accumulator to the largest exponent E among them, cuts
+/// each to a multiple of 2^(E - F), adds them exactly, and cuts the sum toward zero to W fraction bits.
 struct TensorCoreModel {
-  int products_per_step;
-  int fraction_bits;
-  int least_exponent;  ///< A floor on E.
+  int products_per_step;       ///< N
+  int fraction_bits;           ///< F
+  int sum_fraction_bits;       ///< W, at most fp32's 23.
+  int least_exponent;          ///< A floor on E.
+  int least_operand_exponent;  ///< Of the operands' least normal number. Their subnormals keep it.
+  /// The operands are widened to fp16, and an instruction is two steps that start from zero: products 0, 1, 4, 5, ...,
+  /// then 2, 3, 6, 7, .... The accumulator is added last, rounded to nearest.
+  bool widens_to_fp16 = false;
 };
 
-constexpr TensorCoreModel model_of(TensorCore core) {
-  return core == TensorCore::a100 ? TensorCoreModel{8, 24, -132} : TensorCoreModel{16, 25, -133};
-}
+/// Throws InputError if the GPU lacks the type or the instruction. docs/internals/kernels.md says which of these
+/// models are checked against hardware.
+TensorCoreModel model_of(TensorCore core, OperandType type, MmaInstruction instruction = MmaInstruction::mma_sync);
 
-/// The exponent of the type's least normal number, which its subnormals keep.
-constexpr int least_exponent(OperandType type) { return type == OperandType::bf16 ? -126 : -14; }
-
-/// One step, for any values: c + a.b, where a and b each hold products_per_step values of `type`.
-float tensor_core_step(const TensorCoreModel& model, OperandType type, std::span<const float> a,
-                       std::span<const float> b, float c);
+/// c + a.b, as a chain of instructions on one accumulator gives it; the last is padded with zeros. a and b have any
+/// one length, and hold values that the model's operand type represents exactly: nothing here rounds them.
+float tensor_core_dot(const TensorCoreModel& model, std::span<const float> a, std::span<const float> b, float c);
 
 inline constexpr int mma_rows = 16;
 inline constexpr int mma_depth = 16;
@@ -35,14 +40,14 @@ inline constexpr int mma_depth = 16;
 struct TileProduct {
   static constexpr int most_columns = 64;
 
-  OperandType type;
+  OperandType type;  ///< bf16 or fp16.
   int columns;
   alignas(64) std::uint16_t a[mma_depth][mma_rows];
   alignas(64) std::uint16_t b[most_columns][mma_depth];
   alignas(64) float c[most_columns][mma_rows];
 };
 
-/// The bits of tensor_core_step, with SIMD across the rows.
+/// The bits of tensor_core_dot, with SIMD across the rows. `model` is one for the tile's type.
 void multiply_accumulate(const TensorCoreModel& model, TileProduct& tile);
 
 }  // namespace attnparity::simt

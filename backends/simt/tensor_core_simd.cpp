@@ -65,13 +65,14 @@ HWY_INLINE FloatVector widen_fp16(IntVector bits) {
   return hn::BitCast(Floats(), hn::Or(wide, hn::ShiftLeft<16>(hn::Xor(bits, magnitude))));
 }
 
-void decode(OperandType type, const std::uint16_t* encoded, std::size_t count, float* values, std::int32_t* exponents) {
+void decode(const TensorCoreModel& model, OperandType type, const std::uint16_t* encoded, std::size_t count,
+            float* values, std::int32_t* exponents) {
   for (std::size_t i = 0; i < count; i += hn::Lanes(Floats())) {
     const IntVector bits = hn::PromoteTo(Ints(), hn::LoadU(hn::Rebind<std::uint16_t, Ints>(), encoded + i));
     const FloatVector value =
         type == OperandType::bf16 ? hn::BitCast(Floats(), hn::ShiftLeft<16>(bits)) : widen_fp16(bits);
     hn::Store(value, Floats(), values + i);
-    hn::Store(exponent_of(value, least_exponent(type)), Ints(), exponents + i);
+    hn::Store(exponent_of(value, model.least_operand_exponent), Ints(), exponents + i);
   }
 }
 
@@ -90,8 +91,7 @@ struct Step {
   float* c;
 };
 
-HWY_NOINLINE void step_scalar_lanes(const TensorCoreModel& model, OperandType type, const Step& step,
-                                    IntVector chosen) {
+HWY_NOINLINE void step_scalar_lanes(const TensorCoreModel& model, const Step& step, IntVector chosen) {
   alignas(64) std::int32_t is_chosen[mma_rows];
   hn::Store(chosen, Ints(), is_chosen);
   const auto count = static_cast<std::size_t>(model.products_per_step);
@@ -99,12 +99,12 @@ HWY_NOINLINE void step_scalar_lanes(const TensorCoreModel& model, OperandType ty
     if (is_chosen[lane] == 0) continue;
     float row[mma_depth];
     for (std::size_t k = 0; k < count; ++k) row[k] = step.a[k * mma_rows + lane];
-    step.c[lane] = tensor_core_step(model, type, {row, count}, {step.b, count}, step.c[lane]);
+    step.c[lane] = tensor_core_dot(model, {row, count}, {step.b, count}, step.c[lane]);
   }
 }
 
 template <int Products>
-HWY_INLINE void step_rows(const TensorCoreModel& model, OperandType type, const Step& step) {
+HWY_INLINE void step_rows(const TensorCoreModel& model, const Step& step) {
   const Floats floats;
   const Ints ints;
   const FloatVector c = hn::Load(floats, step.c);
@@ -131,23 +131,22 @@ HWY_INLINE void step_rows(const TensorCoreModel& model, OperandType type, const 
 
   const FloatVector sum = hn::Mul(round_toward_zero(units), power_of_two(unit_exponent));
   hn::Store(hn::IfThenElse(hn::RebindMask(floats, extreme), c, sum), floats, step.c);
-  if (HWY_UNLIKELY(!hn::AllFalse(ints, extreme))) step_scalar_lanes(model, type, step, hn::VecFromMask(ints, extreme));
+  if (HWY_UNLIKELY(!hn::AllFalse(ints, extreme))) step_scalar_lanes(model, step, hn::VecFromMask(ints, extreme));
 }
 
 template <int Products>
 void multiply_in_steps(const TensorCoreModel& model, TileProduct& tile) {
   Decoded<mma_depth * mma_rows> a;
   Decoded<TileProduct::most_columns * mma_depth> b;
-  decode(tile.type, tile.a[0], mma_depth * mma_rows, a.value, a.exponent);
-  decode(tile.type, tile.b[0], tile.columns * mma_depth, b.value, b.exponent);
+  decode(model, tile.type, tile.a[0], mma_depth * mma_rows, a.value, a.exponent);
+  decode(model, tile.type, tile.b[0], tile.columns * mma_depth, b.value, b.exponent);
   for (int k = 0; k < mma_depth; k += Products) {
     for (std::size_t row = 0; row < mma_rows; row += hn::Lanes(Floats())) {
       const std::size_t in_a = k * mma_rows + row;
       for (int column = 0; column < tile.columns; ++column) {
         const int in_b = column * mma_depth + k;
         step_rows<Products>(
-            model, tile.type,
-            {a.value + in_a, a.exponent + in_a, b.value + in_b, b.exponent + in_b, tile.c[column] + row});
+            model, {a.value + in_a, a.exponent + in_a, b.value + in_b, b.exponent + in_b, tile.c[column] + row});
       }
     }
   }

@@ -129,6 +129,8 @@ TEST_CASE("what would fault on a GPU is reported") {
   check_crash("wrote past the 64 bytes", 32, 64, [] { simt::shared_memory<float>()[threadIdx.x] = 0; });
   check_crash("allows no launch", 1025, 0, [] {});
   check_crash("bytes of shared memory, got 300000", 32, 300'000, [] {});
+  const simt::ScopedHostOptions on_ada({.tensor_core = simt::TensorCore::ada});
+  check_crash("may have 101376 bytes of shared memory", 32, 102'400, [] {});
 }
 
 }  // namespace

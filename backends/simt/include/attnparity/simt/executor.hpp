@@ -10,8 +10,8 @@
 
 namespace attnparity::simt {
 
-enum class TensorCore { a100, h100 };
-enum class OperandType { bf16, fp16 };
+enum class TensorCore { a100, h100, ada, b200 };
+enum class OperandType { bf16, fp16, tf32, e4m3, e5m2 };
 
 struct HostOptions {
   TensorCore tensor_core = TensorCore::h100;
