@@ -25,6 +25,8 @@ class TiledOracle final : public Oracle {
 
   const Problem& problem() const override { return problem_; }
 
+  std::unique_ptr<Oracle> of(const Problem& problem) const override { return std::make_unique<TiledOracle>(problem); }
+
   std::unique_ptr<Oracle> on_queries(std::vector<Index> queries) const override {
     return std::make_unique<TiledOracle>(problem_, std::move(queries));
   }

@@ -37,6 +37,10 @@ KindKeys offset_kind(const std::string& offset) {
   return {{offset, "logits near " + offset}, {{"inputs", {{"logit_offset", Json::parse(offset)}}}}};
 }
 
+KindKeys page_kind(int size) {
+  return {{std::to_string(size), "pages of " + std::to_string(size)}, {{"page_size", size}}};
+}
+
 KindKeys after_kind(const std::string& name, const std::string& words) { return {{name, words}, {{"after", name}}}; }
 
 /// A feature that is off or on.
@@ -114,6 +118,31 @@ std::vector<KindAxis> make_kind_axes() {
         kind("k", "K alone strided", R"({"strided": "k"})"), kind("v", "V alone strided", R"({"strided": "v"})"),
         kind("dout", "dO alone strided", R"({"strided": "dout"})")}},
       feature("gradients", "backward pass", "the backward pass", true),
+      feature("packed", "packing", "packed sequences", true),
+      {{.name = "lengths", .noun = "lengths", .unplain = "sequences of unlike lengths"},
+       {kind("equal", "sequences of one length", R"({"lengths": null, "q_lengths": null, "kv_lengths": null})"),
+        kind("ragged", "sequences of unlike lengths", R"({"lengths": "ragged"})"),
+        kind("empty", "a sequence of no query or no key", R"({"lengths": "empty"})")}},
+      {{.name = "page_size", .noun = "page size", .unplain = "a paged cache"},
+       {kind("no", "no pages", R"({"page_size": null})"), page_kind(16), page_kind(1), page_kind(48), page_kind(256)}},
+      {{.name = "pages", .noun = "pages", .unplain = "pages that are not merely shuffled"},
+       {kind("shuffled", "shuffled pages", R"({"pages": null})"),
+        kind("ordered", "pages in order", R"({"pages": "ordered"})"),
+        kind("shared", "shared pages", R"({"pages": "shared"})"),
+        kind("nan", "NaN in a page's unused slots", R"({"pages": "nan"})"),
+        kind("far", "pages past 2^31 elements", R"({"pages": "far"})")}},
+      {{.name = "cache", .noun = "cache", .unplain = "a quantised cache"},
+       {kind("plain", "a cache that is not quantised", R"({"cache_dtype": null, "quantised_q": null})"),
+        kind("e4m3", "an e4m3 cache", R"({"cache_dtype": "e4m3", "quantised_q": null})"),
+        kind("e5m2", "an e5m2 cache", R"({"cache_dtype": "e5m2", "quantised_q": null})"),
+        kind("int8", "an int8 cache", R"({"cache_dtype": "int8", "quantised_q": null})"),
+        kind("all-e4m3", "Q, K and V in e4m3", R"({"cache_dtype": "e4m3", "quantised_q": true})")}},
+      {{.name = "descales", .noun = "descales", .unplain = "one descale for all heads"},
+       {kind("each", "a descale for each sequence and head", R"({"descales": null})"),
+        kind("one", "one descale for all heads", R"({"descales": "one"})")}},
+      {{.name = "dropout", .noun = "dropout", .unplain = "dropout", .is_graded = true},
+       {kind("no", "no dropout", R"({"dropout": null})"), kind("0.1", "dropout of 0.1", R"({"dropout": 0.1})"),
+        kind("0.3", "dropout of 0.3", R"({"dropout": 0.3})")}},
       {{.name = "after", .noun = "earlier call", .unplain = "an earlier call"},
        {kind("none", "no earlier call", R"({"after": null})"),
         after_kind("other-strides", "an earlier call of the same shape and other strides"),
@@ -182,12 +211,15 @@ Json spelt_out(Json scenario, const Traits& sizes) {
   }
   static const Json defaults = Json::parse(R"([
       {"dtype": "bf16"}, {"layout": "bhsd"}, {"view": "contiguous"}, {"bias": false}, {"alibi": false},
-      {"sinks": false}, {"gradients": false}, {"after": "none"}, {"mask": {"preset": "none"}}])");
+      {"sinks": false}, {"gradients": false}, {"after": "none"}, {"packed": false}, {"lengths": "equal"},
+      {"pages": "shuffled"}, {"quantised_q": false}, {"descales": "each"}, {"dropout": 0}, {"mask": {"preset": "none"}}])");
   for (const Json& keys : defaults) {
     if (has_keys(scenario, keys)) scenario.erase(keys.begin().key());
   }
+  const bool is_square = sizes.at("q_len") == sizes.at("kv_len") && !scenario.contains("lengths") &&
+                         !scenario.contains("q_lengths") && !scenario.contains("kv_lengths");
   // On a square the two diagonals are one, and most functions can state only the top-left one.
-  if (has_keys(scenario, {{"mask", {{"preset", "causal"}}}}) && sizes.at("q_len") == sizes.at("kv_len")) {
+  if (has_keys(scenario, {{"mask", {{"preset", "causal"}}}}) && is_square) {
     scenario["mask"]["alignment"] = "top-left";
   }
   Json without_nulls = Json::object();
@@ -266,6 +298,9 @@ Json at_levels(const Json& scenario, Traits traits, const Traits& changes) {
   if (has_window(keys) && traits.contains("window")) keys["mask"]["window"] = size_on(traits, "window");
   // What was written for the old sizes.
   if (keys.contains("mask") && (changes.contains("batch") || changes.contains("kv_len"))) keys["mask"].erase("lengths");
+  if (changes.contains("batch") || changes.contains("q_len") || changes.contains("kv_len")) {
+    if (keys.erase("q_lengths") + keys.erase("kv_lengths") > 0) keys["lengths"] = "ragged";
+  }
   keep_finite(keys, traits);
   if (keys.contains("inputs") && keys["inputs"].empty()) keys.erase("inputs");
   return keys;

@@ -24,6 +24,16 @@ std::optional<std::string> read_one_of(Settings& settings, const std::string& ke
   return settings.choice(key, options);
 }
 
+Features read_features(Settings& settings) {
+  const Features known = all_features();
+  const std::vector<std::string> names = settings.names("only_with").value_or(std::vector<std::string>{});
+  for (const std::string& name : names) {
+    if (!known.contains(name))
+      settings.fail("only_with", unknown_name_message("only_with", name, {known.begin(), known.end()}));
+  }
+  return {names.begin(), names.end()};
+}
+
 std::vector<std::string> earlier_calls() {
   std::vector<std::string> names;
   const Axis& after = axis_named(case_axes(), "after");
@@ -56,7 +66,7 @@ GateCase unchecked_case(Draft draft, const std::vector<std::string>& overrides) 
   GateCase item{.name = draft.name,
                 .definition = fmt::format("{}{}", text, fmt::join(overrides, "\n")),
                 .make_problem = [=] { return make_problem(parse_scenario(text, overrides, source)); },
-                .only_with = read_one_of(settings, "only_with", all_features()),
+                .only_with = read_features(settings),
                 .is_required = is_required,
                 .may_be_fitted = is_ours,
                 .has_causal_beside_mask = settings.flag("causal_beside_mask").value_or(false),
@@ -101,9 +111,7 @@ GateCase make_case(Draft draft, const std::vector<std::string>& overrides) {
   const Scenario scenario =
       parse_scenario(draft.scenario.dump(), is_required ? overrides : std::vector<std::string>{}, place_of(draft));
   if (scenario.layers > 1) throw InputError(place_of(draft) + ": a case is one call, so layers must be 1");
-  GateCase item = unchecked_case(draft, overrides);
-  item.unsupported = scenario.unsupported;
-  return item;
+  return unchecked_case(draft, overrides);
 }
 
 }  // namespace attnparity

@@ -9,12 +9,14 @@
 #include "framework/base/core/error.hpp"
 #include "framework/base/core/memory.hpp"
 #include "framework/base/core/words.hpp"
+#include "framework/call/mask/presets.hpp"
 #include "framework/runs/stack/series.hpp"
 #include "framework/runs/stack/stack.hpp"
 #include "scenarios/builtin.hpp"
 #include "scenarios/input_settings.hpp"
 #include "scenarios/mask_settings.hpp"
 #include "scenarios/settings.hpp"
+#include "scenarios/storing.hpp"
 
 namespace attnparity {
 namespace {
@@ -42,7 +44,7 @@ Index read_length(Settings& settings, const std::string& key) {
   return settings.is_overridden("seq_len") && !settings.is_overridden(key) ? both : own;
 }
 
-Strides read_storage(Settings& settings) {
+Strides read_strides(Settings& settings) {
   std::map<std::string, Layout> layouts_by_name;
   for (const Layout& layout : layouts) layouts_by_name.emplace(layout.name, layout);
   const auto layout = settings.choice("layout", layouts_by_name);
@@ -52,13 +54,13 @@ Strides read_storage(Settings& settings) {
                                                    {"padded", View::padded},
                                                    {"fused", View::fused},
                                                    {"broadcast", View::broadcast}});
-  Strides storage{layout.value_or(layouts.front()), view.value_or(View::contiguous)};
-  if (const auto operands = settings.names("strided")) storage.operands = {operands->begin(), operands->end()};
-  for (const std::string& name : storage.operands) {
+  Strides strides{layout.value_or(layouts.front()), view.value_or(View::contiguous)};
+  if (const auto operands = settings.names("strided")) strides.operands = {operands->begin(), operands->end()};
+  for (const std::string& name : strides.operands) {
     if (name == "q" || name == "k" || name == "v" || name == "dout") continue;
     settings.fail("strided", fmt::format("strided must list some of q, k, v and dout, got '{}'", name));
   }
-  return storage;
+  return strides;
 }
 
 Closeness read_closeness(Settings& settings) {
@@ -132,7 +134,10 @@ void require_stackable(const Scenario& scenario, const Settings& settings) {
   if (scenario.inputs != InputSpec{}) {
     settings.fail("inputs", "inputs needs layers=1: a stack makes its own Q, K and V, and scale sharpens its scores");
   }
-  if (scenario.storage != Strides{}) {
+  if (scenario.storage != StoragePlan{} || shape.lengths || scenario.dropout > 0) {
+    settings.fail("layers", "packing, pages, lengths, quantisation and dropout need layers=1");
+  }
+  if (scenario.strides != Strides{}) {
     settings.fail(settings.has("view") ? "view" : "layout", "layout and view need layers=1: a stack is contiguous");
   }
 }
@@ -146,7 +151,15 @@ double memory_bytes(const Scenario& scenario, const TermSettings& terms) {
   const double bias = terms.bias_deviation > 0 ? queries / shape.batch * shape.kv_len : 0;
   const double call =
       queries * (shape.head_dim + (2 + backends) * shape.value_dim) + keys * (shape.head_dim + shape.value_dim) + bias;
-  return sizeof(double) * call + (scenario.layers > 1 ? stack_memory_bytes(shape, backends) : 0);
+  const double kept = scenario.dropout > 0 ? queries * shape.kv_len : 0;
+  return sizeof(double) * call + kept + (scenario.layers > 1 ? stack_memory_bytes(shape, backends) : 0);
+}
+
+Dropout draw_dropout(const Scenario& scenario) {
+  const Tensor kept = Tensor::zeros(DType::boolean, scenario.shape.mask_shape().dims());
+  const Random random = Random(scenario.seed).stream("dropout");
+  for (Index i = 0, count = kept.numel(); i < count; ++i) kept.data<bool>()[i] = random.uniform(i) >= scenario.dropout;
+  return {scenario.dropout, kept, scenario.seed};
 }
 
 void require_feasible(const Scenario& scenario, const TermSettings& terms, const Settings& settings) {
@@ -154,6 +167,12 @@ void require_feasible(const Scenario& scenario, const TermSettings& terms, const
   if (shape.q_heads % shape.kv_heads != 0) {
     settings.fail("kv_heads", fmt::format("kv_heads must divide heads ({}), got {}", shape.q_heads, shape.kv_heads));
   }
+  if (scenario.dropout == 1) settings.fail("dropout", "dropout must be below 1");
+  if (scenario.gradients && (scenario.storage.page_size > 0 || scenario.storage.cache_dtype)) {
+    settings.fail("gradients", "a call with page_size or cache_dtype has no gradients");
+  }
+  if (scenario.storage.quantises_q && scenario.dtype == DType::fp32)
+    settings.fail("dtype", "quantised_q needs dtype bf16 or fp16");
   if (scenario.layers > 1) require_stackable(scenario, settings);
   const std::string sizes =
       fmt::format("batch {}, heads {}, q_len {}, kv_len {}, head_dim {} and layers {}", shape.batch, shape.q_heads,
@@ -192,7 +211,7 @@ Scenario parse_scenario(std::string_view json_text, const std::vector<std::strin
   scenario.name = settings.text("name").value_or(std::filesystem::path(source).stem().string());
   settings.text("description");  // For whoever reads the file.
   // For the gate.
-  settings.text("only_with");
+  settings.names("only_with");
   settings.text("after");
   settings.flag("required");
   settings.flag("causal_beside_mask");
@@ -202,12 +221,11 @@ Scenario parse_scenario(std::string_view json_text, const std::vector<std::strin
   scenario.dtype = read_dtype(settings);
   scenario.shape = read_shape(settings);
   scenario.layers = settings.integer("layers", 1, max_layers).value_or(1);
-  scenario.storage = read_storage(settings);
+  scenario.strides = read_strides(settings);
   scenario.closeness = read_closeness(settings);
   scenario.gradients = settings.flag("gradients").value_or(false);
-  if (settings.number("dropout", 0, 1).value_or(0) > 0) {
-    scenario.unsupported = "attention dropout cannot be judged: each kernel draws its own pattern";
-  }
+  scenario.storage = read_storage_plan(settings, scenario.shape, scenario.seed);
+  scenario.dropout = settings.number("dropout", 0, 1).value_or(0);
   const TermSettings terms = read_terms(settings);
   const Settings inputs = settings.group("inputs");
   const Settings mask = settings.group("mask");
@@ -241,23 +259,26 @@ Scenario load_scenario(const std::string& name_or_path, const std::vector<std::s
 Problem problem_pattern(const Scenario& scenario) {
   const Shape& shape = scenario.shape;
   const Tensor zero = Tensor::zeros(scenario.dtype, {1});
+  std::optional<Mask> mask = scenario.mask;
+  if (shape.lengths) mask = intersect(lengths_mask(shape.mask_shape()), mask.value_or(Mask::full(shape.mask_shape())));
   const Problem pattern{zero.broadcast_to({shape.batch, shape.q_heads, shape.q_len, shape.head_dim}),
                         zero.broadcast_to({shape.batch, shape.kv_heads, shape.kv_len, shape.head_dim}),
-                        zero.broadcast_to({shape.batch, shape.kv_heads, shape.kv_len, shape.value_dim}), scenario.mask,
+                        zero.broadcast_to({shape.batch, shape.kv_heads, shape.kv_len, shape.value_dim}), mask,
                         scenario.terms};
   return scenario.gradients ? pattern.with_dout(zero.broadcast_to(shape.out_dims())) : pattern;
 }
 
 Problem make_problem(const Scenario& scenario) {
-  if (scenario.unsupported) throw InputError(fmt::format("{}: {}", scenario.name, *scenario.unsupported));
   const Problem pattern = problem_pattern(scenario);
   const Random random(scenario.seed);
-  const Strides& storage = scenario.storage;
-  const Inputs inputs = generate_inputs(scenario.inputs, pattern, random.stream("inputs"));
-  Problem problem =
-      pattern.with_inputs(store("q", inputs.q, storage), store("k", inputs.k, storage), store("v", inputs.v, storage));
+  const Strides& strides = scenario.strides;
+  const Inputs drawn = generate_inputs(scenario.inputs, pattern, random.stream("inputs"));
+  const Inputs inputs{store("q", drawn.q, strides), store("k", drawn.k, strides), store("v", drawn.v, strides)};
+  Problem problem(stored_by(scenario.storage, scenario.shape, inputs, random.stream("storage")), scenario.mask,
+                  scenario.terms);
+  if (scenario.dropout > 0) problem = problem.with_dropout(draw_dropout(scenario));
   if (!scenario.gradients) return problem;
-  return problem.with_dout(store("dout", generate_dout(pattern, random.stream("dout")), storage));
+  return problem.with_dout(store("dout", generate_dout(problem, random.stream("dout")), strides));
 }
 
 }  // namespace attnparity

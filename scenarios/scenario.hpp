@@ -9,7 +9,8 @@
 #include "framework/call/problem/problem.hpp"
 #include "framework/judge/mismatch.hpp"
 #include "scenarios/generators.hpp"
-#include "scenarios/storage.hpp"
+#include "scenarios/storage_plan.hpp"
+#include "scenarios/strides.hpp"
 
 namespace attnparity {
 
@@ -26,11 +27,11 @@ struct Scenario {
   std::optional<Mask> mask;
   ScoreTerms terms;
   InputSpec inputs;
-  Strides storage;
+  Strides strides;
+  StoragePlan storage;
+  double dropout = 0;
   Closeness closeness;     ///< For the statistics of pairs; no verdict depends on it.
   bool gradients = false;  ///< The problem has a dout.
-  /// Why no backend can be judged on it, as with dropout. Such a scenario has no Problem.
-  std::optional<std::string> unsupported;
 };
 
 struct ScenarioInfo {
@@ -51,11 +52,10 @@ class Settings;
 /// The sizes alone, for which nothing is drawn.
 Shape read_shape(Settings& settings);
 
-/// The scenario as a single call, whatever its `layers`. Throws InputError if the inputs overflow the dtype,
-/// or the scenario is unsupported.
+/// The scenario as a single call, whatever its `layers`. Throws InputError if the inputs overflow the dtype.
 Problem make_problem(const Scenario& scenario);
 
-/// The scenario's shape, dtype, mask and terms, on inputs of 0 that take no memory.
+/// The scenario's shape, dtype, mask and terms, on dense inputs of 0 that take no memory.
 Problem problem_pattern(const Scenario& scenario);
 
 }  // namespace attnparity

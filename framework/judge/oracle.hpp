@@ -15,6 +15,8 @@ class Oracle {
  public:
   virtual ~Oracle() = default;
   virtual const Problem& problem() const = 0;
+  /// One of the same kind, for another problem.
+  virtual std::unique_ptr<Oracle> of(const Problem& problem) const = 0;
   /// One that computes only these ascending queries of each head. Its other rows are 0 and `left_out`, as are dK and
   /// dV.
   virtual std::unique_ptr<Oracle> on_queries(std::vector<Index> queries) const = 0;

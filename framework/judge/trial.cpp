@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "framework/base/numeric/rounding.hpp"
+#include "framework/judge/drawn_mask.hpp"
 
 namespace attnparity::inline judge {
 namespace {
@@ -33,6 +34,20 @@ Result unjudged(Role tensor, Verdict verdict, const std::string& reason) {
   return result;
 }
 
+Attempt attempt_with_own_mask(Backend& backend, const Problem& problem) {
+  std::optional<std::string> fault;
+  const Tensor kept = recover_mask(problem, [&](const Problem& probe) {
+    const Outputs outputs = backend.run(probe);
+    if (!fault) fault = malformed(outputs, probe);
+    return fault ? Tensor::zeros(probe.dtype(), probe.shape().out_dims()) : outputs.out;
+  });
+  if (!fault) fault = flaw_in_mask(problem, kept, JudgeOptions{}.alpha);
+  if (fault) return {.verdict = Verdict::fail, .reason = *fault};
+  Attempt made = checked(backend.run(problem), problem);
+  made.drawn_mask = kept;
+  return made;
+}
+
 template <class Call>
 Attempt guarded(Call call) {
   try {
@@ -51,21 +66,29 @@ Attempt guarded(Call call) {
 Attempt attempt(Backend& backend, const Problem& problem) {
   Attempt forward = guarded([&]() -> Attempt {
     if (const auto why = backend.unsupported(problem)) return {.verdict = Verdict::unsupported, .reason = *why};
-    return checked(backend.run(problem), problem);
+    if (!problem.dropout() || backend.features().contains(given_dropout)) return checked(backend.run(problem), problem);
+    return attempt_with_own_mask(backend, problem);
   });
   if (!forward.outputs || !problem.dout()) return forward;
   Attempt both =
       guarded([&] { return checked(backend.backward(problem, *forward.outputs), *forward.outputs, problem); });
+  both.drawn_mask = forward.drawn_mask;
   if (both.outputs) return both;
   forward.backward_verdict = both.verdict;
   forward.backward_reason = both.reason;
   return forward;
 }
 
+Problem as_attempted(const Problem& problem, const Attempt& attempt) {
+  if (!attempt.drawn_mask) return problem;
+  return problem.with_dropout({problem.dropout()->p, attempt.drawn_mask, problem.dropout()->seed});
+}
+
 std::vector<Result> judge_attempt(const Attempt& attempt, const Backend& backend, Oracle& oracle,
                                   const CaseLabel& label, const JudgeOptions& options) {
   const Profile profile = backend.profile_for(oracle.problem());
-  std::vector<Result> results = attempt.outputs ? judge_outputs(oracle, profile, *attempt.outputs, options)
+  const auto own = attempt.drawn_mask ? oracle.of(as_attempted(oracle.problem(), attempt)) : nullptr;
+  std::vector<Result> results = attempt.outputs ? judge_outputs(own ? *own : oracle, profile, *attempt.outputs, options)
                                                 : std::vector{unjudged(Role::out, attempt.verdict, attempt.reason)};
   if (attempt.outputs && oracle.problem().dout() && !attempt.outputs->gradients.dq) {
     for (const GradientTensor& gradient : gradient_tensors) {

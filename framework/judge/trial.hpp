@@ -11,15 +11,21 @@ namespace attnparity::inline judge {
 /// One call of a backend, not yet judged: outputs of the right shapes, or why there are none.
 struct Attempt {
   std::optional<Outputs> outputs = {};
-  Verdict verdict = Verdict::inconclusive;  ///< Without outputs: unsupported, crashed, or fail for a wrong shape.
+  Verdict verdict =
+      Verdict::inconclusive;  ///< Without outputs: unsupported, crashed, or fail for a wrong shape or mask.
   std::string reason = {};
   /// The same two for the backward pass, where a problem with a dout has outputs but no gradients.
   Verdict backward_verdict = Verdict::inconclusive;
   std::string backward_reason = {};
+  std::optional<Tensor> drawn_mask = {};  ///< Of a backend that draws its own for the problem's dropout.
 };
 
-/// Runs the backward pass too if the problem has a dout.
-/// A refusal, a crash or a wrongly shaped output is returned. InputError, which blames the problem, passes through.
+/// The call that was made: `problem`, with the dropout mask that the backend drew.
+Problem as_attempted(const Problem& problem, const Attempt& attempt);
+
+/// Runs the backward pass too if the problem has a dout. A dropout mask that the backend draws is recovered and tested
+/// first. A refusal, a crash or a wrongly shaped output is returned. InputError, which blames the problem, passes
+/// through.
 Attempt attempt(Backend& backend, const Problem& problem);
 
 /// Where in a run a call was made.

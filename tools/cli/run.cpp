@@ -36,7 +36,7 @@ Report on_scenario(const RunCommand& command, const Progress& progress) {
     selection.names = fmt::to_string(fmt::join(scenario.backends, ","));
   }
   const Lineup lineup = make_lineup(selection, scenario.backends, command.backend_options);
-  if (const Shape& shape = scenario.shape; !command.sample_rows && scenario.layers == 1 && !scenario.unsupported) {
+  if (const Shape& shape = scenario.shape; !command.sample_rows && scenario.layers == 1) {
     suggest_sampling(static_cast<double>(shape.batch) * shape.q_heads * shape.q_len * shape.kv_len);
   }
   Report report = run_scenario(scenario, lineup.backends(), make_oracle, run_options(command, lineup, progress));

@@ -85,18 +85,10 @@ class Run {
   FindingContext context_;
 };
 
-Report unsupported_report(const std::string& name, const std::string& reason, const std::vector<Backend*>& backends) {
-  Report report;
-  report.provenance.title = name;
-  for (const Backend* backend : backends) report.results.push_back(unsupported_result(*backend, name, reason));
-  return report;
-}
-
 }  // namespace
 
 Report run_scenario(const Scenario& scenario, const std::vector<Backend*>& backends, const OracleFactory& make_oracle,
                     const RunOptions& options) {
-  if (scenario.unsupported) return unsupported_report(scenario.name, *scenario.unsupported, backends);
   if (options.sample_rows && scenario.layers > 1) {
     throw InputError(
         fmt::format("--sample-rows needs layers=1, got {}: each layer of a stack takes every row of the one before",

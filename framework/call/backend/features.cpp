@@ -30,7 +30,7 @@ constexpr auto storage_features = std::to_array<StorageFeature>({
 }  // namespace
 
 Features all_features() {
-  Features all{given_dropout};
+  Features all{given_dropout, drawn_dropout};
   for (const ScoreField& field : score_fields()) all.emplace(field.name);
   for (const StorageFeature& feature : storage_features) all.emplace(feature.name);
   return all;

@@ -35,7 +35,6 @@ void apply_common_sites(const Runner& runner, const std::vector<GateCase>& cases
   const Backend& backend = runner.backend;
   const SiteCosts sites = common_sites(backend, results);
   if (sites.empty()) return;
-  const Profile profile = backend.profile();
   for (const GateCase& item : cases) {
     const auto is_its = [&](const Result& of) { return of.case_name == item.name && of.backend == backend.name(); };
     const auto first = std::ranges::find_if(results, is_its);
@@ -48,6 +47,7 @@ void apply_common_sites(const Runner& runner, const std::vector<GateCase>& cases
       // What failed must be what is excused: a race may not show twice.
       if (!again.attempt.outputs || !std::ranges::equal(own, again.results, {}, &Result::reason, &Result::reason))
         return;
+      const Profile profile = backend.profile_for(run.oracle->problem());
       apply_rounding_sites({*run.oracle, runner.make_oracle, profile, *again.attempt.outputs, {}}, sites, own);
     });
     std::ranges::move(own, first);

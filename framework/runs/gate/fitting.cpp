@@ -23,7 +23,9 @@ std::vector<std::vector<Traits>> anchor_choices() {
   return {{{{"dtype", "bf16"}}, {{"dtype", "fp16"}}, {{"dtype", "fp32"}}},
           dims,
           {{{"mask", "none"}}, {{"mask", "causal"}}},
-          {lengths(128, 128), lengths(1, 128)}};
+          {lengths(128, 128), lengths(1, 128)},
+          {{{"packed", "no"}}, {{"packed", "yes"}}},
+          {{{"page_size", "no"}}, {{"page_size", "16"}}, {{"page_size", "256"}}}};
 }
 
 /// Those of a size keep most of it. Kinds start at a place that the case decides, so that each gets its share.

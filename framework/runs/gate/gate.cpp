@@ -49,7 +49,7 @@ std::string run_hash(const std::vector<GateCase>& cases, const std::vector<Backe
 }
 
 bool is_for(const Backend* backend, const GateCase& item) {
-  return !item.only_with || backend->features().contains(*item.only_with);
+  return std::ranges::includes(backend->features(), item.only_with);
 }
 
 /// Those that are for some backend. If none is, they all stay, to be reported as unsupported.

@@ -71,7 +71,9 @@ CaseRun Runner::run(const GateCase& item, std::shared_ptr<Oracle>& oracle) const
             {},
             std::chrono::steady_clock::now() - start};
   }
-  return {oracle, run_trial(backend, *oracle, {item.name}), {}, std::chrono::steady_clock::now() - start};
+  CaseRun run{oracle, run_trial(backend, *oracle, {item.name}), {}, std::chrono::steady_clock::now() - start};
+  if (run.trial.attempt.drawn_mask) run.oracle = make_oracle(as_attempted(oracle->problem(), run.trial.attempt));
+  return run;
 }
 
 CaseRun Runner::run(const GateCase& item) const {

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "framework/call/problem/problem.hpp"
+#include "framework/call/backend/features.hpp"
 #include "framework/record/gate.hpp"
 #include "framework/runs/gate/axis.hpp"
 
@@ -16,7 +16,7 @@ struct GateCase {
   std::string definition;                       ///< Text that changes whenever the problem does.
   std::function<Problem()> make_problem;        ///< Draws the inputs. May throw InputError.
   std::optional<std::string> unsupported = {};  ///< Why no backend can be judged on it.
-  std::optional<std::string> only_with = {};    ///< A feature. The case joins a run only for backends that declare it.
+  Features only_with = {};                      ///< The case joins a run only for backends that declare them all.
   std::function<Problem()> make_earlier = {};   ///< A call that is made first, and is not judged.
   /// If not, a refusal fails no run, and inputs that cannot be drawn make it unsupported.
   bool is_required = true;

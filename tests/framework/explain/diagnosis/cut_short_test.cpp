@@ -55,6 +55,7 @@ class Troubled final : public Backend {
 class Exhausted final : public Oracle {
  public:
   const Problem& problem() const override { return problem_; }
+  std::unique_ptr<Oracle> of(const Problem&) const override { throw std::bad_alloc(); }
   std::unique_ptr<Oracle> on_queries(std::vector<Index>) const override { throw std::bad_alloc(); }
   Tensor exact_parameter_gradient(const std::string&, const Dims&) override { throw std::bad_alloc(); }
   Budgets parameter_budgets(const BudgetSpec&, const Tensor&, const std::string&, const Dims&) override {

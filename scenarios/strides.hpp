@@ -26,6 +26,6 @@ struct Strides {
 };
 
 /// `values`, as the operand of that name lies in memory.
-Tensor store(const std::string& operand, const Tensor& values, const Strides& storage);
+Tensor store(const std::string& operand, const Tensor& values, const Strides& strides);
 
 }  // namespace attnparity

@@ -1,0 +1,21 @@
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <string>
+
+#include "framework/call/problem/problem.hpp"
+
+// The dropout mask that a kernel draws for itself.
+
+namespace attnparity::inline judge {
+
+/// Reads it from calls with the same seed, on which Q is 0 and each channel of V marks one key. `forward` gives the
+/// output of one. Throws Unsupported if the kernel does not draw the same mask twice.
+Tensor recover_mask(const Problem& problem, const std::function<Tensor(const Problem&)>& forward);
+
+/// Why the visible pairs of `kept` are no independent draws at the problem's rate. An honest kernel gets an answer with
+/// a chance below `alpha`.
+std::optional<std::string> flaw_in_mask(const Problem& problem, const Tensor& kept, double alpha);
+
+}  // namespace attnparity::inline judge
