@@ -25,9 +25,11 @@ void add_dropout(const Dropout& dropout, const Profile& profile, NoiseModel& mod
 
 void add_quantised_sites(const Problem& problem, const Profile& profile, NoiseModel& model) {
   const auto& [q, k, v, storage, dtype] = problem.stored();
-  if (storage.v_descale && profile.has(Site::descaled_output)) {
-    model.stored.output = true;
-    model.least_weight_step /= std::min(1.0, std::ranges::min(storage.v_descale->values()));
+  if (storage.v_descale && profile.has(Site::descaled_output) && !model.replay.dequantised.values) {
+    const std::vector<double> descales = storage.v_descale->values();
+    const auto rounds = [](double descale) { return descale != std::exp2(std::logb(descale)); };
+    model.stored.output = model.stored.output || std::ranges::any_of(descales, rounds);
+    model.least_weight_step /= std::min(1.0, std::ranges::min(descales));
   }
   if (is_fp8(v.dtype()) && profile.has(Site::fp8_weights)) {
     model.weights = float_format(v.dtype());

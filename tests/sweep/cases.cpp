@@ -69,6 +69,39 @@ class CaseWriter {
     }
   }
 
+  void serving(bool is_ordinary) {
+    const int kind = pick({0, 0, 1, 1, 1, 2, 2, 3, 3});  // Plain, a quantised cache, all in fp8, or dropout.
+    const bool trains = kind == 3 || (kind == 0 && one_in(2));
+    set_text("dtype", kind == 2 || !one_in(6) ? pick({"bf16", "fp16"}) : "fp32");
+    if (kind == 1 || kind == 2)
+      set_text("cache_dtype", kind == 2 ? pick({"e4m3", "e4m3", "e5m2"}) : pick({"e4m3", "e5m2", "int8"}));
+    if (kind == 2) set("quantised_q", "true");
+    if (one_in(3)) set_text("descales", "one");
+    if (kind == 3) set("dropout", pick({0.02, 0.1, 0.1, 0.17, 0.5, 0.9}));
+    if (trains) set("gradients", "true");
+    if (!trains && !one_in(3)) set("page_size", pick({1, 16, 48, 256}));
+    set_text("pages", pick({"shuffled", "shared", "nan"}));
+    if (one_in(2)) set("packed", "true");
+    set_text("lengths", pick({"equal", "ragged", "ragged", "empty"}));
+    const bool is_long = !trains && one_in(5);
+    const int kv_heads = is_long ? 1 : pick({1, 2});
+    const int kv_len = is_long ? pick({1000, 2500, 4096}) : pick({2, 17, 64, 65, 100, 145, 257});
+    set("batch", is_long ? pick({1, 2}) : pick({1, 3, 4}));
+    set("kv_heads", kv_heads);
+    set("heads", kv_heads * pick({1, 2}));
+    set("kv_len", kv_len);
+    set("q_len", is_long ? pick({1, 4}) : kv_len <= 100 && one_in(2) ? kv_len : pick({1, 5, 33}));
+    set("head_dim", pick({16, 32, 40, 64, 64, 128}));
+    set("mask", pick({R"("none")", R"("causal")", R"("causal")", R"("sliding-window")",
+                      R"({"preset": "causal", "alignment": "top-left"})"}));
+    if (one_in(6)) set("softcap", pick({2, 30}));
+    if (one_in(6)) set("alibi", "true");
+    if (is_ordinary) return set_text("inputs", pick({"normal", "normal", "peaked", "outliers", "near-flat"}));
+    set("inputs", fmt::format(R"({{"generator": "{}", "values": "{}"}})",
+                              pick({"near-flat", "repeated", "sink", "offset", "rising", "peaked"}),
+                              pick({"normal", "offset", "constant"})));
+  }
+
  private:
   template <class T>
   T pick(std::initializer_list<T> options) {
@@ -137,6 +170,13 @@ SweepCase sweep_case(Index number) {
   } else {
     writer.hard(number / 3 % hard_kinds);
   }
+  return {writer.json(), ordinary};
+}
+
+SweepCase serving_case(Index number) {
+  CaseWriter writer(number);
+  const bool ordinary = number % 4 != 3;
+  writer.serving(ordinary);
   return {writer.json(), ordinary};
 }
 

@@ -15,4 +15,7 @@ struct SweepCase {
 /// shape, mask, dtype, layout and score terms. The rest are inputs that break simpler budgets.
 SweepCase sweep_case(Index number);
 
+/// The same for packed, paged and quantised calls, and dropout. One in four is not ordinary.
+SweepCase serving_case(Index number);
+
 }  // namespace attnparity::testing

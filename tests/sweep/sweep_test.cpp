@@ -15,6 +15,7 @@
 #include "tests/support/emulated_kernel.hpp"
 #include "tests/support/tensors.hpp"
 #include "tests/sweep/cases.hpp"
+#include "tests/sweep/serving_kernel.hpp"
 
 namespace attnparity::testing {
 namespace {
@@ -62,11 +63,12 @@ Verdict worst_verdict(const std::vector<Result>& results) {
 }
 
 /// Prints the count of each verdict. A failure prints its scenario.
-void sweep(Index first, Index count, bool gradients) {
-  const auto backends = honest_backends(gradients);
+void sweep(const std::vector<std::unique_ptr<Backend>>& backends, SweepCase (*case_of)(Index), Index count,
+           bool gradients) {
+  const Index first = from_environment("ATTNPARITY_SWEEP_FIRST", 0);
   std::map<std::string, std::map<Verdict, Index>> verdicts;
   for (Index number = first; number < first + count; ++number) {
-    const SweepCase chosen = sweep_case(number);
+    const SweepCase chosen = case_of(number);
     const Problem forward = make_problem(parse_scenario(chosen.scenario));
     const Problem problem = gradients ? with_dout(forward, number) : forward;
     const auto oracle = make_oracle(problem);
@@ -100,12 +102,43 @@ void sweep(Index first, Index count, bool gradients) {
 
 // `./dev sweep` runs many more cases of both.
 TEST_CASE("no honest backend fails, and no ordinary case is inconclusive") {
-  sweep(from_environment("ATTNPARITY_SWEEP_FIRST", 0), from_environment("ATTNPARITY_SWEEP_CASES", 90), false);
+  sweep(honest_backends(false), sweep_case, from_environment("ATTNPARITY_SWEEP_CASES", 90), false);
 }
 
 TEST_CASE("no honest backward pass fails") {
-  sweep(from_environment("ATTNPARITY_SWEEP_FIRST", 0),
+  sweep(honest_backends(true), sweep_case,
         from_environment("ATTNPARITY_SWEEP_GRADIENT_CASES", from_environment("ATTNPARITY_SWEEP_CASES", 90) / 3), true);
+}
+
+TEST_CASE("no honest serving kernel fails") {
+  std::vector<std::unique_ptr<Backend>> backends;
+  for (const ServingDesign& design : honest_serving_designs()) backends.push_back(make_serving_kernel(design));
+  sweep(backends, serving_case, from_environment("ATTNPARITY_SWEEP_CASES", 90), false);
+}
+
+TEST_CASE("with an fp8 cache and a 16-bit Q, a descale that is 2% off fails") {
+  Index tried = 0;
+  for (Index number = 0; number < from_environment("ATTNPARITY_SWEEP_CASES", 90); ++number) {
+    const SweepCase chosen = serving_case(number);
+    const Scenario scenario = parse_scenario(chosen.scenario);
+    const StoragePlan& plan = scenario.storage;
+    if (!plan.cache_dtype || plan.quantises_q || scenario.inputs.generator != Generator::normal) continue;
+    const auto oracle = make_oracle(make_problem(scenario));
+    for (const auto error : {&ServingDesign::k_descale_error, &ServingDesign::v_descale_error}) {
+      ServingDesign design = honest_serving_designs()[number % 5];
+      design.*error = number % 2 == 0 ? 0.02 : -0.02;
+      const Outputs out_alone{make_serving_kernel(design)->run(oracle->problem()).out};
+      // Rows of one key show nothing of K.
+      if (bit_identical(out_alone.out,
+                        make_serving_kernel(honest_serving_designs()[number % 5])->run(oracle->problem()).out))
+        continue;
+      INFO(design.name << (design.k_descale_error != 0 ? ", K: " : ", V: ") << chosen.scenario);
+      CHECK(judge_outputs(*oracle, {}, out_alone)[0].verdict == Verdict::fail);
+      ++tried;
+    }
+  }
+  fmt::print("{} wrong descales\n", tried);
+  CHECK(tried > 0);
 }
 
 TEST_CASE("a budget is not blind for a head that underflows, or for one element that fits by luck") {

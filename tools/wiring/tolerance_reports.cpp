@@ -7,6 +7,7 @@
 #include "backends/faulty/faulty_backends.hpp"
 #include "framework/base/core/error.hpp"
 #include "framework/base/core/words.hpp"
+#include "framework/call/problem/parts.hpp"
 #include "framework/call/problem/wording.hpp"
 #include "framework/runs/check/comparison.hpp"
 #include "reference/reference.hpp"
@@ -47,6 +48,22 @@ std::unique_ptr<Backend> kernel_of_profile(const Profile& profile, const Problem
   return std::make_unique<ProfiledBackend>(profile);
 }
 
+/// Of the tolerances from `first` on, which are of the parts of one call, the widest of each comparison.
+void keep_widest(std::vector<Tolerance>& tolerances, Index first) {
+  std::vector<Tolerance> widest;
+  for (const Tolerance& next : std::span(tolerances).subspan(first)) {
+    const auto known = std::ranges::find_if(
+        widest, [&](const Tolerance& t) { return t.a == next.a && t.b == next.b && t.tensor == next.tensor; });
+    if (known == widest.end()) {
+      widest.push_back(next);
+    } else if (next.atol > known->atol) {
+      *known = next;
+    }
+  }
+  tolerances.resize(first);
+  std::ranges::move(widest, std::back_inserter(tolerances));
+}
+
 class Advisor {
  public:
   explicit Advisor(const ToleranceRequest& request)
@@ -84,7 +101,18 @@ class Advisor {
 
   void add_call(const Problem& problem, const Backends& backends, const CaseLabel& label, Report& report) const {
     const Comparison comparison{.case_name = label.case_name, .backends = borrowed(backends), .tolerances = options()};
-    compare_isolated(comparison, *make_oracle(problem), label.layer, report, request_.progress);
+    const std::vector<Cut> parts = affordable_parts(problem);
+    const auto is_saved = [](const auto& backend) {
+      return dynamic_cast<const SavedBackend*>(backend.get()) != nullptr;
+    };
+    if (parts.size() == 1 || std::ranges::any_of(backends, is_saved)) {
+      compare_isolated(comparison, *make_oracle(problem), label.layer, report, request_.progress);
+      return;
+    }
+    const Index first = std::ssize(report.tolerances);
+    for (const Cut& part : parts)
+      compare_isolated(comparison, *make_oracle(cut_problem(problem, part)), label.layer, report, request_.progress);
+    keep_widest(report.tolerances, first);
   }
 
  private:

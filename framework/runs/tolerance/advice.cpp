@@ -109,7 +109,7 @@ void try_faults(std::vector<Test>& tests, Oracle& oracle, const ToleranceOptions
 }
 
 void note_limits(Oracle& oracle, Report& report) {
-  const std::vector<double> lse = oracle.exact().lse->values();
+  const std::vector<double> lse = stored_result(oracle.problem(), Role::lse, *oracle.exact().lse).values();
   const Index empty_rows = std::ranges::count(lse, -infinity);
   if (empty_rows > 0) {
     note_once("The tolerances leave out rows that see no key, where kernels differ by convention.", report);

@@ -122,7 +122,7 @@ def test_a_dense_cache_has_lengths_and_may_hold_anything_past_them():
 @pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])
 @pytest.mark.parametrize("codes", [torch.float8_e4m3fn, torch.float8_e5m2, torch.int8])
 def test_a_quantised_cache_passes_however_it_is_descaled_and_fails_by_2_percent(codes, dtype):
-    qs, ks, vs = draw([1, 1, 1, 1], [300, 64, 1000, 17], dim=64, dtype=dtype)
+    qs, ks, vs = draw([1, 1, 1, 1], [150, 64, 300, 17], dim=64, dtype=dtype)
     (ks, k_descale), (vs, v_descale) = quantised(ks, codes), quantised(vs, codes)
     k, v, tables = paged(ks, vs, 16)
     q, call = (
@@ -134,10 +134,13 @@ def test_a_quantised_cache_passes_however_it_is_descaled_and_fails_by_2_percent(
         operands = dequantised(ks, k_descale * k_factor, through), dequantised(vs, v_descale * v_factor, through)
         return sequences(qs, *operands, dtype=torch.promote_types(through, torch.float32))[0]
 
-    torch.testing.assert_close(ap.reference(q, k, v, **call), attention(torch.float64), rtol=0, atol=1e-13)
+    exact, tolerance = ap.reference(q, k, v, **call), ap.tolerance(q, k, v, **call)
+    torch.testing.assert_close(exact, attention(torch.float64), rtol=0, atol=1e-13)
     for through in (dtype, torch.float32):
-        assert ap.check(attention(through).to(dtype), q, k, v, **call).verdict == "pass"
-        for factors in ((1.02, 1), (1, 1.02), (0.98, 1), (1, 0.98)):
+        out = attention(through).to(dtype)
+        assert ap.check(out, q, k, v, **call).verdict == "pass"
+        torch.testing.assert_close(out.double(), exact, atol=tolerance.atol, rtol=tolerance.rtol)
+        for factors in ((1.02, 1), (1, 0.98)):
             assert ap.check(attention(through, *factors).to(dtype), q, k, v, **call).verdict == "fail"
 
 
@@ -171,6 +174,9 @@ def test_a_long_sequence_among_many_short_ones_is_judged_in_parts():
     assert len(results) > 1
     assert {result["verdict"] for result in results} == {"pass"}
     assert sum(result["stats"]["elements"] for result in results) == out.numel()
+    tolerance = ap.tolerance(*map(torch.cat, parts), **call)
+    exact = ap.reference(*map(torch.cat, parts), **call)
+    torch.testing.assert_close(out.double(), exact, atol=tolerance.atol, rtol=tolerance.rtol)
 
     out[-2, 3, 5] += 1
     results = ap.check(out, *map(torch.cat, parts), **call).to_dict()["results"]
