@@ -12,7 +12,7 @@ namespace {
 
 using testing::normal_tensor;
 
-constexpr Shape shape{2, 4, 2, 7, 5, 3, 2};
+const Shape shape{2, 4, 2, 7, 5, 3, 2};
 
 /// The causal mask leaves the first two rows empty.
 Problem problem_with(const ScoreTerms& terms) {

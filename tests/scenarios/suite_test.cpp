@@ -63,7 +63,7 @@ TEST_CASE("a suite extends another, and its printed copy has the same cases") {
   const Suite suite = load_suite(folder / "mine.json");
   CHECK(suite.name == "mine");
   REQUIRE(names_of(suite.cases) == Names{"dim-256", "dim-33", "drop", "grid/a/x", "grid/b/x"});
-  CHECK(suite.cases[2].unsupported.has_value());
+  CHECK(suite.cases[2].make_problem().describe() == "bf16 1x1x5x64, dropout 0.1");
   CHECK(suite.cases[3].make_problem().describe() == "bf16 2x3x5x8");
   CHECK(load_suite(folder / "mine.json", {.overrides = {"dtype=fp16"}}).cases[4].make_problem().describe() ==
         "fp16 1x3x5x8");

@@ -90,7 +90,7 @@ def test_a_plugin_that_misbehaves_loses_only_that_case(attnparity, tmp_path, bug
     )
 
 
-def test_run_takes_a_plugin_and_does_not_judge_dropout(attnparity, tmp_path):
+def test_run_takes_a_plugin_and_gives_it_no_dropout(attnparity, tmp_path):
     build_plugin(tmp_path, "")
     (tmp_path / "call.json").write_text('{"dtype": "fp32", "heads": 1, "head_dim": 1, "seq_len": 9}')
     command = ("run", "call.json", "--plugin", "mine.so", "--backends", "math", "--json", "-")

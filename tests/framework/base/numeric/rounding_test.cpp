@@ -27,6 +27,25 @@ struct Codec {
 const Codec bf16{bf16_format, 7, 127, 0x7F80, decode_bf16, encode_bf16};
 const Codec fp16{fp16_format, 10, 15, 0x7C00, decode_fp16, encode_fp16};
 
+TEST_CASE("every finite fp8 value is kept, and a tie goes to the even code") {
+  struct Narrow {
+    double (*decode)(std::uint8_t);
+    std::uint8_t (*encode)(double);
+    std::uint8_t largest_code;
+    double largest;
+  };
+  for (const auto& [decode, encode, largest_code, largest] :
+       {Narrow{decode_e4m3, encode_e4m3, 0x7E, 448}, Narrow{decode_e5m2, encode_e5m2, 0x7B, 57344}}) {
+    CHECK(decode(largest_code) == largest);
+    CHECK_FALSE(std::isfinite(decode(encode(1.2 * largest))));
+    CHECK(std::isnan(decode(encode(std::nan("")))));
+    for (std::uint8_t code = 0; code < largest_code; ++code) {
+      CHECK(encode(-decode(code)) == (code | 0x80));
+      CHECK(encode((decode(code) + decode(code + 1)) / 2) == code + code % 2);
+    }
+  }
+}
+
 TEST_CASE("every 16-bit value, every tie and both neighbours of each tie round to nearest even") {
   const Codec codec = GENERATE(bf16, fp16);
   int wrong = 0;

@@ -15,8 +15,7 @@ namespace {
 using Catch::Matchers::ContainsSubstring;
 using testing::normal_problem;
 
-constexpr Shape grouped{
-    .batch = 2, .q_heads = 6, .kv_heads = 2, .q_len = 2, .kv_len = 3, .head_dim = 16, .value_dim = 4};
+const Shape grouped{.batch = 2, .q_heads = 6, .kv_heads = 2, .q_len = 2, .kv_len = 3, .head_dim = 16, .value_dim = 4};
 
 Tensor zeros(const Dims& shape, DType dtype = DType::bf16) { return Tensor::zeros(dtype, shape); }
 Problem with_terms(const ScoreTerms& terms) { return normal_problem(DType::bf16, grouped, 1, {}, terms); }
