@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <attnparity/catch2.hpp>
 #include <catch2/catch_test_macros.hpp>
 #include <catch2/matchers/catch_matchers_string.hpp>
@@ -132,6 +133,114 @@ TEST_CASE_METHOD(Inputs, "a tolerance follows the profiles") {
   CHECK(exact.atol < fused.atol);
   const Tensor truth = Tensor::from_values(DType::fp64, q.shape(), api::reference(call));
   CHECK(measure_mismatch(output(call), truth, {exact.atol, exact.rtol}).mismatches == 0);
+}
+
+api::Tensor table(const std::vector<std::int32_t>& entries) {
+  return {entries.data(), api::DType::i32, {std::ssize(entries)}};
+}
+
+TEST_CASE("a packed call's results and gradients are those of its sequences, packed") {
+  const auto tokens = [](std::uint64_t seed) { return testing::normal_tensor(DType::bf16, {30, 2, 8}, seed); };
+  const Tensor q = tokens(1);
+  const Tensor k = tokens(2);
+  const Tensor v = tokens(3);
+  const Tensor dout = tokens(4);
+  const Tensor out = tokens(5);
+  const Tensor dk = tokens(6);
+  const Tensor lse = Tensor::zeros(DType::fp32, {2, 30});
+  const std::vector<std::int32_t> starts{0, 11, 30};
+  for (int b = 0; b < 2; ++b) {
+    const auto own = [&](const Tensor& x) {
+      return x.sliced(0, starts[b], starts[b + 1]).permuted({1, 0, 2}).unsqueezed(0);
+    };
+    const Problem alone = Problem(own(q), own(k), own(v)).with_dout(own(dout));
+    own(out).assign(plain_attention(alone).out);
+    own(dk).assign(*plain_gradients(alone).dk);
+    lse.sliced(1, starts[b], starts[b + 1]).unsqueezed(0).assign(*plain_attention(alone).lse);
+  }
+  api::Attention call{
+      .q = view(q), .k = view(k), .v = view(v), .cu_seqlens_q = table(starts), .cu_seqlens_k = table(starts)};
+  const api::Tensor lse_view{lse.bytes(), api::DType::fp32, lse.shape()};
+  CHECK_THAT(view(out), api::IsAttentionOf(call, lse_view, {.dout = view(dout), .dk = view(dk)}));
+  CHECK(api::check(call, view(out), {}, {.dout = view(dout), .dk = view(k)}).verdict == api::Verdict::fail);
+  CHECK(bit_identical(Tensor::from_values(DType::bf16, out.shape(), api::reference(call)), out));
+  CHECK_THROWS_WITH(api::check(call, view(out.unsqueezed(0))), ContainsSubstring("(tokens, heads, dim)"));
+  const std::vector<std::int32_t> other{0, 12, 30};
+  call.cu_seqlens_k = table(other);
+  CHECK(api::check(call, view(out)).verdict == api::Verdict::fail);
+}
+
+TEST_CASE_METHOD(Inputs, "a paged call reads its pages in the table's order, as far as its length") {
+  call.mask = "kv_idx < 13";
+  const Tensor out = output(call);
+  const auto pool = [](const Tensor& x) {
+    Tensor pages = x.permuted({0, 2, 1, 3}).reshaped({2, 10, 2, 8});
+    Tensor swapped = pages.clone();
+    for (Index page = 0; page < 2; ++page)
+      swapped.sliced(0, page, page + 1).assign(pages.sliced(0, 1 - page, 2 - page));
+    return swapped;
+  };
+  const Tensor keys = pool(k);
+  const Tensor values = pool(v);
+  std::vector<std::int32_t> pages{1, 0};
+  const std::vector<std::int32_t> lengths{13};
+  const api::Attention paged{.q = view(q),
+                             .k = view(keys),
+                             .v = view(values),
+                             .block_table = api::Tensor{pages.data(), api::DType::i32, {1, 2}},
+                             .kv_lengths = table(lengths)};
+  CHECK_THAT(view(out), api::IsAttentionOf(paged));
+  std::swap(pages[0], pages[1]);
+  CHECK(api::check(paged, view(out)).verdict == api::Verdict::fail);
+  pages[1] = 2;
+  CHECK_THROWS_WITH(api::tolerance(paged), ContainsSubstring("block_table[0, 1]"));
+}
+
+TEST_CASE_METHOD(Inputs, "a quantised value is its code times its descale") {
+  const float half = 0.5;
+  for (const auto& [dtype, named] :
+       {std::pair{DType::e4m3, api::DType::e4m3}, {DType::e5m2, api::DType::e5m2}, {DType::i8, api::DType::i8}}) {
+    std::vector<double> whole = testing::normal_tensor(DType::fp32, v.shape(), 5, 3).values();
+    for (double& x : whole) x = std::clamp(std::round(x), -8.0, 8.0);
+    const Tensor codes = Tensor::from_values(dtype, v.shape(), whole);
+    api::Attention quantised = call;
+    quantised.v = {codes.bytes(), named, codes.shape()};
+    quantised.v_descale = api::Tensor{&half};
+    for (double& x : whole) x *= half;
+    v.assign(Tensor::from_values(DType::bf16, v.shape(), whole));
+    CHECK_THAT(view(output(call)), api::IsAttentionOf(quantised));
+    quantised.k_descale = quantised.q_descale = quantised.v_descale;
+    CHECK(api::check(quantised, view(output(call))).verdict == api::Verdict::fail);
+  }
+}
+
+TEST_CASE_METHOD(Inputs, "an fp8 q brings the profile fp8, and out shows the dtype") {
+  const Tensor codes = q.to(DType::e4m3).contiguous();
+  const api::Tensor x{codes.bytes(), api::DType::e4m3, codes.shape()};
+  api::Attention fp8{x, x, x};
+  const Tensor out = Tensor::from_values(DType::fp16, q.shape(), api::reference(fp8));
+  const std::string json = api::check(fp8, {out.bytes(), api::DType::fp16, out.shape()}).json;
+  CHECK_THAT(json, ContainsSubstring(R"("profile": "fp8")") && ContainsSubstring("fp16 1x4x20x8"));
+  const double coarse = api::tolerance(fp8).atol;
+  fp8.profile = "fused";
+  const double in_bf16 = api::tolerance(fp8).atol;
+  CHECK(in_bf16 < coarse);
+  fp8.dtype = api::DType::fp16;
+  CHECK(api::tolerance(fp8).atol < in_bf16);
+  call.dtype = api::DType::fp16;
+  CHECK_THROWS_WITH(api::reference(call), ContainsSubstring("not quantised (bf16), got fp16"));
+}
+
+TEST_CASE_METHOD(Inputs, "dropout is judged by its mask") {
+  const bool kept = true;
+  std::vector<double> doubled = api::reference(call);
+  for (double& x : doubled) x *= 2;
+  const Tensor undropped = output(call);
+  call.dropout_p = 0.5;
+  CHECK_THROWS_WITH(api::reference(call), ContainsSubstring("needs dropout_mask"));
+  call.dropout_mask = api::Tensor{&kept, api::DType::boolean};
+  CHECK_THAT(view(Tensor::from_values(DType::bf16, q.shape(), doubled)), api::IsAttentionOf(call));
+  CHECK(api::check(call, view(undropped)).verdict == api::Verdict::fail);
 }
 
 TEST_CASE_METHOD(Inputs, "a bad call throws a standard exception that names the cause") {

@@ -13,7 +13,7 @@
 
 namespace attnparity::api {
 
-enum class DType { bf16, fp16, fp32, fp64, boolean, i32, i64 };
+enum class DType { bf16, fp16, fp32, fp64, boolean, i32, i64, e4m3, e5m2, i8 };
 
 /// A view of host memory, which stays the caller's and is only read.
 struct Tensor {
@@ -54,7 +54,8 @@ struct Attention {
   std::optional<Tensor> bias = {};          ///< Broadcasts to [B, Hq, Lq, Lk].
   std::optional<Tensor> sinks = {};         ///< Broadcasts to [Hq].
 
-  std::string profile = "fused";  ///< Where the kernel may round: a built-in's name, or a JSON file.
+  /// Where the kernel may round: a built-in's name, or a JSON file. If empty, "fused", or "fp8" where q is fp8.
+  std::string profile = {};
 
   /// These narrow the mask.
   bool is_causal = false;
@@ -63,6 +64,23 @@ struct Attention {
 
   std::string score_mod = {};                        ///< An expression, such as "score + table[h, q_idx - kv_idx]".
   std::map<std::string, Tensor> score_tensors = {};  ///< Those that it names.
+
+  /// Tables, of integers. With them `b` is the sequence, positions count from its start, and it has its own diagonal.
+  /// Lq and Lk, in the shapes of other tensors, are then the longest sequence's; Lk is k's own length if k is dense.
+  std::optional<Tensor> cu_seqlens_q = {};  ///< [B + 1]. q and out are then [tokens, Hq, dim], and lse [Hq, tokens].
+  std::optional<Tensor> cu_seqlens_k = {};  ///< [B + 1]. k and v are then [tokens, Hkv, dim].
+  std::optional<Tensor> block_table = {};   ///< [B, pages]. k and v are then [pages, page size, Hkv, dim].
+  std::optional<Tensor> kv_lengths = {};    ///< [B]: the keys in use of each sequence, paged or not.
+
+  /// A value is what is stored times its descale: one number, or [B, Hkv]. An i8 tensor needs one.
+  std::optional<Tensor> q_descale = {};
+  std::optional<Tensor> k_descale = {};
+  std::optional<Tensor> v_descale = {};
+  /// What the kernel returns, if q, k and v are all quantised. If absent, fp16 for an `out` of fp16, and else bf16.
+  std::optional<DType> dtype = {};
+
+  double dropout_p = 0;                     ///< It needs the mask. The weights that are kept are scaled by 1 / (1 - p).
+  std::optional<Tensor> dropout_mask = {};  ///< Boolean, true where kept. Broadcasts to [B, Hq, Lq, Lk].
 };
 
 /// What else there is to judge, or to know, of a kernel's results.
@@ -94,13 +112,13 @@ struct Tolerance {
 // These throw std::invalid_argument, naming the cause, where the tensors, mask or profile make no valid call.
 
 /// Applies the full judge to `out` [B, Hq, Lq, Dv], and to `lse` [B, Hq, Lq] if it is given. A failure
-/// gets its cause.
+/// gets its cause. The results of a packed call, and its dout, are packed as its inputs are.
 ATTNPARITY_EXPORT Judgement check(const Attention& call, const Tensor& out, const std::optional<Tensor>& lse = {});
 /// The same, and to the gradients among `extras`.
 ATTNPARITY_EXPORT Judgement check(const Attention& call, const Tensor& out, const std::optional<Tensor>& lse,
                                   const Extras& extras);
 
-/// The fp64 output, [B, Hq, Lq, Dv] in row-major order.
+/// The fp64 output in row-major order: [B, Hq, Lq, Dv], or [tokens, Hq, Dv] if q is packed.
 ATTNPARITY_EXPORT std::vector<double> reference(const Attention& call);
 
 /// What an honest kernel of the call's profile meets against reference(), rounded to the dtype or not; or against
