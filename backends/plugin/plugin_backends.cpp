@@ -54,6 +54,7 @@ class PluginBackend final : public Backend {
   std::string name() const override { return record().name.str(); }
   bool stands_in_for_gpu_code() const override { return is_superseded(record(), *host_, AP_CUDA); }
   Profile profile() const override { return profile_; }
+  bool has_default_profile() const override { return !record().has_profile; }
 
   std::string device() const override {
     if (record().device == AP_CUDA) return obstacle_ ? "cuda:none" : "cuda:" + host_->greeting().gpu_name.str();
@@ -61,28 +62,29 @@ class PluginBackend final : public Backend {
     return architecture.empty() ? "cpu" : "host:" + architecture;
   }
 
-  Features features() const override { return features_of(record().capabilities); }
+  Features features() const override { return features_of(declared()); }
   std::optional<std::string> obstacle(const Problem& problem) override {
-    return obstacle_ ? obstacle_ : missing_capabilities(problem, record().capabilities);
+    return obstacle_ ? obstacle_ : missing_capabilities(problem, declared());
   }
 
   Outputs run(const Problem& problem) override {
     if (const auto reason = unsupported(problem)) throw Unsupported(*reason);
-    const StagedCall call(problem, index_, record().capabilities);
+    const StagedCall call(problem, index_, declared());
     host_->run(call);
-    return call.outputs();
+    return call.outputs(problem);
   }
 
   Gradients backward(const Problem& problem, const Outputs& forward) override {
     if (const auto reason = unsupported(problem)) throw Unsupported(*reason);
     if (!record().has_backward) return Backend::backward(problem, forward);
-    const StagedCall call(problem, forward, index_, record().capabilities);
+    const StagedCall call(problem, forward, index_, declared());
     host_->run(call);
-    return call.outputs().gradients;
+    return call.gradients(problem);
   }
 
  private:
   const protocol::BackendRecord& record() const { return host_->backends()[index_]; }
+  Declared declared() const { return {record().capabilities, record().features}; }
 
   std::shared_ptr<PluginHost> host_;
   std::uint32_t index_;

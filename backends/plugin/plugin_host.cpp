@@ -30,7 +30,7 @@ using Piece = StagedCall::Piece;
 void write_guarded(WorkerProcess& worker, const Piece& piece, std::byte fill) {
   const std::vector guard(piece.guard_after_bytes, fill);
   worker.write_memory(piece.offset_bytes - StagedCall::guard_bytes, std::span(guard).first(StagedCall::guard_bytes));
-  worker.write_memory(piece.offset_bytes, piece.bytes());
+  for (const protocol::Span& part : piece.live) worker.write_memory(part.offset_bytes, piece.bytes(part));
   worker.write_memory(piece.offset_bytes + std::ssize(piece.bytes()), guard);
 }
 
@@ -48,12 +48,12 @@ void read_guarded(WorkerProcess& worker, const Piece& piece) {
   worker.read_memory(piece.offset_bytes, piece.bytes());
 }
 
-void require_unchanged(WorkerProcess& worker, const Piece& piece) {
-  const std::span<const std::byte> sent = piece.bytes();
+void require_unchanged(WorkerProcess& worker, const Piece& piece, const protocol::Span& part) {
+  const std::span<const std::byte> sent = piece.bytes(part);
   std::vector<std::byte> buffer;
   in_pieces(sent.size(), [&](std::size_t first, std::size_t count) {
     buffer.resize(count);
-    worker.read_memory(piece.offset_bytes + static_cast<Index>(first), buffer);
+    worker.read_memory(part.offset_bytes + static_cast<Index>(first), buffer);
     if (std::memcmp(buffer.data(), &sent[first], count) == 0) return;
     throw BackendCrash(fmt::format("changed its input {}, which the caller may need again", piece.read_only_name));
   });
@@ -123,8 +123,11 @@ protocol::Reply PluginHost::await_reply(Timing& timing) {
 }
 
 void PluginHost::exchange(const StagedCall& call) {
-  const protocol::Request& request = call.request();
-  worker_->resize_memory(request.size_bytes);
+  const std::vector<protocol::Span> spans = call.spans_in_use();
+  protocol::Request request = call.request();
+  request.span_count = std::ssize(spans);
+  worker_->resize_memory(request.size_bytes + std::ssize(std::as_bytes(std::span(spans))));
+  worker_->write_memory(request.size_bytes, std::as_bytes(std::span(spans)));
   const auto is_output = [&](const Piece& piece) { return piece.offset_bytes >= request.outputs_offset_bytes; };
   for (const Piece& piece : call.pieces()) {
     write_guarded(*worker_, piece, is_output(piece) ? StagedCall::output_guard : StagedCall::input_guard);
@@ -137,7 +140,8 @@ void PluginHost::exchange(const StagedCall& call) {
     throw BackendCrash(fmt::format("failed with status {}: {}", reply.status, reason_in(reply)));
   for (const Piece& piece : call.pieces()) {
     if (is_output(piece)) read_guarded(*worker_, piece);
-    if (!piece.read_only_name.empty()) require_unchanged(*worker_, piece);
+    if (piece.read_only_name.empty()) continue;
+    for (const protocol::Span& part : piece.live) require_unchanged(*worker_, piece, part);
   }
   worker_->resize_memory(0);
 }

@@ -15,7 +15,7 @@
 // is one packet on a socket. Tensors lie in a file in memory that the two share.
 namespace attnparity::protocol {
 
-inline constexpr const char* version = "3";
+inline constexpr const char* version = "4";
 inline constexpr int socket_fd = 3;
 inline constexpr int memory_fd = 4;
 
@@ -50,12 +50,22 @@ struct BackendRecord {
   Name modelled_architecture;
   ap_device device = AP_HOST;
   std::uint64_t capabilities = 0;
+  std::uint64_t features = 0;
   bool has_backward = false;
+  bool has_profile = false;
 
   bool operator==(const BackendRecord&) const = default;
 };
 
-inline constexpr std::size_t tensor_count = 16;
+inline constexpr std::size_t tensor_count = 24;
+
+/// A part of the shared memory.
+struct Span {
+  std::int64_t offset_bytes = 0;
+  std::int64_t size_bytes = 0;
+
+  std::int64_t end_bytes() const { return offset_bytes + size_bytes; }
+};
 
 struct Request {
   std::uint32_t backend = 0;
@@ -65,16 +75,38 @@ struct Request {
   std::array<std::int64_t, tensor_count> offsets_bytes{};
   std::int64_t outputs_offset_bytes = 0;  ///< The outputs come last.
   std::int64_t size_bytes = 0;
+  /// So many Spans follow those bytes. They hold all that is in use; the rest is 0, and is not to be touched.
+  std::int64_t span_count = 0;
 };
 
 inline std::array<ap_tensor*, tensor_count> tensors_of(Request& request) {
   ap_call& call = request.call;
   ap_mask& mask = call.mask;
   ap_gradients& gradients = request.gradients;
-  return {&call.q,         &call.k,       &call.v,       &mask.row_begin,
-          &mask.blocks,    &mask.bitmaps, &mask.dense,   &call.alibi_slopes,
-          &call.bias,      &call.sinks,   &call.out,     &call.lse,
-          &gradients.dout, &gradients.dq, &gradients.dk, &gradients.dv};
+  return {&call.q,
+          &call.k,
+          &call.v,
+          &mask.row_begin,
+          &mask.blocks,
+          &mask.bitmaps,
+          &mask.dense,
+          &call.alibi_slopes,
+          &call.bias,
+          &call.sinks,
+          &call.out,
+          &call.lse,
+          &gradients.dout,
+          &gradients.dq,
+          &gradients.dk,
+          &gradients.dv,
+          &call.cu_seqlens_q,
+          &call.cu_seqlens_k,
+          &call.block_table,
+          &call.kv_lengths,
+          &call.q_descale,
+          &call.k_descale,
+          &call.v_descale,
+          &call.dropout_mask};
 }
 
 struct Reply {

@@ -1,6 +1,7 @@
 #include "backends/plugin/staged_call.hpp"
 
 #include <algorithm>
+#include <cstdlib>
 #include <limits>
 #include <memory>
 
@@ -9,6 +10,7 @@
 #include "framework/base/core/parallel.hpp"
 #include "framework/call/mask/block_mask.hpp"
 #include "framework/call/mask/dense.hpp"
+#include "framework/call/storage/padding.hpp"
 
 namespace attnparity {
 namespace {
@@ -31,62 +33,160 @@ ap_dtype abi_dtype(DType dtype) {
       return AP_I32;
     case DType::i64:
       return AP_I64;
+    case DType::e4m3:
+      return AP_E4M3;
+    case DType::e5m2:
+      return AP_E5M2;
+    case DType::i8:
+      return AP_I8;
     default:
       throw std::logic_error("the plugin interface has no " + std::string(dtype_name(dtype)));
   }
 }
 
-/// Of the score terms and the LSE.
+/// Of the score terms, the descales and the LSE.
 DType wide_dtype(const Problem& problem) { return problem.dtype() == DType::fp64 ? DType::fp64 : DType::fp32; }
 
 Index item_bytes(const Tensor& tensor) { return static_cast<Index>(size_bytes(tensor.dtype())); }
 
-}  // namespace
-
-std::span<std::byte> StagedCall::Piece::bytes() const {
+std::span<std::byte> reach_of(const Tensor& tensor) {
   const auto [begin, end] = tensor.extent();
   return {tensor.bytes() + begin * item_bytes(tensor), tensor.bytes() + end * item_bytes(tensor)};
 }
 
-StagedCall::StagedCall(const Problem& problem, std::uint32_t backend, std::uint64_t capabilities) {
-  place_inputs(problem, backend, capabilities);
-  request_.outputs_offset_bytes = request_.size_bytes;
-  outputs_.out = place_output(request_.call.out, problem.dtype(), problem.shape().out_dims());
-  if ((capabilities & AP_CAN_LSE) != 0) {
-    outputs_.lse = place_output(request_.call.lse, wide_dtype(problem), problem.shape().lse_dims());
+/// Ascending, with those that touch joined.
+std::vector<protocol::Span> joined_spans(std::vector<protocol::Span> spans) {
+  std::ranges::sort(spans, {}, &protocol::Span::offset_bytes);
+  std::vector<protocol::Span> joined;
+  for (const protocol::Span& span : spans) {
+    if (joined.empty() || joined.back().end_bytes() < span.offset_bytes) joined.push_back(span);
+    joined.back().size_bytes = std::max(joined.back().size_bytes, span.end_bytes() - joined.back().offset_bytes);
   }
+  return joined;
+}
+
+/// A page is taken apart along each axis that steps over other pages, as the heads of some pools do.
+void add_spans(const StagedCall::Piece& pool, const Tensor& page, std::vector<protocol::Span>& spans) {
+  for (int axis = 1; axis < page.rank(); ++axis) {
+    if (page.size(axis) == 1 || std::abs(page.stride(axis)) <= std::abs(pool.tensor.stride(0))) continue;
+    for (Index i = 0; i < page.size(axis); ++i) add_spans(pool, page.sliced(axis, i, i + 1), spans);
+    return;
+  }
+  const std::span<std::byte> bytes = reach_of(page);
+  spans.push_back({pool.offset_bytes + (bytes.data() - pool.bytes().data()), std::ssize(bytes)});
+}
+
+void keep_only_pages(StagedCall::Piece& pool, const std::vector<Index>& pages) {
+  if (std::ssize(pages) == pool.tensor.size(0)) return;
+  std::vector<protocol::Span> spans;
+  for (const Index page : pages) add_spans(pool, pool.tensor.sliced(0, page, page + 1), spans);
+  pool.live = joined_spans(std::move(spans));
+}
+
+}  // namespace
+
+std::span<std::byte> StagedCall::Piece::bytes() const { return reach_of(tensor); }
+
+std::span<std::byte> StagedCall::Piece::bytes(const protocol::Span& part) const {
+  return bytes().subspan(part.offset_bytes - offset_bytes, part.size_bytes);
+}
+
+StagedCall::StagedCall(const Problem& problem, std::uint32_t backend, const Declared& declared) {
+  place_inputs(problem, backend, declared);
+  request_.outputs_offset_bytes = request_.size_bytes;
+  outputs_.out = place_output(request_.call.out, problem, Role::out);
+  if ((declared.capabilities & AP_CAN_LSE) != 0) outputs_.lse = place_output(request_.call.lse, problem, Role::lse);
 }
 
 StagedCall::StagedCall(const Problem& problem, const Outputs& forward, std::uint32_t backend,
-                       std::uint64_t capabilities) {
-  const bool has_lse = (capabilities & AP_CAN_LSE) != 0;
+                       const Declared& declared) {
+  const bool has_lse = (declared.capabilities & AP_CAN_LSE) != 0;
   require_backward_inputs(problem, forward, has_lse);
   ap_gradients& gradients = request_.gradients;
   gradients.struct_size = sizeof gradients;
-  place_inputs(problem, backend, capabilities);
-  place(request_.call.out, forward.out.contiguous());
-  if (has_lse) place(request_.call.lse, forward.lse->to(wide_dtype(problem)).contiguous());
-  place(gradients.dout, problem.dout()->contiguous());
+  place_inputs(problem, backend, declared);
+  place(request_.call.out, stored_result(problem, Role::out, forward.out).contiguous());
+  if (has_lse) {
+    place(request_.call.lse, stored_result(problem, Role::lse, *forward.lse).to(wide_dtype(problem)).contiguous());
+  }
+  place(gradients.dout, stored_result(problem, Role::out, *problem.dout()).contiguous());
   request_.outputs_offset_bytes = request_.size_bytes;
-  outputs_.gradients = {place_output(gradients.dq, problem.dtype(), problem.q().shape()),
-                        place_output(gradients.dk, problem.dtype(), problem.k().shape()),
-                        place_output(gradients.dv, problem.dtype(), problem.v().shape())};
+  outputs_.gradients = {place_output(gradients.dq, problem, Role::dq), place_output(gradients.dk, problem, Role::dk),
+                        place_output(gradients.dv, problem, Role::dv)};
 }
 
-void StagedCall::place_inputs(const Problem& problem, std::uint32_t backend, std::uint64_t capabilities) {
+std::vector<protocol::Span> StagedCall::spans_in_use() const {
+  std::vector<protocol::Span> spans;
+  for (const Piece& piece : pieces_) {
+    spans.push_back({piece.offset_bytes - guard_bytes, guard_bytes});
+    spans.insert(spans.end(), piece.live.begin(), piece.live.end());
+    spans.push_back({piece.offset_bytes + std::ssize(piece.bytes()), piece.guard_after_bytes});
+  }
+  return joined_spans(std::move(spans));
+}
+
+Outputs StagedCall::outputs(const Problem& problem) const {
+  Outputs outputs{padded_result(problem, Role::out, outputs_.out)};
+  if (outputs_.lse) outputs.lse = padded_result(problem, Role::lse, *outputs_.lse);
+  return outputs;
+}
+
+Gradients StagedCall::gradients(const Problem& problem) const {
+  Gradients gradients;
+  for (const GradientTensor& one : gradient_tensors) {
+    gradients.*one.tensor = padded_result(problem, one.role, (outputs_.gradients.*one.tensor).value());
+  }
+  return gradients;
+}
+
+void StagedCall::place_inputs(const Problem& problem, std::uint32_t backend, const Declared& declared) {
   ap_call& call = request_.call;
   request_.backend = backend;
   call.struct_size = sizeof call;
   call.threads = thread_count();
-  place(call.q, problem.q());  // Some kernels write their output over it.
-  place(call.k, problem.k(), "k");
-  place(call.v, problem.v(), "v");
-  place_mask(problem.mask(), capabilities);
+  call.batch = problem.shape().batch;
+  call.max_q_len = problem.shape().q_len;
+  call.max_kv_len = problem.shape().kv_len;
+  place_operands(problem);
+  place_mask(problem.mask(), declared.capabilities);
   place_terms(problem.terms(), wide_dtype(problem));
+  if (problem.dropout()) place_dropout(*problem.dropout(), declared.features);
 }
 
-Tensor StagedCall::place_output(ap_tensor& field, DType dtype, const Dims& shape) {
-  Tensor output = Tensor::full(dtype, shape, std::numeric_limits<double>::quiet_NaN());
+void StagedCall::place_operands(const Problem& problem) {
+  ap_call& call = request_.call;
+  const Operands& stored = problem.stored();
+  const Storage& storage = stored.storage;
+  const auto place_operand = [&](const OperandField& field, ap_tensor& tensor, ap_tensor& descale, const char* name) {
+    const bool of_keys = field.tokens == Tokens::keys;
+    place(tensor, stored.*field.tensor, of_keys ? field.name : "");  // Some kernels write their output over q.
+    if (of_keys && storage.block_table) keep_only_pages(pieces_.back(), live_pages(problem.resolved()));
+    if (!is_scaled(stored, field)) return;
+    const Tensor ones = Tensor::full(DType::fp64, {problem.shape().batch, problem.shape().kv_heads}, 1);
+    place(descale, (storage.*field.descale).value_or(ones).to(wide_dtype(problem)), name);
+  };
+  place_operand(operand_fields[0], call.q, call.q_descale, "q_descale");
+  place_operand(operand_fields[1], call.k, call.k_descale, "k_descale");
+  place_operand(operand_fields[2], call.v, call.v_descale, "v_descale");
+  if (storage.cu_seqlens_q) place(call.cu_seqlens_q, *storage.cu_seqlens_q, "cu_seqlens_q");
+  if (storage.cu_seqlens_k) place(call.cu_seqlens_k, *storage.cu_seqlens_k, "cu_seqlens_k");
+  if (storage.block_table) place(call.block_table, *storage.block_table, "block_table");
+  if (storage.kv_lengths) place(call.kv_lengths, *storage.kv_lengths, "kv_lengths");
+}
+
+void StagedCall::place_dropout(const Dropout& dropout, std::uint64_t features) {
+  ap_call& call = request_.call;
+  call.dropout_p = dropout.p;
+  call.dropout_seed = dropout.seed.value_or(0);
+  if ((features & AP_FEATURE_DROPOUT_MASK) == 0) return;
+  if (!dropout.kept) throw Unsupported("it needs a dropout mask, and the call has only a seed");
+  const Tensor kept = dropout.kept->unbroadcast().to(DType::boolean).contiguous();
+  place(call.dropout_mask, kept.broadcast_to(dropout.kept->shape()), "dropout_mask");
+}
+
+Tensor StagedCall::place_output(ap_tensor& field, const Problem& problem, Role role) {
+  const DType dtype = role == Role::lse ? wide_dtype(problem) : problem.dtype();
+  Tensor output = Tensor::full(dtype, stored_dims(problem, role), std::numeric_limits<double>::quiet_NaN());
   place(field, output);
   return output;
 }
@@ -101,7 +201,8 @@ void StagedCall::place(ap_tensor& field, const Tensor& tensor, std::string_view 
     field.stride_elems[axis] = tensor.size(axis) == 1 ? dense_strides[axis] : tensor.stride(axis);
   }
   Piece& piece = pieces_.emplace_back(Piece{tensor, request_.size_bytes + guard_bytes, 0, read_only_name});
-  const Index end_bytes = piece.offset_bytes + std::ssize(piece.bytes());
+  piece.live = {{piece.offset_bytes, std::ssize(piece.bytes())}};
+  const Index end_bytes = piece.live.back().end_bytes();
   request_.size_bytes = round_up(end_bytes + guard_bytes, alignment_bytes);
   piece.guard_after_bytes = request_.size_bytes - end_bytes;
   const auto fields = protocol::tensors_of(request_);
@@ -112,7 +213,9 @@ void StagedCall::place(ap_tensor& field, const Tensor& tensor, std::string_view 
 void StagedCall::place_mask(const Mask& mask, std::uint64_t capabilities) {
   const MaskShape& shape = mask.shape();
   ap_mask& form = request_.call.mask;
-  form = mask_form(mask, capabilities).value();
+  const MaskForm found = mask_form(mask, capabilities).value();
+  form = found.mask;
+  request_.call.alignment = found.alignment;
   if (form.kind == AP_MASK_BLOCKS) place_block_mask(mask);
   if (form.kind == AP_MASK_DENSE) {
     place(form.dense, dense_mask(mask).broadcast_to({shape.batch, shape.heads, shape.q_len, shape.kv_len}),

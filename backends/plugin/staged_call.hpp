@@ -4,6 +4,7 @@
 #include <string_view>
 #include <vector>
 
+#include "backends/plugin/capabilities.hpp"
 #include "backends/plugin/protocol.hpp"
 #include "framework/call/backend/backend.hpp"
 
@@ -12,7 +13,7 @@ namespace attnparity {
 /// A Problem as a plugin sees it, with a place in the shared memory for each tensor.
 class StagedCall {
  public:
-  /// Around each tensor. An input's guards read as NaN in every dtype, so that a kernel that uses them fails. An
+  /// Around each tensor. An input's guards read as NaN in every float dtype, so that a kernel that uses them fails. An
   /// output's hold a marker, which must outlast the call.
   static constexpr Index guard_bytes = 32768;  // 64 rows of the widest common head.
   static constexpr std::byte input_guard{0xFF};
@@ -22,34 +23,41 @@ class StagedCall {
   struct Piece {
     Tensor tensor;
     Index offset_bytes;
-    Index guard_after_bytes;          ///< There are guard_bytes before it, and at least as many after it.
-    std::string_view read_only_name;  ///< What reports call an input that must not change; else empty.
+    Index guard_after_bytes;                ///< There are guard_bytes before it, and at least as many after it.
+    std::string_view read_only_name;        ///< What reports call an input that must not change; else empty.
+    std::vector<protocol::Span> live = {};  ///< What is copied and compared: all of it, or a pool's live pages.
 
     std::span<std::byte> bytes() const;
+    std::span<std::byte> bytes(const protocol::Span& part) const;
   };
 
-  /// `capabilities` must cover the problem.
-  StagedCall(const Problem& problem, std::uint32_t backend, std::uint64_t capabilities);
+  /// `declared` must cover the problem.
+  StagedCall(const Problem& problem, std::uint32_t backend, const Declared& declared);
   /// Its backward pass, of which `forward` is an input. Throws InputError as require_backward_inputs does.
-  StagedCall(const Problem& problem, const Outputs& forward, std::uint32_t backend, std::uint64_t capabilities);
+  StagedCall(const Problem& problem, const Outputs& forward, std::uint32_t backend, const Declared& declared);
 
   const protocol::Request& request() const { return request_; }
   /// Inputs, then outputs.
   const std::vector<Piece>& pieces() const { return pieces_; }
-  /// All NaN, until their pieces are read back.
-  const Outputs& outputs() const { return outputs_; }
+  /// What is live of each piece, and the guards.
+  std::vector<protocol::Span> spans_in_use() const;
+  /// Padded, once their pieces have been read back.
+  Outputs outputs(const Problem& problem) const;
+  Gradients gradients(const Problem& problem) const;
 
  private:
   void place(ap_tensor& field, const Tensor& tensor, std::string_view read_only_name = {});
-  void place_inputs(const Problem& problem, std::uint32_t backend, std::uint64_t capabilities);
-  Tensor place_output(ap_tensor& field, DType dtype, const Dims& shape);
+  void place_inputs(const Problem& problem, std::uint32_t backend, const Declared& declared);
+  void place_operands(const Problem& problem);
+  void place_dropout(const Dropout& dropout, std::uint64_t features);
+  Tensor place_output(ap_tensor& field, const Problem& problem, Role role);
   void place_mask(const Mask& mask, std::uint64_t capabilities);
   void place_block_mask(const Mask& mask);
   void place_terms(const ScoreTerms& terms, DType dtype);
 
   protocol::Request request_;
   std::vector<Piece> pieces_;
-  Outputs outputs_;
+  Outputs outputs_;  ///< As they are stored.
 };
 
 }  // namespace attnparity

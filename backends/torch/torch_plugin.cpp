@@ -229,7 +229,8 @@ constexpr std::uint64_t masked = common | AP_CAN_UNEQUAL_DIMS | AP_CAN_DENSE_MAS
 
 template <Kernel kernel>
 constexpr ap_backend backend(const char* name, ap_device device, const char* profile, std::uint64_t capabilities) {
-  return {sizeof(ap_backend), device, name, capabilities, forward<kernel>, profile, nullptr, nullptr, backward<kernel>};
+  return {sizeof(ap_backend), device, name, capabilities, forward<kernel>, profile, nullptr, nullptr,
+          backward<kernel>,   0};
 }
 
 constexpr std::uint32_t host_backend_count = 2;

@@ -4,6 +4,7 @@
 
 #include <array>
 #include <stdexcept>
+#include <string_view>
 
 namespace attnparity::worker {
 
@@ -24,7 +25,12 @@ void Gpu::call(const char* function, Arguments... arguments) const {
   if (result == 0) return;
   const char* error = nullptr;
   invoke("cuGetErrorName", result, &error);
-  throw std::runtime_error(std::string(function) + " failed with " + (error ? error : std::to_string(result)));
+  const std::string text = std::string(function) + " failed with " + (error ? error : std::to_string(result));
+  constexpr int out_of_memory = 2;
+  if (result == out_of_memory && std::string_view(function) == "cuMemAlloc_v2") {
+    throw NoRoom("the GPU has no room for the call's tensors: " + text);
+  }
+  throw std::runtime_error(text);
 }
 
 Gpu::Gpu() : driver_(::dlopen("libcuda.so.1", RTLD_NOW | RTLD_LOCAL)) {
@@ -43,18 +49,24 @@ Gpu::Gpu() : driver_(::dlopen("libcuda.so.1", RTLD_NOW | RTLD_LOCAL)) {
 
 void Gpu::Free::operator()(std::byte* memory) const { gpu->invoke("cuMemFree_v2", memory); }
 
-Gpu::Memory Gpu::upload(std::span<const std::byte> source) const {
+Gpu::Memory Gpu::upload(std::span<const std::byte> source, std::span<const protocol::Span> parts) const {
   std::byte* address = nullptr;
   call("cuMemAlloc_v2", &address, source.size());
   Memory memory(address, Free{this});
-  call("cuMemcpyHtoD_v2", address, source.data(), source.size());
+  // A kernel may load a page that is not in use and give it a weight of 0, so none may hold NaN by chance.
+  if (parts.size() > 1) call("cuMemsetD8_v2", address, static_cast<unsigned char>(0), source.size());
+  for (const auto [offset, size] : parts) {
+    call("cuMemcpyHtoD_v2", address + offset, source.data() + offset, static_cast<std::size_t>(size));
+  }
   call("cuCtxSynchronize");
   return memory;
 }
 
-void Gpu::download(const std::byte* source, std::span<std::byte> target) const {
+void Gpu::download(const std::byte* source, std::byte* target, std::span<const protocol::Span> parts) const {
   call("cuCtxSynchronize");
-  call("cuMemcpyDtoH_v2", target.data(), source, target.size());
+  for (const auto [offset, size] : parts) {
+    call("cuMemcpyDtoH_v2", target + offset, source + offset, static_cast<std::size_t>(size));
+  }
 }
 
 }  // namespace attnparity::worker

@@ -53,6 +53,7 @@ protocol::Request receive() {
 
 auto map_shared_memory(std::size_t size) {
   void* address = ::mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_SHARED, protocol::memory_fd, 0);
+  if (address == MAP_FAILED && errno == ENOMEM) throw NoRoom("the worker has no room to map the call's tensors");
   if (address == MAP_FAILED) throw std::system_error(errno, std::generic_category(), "cannot map the tensors");
   const auto unmap = [size](std::byte* memory) { ::munmap(memory, size); };
   return std::unique_ptr<std::byte, decltype(unmap)>(static_cast<std::byte*>(address), unmap);
@@ -74,11 +75,14 @@ protocol::Reply call_backend(const ap_backend& backend, protocol::Request& reque
 
 protocol::Reply call_on_gpu(const ap_backend& backend, protocol::Request& request, std::span<std::byte> memory,
                             const Gpu& gpu) {
-  const Gpu::Memory copy = gpu.upload(memory);
+  const auto* first = reinterpret_cast<const protocol::Span*>(memory.data() + memory.size());
+  const std::span in_use(first, request.span_count);
+  const Gpu::Memory copy = gpu.upload(memory, in_use);
   request.call.device_index = Gpu::index;
   request.call.stream = gpu.stream();
   const protocol::Reply reply = call_backend(backend, request, copy.get());
-  if (reply.status == AP_OK) gpu.download(copy.get(), memory);  // The inputs too: the loader checks them for changes.
+  // The inputs too: the loader checks them for changes.
+  if (reply.status == AP_OK) gpu.download(copy.get(), memory.data(), in_use);
   return reply;
 }
 
@@ -98,10 +102,10 @@ class Server {
     send(greeting_);
     for (const ap_backend& backend : backends_) {
       const char* architecture = backend.modelled_architecture;
-      send(protocol::BackendRecord{protocol::Name(backend.name),
-                                   protocol::Sentence(backend.profile ? backend.profile : "fused"),
-                                   protocol::Name(architecture ? architecture : ""), backend.device,
-                                   backend.capabilities, backend.backward != nullptr});
+      send(protocol::BackendRecord{
+          protocol::Name(backend.name), protocol::Sentence(backend.profile ? backend.profile : "fused"),
+          protocol::Name(architecture ? architecture : ""), backend.device, backend.capabilities, backend.features,
+          backend.backward != nullptr, backend.profile != nullptr});
     }
     for (;;) send(answer(receive()));
   }
@@ -119,10 +123,12 @@ class Server {
     try {
       const ap_backend& backend = backends_.at(request.backend);
       const std::size_t size = request.size_bytes;
-      const auto memory = map_shared_memory(size);
+      const auto memory = map_shared_memory(size + request.span_count * sizeof(protocol::Span));
       if (backend.device == AP_HOST) return call_backend(backend, request, memory.get());
       if (!gpu_) throw std::runtime_error("the GPU is gone: " + greeting_.gpu_error.str());
       return call_on_gpu(backend, request, {memory.get(), size}, *gpu_);
+    } catch (const NoRoom& error) {
+      return {AP_UNSUPPORTED, protocol::Sentence(error.what())};
     } catch (const std::exception& error) {
       return {AP_ERROR, protocol::Sentence(error.what())};
     }

@@ -1,9 +1,11 @@
-/* Stands in for libcuda.so.1, with the heap as its device memory, so that the worker's copies are tested without a
+/* Stands in for libcuda.so.1, with host memory as its device's, so that the worker's copies are tested without a
  * GPU. FAKE_CUDA_FAILS names a function that is to fail. */
 
+#define _DEFAULT_SOURCE  // NOLINT(bugprone-reserved-identifier, readability-identifier-naming)
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 
 static int result(const char* function) {
   const char* failing = getenv("FAKE_CUDA_FAILS");
@@ -11,6 +13,7 @@ static int result(const char* function) {
 }
 
 static char handle;
+static size_t allocated_bytes; /* The worker holds one allocation at a time. */
 
 // NOLINTBEGIN(readability-identifier-naming): the names are the driver's.
 int cuInit(unsigned flags) { return result(__func__); }
@@ -40,13 +43,15 @@ int cuStreamCreate(void** stream, unsigned flags) {
 }
 
 int cuMemAlloc_v2(void** address, size_t size) {
-  *address = malloc(size);
-  return *address == NULL;
+  allocated_bytes = size;
+  *address = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+  return *address == MAP_FAILED || result(__func__) ? 2 : 0; /* Out of memory. */
 }
 
-int cuMemFree_v2(void* address) {
-  free(address);
-  return 0;
+int cuMemFree_v2(void* address) { return munmap(address, allocated_bytes); }
+
+int cuMemsetD8_v2(void* address, unsigned char value, size_t size) {
+  return value != 0 || madvise(address, size, MADV_DONTNEED) != 0;
 }
 
 int cuMemcpyHtoD_v2(void* target, const void* source, size_t size) {

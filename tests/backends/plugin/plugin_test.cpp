@@ -11,6 +11,7 @@
 #include "backends/plugin/capabilities.hpp"
 #include "backends/plugin/mask_form.hpp"
 #include "backends/plugin/plugin_backends.hpp"
+#include "backends/plugin/staged_call.hpp"
 #include "framework/base/core/error.hpp"
 #include "framework/base/core/file.hpp"
 #include "framework/base/core/interruption.hpp"
@@ -130,7 +131,7 @@ TEST_CASE("a mask's form is found from its content") {
   constexpr std::uint64_t all = ~std::uint64_t{0};
   const MaskShape shape{2, 2, 130, 300};
   const auto form = [&](std::uint64_t capabilities, auto visible) {
-    const ap_mask found = mask_form(Mask::from_callable(shape, visible), capabilities).value_or(ap_mask{});
+    const ap_mask found = mask_form(Mask::from_callable(shape, visible), capabilities).value_or(MaskForm{}).mask;
     return Dims{found.kind, found.diagonal, found.before, found.after};
   };
   const auto top_left = [](Index, Index, Index i, Index j) { return j <= i; };
@@ -148,6 +149,24 @@ TEST_CASE("a mask's form is found from its content") {
   CHECK(form(all, by_head)[0] == AP_MASK_BLOCKS);
   CHECK_FALSE(mask_form(Mask::from_callable(shape, top_left), AP_CAN_CAUSAL_BOTTOM_RIGHT | AP_CAN_WINDOW_BOTTOM_RIGHT));
   CHECK(mask_form(causal_mask({1, 1, 9, 9}, Alignment::top_left), AP_CAN_CAUSAL_BOTTOM_RIGHT));
+}
+
+TEST_CASE("every band of a dense call arrives as its two edges, around a diagonal that lies between them") {
+  for (const MaskShape& shape : {MaskShape{1, 1, 1, 4}, {1, 1, 4, 1}, {1, 1, 3, 5}, {1, 1, 5, 3}, {1, 1, 4, 4}}) {
+    const Index diagonal = shape.kv_len - shape.q_len;
+    for (Index low = 1 - shape.q_len; low < shape.kv_len; ++low) {
+      for (Index high = low; high < shape.kv_len; ++high) {
+        CAPTURE(shape.dims(), low, high);
+        const auto sees = [=](Index, Index, Index i, Index j) { return low <= j - i && j - i <= high; };
+        const auto form = mask_form(Mask::from_callable(shape, sees), AP_CAN_WINDOW_BOTTOM_RIGHT);
+        REQUIRE(form.has_value() == (low <= diagonal && diagonal <= high));
+        if (!form) continue;
+        const ap_mask& mask = form->mask;
+        CHECK(mask.diagonal == (mask.kind == AP_MASK_NONE ? 0 : diagonal));
+        CHECK(Dims{mask.diagonal - mask.before, mask.diagonal + mask.after} == Dims{low, high});
+      }
+    }
+  }
 }
 
 TEST_CASE("each feature that is not declared makes a case unsupported") {
@@ -169,9 +188,9 @@ TEST_CASE("each feature that is not declared makes a case unsupported") {
   };
   for (const auto& [capability, name] : needed_by) {
     CAPTURE(capability, name);
-    CHECK((missing_capabilities(cases.at(name), ~capability) ||
-           undeclared_features(cases.at(name), features_of(~capability))));
-    CHECK_FALSE(missing_capabilities(cases.at("one query, one key"), ~capability | AP_CAN_FP32));
+    CHECK((missing_capabilities(cases.at(name), {~capability}) ||
+           undeclared_features(cases.at(name), features_of({~capability}))));
+    CHECK_FALSE(missing_capabilities(cases.at("one query, one key"), {~capability | AP_CAN_FP32}));
   }
   const auto backend = load("correct", "older");
   CHECK(backend->unsupported(all_cases(DType::bf16).at("softcap")) == "does not take bf16");
@@ -202,6 +221,31 @@ TEST_CASE("a plugin is given the thread count and the strides, and what it does 
   CHECK(out[1] == 5);
   CHECK(out[2] == 8);
   CHECK(std::isnan(out[3]));
+}
+
+Tensor int32_table(const Dims& shape, const std::vector<double>& entries) {
+  return Tensor::from_values(DType::i32, shape, entries);
+}
+
+TEST_CASE("of a large pool whose heads come first, only the live pages are sent") {
+  const Tensor pool = Tensor::sparse_zeros(DType::fp32, {2, 1 << 20, 4, 8}).permuted({1, 2, 0, 3});
+  for (const Index page : {7, 900'000})
+    pool.sliced(0, page, page + 1).assign(normal_tensor(DType::fp32, {1, 4, 2, 8}, page));
+  const Storage storage{.block_table = int32_table({1, 2}, {900'000, 7}), .kv_lengths = int32_table({1}, {6})};
+  const Problem problem(Operands{normal_tensor(DType::fp32, {1, 2, 3, 8}, 1), pool, pool, storage});
+  CHECK(worst_error(load("serving", "draws")->run(problem).out, plain_attention(problem).out) < 0x1p-23);
+  Index sent_bytes = 0;
+  for (const protocol::Span& span : StagedCall(problem, 0, {}).spans_in_use()) sent_bytes += span.size_bytes;
+  CHECK(sent_bytes < 1 << 20);
+}
+
+TEST_CASE("a packed call may have no key at all, and a backend that is handed a dropout mask needs one") {
+  const Tensor none = Tensor::zeros(DType::fp32, {0, 1, 8});
+  const Storage storage{.cu_seqlens_q = int32_table({2}, {0, 2}), .cu_seqlens_k = int32_table({2}, {0, 0})};
+  const Problem problem = with_dout(Problem(Operands{normal_tensor(DType::fp32, {2, 1, 8}, 1), none, none, storage}));
+  const auto backend = load("serving", "handed");
+  CHECK(gradients_of(*backend, problem).dq->values() == std::vector<double>(16));
+  CHECK_THROWS_MATCHES(backend->run(calm().with_dropout({.p = 0.5, .seed = 1})), Unsupported, says("only a seed"));
 }
 
 TEST_CASE("one worker serves every call, refused ones too, and ends with its backends") {
