@@ -50,7 +50,7 @@ Tensor padded_zeros(const Resolved& call, Tokens tokens, DType dtype, Index dim)
   const bool of_keys = tokens == Tokens::keys;
   const Index heads = of_keys ? shape.kv_heads : shape.q_heads;
   double count = 0;
-  for (Index b = 0; b < shape.batch; ++b) count += static_cast<double>(stored_tokens(call, tokens, b));
+  for (Index b = 0; b < shape.batch; ++b) count += static_cast<double>(of_keys ? shape.keys(b) : shape.queries(b));
   require_memory(of_keys ? "a copy of the keys in use" : "a copy of the queries",
                  count * heads * dim * size_bytes(dtype));
   return Tensor::sparse_zeros(dtype, {shape.batch, of_keys ? shape.kv_len : shape.q_len, heads, dim})

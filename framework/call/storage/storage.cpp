@@ -48,8 +48,10 @@ void require_operand(const Operands& operands, const OperandField& field) {
   }
   const DType dtype = tensor.dtype();
   if (!is_float(dtype) && !(dtype == DType::i8 && operands.storage.*field.descale)) {
-    throw InputError(fmt::format("{0} must be bf16, fp16, fp32, fp64, e4m3 or e5m2, or int8 with {0}_descale, got {1}",
-                                 field.name, dtype_name(dtype)));
+    throw InputError(
+        fmt::format("{0} must be bf16, fp16, fp32 or fp64, got {1}. It may also be fp8 (if it holds those bits, view "
+                    "it so), or int8 beside {0}_descale",
+                    field.name, dtype_name(dtype)));
   }
   if (dtype != operands.dtype && !is_quantised(dtype)) {
     throw InputError(

@@ -39,8 +39,8 @@ class Check {
   Check(const Problem& problem, const OracleFactory& make_oracle, const CheckOptions& options)
       : problem_(problem), make_oracle_(make_oracle), options_(options) {}
 
-  Report of(const std::vector<SavedOutput>& outputs) && {
-    for (const SavedOutput& output : outputs) add(output);
+  Report of(const std::vector<SavedOutput>& outputs, const DiagnosisOptions& diagnosis = {}) && {
+    for (const SavedOutput& output : outputs) add(output, diagnosis);
     const auto& [case_name, layer] = options_.label;
     add_pairs(outs_, options_.closeness, case_name, layer, Mode::isolated, report_);
     if (overall_verdict(report_) != Verdict::pass) note_finite_mask();
@@ -48,7 +48,7 @@ class Check {
   }
 
  private:
-  void add(SavedOutput output) {
+  void add(SavedOutput output, const DiagnosisOptions& diagnosis) {
     if (options_.out_dtype) restore_out_dtype(output.outputs);
     const DType dtype = output.wider_dtype.value_or(problem_.dtype());
     if (!oracles_.contains(dtype)) oracles_.emplace(dtype, make_oracle_(with_dtype(problem_, dtype)));
@@ -57,7 +57,7 @@ class Check {
         judge_outputs(oracle, output.profile, output.outputs, {.sample_rows = options_.sample_rows});
     const bool is_sample = results[0].has(RemarkTag::row_sample);
     ask_about_dtype(output, dtype, results);
-    if (!is_sample) diagnose(oracle, make_oracle_, output.profile, output.outputs, results);
+    if (!is_sample) diagnose(oracle, make_oracle_, output.profile, output.outputs, results, diagnosis);
     if (options_.front != Front::program) remark_on_upcast(output, results);
     if (const auto remark = remark_on_bias(problem_)) {
       results[0].remarks.insert(results[0].remarks.begin(), {RemarkTag::inputs, *remark});
@@ -99,8 +99,10 @@ class Check {
     if (out_dtype != input) {
       report_.notes.push_back(
           options_.note_prefix +
-          fmt::format("{} is {} and q is {}, so the output is allowed the coarser rounding of the two.", output.backend,
-                      dtype_name(out_dtype), dtype_name(input)));
+          fmt::format("{} is {} and {} {}, so the output is allowed the coarser rounding of the two.", output.backend,
+                      dtype_name(out_dtype),
+                      is_quantised(problem_.stored().q.dtype()) ? "a quantised q counts as" : "q is",
+                      dtype_name(input)));
     }
     if (!narrow || input == DType::fp64) return;
     const auto& [tensor, dtype] = *narrow;
@@ -196,7 +198,8 @@ Report check_parts(const Problem& problem, const std::vector<Cut>& parts, const 
     for (SavedOutput& output : own) output.outputs = outputs_of_part(output.outputs, part, cut.batches.begin);
     CheckOptions named = options;
     named.label.case_name += fmt::format(", sequences {}-{}", cut.batches.begin, cut.batches.end - 1);
-    Report found = Check(part, make_oracle, named).of(own);
+    // What one part could not have shown, another may.
+    Report found = Check(part, make_oracle, named).of(own, {.blind_spots = false});
     for (Result& result : found.results) number_from(cut.batches.begin, result);
     std::ranges::move(found.results, std::back_inserter(report.results));
     std::ranges::move(found.pairs, std::back_inserter(report.pairs));

@@ -39,7 +39,7 @@ TEST_CASE("a profile file changes the fields it names, and keeps its base's othe
       "gradient_block_queries": 32, "gradient_block_keys": 512)"));
   Profile expected = named_profile(
       "exact+rounded-query+rounded-weights+approximate-exp+approximate-tanh"
-      "+rounded-partials+tf32+rounded-dkv-sums+rounded-dq-sums-512+truncated-sums-8");
+      "+rounded-dropout+rounded-cache+rounded-partials+tf32+rounded-dkv-sums+rounded-dq-sums-512+truncated-sums-8");
   expected.name = "split";
   expected.keys_per_step = 8;
   expected.exp_error = 0.001;
