@@ -10,6 +10,7 @@
 #include "framework/explain/diagnosis/best_effort.hpp"
 #include "framework/explain/diagnosis/diagnosis.hpp"
 #include "framework/explain/probes/probes.hpp"
+#include "framework/explain/serving_features.hpp"
 #include "framework/explain/shrink.hpp"
 
 namespace attnparity::inline explain {
@@ -38,6 +39,7 @@ class Investigation {
     subject_.allow(allowance(narrowing_calls, call_.problem()));
     const auto same_symptom = [](const Observation&) { return true; };
     const Cut origin = narrow(first_problem(), fails_so(same_symptom, part), probed_work).cut;
+    if (!is_plain(part.problem()) && !is_cheap_to_pad(part.problem())) return;
 
     subject_.allow(allowance(probe_calls, call_.problem()));
     const Departure departure = result_.tensor == Role::out ? first_departure(subject_, part, origin) : Departure{};

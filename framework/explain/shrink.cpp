@@ -7,6 +7,7 @@
 
 #include "framework/call/problem/edits.hpp"
 #include "framework/call/score/fields.hpp"
+#include "framework/explain/serving_features.hpp"
 
 namespace attnparity::inline explain {
 namespace {
@@ -73,7 +74,15 @@ class Shrinker {
       field.remove_from(terms);
       try_without(field.noun, with_terms(problem(), terms));
     }
-    if (!is_contiguous(problem())) try_without("its strides", with_packed_inputs(problem(), {0, 1, 2, 3}));
+    if (is_contiguous(problem())) return;
+    const Problem contiguous = with_packed_inputs(problem(), {0, 1, 2, 3});
+    if (is_contiguous(contiguous)) try_without("its strides", contiguous);
+  }
+
+  void drop_serving_features() {
+    for (const ServingFeature& feature : serving_features()) {
+      if (const auto plainer = feature.taken_from(problem())) try_without(feature.noun, *plainer);
+    }
   }
 
   /// Both together, since many kernels need them equal.
@@ -92,10 +101,12 @@ class Shrinker {
   const Problem& problem() const { return best_.problem; }
   const Shape& shape() const { return best_.problem.shape(); }
 
-  bool try_cut(const Cut& cut) {
+  bool try_cut(Cut cut) {
     if (work_of(shape()) <= small_enough_ || !holds_a_query(shape(), cut)) return false;
     const Problem smaller = cut_problem(problem(), cut);
     if (!still_fails_(smaller)) return false;
+    cut.rows.end = cut.rows.begin + smaller.shape().q_len;  // The longest sequence may have gone.
+    cut.keys.end = cut.keys.begin + smaller.shape().kv_len;
     best_.problem = smaller;
     best_.cut = best_.cut.then(cut);
     return true;
@@ -124,8 +135,10 @@ Shrunk shrink(const Problem& problem, const StillFails& still_fails) {
   using enum Axis;
   Shrinker shrinker(problem, still_fails, 0);
   shrinker.trim({batches, kv_heads, heads_in_group, tokens});
+  shrinker.drop_serving_features();
   shrinker.drop_features();
   shrinker.trim({rows, keys});
+  shrinker.drop_serving_features();  // Packing and lengths can go only once the sequences are alike.
   shrinker.halve_channels();
   return shrinker.best();
 }

@@ -12,6 +12,7 @@
 #include "framework/call/problem/edits.hpp"
 #include "framework/call/score/fields.hpp"
 #include "framework/call/storage/padding.hpp"
+#include "framework/call/storage/pages.hpp"
 
 namespace attnparity::inline call {
 namespace {
@@ -99,6 +100,7 @@ Resolved cut_operands(const Resolved& call, const Cut& cut) {
     Tensor& tensor = operands.*field.tensor;
     const std::vector<Stretch> box = box_of(field);
     const auto offsets = field.tokens == Tokens::keys ? &Storage::cu_seqlens_k : &Storage::cu_seqlens_q;
+    const bool was_whole = tensor.numel() > 0 && !has_gaps(tensor);
     if (!is_scattered(storage, field.tokens)) {
       tensor = cut_tensor(tensor, box);
     } else if (storage.*offsets) {
@@ -106,13 +108,17 @@ Resolved cut_operands(const Resolved& call, const Cut& cut) {
       const Index first = start(storage, cut.batches.begin);
       const Index end = first + start(operands.storage, cut.batches.size());
       tensor = sliced_to(tensor, {{first, end}, box[1], box[3]});
+      if (was_whole && tensor.numel() > 0 && has_gaps(tensor)) tensor = packed(tensor, memory_order(tensor));
       if (end != start(storage, cut.batches.end)) moved.push_back(field);
     } else {
       tensor = tensor.sliced(2, kv_heads.begin, kv_heads.end).sliced(3, 0, box[3].end);
+      if (was_whole && has_gaps(tensor)) tensor = copy_of_pool(call, tensor, tensor.dtype());
       if (cut.keys.begin > 0) moved.push_back(field);
     }
   }
   Resolved part = resolve(std::move(operands));
+  // Keys that move would differ between the sequences that share a page.
+  if (cut.keys.begin > 0 && storage.block_table && shares_pages(part)) part = with_ordered_pages(part);
   for (const OperandField& field : moved) {
     Tensor& tensor = part.operands.*field.tensor;
     const Tensor whole = padded(call, field.tokens, call.operands.*field.tensor);

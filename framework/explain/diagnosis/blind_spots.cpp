@@ -4,16 +4,26 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <ranges>
 
 #include "framework/call/score/program.hpp"
 
 namespace attnparity::inline explain {
 namespace {
 
-/// Whether each row i sees as many keys as there are up to key i + offset.
-bool counts_match(const Shape& shape, const Expectation& expectation, Index offset) {
+bool in_every_sequence(const Shape& shape, const auto& holds) {
+  return std::ranges::all_of(std::views::iota(Index{0}, shape.batch),
+                             [&](Index b) { return shape.queries(b) == 0 || shape.keys(b) == 0 || holds(b); });
+}
+
+/// Whether each row sees as many keys as a causal mask of that alignment shows it, or without one, all.
+bool counts_match(const Shape& shape, const Expectation& expectation, std::optional<Alignment> alignment) {
+  const MaskShape pairs = shape.mask_shape();
   for (Index row = 0; row < std::ssize(expectation.rows); ++row) {
-    const Index keys = std::clamp<Index>(row % shape.q_len + offset + 1, 0, shape.kv_len);
+    if (expectation.rows[row].left_out) continue;
+    const Index b = row / shape.q_len / shape.q_heads;
+    const Index offset = alignment ? pairs.diagonal(b, *alignment) : shape.kv_len;
+    const Index keys = std::clamp<Index>(row % shape.q_len + offset + 1, 0, shape.keys(b));
     if (expectation.rows[row].visible_keys != keys) return false;
   }
   return true;
@@ -21,19 +31,22 @@ bool counts_match(const Shape& shape, const Expectation& expectation, Index offs
 
 void add_mask_spots(const Problem& problem, const Expectation& expectation, std::vector<std::string>& spots) {
   const Shape& shape = problem.shape();
-  const Mask& mask = problem.mask();
-  if (!mask.is_given()) return;
+  if (!problem.stated_mask()) return;
+  const Mask& mask = *problem.stated_mask();
   const MaskTraits traits = mask.rule().traits();
-  const bool causal =
-      counts_match(shape, expectation, shape.kv_len - shape.q_len) || counts_match(shape, expectation, 0);
-  if (traits.has_window && mask.visible(0, 0, shape.q_len - 1, 0)) {
+  const bool causal = counts_match(shape, expectation, Alignment::bottom_right) ||
+                      counts_match(shape, expectation, Alignment::top_left);
+  if (traits.has_window && in_every_sequence(shape, [&](Index b) {
+        return mask.visible(shape.lengths ? b : 0, 0, shape.queries(b) - 1, 0);
+      })) {
     spots.emplace_back("a wrong window (no row reached it)");
-  } else if (counts_match(shape, expectation, shape.kv_len)) {
+  } else if (counts_match(shape, expectation, std::nullopt)) {
     spots.emplace_back("an ignored mask (it hides no key)");
   } else if (causal && traits.has_parts) {
     spots.emplace_back("a wrong window or boundary (no row reached one: the mask is no more than causal here)");
   }
-  if (shape.q_len == shape.kv_len && shape.q_len > 1 && (causal || traits.has_diagonal)) {
+  const bool is_square = in_every_sequence(shape, [&](Index b) { return shape.queries(b) == shape.keys(b); });
+  if (is_square && shape.q_len > 1 && (causal || traits.has_diagonal)) {
     spots.emplace_back("a wrong causal alignment (Lq = Lk)");
   }
 }
@@ -48,6 +61,22 @@ void add_cap_spot(const Problem& problem, const Expectation& expectation, std::v
     spots.push_back(fmt::format("a slightly wrong softcap (no score came near the cap of {:g}: none is above {:.1f})",
                                 *terms.softcap, std::ceil(10 * highest) / 10));
   }
+}
+
+void add_storage_spots(const Problem& problem, std::vector<std::string>& spots) {
+  const Shape& shape = problem.shape();
+  const Storage& storage = problem.stored().storage;
+  const auto is_as_first = [&](Index b) {
+    return shape.queries(b) == shape.queries(0) && shape.keys(b) == shape.keys(0);
+  };
+  if (shape.lengths && std::ranges::all_of(std::views::iota(Index{0}, shape.batch), is_as_first))
+    spots.emplace_back("another sequence's length or diagonal (no two differ)");
+  const auto is_in_order = [&](Index b) {
+    const Index pages = ceil_div(shape.keys(b), problem.stored().k.size(1));
+    return std::ranges::is_sorted(storage.block_table->sliced(0, b, b + 1).sliced(1, 0, pages).values());
+  };
+  if (storage.block_table && in_every_sequence(shape, is_in_order))
+    spots.emplace_back("pages that are read in the pool's order (the table has them so)");
 }
 
 }  // namespace
@@ -66,8 +95,12 @@ std::optional<std::string> blind_spots(const Problem& problem, const Expectation
   if (shape.q_heads > 1 && (shape.kv_heads == shape.q_heads || shape.kv_heads == 1)) {
     spots.push_back(fmt::format("a wrong KV head map ({})", shape.kv_heads == 1 ? "one KV head" : "no GQA"));
   }
-  if (shape.kv_len % 64 == 0) {
-    spots.push_back(fmt::format("a mishandled last tile (Lk fills tiles of {})", shape.kv_len % 128 == 0 ? 128 : 64));
+  add_storage_spots(problem, spots);
+  const auto fill = [&](Index tile) {
+    return in_every_sequence(shape, [&](Index b) { return shape.keys(b) % tile == 0; });
+  };
+  if (fill(64)) {
+    spots.push_back(fmt::format("a mishandled last tile (Lk fills tiles of {})", fill(128) ? 128 : 64));
   }
   if (spots.empty()) return std::nullopt;
   return fmt::format("These inputs could not have shown {}.", fmt::join(spots, "; "));

@@ -30,8 +30,11 @@ Proposal propose_causal_alignment, propose_mask_off_by_one, propose_mask_shifted
 Proposal propose_mask_misindexed, propose_gqa_mapping, propose_layout;     // indexing.cpp
 Proposal propose_wrong_scale, propose_softcap, propose_bias, propose_score_mod, propose_finite_mask_value,
     propose_tail_keys_admitted, propose_sink_count;  // score_terms.cpp
-Proposal propose_missed_rescale, propose_split_merge, propose_truncation,
+Proposal propose_missed_rescale, propose_split_merge, propose_truncation, propose_low_precision_weights,
     propose_low_precision_accumulator;                            // online_softmax.cpp
+Proposal propose_wrong_page;                                      // pages.cpp
+Proposal propose_sequence_diagonal, propose_sequence_bounds;      // sequences.cpp
+Proposal propose_descale, propose_dropout_scale;                  // factors.cpp
 Proposal propose_low_precision_scores;                            // rounded_scores.cpp
 Proposal propose_lse_base, propose_lse_sink, propose_lse_offset;  // lse.cpp
 Proposal propose_dead_memory_read, propose_empty_first_tile, propose_finite_first_maximum, propose_overflow,

@@ -31,6 +31,7 @@ struct KeyEquations {
     error = std::move(misfit.residuals);
     const std::vector<std::uint8_t> visible =
         std::exchange(edited.visible, std::vector<std::uint8_t>(call.key_count(), 1));
+    edited.hide_padding();
     const std::vector<double> scores = edited.scores();
     const std::size_t dim = call.got.size();
     for (const int hidden : {0, 1}) {
@@ -42,8 +43,9 @@ struct KeyEquations {
         const double* before = &sums[hidden][j * (dim + 1)];
         double* after = &sums[hidden][(j + 1) * (dim + 1)];
         const std::span<const double> value = call.value(j);
+        const double factor = call.value_factor(j);
         for (std::size_t c = 0; c < dim; ++c)
-          after[c] = before[c] + weight * (value[c] - call.got[c]) * row.precision[c];
+          after[c] = before[c] + weight * (factor * value[c] - call.got[c]) * row.precision[c];
         after[dim] = before[dim] + weight;
       }
     }

@@ -47,6 +47,7 @@ void reweigh(RowCall& call, const KeyRuns& runs) {
       }
     });
   }
+  call.hide_padding();
 }
 
 std::string describe(const KeyRuns& runs, const Shape& shape) {

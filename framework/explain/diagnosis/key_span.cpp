@@ -26,7 +26,7 @@ struct RowError {
   Vector direction(Index key) const {
     Vector pull(error.size());
     for (std::size_t c = 0; c < pull.size() && row.call.visible[key] != 0; ++c)
-      pull[c] = (row.call.value(key)[c] - row.call.got[c]) * row.precision[c];
+      pull[c] = (row.call.value_factor(key) * row.call.value(key)[c] - row.call.got[c]) * row.precision[c];
     return pull;
   }
 

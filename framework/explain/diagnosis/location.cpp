@@ -110,7 +110,7 @@ std::vector<Index> spoilt_empty_rows(const Evidence& evidence) {
   std::vector<double> got(evidence.dim());
   std::vector<Index> rows;
   for (Index row = 0; row < evidence.row_count(); ++row) {
-    if (evidence.expectation.rows[row].visible_keys > 0) continue;
+    if (evidence.expectation.rows[row].visible_keys > 0 || evidence.expectation.rows[row].left_out) continue;
     read_row(evidence.out, row, got);
     if (!std::isfinite(std::reduce(got.begin(), got.end()))) rows.push_back(row);
   }
@@ -124,6 +124,7 @@ std::string locate(Result& result, const Evidence& evidence, const Symptoms& sym
   if (rows.empty()) {  // Either some heads fail their pooled tests, or only all together do.
     const bool some = std::ranges::max(symptoms.heads) > 1;
     for (Index row = 0; row < evidence.row_count(); ++row) {
+      if (evidence.expectation.rows[row].left_out) continue;
       if (!some || symptoms.heads[row / shape.q_len] > 1) rows.push_back(row);
     }
     result.where = where_rows_lie(rows, shape);
@@ -133,7 +134,7 @@ std::string locate(Result& result, const Evidence& evidence, const Symptoms& sym
   result.where = where_rows_lie(rows, shape);
   const Index spoilt = std::ranges::count(symptoms.rows, infinity);
   return fmt::format("It lies in {} of {}: {}{}.{}", with_commas(std::ssize(rows)),
-                     counted(evidence.row_count(), "row"), describe_rows(rows, shape),
+                     counted(real_rows(evidence.expectation), "row"), describe_rows(rows, shape),
                      symptoms.of_lse ? "" : locate_channels(result.where, evidence, rows),
                      spoilt > 0 ? fmt::format(" NaN or infinity is in {} of them.", with_commas(spoilt)) : "");
 }

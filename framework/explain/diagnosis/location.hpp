@@ -17,6 +17,11 @@ std::optional<Index> period_of(const std::vector<Index>& positions, Index length
 /// "batch 0; heads 2-3; rows 128-144". `rows` is not empty.
 std::string describe_rows(const std::vector<Index>& rows, const Shape& shape);
 
+/// Those that are no padding.
+inline Index real_rows(const Expectation& expectation) {
+  return std::ranges::count(expectation.rows, false, &RowExpectation::left_out);
+}
+
 /// The rows that see no key, and hold NaN or infinity.
 std::vector<Index> spoilt_empty_rows(const Evidence& evidence);
 

@@ -57,7 +57,8 @@ double Misfit::of(const WeighedRow& row, const RowCall& edited) {
   if (sum_of_squares(edited.got) == 0) return 0;  // By convention a row with no key is NaN, 0, or the mean of V.
   RowCall flat = edited;
   std::ranges::fill(flat.visible, 1);
-  flat.weights.assign(flat.key_count(), 1 / static_cast<double>(flat.key_count()));
+  flat.hide_padding();
+  flat.weights.assign(flat.key_count(), 1 / static_cast<double>(std::min(flat.used_keys, flat.key_count())));
   prediction.compute(flat);
   return compare_row(row, edited, prediction.out.data(), edited.got_lse, residuals);
 }

@@ -36,6 +36,21 @@ double softmax(std::vector<double>& scores, double sink) {
 
 }  // namespace
 
+HeadMatrix head_matrix(Tensor source, bool transposed) {
+  HeadMatrix head{std::move(source), transposed};
+  convert(head);
+  return head;
+}
+
+Descales descales_of(const Problem& problem, Index b, Index kv_head) {
+  Descales descales{};
+  std::ranges::transform(operand_fields, descales.begin(), [&](const OperandField& field) {
+    const std::optional<Tensor>& descale = problem.stored().storage.*field.descale;
+    return descale ? descale->at({b, kv_head}) : 1;
+  });
+  return descales;
+}
+
 double log_add(double a, double b) {
   const auto [low, high] = std::minmax(a, b);
   return low == -infinity ? high : high + std::log1p(std::exp(low - high));
@@ -80,8 +95,11 @@ void Prediction::compute(const RowCall& call) {
   weights = call.weights.empty() ? call.scores() : call.weights;
   lse = call.weights.empty() ? softmax(weights, call.sink) : call.weights_lse;
   const Index count = last + 1 - first;
-  multiply_small({&weights[first], 1, count, count}, {call.value(first).data(), count, dim, dim},
-                 {out.data(), 1, dim, dim});
+  const bool has_factors = !call.kept.empty() || call.value_factor(0) != 1;
+  applied_.resize(has_factors ? weights.size() : 0);
+  for (Index j = first; j <= last && has_factors; ++j) applied_[j] = weights[j] * call.value_factor(j);
+  multiply_small({&(has_factors ? applied_ : weights)[first], 1, count, count},
+                 {call.value(first).data(), count, dim, dim}, {out.data(), 1, dim, dim});
   for (Index c = 0; c < std::ssize(call.shift); ++c) out[c] += call.shift[c];
 }
 
@@ -92,9 +110,13 @@ const HeadMatrix& CallReader::matrix(const Tensor& tensor, Index b, Index head, 
       return known;
     }
   }
-  heads_.push_back({tensor.sliced(0, b, b + 1).sliced(1, head, head + 1), transposed});
-  convert(heads_.back());
-  return heads_.back();
+  return heads_.emplace_back(head_matrix(tensor.sliced(0, b, b + 1).sliced(1, head, head + 1), transposed));
+}
+
+void CallReader::use_kv_head(RowCall& call, Index head) {
+  call.attend_to(keys(problem_.k(), call.at.b, head), values(problem_.v(), call.at.b, head));
+  call.descales = descales_of(problem_, call.at.b, head);
+  call.descales[0] = descales_of(problem_, call.at.b, problem_.shape().kv_head(call.at.h))[0];
 }
 
 RowCall CallReader::read(const RowId& at) {
@@ -105,7 +127,7 @@ RowCall CallReader::read(const RowId& at) {
   call.at = at;
   call.query.resize(shape.head_dim);
   problem_.q().read({b, h, i}, call.query);
-  call.attend_to(keys(problem_.k(), b, shape.kv_head(h)), values(problem_.v(), b, shape.kv_head(h)));
+  use_kv_head(call, shape.kv_head(h));
   call.scale = problem_.scale();
   call.cap = terms.softcap.value_or(0);
   call.bias.resize(shape.kv_len);
@@ -114,9 +136,16 @@ RowCall CallReader::read(const RowId& at) {
     std::ranges::replace_if(call.bias, [&](double entry) { return hides(entry, *terms.bias); }, 0.0);
   }
   if (terms.alibi_slopes) call.slope = terms.alibi_slopes->at({b, h});
-  call.diagonal = i + shape.kv_len - shape.q_len;
+  call.diagonal = i + shape.keys(b) - shape.queries(b);
   if (!later_steps_.empty()) call.later_steps = &later_steps_;
   call.visible = mask_row(problem_.mask(), at);
+  call.used_keys = i < shape.queries(b) ? shape.keys(b) : 0;
+  if (const std::optional<Dropout>& dropout = problem_.dropout()) {
+    std::vector<double> kept(shape.kv_len);
+    dropout->kept.value().read({b, h, i}, kept);
+    std::ranges::transform(kept, std::back_inserter(call.kept), [](double x) { return x != 0 ? 1 : 0; });
+    call.kept_factor = dropout->factor();
+  }
   if (terms.sinks) call.sink = terms.sinks->at({h});
   call.got.resize(shape.value_dim);
   outputs_.out.read({b, h, i}, call.got);

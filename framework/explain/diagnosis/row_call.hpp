@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <list>
 #include <span>
@@ -18,6 +19,11 @@ struct HeadMatrix {
   std::vector<double> norms = {};  ///< [Lk]; NaN where the key holds NaN or infinity.
   double largest_norm = 0;
 };
+HeadMatrix head_matrix(Tensor source, bool transposed);
+
+/// In the order of operand_fields; 1 where the call has none.
+using Descales = std::array<double, 3>;
+Descales descales_of(const Problem& problem, Index b, Index kv_head);
 
 /// One query's attention, spelt out so that a hypothesis can edit any part of it.
 struct RowCall {
@@ -34,7 +40,13 @@ struct RowCall {
   const ScoreProgram* later_steps = nullptr;  ///< Those after ALiBi, if the call has any. They are not spelt out.
   double later_effect = 1;                    ///< Multiplies the change that they make.
   std::vector<std::uint8_t> visible;
+  Index used_keys = 0;      ///< The rest are padding, which no fault of the mask can show.
   double sink = -infinity;  ///< The logit of all mass whose value is 0.
+
+  Descales descales = {1, 1, 1};         ///< Those that are in the query, the keys and the values.
+  Descales descale_factors = {1, 1, 1};  ///< Those that are used, over those. `dots` has the first two.
+  std::vector<std::uint8_t> kept;        ///< Empty without dropout.
+  double kept_factor = 1;
 
   /// If not empty, the output is the sum of these times V, whatever the scores, and the LSE is `weights_lse`.
   std::vector<double> weights;
@@ -53,6 +65,10 @@ struct RowCall {
   /// -inf where hidden. `later_slopes`, unless it is empty, gets the derivatives of the later steps.
   std::vector<double> scores(std::span<double> later_slopes = {}) const;
   std::span<const double> value(Index j) const { return {&values->elements[j * got.size()], got.size()}; }
+  bool keeps(Index j) const { return kept.empty() || kept[j] != 0; }
+  /// What multiplies a key's value, beside its weight.
+  double value_factor(Index j) const { return keeps(j) ? kept_factor * descale_factors[2] : 0; }
+  void hide_padding() { std::fill(visible.begin() + std::min(used_keys, std::ssize(visible)), visible.end(), 0); }
   bool got_finite() const;
   /// Makes the row read these keys and values, with its present query.
   void attend_to(const HeadMatrix& new_keys, const HeadMatrix& new_values);
@@ -70,6 +86,9 @@ struct Prediction {
   Prediction() = default;
   explicit Prediction(const RowCall& call) { compute(call); }
   void compute(const RowCall& call);
+
+ private:
+  std::vector<double> applied_;  ///< The weights, times their value_factor().
 };
 
 /// ln(e^a + e^b).
@@ -82,6 +101,7 @@ class CallReader {
       : problem_(problem), outputs_(outputs), later_steps_(ScoreProgram(problem).after(alibi_step)) {}
 
   RowCall read(const RowId& at);
+  void use_kv_head(RowCall& call, Index head);
   const HeadMatrix& keys(const Tensor& k, Index b, Index head) { return matrix(k, b, head, true); }
   const HeadMatrix& values(const Tensor& v, Index b, Index head) { return matrix(v, b, head, false); }
 

@@ -60,6 +60,8 @@ std::vector<WeighedRow> read_sample(const Failure& failure, const Symptoms& symp
       std::clamp<Index>(std::min(heads_in_memory, count / std::min<Index>(shape.q_len, faint ? 256 : 12)), 2, 64);
   std::vector<Index> all(symptoms.heads.size());
   std::iota(all.begin(), all.end(), 0);
+  std::erase_if(
+      all, [&](Index head) { return shape.queries(head / shape.q_heads) * shape.keys(head / shape.q_heads) == 0; });
   std::vector<Index> heads;
   take(heads, all, head_count, ceil_div(head_count, 2), [&](Index head) { return symptoms.heads[head]; });
   std::vector<WeighedRow> rows;

@@ -9,6 +9,16 @@
 #include "framework/judge/limits.hpp"
 
 namespace attnparity::inline explain {
+namespace {
+
+Edit within_lengths(Edit edit) {
+  return [edit = std::move(edit)](RowCall& call) {
+    edit(call);
+    call.hide_padding();
+  };
+}
+
+}  // namespace
 
 Search::Search(const Failure& failed, const Symptoms& seen)
     : failure(failed),
@@ -92,7 +102,7 @@ double Search::left_by(const Guess& guess, const WeighedRow& row) {
 double Search::fit(const Parametrised& edit, std::span<const double> starts) {
   // Over the first rows of the screen, or until the sum of their squares, which it returns, reaches `limit`.
   const auto residuals_at = [&](double x, std::vector<double>& residuals, std::size_t rows, double limit) {
-    const Guess guess{hypothesis_, {}, [&](RowCall& call) { edit(call, x); }, Proof::judge};
+    const Guess guess{hypothesis_, {}, within_lengths([&](RowCall& call) { edit(call, x); }), Proof::judge};
     residuals.clear();
     for (std::size_t i = 0; i < std::min(rows, screen_.size()) && sum_of_squares(residuals) < limit; ++i) {
       if (!screen_[i]->call.got_finite()) continue;
@@ -163,7 +173,7 @@ bool Search::screen(Guess& guess) {
 
 void Search::offer(std::string text, Edit edit, Proof proof) {
   if (allowance_ < 0) return;
-  Guess guess{hypothesis_, std::move(text), std::move(edit), proof};
+  Guess guess{hypothesis_, std::move(text), within_lengths(std::move(edit)), proof};
   if (screen(guess)) survivors_.push_back(guess);
   if (!keeps_closest_ || !(guess.gain > 0)) return;
   const auto known = std::ranges::find(closest_, hypothesis_, &Guess::hypothesis);
@@ -239,11 +249,14 @@ std::optional<Guess> Search::test(const Hypothesis& hypothesis) {
   return std::nullopt;
 }
 
-bool Search::sample_is_noise() const {
-  std::vector<RowCall> calls(rows_.size());
-  std::ranges::transform(rows_, calls.begin(), &WeighedRow::call);
-  return calls.empty() ||
-         (std::ranges::all_of(calls, &RowCall::got_finite) && judge_rows(failure, calls)[0].verdict != Verdict::fail);
+bool Search::sample_is_finite() const { return std::ranges::all_of(rows_, &RowCall::got_finite, &WeighedRow::call); }
+
+bool Search::finite_rows_are_noise() const {
+  std::vector<RowCall> calls;
+  for (const WeighedRow& row : rows_) {
+    if (row.call.got_finite()) calls.push_back(row.call);
+  }
+  return calls.empty() || judge_rows(failure, calls)[0].verdict != Verdict::fail;
 }
 
 }  // namespace attnparity::inline explain

@@ -72,9 +72,13 @@ class Search {
   /// Whether `misfit` is below `other` by more than chance, in this many rows.
   bool clearly_better(double misfit, double other, std::size_t rows) const;
   /// Whether the judge passes the sample as it is.
-  bool sample_is_noise() const;
+  bool sample_is_noise() const { return sample_is_finite() && finite_rows_are_noise(); }
+  /// Whether NaN and infinity are all that is wrong with it.
+  bool sample_is_only_spoilt() const { return !sample_is_finite() && finite_rows_are_noise(); }
 
  private:
+  bool sample_is_finite() const;
+  bool finite_rows_are_noise() const;
   bool apply(const Guess& guess, const RowCall& call);
   bool screen(Guess& guess);
   bool confirm(Guess& guess);

@@ -8,7 +8,8 @@ namespace attnparity::inline explain {
 
 /// Puts edited rows before the real judge, as an ordinary attention call.
 /// Rows that share their keys and values become one batch entry, and their mask, bias and ALiBi one dense bias, so
-/// every position keeps its meaning. `calls` must not be empty; they share their scale and cap, and each sees a key.
+/// every position keeps its meaning. `calls` must not be empty; they share their scale, cap and dropout's factor, and
+/// each sees a key.
 std::vector<Result> judge_rows(const Failure& failure, std::span<const RowCall> calls);
 
 }  // namespace attnparity::inline explain

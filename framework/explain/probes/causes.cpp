@@ -4,6 +4,7 @@
 
 #include "framework/base/core/words.hpp"
 #include "framework/explain/probes/probes.hpp"
+#include "framework/explain/serving_features.hpp"
 
 namespace attnparity::inline explain {
 namespace {
@@ -62,6 +63,10 @@ std::vector<Variation> variations(const Problem& call, const TensorId& tensor) {
     all.push_back({"the masks of the batch and the heads in reverse order", with_reversed_masks(problem)});
   }
   if (problem.shape().kv_len > 4) all.push_back({"3 keys fewer", without_last_keys(problem, 3)});
+  for (const ServingFeature& feature : serving_features()) {
+    if (const auto plainer = feature.taken_from(problem))
+      all.push_back({fmt::format("the same values, but without {},", feature.noun), *plainer});
+  }
   return all;
 }
 
@@ -129,6 +134,7 @@ Separation separate_causes(Subject& subject, const Observation& call, const Tens
 
 std::vector<Cause> find_causes(Subject& subject, const Observation& call, const TensorId& tensor,
                                std::optional<Stage> stage) {
+  if (scales_values(call.problem())) return {};
   if (const auto cause = tensor == Role::out ? finite_mask_value(subject, call) : std::nullopt) return {*cause};
   for (const Variation& variation : variations(call.problem(), tensor)) {
     if (variation.reveals.empty() || (variation.stage && variation.stage != stage)) continue;

@@ -5,6 +5,7 @@
 #include "framework/base/core/words.hpp"
 #include "framework/explain/probes/probes.hpp"
 #include "framework/explain/probes/readout.hpp"
+#include "framework/explain/serving_features.hpp"
 
 namespace attnparity::inline explain {
 namespace {
@@ -57,8 +58,8 @@ std::optional<Departure> misread_inputs(Subject& subject, const Problem& problem
     return Departure{Stage::inputs, text, {{id, text}}};
   };
   const auto zeroed = [](const Tensor& view) { return stored_like(view, view, Gaps::zeroed); };
-  if (subject.passes(problem))
-    return Departure{.text = "The same call passed when it was made again: look for a race."};
+  const Storage& storage = problem.stored().storage;
+  if (is_scattered(storage, Tokens::queries) || is_scattered(storage, Tokens::keys)) return std::nullopt;
   if (std::ranges::any_of(std::array{problem.q(), problem.k(), problem.v()}, has_gaps) &&
       subject.passes(problem.with_inputs(zeroed(problem.q()), zeroed(problem.k()), zeroed(problem.v())))) {
     return found("dead-memory-read", "It passes once the memory between the elements of Q, K and V holds 0.");
@@ -203,8 +204,21 @@ std::string_view stage_name(Stage stage) {
 }
 
 Departure first_departure(Subject& subject, const Observation& call, const Cut& origin) {
-  if (auto departure = call.fails() ? misread_inputs(subject, call.problem()) : std::nullopt) return *departure;
-  return StageSearch(subject, call, origin).run();
+  if (call.fails() && subject.passes(call.problem()))
+    return {.text = "The same call passed when it was made again: look for a race."};
+  Observation plain = call;
+  std::vector<std::string> needed;
+  for (const ServingFeature& feature : serving_features()) {
+    const auto plainer = call.fails() ? feature.taken_from(plain.problem()) : std::nullopt;
+    const std::optional<Observation> other = plainer ? subject.observe(*plainer) : std::nullopt;
+    if (other && other->fails()) plain = *other;
+    if (other && other->passes()) needed.emplace_back(feature.noun);
+  }
+  if (!needed.empty())
+    return {.text = fmt::format("The same values pass without {}.", fmt::join(needed, ", or without "))};
+  if (scales_values(plain.problem())) return {};
+  if (auto departure = call.fails() ? misread_inputs(subject, plain.problem()) : std::nullopt) return *departure;
+  return StageSearch(subject, plain, origin).run();
 }
 
 }  // namespace attnparity::inline explain

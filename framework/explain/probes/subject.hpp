@@ -63,6 +63,13 @@ inline bool names(const std::vector<Cause>& causes, std::string_view id) {
   return std::ranges::count(causes, id, &Cause::id) > 0;
 }
 
+/// Whether descales or dropout stand between the weights and the output, so that a probe cannot read the one from the
+/// other.
+inline bool scales_values(const Problem& problem) {
+  return problem.dropout() ||
+         std::ranges::any_of(operand_fields, [&](const auto& field) { return is_scaled(problem.stored(), field); });
+}
+
 // Probes keep the shapes, the strides and the mask, and have no dout.
 
 /// With the strides of `view`.

@@ -104,7 +104,9 @@ ErrorSample::ErrorSample(const Failure& failure, std::vector<Role> tensors)
     const Tensor& tensor = tensor_of(failure, role);
     std::vector<Index> live;
     for (Index row = 0; row < tensor.numel() / tensor.size(3); ++row) {
-      if (role == Role::dk || role == Role::dv || queries[row].visible_keys > 0) live.push_back(row);
+      const Index b = row / tensor.size(2) / tensor.size(1);
+      const bool is_real_key = failure.shape().queries(b) > 0 && row % tensor.size(2) < failure.shape().keys(b);
+      if (role == Role::dk || role == Role::dv ? is_real_key : queries[row].visible_keys > 0) live.push_back(row);
     }
     std::vector<Index>& rows = rows_.emplace_back();
     const Index count = std::min(wanted, std::ssize(live));

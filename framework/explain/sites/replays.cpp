@@ -5,12 +5,21 @@
 namespace attnparity::inline explain {
 namespace {
 
-Tensor as_tf32(const Tensor& tensor, bool is_cut) {
-  const Tensor copy = tensor.to(DType::fp64).contiguous();
-  for (double& x : std::span(copy.data<double>(), copy.numel())) {
-    if (std::isfinite(x)) x = is_cut ? x - std::fmod(x, ulp(x, tf32_format)) : round_to(x, tf32_format);
+/// Padding still takes no memory.
+Tensor as_tf32(const Tensor& tensor, const std::function<Index(Index)>& length, bool is_cut) {
+  Tensor copy = Tensor::sparse_zeros(DType::fp32, tensor.shape());
+  std::vector<double> row(tensor.size(3));
+  for (Index head = 0; head < tensor.size(0) * tensor.size(1); ++head) {
+    const Index b = head / tensor.size(1);
+    for (Index i = 0; i < length(b); ++i) {
+      tensor.read({b, head % tensor.size(1), i}, row);
+      for (double& x : row) {
+        if (std::isfinite(x)) x = is_cut ? x - std::fmod(x, ulp(x, tf32_format)) : round_to(x, tf32_format);
+      }
+      copy.write({b, head % tensor.size(1), i}, row);
+    }
   }
-  return copy.to(DType::fp32);
+  return copy;
 }
 
 }  // namespace
@@ -19,10 +28,12 @@ std::vector<Field> tf32_shifts(const Failure& failure, const ErrorSample& sample
   const Problem& problem = failure.problem();
   if (problem.dtype() != DType::fp32) return {};
   const Field exact = sample.rows_of(failure.oracle.on_queries(sample.queries())->exact().out);
+  const auto queries = [&](Index b) { return problem.shape().queries(b); };
+  const auto keys = [&](Index b) { return problem.shape().keys(b); };
   std::vector<Field> shifts;
   for (const bool is_cut : {false, true}) {
-    const auto oracle = failure.make_oracle(
-        problem.with_inputs(as_tf32(problem.q(), is_cut), as_tf32(problem.k(), is_cut), as_tf32(problem.v(), is_cut)));
+    const auto oracle = failure.make_oracle(problem.without_dout().standing_for(
+        as_tf32(problem.q(), queries, is_cut), as_tf32(problem.k(), keys, is_cut), as_tf32(problem.v(), keys, is_cut)));
     shifts.push_back(sample.rows_of(oracle->on_queries(sample.queries())->exact().out) - exact);
   }
   return shifts;

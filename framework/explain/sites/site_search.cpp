@@ -69,7 +69,8 @@ class SiteSearch {
       : failure_(failure), forward_(failure, {Role::out}), diagnosed_(diagnosed) {}
 
   std::optional<SiteCosts> run() {
-    if (!forward_passes(widest(forward_options), forward_.queries())) return std::nullopt;
+    add_options_of_call();
+    if (!forward_passes(widest(forward_options_), forward_.queries())) return std::nullopt;
     choose_reading();
     if (!explain_forward()) return std::nullopt;
     // These two were replayed. They may lie in a few rows, which a sample would miss.
@@ -95,10 +96,26 @@ class SiteSearch {
  private:
   Profile profile() const { return with_sites(failure_.profile, found_); }
 
+  bool has_descales() const {
+    return std::ranges::any_of(operand_fields, [&](const OperandField& field) {
+      return (failure_.problem().stored().storage.*field.descale).has_value();
+    });
+  }
+
+  /// P in fp8 is so coarse that many bugs have its size. So it must have been replayed, or Q be in fp8 too.
+  void add_options_of_call() {
+    const Problem& problem = failure_.problem();
+    if (problem.dropout()) forward_options_.push_back({rounded_dropout});
+    if (problem.stored().storage.v_descale) forward_options_.push_back({descaled_output});
+    if (is_fp8(problem.stored().q.dtype()) || names_cause(diagnosed_, false, "low-precision-weights"))
+      forward_options_.insert(forward_options_.end(), {{fp8_weights}, {fp8_sums}});
+  }
+
   Profile widest(std::span<const Option> options) const {
     Profile wide = profile();
     for (const Site site : {rounded_query, rounded_keys, rounded_scores, rounded_lse, truncated_sums, tf32})
       wide = wide.with(site);
+    if (has_descales()) wide = wide.with(rounded_cache);
     for (const auto& [site, step] : options) wide = wide.with(site, step);
     return wide;
   }
@@ -131,8 +148,8 @@ class SiteSearch {
     const ErrorSample::Model own = forward_.model(spec_of(failure_.profile));
     double energy = mean_energy(own.errors, own.variances);
     std::vector<Site> taken;
-    for (const Site site : {rounded_scores, rounded_query, rounded_keys, rounded_scores}) {
-      if (profile().has(site)) continue;
+    for (const Site site : {rounded_cache, rounded_scores, rounded_query, rounded_keys, rounded_scores}) {
+      if (profile().has(site) || (site == rounded_cache && !has_descales())) continue;
       taken.push_back(site);
       BudgetSpec spec = spec_of(failure_.profile);
       spec.replay = nearest(taken);
@@ -155,7 +172,7 @@ class SiteSearch {
     // A shift of whole rows has few degrees of freedom: on 16 rows, an unrelated one halves the energy once in 1,000.
     return forward_passes(profile(), {}) || name_lse() || name_truncation() ||
            name_replayed(tf32, tf32_shifts(failure_, forward_), least_change) ||
-           name_replayed(rounded_lse, lse_shifts(failure_, forward_), 2) || widen(forward_, forward_options);
+           name_replayed(rounded_lse, lse_shifts(failure_, forward_), 2) || widen(forward_, forward_options_);
   }
 
   /// Takes the site if one of its shifts lowers the energy of the errors by that factor. Returns whether that is all.
@@ -228,6 +245,7 @@ class SiteSearch {
   }
 
   bool is_shown(const Widening& set, const SiteEvidence& evidence) const {
+    if (set.has(fp8_weights) && names_cause(diagnosed_, false, "low-precision-weights")) return true;
     // Behind an output that passes, these have been replayed, and did not fit.
     if ((set.has(rounded_dp) || set.has(rounded_lse)) && diagnosed_[0].verdict == Verdict::pass) return false;
     // A factor on whole rows is also what lost mass gives, but that has one sign.
@@ -269,6 +287,7 @@ class SiteSearch {
   const Failure& failure_;
   ErrorSample forward_;
   const std::vector<Result>& diagnosed_;
+  std::vector<Option> forward_options_{forward_options.begin(), forward_options.end()};
   Replay replay_;
   SiteCosts found_;
 };

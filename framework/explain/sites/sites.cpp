@@ -21,8 +21,11 @@ void say_so(const Profile& profile, const SiteCosts& sites, std::string_view sou
     const std::string price = cost > 1 ? fmt::format(", {:.1f} times the error", cost) : "";
     parts.push_back(fmt::format("{} (`{}`{})", std::ranges::find_if(site_infos(), is_its)->description, name, price));
   }
-  const std::string text =
-      fmt::format("{} {}. If that is meant, {}.", source, listed(parts), how_to_add(profile.name, names));
+  const bool is_fp8_kernel = profile == Profile() && std::ranges::all_of(names, [](const std::string& name) {
+                               return name.starts_with("fp8-");
+                             });
+  const std::string text = fmt::format("{} {}. If that is meant, {}.", source, listed(parts),
+                                       is_fp8_kernel ? R"(use profile="fp8")" : how_to_add(profile.name, names));
   for (Result& result : results) {
     if (result.verdict != Verdict::fail) continue;
     result.reason = "Less precise, not wrong. " + result.reason;

@@ -7,6 +7,7 @@
 #include <cmath>
 
 #include "framework/base/core/words.hpp"
+#include "framework/call/mask/bands.hpp"
 #include "framework/call/mask/live_queries.hpp"
 #include "framework/call/problem/edits.hpp"
 
@@ -32,13 +33,14 @@ struct MaskFacts {
   bool hides = false;
   bool has_empty_row = false;
   bool starts_late = false;
+  bool varies_by_batch = false;
   bool varies_by_query = false;  ///< As far as the first keys show.
 };
 
 void add_tile_row(MaskFacts& facts, const Mask& mask, Index b, Index h, Index q_tile) {
   const std::vector<bool> live = live_queries(mask, b, h, q_tile);
   const TileBits first = mask.bitmap(mask.region(b, h, q_tile, 0));
-  for (std::size_t i = 0; i < live.size(); ++i) {
+  for (Index i = 0; i < std::min(std::ssize(live), mask.shape().queries(b) - q_tile * mask_tile); ++i) {
     facts.has_empty_row |= !live[i];
     facts.starts_late |= live[i] && first.rows[i][0] == 0;
     facts.varies_by_query |= first.rows[i] != first.rows[0];
@@ -49,12 +51,18 @@ void add_tile_row(MaskFacts& facts, const Mask& mask, Index b, Index h, Index q_
   }
 }
 
-MaskFacts facts_of(const Mask& mask) {
-  MaskFacts facts;
+MaskFacts facts_of(const Problem& problem) {
+  const Mask& mask = problem.mask();
+  MaskFacts facts{.varies_by_batch = problem.stated_mask() && problem.stated_mask()->distinct_batches() > 1};
   for (Index b = 0; b < mask.distinct_batches(); ++b) {
     for (Index h = 0; h < mask.distinct_heads(); ++h) {
       for (Index q_tile = 0; q_tile < mask.q_tiles(); ++q_tile) add_tile_row(facts, mask, b, h, q_tile);
     }
+  }
+  // Padding is no part of the mask, and each sequence's own diagonal makes no other mask.
+  for (const auto& [alignment, window] : problem.shape().lengths ? bands_of(mask) : std::vector<call::Band>{}) {
+    facts.varies_by_batch = false;
+    if (window.left < 0 && window.right < 0) facts.hides = false;
   }
   return facts;
 }
@@ -93,14 +101,14 @@ const std::vector<Axis>& call_axes() {
 Traits with_call_traits(Traits traits, Oracle& oracle) {
   const Problem& problem = oracle.problem();
   const Shape& shape = problem.shape();
-  const MaskFacts mask = facts_of(problem.mask());
+  const MaskFacts mask = facts_of(problem);
   const bool is_additive = problem.terms().bias || problem.terms().alibi_slopes;
   traits.insert({{"lengths", order(shape.q_len, shape.kv_len)},
                  {"dims", order(shape.value_dim, shape.head_dim)},
                  {"hidden_pairs", yes_if(mask.hides)},
                  {"empty_rows", yes_if(mask.has_empty_row)},
                  {"late_rows", yes_if(mask.starts_late)},
-                 {"mask_by_batch", yes_if(problem.mask().distinct_batches() > 1)},
+                 {"mask_by_batch", yes_if(mask.varies_by_batch)},
                  {"mask_by_query", yes_if(mask.varies_by_query)},
                  {"additive", yes_if(is_additive)},
                  {"mask_or_bias", yes_if(is_additive || mask.hides)},

@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <ranges>
+
 #include "framework/base/core/words.hpp"
 #include "framework/explain/diagnosis/backward/residuals.hpp"
 #include "framework/explain/diagnosis/backward/variants.hpp"
@@ -31,7 +33,7 @@ class BackwardSearch {
       : failure_(failure), gradients_(gradients), group_(group), replay_(failure), clues_{failure, replay_} {
     for (const GradientResiduals& gradient : gradients) {
       if (gradient.which == Gradient::dq) choose_suspects(gradient);
-      if (gradient.which == Gradient::dv || !gradient.failed()) continue;
+      if (!gradient.failed()) continue;
       clues_.gains.at(static_cast<std::size_t>(gradient.which)) = gradient.gain(group);
     }
   }
@@ -71,6 +73,7 @@ class BackwardSearch {
     const std::vector<double> shares = dq.row_shares(failure_.options.alpha);
     std::vector<Index> rows(dq.group_rows);
     std::iota(rows.begin(), rows.end(), group_ * dq.group_rows);
+    std::erase_if(rows, [&](Index row) { return dq.budgets.expectation->rows[row].left_out; });
     std::ranges::stable_sort(rows, std::greater{}, [&](Index row) { return shares[row]; });
     const Index stride = std::max<Index>(std::ssize(rows) / suspects_of_each_kind - 1, 1);
     for (Index rank = 0; rank < std::ssize(rows); rank += rank + 1 < suspects_of_each_kind ? 1 : stride) {
@@ -130,7 +133,37 @@ std::vector<GradientResiduals> judged_gradients(const Failure& failure, std::vec
   return gradients;
 }
 
+/// The gradients of a sequence with no query or no key are 0, and a kernel that skips the sequence leaves them out.
+std::optional<Cause> unwritten_gradients(const Failure& failure, const std::vector<GradientResiduals>& gradients) {
+  const Shape& shape = failure.shape();
+  const auto is_empty = [&](Index b) { return shape.queries(b) == 0 || shape.keys(b) == 0; };
+  Outputs mended = failure.outputs;
+  mended.gradients.parameters.clear();
+  std::vector<std::string> places;
+  for (const GradientResiduals& gradient : gradients) {
+    std::vector<std::string> sequences;
+    std::optional<Tensor>& tensor = mended.gradients.*gradient_tensors[static_cast<std::size_t>(gradient.which)].tensor;
+    for (Index b = 0; b < shape.batch && gradient.failed(); ++b) {
+      const auto is_wrong = [&](Index head) { return gradient.of_group(b * shape.kv_heads + head).element > 1; };
+      if (!is_empty(b) || std::ranges::none_of(std::views::iota(Index{0}, shape.kv_heads), is_wrong)) continue;
+      if (sequences.empty()) tensor = gradient.got.clone();
+      const Tensor own = tensor->sliced(0, b, b + 1);
+      own.assign(Tensor::zeros(own.dtype(), own.shape()));
+      sequences.push_back(std::to_string(b));
+    }
+    if (sequences.empty()) continue;
+    places.push_back(
+        fmt::format("{} of sequence{} {}", gradient.result.tensor, sequences.size() > 1 ? "s" : "", listed(sequences)));
+  }
+  if (places.empty()) return std::nullopt;
+  for (const Result& result : judge_outputs(failure.oracle, failure.profile, mended, failure.options)) {
+    if (result.tensor.is_gradient() && result.verdict == Verdict::fail) return std::nullopt;
+  }
+  return cause_of({"unwritten-output", "does not write 0 for a sequence with no query or no key: " + listed(places)});
+}
+
 std::vector<Cause> explain(const Failure& failure, const std::vector<GradientResiduals>& gradients) {
+  if (const auto unwritten = unwritten_gradients(failure, gradients)) return {*unwritten};
   std::vector<double> shares(failure.shape().batch * failure.shape().kv_heads);
   for (const GradientResiduals& gradient : gradients) {
     for (Index group = 0; group < std::ssize(shares) && gradient.failed(); ++group) {
@@ -138,6 +171,8 @@ std::vector<Cause> explain(const Failure& failure, const std::vector<GradientRes
     }
   }
   const auto worst = std::ranges::max_element(shares);
+  const Index b = (worst - shares.begin()) / failure.shape().kv_heads;
+  if (failure.shape().queries(b) == 0 || failure.shape().keys(b) == 0) return {};
   BackwardSearch search(failure, gradients, worst - shares.begin());
   if (const std::optional<Cause> rounding = search.rounding()) return {*rounding};
   return *worst > clear_share ? search.bugs() : std::vector<Cause>{};
@@ -149,7 +184,7 @@ std::string locate(const GradientResiduals& gradient, double alpha) {
   if (rows.empty()) return "No one row is out of its budget: it is spread over many.";
   const Tensor& got = gradient.got;
   return fmt::format("It lies in {} of {} of {}: {}.", with_commas(std::ssize(rows)),
-                     counted(std::ssize(symptoms.rows), "row"), gradient.result.tensor,
+                     counted(real_rows(*gradient.budgets.expectation), "row"), gradient.result.tensor,
                      describe_rows(rows, {.batch = got.size(0), .q_heads = got.size(1), .q_len = got.size(2)}));
 }
 

@@ -42,14 +42,14 @@ BackwardRow BackwardReplay::run(const RowId& at, const BackwardVariant& variant)
   problem.dout().value().read({at.b, at.h, at.i}, row.dout);
   row.delta = std::transform_reduce(row.dout.begin(), row.dout.end(), call.got.begin(), 0.0);
   if (!variant.edits_dp) variant.edit(row);
-  if (row.kv_head != problem.shape().kv_head(at.h)) {
-    call.attend_to(reader_.keys(problem.k(), at.b, row.kv_head), reader_.values(problem.v(), at.b, row.kv_head));
-  }
+  call.hide_padding();
+  if (row.kv_head != problem.shape().kv_head(at.h)) reader_.use_kv_head(call, row.kv_head);
   row.dp = row.ds = std::vector<double>(keys);
   // The backward pass multiplies by V' and by K, so each is read the way the other is in forward.
   multiply_small({row.dout.data(), 1, dim, dim},
                  {reader_.keys(problem.v(), at.b, row.kv_head).elements.data(), dim, keys, keys},
                  {row.dp.data(), 1, keys, keys});
+  for (Index j = 0; j < std::ssize(call.kept); ++j) row.dp[j] *= call.keeps(j) ? row.kept_factors[0] : 0;
   std::vector<double> later_slopes(keys);
   row.p = call.scores(later_slopes);
   for (double& x : row.p) x = x == -infinity || row.lse == -infinity ? 0 : std::exp(x - row.lse);
@@ -84,14 +84,15 @@ std::array<PredictedRows, 3> BackwardReplay::group(Index b, Index kv_head, const
   for (Index h = 0; h < shape.q_heads; ++h) {
     if (shape.kv_head(h) != kv_head && run({b, h, 0}, variant).kv_head != kv_head) continue;
     for (Index i = 0; i < shape.q_len; ++i) {
-      const BackwardRow row = run({b, h, i}, variant);
+      BackwardRow row = run({b, h, i}, variant);
       if (shape.kv_head(h) == kv_head) {
         const PredictedRows own = dq(row);
         sums[0].values.insert(sums[0].values.end(), own.values.begin(), own.values.end());
         sums[0].variance.push_back(own.variance[0]);
       }
-      if (row.kv_head != kv_head) continue;
+      if (row.kv_head != kv_head || i >= shape.queries(b)) continue;
       add_products(row.ds, row.call.query, row.factors[1] * row.call.scale, relative_variance(row), sums[1]);
+      for (Index j = 0; j < std::ssize(row.call.kept); ++j) row.p[j] *= row.call.keeps(j) ? row.kept_factors[1] : 0;
       add_products(row.p, row.dout, row.factors[2], relative_variance(row), sums[2]);
     }
   }

@@ -18,6 +18,8 @@ struct BackwardRow {
   bool cap_slope = true;
   bool later_slope = true;
   std::array<double, 3> factors = {1, 1, 1};  ///< Of what it adds to dQ, dK and dV.
+  /// What dropout multiplies a kept weight by, in dP and in dV.
+  std::array<double, 2> kept_factors = {call.kept_factor, call.kept_factor};
   std::vector<double> p = {};
   std::vector<double> dp = {};
   std::vector<double> ds = {};  ///< Without the scale.

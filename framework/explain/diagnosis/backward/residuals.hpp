@@ -45,6 +45,7 @@ struct GradientResiduals {
     double along = 0;
     double size = 0;
     for (Index row = group * group_rows; row < (group + 1) * group_rows; ++row) {
+      if (budgets.expectation->rows[row].left_out) continue;
       read_row(got, row, values);
       along += std::transform_reduce(values.begin(), values.end(), exact_row(row).begin(), 0.0);
       size += sum_of_squares(exact_row(row));
@@ -58,6 +59,7 @@ struct GradientResiduals {
     std::vector<double> values(predicted.size());
     read_row(got, row, values);
     Leftover left;
+    if (honest.rows[row].left_out) return left;
     for (Index c = 0, at = row * got.size(3); c < got.size(3); ++c, ++at) {
       const double replayed = honest.centre.data<double>()[at] - exact.data<double>()[at];
       const bool exempt = honest.rows[row].visible_keys == 0 && std::isfinite(values[c]);

@@ -7,6 +7,7 @@
 
 #include "framework/base/core/words.hpp"
 #include "framework/explain/diagnosis/hypotheses/band.hpp"
+#include "framework/explain/diagnosis/hypotheses/factors.hpp"
 #include "framework/explain/diagnosis/misfit.hpp"
 
 namespace attnparity::inline explain {
@@ -25,8 +26,9 @@ void add_masks(const Mask& mask, BackwardVariants& variants) {
   const auto shift = [bands](EdgeShift by) {
     return [=](RowCall& call) { move_bounds(call, bands->of(call.at), by, Fences::hold); };
   };
-  const auto align = [=](Index diagonal) {
+  const auto align = [=](std::optional<Index> other) {  // The row's own bottom-right diagonal, or another.
     return [=](RowCall& call) {
+      const Index diagonal = other.value_or(call.diagonal - call.at.i);
       const Index by = diagonal - bands->of(call.at).upper;
       shift({by, by})(call);
       hide_from(call, call.at.i + diagonal + 1);
@@ -39,7 +41,9 @@ void add_masks(const Mask& mask, BackwardVariants& variants) {
   add("has a window that is one key longer", shift({.lower = -1}));
   add("has a window that is one key shorter", shift({.lower = 1}));
   add("is causal, aligned top-left", align(0));
-  add("is causal, aligned bottom-right", align(keys - mask.shape().q_len));
+  add("is causal, aligned bottom-right", align({}));
+  if (mask.shape().lengths)
+    add("has the diagonal of the longest lengths in every sequence", align(keys - mask.shape().q_len));
   add("ignores where a window or document begins",
       [](RowCall& call) { std::fill_n(call.visible.begin(), span_of(call.visible).first, 1); });
   add("ignores where a query's keys end",
@@ -53,8 +57,10 @@ void add_masks(const Mask& mask, BackwardVariants& variants) {
   }
   for (const Index tile : {16, 32, 64, 128}) {
     const Index end = keys / tile * tile;
-    if (end == keys || end == 0) continue;
-    add(fmt::format("loses the keys from {} on, a partial tile", end), [end](RowCall& call) { hide_from(call, end); });
+    if (!mask.shape().lengths && (end == keys || end == 0)) continue;
+    add(mask.shape().lengths ? fmt::format("loses each sequence's last, partial tile of {} keys", tile)
+                             : fmt::format("loses the keys from {} on, a partial tile", end),
+        [tile](RowCall& call) { hide_from(call, call.used_keys / tile * tile); });
   }
 }
 
@@ -146,6 +152,41 @@ void add_lost_heads(Index group_size, BackwardVariants& variants) {
   }
 }
 
+/// dV is linear in the factor, so its gain tells which to try there. A kernel that takes delta from dP, as autograd
+/// does, has the factor in that too.
+void add_dropout_factors(const Dropout& dropout, const BackwardClues& clues, BackwardVariants& variants) {
+  const double right = dropout.factor();
+  const std::optional<double> dv = clues.gains[2];
+  const std::string_view where = !dv ? "dP" : clues.dq_passed ? "dV" : "dP and dV";
+  const auto add = [&](const std::string& deed, double factor, bool drops) {
+    for (const bool in_delta : {false, true}) {
+      if (in_delta && clues.dq_passed) continue;
+      const auto edit = [=, in_dp = !clues.dq_passed](BackwardRow& row) {
+        row.kept_factors = {in_dp ? factor : right, dv ? factor : right};
+        if (!drops) row.call.kept.assign(row.call.kept.size(), 1);
+        if (in_delta && drops) row.delta *= factor / right;
+        if (!in_delta || drops) return;
+        row.call.kept_factor = factor;
+        const Prediction undropped(row.call);
+        row.delta = std::transform_reduce(row.dout.begin(), row.dout.end(), undropped.out.begin(), 0.0);
+      };
+      variants.push_back({"dropout-scale", deed, edit});
+    }
+  };
+  std::vector<NamedFactor> factors = wrong_dropout_factors(dropout);
+  if (dv && std::isnormal(*dv)) {
+    factors = {std::ranges::min(factors, {}, [&](const NamedFactor& of) { return std::abs(of.value - *dv * right); }),
+               {*dv * right, fmt::format("{:.4g}", *dv * right)}};
+  }
+  for (const auto& [factor, name] : factors)
+    add(fmt::format("multiplies the weights that dropout keeps by {}, not by 1 / (1 - p) = {:.4g}, in {}", name, right,
+                    where),
+        factor, true);
+  if (!dv || clues.dq_passed) return;
+  add("ignores dropout", 1, false);
+  add("ignores dropout's mask, and keeps its factor", right, false);
+}
+
 BackwardVariant gain_variant(std::optional<double> dq, std::optional<double> dk, double scale) {
   std::vector<std::string> parts;
   if (dq) parts.push_back(fmt::format("dQ by {:.4g}", *dq));
@@ -198,8 +239,9 @@ BackwardVariants bug_variants(const BackwardClues& clues) {
   const Problem& problem = clues.failure.problem();
   const Shape& shape = problem.shape();
   const Index group_size = shape.q_heads / shape.kv_heads;
-  const auto [dq, dk] = clues.gains;
+  const auto [dq, dk, dv] = clues.gains;
   BackwardVariants variants;
+  if (problem.dropout() && (dq || dv)) add_dropout_factors(*problem.dropout(), clues, variants);
   // A gradient that was never written is not a scaled one.
   if ((dq || dk) && std::isnormal(dq.value_or(1) * dk.value_or(1)))
     variants.push_back(gain_variant(dq, dk, problem.scale()));

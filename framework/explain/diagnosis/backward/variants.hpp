@@ -10,8 +10,8 @@ struct BackwardClues {
   BackwardReplay& replay;
   bool dq_passed = false;
   std::vector<RowId> suspects = {};  ///< A few rows of dQ, the worst among them.
-  /// For dQ and dK: the factor that takes the reference closest to the gradient, if that failed.
-  std::array<std::optional<double>, 2> gains = {};
+  /// In the order of Gradient: the factor that takes the reference closest to the gradient, if that failed.
+  std::array<std::optional<double>, 3> gains = {};
 };
 
 using BackwardVariants = std::vector<BackwardVariant>;

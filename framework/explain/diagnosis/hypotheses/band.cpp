@@ -13,13 +13,14 @@ std::optional<Index> commonest(const std::map<Index, Index>& votes) {
   return best->first;
 }
 
-Band read_band(const Mask& mask, Index b, Index h) {
-  const auto [batch, heads, q_len, kv_len, lengths] = mask.shape();
+Band read_band(const Mask& mask, Index b, Index h, const std::vector<call::Band>& exact) {
+  const Index q_len = mask.shape().queries(b);
+  const Index kv_len = mask.shape().keys(b);
   std::set<Index>
       rows;  // Seven pairs, evenly spread. Both of a pair vote alike only for an edge that moves with the row.
   for (Index part = 0; part <= 6; ++part) {
     const Index row = part * std::max<Index>(q_len - 2, 0) / 6;
-    rows.insert({row, std::min(row + 1, q_len - 1)});
+    rows.insert({row, std::max(row, std::min(row + 1, q_len - 1))});
   }
   Band band;
   std::map<Index, Index> lower_votes;
@@ -33,8 +34,14 @@ Band read_band(const Mask& mask, Index b, Index h) {
   }
   band.upper = commonest(upper_votes).value_or(kv_len - q_len);
   band.lower = commonest(lower_votes);
+  if (!exact.empty()) {
+    const auto [alignment, window] = exact.back();
+    const Index diagonal = mask.shape().diagonal(b, alignment);
+    band.upper = window.right < 0 ? kv_len - q_len : diagonal + window.right;
+    band.lower = window.left < 0 ? std::nullopt : std::optional(diagonal - window.left);
+  }
   // The first row that may see key j sees key j - 1 too, unless something lies between them.
-  band.fences.resize(kv_len);
+  band.fences.resize(mask.shape().kv_len);
   for (Index j = std::max<Index>(band.upper, 1); j < std::min(kv_len, q_len + band.upper); ++j) {
     band.fences[j] = mask.visible(b, h, j - band.upper, j) && mask.visible(b, h, j - band.upper, j - 1) ? 0 : 1;
   }
@@ -45,8 +52,10 @@ Band read_band(const Mask& mask, Index b, Index h) {
 
 const Band& Bands::of(const RowId& at) {
   const std::pair head(at.b % mask_.distinct_batches(), at.h % mask_.distinct_heads());
+  // A short sequence has too few rows to show its band, which the others then do.
+  if (!exact_) exact_ = mask_.shape().lengths ? bands_of(mask_) : std::vector<call::Band>{};
   auto known = known_.find(head);
-  if (known == known_.end()) known = known_.emplace(head, read_band(mask_, head.first, head.second)).first;
+  if (known == known_.end()) known = known_.emplace(head, read_band(mask_, head.first, head.second, *exact_)).first;
   return known->second;
 }
 

@@ -5,6 +5,7 @@
 #include <utility>
 #include <vector>
 
+#include "framework/call/mask/bands.hpp"
 #include "framework/explain/diagnosis/row_call.hpp"
 
 namespace attnparity::inline explain {
@@ -25,6 +26,7 @@ class Bands {
 
  private:
   const Mask& mask_;
+  std::optional<std::vector<call::Band>> exact_;
   std::map<std::pair<Index, Index>, Band> known_;
 };
 

@@ -6,8 +6,10 @@
 #include <set>
 
 #include "framework/base/tensor/elements.hpp"
+#include "framework/call/storage/padding.hpp"
 #include "framework/explain/diagnosis/location.hpp"
 #include "framework/explain/diagnosis/search.hpp"
+#include "framework/judge/non_finite.hpp"
 
 namespace attnparity::inline explain {
 namespace {
@@ -36,6 +38,34 @@ bool spans_dead_slots(const Tensor& tensor) {
     if (!std::isfinite(sum_of_squares(values))) return true;
   }
   return false;
+}
+
+/// Blames the unused slots of a sequence's own last page if that will do, and else any of the pool.
+void offer_dead_pages(Search& search) {
+  const Operands& stored = search.problem.stored();
+  const Index size = stored.k.size(1);
+  const auto is_dead = [&](Index page, Index first_slot) {
+    return std::ranges::any_of(std::array{&stored.k, &stored.v}, [&](const Tensor* pool) {
+      return count_non_finite(pool->sliced(0, page, page + 1).sliced(1, first_slot, size)) > 0;
+    });
+  };
+  const auto ends_dead = [&](Index b) {
+    const Index keys = search.shape.keys(b);
+    return keys % size > 0 &&
+           is_dead(static_cast<Index>(stored.storage.block_table->at({b, keys / size})), keys % size);
+  };
+  const bool in_last_pages = std::ranges::all_of(
+      search.sample(), [&](const WeighedRow& row) { return row.call.got_finite() || ends_dead(row.call.at.b); });
+  if (!in_last_pages &&
+      std::ranges::none_of(live_pages(search.problem.resolved()), [&](Index page) { return is_dead(page, 0); }))
+    return;
+  offer_blanks(
+      search,
+      fmt::format("NaN or infinity from slots that hold no key reaches the output. {}",
+                  in_last_pages ? "Each sequence that has it has some in the unused slots of its last page, and a "
+                                  "weight of 0 would not remove it."
+                                : "Some sequences that have it have none in their own pages, so others are read."),
+      [](const RowCall& call) { return !call.got_finite(); });
 }
 
 /// The largest magnitudes that a row's arithmetic meets, in the order of propose_overflow()'s names.
@@ -68,7 +98,10 @@ bool follow_a_pattern(const std::vector<Index>& rows, const Symptoms& symptoms, 
 }  // namespace
 
 void propose_dead_memory_read(Search& search) {
-  if (!has_blanks(search) || !(spans_dead_slots(search.problem.v()) || spans_dead_slots(search.problem.k()))) return;
+  if (!has_blanks(search)) return;
+  const Operands& stored = search.problem.stored();
+  if (stored.storage.block_table) return offer_dead_pages(search);
+  if (!spans_dead_slots(stored.v) && !spans_dead_slots(stored.k)) return;
   offer_blanks(search,
                "NaN or infinity in slots of K or V that no row should read reaches the output: a weight of 0 does not "
                "remove it.",

@@ -7,6 +7,7 @@
 #include <ranges>
 #include <set>
 
+#include "framework/call/problem/edits.hpp"
 #include "framework/explain/diagnosis/search.hpp"
 
 namespace attnparity::inline explain {
@@ -58,17 +59,12 @@ void misread(RowCall& call, const Misreading& misreading, const Mask* mask, cons
   }
 }
 
-void use_kv_head(Search& search, RowCall& call, Index head) {
-  const Problem& problem = search.problem;
-  call.attend_to(search.reader.keys(problem.k(), call.at.b, head), search.reader.values(problem.v(), call.at.b, head));
-}
-
 /// The KV head that leaves a tenth of the size of the row's error or less, or else the right one.
 Index best_kv_head(Search& search, const WeighedRow& row) {
   std::pair best(row.baseline / (10 * 10), search.shape.kv_head(row.call.at.h));
   RowCall call = row.call;
   for (Index head = 0; head < search.shape.kv_heads; ++head) {
-    use_kv_head(search, call, head);
+    search.reader.use_kv_head(call, head);
     best = std::min(best, {Misfit().of(row, call), head});
   }
   return best.second;
@@ -131,6 +127,7 @@ void offer_swapped_axes(Search& search) {
     for (Index j = 0; j < shape.kv_heads; ++j)
       call.visible[j] =
           !masked || (h < shape.q_len && j < shape.kv_len ? search.problem.mask().visible(b, 0, h, j) : j <= h) ? 1 : 0;
+    call.used_keys = shape.kv_heads;
     call.later_steps = nullptr;
   };
   for (const bool masked : {false, true}) {
@@ -155,7 +152,7 @@ void propose_mask_misindexed(Search& search) {
       });
     };
     if (bias) offer("bias is", nullptr, &*bias);
-    if (mask.is_given()) offer("mask is", &mask, nullptr);
+    if (search.problem.stated_mask()) offer("mask is", &mask, nullptr);
     if (bias) offer("mask and the bias are", &mask, &*bias);
   }
 }
@@ -166,7 +163,7 @@ void propose_gqa_mapping(Search& search) {
   if (shape.kv_heads == 1 || suspects.empty() || suspects[0].call.key_count() != shape.kv_len) return;
   const Index group = shape.q_heads / shape.kv_heads;
   search.offer(fmt::format("Query head h reads KV head h mod {}, not h / {}.", shape.kv_heads, group),
-               [&](RowCall& call) { use_kv_head(search, call, call.at.h % shape.kv_heads); });
+               [&](RowCall& call) { search.reader.use_kv_head(call, call.at.h % shape.kv_heads); });
   if (best_kv_head(search, suspects[0]) == shape.kv_head(suspects[0].call.at.h)) return;
   std::map<Index, Index> map;
   for (const WeighedRow& row : search.sample()) {
@@ -175,13 +172,17 @@ void propose_gqa_mapping(Search& search) {
   search.offer(fmt::format("Query heads [{}] read KV heads [{}], not h / {}.", fmt::join(std::views::keys(map), ", "),
                            fmt::join(std::views::values(map), ", "), group),
                [&search, map](RowCall& call) {
-                 if (map.contains(call.at.h)) use_kv_head(search, call, map.at(call.at.h));
+                 if (map.contains(call.at.h)) search.reader.use_kv_head(call, map.at(call.at.h));
                });
 }
 
 void propose_layout(Search& search) {
-  offer_swapped_axes(search);
   const Problem& problem = search.problem;
+  if (is_plain(problem)) offer_swapped_axes(search);
+  const auto is_a_copy = [&](const OperandField& field) {
+    return is_scattered(problem.stored().storage, field.tokens) || is_scaled(problem.stored(), field);
+  };
+  if (std::ranges::any_of(operand_fields, is_a_copy)) return;  // Its strides are ours, and the kernel never saw them.
   // Each gives nothing where it would change nothing, or leave the memory that the view is known to own.
   for (const auto& [view, how] :
        {std::pair(&without_strides, "as if it were contiguous: its strides are ignored"),

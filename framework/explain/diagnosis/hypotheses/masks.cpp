@@ -53,7 +53,7 @@ std::set<Index> fitted_shifts(const Search& search) {
     reweigh(row.call, search.key_runs);
     const KeySpan after = span_of(row.call.visible);
     if (after.first > 0 && after.first <= after.last) shifts.insert(after.first - before.first);
-    if (after.last >= 0 && after.last < row.call.key_count() - 1) shifts.insert(after.last - before.last);
+    if (after.last >= 0 && after.last < row.call.used_keys - 1) shifts.insert(after.last - before.last);
   }
   const Index other_alignment = std::abs(search.shape.kv_len - search.shape.q_len);
   std::erase_if(shifts, [=](Index shift) { return std::abs(shift) <= 1 || std::abs(shift) == other_alignment; });
@@ -102,19 +102,23 @@ void show_only(RowCall& call, Index begin, Index end) {
 }  // namespace
 
 void propose_causal_alignment(Search& search) {
-  const Index offset = search.shape.kv_len - search.shape.q_len;
-  if (offset == 0 || !search.problem.mask().is_given()) return;
+  const Shape& shape = search.shape;
+  const Index offset = shape.kv_len - shape.q_len;
+  if ((offset == 0 && !shape.lengths) || !search.problem.stated_mask()) return;
   const BandOffers offer{search};
-  for (const Index shift : {-offset, offset}) {
+  for (const Index sign : {-1, 1}) {
     const std::string text =
-        fmt::format("The mask is aligned {}: its diagonal lies {}.",
-                    shift == offset ? "bottom-right, not top-left" : "top-left, not bottom-right", moved_by(shift));
-    for (const EdgeShift edges : {EdgeShift{shift, shift}, {0, shift}}) {
+        fmt::format("The mask is aligned {}{}.", sign > 0 ? "bottom-right, not top-left" : "top-left, not bottom-right",
+                    shape.lengths ? ", in each sequence" : ": its diagonal lies " + moved_by(sign * offset));
+    for (const bool moves_window : {true, false}) {
       for (const Fences fences : {Fences::hold, Fences::yield}) {
-        offer(text, [=, rows = search.shape.q_len](RowCall& call, const Band& band) {
+        offer(text, [=, &shape](RowCall& call, const Band& band) {
+          const Index rows = shape.queries(call.at.b);
+          const Index shift = sign * (shape.keys(call.at.b) - rows);
           // A diagonal that passes through no row is no alignment: it hides nothing, or everything.
           const Index upper = band.upper + shift;
-          if (upper > -rows && upper < call.key_count()) move_bounds(call, band, edges, fences);
+          if (upper > -rows && upper < call.used_keys)
+            move_bounds(call, band, {moves_window ? shift : 0, shift}, fences);
         });
       }
     }
@@ -124,7 +128,7 @@ void propose_causal_alignment(Search& search) {
 }
 
 void propose_mask_off_by_one(Search& search) {
-  if (!search.problem.mask().is_given()) return;
+  if (!search.problem.stated_mask()) return;
   const BandOffers offer{search};
   for (const EdgeShift shift : {EdgeShift{0, 1}, {0, -1}, {-1, 0}, {1, 0}, {1, 1}, {-1, -1}, {-1, 1}, {1, -1}})
     offer.moved(describe_bounds(shift), shift);
@@ -139,7 +143,7 @@ void propose_mask_off_by_one(Search& search) {
 }
 
 void propose_mask_shifted(Search& search) {
-  if (!search.problem.mask().is_given()) return;
+  if (!search.problem.stated_mask()) return;
   const BandOffers offer{search};
   for (const Index by : fitted_shifts(search)) {
     offer.moved(
@@ -160,11 +164,11 @@ void propose_mask_ignored(Search& search) {
   offer.moved(no_upper, {0, keys});
   offer.moved(no_lower, {-keys, 0});
   offer.moved("The window is ignored on both sides.", {-keys, keys});
-  for (const Index offset : std::set<Index>{keys - search.shape.q_len, 0}) {
+  for (const bool at_top : {keys >= search.shape.q_len, keys < search.shape.q_len}) {
     offer("Only a causal mask is applied, and no other. If that is meant, say so with --causal or is_causal.",
-          [=](RowCall& call, const Band&) { show_only(call, 0, call.at.i + offset + 1); });
+          [=](RowCall& call, const Band&) { show_only(call, 0, (at_top ? call.at.i : call.diagonal) + 1); });
   }
-  if (!search.problem.mask().is_given()) return;
+  if (!search.problem.stated_mask()) return;
   offer("Only the diagonal and the window are applied: documents or padding are ignored.",
         [](RowCall& call, const Band& band) {
           show_only(call, band.lower ? call.at.i + *band.lower : 0, call.at.i + band.upper + 1);

@@ -123,7 +123,7 @@ void replay_accumulator(RowCall& call, const Tiling& tiling, const Accumulator& 
     exact_sum = exact_sum * rescale + mass;
     rounded_sum = kept.sum ? kept.add(rounded_sum * rescale, mass) : exact_sum;
     const Index count = step.end - step.begin;
-    for (Index j = step.begin; j < step.end; ++j) row.p[j] = round_to(row.p[j], input);
+    for (Index j = step.begin; j < step.end; ++j) row.p[j] = round_to(row.p[j], input) * call.value_factor(j);
     multiply_small({&row.p[step.begin], 1, count, count}, {call.value(step.begin).data(), count, dim, dim},
                    {part.data(), 1, dim, dim});
     for (Index c = 0; c < dim; ++c) {
@@ -262,6 +262,24 @@ void propose_truncation(Search& search) {
             row.finish(call, total);
             if (also_output) cut_output(call);
           });
+    }
+  }
+}
+
+void propose_low_precision_weights(Search& search) {
+  const DType type = search.problem.stored().v.dtype();
+  if (!is_fp8(type) || search.failure.profile.has(Site::fp8_weights)) return;
+  std::vector<Tiling> walks = tilings(search);
+  if (!search.widened) walks.insert(walks.begin(), {search.shape.kv_len, false});
+  for (const Tiling& tiling : walks) {
+    for (const double factor : {256, 448, 1}) {
+      const auto edit = [=](RowCall& call) {
+        OnlineRow row(call, tiling);
+        const double total = row.sum();
+        for (double& p : row.p) p = round_to(p * factor, type) / factor;
+        row.finish(call, total);
+      };
+      search.offer(fmt::format("P is rounded to {} for its product with V.", dtype_name(type)), edit, Proof::replay);
     }
   }
 }

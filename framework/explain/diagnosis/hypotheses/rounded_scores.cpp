@@ -33,14 +33,15 @@ void settle_tie(RowCall& call, Index j, double change, Prediction& prediction) {
   const double extra = prediction.weights[j] * std::expm1(change);
   const double pull = extra / (1 + extra);
   const std::span<const double> value = call.value(j);
+  const double factor = call.value_factor(j);
   double gain = 0;
   for (std::size_t c = 0; c < value.size(); ++c) {
-    const double move = pull * (value[c] - prediction.out[c]);
+    const double move = pull * (factor * value[c] - prediction.out[c]);
     gain += move * (2 * (call.got[c] - prediction.out[c]) - move);
   }
   if (!(gain > 0)) return;
   call.bias[j] += change;
-  for (std::size_t c = 0; c < value.size(); ++c) prediction.out[c] += pull * (value[c] - prediction.out[c]);
+  for (std::size_t c = 0; c < value.size(); ++c) prediction.out[c] += pull * (factor * value[c] - prediction.out[c]);
   for (double& weight : prediction.weights) weight /= 1 + extra;
 }
 

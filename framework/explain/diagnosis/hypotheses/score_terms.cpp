@@ -68,9 +68,10 @@ struct FiniteMask {
   Index padded_to = 1;  ///< The padding up to a multiple of this gets the number too.
 
   void operator()(RowCall& call, double value) const {
-    const Index count = call.key_count();
+    const Index count = std::min(call.used_keys, call.key_count());
     const auto visited = keys > 0 ? mask_row(*mask, call.at, queries, keys) : std::vector<std::uint8_t>(count, 1);
-    if (visited.back() != 0) call.sink = log_add(call.sink, value + std::log(round_up(count, padded_to) - count));
+    if (count > 0 && visited[count - 1] != 0)
+      call.sink = log_add(call.sink, value + std::log(round_up(count, padded_to) - count));
     for (Index j = 0; j < count; ++j) {
       if (visited[j] == 0 || std::exchange(call.visible[j], 1) != 0) continue;
       call.bias[j] += added ? value : value - call.score(j);
@@ -134,7 +135,7 @@ void propose_softcap(Search& search) {
     });
   }
   for (const FiniteMask& form :
-       finite_masks(search.problem.mask(), terms.softcap && search.problem.mask().is_given())) {
+       finite_masks(search.problem.mask(), terms.softcap && search.problem.stated_mask().has_value())) {
     if (!terms.softcap || form.added) continue;
     search.offer(
         fmt::format("The softcap is applied after the mask, so hidden keys get a score of {:g}.", -*terms.softcap),
@@ -196,7 +197,7 @@ void propose_finite_mask_value(Search& search) {
     // What leaves a hidden key over e^-3, a twentieth, of its weight is a mask that is ignored or added.
     if (fitted[form.added] < -3) offer(fitted[form.added], Proof::fitted);
   }
-  for (const FiniteMask& form : finite_masks(search.problem.mask(), search.problem.mask().is_given())) {
+  for (const FiniteMask& form : finite_masks(search.problem.mask(), search.problem.stated_mask().has_value())) {
     if (form.added || form.padded_to > 1) continue;
     search.offer("Masked scores are set to 0, not -inf, as when the scores are multiplied by the mask.",
                  [=](RowCall& call) { form(call, 0); });
@@ -204,6 +205,7 @@ void propose_finite_mask_value(Search& search) {
 }
 
 void propose_tail_keys_admitted(Search& search) {
+  const bool is_ragged = search.shape.lengths != nullptr;
   const Index keys = search.shape.kv_len;
   const auto padding = [=](Index tile) { return round_up(keys, tile) - keys; };
   const std::vector<Index> usual{64, 128, 32, 16, 256};
@@ -217,14 +219,20 @@ void propose_tail_keys_admitted(Search& search) {
   const bool is_blank = worst_lse(search) < std::log(fp32_roundoff);
   std::set<Index> tried{0};
   for (const Index tile : tiles) {
-    if (!tried.insert(padding(tile)).second) continue;
+    if (!tried.insert(is_ragged ? tile : padding(tile)).second) continue;
     const std::string text =
-        fmt::format("The softmax counts {} of padding with score 0, as when {} keys are padded to {}.",
-                    counted(padding(tile), "key"), keys, round_up(keys, tile));
-    for (const Index from : {Index{0}, keys / tile * tile, keys - 1}) {  // The rows that visit the last tile.
-      if (is_blank && from < keys / tile * tile) continue;
+        is_ragged ? fmt::format(
+                        "The softmax counts padding with score 0, as when each sequence's keys are padded to a "
+                        "multiple of {}.",
+                        tile)
+                  : fmt::format("The softmax counts {} of padding with score 0, as when {} keys are padded to {}.",
+                                counted(padding(tile), "key"), keys, round_up(keys, tile));
+    for (const int way : {0, 1, 2}) {
+      if (is_blank && way == 0 && keys >= tile) continue;
       const auto edit = [=](RowCall& call) {
-        if (span_of(call.visible).last >= from) call.sink = log_add(call.sink, std::log(padding(tile)));
+        const Index own = call.used_keys;
+        const Index from = std::array{Index{0}, own / tile * tile, own - 1}[way];  // The rows that visit the last tile.
+        if (span_of(call.visible).last >= from) call.sink = log_add(call.sink, std::log(round_up(own, tile) - own));
       };
       search.offer(text, edit, std::ranges::count(usual, tile) > 0 ? Proof::judge : Proof::fitted);
     }
