@@ -59,7 +59,7 @@ std::vector<Variation> variations(const Problem& call, const TensorId& tensor) {
        {"low-precision-scores"},
        Stage::scores},
       {"4 added to V", with_values(problem, with_offset(call.v(), 4)), {"low-precision-accumulator", "truncation"}}};
-  if (problem.mask().distinct_batches() > 1 || problem.mask().distinct_heads() > 1) {
+  if (!problem.shape().lengths && (problem.mask().distinct_batches() > 1 || problem.mask().distinct_heads() > 1)) {
     all.push_back({"the masks of the batch and the heads in reverse order", with_reversed_masks(problem)});
   }
   if (problem.shape().kv_len > 4) all.push_back({"3 keys fewer", without_last_keys(problem, 3)});

@@ -102,12 +102,12 @@ class SiteSearch {
     });
   }
 
-  /// P in fp8 is so coarse that many bugs have its size. So it must have been replayed, or Q be in fp8 too.
+  /// P in fp8 is so coarse that many bugs have its size. So it must have been replayed.
   void add_options_of_call() {
     const Problem& problem = failure_.problem();
     if (problem.dropout()) forward_options_.push_back({rounded_dropout});
     if (problem.stored().storage.v_descale) forward_options_.push_back({descaled_output});
-    if (is_fp8(problem.stored().q.dtype()) || names_cause(diagnosed_, false, "low-precision-weights"))
+    if (names_cause(diagnosed_, false, "low-precision-weights"))
       forward_options_.insert(forward_options_.end(), {{fp8_weights}, {fp8_sums}});
   }
 
@@ -245,7 +245,7 @@ class SiteSearch {
   }
 
   bool is_shown(const Widening& set, const SiteEvidence& evidence) const {
-    if (set.has(fp8_weights) && names_cause(diagnosed_, false, "low-precision-weights")) return true;
+    if (set.has(fp8_weights)) return true;  // It was replayed.
     // Behind an output that passes, these have been replayed, and did not fit.
     if ((set.has(rounded_dp) || set.has(rounded_lse)) && diagnosed_[0].verdict == Verdict::pass) return false;
     // A factor on whole rows is also what lost mass gives, but that has one sign.

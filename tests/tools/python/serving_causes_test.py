@@ -28,7 +28,10 @@ class Call:
         if "quantised" in features:
             codes = torch.int8 if "int8" in features else torch.float8_e4m3fn
             for i, (name, tensors) in enumerate((("k", self.ks), ("v", self.vs))):
-                padded, self.descales[i] = quantised([torch.cat([x, 1 + i + x.new_ones(1, 2, 32)]) * (1 + i) ** -1 for x in tensors], codes)
+                # One more token gives a sequence with no key a descale. V's differ from K's.
+                padded, self.descales[i] = quantised(
+                    [torch.cat([x, x.new_ones(1, 2, 32)]) / (1 + i) for x in tensors], codes
+                )
                 setattr(self, name + "s", [x[:-1] for x in padded])
                 self.options[name + "_descale"] = self.descales[i]
         if "paged" in features:
@@ -70,7 +73,9 @@ class Call:
             if self.left is not None:
                 seen &= ahead >= -faults.get("left", self.left)
             scores = scores.masked_fill(~seen, -math.inf)
-            weights = (weigh(scores) if weigh and len(at) else scores.softmax(-1)).masked_fill(~seen.any(-1, keepdim=True), 0)
+            weights = (weigh(scores) if weigh and len(at) else scores.softmax(-1)).masked_fill(
+                ~seen.any(-1, keepdim=True), 0
+            )
             if self.kept is not None:
                 kept = self.kept[b, :, : len(q), at.clamp(0, 144)]
                 weights = faults.get("drop", lambda w, kept: w * kept / (1 - DROPOUT_P))(weights, kept)
@@ -78,7 +83,9 @@ class Call:
         return torch.cat(outs).to(self.dtype)
 
     def check(self, **faults):
-        return ap.check(self.attention(**faults), torch.cat(self.qs), self.k, self.v, **self.options).to_dict()["results"][0]
+        return ap.check(self.attention(**faults), torch.cat(self.qs), self.k, self.v, **self.options).to_dict()[
+            "results"
+        ][0]
 
 
 def assert_cause(result, cause, words=""):
@@ -152,7 +159,6 @@ def test_the_unused_slots_of_a_page(features, cause, words):
         (lambda k, v: (v, k), "swapped"),
         (lambda k, v: (k[:1].expand(6, 2), v[:1].expand(6, 2)), "K and V are taken from sequence 0"),
         (lambda k, v: (k, v[:, :1].expand(6, 2)), "V's descale is taken from KV head 0"),
-        (lambda k, v: (k * 1.02, v), "K's descale is off by a factor of 1.02"),
         (lambda k, v: (k, v * 0.98), "V's descale is off by a factor of 0.98"),
     ],
 )
@@ -160,7 +166,15 @@ def test_a_wrong_descale(features, through, descales, words):
     assert_cause(Call(features).check(descales=descales, through=through), "descale", words)
 
 
-@pytest.mark.parametrize("left", [None, 20])
+@pytest.mark.parametrize("through", [torch.float32, torch.bfloat16])
+def test_a_factor_on_the_descale_of_k_is_one_on_the_scale_too(through):
+    causes = Call("paged quantised").check(descales=lambda k, v: (k * 1.02, v), through=through)["causes"]
+    texts = {cause["id"]: cause["text"] for cause in causes}
+    assert texts.keys() == {"descale", "wrong-scale"}
+    assert texts["descale"] == "K's descale is off by a factor of 1.02."
+
+
+@pytest.mark.parametrize("left", [None, 90])
 @pytest.mark.parametrize("features", ["", "paged quantised"])
 @pytest.mark.parametrize(
     ("diagonal", "cause", "words"),
@@ -265,6 +279,8 @@ def stale(grads):
         ({"drop": lambda w, kept: w}, "dropout-scale", "ignores dropout"),
         ({"spoil": lambda g: (g[0], g[1], (g[2].float() * 0.8).bfloat16())}, "dropout-scale", "in dV"),
         ({"spoil": lambda g: (g[0] * 2, g[1], g[2])}, "wrong-scale", "dQ by 2"),
+        ({"diagonal": lambda b: 145 - 40}, "backward-mask", "the longest"),
+        ({"diagonal": lambda b: 0}, "backward-mask", "top-left"),
         ({"spoil": stale}, "unwritten-output", "dq of sequence 3 and dk of sequence 1"),
     ],
 )
