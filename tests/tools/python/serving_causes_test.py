@@ -182,12 +182,16 @@ def test_a_factor_on_the_descale_of_k_is_one_on_the_scale_too(through):
         (lambda b: 145 - 40, "sequence-diagonal", "the lengths of the longest"),
         (lambda b: 40 - 5, "sequence-diagonal", "the lengths of sequence 0"),
         (lambda b: KV_LENGTHS[b - 1] - Q_LENGTHS[b - 1], "sequence-diagonal", "the sequence before"),
-        (lambda b: sum(Q_LENGTHS[:b]) - sum(KV_LENGTHS[:b]) + 304, "sequence-diagonal", "packed tokens"),
         (lambda b: 0, "causal-alignment", "top-left, not bottom-right"),
     ],
 )
 def test_the_diagonal_of_other_lengths(features, left, diagonal, cause, words):
     assert_cause(Call(features, left=left).check(diagonal=diagonal), cause, words)
+
+
+def test_the_diagonal_of_the_packed_tokens():
+    result = Call("").check(diagonal=lambda b: sum(KV_LENGTHS[b:]) - sum(Q_LENGTHS[b:]))
+    assert_cause(result, "sequence-diagonal", "packed tokens")
 
 
 @pytest.mark.parametrize(
@@ -279,8 +283,6 @@ def stale(grads):
         ({"drop": lambda w, kept: w}, "dropout-scale", "ignores dropout"),
         ({"spoil": lambda g: (g[0], g[1], (g[2].float() * 0.8).bfloat16())}, "dropout-scale", "in dV"),
         ({"spoil": lambda g: (g[0] * 2, g[1], g[2])}, "wrong-scale", "dQ by 2"),
-        ({"diagonal": lambda b: 145 - 40}, "backward-mask", "the longest"),
-        ({"diagonal": lambda b: 0}, "backward-mask", "top-left"),
         ({"spoil": stale}, "unwritten-output", "dq of sequence 3 and dk of sequence 1"),
     ],
 )
@@ -289,3 +291,27 @@ def test_the_backward_pass_alone(fault, cause, words):
     assert results
     for result in results:
         assert_cause(result, cause, words)
+
+
+@pytest.mark.parametrize(
+    ("diagonal", "factor", "cause", "words"),
+    [
+        (145 - 40, 1 / (1 - DROPOUT_P), "backward-mask", "every key"),
+        (0, 1 / (1 - DROPOUT_P), "backward-mask", "top-left"),
+        (None, DROPOUT_P, "dropout-scale", "by p, not"),
+    ],
+)
+def test_a_backward_pass_that_rebuilds_its_weights_from_the_lse(diagonal, factor, cause, words):
+    call = Call("dropout")
+    out, dout, parts = call.attention(), serving.normal(sum(Q_LENGTHS), 4, 32, seed=7), []
+    for b, own in enumerate(zip(call.qs, call.ks, call.vs, out.split(Q_LENGTHS), dout.split(Q_LENGTHS), strict=True)):
+        q, k, v, o, do = (x.float().repeat_interleave(4 // x.shape[1], 1).transpose(0, 1) for x in own)
+        rows, keys = Q_LENGTHS[b], KV_LENGTHS[b]
+        lse = one_sequence(*own[:3], diagonal=keys - rows)[1][..., None]
+        p = (q @ k.mT / math.sqrt(32) - lse).exp().tril(keys - rows if diagonal is None else diagonal)
+        kept = call.kept[b, :, :rows, :keys] * factor
+        ds = p * (do @ v.mT * kept - (do * o).sum(-1, keepdim=True)) / math.sqrt(32)
+        parts.append([ds @ k, *(x.view(2, 2, keys, 32).sum(1) for x in (ds.mT @ q, (p * kept).mT @ do))])
+    grads = tuple(torch.cat(x, 1).transpose(0, 1).bfloat16() for x in zip(*parts, strict=True))
+    report = ap.check(out, torch.cat(call.qs), call.k, call.v, dout=dout, grads=grads, **call.options)
+    assert_cause(report.to_dict()["results"][1], cause, words)

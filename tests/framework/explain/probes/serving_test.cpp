@@ -24,7 +24,7 @@ using Catch::Matchers::ContainsSubstring;
 using Overrides = std::vector<std::string>;
 
 Problem with_drawn_mask(const Problem& problem) {
-  if (!problem.dropout()) return problem;
+  if (!problem.dropout() || problem.dropout()->kept) return problem;
   Dropout dropout = *problem.dropout();
   const Random random(dropout.seed.value());
   dropout.kept = Tensor::zeros(DType::u8, problem.shape().mask_shape().dims());
@@ -51,13 +51,13 @@ const std::vector<Overrides> storages{{"lengths=empty"},
 class Misled final : public Backend {
  public:
   using Change = std::function<Problem(const Problem&)>;
-  explicit Misled(Change change) : change_(std::move(change)) {}
+  explicit Misled(Change change, const char* dropout = drawn_dropout) : change_(std::move(change)), dropout_(dropout) {}
 
   std::string name() const override { return "misled"; }
   std::string device() const override { return "cpu"; }
   Profile profile() const override { return {}; }
   Features features() const override {
-    return {"packed", "paged", "kv_lengths", "quantised_kv", "quantised_q", drawn_dropout};
+    return {"packed", "paged", "kv_lengths", "quantised_kv", "quantised_q", dropout_};
   }
   Outputs run(const Problem& problem) override {
     return {make_oracle(change_(with_drawn_mask(problem)))->exact().out.to(problem.dtype())};
@@ -65,6 +65,7 @@ class Misled final : public Backend {
 
  private:
   Change change_;
+  const char* dropout_;
 };
 
 Problem with_wrong_scale(const Problem& problem) { return with_terms(problem, {.scale = 0.7 * problem.scale()}); }
@@ -104,7 +105,7 @@ struct Investigated {
 };
 
 Investigated investigate_call(const Misled::Change& change, const Overrides& overrides) {
-  Misled backend(change);
+  Misled backend(change, given_dropout);
   const auto oracle = make_oracle(serving_call(overrides));
   Trial trial = run_trial(backend, *oracle, {});
   Investigated found;
