@@ -14,6 +14,9 @@ namespace {
 /// The descale that a row uses for one of operand_fields.
 using DescaleOf = std::function<double(const RowCall&, std::size_t operand)>;
 
+/// A factor near 0 fits any output that is blank, and a vast one any softmax that has kept one key.
+bool is_usual_size(double factor) { return factor > 0x1p-12 && factor < 0x1p12; }
+
 /// Some of the operands that have a descale.
 struct Descaled {
   std::vector<std::size_t> operands;
@@ -74,7 +77,7 @@ void offer_descales(Search& search, const Descaled& which) {
                                             std::array{0.0, -0.7, 0.7, -1.4, 1.4, -2.8, 2.8}));
   // A kernel that rounds its dequantised keys is replayed only by the very factor, so round ones are tried first.
   for (const double factor : {std::round(fitted * 100) / 100, four_digits(fitted), fitted}) {
-    if (std::isnormal(factor)) offer(fmt::format("off by a factor of {:.4g}", factor), times(factor), Proof::fitted);
+    if (is_usual_size(factor)) offer(fmt::format("off by a factor of {:.4g}", factor), times(factor), Proof::fitted);
   }
 }
 
@@ -135,7 +138,7 @@ void propose_dropout_scale(Search& search) {
   });
   const double fitted =
       std::exp(search.fit([](RowCall& call, double x) { call.kept_factor = std::exp(x); }, std::array{0.0, -2.0, 2.0}));
-  if (std::isnormal(fitted)) offer({fitted, fmt::format("{:.4g}", fitted)}, Proof::fitted);
+  if (is_usual_size(fitted)) offer({fitted, fmt::format("{:.4g}", fitted)}, Proof::fitted);
 }
 
 }  // namespace attnparity::inline explain

@@ -23,7 +23,7 @@ struct Misreading {
 
 std::vector<Misreading> misreadings(const Shape& shape) {
   std::vector<Misreading> all;
-  const auto from_row = [&](bool applies, std::string how, auto row_of) {
+  const auto from_row = [&](bool applies, std::string how, const auto& row_of) {
     if (applies) all.push_back({std::move(how), [=](const RowId& at, Index j) { return Pair{row_of(at), j}; }});
   };
   const Index group = shape.q_heads / shape.kv_heads;
