@@ -10,6 +10,9 @@ from attnparity.report import Report
 from attnparity.tolerances import Tolerance, tolerance
 
 if TYPE_CHECKING:
+    from attnparity.checking_calls import checked as checked
+    from attnparity.conventions import Convention as Convention
+    from attnparity.conventions import Stated as Stated
     from attnparity.gating import gate as gate
 
 __all__ = [
@@ -31,6 +34,7 @@ _LAZY = {
     "Stated": "attnparity.conventions",
     "aligned": "attnparity.watching",
     "capture": "attnparity.watching",
+    "checked": "attnparity.checking_calls",
     "compare": "attnparity.comparing",
     "compare_model": "attnparity.model",
     "compare_training": "attnparity.model",

@@ -66,22 +66,22 @@ def as_no_output() -> Iterator[None]:
         raise no_output(error) from error
 
 
-def _bits(tensor: Tensor) -> Tensor:
+def bits(tensor: Tensor) -> Tensor:
     """NaN equals itself in these. A promoted run refuses the method `view` for this, and not the operator."""
-    bits: Tensor = torch.ops.aten.view.dtype(tensor.detach(), _BITS[tensor.element_size()])
-    return bits
+    view: Tensor = torch.ops.aten.view.dtype(tensor.detach(), _BITS[tensor.element_size()])
+    return view
 
 
 class Untouchable:
     """The inputs that a call must leave as they are: all but Q. A cache or a mask is used again by the next one."""
 
     def __init__(self, inputs: Mapping[str, object]) -> None:
-        tensors = {name: _bits(value) for name, value in inputs.items() if isinstance(value, Tensor)}
-        self._copies = {name: (bits, bits.clone()) for name, bits in tensors.items()}
+        tensors = {name: bits(value) for name, value in inputs.items() if isinstance(value, Tensor)}
+        self._copies = {name: (view, view.clone()) for name, view in tensors.items()}
 
     def require_unchanged(self) -> None:
-        for name, (bits, before) in self._copies.items():
-            if not torch.equal(bits, before):
+        for name, (view, before) in self._copies.items():
+            if not torch.equal(view, before):
                 raise NoOutput("crashed", f"it changed its input {name}; only q may be overwritten")
 
 

@@ -146,6 +146,15 @@ Value field_of(nb::handle request, const char* name) {
 using Texts = std::vector<std::string>;
 using MaybeText = std::optional<std::string>;
 
+Asked repeated_heads(const MaybeText& keyword) {
+  Asked item{.kind = Asked::Kind::setting, .name = "grouped heads, which were repeated", .excused = true};
+  if (keyword) {
+    item.name += fmt::format(" as it has no {}", *keyword);
+    item.remedy = fmt::format("Declare {} to get K and V with fewer heads.", *keyword);
+  }
+  return item;
+}
+
 GateOptions options_of(nb::handle request, nb::handle replay, nb::handle progress) {
   const auto shard = field_of<MaybeText>(request, "shard");
   GateOptions options{.case_patterns = field_of<Texts>(request, "cases"),
@@ -193,10 +202,7 @@ Report gate(nb::handle kernel, nb::handle old_kernel, nb::handle request, nb::ha
   report.provenance.replay = nb::cast<std::string>(replay.attr("whole")(request.attr("shard")));
   if (!nb::cast<bool>(kernel.attr("takes_grouped_heads")) &&
       std::ranges::any_of(select_cases(suite, options.case_patterns), has_grouped_heads)) {
-    part.asked.push_back({.kind = Asked::Kind::setting,
-                          .name = "grouped heads, which were repeated as it has no enable_gqa",
-                          .remedy = "Declare enable_gqa to get K and V with fewer heads.",
-                          .excused = true});
+    part.asked.push_back(repeated_heads(nb::cast<MaybeText>(kernel.attr("keyword_for_grouped_heads"))));
   }
   add_items_and_notes(part, report);
   add_lost_device(backend, report);

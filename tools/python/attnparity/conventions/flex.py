@@ -9,7 +9,8 @@ from torch import Tensor
 from torch.nn.attention import flex_attention
 
 from attnparity.conventions import sdpa
-from attnparity.conventions.convention import Convention, Stated
+from attnparity.conventions.convention import Convention, declaring
+from attnparity.conventions.stated import Stated
 
 
 def read(
@@ -41,4 +42,13 @@ def _returning(out: Tensor, lse: Callable[[], Tensor], arguments: Mapping[str, A
     return out, flex_attention.AuxOutput(lse=lse() if request.lse else None)
 
 
-FLEX = Convention("flex", read, results=_results, returning=_returning)
+FLEX = Convention(
+    "flex",
+    read,
+    results=_results,
+    returning=_returning,
+    write=sdpa.write,
+    features=declaring(score_mod="score_mod"),
+    groups_heads="enable_gqa",
+    other_defaults={"mask_mod": None},
+)

@@ -10,7 +10,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from attnparity.conventions.convention import Convention, Stated
+from attnparity.conventions.convention import Convention
+from attnparity.conventions.stated import Stated
 from attnparity.masks.block_mask import is_block_mask
 from attnparity.options import Options
 

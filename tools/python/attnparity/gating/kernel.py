@@ -13,11 +13,11 @@ import torch._dynamo
 from torch import Tensor
 
 from attnparity import _core
-from attnparity.adapter import NoOutput, Untouchable, as_no_output, call_function, no_output
+from attnparity.adapter import NoOutput, as_no_output, no_output
 from attnparity.autograd import nodes_behind
-from attnparity.gating.keywords import features_of, keywords_for, tensors_in
-from attnparity.gating.signature import Defaults, Function
-from attnparity.gating.views import overwritable, private_view
+from attnparity.gating.call import Callee, CaseCall, WrongShape
+from attnparity.gating.fresh_memory import fresh_memory_poisoned
+from attnparity.gating.lse import LseGuesser
 from attnparity.known_kernels import is_cpu_flash
 from attnparity.tensors import device_name, to_core, to_torch
 from attnparity.torch_tensors import autocast_dtype
@@ -27,6 +27,8 @@ from attnparity.torch_tensors import autocast_dtype
 _LEAVES_TORCH = re.compile(r"^Can't (call numpy|export|get __cuda_array).* requires? grad|out=\.\.\. arguments")
 _HAS_NO_DERIVATIVE = re.compile(r"derivative for .* not implemented|no autograd formula", re.IGNORECASE)
 _MOST_COMPILATIONS = 1 << 16
+_SAID_OR_REFUSED = {"softcap", "bias", "alibi_slopes", "sinks"}
+"""The terms of the plain cases. A convention that leaves one out gets its own words for the refusal."""
 
 
 @contextlib.contextmanager
@@ -67,30 +69,34 @@ def try_out(device: str | torch.device) -> torch.device:
 
 @dataclass(frozen=True)
 class _Forward:
-    problem: _core.Problem
-    inputs: list[Tensor]
-    untouchable: Untouchable
+    call: CaseCall
+    dout: _core.Tensor | None
     out: Tensor
+    """As the function laid it out, unless that has the wrong shape."""
+    padded_out: Tensor
     lse: Tensor | None
-
-    def results(self) -> tuple[_core.Tensor, _core.Tensor | None]:
-        return to_core(self.out, "its result"), None if self.lse is None else to_core(self.lse, "its LSE")
 
 
 class Kernel:
     """The core calls `forward`, and then `backward` if the case has a dout. Either may raise anything."""
 
-    def __init__(self, fn: Function, name: str, fingerprint: str, keywords: Defaults, device: torch.device) -> None:
+    def __init__(self, callee: Callee, name: str, fingerprint: str) -> None:
+        convention, declared = callee.convention, callee.declared
+        self.callee = callee
         self.name = name
         self.fingerprint = fingerprint
-        self.takes_grouped_heads = "enable_gqa" in keywords
-        self.features = features_of(keywords)
+        self.takes_grouped_heads = convention.groups_heads is True or convention.groups_heads in declared
+        self.keyword_for_grouped_heads = convention.groups_heads if isinstance(convention.groups_heads, str) else None
+        features = convention.features
+        self.features = _SAID_OR_REFUSED | set(features(declared) if callable(features) else features)
         self.used_cpu_flash_backward = False
-        self.unjudged_items: set[int] = set()  # Their places in what it returns.
-        self._lse_has_tokens_first = False
-        self._fn = fn
-        self._keywords = keywords
-        self._device = device
+        self.unjudged: set[str] = set()
+        self.first_taken: tuple[torch.dtype, int] | None = None
+        """The dtype and head dim of the first call that it did not refuse."""
+        self.wrong_shapes: tuple[list[int], list[int]] | None = None
+        """Of an output and its q."""
+        self._lse_guesser = LseGuesser()
+        self._device = callee.device
         self._recorded: _Forward | Exception | None = None
 
     def device_name(self) -> str:
@@ -106,87 +112,105 @@ class Kernel:
 
     def forward(self, problem: _core.Problem, causal_beside_mask: bool) -> tuple[_core.Tensor, _core.Tensor | None]:
         """Where there are gradients, the output that is judged is the one that they belong to."""
-        self._recorded = None
-        if problem.dout is not None:
+        forward = self._forward(problem, causal_beside_mask)
+        out, lse = to_core(forward.padded_out, "its result"), forward.lse
+        if lse is None and self.callee.asking_for_lse and not forward.call.case.has("dropout_p"):
+            out = to_core(forward.padded_out.clone(), "its result")  # The next call may reuse its memory.
+            lse = self._asked_lse(problem, causal_beside_mask)
+        return out, None if lse is None else to_core(lse, "its LSE")
+
+    def _forward(self, problem: _core.Problem, causal_beside_mask: bool) -> _Forward:
+        convention, self._recorded = self.callee.convention, None
+        if problem.dout is not None and (not convention.has_backward or "block_table" in problem.stored):
+            self._recorded = NoOutput("unsupported", f"the convention {convention.name} has no backward pass for it")
+        elif problem.dout is not None:
             try:
                 with _not_differentiable_if(_LEAVES_TORCH):
                     self._recorded = self._call(problem, causal_beside_mask, with_grad=True)
-                return self._recorded.results()
+                return self._recorded
             except Exception as error:
                 if not self.device_works():
                     raise
                 self._recorded = error
-        return self._call(problem, causal_beside_mask, with_grad=False).results()
+        return self._call(problem, causal_beside_mask, with_grad=False)
+
+    def _asked_lse(self, problem: _core.Problem, causal_beside_mask: bool) -> Tensor | None:
+        """From a call of its own, since asking may take another path than that of the calls which do not."""
+        asking = self.callee.asking_for_lse
+        try:
+            forward = self._call(problem, causal_beside_mask, with_grad=False, more=asking)
+            lse, is_excused = forward.lse, forward.call.case.lse_is_shifted
+        except NoOutput as stop:
+            if stop.verdict != "unsupported":
+                raise NoOutput(stop.verdict, f"with {next(iter(asking))}, {stop.reason}") from stop
+            lse, is_excused = None, False
+        if lse is None and not is_excused:
+            self.unjudged.add(f"the LSE where {self.name} gave none for {next(iter(asking))}")
+        return lse
 
     def backward(self) -> list[_core.Tensor]:
         forward, self._recorded = self._recorded, None
         if not isinstance(forward, _Forward):
             raise forward or RuntimeError("backward was called with no forward pass")
-        out, inputs = forward.out, forward.inputs
-        if forward.problem.dout is None or not out.requires_grad:
+        call, out, inputs = forward.call, forward.out, forward.call.leaves
+        if forward.dout is None or not out.requires_grad:
             raise NoOutput("unsupported", "it is not differentiable: its result does not require grad")
+        if not all(x.requires_grad for x in inputs):
+            raise NoOutput("unsupported", "a quantised or paged input has no gradient")
         self.used_cpu_flash_backward |= any(map(is_cpu_flash, nodes_behind(out)))
+        unpadded = call.case.given["q"].unpadded
+        assert unpadded is not None
         with (
             _not_differentiable_if(_HAS_NO_DERIVATIVE),
             as_no_output(),
             _as_the_case_says(self._device, with_grad=True),
         ):
-            dout = to_torch(forward.problem.dout).to(out, copy=True)
-            found = _gradients(out, inputs, dout)
-        forward.untouchable.require_unchanged()
+            dout = unpadded(to_torch(forward.dout)).to(out, copy=True)
+            with fresh_memory_poisoned(inputs):
+                found = _gradients(out, inputs, dout)
+        call.untouchable.require_unchanged()
         if all(gradient is None for gradient in found):
             raise NoOutput("unsupported", "it is not differentiable: no gradient reaches q, k or v")
         gradients = (torch.zeros_like(x) if grad is None else grad for x, grad in zip(inputs, found, strict=True))
-        return [to_core(gradient, "a gradient") for gradient in gradients]
+        return [to_core(call.padded(name, x), "a gradient") for name, x in zip("qkv", gradients, strict=True)]
 
     def explain(self, error: BaseException) -> tuple[bool, str]:
         stop = no_output(error)
         return stop.verdict == "unsupported", stop.reason
 
-    def _call(self, problem: _core.Problem, causal_beside_mask: bool, *, with_grad: bool) -> _Forward:
+    def _call(
+        self, problem: _core.Problem, causal_beside_mask: bool, *, with_grad: bool, more: dict[str, Any] | None = None
+    ) -> _Forward:
         with _as_the_case_says(self._device, with_grad=with_grad):
-            keywords = keywords_for(problem, self._keywords, self._device, causal_beside_mask=causal_beside_mask)
-            q, k, v = (
-                private_view(x, self._device).requires_grad_(with_grad) for x in (problem.q, problem.k, problem.v)
-            )
-            untouchable = Untouchable({"k": k, "v": v, **tensors_in(keywords)})
-            out, extras = call_function(lambda: self._invoke(overwritable(q), k, v, keywords), untouchable)
-        lse = self._lse_among(extras, problem)
-        # The judge would allow a narrower result its own, coarser rounding.
-        for result in (out, out if lse is None else lse):
-            if torch.promote_types(result.dtype, q.dtype) != result.dtype:
-                raise NoOutput("crashed", f"it must return q's dtype ({q.dtype}) or a wider one, got {result.dtype}")
-        return _Forward(problem, [q, k, v], untouchable, out, lse)
-
-    def _invoke(self, q: Tensor, k: Tensor, v: Tensor, keywords: dict[str, Any]) -> Any:
-        try:
-            return self._fn(q, k, v, **keywords)
-        except Exception as error:
-            if not (keywords.get("is_causal") and keywords.get("attn_mask") is not None):
+            call = CaseCall(self.callee, problem, with_grad=with_grad, causal_beside_mask=causal_beside_mask)
+            known, self.first_taken = self.first_taken, self.first_taken or (call.case.dtype, call.case.head_dim)
+            try:
+                returned = call.run(more)
+                out, lse = self.callee.convention.results(returned)
+                out = call.output(out)
+            except WrongShape as wrong:
+                self.wrong_shapes = self.wrong_shapes or (list(wrong.out.shape), wrong.q_shape)
+                return _Forward(call, None, wrong.out, wrong.for_the_judge, None)
+            except NoOutput as stop:
+                self.first_taken = known if stop.verdict == "unsupported" else self.first_taken
                 raise
-            # PyTorch's own SDPA takes the two together on some paths, and raises a RuntimeError on others.
-            raise NotImplementedError("it does not take is_causal beside a mask") from error
+        lse = None if call.case.lse_is_shifted else self._lse(call, returned, lse, is_asked=bool(more))
+        return _Forward(call, problem.dout, out, call.padded("q", out), lse)
 
-    def _lse_among(self, extras: list[Any], problem: _core.Problem) -> Tensor | None:
-        """The second tensor, if it has the LSE's shape."""
+    def _lse(self, call: CaseCall, returned: Any, named: Tensor | None, *, is_asked: bool) -> Tensor | None:
+        """The one that the convention names; else the second tensor, if it has an LSE's shape."""
+        extras = returned[1:] if isinstance(returned, tuple | list) else ()
         items = {place: item for place, item in enumerate(extras, 1) if item is not None}
         second = next((place for place, item in items.items() if isinstance(item, Tensor)), None)
-        lse = None if second is None else self._as_lse(items[second], problem)
-        items = {place: item for place, item in items.items() if lse is None or place != second}
-        self.unjudged_items.update(items)
+        found = items.get(second or 0) if named is None else named
+        lse = None
+        if found is not None and found.is_floating_point():
+            is_guessed = named is None and call.leaves[0].ndim == 4
+            lse = self._lse_guesser.guess(found, call.case) if is_guessed else call.padded_lse(found)
+        if lse is not None:
+            call.require_wide(lse)
+        elif is_asked and second is not None:
+            raise NoOutput("crashed", f"its LSE has the shape {list(items[second].shape)}, which is not its library's")
+        if not is_asked:
+            self.unjudged |= {f"item [{x}] of what {self.name} returns" for x in items if lse is None or x != second}
         return lse
-
-    def _as_lse(self, tensor: Tensor, problem: _core.Problem) -> Tensor | None:
-        batch, heads, queries, _ = problem.q.shape
-        shape = list(tensor.shape)
-        if len(shape) == 4 and shape[3] == 1 and 1 not in problem.v.shape[2:]:  # Else it may be weights or an output.
-            shape.pop()
-        heads_first = shape in ([batch, heads, queries], [batch * heads, queries])
-        tokens_first = shape == [batch, queries, heads]
-        if not tensor.is_floating_point() or not (heads_first or tokens_first):
-            return None
-        if heads_first != tokens_first:
-            self._lse_has_tokens_first = tokens_first
-        if tokens_first and self._lse_has_tokens_first:  # With as many heads as queries, earlier calls decide.
-            return tensor.reshape(shape).mT
-        return tensor.reshape(batch, heads, queries)

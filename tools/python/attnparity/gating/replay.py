@@ -5,6 +5,7 @@ from __future__ import annotations
 import sys
 from collections.abc import Mapping
 
+from attnparity.conventions import Convention
 from attnparity.gating.naming import name_of
 from attnparity.gating.signature import Function, is_sdpa
 
@@ -13,8 +14,15 @@ def _expression_for(fn: Function, placeholder: str) -> str:
     """Its name, if that is a global which means this very function, and not one that it wraps."""
     if is_sdpa(fn):
         return "torch.nn.functional.scaled_dot_product_attention"
+    if fn is getattr(sys.modules.get("jax.nn"), "dot_product_attention", None):
+        return "jax.nn.dot_product_attention"
     module = sys.modules.get(getattr(fn, "__module__", ""))
     return name_of(fn) if getattr(module, name_of(fn), None) is fn else placeholder
+
+
+def _literal(value: object) -> str:
+    """A user's own convention has no spelling."""
+    return "convention" if isinstance(value, Convention) else repr(value)
 
 
 class Replay:
@@ -36,5 +44,5 @@ class Replay:
         return self._call(**changes)
 
     def _call(self, **changes: object) -> str:
-        keywords = [f"{name}={value!r}" for name, value in {**self._arguments, **changes}.items() if value]
+        keywords = [f"{name}={_literal(value)}" for name, value in {**self._arguments, **changes}.items() if value]
         return f"ap.gate({', '.join([self._fn, *self._against, *keywords])})"

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import operator
 import os
-from collections.abc import Iterable, Mapping, Sequence, Set
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass
 from typing import SupportsIndex
 
@@ -13,13 +13,20 @@ import torch
 
 from attnparity import _core
 from attnparity.call import name_or_path
+from attnparity.conventions import SDPA, Convention, convention_for, recognised
+from attnparity.conventions.jax import JAX
+from attnparity.gating.advice import advice
+from attnparity.gating.call import Callee
 from attnparity.gating.kernel import Kernel, try_out
 from attnparity.gating.naming import fingerprint_of, name_of
 from attnparity.gating.replay import Replay
-from attnparity.gating.signature import KEYWORDS, Defaults, Function, is_sdpa, keywords_of, without_partial
-from attnparity.known_kernels import CPU_FLASH_FACT, CPU_FLASH_NOTE, CPU_FLASH_PROFILE, DEFAULT_PROFILE, profile_of_sdpa
+from attnparity.gating.signature import Function, is_sdpa, keywords_of, parameters_of, without_partial
+from attnparity.jax_functions import JaxOrTorch
+from attnparity.known_kernels import CPU_FLASH_NOTE, CPU_FLASH_PROFILE, DEFAULT_PROFILE, profile_of_sdpa
 from attnparity.progress import Progress
 from attnparity.report import Report
+
+_ALIGNMENTS = ("top-left", "bottom-right")
 
 
 @dataclass(frozen=True)
@@ -59,12 +66,16 @@ def gate(
     require: str | Sequence[str] = (),
     accept: str | Sequence[str] | None = None,
     against: Function | None = None,
+    convention: str | Convention | None = None,
+    layout: str | None = None,
+    alignment: str | None = None,
 ) -> Report:
     """Calls `fn(q, k, v, ...)` on cases that are built to break kernels, and judges each result against fp64.
 
     Args:
         fn: Takes torch tensors of (batch, heads, length, dim). It is given only those of `attn_mask`, `mask_mod`,
-            `block_mask`, `is_causal`, `scale`, `enable_gqa`, `softcap` and `sinks` that it declares. A case that needs
+            `block_mask`, `is_causal`, `scale`, `enable_gqa`, `softcap`, `sinks`, `score_mod` and `dropout_p` that it
+            declares, unless it has another convention. A case that needs
             another, or for which it raises NotImplementedError, is `unsupported`. Any other exception is `crashed`,
             as is a change to an input other than q. It returns the output, and may add the LSE in base e.
             The value that a `functools.partial` gives one of them is overridden, as any default is.
@@ -84,6 +95,10 @@ def gate(
         require: Some of "repeatable", "batch-invariant" and "same-bits", which needs `baseline` or `against`.
         accept: Updates `baseline`, with the failures and losses of these cases as known. It may have wildcards.
         against: Another function, whose run stands for a baseline.
+        convention: The library whose signature `fn` has, such as "flash_attn_varlen" or "jax", or a `Convention`.
+            One is chosen unasked only from an unmistakable signature.
+        layout: "bhsd", "bshd" or "sbhd", if `fn` does not take its convention's.
+        alignment: "top-left" or "bottom-right": the diagonal of its causal masks and windows, likewise.
 
     Raises:
         TypeError, ValueError: An argument cannot be used. What `fn` does is a verdict, never an exception.
@@ -98,11 +113,15 @@ def gate(
         raise TypeError("against must be a function of (q, k, v), and takes the place of baseline")
     if not (name is None or (isinstance(name, str) and name.isprintable() and name)):
         raise TypeError(f"name must be some printable text, got {name!r}")
-    keywords, place = keywords_of(fn, accepts), _usable(device)
-    listed = None if accepts is None else list(keywords)
-    kernel = Kernel(fn, name or name_of(fn), "" if name else fingerprint_of(fn), keywords, place)
-    old = None if against is None else Kernel(against, name_of(against), "", keywords_of(against, listed), place)
-    default_profile = profile_of_sdpa(place) if is_sdpa(without_partial(fn)) else DEFAULT_PROFILE
+    place, listed = _usable(device), list(accepts) if isinstance(accepts, Iterator) else accepts
+    callee = _callee(fn, listed, place, convention, layout, alignment)
+    kernel = Kernel(callee, name or name_of(fn), "" if name else fingerprint_of(fn))
+    old = None
+    if against is not None:
+        listed_too = None if listed is None else list(callee.declared)
+        old = Kernel(_callee(against, listed_too, place, convention, layout, alignment), name_of(against), "")
+    own_profile = profile_of_sdpa(place) if is_sdpa(without_partial(fn)) else callee.library and callee.library.profile
+    default_profile = own_profile or DEFAULT_PROFILE
     chosen_profile = default_profile if profile is None else name_or_path(profile, "profile")
     request = Request(
         suite=name_or_path(suite, "suite"),
@@ -122,7 +141,10 @@ def gate(
         "suite": request.suite,
         "profile": profile and chosen_profile,
         "device": place.type != "cpu" and str(place),
-        "accepts": accepts and listed,
+        "accepts": listed and list(callee.declared),
+        "convention": convention,
+        "layout": layout,
+        "alignment": alignment,
         "case": request.cases,
         "overrides": overrides and dict(overrides),
         "require_all": require_all,
@@ -134,28 +156,41 @@ def gate(
     }
     with Progress() as progress:
         core = _core.gate(kernel, old, request, Replay(fn, against, arguments), progress.update)
-    for item in sorted(kernel.unjudged_items):
-        core.add_excused(f"item [{item}] of what {kernel.name} returns")
+    for item in sorted(kernel.unjudged):
+        core.add_excused(item)
+    if convention is None and callee.convention.name != SDPA.name:
+        core.add_note(f"{kernel.name} has the signature of the convention {callee.convention.name}, and was called so.")
     if profile is None and chosen_profile == CPU_FLASH_PROFILE:
         core.add_note(CPU_FLASH_NOTE)
-    for note in _advice(kernel, keywords, chosen_profile, Report(core)):
+    elif profile is None and chosen_profile != DEFAULT_PROFILE:
+        core.add_note(f"No profile was given, so {chosen_profile} was used, which is that of its library.")
+    for note in advice(kernel, fn, chosen_profile, Report(core)):
         core.add_note(note)
     return Report(core)
 
 
-def _advice(kernel: Kernel, keywords: Defaults, profile: str, report: Report) -> list[str]:
-    notes, results = [], report.to_dict()["results"]
-    a_gradient_failed = any(result["tensor"] != "out" and result["verdict"] == "fail" for result in results)
-    if kernel.used_cpu_flash_backward and profile != CPU_FLASH_PROFILE and a_gradient_failed:
-        notes.append(f'{CPU_FLASH_FACT}, and {kernel.name} calls it. profile="{CPU_FLASH_PROFILE}" allows that.')
-    if any(result["verdict"] == "crashed" and not result["known"] for result in results):
-        notes.append("To refuse a case, raise NotImplementedError: it is then fitted to the function.")
-    if not keywords:
-        notes.append(
-            f"{kernel.name} declares none of {', '.join(KEYWORDS)}. If it takes some through **kwargs, list them in "
-            "accepts."
-        )
-    return notes
+def _callee(
+    fn: Function,
+    accepts: Iterable[str] | None,
+    device: torch.device,
+    choice: str | Convention | None,
+    layout: str | None,
+    alignment: str | None,
+) -> Callee:
+    """`accepts` without a convention lists keywords of SDPA's, whatever the others look like."""
+    for argument, value, known in [("layout", layout, _core.LAYOUTS), ("alignment", alignment, _ALIGNMENTS)]:
+        if value is not None and value not in known:
+            raise ValueError(f"{argument} must be one of {', '.join(known)}, got {value!r}")
+    if choice is None:
+        choice = (recognised(parameters_of(fn)) if accepts is None else None) or SDPA
+    convention = convention_for(choice, ())
+    if convention.write is None:
+        raise ValueError(f"the gate needs a convention that has `write`, and {convention.name} only reads calls")
+    declared = keywords_of(fn, accepts, convention)
+    if alignment is not None and "alignment" in declared:
+        raise ValueError("alignment is for a function that has one diagonal, but accepts lists that keyword")
+    called = JaxOrTorch(fn) if convention is JAX else fn
+    return Callee(called, convention.but(layout, alignment), declared, device, convention.library_of(fn))
 
 
 def _usable(device: str | torch.device) -> torch.device:

@@ -9,14 +9,11 @@ from typing import Any
 
 import torch
 
-Function = Callable[..., Any]
-Defaults = dict[str, Any]
-"""The default of each keyword that a function takes, or REQUIRED."""
+from attnparity.conventions import SDPA, Convention
+from attnparity.conventions.sdpa import LISTED_KEYWORDS
+from attnparity.conventions.writing.case import Declared
 
-REQUIRED = inspect.Parameter.empty
-KEYWORDS = ("attn_mask", "mask_mod", "block_mask", "is_causal", "scale", "enable_gqa", "softcap", "sinks", "score_mod")
-LISTED_KEYWORDS = ("window", "alignment")
-"""To other people these names mean other things, so a function gets them only if `accepts` lists them."""
+Function = Callable[..., Any]
 
 
 def _sdpa(
@@ -54,15 +51,16 @@ def _spells_out_keywords(fn: Function) -> bool:
     return signature is not None and all(p.kind is not p.VAR_KEYWORD for p in signature.parameters.values())
 
 
-def _listed(accepts: Iterable[str] | None) -> Defaults:
+def _listed(accepts: Iterable[str] | None, convention: Convention) -> dict[str, Any]:
     if accepts is None:
         return {}
     if isinstance(accepts, str) or not isinstance(accepts, Iterable):
         raise TypeError(f"accepts must be a list of keywords, got {type(accepts).__name__}")
-    listed: Defaults = dict.fromkeys(accepts)
+    listed = dict.fromkeys(accepts)
+    known = [*convention.defaults, *(LISTED_KEYWORDS if convention.write is SDPA.write else ())]
     for name in listed:
-        if name not in KEYWORDS + LISTED_KEYWORDS:
-            raise ValueError(f"accepts must list some of {', '.join(KEYWORDS + LISTED_KEYWORDS)}, got {name!r}")
+        if name not in known:
+            raise ValueError(f"accepts must list some of {', '.join(known)}, got {name!r}")
     return listed
 
 
@@ -78,26 +76,41 @@ def _called_by(fn: Function) -> tuple[inspect.Signature | None, tuple[Any, ...],
     return signature, args + inner.args, given | inner.keywords
 
 
-def _declared(signature: inspect.Signature, positional: int, listed: Defaults) -> Defaults:
-    """Less the first `positional` parameters, which are taken."""
+def parameters_of(fn: Function, leading: int = 1) -> Declared:
+    """Those that may go by keyword, after `leading` by position. The value that a partial gives one is its default."""
+    signature, args, given = _called_by(fn)
     return {
-        name: parameter.default
-        for place, (name, parameter) in enumerate(signature.parameters.items())
-        if name in KEYWORDS or name in listed
+        name: given.get(name, parameter.default)
+        for place, (name, parameter) in enumerate(signature.parameters.items() if signature else ())
         if parameter.kind is parameter.KEYWORD_ONLY
-        or (parameter.kind is parameter.POSITIONAL_OR_KEYWORD and place >= positional)
+        or (parameter.kind is parameter.POSITIONAL_OR_KEYWORD and place >= len(args) + leading)
     }
 
 
-def keywords_of(fn: Function, accepts: Iterable[str] | None) -> Defaults:
-    """Those that `fn` declares or `accepts` lists. The value that a partial gives one is its default."""
+def keywords_of(fn: Function, accepts: Iterable[str] | None, convention: Convention = SDPA) -> Declared:
+    """Those of the convention's that `fn` declares or `accepts` lists."""
     signature, args, given = _called_by(fn)
-    listed = _listed(accepts)
-    taken = listed | ({} if signature is None else _declared(signature, len(args), listed))
-    keywords = {name: given.get(name, default) for name, default in taken.items()}
+    listed = {name: given.get(name, default) for name, default in _listed(accepts, convention).items()}
+    inputs = ["q", "k", "v"][: convention.positional({**listed, **parameters_of(fn)})]
+    declared = parameters_of(fn, len(inputs))
+    keywords = listed | {name: x for name, x in declared.items() if name in convention.defaults or name in listed}
     if signature is not None:
         try:
-            signature.bind(*args, "q", "k", "v", **given | keywords)
+            signature.bind(*args, *inputs, **given | keywords)
         except TypeError as error:
-            raise TypeError(f"fn must be callable as fn({', '.join(['q', 'k', 'v', *keywords])}): {error}") from None
+            raise TypeError(
+                f"fn must be callable as fn({', '.join([*inputs, *keywords])}): {error}, which the convention "
+                f"{convention.name} cannot give"
+            ) from None
     return keywords
+
+
+def bound_arguments(fn: Function, args: tuple[Any, ...], kwargs: dict[str, Any]) -> inspect.BoundArguments | None:
+    """With its defaults, and what its partials give. None if its signature is not known. Raises TypeError."""
+    signature, leading, given = _called_by(fn)
+    if signature is None:
+        return None
+    signature = signature.replace(parameters=list(signature.parameters.values())[len(leading) :])
+    bound = signature.bind(*args, **given | kwargs)
+    bound.apply_defaults()
+    return bound

@@ -18,7 +18,7 @@ from torch.utils._python_dispatch import is_in_torch_dispatch_mode
 from attnparity import _core
 from attnparity.adapter import NoOutput, Untouchable, call_function
 from attnparity.conventions import Stated
-from attnparity.gating.keywords import keywords_for
+from attnparity.conventions.sdpa import keywords_for
 from attnparity.gating.signature import Function, is_sdpa, keywords_of
 from attnparity.model.paths import Path, transformers_model
 from attnparity.report import Report

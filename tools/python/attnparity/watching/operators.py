@@ -17,7 +17,7 @@ from torch._subclasses.fake_tensor import FakeTensor
 from torch._subclasses.functional_tensor import FunctionalTensor
 
 from attnparity.conventions import sdpa
-from attnparity.conventions.convention import Stated
+from attnparity.conventions.stated import Stated
 from attnparity.known_kernels import profile_of_sdpa
 from attnparity.replacing import replaced
 from attnparity.tensors import is_instance

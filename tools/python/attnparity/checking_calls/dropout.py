@@ -1,0 +1,78 @@
+"""Finds which weights a call with dropout will keep, by making it again from the same random state."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from attnparity.call import Call
+from attnparity.checking_calls.arguments import Arguments
+from attnparity.conventions import Stated
+from attnparity.random_state import random_state_kept
+from attnparity.tensors import to_core, to_torch
+
+_BYTE = 1 / 256
+"""FlashAttention compares a random byte, so its keep rate may be off by this."""
+_STANDARD_ERRORS = 7
+
+
+def _without_scores(arguments: Arguments, stated: Stated) -> Arguments:
+    """Every weight that the mask shows is then 1 / its row's count, and none underflows."""
+    options = stated.options
+    added = [options.get(name) for name in ("attn_mask", "alibi_slopes", "sinks")]
+
+    def change(value: Any) -> Any:
+        if value is not None and value is options.get("score_mod"):
+            return lambda score, *indices: score
+        if type(value) in (Tensor, torch.nn.Parameter) and value.is_floating_point() and any(value is x for x in added):
+            hides = value.detach() <= torch.finfo(value.dtype).min
+            return value.detach().where(hides, 0).requires_grad_(value.requires_grad)
+        return value
+
+    return arguments.changed(change)
+
+
+def _kept_among(arguments: Arguments, call: Call, first_key: int) -> Tensor:
+    """With Q = 0, and a V whose channel c marks the key `first_key + c`. The call leaves no trace."""
+    given = arguments.inputs
+    probe = arguments.with_inputs(
+        [torch.zeros_like(x) if place != 1 else x.detach().clone() for place, x in enumerate(given)]
+    )
+    stated, (batch, _, _, keys) = probe.stated(), call.shape
+    marks = torch.arange(keys)[:, None] == torch.arange(stated.v.shape[-1]) + first_key
+    heads = call.unaudited_problem.v.shape[1]
+    stored = call.as_given(to_core(marks.float().expand(batch, heads, -1, -1), "marks"), "v")
+    stated.v.copy_(stored)
+    if not probe.inputs[2].any():
+        raise ValueError("has dropout, and a V that its convention must copy")
+    for tensor, like in zip(probe.inputs, given, strict=True):
+        tensor.requires_grad_(like.requires_grad)  # That may choose the kernel.
+    with random_state_kept(stated.q.device):
+        out, _ = arguments.convention.outputs(stated, probe.call())
+    kept: Tensor = to_torch(call.like_output(out.detach(), "its output")) != 0
+    return kept
+
+
+def kept_weights(arguments: Arguments, stated: Stated) -> Tensor:
+    """[batch, heads, queries, keys]. Raises ValueError if it cannot be found, and AssertionError for a wrong rate."""
+    if not all(isinstance(x, Tensor) for x in arguments.inputs) or "block_table" in stated.options or stated.appends:
+        raise ValueError("has dropout, whose mask can be found only for torch tensors that are not a cache")
+    call, arguments = Call(stated.q, stated.k, stated.v, stated.options), _without_scores(arguments, stated)
+    keys, width = call.shape[3], stated.v.shape[-1]
+    parts = [_kept_among(arguments, call, first) for first in range(0, keys, width)]
+    if not torch.equal(parts[0], _kept_among(arguments, call, 0)):
+        raise ValueError("has dropout, and does not draw its mask from the generator of PyTorch, NumPy or Python")
+    kept = torch.cat(parts, -1)[..., :keys]
+    _require_rate(kept[to_torch(call.unaudited_problem.mask.dense()).expand(kept.shape)], stated.dropout)
+    return kept
+
+
+def _require_rate(kept: Tensor, p: float) -> None:
+    """By Bernstein's inequality, which also holds for few weights: chance passes it once in 10^10 calls."""
+    count, dropped = len(kept), int((~kept).sum())
+    chance = _STANDARD_ERRORS * math.sqrt(count * (p * (1 - p) + _BYTE)) + _STANDARD_ERRORS**2 / 3
+    if abs(dropped - p * count) > chance + _BYTE * count:
+        raise AssertionError(f"FAIL  Dropout dropped {dropped} of {count} weights, but its probability is {p:g}.")

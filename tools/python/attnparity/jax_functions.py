@@ -1,0 +1,91 @@
+"""Lets a JAX function, or its arrays, stand where torch's are expected."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable
+from typing import Any
+
+from torch import Tensor
+from torch.utils._pytree import tree_map
+
+from attnparity.adapter import NoOutput, no_output
+from attnparity.autograd import recorded
+from attnparity.tensors import is_instance, to_core, to_numpy, to_torch
+
+
+def as_torch(value: Any) -> Any:
+    """A copy of each array of another library that it holds. Raises ValueError for a JAX tracer."""
+
+    def converted(leaf: Any) -> Any:
+        is_array = is_instance(leaf, "jax", "Array") or is_instance(leaf, "numpy", "ndarray")
+        return to_torch(to_core(leaf, "an array").contiguous()).clone() if is_array else leaf
+
+    return tree_map(converted, value)
+
+
+def _as_jax(value: Any) -> Any:
+    return sys.modules["jax"].numpy.array(to_numpy(to_core(value, "an input"))) if isinstance(value, Tensor) else value
+
+
+def _through_jax(fn: Callable[..., Any], inputs: tuple[Tensor, ...], keywords: dict[str, Any]) -> Any:
+    """It is not jitted here: that would change where it rounds, and it may branch on its arguments."""
+    jax, device = sys.modules["jax"], inputs[0].device
+    arrays, keywords = [_as_jax(x) for x in inputs], {name: _as_jax(x) for name, x in keywords.items()}
+    if not any(x.requires_grad for x in inputs):
+        return as_torch(fn(*arrays, **keywords))
+
+    def split(*arrays: Any) -> tuple[Any, Any]:
+        returned = fn(*arrays, **keywords)
+        return (returned[0], tuple(returned[1:])) if isinstance(returned, tuple | list) else (returned, ())
+
+    out, pull_back, extras = jax.vjp(split, *arrays, has_aux=True)
+
+    def backward(dout: Tensor, names: list[str]) -> dict[str, Tensor]:
+        return {name: as_torch(x).to(device) for name, x in zip("qkv", pull_back(_as_jax(dout)), strict=True)}
+
+    return recorded(lambda: as_torch(out).to(device), backward, dict(zip("qkv", inputs, strict=True))), *as_torch(
+        extras
+    )
+
+
+class JaxOrTorch:
+    """A function of torch tensors, made from one whose signature does not tell which library's it takes.
+
+    It takes JAX's if a call with those returns. Until a call of either kind does, both are tried.
+    """
+
+    def __init__(self, fn: Callable[..., Any]) -> None:
+        self._fn = fn
+        self._takes_jax: bool | None = None
+
+    def __call__(self, *inputs: Tensor, **keywords: Any) -> Any:
+        if self._takes_jax:
+            return _through_jax(self._fn, inputs, keywords)
+        errors = {}
+        if self._takes_jax is None and "jax" in sys.modules:
+            try:
+                returned, self._takes_jax = _through_jax(self._fn, inputs, keywords), True
+                return returned
+            except Exception as error:
+                errors["JAX arrays"] = no_output(error)
+        try:
+            returned = self._fn(*inputs, **keywords)
+        except Exception as error:
+            if not errors and (self._takes_jax is False or "jax" not in sys.modules):
+                raise
+            if not errors:  # It has only now imported JAX.
+                return self(*inputs, **keywords)
+            raise _joined(errors | {"torch tensors": no_output(error)}) from error
+        first = returned[0] if isinstance(returned, tuple | list) and returned else returned
+        if is_instance(first, "jax", "Array"):  # JAX reads some torch tensors as they are.
+            self._takes_jax = True
+            return self(*inputs, **keywords)
+        self._takes_jax = False
+        return returned
+
+
+def _joined(errors: dict[str, NoOutput]) -> NoOutput:
+    refusals = [error for error in errors.values() if error.verdict == "unsupported"]
+    both = "; ".join(f"with {kind}, {error.reason}" for kind, error in errors.items())
+    return refusals[0] if refusals else NoOutput("crashed", both)
