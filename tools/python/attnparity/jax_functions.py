@@ -7,7 +7,6 @@ from collections.abc import Callable
 from typing import Any
 
 from torch import Tensor
-from torch.utils._pytree import tree_map
 
 from attnparity.adapter import NoOutput, no_output
 from attnparity.autograd import recorded
@@ -15,13 +14,12 @@ from attnparity.tensors import is_instance, to_core, to_numpy, to_torch
 
 
 def as_torch(value: Any) -> Any:
-    """A copy of each array of another library that it holds. Raises ValueError for a JAX tracer."""
-
-    def converted(leaf: Any) -> Any:
-        is_array = is_instance(leaf, "jax", "Array") or is_instance(leaf, "numpy", "ndarray")
-        return to_torch(to_core(leaf, "an array").contiguous()).clone() if is_array else leaf
-
-    return tree_map(converted, value)
+    """A copy of a JAX or NumPy array, or of each in a tuple or list. Raises ValueError for a JAX tracer."""
+    if type(value) in (tuple, list):
+        return type(value)(map(as_torch, value))
+    if is_instance(value, "jax", "Array") or is_instance(value, "numpy", "ndarray"):
+        return to_torch(to_core(value, "an array").contiguous()).clone()
+    return value
 
 
 def _as_jax(value: Any) -> Any:
