@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Callable
+from functools import cached_property
 from typing import Any
 
 from torch import Tensor
@@ -23,11 +24,29 @@ def as_torch(value: Any) -> Any:
 
 
 def _as_jax(value: Any) -> Any:
-    return sys.modules["jax"].numpy.array(to_numpy(to_core(value, "an input"))) if isinstance(value, Tensor) else value
+    return (
+        sys.modules["jax"].device_put(to_numpy(to_core(value, "an input")).copy())
+        if isinstance(value, Tensor)
+        else value
+    )
+
+
+def _compiled(fn: Callable[..., Any]) -> Callable[..., Any]:
+    """Under jit, as JAX code is run, unless it needs its arrays' values. Operation by operation, JAX compiles each."""
+    jax = sys.modules["jax"]
+    jitted = jax.jit(lambda constants, arrays, named: fn(*arrays, **dict(constants), **named), static_argnums=0)
+
+    def call(*arrays: Any, **keywords: Any) -> Any:
+        named = {name: x for name, x in keywords.items() if isinstance(x, jax.Array)}
+        try:
+            return jitted(tuple(item for item in keywords.items() if item[0] not in named), arrays, named)
+        except (jax.errors.JAXTypeError, jax.errors.JAXIndexError):
+            return fn(*arrays, **keywords)
+
+    return call
 
 
 def _through_jax(fn: Callable[..., Any], inputs: tuple[Tensor, ...], keywords: dict[str, Any]) -> Any:
-    """It is not jitted here: that would change where it rounds, and it may branch on its arguments."""
     jax, device = sys.modules["jax"], inputs[0].device
     arrays, keywords = [_as_jax(x) for x in inputs], {name: _as_jax(x) for name, x in keywords.items()}
     if not any(x.requires_grad for x in inputs):
@@ -57,13 +76,17 @@ class JaxOrTorch:
         self._fn = fn
         self._takes_jax: bool | None = None
 
+    @cached_property
+    def _on_arrays(self) -> Callable[..., Any]:
+        return _compiled(self._fn)
+
     def __call__(self, *inputs: Tensor, **keywords: Any) -> Any:
         if self._takes_jax:
-            return _through_jax(self._fn, inputs, keywords)
+            return _through_jax(self._on_arrays, inputs, keywords)
         errors = {}
         if self._takes_jax is None and "jax" in sys.modules:
             try:
-                returned, self._takes_jax = _through_jax(self._fn, inputs, keywords), True
+                returned, self._takes_jax = _through_jax(self._on_arrays, inputs, keywords), True
                 return returned
             except Exception as error:
                 errors["JAX arrays"] = no_output(error)

@@ -206,7 +206,9 @@ def test_wrong_dropout_raises():
     def keeps_all(q, k, v, dropout_p):
         return (sdpa(q.float(), k.float(), v.float()) / (1 - dropout_p)).to(q.dtype)
 
-    def with_own_generator(q, k, v, dropout_p, generator=torch.Generator()):  # noqa: B008
+    generator = torch.Generator()
+
+    def with_own_generator(q, k, v, dropout_p):
         return sdpa(q, k, v) * (torch.rand(q.shape, generator=generator) > dropout_p)
 
     inputs = [randn(2, 2, 30, 32) for _ in range(3)]

@@ -74,7 +74,7 @@ def _pages_in_use(stated: Stated) -> Stated:
     if not (isinstance(table, Tensor) and isinstance(lengths, Tensor) and table.shape[:-1] == lengths.shape):
         return stated
     is_used = torch.arange(table.shape[-1], device=table.device) * stated.k.shape[1] < lengths.to(table.device)[:, None]
-    pages, numbers = table[is_used].unique(return_inverse=True)
+    pages, numbers = torch.unique(table[is_used], return_inverse=True)
     if not len(pages) or pages[0] < 0 or pages[-1] >= min(len(stated.k), len(stated.v)):
         return stated
     k, v = (bits(pool)[pages.long()].view(pool.dtype) for pool in (stated.k, stated.v))

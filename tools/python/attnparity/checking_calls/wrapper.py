@@ -44,7 +44,7 @@ def checked(
         raise TypeError(f"fn must be a function, got {type(fn).__name__}")
     chosen = convention_for(convention, parameters_of(fn, 0))
     library = chosen.library_of(fn)
-    named = (library and library.profile) if profile is None else name_or_path(profile, "profile")
+    named = (library.profile if library else None) if profile is None else name_or_path(profile, "profile")
     if named is not None:
         _core.Profile(named)
 

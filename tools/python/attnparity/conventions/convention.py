@@ -63,8 +63,9 @@ class Convention:
     """The reverse, for a stand-in. It also gets the arguments that came by keyword, with the function's defaults."""
     turned: Callable[[Tensor], Tensor] = lambda out: out
     """From the output's axes to those of the stated q, and back. The gate does not use it."""
-    write: Callable[[Case], Written] | None = None
-    """States a case of the gate, or raises NotImplementedError. The output must be laid out as the q that it gives."""
+    write: Callable[[Case], Written | list[Written]] | None = None
+    """States a case of the gate, or raises NotImplementedError. The output must be laid out as the q that it gives.
+    A list has a call for each sequence of a packed q, for a library that takes one at a time."""
     layout: str | None = "bhsd"
     """Of `Case.batched`. None if the library has no choice of one."""
     alignment: str = "top-left"

@@ -24,6 +24,7 @@ TUNING = {
     "min_seqlen_k": None,
     "seqlen_k_per_split": None,
     "config": None,
+    "gather_bwd_token_chunk": None,
     "fa_version": 2,
 }
 ASKS_FOR_LSE = {"return_lse": True, "return_softmax_lse": True, "return_attn_probs": True}
@@ -54,7 +55,7 @@ def state(
     """The keywords that all its calls have. `s_aux`, `out` and `cp_world_size` are those of vLLM's fork."""
     window = window_from(*window_size or (None, None))
     descales, unread = descales_in_use(inputs, q_descale, k_descale, v_descale)
-    options = {"is_causal": causal, "window": window, "alignment": "bottom-right" if causal or window else None}
+    options: dict[str, Any] = {"is_causal": causal, "window": window, "alignment": "bottom-right"}
     options |= {"scale": softmax_scale, "softcap": softcap or None, "alibi_slopes": alibi_slopes}
     options |= {"sinks": s_aux if learnable_sink is None else learnable_sink, **descales, **storage}
     return stating(

@@ -32,8 +32,8 @@ def _slots(table: Tensor, page_size: int, starts: Tensor, ends: Tensor) -> tuple
 def _gathered(cache: Tensor, table: Tensor, starts: Tensor, ends: Tensor, new: Tensor | None, added: Tensor) -> Tensor:
     """Each sequence's old keys and then its new ones, as a pool with one page for each."""
     counts = (ends - starts).tolist()
-    old = bits(cache)[_slots(table, cache.shape[1], starts, ends)].split(counts)
-    fresh = [x[:0] for x in old] if new is None else bits(new).split(added.tolist())
+    old = bits(cache)[_slots(table, cache.shape[1], starts, ends)].split_with_sizes(counts)
+    fresh = [x[:0] for x in old] if new is None else bits(new).split_with_sizes(added.tolist())
     pool = bits(cache.new_zeros(len(table), max(int((ends - starts + added).max()), 1), *cache.shape[2:]))
     for page, tokens in zip(pool, map(torch.cat, zip(old, fresh, strict=True)), strict=True):
         page[: len(tokens)] = tokens
@@ -98,14 +98,14 @@ def _appended(case: Case, band: Band, caches: tuple[Tensor, ...], table: Tensor 
     table = case.integers(range(len(ends)))[:, None] if table is None else table
     slots = _slots(table, caches[0].shape[1], ends - count, ends)
     pages = torch.cat([row[: -(-span.stop // caches[0].shape[1])] for row, span in zip(table, band.keys, strict=True)])
-    is_shared = torch.isin(pages, slots[0]).sum() > len(slots[0].unique())
+    is_shared = torch.isin(pages, slots[0]).sum() > len(set(slots[0].tolist()))
     if is_shared or any(0 in cache.stride() for cache in caches):
         return {}
     written = {"cache_seqlens": ends - count}
     for name, cache in zip("kv", caches, strict=True):
         values = bits(cache)[slots].view(cache.dtype)
         case.appends.append((name, slots, values))
-        written[name] = values.clone().unflatten(0, (-1, count))
+        written[name] = torch.unflatten(values.clone(), 0, (-1, count))
     return written
 
 

@@ -102,25 +102,26 @@ def _is_stated(band: Band) -> bool:
     return band.right in (None, 0)
 
 
-def _single(case: Case) -> tuple[list[Tensor], dict[str, Any], Band]:
-    if case.shape[0] > 1:
-        raise NotImplementedError("a single request has a batch of 1")
+def _requests(case: Case) -> list[Written]:
+    """A call for each sequence."""
     is_decode = "causal" not in case.declared and "custom_mask" not in case.declared
     if is_decode and case.shape[2] > 1:
         raise NotImplementedError("a function with no keyword causal is taken to decode one query")
-    written = {}
+    masks: list[Any] = [None] * case.shape[0]
     if "custom_mask" in case.declared and not any(map(_is_stated, case.bands(cuts="starts and ends"))):
         if (case.visible != case.visible[:, :1]).any():
             raise NotImplementedError("a custom_mask is the same for all heads")
-        written["custom_mask"] = case.mask()[0, 0].expand(case.shape[2:]).contiguous()
-        band = Band(None, None, (range(case.shape[3]),))
+        masks = [mask.contiguous() for mask in case.mask()[:, 0].expand(case.shape[0], -1, -1)]
+        band = Band(None, None, (range(case.shape[3]),) * case.shape[0])
     else:
         band = case.band(_is_stated, cuts="starts and ends")
-    (q,), keys = case.packed("q").tensors, case.packed("kv", band).tensors
-    return [q[0] if is_decode else q, *keys], written, band
+    (queries,), keys = case.packed("q").tensors, case.packed("kv", band).tensors
+    qs = queries if is_decode else torch.unflatten(queries, 0, (case.shape[0], -1))
+    ks, vs = (x.split_with_sizes(band.kv_lengths) for x in keys)
+    return [_call(case, (qs[b], ks[b], vs[b]), {"custom_mask": x}, band, slice(b, b + 1)) for b, x in enumerate(masks)]
 
 
-def _batch(case: Case) -> tuple[list[Tensor], dict[str, Any], Band]:
+def _batch(case: Case) -> Written:
     band, queries = case.band(_is_stated, cuts="starts and ends"), case.packed("q")
     written = case.if_declared(num_qo_heads=case.shape[1], num_kv_heads=case.kv_heads)
     written |= case.if_declared(head_dim_qk=case.head_dim, head_dim_vo=case.value_dim)
@@ -128,21 +129,21 @@ def _batch(case: Case) -> tuple[list[Tensor], dict[str, Any], Band]:
         written["qo_indptr"] = queries.offsets
     if "paged_kv_indices" not in case.declared:
         keys = case.packed("kv", band)
-        return [*queries.tensors, *keys.tensors], written | {"kv_indptr": keys.offsets}, band
+        return _call(case, queries.tensors + keys.tensors, written | {"kv_indptr": keys.offsets}, band)
     keys = case.paged(band)
     page_size, lengths = keys.tensors[0].shape[1], keys.lengths
     counts = (lengths + page_size - 1) // page_size
     assert keys.table is not None
     pages = keys.table[torch.arange(keys.table.shape[1], device=case.device) < counts[:, None]]
     written |= dict(zip(_PAGE_TABLES, (offsets_of(counts), pages, (lengths - 1) % page_size + 1), strict=True))
-    return [*queries.tensors, *keys.tensors], written | case.if_declared(page_size=page_size), band
+    return _call(case, queries.tensors + keys.tensors, written | case.if_declared(page_size=page_size), band)
 
 
 def _is_batch(declared: Declared) -> bool:
     return bool(declared.keys() & {"qo_indptr", "paged_kv_indices"})
 
 
-def _descales(case: Case) -> dict[str, Any]:
+def _descales(case: Case, sequences: slice) -> dict[str, Any]:
     """A number where it can be one, and else one for each head."""
     written: dict[str, Any] = {}
     for name in "qkv":
@@ -150,6 +151,7 @@ def _descales(case: Case) -> dict[str, Any]:
         written |= dict.fromkeys([number, f"scale_{name}"])
         if descale is None:
             continue
+        descale = descale[sequences]
         if is_uniform(descale) and number in case.declared:
             written[number] = float(descale.flatten()[0])
         elif case.operands.stored["q"].element_size() == 1 and (descale == descale[0]).all():
@@ -160,15 +162,21 @@ def _descales(case: Case) -> dict[str, Any]:
     return written
 
 
-def write(case: Case) -> Written:
-    (q, k, v), written, band = _batch(case) if _is_batch(case.declared) else _single(case)
+def _call(
+    case: Case, inputs: tuple[Tensor, ...], written: dict[str, Any], band: Band, sequences: slice = slice(None)
+) -> Written:
+    q, k, v = inputs
     k, v = (x.transpose(-3, -2) for x in (k, v)) if case.declared.get("kv_layout") == "HND" else (k, v)
-    written = {"custom_mask": None, "pos_encoding_mode": None} | written | _descales(case)
+    written = {"custom_mask": None, "pos_encoding_mode": None} | written | _descales(case, sequences)
     written |= {"causal": band.is_causal, "window_left": band.left}
     written |= case.terms(scale="sm_scale", softcap="logits_soft_cap", sinks="sinks")
     if q.dtype != case.dtype:
         written |= case.if_declared(o_dtype=case.dtype)
     return ((q,), written | {"paged_kv_cache": (k, v)}) if "paged_kv_cache" in case.declared else ((q, k, v), written)
+
+
+def write(case: Case) -> Written | list[Written]:
+    return _batch(case) if _is_batch(case.declared) else _requests(case)
 
 
 def _results(returned: Any) -> tuple[Any, Tensor | None]:

@@ -22,8 +22,8 @@ def _with_four_axes(x: Tensor) -> Tensor:
 
 
 def _within(lengths: Any, size: int) -> Tensor:
-    lengths = torch.as_tensor(lengths)
-    return (torch.arange(size, device=lengths.device) < lengths[:, None])[:, None]
+    column = torch.as_tensor(lengths)[:, None, None]
+    return torch.arange(size, device=column.device) < column
 
 
 def read(
@@ -51,7 +51,8 @@ def read(
         parts.append(_within(key_value_seq_lengths, k.shape[1])[:, :, None])
     if window is not None and min(window) < 0:
         ahead = torch.arange(k.shape[1], device=q.device) - torch.arange(q.shape[1], device=q.device)[:, None]
-        window, parts = None, [*parts, (ahead >= -window[0]) & (ahead <= window[1])]
+        parts.append((ahead >= -window[0]) & (ahead <= window[1]))
+        window = None
     for part in parts:
         bias = part if bias is None else bias & part if bias.dtype == torch.bool else bias.where(part, -math.inf)
     options = {"attn_mask": bias, "is_causal": is_causal, "window": window, "scale": scale, "layout": "bshd"}

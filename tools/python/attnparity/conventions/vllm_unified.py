@@ -57,7 +57,7 @@ def read(
     left = max(window_size[0], -1)
     given = zip(_DESCALES, (q, k, v), (q_descale, k_descale, v_descale), strict=True)
     descales = {name: x for name, own, x in given if is_quantised(own) and kv_quant_mode != _UNSCALED}
-    options = {"is_causal": is_causal, "window": window_from(left, -1 if is_causal else left)}
+    options: dict[str, Any] = {"is_causal": is_causal, "window": window_from(left, -1 if is_causal else left)}
     options |= {"alignment": "bottom-right", "scale": softmax_scale, "softcap": softcap if softcap > 0 else None}
     options |= {"cu_seqlens_q": cu_seqlens_q, "block_table": block_table, "kv_lengths": seqused_k}
     options |= {name: x.flatten()[0].item() if isinstance(x, Tensor) else x for name, x in descales.items()}

@@ -78,7 +78,7 @@ def read(
         key, value = key[:, :, :, 0], value[:, :, :, 0]  # A pool is too large to write out.
     q, k, v = pick(query), pick(key), pick(value)
     if "block_table" in options:
-        k, v = (x.unflatten(0, (-1, attn_bias.page_size)) for x in (k, v))
+        k, v = (torch.unflatten(x, 0, (-1, attn_bias.page_size)) for x in (k, v))
     unread = {"attn_bias": not (is_class or attn_bias is None or type(attn_bias) in _TENSORS)}
     options |= {"scale": scale, "layout": None if is_packed else "bshd"}
     return stating((q, k, v), options, other, _TUNING, unread, dropout=p, frame=Frame(tuple(query.shape[:-1]), pick, 1))

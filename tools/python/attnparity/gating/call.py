@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import torch
@@ -38,6 +38,16 @@ class Callee:
         return {} if is_on else dict(list(flags.items())[:1])
 
 
+@dataclass(frozen=True)
+class Returned:
+    out: Tensor
+    """With the axes of the operand q."""
+    lse: Tensor | None
+    """The one that the convention names."""
+    extras: Sequence[Any]
+    """All that follows the output."""
+
+
 class CaseCall:
     """Raises NotImplementedError if the convention, the function's signature or its library cannot take the case."""
 
@@ -56,9 +66,12 @@ class CaseCall:
                 causal_beside_mask=causal_beside_mask,
             )
             _require_within_limits(callee, case)
-            self._inputs, written = convention.write(case)
+            written = convention.write(case)
             case.require_all_said(convention.name)
-            self._keywords = keywords_from(written, case, convention.defaults)
+            self._calls = [
+                (inputs, keywords_from(keywords, case, convention.defaults))
+                for inputs, keywords in (written if isinstance(written, list) else [written])
+            ]
         self.untouchable = Untouchable(self._read_only())
         for name, slots, values in case.appends:
             bits(case.given[name].tensor)[slots] = bits(torch.full_like(values, poison(values.dtype)))
@@ -66,7 +79,7 @@ class CaseCall:
     def _read_only(self) -> dict[str, Any]:
         """Of a large pool, only the pages that take memory."""
         case = self.case
-        tensors = {name: x for name, x in tensors_in(self._keywords).items() if x is not case.out}
+        tensors = {name: x for name, x in tensors_in(self._calls[0][1]).items() if x is not case.out}
         for name in "kv":
             pool, pages = case.given[name].tensor, case.given[name].pages
             label = f"{name}_cache" if case.appends else name
@@ -78,39 +91,43 @@ class CaseCall:
     def leaves(self) -> list[Tensor]:
         return [self.case.given[name].tensor for name in "qkv"]
 
-    def run(self, more: Mapping[str, Any] | None = None) -> Any:
-        """What the function returns. Raises NoOutput."""
+    def run(self, more: Mapping[str, Any] | None = None) -> Returned:
+        """Raises NoOutput."""
         seeded = nullcontext() if self._seed is None else random_state_kept(self._callee.device, self._seed)
         with as_no_output():
             with seeded, fresh_memory_poisoned([x for x in self.leaves[:1] if x.element_size() > 1]):
-                returned = self._invoke({**self._keywords, **(more or {})})
+                parts = [self._invoke(inputs, {**keywords, **(more or {})}) for inputs, keywords in self._calls]
             for name, slots, values in self.case.appends:
                 if not torch.equal(bits(self.case.given[name].tensor)[slots], bits(values)):
                     raise NoOutput("crashed", f"it did not append {name} to {name}_cache, from cache_seqlens on")
             self.untouchable.require_unchanged()
-        return returned
+        first, lses = parts[0], [part.lse for part in parts if part.lse is not None]
+        if len(parts) > 1:
+            out = torch.cat([part.out.reshape(-1, *part.out.shape[-2:]) for part in parts])
+            lse = torch.cat([x[:, None] if x.ndim == 1 else x for x in lses], -1) if len(lses) == len(parts) else None
+            first = Returned(out, lse, first.extras)
+        return replace(first, out=first.out.reshape(*self.leaves[0].shape[:-1], self.case.value_dim))
 
-    def _invoke(self, keywords: dict[str, Any]) -> Any:
+    def _invoke(self, inputs: Sequence[Any], keywords: dict[str, Any]) -> Returned:
         try:
-            return self._callee.fn(*self._inputs, **keywords)
+            returned = self._callee.fn(*inputs, **keywords)
         except Exception as error:
             if not (keywords.get("is_causal") and keywords.get("attn_mask") is not None):
                 raise
             # PyTorch's own SDPA takes the two together on some paths, and raises a RuntimeError on others.
             raise NotImplementedError("it does not take is_causal beside a mask") from error
-
-    def output(self, out: Any) -> Tensor:
-        """With the axes of the operand q. `out` is what the function gave as its output."""
-        case, q = self.case, self._inputs[0]
+        case, q = self.case, inputs[0]
+        out, lse = self._callee.convention.results(returned)
         out = out if case.out is None else case.out
         if not isinstance(out, Tensor):
             raise NoOutput(
                 "crashed", f"it must return a torch tensor, or a tuple that starts with one, got {type(out).__name__}"
             )
         self.require_wide(out)
-        if out.shape == (*q.shape[:-1], case.value_dim):
-            return out.reshape(*self.leaves[0].shape[:-1], case.value_dim)
-        raise WrongShape(out, q, out.shape == (*case.shape[:3], case.value_dim))
+        if out.shape != (*q.shape[:-1], case.value_dim):
+            raise WrongShape(out, q, out.shape == (*case.shape[:3], case.value_dim))
+        extras = returned[1:] if isinstance(returned, tuple | list) else ()
+        return Returned(out.clone() if len(self._calls) > 1 else out, lse, extras)  # The next may reuse its memory.
 
     def require_wide(self, result: Tensor) -> None:
         """The judge would allow a narrower result its own, coarser rounding."""

@@ -15,7 +15,7 @@ from torch import Tensor
 from attnparity import _core
 from attnparity.adapter import NoOutput, as_no_output, no_output
 from attnparity.autograd import nodes_behind
-from attnparity.gating.call import Callee, CaseCall, WrongShape
+from attnparity.gating.call import Callee, CaseCall, Returned, WrongShape
 from attnparity.gating.fresh_memory import fresh_memory_poisoned
 from attnparity.gating.lse import LseGuesser
 from attnparity.known_kernels import is_cpu_flash
@@ -186,20 +186,18 @@ class Kernel:
             known, self.first_taken = self.first_taken, self.first_taken or (call.case.dtype, call.case.head_dim)
             try:
                 returned = call.run(more)
-                out, lse = self.callee.convention.results(returned)
-                out = call.output(out)
             except WrongShape as wrong:
                 self.wrong_shapes = self.wrong_shapes or (list(wrong.out.shape), wrong.q_shape)
                 return _Forward(call, None, wrong.out, wrong.for_the_judge, None)
             except NoOutput as stop:
                 self.first_taken = known if stop.verdict == "unsupported" else self.first_taken
                 raise
-        lse = None if call.case.lse_is_shifted else self._lse(call, returned, lse, is_asked=bool(more))
-        return _Forward(call, problem.dout, out, call.padded("q", out), lse)
+        lse = None if call.case.lse_is_shifted else self._lse(call, returned, is_asked=bool(more))
+        return _Forward(call, problem.dout, returned.out, call.padded("q", returned.out), lse)
 
-    def _lse(self, call: CaseCall, returned: Any, named: Tensor | None, *, is_asked: bool) -> Tensor | None:
+    def _lse(self, call: CaseCall, returned: Returned, *, is_asked: bool) -> Tensor | None:
         """The one that the convention names; else the second tensor, if it has an LSE's shape."""
-        extras = returned[1:] if isinstance(returned, tuple | list) else ()
+        named, extras = returned.lse, returned.extras
         items = {place: item for place, item in enumerate(extras, 1) if item is not None}
         second = next((place for place, item in items.items() if isinstance(item, Tensor)), None)
         found = items.get(second or 0) if named is None else named

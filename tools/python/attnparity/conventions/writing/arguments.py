@@ -8,7 +8,7 @@ from typing import Any
 from attnparity.conventions.stated import is_off
 from attnparity.conventions.writing.case import REQUIRED, Case, DefaultScale
 
-_PLAIN = int | float | str | tuple
+_PLAIN = (int, float, str, tuple)
 
 
 def _is_same(value: object, other: object) -> bool:

@@ -46,9 +46,8 @@ class Rows:
         self._q_lengths, self._kv_lengths = _column(q_lengths), kv_lengths
         self._queries = torch.arange(q_len, device="cpu")
         self._exists = self._queries < self._q_lengths
-        self._count, self._first, self._last, _ = torch.broadcast_tensors(
-            marks.sum(-1) * self._exists, marks.argmax(-1), marks.shape[3] - 1 - marks.flip(-1).argmax(-1), self._exists
-        )
+        self._count = marks.sum(-1) * self._exists
+        self._first, self._last = marks.argmax(-1), marks.shape[3] - 1 - marks.flip(-1).argmax(-1)
         self._is_live = self._count > 0
 
     @property

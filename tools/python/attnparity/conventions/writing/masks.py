@@ -31,7 +31,7 @@ def additive_terms(terms: dict[str, Any], shape: Sequence[int], diagonals: Seque
 
 
 def as_bias(terms: Tensor, visible: Tensor | None, dtype: torch.dtype) -> Tensor:
-    """In fp32 unless `dtype` holds it: rounding it would be an error of ours, for which the function would be blamed."""
+    """In fp32 unless `dtype` holds it: rounding it would be our error, for which the function would be blamed."""
     terms = terms if visible is None else terms.where(visible, -math.inf)
     return terms.to(dtype if torch.equal(terms.to(dtype).double(), terms) else torch.float32)
 

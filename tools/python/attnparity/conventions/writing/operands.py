@@ -84,7 +84,9 @@ class Operands:
 
         def padded(result: Tensor) -> Tensor:
             whole = result.new_zeros(len(spans), result.shape[1], length, result.shape[2])
-            for entry, span, part in zip(whole, spans, result.split([len(span) for span in spans]), strict=True):
+            for entry, span, part in zip(
+                whole, spans, result.split_with_sizes([len(span) for span in spans]), strict=True
+            ):
                 entry[:, span.start : span.stop] = part[: max(length - span.start, 0)].transpose(0, 1)
             return whole
 
