@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import sys
 from collections.abc import Callable
 from functools import cached_property
@@ -12,6 +13,9 @@ from torch import Tensor
 from attnparity.adapter import NoOutput, no_output
 from attnparity.autograd import recorded
 from attnparity.tensors import is_instance, to_core, to_numpy, to_torch
+
+_CALLS_KEPT = 200
+"""Each compiled program maps memory, and a whole suite of them would pass the 65,530 maps that Linux allows."""
 
 
 def as_torch(value: Any) -> Any:
@@ -32,15 +36,17 @@ def _as_jax(value: Any) -> Any:
 
 
 def _compiled(fn: Callable[..., Any]) -> Callable[..., Any]:
-    """Under jit, as JAX code is run, unless it needs its arrays' values. Operation by operation, JAX compiles each."""
-    jax = sys.modules["jax"]
+    """Under jit, which compiles once for a shape and not once for each operation. What jit cannot run is run as it is."""
+    jax, calls = sys.modules["jax"], itertools.count(1)
     jitted = jax.jit(lambda constants, arrays, named: fn(*arrays, **dict(constants), **named), static_argnums=0)
 
     def call(*arrays: Any, **keywords: Any) -> Any:
+        if next(calls) % _CALLS_KEPT == 0:
+            jax.clear_caches()
         named = {name: x for name, x in keywords.items() if isinstance(x, jax.Array)}
         try:
             return jitted(tuple(item for item in keywords.items() if item[0] not in named), arrays, named)
-        except (jax.errors.JAXTypeError, jax.errors.JAXIndexError):
+        except Exception:
             return fn(*arrays, **keywords)
 
     return call
