@@ -12,7 +12,7 @@ from attnparity import _core
 from attnparity.call import Call
 from attnparity.masks.mask_mod import mask_of_function
 from attnparity.watching.observer import hiding_masked_rows
-from attnparity.watching.reading import mask_of
+from attnparity.watching.reading import lengths_of, mask_of
 from attnparity.watching.seen import Seen
 
 MaskMod = Callable[..., Any]
@@ -70,14 +70,17 @@ class Intent:
         if chosen is None:
             return None
         self.unused.discard(key)
-        cached = call.shape[3] - call.shape[2]
+        queries, keys = lengths_of(call)
+        cached = (keys - queries).to(seen.inputs[0].device)
         # With a cache, the queries are the last of the keys; in cross-attention, they are none of them.
-        readings = [chosen, lambda b, h, q_idx, kv_idx: chosen(b, h, q_idx + cached, kv_idx)][: 1 + (cached > 0)]
+        shift = int(cached[0]) if (cached == cached[0]).all() else None
+        readings = [chosen, lambda b, h, i, j: chosen(b, h, i + (cached[b] if shift is None else shift), j)]
+        is_ragged = bool((queries < call.shape[2]).any() or (keys < call.shape[3]).any())
         own, masks, errors = _core.effective_mask(call.unaudited_problem), [], []
-        for reading in readings:
+        for reading in readings[: 1 + bool((cached > 0).any())]:
             try:
                 mask = mask_of_function(reading, "mask_mod", call.shape, seen.inputs[0].device)
-                comparison = _core.compare_masks(mask, "", own, "")
+                comparison = _core.compare_masks(call.unaudited_problem.with_mask(mask).mask if is_ragged else mask, "", own, "")
                 masks.append((comparison.only_in_a + comparison.only_in_b, mask))
             except (TypeError, ValueError) as error:
                 errors.append(error)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from dataclasses import replace
 
 import torch
@@ -14,9 +15,16 @@ from attnparity.watching.seen import Kind, Seen
 CHEAP_PROBE_CALLS = 4
 
 
+def has_plain_inputs(seen: Seen) -> bool:
+    """Others can take their place: they are the stated ones, dense, and with SDPA's axes."""
+    stated = seen.stated
+    is_stored = stated.options.keys() & {"layout", *_core.storage_names()} or stated.out is not None
+    return not is_stored and all(map(operator.is_, (stated.q, stated.k, stated.v), seen.inputs))
+
+
 def probe_calls(seen: Seen) -> int:
     """How many calls `keys_seen` makes."""
-    return -(-seen.inputs[1].shape[-2] // seen.inputs[2].shape[-1])
+    return -(-seen.stated.k.shape[-2] // seen.stated.v.shape[-1])
 
 
 def _without_bias(seen: Seen) -> Seen:
@@ -31,6 +39,8 @@ def _without_bias(seen: Seen) -> Seen:
 
 def can_probe(seen: Seen) -> bool:
     """A mask that also adds to the scores can starve a visible key of weight."""
+    if not has_plain_inputs(seen):
+        return False
     options = _without_bias(seen).stated.options
     mask = options.get("attn_mask")
     adds = mask is not None and mask.is_floating_point() and bool(((mask != 0) & (mask > _core.HIDING_BIAS)).any())

@@ -14,13 +14,14 @@ from attnparity import _core
 from attnparity.adapter import NoOutput, Untouchable
 from attnparity.call import Call
 from attnparity.comparing.intent import Problems
-from attnparity.comparing.probe import CHEAP_PROBE_CALLS, can_probe, keys_seen, probe_calls
+from attnparity.comparing.probe import CHEAP_PROBE_CALLS, can_probe, has_plain_inputs, keys_seen, probe_calls
 from attnparity.comparing.program import Program
 from attnparity.tensors import to_core
+from attnparity.watching.caches import in_use
 from attnparity.watching.callers import Callers
 from attnparity.watching.gradients import tap
 from attnparity.watching.observer import Judge, Observed
-from attnparity.watching.reading import Reader, Unreadable, call_of, core_output, live_rows, output_of
+from attnparity.watching.reading import Reader, Unreadable, call_of, core_output, live_rows, output_of, own_output
 from attnparity.watching.seen import Handler, Kind, Seen
 
 
@@ -33,14 +34,18 @@ def keep_gradients(traced: _core.TracedCall, seen: Seen, returned: Any) -> None:
     def keep(dout: Tensor, found: dict[int, Tensor]) -> None:
         traced.gradients = [to_core(found[i], "a gradient") for i in range(3)] if len(found) == 3 else []
 
-    if (out := seen.convention.results(returned)[0]).requires_grad:
+    if (out := own_output(seen, returned)).requires_grad:
         tap(seen.inputs, out, seen.first_node, keep, [])
 
 
 def with_output(seen: Seen, returned: Any, out: Tensor) -> Any:
-    """`out` has SDPA's axes."""
-    own = seen.convention.results(returned)[0]
-    out = torch.empty_like(own).copy_(seen.convention.turned(out))
+    """`out` has the axes of the stated q."""
+    own, frame = own_output(seen, returned), seen.stated.frame
+    out = seen.convention.turned(out) if frame is None else frame.place(out)
+    if own is seen.stated.out:
+        own.copy_(out)
+        return returned
+    out = torch.empty_like(own).copy_(out)
     return out if returned is own else (out, *returned[1:])
 
 
@@ -178,6 +183,8 @@ class Repeat(Handler):
         return seen.run()
 
     def _replay(self, seen: Seen, own: Call, first: Call) -> None:
+        if not has_plain_inputs(seen) or first.scattered or first.axes.layout != "bhsd":
+            return
         pairs = list(zip(own.given.values(), first.given.values(), seen.inputs, strict=True))
         if own.shape != first.shape or any(
             x.dtype != y.dtype or x.ndim != y.ndim or x.shape != z.shape for x, y, z in pairs
@@ -202,8 +209,8 @@ class Alike(Handler):
         with _disable_current_modes(), torch.compiler.set_stance("default"):
             returned = seen.run()
             try:
-                out = output_of(seen, returned)
-                call = call_of(self._reader.stated(seen), out)
+                stated, out = self._reader.stated(seen), output_of(seen, returned)
+                call = call_of(in_use(stated), out)
             except Unreadable:
                 return returned
             return with_output(

@@ -12,6 +12,7 @@ from torch import Tensor
 from attnparity import _core
 from attnparity.comparing.outputs import outputs_in
 from attnparity.comparing.program import Program
+from attnparity.comparing.quantised import Quantised
 from attnparity.comparing.real_runs import Alike, Substitute
 from attnparity.comparing.stand_ins import Noise, StandIn
 from attnparity.comparing.start import Start
@@ -70,6 +71,7 @@ class Runner:
         self.narrowed: Mapping[int, torch.dtype] = {}
         """The storages that promoted runs are to round, to match another program's."""
         self.dtype_answers = DtypeAnswers()
+        self._quantised = Quantised()
         self._bench = bench
         self._keeps_gradients = keeps_gradients
 
@@ -95,7 +97,7 @@ class Runner:
         bench = self._bench
         handler = StandIn(self.program, bench.reader, bench.callers, mode, bench.progress.tick, noise)
         handler.keeps_gradients = self._keeps_gradients and noise is None
-        handler.opens_functions = self.opens_functions
+        handler.opens_functions, handler.quantised = self.opens_functions, self._quantised
         return self.run(label, handler, mode)
 
     def _steering(self) -> Steering:

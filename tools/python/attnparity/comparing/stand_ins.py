@@ -9,6 +9,7 @@ from typing import Any
 from attnparity import _core
 from attnparity.call import Call
 from attnparity.comparing.program import Program
+from attnparity.comparing.quantised import Quantised
 from attnparity.comparing.real_runs import is_recomputed, keep_gradients, with_output
 from attnparity.conventions.flex import FLEX
 from attnparity.functions import exact_attention
@@ -16,25 +17,18 @@ from attnparity.promoting.journal import address_of
 from attnparity.promoting.promotion import Promotion, widened
 from attnparity.promoting.steering import Steering
 from attnparity.replacing import replaced
+from attnparity.watching.caches import in_use
 from attnparity.watching.callers import Callers
 from attnparity.watching.observer import hiding_masked_rows
-from attnparity.watching.reading import (
-    Reader,
-    Unreadable,
-    call_of,
-    changed,
-    core_output,
-    live_rows,
-    output_of,
-    returning,
-    snapshot,
-)
+from attnparity.watching.reading import Reader, Unreadable, call_of, changed, core_output, live_rows, output_of, own_output, snapshot
 from attnparity.watching.seen import Handler, Kind, Seen
+from attnparity.watching.standing_in import result_dtype, returning
 
 Noise = Callable[[_core.Problem, int], _core.Tensor]
 """From a problem and its layer, to what an honest kernel could return."""
 
 _NO_PROFILE = _core.Profile("fused")
+_NOT_RUN = object()
 
 
 class _Kernels(Handler):
@@ -42,14 +36,18 @@ class _Kernels(Handler):
 
     def __init__(self, outer: StandIn) -> None:
         self.problems: list[_core.Problem] = []
+        self.shapes: list[list[int] | None] = []
+        """Of their rows. None for a call that is packed or paged."""
         self._outer = outer
 
     def __call__(self, seen: Seen) -> Any:
-        call = self._outer.read(seen) if seen.kind is Kind.KERNEL else None
+        own = self._outer.prepared(seen) if seen.kind is Kind.KERNEL else seen
+        call = self._outer.read(own) if seen.kind is Kind.KERNEL else None
         if call is None:
             return seen.run_opened(self)
+        self.shapes.append(None if call.scattered else call.shape[:3])
         self.problems.append(hiding_masked_rows(call.unaudited_problem))
-        return self._outer.stand_in(seen, call, self.problems[-1])
+        return self._outer.stand_in(own, call, self.problems[-1])
 
 
 class StandIn(Handler):
@@ -67,6 +65,7 @@ class StandIn(Handler):
         self.calls: list[_core.TracedCall] = []
         self.keeps_gradients = False
         self.opens_functions = True
+        self.quantised = Quantised()
         self._program = program
         self._reader = reader
         self._callers = callers
@@ -74,11 +73,19 @@ class StandIn(Handler):
         self._tick = tick
         self._noise = noise
 
+    def prepared(self, seen: Seen) -> Seen:
+        """Under promotion, with the memory that the run reads and writes."""
+        if seen.is_like_sdpa:
+            return seen
+        if isinstance(self._mode, Promotion):
+            seen = seen.changed(self._mode.widened_in_place)
+        return self.quantised.restored(seen, self._mode, len(self.calls))
+
     def read(self, seen: Seen) -> Call | None:
         try:
             stated = self._reader.stated(seen)
             stated = changed(stated, widened) if isinstance(self._mode, Promotion) else stated
-            stated = changed(stated, lambda x: x if x.requires_grad else snapshot(x))  # A cache may be overwritten.
+            stated = in_use(stated, lambda x: x if x.requires_grad else snapshot(x))  # A cache may be overwritten.
             with replaced(self._mode, "is_paused", True):
                 return call_of(stated)
         except Unreadable as error:
@@ -88,11 +95,14 @@ class StandIn(Handler):
 
     def stand_in(self, seen: Seen, call: Call, problem: _core.Problem) -> Any:
         with replaced(self._mode, "is_paused", True):
+            for written in (seen.stated.out, *(append.cache for append in seen.stated.appends)):
+                if written is not None:
+                    self._mode.will_write(written)
             value = None if self._noise is None else self._noise(problem, len(self.calls))
-            returned = returning(seen, call, exact_attention(call, problem, value).to(call.given["q"].dtype))
+            returned = returning(seen, call, exact_attention(call, problem, value).to(result_dtype(seen, call)))
         derived = getattr(self._mode, "derived", None)
-        if derived is not None and address_of(seen.inputs[2]) in derived:
-            derived.add(address_of(seen.convention.results(returned)[0]))
+        if derived is not None and _values_address(seen) in derived:
+            derived.add(address_of(own_output(seen, returned)))
         return returned
 
     def __call__(self, seen: Seen) -> Any:
@@ -101,9 +111,10 @@ class StandIn(Handler):
         if isinstance(self._mode, Promotion):
             self._mode.decides_outside |= self._mode.has_exported
         with replaced(self._mode, "is_in_attention", True):
-            call = self.read(seen)
+            own = self.prepared(seen)
+            call = self.read(own)
             if call is not None:
-                return self._attend(seen, call)
+                return self._attend(own, call)
         return seen.run_opened(self)
 
     def _attend(self, seen: Seen, call: Call) -> Any:
@@ -115,7 +126,7 @@ class StandIn(Handler):
         asked = problems.meant if seen.kind is Kind.FUNCTION else problems.own
         kernels = _Kernels(self)
         returned = self._as_it_is(seen, kernels)
-        is_open = returned is not None
+        is_open = returned is not _NOT_RUN
         if not is_open:
             returned = self.stand_in(seen, call, asked)
         with replaced(self._mode, "is_paused", True):
@@ -125,7 +136,7 @@ class StandIn(Handler):
                 returned = with_output(seen, returned, out.masked_fill(~rows, 0))
             if is_recomputed():
                 return returned
-            fits = is_open and len(kernels.problems) == 1 and _shape_of(kernels.problems[0])[:3] == call.shape[:3]
+            fits = is_open and not call.scattered and kernels.shapes == [call.shape[:3]]
             given = kernels.problems[0] if fits else asked
             given = given.with_mask(_core.on_rows(given.mask, _core.live_rows(asked.mask)))
             traced = _core.TracedCall(
@@ -140,26 +151,26 @@ class StandIn(Handler):
         return returned
 
     def _as_it_is(self, seen: Seen, kernels: _Kernels) -> Any:
-        """None for a kernel, and for a function that hands its work to code which no mode sees."""
+        """_NOT_RUN for a kernel, and for a function that hands its work to code which no mode sees."""
         mode = self._mode
         if seen.kind in (Kind.WRAPPER, Kind.OPERATOR):
             return seen.run(kernels)
         if not isinstance(mode, Promotion) or seen.kind is Kind.KERNEL:
-            return None
+            return _NOT_RUN
         wide = seen.with_inputs(*map(widened, seen.inputs))
         if seen.kind is Kind.EAGER:
             return wide.run(kernels)
         if not self.opens_functions:
-            return None
-        derived, before = {address_of(wide.inputs[2])}, dict(mode.unpromoted)
+            return _NOT_RUN
+        derived, before = {_values_address(wide)}, dict(mode.unpromoted)
         with suppress(Exception), replaced(mode, "derived", derived):
             returned = wide.run(kernels)
             if address_of(output_of(seen, returned)) in derived and mode.unpromoted == before:
                 return returned
         mode.unpromoted = before
         mode.replaced.add(seen.name)
-        return None
+        return _NOT_RUN
 
 
-def _shape_of(problem: _core.Problem) -> list[int]:
-    return _core.mask_shape(problem.q, problem.k, problem.v)
+def _values_address(seen: Seen) -> int:
+    return address_of(seen.inputs[2] if len(seen.inputs) == 3 else seen.stated.v)

@@ -9,6 +9,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
 from attnparity.conventions.convention import Convention
 from attnparity.conventions.stated import Stated
@@ -27,14 +28,65 @@ def _with_bias(mask: Tensor | None, bias: Tensor | None) -> Tensor | None:
     return torch.where(hidden, -math.inf, total)
 
 
+def _is_causal(module: Any, other: dict[str, Any]) -> bool:
+    is_causal = other.get("is_causal")
+    return bool(getattr(module, "is_causal", True) if is_causal is None else is_causal)
+
+
 def _implied(diagonal: str, module: Any, q_len: int, other: dict[str, Any]) -> Options:
     """What a function makes of the module and the keywords, where it gets no mask of pairs."""
-    is_causal = other.get("is_causal")
-    is_causal = bool(getattr(module, "is_causal", True) if is_causal is None else is_causal)
+    is_causal = _is_causal(module, other)
     if diagonal == "top-left":
         return {"is_causal": is_causal and q_len > 1}
     window = other.get("sliding_window")
     return {"is_causal": is_causal, "alignment": diagonal, "window": (window - 1, window - 1) if window else None}
+
+
+def _within_band(ahead: Tensor, module: Any, other: dict[str, Any]) -> Tensor:
+    """`ahead` is how far each key lies past each query's diagonal."""
+    reach = other.get("sliding_window") or torch.iinfo(ahead.dtype).max
+    return (ahead > -reach) & (ahead < (1 if _is_causal(module, other) else reach))
+
+
+def _unpadded(mask: Tensor, q_len: int, kv_len: int, module: Any, other: dict[str, Any]) -> Tensor:
+    """Padding is taken out before the call, so a window counts real tokens, and a query of padding gives 0."""
+    real = mask.bool()[:, -kv_len:]
+    places = real.cumsum(1, dtype=torch.int32)
+    visible = _within_band(places[:, None] - places[:, -q_len:, None], module, other) & real[:, None]
+    visible = visible if q_len == 1 < kv_len else visible & real[:, -q_len:, None]
+    return pad(visible, (0, kv_len - real.shape[1]))[:, None]  # A static cache is longer than its mask.
+
+
+def _offsets(query: Tensor, kv_len: int, module: Any, other: dict[str, Any]) -> tuple[Tensor, Tensor] | str | None:
+    """Of packed queries and keys; or the argument that may mean packing, and may not; or None."""
+    (batch, _, q_len, _), positions = query.shape, other.get("position_ids")
+    if other.get("cu_seq_lens_q") is not None and other.get("cu_seq_lens_k") is not None:
+        offsets = other["cu_seq_lens_q"], other["cu_seq_lens_k"]
+        rows = [torch.arange(batch + 1, device=query.device) * length for length in (q_len, kv_len)]
+        # A sequence that runs on into the next row is no mask of this call.
+        starts = [torch.searchsorted(x.to(row), row[1:-1]) for x, row in zip(offsets, rows, strict=True)]
+        fits = all(torch.isin(row[1:-1], x.to(row)).all() for x, row in zip(offsets, rows, strict=True))
+        return offsets if fits and torch.equal(*starts) else "cu_seq_lens_q"
+    if other.get("cu_seq_lens_q") is not None:
+        return "cu_seq_lens_q"
+    if positions is None:
+        return None
+    is_flash = "flash" in str(getattr(getattr(module, "config", None), "_attn_implementation", ""))
+    if batch == 1 and positions.shape == (1, kv_len) == (1, q_len) and (is_flash or _is_causal(module, other)):
+        later = (positions[0, 1:] == positions.min()).nonzero()[:, 0] + 1
+        return (pad(pad(later, (1, 0)), (0, 1), value=q_len),) * 2 if len(later) else None
+    return "position_ids" if (positions.diff() < 0).any() else None
+
+
+def _packed(offsets: tuple[Tensor, Tensor], query: Tensor, kv_len: int, module: Any, other: dict[str, Any]) -> Tensor:
+    """The offsets run through the whole batch. Each sequence has its diagonal at its bottom right."""
+    sequences, from_end = [], []
+    for own, length in zip(offsets, (query.shape[2], kv_len), strict=True):
+        tokens = torch.arange(len(query) * length, dtype=torch.int32, device=query.device).view(-1, length)
+        sequences.append(torch.searchsorted(own.to(tokens), tokens, right=True))
+        from_end.append(tokens - own.to(tokens)[sequences[-1].clamp(max=len(own) - 1)])
+    is_own = (sequences[0][:, :, None] == sequences[1][:, None]) & (sequences[0] < len(offsets[0]))[:, :, None]
+    return (is_own & _within_band(from_end[1][:, None] - from_end[0][:, :, None], module, other))[:, None]
 
 
 def _read(
@@ -54,15 +106,15 @@ def _read(
     unread: tuple[str, ...] = ()
     if is_block_mask(mask):
         mask, options["block_mask"] = None, mask
-    elif diagonal == "bottom-right" and mask is not None and mask.ndim == 2:  # Of padding, whose queries give 0.
-        options |= _implied(diagonal, module, q_len, other)
-        real = mask.bool()[:, -kv_len:]
-        mask = real[:, None, None] & (real[:, None, -q_len:, None] if q_len == kv_len else True)
+    elif diagonal == "bottom-right" and mask is not None and mask.ndim == 2:
+        mask = _unpadded(mask, q_len, kv_len, module, other)
     elif diagonal is not None and mask is None:
-        options |= _implied(diagonal, module, q_len, other)
-        positions = other.get("position_ids")
-        is_packed = other.get("cu_seq_lens_q") is not None or (positions is not None and (positions.diff() < 0).any())
-        unread = ("position_ids",) if is_packed and diagonal == "bottom-right" else ()
+        offsets = _offsets(query, kv_len, module, other) if diagonal == "bottom-right" else None
+        if isinstance(offsets, tuple):
+            mask = _packed(offsets, query, kv_len, module, other)
+        else:
+            options |= _implied(diagonal, module, q_len, other)
+            unread = () if offsets is None else (offsets,)
     elif mask is not None:
         mask = mask[..., :kv_len] if mask.is_floating_point() else mask[..., :kv_len].bool()
     total = _with_bias(mask, bias)

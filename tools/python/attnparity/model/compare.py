@@ -45,10 +45,12 @@ class _ModelIntent(Intent):
         self._maskless = maskless
 
     def real_queries(self, call: Call) -> Tensor | None:
-        return real_queries(call.shape[0], call.shape[2])
+        return None if "q" in call.scattered else real_queries(call.shape[0], call.shape[2])
 
     def mask(self, layer: int, module: str, seen: Seen, call: Call) -> _core.Mask | None:
         given, narrowing = super().mask(layer, module, seen, call), []
+        if call.scattered:  # Its places are not those of the model's tokens.
+            return given
         batch, _, q_len, kv_len = call.shape
         padding = running_padding()[0] if given is not None or seen.name in self._maskless else None
         if padding is not None and padding.shape == (batch, kv_len):

@@ -16,7 +16,7 @@ from torch.nn import Module
 from torch.utils._python_dispatch import is_in_torch_dispatch_mode
 
 from attnparity import _core
-from attnparity.adapter import NoOutput, Untouchable, call_function
+from attnparity.adapter import NoOutput, Untouchable, as_no_output, call_function
 from attnparity.conventions import Stated
 from attnparity.conventions.sdpa import keywords_for
 from attnparity.gating.signature import Function, is_sdpa, keywords_of
@@ -24,8 +24,9 @@ from attnparity.model.paths import Path, transformers_model
 from attnparity.report import Report
 from attnparity.torch_tensors import autocast_dtype
 from attnparity.watching.interception import function_name
-from attnparity.watching.reading import Unreadable, call_of, returning, through_backend
+from attnparity.watching.reading import Unreadable, call_of
 from attnparity.watching.seen import Kind, Seen
+from attnparity.watching.standing_in import returning, through_backend
 
 Choice = str | Function
 Choices = Sequence[Choice] | Mapping[str, Choice]
@@ -52,6 +53,9 @@ class _Guard:
         self._has_worked: set[bool] = set()  # With gradients, and without.
 
     def __call__(self, function: Callable[[Seen], Any], seen: Seen) -> Any:
+        if seen.convention.libraries:  # Its cache and its `out` must be the program's own.
+            with as_no_output():
+                return function(seen)
         needs_grad = torch.is_grad_enabled() and any(x.requires_grad for x in seen.inputs)
         own = replace(seen, args=tuple(map(_copy, seen.args)))
         given = dict(zip(("key", "value", "attention_mask"), own.args[seen.convention.q_position + 1 :], strict=False))
@@ -106,14 +110,17 @@ def _sdpa_keywords(stated: Stated, function: Function) -> tuple[Sequence[Tensor]
 
 
 def _with_sdpa(function: Function, seen: Seen) -> Any:
-    inputs, keywords = _sdpa_keywords(seen.stated, function)
+    stated, options = seen.stated, seen.stated.options.copy()
+    if options.keys() & _core.storage_names():
+        raise NotImplementedError("a function with SDPA's signature cannot take a packed, paged or quantised call")
+    is_turned = options.pop("layout", None) == "bshd"
+    q, k, v = (x.transpose(1, 2) if is_turned else x for x in (stated.q, stated.k, stated.v))
+    inputs, keywords = _sdpa_keywords(replace(stated, q=q, k=k, v=v, options=options), function)
     out = function(*inputs, **keywords)
     out = out[0] if isinstance(out, tuple) else out
-    return (
-        returning(seen, call_of(seen.stated), out)
-        if isinstance(out, Tensor) and out.ndim == seen.stated.q.ndim
-        else out
-    )
+    if not isinstance(out, Tensor) or out.ndim != q.ndim:
+        return out
+    return returning(seen, call_of(stated), out.transpose(1, 2).contiguous() if is_turned else out)
 
 
 def _with_backend(backend: str, seen: Seen) -> Any:

@@ -189,12 +189,24 @@ class Promotion(Steering):
         whole = self.constants.add(address, value)
         return self._perturbation.tensor(address, whole, wide) if self._perturbation else wide
 
+    def _add_shadow(self, tensor: Tensor) -> None:
+        if is_narrow(tensor.dtype) and (address := address_of(tensor)) and address not in self._shadows:
+            whole = tensor.new_empty(0).set_(tensor.untyped_storage())
+            self._shadows[address] = whole, self._read(whole)
+            self._fresh.add(address_of(self._shadows[address][1]))
+
+    def widened_in_place(self, tensor: Tensor) -> Tensor:
+        """What is written to the result is written to the tensor, and a cache is copied only once in the run."""
+        if tensor.requires_grad or not is_narrow(tensor.dtype):
+            return widened(tensor)
+        with replaced(self, "is_paused", True):
+            self._add_shadow(tensor)
+            wide: Tensor = self._read(tensor)
+        return wide
+
     def compute(self, op: Any, facts: Facts, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
         for tensor in written_by(facts, args, kwargs):
-            if is_narrow(tensor.dtype) and (address := address_of(tensor)) and address not in self._shadows:
-                whole = tensor.new_empty(0).set_(tensor.untyped_storage())
-                self._shadows[address] = whole, self._read(whole)
-                self._fresh.add(address_of(self._shadows[address][1]))
+            self._add_shadow(tensor)
         if facts.is_draw and not any(True for _ in tensors_among(args)):  # In the type that was asked for.
             default = {"dtype": self._default} if facts.name in ("rand", "randn", "normal") else {}
             result = widened(op(*args, **default | {name: x for name, x in kwargs.items() if x is not None}))

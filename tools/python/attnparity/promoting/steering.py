@@ -123,6 +123,11 @@ class Steering(TorchDispatchMode):
         """Whether its storage is from before the run."""
         return address_of(tensor) not in self._fresh
 
+    def will_write(self, tensor: Tensor) -> None:
+        self.dtypes.add(tensor.dtype)
+        if self.is_older(tensor):
+            self._journal.keep_contents(tensor)
+
     def __torch_dispatch__(self, op: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         facts, kwargs = facts_of(op), kwargs or {}
         if self.is_paused:
@@ -149,9 +154,7 @@ class Steering(TorchDispatchMode):
 
     def compute(self, op: Any, facts: Facts, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
         for tensor in written_by(facts, args, kwargs):
-            self.dtypes.add(tensor.dtype)
-            if self.is_older(tensor):
-                self._journal.keep_contents(tensor)
+            self.will_write(tensor)
         result = op(*args, **kwargs)
         for tensor in () if facts.written else tensors_among(result):
             self._fresh.add(address_of(tensor))

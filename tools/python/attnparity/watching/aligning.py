@@ -10,8 +10,9 @@ import torch
 
 from attnparity import _core
 from attnparity.watching.interception import Functions, intercepting, targets_of
-from attnparity.watching.reading import Reader, Unreadable, through_backend
+from attnparity.watching.reading import Reader, Unreadable
 from attnparity.watching.seen import Handler, Kind, Seen
+from attnparity.watching.standing_in import through_backend
 
 
 class _Aligner(Handler):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -12,9 +13,37 @@ from torch import Tensor
 from torch.utils._pytree import tree_map_only
 
 from attnparity.autograd import edge_of
+from attnparity.promoting.journal import address_of
+from attnparity.watching.caches import is_paged, without_spare_slots
+from attnparity.watching.seen import Seen
 
 Receiver = Callable[[Tensor, dict[int, Tensor]], None]
 """It gets dout, and by an input's position what the call adds to that input's gradient."""
+Restate = Callable[[Tensor, dict[int, Tensor]], tuple[Tensor, dict[str, Tensor]]]
+"""From those, to the same for the stated call, by the names q, k and v."""
+
+
+def restating(seen: Seen) -> Restate | None:
+    """A gradient is read as its input is. None unless that only picks and moves elements, or if there is no budget."""
+    stated, convention = seen.stated, seen.convention
+    own = (stated.q, stated.k, stated.v)
+    is_scaled = any(name.endswith("_descale") for name in stated.options) or any(x.element_size() == 1 for x in own)
+    if is_scaled or is_paged(stated) or stated.appends or stated.out is not None or len(seen.inputs) < 3:
+        return None
+    pairs = list(zip(own, seen.inputs, strict=True))
+    if not (convention.libraries or all(address_of(x) == address_of(y) and x.numel() <= y.numel() for x, y in pairs)):
+        return None
+    pick = convention.turned if stated.frame is None else stated.frame.pick
+    if seen.is_like_sdpa:
+        return lambda dout, found: (pick(dout), {"qkv"[place]: x for place, x in found.items()})
+    # The graph owns the result, which so must hold no part of it. The program may use its offsets again.
+    bare = replace(seen, function=Seen.run).changed(lambda x: x.detach() if x.is_floating_point() else x.clone())
+
+    def restate(dout: Tensor, found: dict[int, Tensor]) -> tuple[Tensor, dict[str, Tensor]]:
+        read = without_spare_slots(bare.with_inputs(*map(found.get, range(3), bare.inputs)).stated)
+        return pick(dout), {"qkv"[place]: (read.q, read.k, read.v)[place] for place in found}
+
+    return restate
 
 
 def noting_gradients(results: Any, notes: list[bool]) -> Any:

@@ -17,9 +17,10 @@ from torch.nn.modules.module import register_module_module_registration_hook
 from attnparity.conventions import Convention, convention_for
 from attnparity.conventions.flex import FLEX
 from attnparity.conventions.interface import INTERFACE, INTERFACE_EAGER, INTERFACE_SDPA
+from attnparity.watching.libraries import library_functions_sent_to
 from attnparity.watching.multihead import see_multihead
 from attnparity.watching.operators import calling, dispatch, operators_seen
-from attnparity.watching.seen import Handler, Kind, Seen, current_handler, installed
+from attnparity.watching.seen import Handler, Kind, Seen, current_handler, input_count, installed
 from attnparity.watching.swapping import Function, hooked
 
 Functions = Iterable[Function] | Mapping[Function, Convention | str | None]
@@ -61,7 +62,8 @@ def _target(given: Any, convention: Convention | str | None) -> Target:
     if not inspect.isfunction(function):
         raise TypeError(f"functions must hold Python functions, got {given!r}: wrap it in one, and call that")
     target = Target(function, function_name(function if owner is None else given), Kind.FUNCTION, FLEX, owner)
-    return replace(target, convention=convention_for(convention, list(target.signature.parameters)))
+    chosen = convention_for(convention, {name: p.default for name, p in target.signature.parameters.items()})
+    return replace(target, convention=chosen, kind=Kind.KERNEL if chosen.library_of(function) else Kind.FUNCTION)
 
 
 def targets_of(functions: Functions) -> list[Target]:
@@ -80,7 +82,8 @@ def _see(targets: list[Target], function: Function, args: tuple[Any, ...], kwarg
         return function(*args, **kwargs)
     if target.owner is not None:
         function, args = partial(function, args[0]), args[1:]
-    signature, needed = target.signature, target.convention.q_position + 3
+    signature = target.signature
+    needed = target.convention.q_position + input_count(target.convention, signature)
     if len(args) < needed:
         bound = signature.bind(*args, **kwargs)
         args, kwargs = bound.args, bound.kwargs
@@ -155,6 +158,7 @@ def intercepting(handler: Handler, targets: Iterable[Target] = ()) -> Iterator[N
         hooks = _Hooks(stack)
         hooks.add([Target(flex_attention, "flex", Kind.KERNEL, FLEX), *targets])
         hooks.add_transformers()
+        stack.enter_context(library_functions_sent_to(lambda functions: hooks.add(targets_of(functions))))
         stack.enter_context(register_module_module_registration_hook(hooks.add_transformers))
         stack.enter_context(hooked(torch.nn.functional.multi_head_attention_forward, see_multihead))
         stack.enter_context(operators_seen())

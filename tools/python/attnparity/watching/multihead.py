@@ -22,13 +22,15 @@ class _Torch:
         self.other_gradients: list[bool] = []
         self._scores: tuple[Tensor | None, Tensor, Tensor, int] | None = None
         self._dropout = 0.0
+        self._kept: Tensor | None = None
 
     def __getattr__(self, name: str) -> Any:
         return getattr(torch, name)
 
     def dropout(self, weights: Tensor, p: float) -> Tensor:
-        self._dropout = p
-        return functional.dropout(weights, p=p)
+        thinned = functional.dropout(weights, p=p)
+        self._dropout, self._kept = p, (thinned != 0) | (weights == 0)
+        return thinned
 
     def baddbmm(self, mask: Tensor | None, q: Tensor, turned_k: Tensor) -> Tensor:
         k, first_node = turned_k.mT, torch._C._autograd._get_sequence_nr()
@@ -59,6 +61,7 @@ class _Torch:
                 profile="eager",
                 first_node=first_node,
                 other_gradients=self.other_gradients,
+                kept=self._kept,
             )
         )
 

@@ -16,17 +16,21 @@ from torch import Tensor
 
 from attnparity import _core
 from attnparity.adapter import NoOutput, Untouchable
-from attnparity.call import Call, float_tensor, name_or_path
+from attnparity.call import Call, name_or_path
 from attnparity.conventions import Stated
-from attnparity.options import is_integer
+from attnparity.options import Options, is_integer
 from attnparity.progress import Progress
 from attnparity.report import Report
 from attnparity.tensors import device_name
+from attnparity.watching.caches import Unwritten, in_use
 from attnparity.watching.callers import Callers, require_module
-from attnparity.watching.gradients import noting_gradients, tap
+from attnparity.watching.dropout import RandomState, kept_by
+from attnparity.watching.gradients import Restate, noting_gradients, restating, tap
 from attnparity.watching.interception import Functions, Target, intercepting, targets_of
-from attnparity.watching.reading import Reader, Unreadable, call_of, changed, core_output, output_of, snapshot
+from attnparity.watching.reading import Reader, Unreadable, call_of, core_output, live_rows, own_output, results_of, snapshot
 from attnparity.watching.seen import Handler, Kind, Seen, current_handler
+
+_DTYPES = {"bf16": torch.bfloat16, "fp16": torch.float16, "fp32": torch.float32, "fp64": torch.float64}
 
 
 @dataclass(frozen=True)
@@ -39,6 +43,15 @@ class Observed:
     profile: str
 
 
+@torch.no_grad()
+def _observed(seen: Seen, before: Stated, returned: Any, profile: str) -> Observed:
+    out, lse = results_of(seen, returned)
+    call = call_of(before, out)
+    core_lse = None if lse is None else call.like_lse(snapshot(lse))
+    default = call.unaudited_problem.default_profile
+    return Observed(call, core_output(call, out.clone()), core_lse, profile if default == "fused" else default)
+
+
 class _InnerProfile(Handler):
     """A function that calls a kernel rounds as that does."""
 
@@ -48,12 +61,6 @@ class _InnerProfile(Handler):
     def __call__(self, seen: Seen) -> Any:
         self.profile = seen.profile if self.profile == "fused" else self.profile
         return seen.run(self)
-
-
-def _untouchable(stated: Stated) -> Untouchable:
-    return Untouchable(
-        {"k": stated.k, "v": stated.v, **{name: x for name, x in stated.options.items() if type(x) is Tensor}}
-    )
 
 
 def hiding_masked_rows(problem: _core.Problem) -> _core.Problem:
@@ -76,16 +83,19 @@ class Watcher(Handler):
             return seen.run_opened(self)
         if not self.wants(seen):
             return seen.run()
-        before = changed(stated, partial(self._copy, stated))
-        untouchable = _untouchable(stated) if seen.kind is Kind.FUNCTION else Untouchable({})
-        inner = _InnerProfile(seen.profile)
+        before = in_use(stated, partial(self._copy, stated))
+        may_write = seen.kind is Kind.FUNCTION or not seen.is_like_sdpa
+        untouchable = Unwritten(stated, before) if may_write else Untouchable({})
+        inner, state = _InnerProfile(seen.profile), RandomState(stated.q.device) if stated.dropout else None
         returned = seen.run(inner)
         try:
-            with torch.no_grad():
-                out, lse = output_of(seen, returned).detach().clone(), seen.convention.results(returned)[1]
-                call = call_of(before, out)
-                core_lse = None if lse is None else call.like_lse(snapshot(lse))
-                observed = Observed(call, core_output(call, out), core_lse, inner.profile)
+            if state is not None:
+                dropout: Options = {"dropout_p": stated.dropout, "dropout_mask": kept_by(seen, state)}
+                before = replace(before, options=before.options | dropout)
+            observed = _observed(seen, before, returned, inner.profile)
+        except AssertionError as error:
+            self.drops_wrongly(seen, str(error).removeprefix("FAIL").strip())
+            return returned
         except (Unreadable, TypeError, ValueError) as error:
             self.unreadable(seen, error if isinstance(error, Unreadable) else Unreadable(f"cannot be read: {error}"))
             return returned
@@ -104,6 +114,10 @@ class Watcher(Handler):
         return True
 
     def unreadable(self, seen: Seen, error: Unreadable) -> None:
+        raise NotImplementedError
+
+    def drops_wrongly(self, seen: Seen, reason: str) -> None:
+        """Only where the reader takes dropout."""
         raise NotImplementedError
 
     def observed(self, seen: Seen, observed: Observed, untouchable: Untouchable, returned: Any) -> Any:
@@ -149,11 +163,11 @@ class Judge(Watcher):
             except NoOutput as stop:
                 self.log.refuse(site, False, stop.verdict, stop.reason)
                 return stop.verdict
-            if torch.finfo(_dtype(observed.out)).eps > torch.finfo(_dtype(problem.q)).eps:
+            if torch.finfo(_DTYPES[observed.out.dtype]).eps > torch.finfo(_DTYPES[problem.dtype]).eps:
                 self.unreadable(
                     seen,
                     Unreadable(
-                        f"returns {observed.out.dtype} for {problem.q.dtype} inputs", "Cast the inputs before the call."
+                        f"returns {observed.out.dtype} for {problem.dtype} inputs", "Cast the inputs before the call."
                     ),
                 )
             if knobs := " and ".join(seen.stated.knobs):
@@ -178,12 +192,15 @@ class Judge(Watcher):
         self, site: _core.CallSite, seen: Seen, observed: Observed, problems: Sequence[_core.Problem], returned: Any
     ) -> Any:
         """`problems` has the call without its rows of padding, and then with them, for a dout that is not 0 there."""
-        out, stated = seen.convention.results(returned)[0], seen.stated
+        out = own_output(seen, returned)
         if not out.requires_grad:
             return returned
-        receive = partial(self._judge_gradients, site, observed, problems, seen.convention.turned, seen.other_gradients)
         with self.lock:
-            if not tap((stated.q, stated.k, stated.v), out, seen.first_node, receive, seen.other_gradients):
+            if (restate := restating(seen)) is None:
+                self.log.excuse("the gradients of calls with a cache, quantised or copied inputs, or an argument `out`")
+                return returned
+            receive = partial(self._judge_gradients, site, observed, problems, restate, seen.other_gradients)
+            if not tap(seen.inputs, out, seen.first_node, receive, seen.other_gradients):
                 self.log.excuse("the gradients of calls in which one tensor is two of q, k and v")
         if type(returned) is not tuple:
             return returned
@@ -194,18 +211,17 @@ class Judge(Watcher):
         site: _core.CallSite,
         observed: Observed,
         problems: Sequence[_core.Problem],
-        turned: Any,
+        restate: Restate,
         others: list[bool],
         dout: Tensor,
         found: dict[int, Tensor],
     ) -> None:
-        call, dtype = observed.call, _dtype(observed.call.inputs["q"])
-        whole = {
-            "qkv"[i]: x for i, x in found.items() if list(x.shape) == call.axes.shape_of(call.inputs["qkv"[i]].shape)
-        }
+        call, dtype = observed.call, _DTYPES[problems[0].dtype]
         with self.lock, torch.no_grad():
             if self.is_over:
                 return
+            dout, named = restate(dout, found)
+            whole = {name: x for name, x in named.items() if list(x.shape) == call.full_shape(name)}
             if others or len(whole) < len(found):
                 self.log.excuse(
                     "gradients that are summed over a broadcast, or that also come through an LSE, the weights or "
@@ -213,18 +229,9 @@ class Judge(Watcher):
                 )
             if others or not whole:
                 return
-            rows = call.as_given(_core.live_rows(problems[0].mask))
-            problem = problems[-1] if (turned(dout) * ~rows).any() else problems[0]
-            gradients = {
-                name: call.axes.input_to_core(float_tensor(x.to(dtype), name), name) for name, x in whole.items()
-            }
-            self._to_log(
-                site, problem.with_dout(core_output(call, turned(dout).to(dtype))), observed.out, None, gradients
-            )
-
-
-def _dtype(tensor: _core.Tensor) -> torch.dtype:
-    return {"bf16": torch.bfloat16, "fp16": torch.float16, "fp32": torch.float32, "fp64": torch.float64}[tensor.dtype]
+            problem = problems[-1] if (dout * ~live_rows(call, problems[0].mask)).any() else problems[0]
+            gradients = {name: call.like_input(x.to(dtype), name) for name, x in whole.items()}
+            self._to_log(site, problem.with_dout(core_output(call, dout.to(dtype))), observed.out, None, gradients)
 
 
 class Watched(Judge):
@@ -234,7 +241,7 @@ class Watched(Judge):
         self, model: torch.nn.Module | None, every: int, profile: _core.Profile | None, targets: Sequence[Target]
     ) -> None:
         log = _core.CallLog("watch" if model is None else type(model).__name__, [])
-        super().__init__(log, Reader(), Callers(model), profile)
+        super().__init__(log, Reader(takes_dropout=True), Callers(model), profile)
         self.outer: Handler | None = None
         self.saw_attention = False
         self._every = every
@@ -246,7 +253,16 @@ class Watched(Judge):
         self.saw_attention = True
         self._unmet.pop(seen.origin, None)
         outer = self.outer
-        return super().__call__(seen if outer is None else replace(seen, function=lambda _: outer(seen)))
+
+        def passed_on(own: Seen) -> Any:
+            """The program's call, and none that is made only to read it."""
+            return outer(seen) if outer is not None and own.args is seen.args else seen.function(own)
+
+        return super().__call__(replace(seen, function=passed_on))
+
+    def drops_wrongly(self, seen: Seen, reason: str) -> None:
+        with self.lock:
+            self.log.refuse(self.site(seen, seen.profile, self._number.value), False, "fail", reason)
 
     def hidden(self, place: str, remedy: str, *, is_promotable: bool) -> None:
         self.saw_attention = True
@@ -292,8 +308,8 @@ def watch(
 ) -> Iterator[Watched]:
     """Judges every attention call in the block by its own arguments, with its gradients, and changes no bit.
 
-    It sees SDPA, FlexAttention, nn.MultiheadAttention and transformers' attention interface.
-    Read the `report` of what it gives.
+    It sees SDPA, FlexAttention, nn.MultiheadAttention, transformers' attention interface, and the functions of
+    FlashAttention and other libraries. Read the `report` of what it gives.
 
     Args:
         model: names the module behind each call.

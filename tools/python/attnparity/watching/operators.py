@@ -40,7 +40,11 @@ def _is_real(x: object) -> bool:
 
 def dispatch(seen: Seen) -> Any:
     handler = current_handler()
-    if handler is None or torch.compiler.is_compiling() or not all(map(_is_real, seen.inputs)):
+    if handler is None or torch.compiler.is_compiling():
+        return seen.function(seen)
+    if any(hasattr(x, "shape") and not isinstance(x, Tensor) for x in seen.inputs):
+        handler.hidden(f"{seen.name} on arrays that are not PyTorch's", "Wrap it in ap.checked.", is_promotable=False)
+    if not all(map(_is_real, seen.inputs)):
         return seen.function(seen)
     with handled_by(None):
         if all(type(x) in (Tensor, torch.nn.Parameter) and not x.is_nested for x in seen.inputs):

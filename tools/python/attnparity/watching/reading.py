@@ -3,24 +3,25 @@
 from __future__ import annotations
 
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
-from typing import Any, NoReturn, cast
+from typing import Any, cast
 
 import torch
 from torch import Tensor
 from torch.utils._python_dispatch import _disable_current_modes
 
 from attnparity import _core
-from attnparity.autograd import recorded
 from attnparity.call import Call
 from attnparity.conventions import Stated
-from attnparity.functions import attention, exact_attention
+from attnparity.functions import exact_attention
 from attnparity.options import Options
 from attnparity.promoting.promotion import Promotion
+from attnparity.random_state import random_state_kept
 from attnparity.tensors import from_core, to_core
 from attnparity.watching.seen import Kind, Seen
 
+NO_DROPOUT = "Call model.eval() first."
 _SAME_FUNCTION = 2**-20
 """In fp64. It is above a constant that was typed in fp32, and below what the judge could see."""
 
@@ -53,46 +54,71 @@ def call_of(stated: Stated, out: Tensor | None = None) -> Call:
     return call
 
 
+def own_output(seen: Seen, returned: Any) -> Any:
+    """The tensor that the program gets."""
+    return seen.convention.results(returned)[0] if seen.stated.out is None else seen.stated.out
+
+
+def results_of(seen: Seen, returned: Any) -> tuple[Tensor, Tensor | None]:
+    """The output and any LSE, as `check` takes them beside `seen.stated`."""
+    stated = seen.stated
+    q, given = stated.q, own_output(seen, returned)
+    try:
+        out, lse = seen.convention.outputs(stated, returned)
+        if out.ndim == q.ndim and out.shape[-2:] == (q.shape[-2], stated.v.shape[-1]):
+            return out, lse
+    except (ValueError, IndexError, RuntimeError) as error:
+        if stated.frame is not None:
+            raise Unreadable(f"cannot be read: {error}") from error
+    got = list(given.shape) if isinstance(given, Tensor) else type(given).__name__
+    raise Unreadable(
+        f"returns {got}, which does not fit a q of {list(q.shape)} by the convention {seen.convention.name}"
+    )
+
+
 def output_of(seen: Seen, returned: Any) -> Tensor:
-    """With SDPA's axes."""
-    out = seen.convention.results(returned)[0]
-    q, _, v = (seen.stated.q, seen.stated.k, seen.stated.v)
-    turned = seen.convention.turned(out) if isinstance(out, Tensor) and out.ndim == q.ndim else out
-    if not isinstance(turned, Tensor) or turned.shape[-2:] != (q.shape[-2], v.shape[-1]) or turned.ndim != q.ndim:
-        got = list(out.shape) if isinstance(out, Tensor) else type(out).__name__
-        raise Unreadable(
-            f"returns {got}, which does not fit a q of {list(q.shape)} by the convention {seen.convention.name}"
-        )
-    return turned
+    return results_of(seen, returned)[0]
 
 
 def live_rows(call: Call, mask: _core.Mask) -> Tensor:
     """It broadcasts to the output."""
-    rows: Tensor = call.as_given(_core.live_rows(mask))
-    return rows
+    if "q" not in call.scattered:
+        rows: Tensor = call.as_given(_core.live_rows(mask))
+        return rows
+    rows = from_core(_core.live_rows(mask).contiguous(), call.given["q"]).transpose(1, 2)
+    return rows[torch.arange(rows.shape[1], device=rows.device) < lengths_of(call)[0].to(rows.device)[:, None]]
+
+
+def lengths_of(call: Call) -> tuple[Tensor, Tensor]:
+    """How many queries each sequence has, and how many keys."""
+    tables: Mapping[str, Any] = call.options
+    queries, keys = (
+        torch.full(call.shape[:1], padded) if tables.get(name) is None else torch.as_tensor(tables[name]).diff()
+        for name, padded in (("cu_seqlens_q", call.shape[2]), ("cu_seqlens_k", call.shape[3]))
+    )
+    return queries.cpu(), (keys if tables.get("kv_lengths") is None else torch.as_tensor(tables["kv_lengths"])).cpu()
 
 
 class Reader:
     """It remembers which modules' eager functions compute what their arguments say."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, takes_dropout: bool = False) -> None:
+        self._takes_dropout = takes_dropout
         self._is_plain: weakref.WeakKeyDictionary[Any, bool] = weakref.WeakKeyDictionary()
 
     def stated(self, seen: Seen) -> Stated:
         """Raises Unreadable."""
         try:
             stated = seen.stated
-        except (TypeError, AttributeError, IndexError, RuntimeError) as error:
+        except (TypeError, ValueError, AttributeError, IndexError, RuntimeError) as error:
             raise Unreadable(f"does not fit the convention {seen.convention.name}: {error}") from error
         if stated.unread:
             remedy = "Give it a convention, or a wrapper with SDPA's keywords."
             raise Unreadable(
                 f"has {' and '.join(stated.unread)}, which the convention {seen.convention.name} does not know", remedy
             )
-        if stated.dropout:
-            raise Unreadable(
-                "has attention dropout, and which weights it kept is not known", "Call model.eval() first."
-            )
+        if stated.dropout and not self._takes_dropout:
+            raise Unreadable("has attention dropout, and which weights it kept is not known", NO_DROPOUT)
         if seen.kind is Kind.EAGER and not self._follows_arguments(seen):
             raise Unreadable("computes something else than its arguments say", "Compare whole runs with ap.compare.")
         return stated
@@ -116,8 +142,10 @@ def _distance_in_fp64(seen: Seen) -> float:
         torch.randn(x.shape, generator=generator, dtype=torch.float64, device="cpu").to(x.device) for x in seen.inputs
     )
     wide = seen.with_inputs(q * 4, k, v)  # Large enough scores for a softcap to show.
+    if "dropout" in wide.kwargs:
+        wide = replace(wide, kwargs={**wide.kwargs, "dropout": 0.0})
     try:
-        with Promotion():
+        with random_state_kept(q.device), Promotion():
             out = output_of(wide, wide.run())
         call = call_of(wide.stated)
         expected = exact_attention(call, call.unaudited_problem)
@@ -125,37 +153,6 @@ def _distance_in_fp64(seen: Seen) -> float:
     except (RuntimeError, Unreadable):
         return float("inf")
     return float(error.norm() / expected.norm().clamp_min(1e-300))
-
-
-def _refuse_gradient(*_: object) -> NoReturn:
-    raise NotImplementedError("the LSE of a stand-in has no gradient")
-
-
-def returning(seen: Seen, call: Call, out: Tensor) -> Any:
-    """What the function would return, with the output's memory in the order of q's, as kernels have it."""
-    q = seen.stated.q
-    if seen.convention.turned(out) is not out:
-        out = seen.convention.turned(out).contiguous()
-    elif q.ndim == 4 and q.stride(1) < q.stride(2):
-        out = out.transpose(1, 2).contiguous().transpose(1, 2)
-
-    def lse() -> Tensor:
-        exact = from_core(_core.Oracle(call.unaudited_problem).lse(), q).to(
-            torch.promote_types(out.dtype, torch.float32)
-        )
-        result: Tensor = recorded(lambda: exact, _refuse_gradient, call.given)
-        return result
-
-    return seen.convention.returning(out, lse, seen.arguments[1])
-
-
-def through_backend(backend: str, seen: Seen) -> Any:
-    """Raises ValueError if the backend does not support the call."""
-    stated = seen.stated
-    call = call_of(stated)
-    if backend == "reference":  # It also has the gradients of a bias.
-        return returning(seen, call, exact_attention(call, call.unaudited_problem).to(call.given["q"].dtype))
-    return returning(seen, call, attention(stated.q, stated.k, stated.v, backend=backend, **stated.options))
 
 
 def core_output(call: Call, out: Tensor) -> _core.Tensor:

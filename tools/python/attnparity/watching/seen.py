@@ -13,12 +13,13 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.utils._pytree import tree_map_only
 
 from attnparity.conventions import Convention, Stated
 
 
 class Kind(enum.Enum):
-    KERNEL = "SDPA, FlexAttention or one of our backends: it means what its arguments say"
+    KERNEL = "SDPA, FlexAttention, a library's own function or one of our backends: it means what its arguments say"
     OPERATOR = "a kernel's own operator, as a compiled graph calls it: nothing can stand in for it"
     WRAPPER = "transformers' own code around a kernel"
     EAGER = "a model's own eager function, which may compute more than its arguments say"
@@ -70,6 +71,10 @@ def installed(handler: Handler) -> Iterator[None]:
         _installed.remove(handler)
 
 
+def input_count(convention: Convention, signature: inspect.Signature | None) -> int:
+    return 3 if signature is None else convention.positional(signature.parameters)
+
+
 @dataclass(frozen=True)
 class Seen:
     name: str
@@ -90,6 +95,8 @@ class Seen:
     """Autograd's nodes from this number on are the call's."""
     other_gradients: list[bool] = field(default_factory=list)
     """Not empty once a gradient has entered the call other than through its output."""
+    kept: Tensor | None = None
+    """The weights that its dropout kept, where they are in plain sight."""
 
     def run(self, inner: Handler | None = None) -> Any:
         """`inner` gets the attention calls that this one makes."""
@@ -102,11 +109,22 @@ class Seen:
 
     @property
     def inputs(self) -> tuple[Tensor, ...]:
-        return self.args[self.convention.q_position :][:3]
+        """q, k and v; or q alone, where k and v are one argument."""
+        return self.args[self.convention.q_position :][: input_count(self.convention, self.signature)]
 
-    def with_inputs(self, q: Tensor, k: Tensor, v: Tensor) -> Seen:
+    def with_inputs(self, *inputs: Tensor) -> Seen:
         first = self.convention.q_position
-        return replace(self, args=(*self.args[:first], q, k, v, *self.args[first + 3 :]))
+        return replace(self, args=(*self.args[:first], *inputs, *self.args[first + len(inputs) :]))
+
+    def changed(self, change: Callable[[Tensor], Tensor]) -> Seen:
+        """In every tensor among its arguments."""
+        args, kwargs = tree_map_only(Tensor, change, (self.args, dict(self.kwargs)))
+        return replace(self, args=args, kwargs=kwargs)
+
+    @property
+    def is_like_sdpa(self) -> bool:
+        """Its inputs are dense, have SDPA's axes, and are not written to."""
+        return self.convention.name in ("sdpa", "flex", "transformers")
 
     @cached_property
     def arguments(self) -> tuple[tuple[Any, ...], dict[str, Any]]:
@@ -116,7 +134,7 @@ class Seen:
         bound = self.signature.bind(*self.args, **self.kwargs)
         bound.apply_defaults()
         names = [name for name, p in self.signature.parameters.items() if p.kind <= p.POSITIONAL_OR_KEYWORD]
-        leading = 3 + 2 * self.convention.q_position
+        leading = len(self.inputs) + 2 * self.convention.q_position
         if len(bound.args) > len(names):
             return bound.args, bound.kwargs
         return bound.args[:leading], dict(zip(names[leading:], bound.args[leading:], strict=True)) | bound.kwargs
