@@ -52,6 +52,12 @@ InvestigationOptions saving_small_cases(const std::optional<std::string>& folder
       return;
     }
     result.replay = check.text();
+    if (is_saved_compacted(small.problem)) {
+      result.remarks.push_back({RemarkTag::saved_case,
+                                "That case is saved, with only the pages in use of its pool: check can judge it, but "
+                                "run may not repeat it."});
+      return;
+    }
     result.remarks.push_back(
         {RemarkTag::saved_case,
          is_contiguous(small.problem)

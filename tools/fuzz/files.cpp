@@ -7,6 +7,7 @@
 #include "framework/base/core/error.hpp"
 #include "framework/base/io/torch_file.hpp"
 #include "framework/call/dump/common_names.hpp"
+#include "framework/call/dump/libraries.hpp"
 #include "framework/call/dump/result_names.hpp"
 #include "framework/call/dump/unread.hpp"
 
@@ -43,7 +44,9 @@ void read_as_dump(const FileBytes& bytes) {
   if (!read_all(file)) return;
   Dump dump{.name = "dump", .tensors = std::move(file.tensors), .settings = std::move(file.strings)};
   dump.settings.merge(file.metadata);
+  dump.is_format_2 = dump.settings.contains("format");
   adopt_common_names(dump, {});
+  adopt_caches(dump);
   adopt_scalars(dump);
   adopt_result_names(dump);
   const std::vector<Layer> layers = find_layers(dump);

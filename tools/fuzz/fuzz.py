@@ -1,4 +1,4 @@
-"""Fuzzes the file and expression parsers with libFuzzer, under the address and undefined-behaviour sanitizers."""
+"""Fuzzes files, expressions and the tables of calls with libFuzzer, under ASan and UBSan."""
 
 import argparse
 import os
@@ -12,10 +12,18 @@ import seeds
 
 ROOT = Path(__file__).resolve().parents[2]
 WORK = ROOT / "build" / "fuzz"
-FOLDERS = ("base/core", "base/numeric", "base/tensor", "base/io", "call")
-TARGETS = {"files": seeds.files, "expressions": seeds.expressions}
-CLANG = ["clang", "--driver-mode=g++", "-std=c++20", "-O1", "-gline-tables-only", "-D_GLIBCXX_ASSERTIONS"]
+CORE: tuple[str, ...] = ("framework/base/core", "framework/base/numeric", "framework/base/tensor")
+CORE += tuple(f"framework/call/{name}" for name in ("backend", "expression", "mask", "problem", "score", "storage"))
+FOLDERS = {
+    "files": (*CORE, "framework/base/io", "framework/call/dump"),
+    "expressions": CORE,
+    "storage": (*CORE, "framework/base/linalg", "framework/judge", "reference"),
+}
+UNUSED = ("version", "profile_file", "plain")
+TARGETS = {"files": seeds.files, "expressions": seeds.expressions, "storage": seeds.storage}
+CLANG = ["clang", "--driver-mode=g++", "-std=c++20", "-gline-tables-only", "-D_GLIBCXX_ASSERTIONS"]
 CLANG += ["-fsanitize=fuzzer,address,undefined", "-fno-sanitize-recover=all", "-ffp-contract=off"]
+CLANG += ["-DHWY_COMPILE_ONLY_STATIC", os.environ.get("FUZZ_OPTIMISE", "-O1")]
 
 
 def compile_one(source: Path) -> str:
@@ -27,16 +35,25 @@ def compile_one(source: Path) -> str:
     return str(output)
 
 
-def compile_parsers() -> list[str]:
-    sources = [path for folder in FOLDERS for path in sorted((ROOT / "framework" / folder).rglob("*.cpp"))]
+def units_of(folder: str) -> list[Path]:
+    """One for the folder, as in the product's build, but for the files that cannot share one."""
+    sources = [path for path in sorted((ROOT / folder).rglob("*.cpp")) if path.stem not in UNUSED]
+    alone = [path for path in sources if path.parent.name == "steps" or "HWY_TARGET_INCLUDE" in path.read_text()]
+    unit = WORK / "units" / f"{folder.replace('/', '_')}.cpp"
+    unit.parent.mkdir(parents=True, exist_ok=True)
+    unit.write_text("".join(f'#include "{path.relative_to(ROOT)}"\n' for path in sources if path not in alone))
+    return [unit, *alone]
+
+
+def compile_for(target: str) -> list[str]:
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
-        return list(pool.map(compile_one, [path for path in sources if path.stem not in ("version", "profile_file")]))
+        return list(pool.map(compile_one, [unit for folder in FOLDERS[target] for unit in units_of(folder)]))
 
 
 def fuzz(target: str, objects: list[str], seconds: int, seed: int) -> bool:
     """Inputs that reach new code stay in the corpus for the next run."""
     program, corpus, log = (WORK / f"{target}{suffix}" for suffix in ("", ".corpus", ".log"))
-    libraries = [f"-L{sys.prefix}/lib", f"-Wl,-rpath,{sys.prefix}/lib", "-lfmt", "-lz"]
+    libraries = [f"-L{sys.prefix}/lib", f"-Wl,-rpath,{sys.prefix}/lib", "-lfmt", "-lz", "-lhwy"]
     entry = compile_one(Path(__file__).resolve().with_name(f"{target}.cpp"))
     subprocess.run([*CLANG, entry, *objects, *libraries, "-o", str(program)], check=True)
     corpus.mkdir(exist_ok=True)
@@ -61,8 +78,8 @@ def main() -> int:
     parser.add_argument("--seconds", type=int, default=60, help="for each target (default: 60)")
     parser.add_argument("--seed", type=int, default=1)
     arguments = parser.parse_args()
-    objects = compile_parsers()
-    clean = [fuzz(target, objects, arguments.seconds, arguments.seed) for target in arguments.targets or TARGETS]
+    targets = arguments.targets or TARGETS
+    clean = [fuzz(target, compile_for(target), arguments.seconds, arguments.seed) for target in targets]
     return 0 if all(clean) else 1
 
 

@@ -37,7 +37,14 @@ def files() -> Iterator[bytes]:
     }
     layer = OrderedDict(q=torch.nn.Parameter(x), k=x[:, :1], v=x[:, 1:], out=x.transpose(1, 2), dq=x, grad_out=x)
     layers = {"layers": [layer], "scale": np.float64(0.5), "mask": "q_idx >= kv_idx", "bias": torch.zeros(3)}
-    for content in (plain, packed, layers, x.to(torch.float8_e5m2)):
+    codes = x.to(torch.float8_e4m3fn)
+    cache = {"q": x, "k_cache": codes, "v_cache": codes, "out": x, "page_table": torch.tensor([[1, 0], [0, -1]])}
+    cache |= {"cache_seqlens": [3, 1], "k_descale": 0.5, "causal": True, "window_size": (1, 0)}
+    lists = {"q": tokens, "paged_kv_cache": x.view(2, 2, 3, 1, 2), "out": tokens, "qo_indptr": [0, 2, 6]}
+    lists |= {"paged_kv_indptr": [0, 1, 3], "paged_kv_indices": [1, 0, 1], "paged_kv_last_page_len": [3, 1]}
+    tokens_mask = packed | {"bias": torch.eye(6) / 2, "keep": torch.eye(6).bool(), "max_seqlen_q": 4}
+    dropout = packed | {"format": "attnparity.dump/2", "kv_lengths": "2,3", "dropout_p": 0.5, "dropout_mask": True}
+    for content in (plain, packed, layers, cache, lists, tokens_mask, dropout, x.to(torch.float8_e5m2)):
         archive = written_by(lambda file: torch.save(content, file))  # noqa: B023
         yield without_checksums(archive)
         yield zipfile.ZipFile(io.BytesIO(archive)).read("archive/data.pkl")
@@ -55,6 +62,12 @@ def files() -> Iterator[bytes]:
     yield written_by(lambda file: np.save(file, array))
     yield without_checksums(written_by(lambda file: np.savez(file, q=array, k=array, v=array, out=array, scale=0.5)))
     yield without_checksums(written_by(lambda file: np.savez_compressed(file, q=array)))
+
+
+def storage() -> Iterator[bytes]:
+    generator = np.random.default_rng(0)
+    for _ in range(200):
+        yield generator.integers(0, 240, 160, dtype=np.uint8).tobytes()
 
 
 def expressions() -> Iterator[bytes]:

@@ -24,12 +24,16 @@ struct NpyCode {
 };
 
 // NumPy has no bf16. It writes that of ml_dtypes, and so of JAX, as two bytes of no type.
-constexpr std::array<NpyCode, 10> npy_codes{{{DType::boolean, "b1"},
+// Its e5m2 alone is a float of one byte. Only a pickle names its e4m3.
+constexpr std::array<NpyCode, 13> npy_codes{{{DType::boolean, "b1"},
                                              {DType::u8, "u1"},
                                              {DType::i8, "i1"},
                                              {DType::i16, "i2"},
                                              {DType::i32, "i4"},
                                              {DType::i64, "i8"},
+                                             {DType::e4m3, "ml_dtypes.float8_e4m3fn"},
+                                             {DType::e5m2, "ml_dtypes.float8_e5m2"},
+                                             {DType::e5m2, "f1"},
                                              {DType::fp16, "f2"},
                                              {DType::bf16, "V2"},
                                              {DType::fp32, "f4"},
@@ -150,6 +154,14 @@ std::optional<DType> numpy_dtype(std::string_view descr) {
 
 StoredTensor numpy_array(const NpyHeader& header, const FileBytes& data) {
   const std::optional<DType> dtype = numpy_dtype(header.descr);
+  if (header.descr == "<V1" || header.descr == "|V1") {
+    return Unreadable{.what =
+                          "bytes of no type, as NumPy saves e4m3, the fnuz types and int4 alike. Save fp8 with "
+                          "safetensors or torch.save, which name it",
+                      .shape = header.shape,
+                      .has_foreign_dtype = true,
+                      .is_fp8 = true};
+  }
   if (!dtype) return Unreadable::of_dtype(header.descr, header.shape);
 
   const std::size_t needed_bytes = element_count(header.shape) * size_bytes(*dtype);

@@ -30,13 +30,15 @@ struct Code {
 };
 
 // Widest first: written in this order, every tensor is aligned.
-constexpr std::array<Code, 10> codes{{{DType::fp64, "F64"},
+constexpr std::array<Code, 12> codes{{{DType::fp64, "F64"},
                                       {DType::i64, "I64"},
                                       {DType::fp32, "F32"},
                                       {DType::i32, "I32"},
                                       {DType::bf16, "BF16"},
                                       {DType::fp16, "F16"},
                                       {DType::i16, "I16"},
+                                      {DType::e4m3, "F8_E4M3"},
+                                      {DType::e5m2, "F8_E5M2"},
                                       {DType::i8, "I8"},
                                       {DType::u8, "U8"},
                                       {DType::boolean, "BOOL"}}};

@@ -15,7 +15,7 @@ namespace attnparity::inline base {
 
 /// Stands for a saved value that cannot be read as a Tensor. That is an error only to one who needs it.
 struct Unreadable {
-  std::string what;                ///< Follows "it is": "a tensor of the dtype 'F8_E4M3'", "a pathlib.PosixPath".
+  std::string what;                ///< Follows "it is": "a tensor of the dtype 'F8_E8M0'", "a pathlib.PosixPath".
   bool is_tensor = true;           ///< False for any other object.
   std::optional<Dims> shape = {};  ///< Of a tensor, where the file gives it.
   bool has_foreign_dtype = false;  ///< It is a plain tensor, but for its dtype.

@@ -30,7 +30,8 @@ std::optional<DType> dtype_of(std::string_view name) {
                                                         {"HalfStorage", DType::fp16},     {"float16", DType::fp16},
                                                         {"BFloat16Storage", DType::bf16}, {"bfloat16", DType::bf16},
                                                         {"FloatStorage", DType::fp32},    {"float32", DType::fp32},
-                                                        {"DoubleStorage", DType::fp64},   {"float64", DType::fp64}};
+                                                        {"DoubleStorage", DType::fp64},   {"float64", DType::fp64},
+                                                        {"float8_e4m3fn", DType::e4m3},   {"float8_e5m2", DType::e5m2}};
   const auto found = dtypes.find(name);
   return found == dtypes.end() ? std::nullopt : std::optional(found->second);
 }

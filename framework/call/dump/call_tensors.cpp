@@ -4,10 +4,14 @@
 
 #include <algorithm>
 #include <array>
+#include <numbers>
 #include <utility>
 
 #include "framework/base/core/error.hpp"
 #include "framework/base/core/memory.hpp"
+#include "framework/call/dump/libraries.hpp"
+#include "framework/call/dump/saved_storage.hpp"
+#include "framework/call/dump/values.hpp"
 
 namespace attnparity::inline call {
 namespace {
@@ -33,7 +37,8 @@ Index merged_dim(const LayerReader& reader, const std::string& name, Index q_hea
 
 Tensor read_input(const LayerReader& reader, const std::string& name, const Layout& layout,
                   const CallSettings& settings) {
-  Tensor input = with_batch_of_q(reader, reader.tensor(name).value(), 3).value;
+  const NamedTensor saved = name == "q" ? reader.tensor(name).value() : with_tokens_before_heads(reader, name);
+  Tensor input = with_batch_of_q(reader, saved, 3).value;
   if (settings.heads) {
     const Index dim = merged_dim(reader, name, *settings.heads);
     if (layout.axes[1] != 2)
@@ -50,12 +55,57 @@ Tensor read_input(const LayerReader& reader, const std::string& name, const Layo
                                reader.tensor(name)->name, layout.name, format_dims(input.shape())));
 }
 
+/// One of q, k and v as its file has it.
+struct SavedInput {
+  Tensor view;  ///< bhsd, or a pool.
+  Layout layout;
+};
+
+SavedInput read_operand(const LayerReader& reader, const OperandField& field, const Storage& storage, Layout layout,
+                        const CallSettings& settings) {
+  const std::string name(field.name);
+  if (field.tokens == Tokens::keys && storage.block_table)
+    return {with_tokens_before_heads(reader, name).value, layout};
+  // As for `check`, a layout is that of the dense tensors. Format 1 lets it turn a call that is all packed.
+  const bool turns_packed =
+      !reader.dump().is_format_2 && storage.cu_seqlens_q && storage.cu_seqlens_k && !storage.block_table;
+  if (is_scattered(storage, field.tokens) && reader.tensor(name)->value.rank() == 3 && !turns_packed)
+    layout = parse_layout("thd");
+  return {read_input(reader, name, layout, settings), layout};
+}
+
+/// [tokens, heads, dim]. A library's callers pad their tokens past the last offset, for CUDA graphs.
+Tensor packed_tokens(const LayerReader& reader, std::string_view name, const Tensor& view, const Tensor& offsets) {
+  if (view.size(0) != 1) {
+    throw InputError(fmt::format("with cu_seqlens, {} must be packed tokens or a batch of 1, got a batch of {}", name,
+                                 view.size(0)));
+  }
+  const Tensor tokens = without_axis(view, 0).permuted({1, 0, 2});
+  const double end = offsets.rank() == 1 && offsets.size(0) > 0 ? offsets.at({offsets.size(0) - 1}) : 0;
+  const bool is_padded = end >= 1 && end < tokens.size(0) && library_of(reader) != Library::none;
+  return is_padded ? tokens.sliced(0, 0, static_cast<Index>(end)) : tokens;
+}
+
+/// Where q, k and v are all quantised, only an output shows what the kernel returns.
+DType dtype_of_outputs(const LayerReader& reader) {
+  const std::vector<std::string>& suffixes = reader.layer().output_suffixes;
+  const auto is_fp16 = [&](const std::string& own) {
+    return reader.own_tensor("out" + own)->value.dtype() == DType::fp16;
+  };
+  return !suffixes.empty() && std::ranges::all_of(suffixes, is_fp16) ? DType::fp16 : DType::bf16;
+}
+
 /// The judge holds about 40 bytes for each element that it judges, and the reference about 32 for each element of
 /// one head's K and V.
 void require_room(const Shape& shape, bool with_gradients) {
-  const double rows = static_cast<double>(shape.batch) * shape.q_heads * shape.q_len;
+  double rows = 0;
+  double keys = 0;
+  for (Index b = 0; b < shape.batch; ++b) {
+    rows += static_cast<double>(shape.queries(b)) * shape.q_heads;
+    keys += static_cast<double>(shape.keys(b)) * shape.kv_heads;
+  }
   const double head_elems = static_cast<double>(shape.kv_len) * (shape.head_dim + shape.value_dim);
-  const double gradient_elems = rows * shape.head_dim + head_elems * shape.batch * shape.kv_heads;
+  const double gradient_elems = rows * shape.head_dim + keys * (shape.head_dim + shape.value_dim);
   require_memory(fmt::format("judging an output of shape {} with {} keys", format_dims(shape.out_dims()), shape.kv_len),
                  40 * (rows * shape.value_dim + (with_gradients ? gradient_elems : 0)) + 32 * head_elems);
 }
@@ -69,17 +119,14 @@ void require_float(const NamedTensor& tensor) {
 /// Adds a layer's results to its inputs.
 class ResultReader {
  public:
-  ResultReader(const LayerReader& reader, const CallSettings& settings, const Layout& layout, CallTensors& tensors)
-      : reader_(reader),
-        settings_(settings),
-        layout_(layout),
-        tensors_(tensors),
-        shape_(attention_shape(tensors.q, tensors.k, tensors.v)) {}
+  ResultReader(const LayerReader& reader, const CallSettings& settings, const std::vector<SavedInput>& inputs,
+               CallTensors& tensors)
+      : reader_(reader), settings_(settings), inputs_(inputs), layout_(inputs[0].layout), tensors_(tensors) {}
 
   void read() {
     const std::vector<std::string> gradients = reader_.own_gradient_names();
     const bool has_backward = !gradients.empty() || (settings_.computes_gradients && reader_.tensor("dout"));
-    require_room(shape_, has_backward);
+    require_room(tensors_.call.shape, has_backward);
     for (const std::string& suffix : reader_.layer().output_suffixes) tensors_.outputs.push_back(read_output(suffix));
     if (!has_backward) return;
     for (const std::string& name : gradients) require_owner(name);
@@ -96,16 +143,14 @@ class ResultReader {
  private:
   SavedOutput read_output(const std::string& suffix) {
     const NamedTensor out = reader_.own_tensor("out" + suffix).value();
-    SavedOutput output{suffix.empty() ? "out" : suffix.substr(1), output_profile(settings_, reader_, suffix),
-                       Outputs{like_output(out)}};
+    SavedOutput output{suffix.empty() ? "out" : suffix.substr(1), {}, Outputs{like_output(out)}};
     if (output.backend.empty() || std::ranges::count(tensors_.outputs, output.backend, &SavedOutput::backend) > 0) {
       throw InputError(fmt::format("{} needs a backend name of its own, as in out.flash", out.name));
     }
-    if (const auto lse = companion("lse", suffix)) output.outputs.lse = fit_lse(*lse);
+    if (const auto lse = companion("lse", suffix)) output.outputs.lse = in_base_e(*lse, fit_lse(*lse));
     for (const auto& [which, role, tensor, input] : gradient_tensors) {
       const auto saved = companion(TensorId(role).name(), suffix);
-      const std::array inputs{tensors_.q, tensors_.k, tensors_.v};
-      if (saved) output.outputs.gradients.*tensor = like_input(*saved, inputs[static_cast<std::size_t>(which)]);
+      if (saved) output.outputs.gradients.*tensor = like_input(*saved, inputs_[static_cast<std::size_t>(which)]);
     }
     return output;
   }
@@ -125,7 +170,8 @@ class ResultReader {
 
   Tensor like_output(const NamedTensor& stored) {
     const NamedTensor tensor = with_batch_of_q(reader_, stored, 3);
-    const Dims dims = shape_.out_dims();
+    Dims dims = inputs_[0].view.shape();
+    dims.back() = tensors_.call.shape.value_dim;
     const Layout layout = settings_.out_layout.value_or(layout_);
     const std::optional<Tensor> view = view_in(layout, tensor, dims);
     if (view && layout != layout_) add_layout(tensor, layout);
@@ -137,27 +183,37 @@ class ResultReader {
     return *view;
   }
 
-  Tensor like_input(const NamedTensor& stored, const Tensor& input) {
+  Tensor like_input(const NamedTensor& stored, const SavedInput& input) {
     const NamedTensor gradient = with_batch_of_q(reader_, stored, 3);
-    for (const Layout& layout : {layout_, settings_.out_layout.value_or(layout_)}) {
-      if (const auto view = view_in(layout, gradient, input.shape())) return *view;
+    for (const Layout& layout : {input.layout, settings_.out_layout.value_or(input.layout)}) {
+      if (const auto view = view_in(layout, gradient, input.view.shape())) return *view;
     }
-    return in_another_layout(gradient, input.shape());
+    return in_another_layout(gradient, input.view.shape());
   }
 
   /// Most kernels return (batch, heads, Lq) whatever their inputs' layout, so that reading comes first.
   Tensor fit_lse(const NamedTensor& stored) const {
     const bool keeps_dim = stored.value.rank() == reader_.tensor("q")->value.rank();
     const NamedTensor lse = with_batch_of_q(reader_, stored, keeps_dim ? 3 : 2);
-    const Dims dims = shape_.lse_dims();
+    const Dims dims(inputs_[0].view.shape().begin(), inputs_[0].view.shape().end() - 1);
+    const Layout& first = library_of(reader_) == Library::flashinfer ? layout_ : layouts.front();
     for (const Tensor& column : {lse.value.unsqueezed(lse.value.rank()), lse.value}) {
-      for (const Layout& layout : {layouts.front(), settings_.out_layout.value_or(layout_), layout_}) {
+      for (const Layout& layout : {first, settings_.out_layout.value_or(layout_), layout_}) {
         const auto view = view_in(layout, {lse.name, column}, {dims[0], dims[1], dims[2], 1});
         if (view) return view->reshaped(dims);
       }
     }
     throw InputError(fmt::format("{} must have the shape (batch, heads, Lq) = {}, got {}", lse.name, format_dims(dims),
                                  format_dims(lse.value.shape())));
+  }
+
+  Tensor in_base_e(const NamedTensor& saved, const Tensor& lse) const {
+    if (library_of(reader_) != Library::flashinfer || reader_.dump().chosen.contains(saved.name)) return lse;
+    const std::string own = saved.name.substr(reader_.layer().prefix.size());
+    tensors_.doubts.notes.push_back(
+        fmt::format("{0} was read in base 2, as FlashInfer gives it; if it is a natural log, give --name {0}={1}", own,
+                    reader_.name_in_any_layer(saved.name)));
+    return with_each_value(lse, lse.dtype(), [](double x) { return x * std::numbers::ln2; });
   }
 
   Tensor in_another_layout(const NamedTensor& tensor, const Dims& dims) {
@@ -217,9 +273,9 @@ class ResultReader {
 
   const LayerReader& reader_;
   const CallSettings& settings_;
+  const std::vector<SavedInput>& inputs_;
   Layout layout_;
   CallTensors& tensors_;
-  Shape shape_;
 };
 
 }  // namespace
@@ -230,12 +286,34 @@ NamedTensor with_batch_of_q(const LayerReader& reader, NamedTensor tensor, int i
   return {tensor.name, with_one_batch_axis(tensor.name, tensor.value, {q_dims.begin(), q_dims.end() - 3}, inner_rank)};
 }
 
+Tensor with_padded_sequences(const Problem& problem, Role role, const Tensor& result) {
+  const bool of_keys = role == Role::dk || role == Role::dv;
+  const Operands& stored = problem.stored();
+  if (role == Role::parameter || !(of_keys ? stored.storage.cu_seqlens_k : stored.storage.cu_seqlens_q)) return result;
+  const Tensor by_head = without_axis(result, 0).sliced(1, 0, (of_keys ? stored.k : stored.q).size(0));
+  return padded_result(problem, role, role == Role::lse ? by_head : by_head.permuted({1, 0, 2}));
+}
+
 CallTensors read_call_tensors(const LayerReader& reader, const CallSettings& settings, const Layout& layout) {
-  CallTensors tensors{read_input(reader, "q", layout, settings), read_input(reader, "k", layout, settings),
-                      read_input(reader, "v", layout, settings)};
+  Operands operands;
+  operands.storage = read_storage(reader, settings);
+  operands.dtype = dtype_of_outputs(reader);
+  const Storage& storage = operands.storage;
+  std::vector<SavedInput> inputs;
+  for (const OperandField& field : operand_fields) {
+    const Tensor& view = inputs.emplace_back(read_operand(reader, field, storage, layout, settings)).view;
+    const bool of_keys = field.tokens == Tokens::keys;
+    const std::optional<Tensor>& offsets = of_keys ? storage.cu_seqlens_k : storage.cu_seqlens_q;
+    const bool is_packed = offsets && !(of_keys && storage.block_table);
+    operands.*field.tensor = is_packed ? packed_tokens(reader, field.name, view, *offsets) : view;
+  }
+  if (storage.cu_seqlens_q && !is_scattered(storage, Tokens::keys) && reader.tensor("k")->value.rank() == 3)
+    throw InputError("missing cu_seqlens_k: save cu_seqlens, or both cu_seqlens_q and cu_seqlens_k");
+  CallTensors tensors{resolve(operands)};
   const int rank = reader.tensor("q")->value.rank() + (settings.heads ? 1 : 0);
-  tensors.layouts = fmt::format("{}{}", layout.name, rank < 4 ? " with no batch axis" : "");
-  ResultReader(reader, settings, layout, tensors).read();
+  tensors.layouts =
+      storage.cu_seqlens_q ? "packed" : fmt::format("{}{}", layout.name, rank < 4 ? " with no batch axis" : "");
+  ResultReader(reader, settings, inputs, tensors).read();
   return tensors;
 }
 

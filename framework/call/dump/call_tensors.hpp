@@ -18,11 +18,10 @@ struct SavedOutput {
   std::optional<DType> wider_dtype = {};
 };
 
-/// The inputs and results of one layer, viewed as (batch, heads, length, dim), in the dtypes that they are stored in.
+/// The inputs and results of one layer, in the dtypes that they are stored in. The results are viewed as (batch, heads,
+/// length, dim), where packed tokens are a batch of 1.
 struct CallTensors {
-  Tensor q;
-  Tensor k;
-  Tensor v;
+  Resolved call;
   std::optional<Tensor> dout = {};  ///< Only if an output has a gradient.
   std::vector<SavedOutput> outputs = {};
   std::string layouts = {};  ///< In words: "bhsd, out in bshd".
@@ -32,7 +31,11 @@ struct CallTensors {
 /// `tensor` with one batch axis before its last `inner_rank`, if the layer's q has several.
 NamedTensor with_batch_of_q(const LayerReader& reader, NamedTensor tensor, int inner_rank);
 
-/// Looks at shapes, and at no value. Throws InputError if one does not fit, or the call would not fit in memory.
+/// From the form of CallTensors to that of Outputs. `role` says whose tokens it has.
+Tensor with_padded_sequences(const Problem& problem, Role role, const Tensor& result);
+
+/// Looks at shapes and tables, and at no value. It leaves the profiles unset. Throws InputError if one does not fit, or
+/// the call would not fit in memory.
 CallTensors read_call_tensors(const LayerReader& reader, const CallSettings& settings, const Layout& layout);
 
 }  // namespace attnparity::inline call

@@ -37,7 +37,7 @@ const Spellings& spellings_by_word() {
       {"dsinks", "dsink"},
       {"mask", "attn_mask attention_mask"},
       {"bias", "attn_bias attention_bias position_bias"},
-      {"sinks", "sink attn_sink attention_sinks s_aux"},
+      {"sinks", "sink attn_sink attention_sinks s_aux learnable_sink"},
       {"alibi_slopes", "alibi_slope"},
       {"key_padding_mask", "padding_mask"},
       {"cu_seqlens", "cu_seq_lens"},
@@ -50,6 +50,12 @@ const Spellings& spellings_by_word() {
       {"dropout_p", "dropout attention_dropout"}};
   return spellings;
 }
+
+/// These keep their names, as each says which library's call it is. They are found in a group too.
+constexpr std::string_view plain_keywords =
+    "block_table block_tables page_table kv_lengths cache_seqlens seqused_k q_descale k_descale v_descale q_scale "
+    "k_scale v_scale dropout_mask k_cache v_cache key_cache value_cache max_seqlen_q max_seqlen_k window_size "
+    "window_left paged_kv_cache qo_indptr kv_indptr paged_kv_indptr paged_kv_indices paged_kv_last_page_len";
 
 std::optional<std::string> word_for(const std::string& spelling) {
   static const Spellings words = [] {
@@ -64,6 +70,7 @@ std::optional<std::string> word_for(const std::string& spelling) {
         }
       }
     }
+    for (const std::string& keyword : split(plain_keywords, ' ')) table[keyword] = keyword;
     return table;
   }();
   const auto found = words.find(lower_case(spelling));

@@ -14,6 +14,7 @@
 #include "framework/call/dump/common_names.hpp"
 #include "framework/call/dump/failures.hpp"
 #include "framework/call/dump/layers.hpp"
+#include "framework/call/dump/libraries.hpp"
 #include "framework/call/dump/notes.hpp"
 #include "framework/call/dump/result_names.hpp"
 #include "framework/call/dump/settings.hpp"
@@ -85,7 +86,7 @@ std::vector<Dump> read_parts(const std::vector<fs::path>& files) {
     adopt_metadata(std::move(file.metadata), part);
     part.is_format_2 |= file.strings.contains("format") && file.strings.at("format") == dump_format_2;
     for (const auto& [key, text] : file.strings) {
-      const bool is_newer = part.is_format_2 && split_name(key, {"score_mod", "window", "alignment"});
+      const bool is_newer = part.is_format_2 && names_a_newer_setting(key);
       (is_newer || names_a_setting(key) ? part.settings : part.strings).emplace(key, text);
       add_fields(key, text, part.strings);
     }
@@ -208,12 +209,14 @@ std::vector<Dump> read_dumps(const std::vector<fs::path>& files, const Naming& n
   for (const Rename& rename : naming.renames) require_effect(rename, parts);
   for (Dump& part : parts) {
     adopt_common_names(part, naming.renames);
+    adopt_caches(part);
     adopt_scalars(part);
     adopt_result_names(part);
   }
   if (parts.size() == 1 || std::ranges::all_of(parts, is_complete)) return parts;
   name_results_by_file(parts);
   Dump merged = merge(parts);
+  adopt_caches(merged);
   adopt_result_names(merged);
   return {merged};
 }

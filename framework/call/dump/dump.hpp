@@ -12,7 +12,7 @@ namespace attnparity::inline call {
 
 /// The value of the metadata key "format" that makes a file's other keys settings.
 inline constexpr const char* dump_format = "attnparity.dump/1";
-/// The same, with the settings that a reader of the first would ignore: score_mod, window and alignment.
+/// The same, with what a reader of the first would ignore or misread: see names_a_newer_setting().
 inline constexpr const char* dump_format_2 = "attnparity.dump/2";
 
 /// The tensors of one attention call, or of one call per layer, under the names of docs/reference/dumps.md.

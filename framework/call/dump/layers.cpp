@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "framework/base/core/error.hpp"
+#include "framework/base/core/words.hpp"
 #include "framework/call/backend/outputs.hpp"
 #include "framework/call/dump/bystanders.hpp"
 
@@ -49,9 +50,9 @@ std::map<std::string, Layer> candidate_layers(const Dump& dump) {
 }
 
 [[noreturn]] void reject(const Dump& dump, const std::string& name, const Unreadable& value) {
-  throw InputError(
-      fmt::format("{} must be bf16, fp16, fp32, fp64, bool, u8 or a signed integer in a plain tensor, and it is {}",
-                  dump.saved_name(name), value.what));
+  throw InputError(fmt::format(
+      "{} must be bf16, fp16, fp32, fp64, e4m3, e5m2, bool, u8 or a signed integer in a plain tensor, and it is {}",
+      dump.saved_name(name), value.what));
 }
 
 }  // namespace
@@ -127,6 +128,26 @@ std::optional<NamedTensor> LayerReader::tensor_in_full(const std::string& name) 
   if (const auto* unknown = std::get_if<Unreadable>(&found->second)) reject(dump_, found->first, *unknown);
   used_.tensors.insert(found->first);
   return NamedTensor{found->first, std::get<Tensor>(found->second)};
+}
+
+const std::pair<const std::string, StoredTensor>* LayerReader::first_entry(std::string_view names) const {
+  for (const std::string& prefix : {layer_.prefix, std::string()}) {
+    for (const std::string& name : split(names, ' ')) {
+      const auto found = dump_.tensors.find(prefix + name);
+      if (found != dump_.tensors.end() && std::holds_alternative<Tensor>(found->second)) return &*found;
+    }
+  }
+  return nullptr;
+}
+
+std::optional<NamedTensor> LayerReader::first_of(std::string_view names) const {
+  const auto* entry = first_entry(names);
+  return entry == nullptr ? std::nullopt : tensor_in_full(entry->first);
+}
+
+const Tensor* LayerReader::peek(std::string_view names) const {
+  const auto* entry = first_entry(names);
+  return entry == nullptr ? nullptr : &std::get<Tensor>(entry->second);
 }
 
 std::optional<LayerReader::Named<std::string>> LayerReader::setting(const std::string& name) const {

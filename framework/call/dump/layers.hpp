@@ -57,6 +57,11 @@ class LayerReader {
   /// These two throw InputError if the tensor's dtype is unknown.
   std::optional<Named<Tensor>> tensor(const std::string& name) const;
   std::optional<Named<Tensor>> own_tensor(const std::string& name) const;
+  /// The first of these names, with spaces between them, that is a tensor and can be read.
+  std::optional<Named<Tensor>> first_of(std::string_view names) const;
+  /// These two find the same, and record no use. Null if there is none.
+  const Tensor* peek(std::string_view names) const;
+  bool holds(std::string_view names) const { return peek(names) != nullptr; }
   std::optional<Named<std::string>> setting(const std::string& name) const;
   /// All that tensor() has under a name without a dot. This records no use.
   std::map<std::string, Tensor> undotted_tensors() const;
@@ -67,6 +72,7 @@ class LayerReader {
   const Used& used() const { return used_; }
 
  private:
+  const std::pair<const std::string, StoredTensor>* first_entry(std::string_view names) const;
   std::optional<Named<Tensor>> tensor_in_full(const std::string& name) const;
 
   const Dump& dump_;

@@ -57,6 +57,14 @@ Tensor with_one_batch_axis(std::string_view name, const Tensor& tensor, const Di
   return whole.reshaped(after({size}, stored)).broadcast_to(after({size}, tensor));
 }
 
+Tensor without_axis(const Tensor& tensor, int axis) {
+  Dims shape = tensor.shape();
+  Dims strides = tensor.strides();
+  shape.erase(shape.begin() + axis);
+  strides.erase(strides.begin() + axis);
+  return {std::make_shared<Tensor>(tensor), tensor.bytes(), tensor.dtype(), shape, strides};
+}
+
 Layout parse_layout(std::string_view text) {
   std::string name = lower_case(std::string(text));
   if (name == "hsd") name = "bhsd";

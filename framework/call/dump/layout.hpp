@@ -32,6 +32,9 @@ inline constexpr std::array<Layout, 3> layouts{{{"bhsd", {0, 1, 2}}, {"bshd", {0
 /// leading axes of PyTorch's SDPA do. It has size 1 if they all have. Throws InputError, which calls it `name`.
 Tensor with_one_batch_axis(std::string_view name, const Tensor& tensor, const Dims& batch, int inner_rank);
 
+/// A view without that axis, which has size 1.
+Tensor without_axis(const Tensor& tensor, int axis);
+
 /// Also takes the names without a batch axis: hsd, and shd or thd. Throws InputError.
 Layout parse_layout(std::string_view text);
 

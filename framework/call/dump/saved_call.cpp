@@ -10,9 +10,10 @@
 #include "framework/base/core/error.hpp"
 #include "framework/base/core/words.hpp"
 #include "framework/call/dump/bystanders.hpp"
-#include "framework/call/dump/packed.hpp"
+#include "framework/call/dump/libraries.hpp"
 #include "framework/call/dump/saved_mask.hpp"
 #include "framework/call/dump/saved_scores.hpp"
+#include "framework/call/dump/saved_storage.hpp"
 #include "framework/call/dump/upcast.hpp"
 #include "framework/call/score/fields.hpp"
 
@@ -26,19 +27,28 @@ void add_doubts(SavedCall& call, const Doubts& doubts) {
 
 SavedCall read_as(const Layout& layout, const LayerReader& reader, const CallSettings& settings) {
   CallTensors tensors = read_call_tensors(reader, settings, layout);
-  const DType stored = tensors.q.dtype();
+  const DType stored = tensors.call.operands.dtype;
   restore_dtype(tensors, settings.dtype);
-  const MaskShape shape = attention_shape(tensors.q, tensors.k, tensors.v).mask_shape();
-  const SavedMask mask = read_mask(reader, settings, shape, tensors.q.dtype(), tensors_in_score_mod(reader, settings));
-  ScoreTerms terms = read_terms(reader, settings, shape);
+  const SavedMask mask = read_mask(reader, settings, tensors.call, tensors_in_score_mod(reader, settings));
+  ScoreTerms terms = read_terms(reader, settings, tensors.call.shape.mask_shape());
   terms.bias = mask.bias;
-  const Problem problem(tensors.q, tensors.k, tensors.v, mask.mask, terms);
+  const Problem problem = with_saved_dropout(Problem(tensors.call.operands, mask.mask, terms), reader, settings);
   if (read_parameter_gradients(reader, problem, tensors.outputs) && !tensors.dout && !settings.computes_gradients) {
     CallSettings with_dout = settings;
     with_dout.computes_gradients = true;
     return read_as(layout, reader, with_dout);
   }
-  SavedCall call{tensors.dout ? problem.with_dout(*tensors.dout) : problem, std::move(tensors.outputs), {}};
+  SavedCall call{tensors.dout ? problem.with_dout(with_padded_sequences(problem, Role::out, *tensors.dout)) : problem,
+                 std::move(tensors.outputs),
+                 {}};
+  for (auto suffix = reader.layer().output_suffixes.begin(); SavedOutput& output : call.outputs) {
+    output.profile = output_profile(settings, reader, *suffix++, problem);
+    for_each_tensor(output.outputs, [&](const TensorId& id, Tensor& tensor) {
+      tensor = with_padded_sequences(problem, id.role(), tensor);
+    });
+  }
+  if (const auto pool = reader.setting("pool"))
+    tensors.doubts.notes.push_back(fmt::format("the pool is {:.200}", pool->value));
   call.description = describe_call(problem, settings.terms.scale.has_value(), tensors.layouts, mask.parts);
   if (settings.masked_at) call.description += fmt::format("; masked at {} and below", *settings.masked_at);
   if (!settings.dtype && problem.dtype() != stored) call.assumed_upcast_to = stored;
@@ -69,15 +79,18 @@ bool lacks_batch_axis(const LayerReader& reader) { return reader.tensor("q")->va
 /// Packed tokens come first wherever cu_seqlens is used.
 Layout chosen_layout(const LayerReader& reader, const CallSettings& settings) {
   if (settings.layout) return *settings.layout;
-  return settings.heads || (lacks_batch_axis(reader) && is_packed(reader)) ? parse_layout("thd") : layouts.front();
+  const bool is_packed = lacks_batch_axis(reader) && reader.tensor("k")->value.rank() == 3 &&
+                         (settings.storage.cu_seqlens_q || reader.holds("cu_seqlens cu_seqlens_q qo_indptr"));
+  return settings.heads || is_packed || has_library_layout(reader) ? parse_layout("thd") : layouts.front();
 }
 
 /// Plain self-attention fits every layout, so a wrong default can show only as an unlikely shape.
-std::vector<std::string> doubt_default_layout(const Shape& shape, const LayerReader& reader,
+std::vector<std::string> doubt_default_layout(const Problem& problem, const LayerReader& reader,
                                               const CallSettings& settings) {
-  if (settings.heads) return {};
+  const Shape& shape = problem.shape();
+  const Storage& storage = problem.stored().storage;
+  if (chosen_layout(reader, settings) != layouts.front() || storage.cu_seqlens_q || storage.block_table) return {};
   if (lacks_batch_axis(reader)) {
-    if (is_packed(reader)) return {};
     return {
         "q has 3 axes, read as (heads, length, dim). For (length, heads, dim) give --layout bshd, and for (batch, "
         "length, heads x dim) give --heads N"};
@@ -171,16 +184,14 @@ SavedCall read_call(const LayerReader& reader, const CallSettings& given) {
     SavedCall call = read_as(layout, reader, settings);
     add_doubts(call, {.choices = scale_choices(reader, given, call.problem)});
     if (settings.layout) return call;
-    add_doubts(call, {doubt_default_layout(call.problem.shape(), reader, settings),
-                      {layout_choice(layout, reader, settings)}});
+    add_doubts(call, {doubt_default_layout(call.problem, reader, settings), {layout_choice(layout, reader, settings)}});
     return call;
   });
 }
 
 Shape read_shape(const LayerReader& reader, const CallSettings& given) {
   return advising_on_layout(reader, given, [&](const Layout& layout, const CallSettings& settings) {
-    const CallTensors tensors = read_call_tensors(reader, settings, layout);
-    return attention_shape(tensors.q, tensors.k, tensors.v);
+    return read_call_tensors(reader, settings, layout).call.shape;
   });
 }
 

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <set>
 #include <utility>
 
@@ -9,7 +10,7 @@
 #include "framework/base/numeric/rounding.hpp"
 #include "framework/call/dump/call_tensors.hpp"
 #include "framework/call/dump/mask_tensor.hpp"
-#include "framework/call/dump/packed.hpp"
+#include "framework/call/dump/sequences.hpp"
 #include "framework/call/dump/upcast.hpp"
 #include "framework/call/dump/values.hpp"
 #include "framework/call/expression/compile.hpp"
@@ -20,21 +21,33 @@
 namespace attnparity::inline call {
 namespace {
 
+/// Format 1 lays masks and biases over all the tokens of a packed call, as over a batch of 1.
+bool counts_tokens(const LayerReader& reader, const CallSettings& settings, const Resolved& call) {
+  const Storage& storage = call.operands.storage;
+  if (reader.dump().is_format_2 || settings.score_mod || !storage.cu_seqlens_q || !storage.cu_seqlens_k) return false;
+  return call.operands.k.size(0) > 0 && std::ranges::all_of(std::array{"mask", "bias"}, [&](const char* name) {
+           const Tensor* tensor = settings.mask ? nullptr : reader.peek(name);
+           const Index keys = tensor == nullptr || tensor->rank() == 0 ? 1 : tensor->shape().back();
+           return keys == 1 || keys == call.operands.k.size(0);
+         });
+}
+
 class MaskReader {
  public:
-  MaskReader(const LayerReader& reader, const CallSettings& settings, const MaskShape& shape, DType dtype,
+  MaskReader(const LayerReader& reader, const CallSettings& settings, const Resolved& call,
              std::set<std::string> in_score_mod)
       : reader_(reader),
         settings_(settings),
-        shape_(shape),
-        dtype_(dtype),
+        call_(call),
+        counts_tokens_(counts_tokens(reader, settings, call)),
+        shape_(counts_tokens_ ? shape_of_tokens(call) : call.shape.mask_shape()),
         in_score_mod_(in_score_mod),
         in_expression_(std::move(in_score_mod)) {}
 
   SavedMask read() && {
     if (const auto bias = reader_.tensor("bias"); bias && !in_score_mod_.contains(bias->name))
       add_bias(with_batch_of_q(reader_, *bias, 3));
-    add_packing_and_causal();
+    add_band();
     if (settings_.mask) add_expression(*settings_.mask);
     if (const auto stored = unexplained("mask")) {
       NamedTensor mask = with_batch_of_q(reader_, *stored, 3);
@@ -46,41 +59,39 @@ class MaskReader {
           "a padding mask is ambiguous: true hides a key in torch.nn.MultiheadAttention, and shows it elsewhere. Give "
           "--mask 'key_padding_mask[b, kv_idx] == 0' for the first, or --mask 'key_padding_mask[b, kv_idx] != 0'");
     }
+    if (counts_tokens_ && saved_.bias && saved_.bias->broadcasts_to(shape_.dims())) {
+      saved_.bias = pairs_of_sequences(call_.shape.mask_shape(), saved_.bias->broadcast_to(shape_.dims()),
+                                       origins_in_tokens(call_));
+    }
     return std::move(saved_);
   }
 
  private:
-  void add(const std::optional<Mask>& part, std::string description) {
+  void add_by_sequence(const std::optional<Mask>& part, std::string description) {
     if (part) saved_.mask = saved_.mask ? intersect(*saved_.mask, *part) : *part;
     saved_.parts.push_back(std::move(description));
   }
 
-  void add_packing_and_causal() {
-    std::optional<Packing> packing = read_packing(reader_, shape_);
+  void add(std::optional<Mask> part, const std::string& description) {
+    if (part && counts_tokens_) part = mask_of_sequences(call_.shape.mask_shape(), *part, origins_in_tokens(call_));
+    add_by_sequence(part, counts_tokens_ ? description + " over all packed tokens" : description);
+  }
+
+  void add_band() {
+    const MaskShape shape = call_.shape.mask_shape();
     std::optional<Alignment> causal = settings_.causal;
     if (settings_.causal_without_alignment) {
-      if (packing ? packing->q_starts != packing->kv_starts : shape_.q_len != shape_.kv_len) {
+      if (diagonals_differ(call_.shape)) {
         throw InputError(
             "causal is true, which is ambiguous where Lq and Lk differ: give --causal top-left for PyTorch's meaning, "
             "or --causal bottom-right for FlashAttention's");
       }
       causal = Alignment::top_left;
     }
-    if (settings_.window) add_window(packing, settings_.alignment.value_or(causal.value_or(Alignment::top_left)));
-    if (packing) {
-      const Mask mask = packed_mask(shape_, std::move(*packing), causal);
-      add(mask, mask.rule().describe());
-    } else if (causal) {
-      add(causal_mask(shape_, *causal), fmt::format("causal ({})", alignment_name(*causal)));
-    }
-  }
-
-  void add_window(const std::optional<Packing>& packing, Alignment alignment) {
-    if (packing && packing->q_starts != packing->kv_starts) {
-      throw InputError(
-          "a window cannot be laid over packed sequences whose queries and keys differ in number: give --mask EXPR");
-    }
-    if (const auto mask = band_mask(shape_, false, *settings_.window, alignment)) add(mask, mask->rule().describe());
+    const Alignment alignment = settings_.alignment.value_or(causal.value_or(Alignment::top_left));
+    if (const auto mask = band_mask(shape, false, settings_.window.value_or(Window{}), alignment))
+      add_by_sequence(mask, mask->rule().describe());
+    if (causal) add_by_sequence(causal_mask(shape, *causal), fmt::format("causal ({})", alignment_name(*causal)));
   }
 
   void add_expression(const std::string& source) {
@@ -166,7 +177,7 @@ class MaskReader {
   /// A term that was upcast for saving goes back to its dtype, whose minimum hides a key.
   Tensor additive(Tensor term) const {
     if (!is_float(term.dtype())) return term;
-    for (const DType dtype : {dtype_, DType::fp32}) {
+    for (const DType dtype : {call_.operands.dtype, DType::fp32}) {
       if (size_bytes(dtype) < size_bytes(term.dtype())) term = converted_if_exact(term, dtype);
     }
     return settings_.masked_at ? masked_at(term, *settings_.masked_at) : term;
@@ -174,8 +185,9 @@ class MaskReader {
 
   const LayerReader& reader_;
   const CallSettings& settings_;
-  MaskShape shape_;
-  DType dtype_;
+  const Resolved& call_;
+  bool counts_tokens_;
+  MaskShape shape_;  ///< Of the masks and the bias as they were saved.
   std::set<std::string> in_score_mod_;
   std::set<std::string> in_expression_;  ///< Full names.
   SavedMask saved_;
@@ -183,9 +195,13 @@ class MaskReader {
 
 }  // namespace
 
-SavedMask read_mask(const LayerReader& reader, const CallSettings& settings, const MaskShape& shape, DType dtype,
+bool diagonals_differ(const Shape& shape) {
+  return shape.lengths ? shape.lengths->queries != shape.lengths->keys : shape.q_len != shape.kv_len;
+}
+
+SavedMask read_mask(const LayerReader& reader, const CallSettings& settings, const Resolved& call,
                     const std::set<std::string>& in_score_mod) {
-  return MaskReader(reader, settings, shape, dtype, in_score_mod).read();
+  return MaskReader(reader, settings, call, in_score_mod).read();
 }
 
 }  // namespace attnparity::inline call

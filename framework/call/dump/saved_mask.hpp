@@ -10,6 +10,9 @@
 
 namespace attnparity::inline call {
 
+/// Whether top-left and bottom-right are two diagonals in some sequence.
+bool diagonals_differ(const Shape& shape);
+
 /// All that hides keys from a saved call, or adds to its scores pair by pair.
 struct SavedMask {
   std::optional<Mask> mask;        ///< The intersection of `parts`.
@@ -18,9 +21,8 @@ struct SavedMask {
   Doubts doubts;
 };
 
-/// `dtype` is the call's. Throws InputError.
-/// The tensors `in_score_mod`, by their full names, are neither a mask nor a bias.
-SavedMask read_mask(const LayerReader& reader, const CallSettings& settings, const MaskShape& shape, DType dtype,
+/// The tensors `in_score_mod`, by their full names, are neither a mask nor a bias. Throws InputError.
+SavedMask read_mask(const LayerReader& reader, const CallSettings& settings, const Resolved& call,
                     const std::set<std::string>& in_score_mod);
 
 }  // namespace attnparity::inline call

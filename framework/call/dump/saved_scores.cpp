@@ -1,7 +1,5 @@
 #include "framework/call/dump/saved_scores.hpp"
 
-#include "framework/base/core/error.hpp"
-#include "framework/call/dump/packed.hpp"
 #include "framework/call/dump/upcast.hpp"
 #include "framework/call/expression/compile.hpp"
 #include "framework/call/score/fields.hpp"
@@ -25,9 +23,6 @@ ScoreTerms read_terms(const LayerReader& reader, const CallSettings& settings, c
     if (array == nullptr || array == &ScoreTerms::bias) continue;
     if (const auto saved = reader.tensor(std::string(field.name)); saved && !taken.contains(saved->name))
       terms.*array = saved->value;
-  }
-  if (settings.score_mod && is_packed(reader)) {
-    throw InputError("a score_mod cannot be judged beside cu_seqlens: save each sequence as a call of its own");
   }
   // It is offered every tensor, so that its error for a misspelt name can suggest the right one.
   if (settings.score_mod) terms.score_mod = ScoreMod(shape, *settings.score_mod, reader.undotted_tensors());

@@ -6,9 +6,11 @@
 #include <algorithm>
 #include <array>
 #include <charconv>
+#include <cmath>
 
 #include "framework/base/core/error.hpp"
 #include "framework/base/core/words.hpp"
+#include "framework/call/dump/libraries.hpp"
 #include "framework/call/score/fields.hpp"
 
 namespace attnparity::inline call {
@@ -50,15 +52,13 @@ void add_settings_of_format_2(const LayerReader& reader, CallSettings& settings)
   settings.score_mod = given_or_stored(settings.score_mod, reader.setting("score_mod"), as_it_is);
   settings.alignment = given_or_stored(settings.alignment, reader.setting("alignment"), parse_alignment);
   settings.window = given_or_stored(settings.window, reader.setting("window"), parse_window);
-  if (const auto pair = reader.tensor("window"); pair && !settings.window) {
-    settings.window = parse_window(fmt::to_string(fmt::join(pair->value.values(), ",")));
+  if (const auto window = saved_window(reader, "window"); !settings.window) settings.window = window;
+  settings.dropout_p = given_or_stored(settings.dropout_p, reader.setting("dropout_p"), parse_number);
+  for (const StorageField& field : storage_fields()) {
+    settings.storage.*field.member =
+        given_or_stored(settings.storage.*field.member, reader.setting(std::string(field.name)),
+                        [&](const std::string& text) { return parse_storage(field.name, text); });
   }
-  const std::array sides{reader.tensor("window.0"), reader.tensor("window.1")};  // A tuple, in which None is left out.
-  if (settings.window || !(sides[0] || sides[1])) return;
-  const auto side = [](const std::optional<NamedTensor>& saved) {
-    return saved ? saved->value.values() : std::vector{-1.0};
-  };
-  settings.window = parse_window(fmt::format("{},{}", fmt::join(side(sides[0]), ","), fmt::join(side(sides[1]), ",")));
 }
 
 /// `alignment` is that of a causal mask too, unless one was named with it.
@@ -99,20 +99,50 @@ bool names_a_setting(std::string_view key) {
   return split_name(key, names).has_value();
 }
 
+bool names_a_newer_setting(std::string_view key) {
+  std::vector<std::string_view> names{"score_mod", "window", "alignment", "dropout_p", "dropout_mask"};
+  std::ranges::transform(storage_fields(), std::back_inserter(names), &StorageField::name);
+  return split_name(key, names).has_value();
+}
+
+Tensor parse_storage(std::string_view name, std::string text) {
+  std::erase_if(text, [](char letter) { return letter == ' ' || letter == '['; });
+  for (std::size_t at = text.find("],"); at != std::string::npos; at = text.find("],", at)) text[at + 1] = ';';
+  std::erase(text, ']');
+  const bool is_descale = name.ends_with("descale");
+  const std::vector<std::string> rows = split(text, ';');
+  const Index columns = std::ssize(split(rows.front(), ','));
+  std::vector<double> values;
+  for (const std::string& row : rows) {
+    const std::vector<std::string> items = split(row, ',');
+    if (std::ssize(items) != columns) throw InputError(fmt::format("{} must have rows of one length", name));
+    for (const std::string& item : items) {
+      const double value = values.emplace_back(parse_number(item));
+      if (!is_descale && !(std::abs(value) <= 0x1p53 && value == std::trunc(value)))
+        throw InputError(fmt::format("{} must hold integers, got '{}'", name, item));
+    }
+  }
+  const bool has_rows = rows.size() > 1 || name == "block_table";
+  return Tensor::from_values(is_descale ? DType::fp64 : DType::i64,
+                             has_rows ? Dims{std::ssize(rows), columns} : Dims{columns}, values);
+}
+
+std::optional<Window> saved_window(const LayerReader& reader, const std::string& name) {
+  const auto text = [](const std::optional<NamedTensor>& saved) {
+    return saved ? fmt::to_string(fmt::join(saved->value.values(), ",")) : "-1";
+  };
+  if (const auto pair = reader.tensor(name)) return parse_window(text(pair));
+  const std::array sides{reader.tensor(name + ".0"), reader.tensor(name + ".1")};
+  if (!sides[0] && !sides[1]) return std::nullopt;
+  return parse_window(text(sides[0]) + ',' + text(sides[1]));
+}
+
 void adopt_scalars(Dump& dump) {
   std::erase_if(dump.tensors, [&](const auto& entry) {
     const auto& [name, stored] = entry;
     const auto* tensor = std::get_if<Tensor>(&stored);
     if (tensor == nullptr || tensor->numel() != 1) return false;
     const double value = tensor->at({});
-    if (name == "dropout_p" || name.ends_with(".dropout_p")) {
-      const std::string prefix = name.substr(0, name.rfind('.') + 1);
-      if (value == 0 || (!prefix.empty() && !dump.tensors.contains(prefix + "q"))) return value == 0;
-      throw InputError(
-          fmt::format("{0}: {1} is {2}, and a call with dropout cannot be judged. If it was off, as in eval mode, give "
-                      "--ignore {1}",
-                      dump.name, dump.saved_name(name), value));
-    }
     const auto setting = setting_of(name, value);
     if (!setting || !dump.settings.insert(*setting).second) return false;
     if (setting->first != name) dump.add_alias(name, setting->first);
@@ -141,14 +171,16 @@ CallSettings complete_settings(const CallSettings& given, const LayerReader& rea
   settings.layout = given_or_stored(given.layout, reader.setting("layout"), parse_layout);
   settings.out_layout = given_or_stored(given.out_layout, reader.setting("out_layout"), parse_layout);
   settings.dtype = given_or_stored(given.dtype, reader.setting("dtype"), parse_float_dtype);
+  add_library_settings(reader, given, settings);
   return settings;
 }
 
-Profile output_profile(const CallSettings& given, const LayerReader& reader, const std::string& output_suffix) {
+Profile output_profile(const CallSettings& given, const LayerReader& reader, const std::string& output_suffix,
+                       const Problem& problem) {
   auto stored = reader.setting("profile" + output_suffix);
   if (!stored) stored = reader.setting("profile");
   // Built-in profiles only: a file from elsewhere must not make us open another.
-  return given_or_stored(given.profile, stored, named_profile).value_or(Profile{});
+  return given_or_stored(given.profile, stored, named_profile).value_or(default_profile(problem));
 }
 
 }  // namespace attnparity::inline call

@@ -10,7 +10,8 @@
 #include "framework/call/dump/layers.hpp"
 #include "framework/call/dump/layout.hpp"
 #include "framework/call/mask/presets.hpp"
-#include "framework/call/score/terms.hpp"
+#include "framework/call/problem/problem.hpp"
+#include "framework/call/storage/storage.hpp"
 
 namespace attnparity::inline call {
 
@@ -22,6 +23,8 @@ struct CallSettings {
   std::optional<Alignment> alignment = {};  ///< Of the window, and of a causal mask that has none of its own.
   ScoreTerms terms = {};                    ///< Only the numbers.
   std::optional<std::string> score_mod = {};
+  Storage storage = {};  ///< Only what a flag or the metadata says.
+  std::optional<double> dropout_p = {};
   std::optional<Layout> layout = {};
   std::optional<Profile> profile = {};        ///< Of every output, whatever the dump says of each.
   std::optional<Layout> out_layout = {};      ///< Of the outputs and dout.
@@ -53,8 +56,16 @@ struct Doubts {
 /// Whether a metadata key is one that we read, such as "scale" or "layers.3.profile.eager".
 bool names_a_setting(std::string_view key);
 
+/// Whether a key, or a tensor's name, is one that only format 2 has.
+bool names_a_newer_setting(std::string_view key);
+
+/// The value of a member of Storage, from "0.5", "0,3,7", "1,2;3,4" or such lists in brackets. Throws InputError.
+Tensor parse_storage(std::string_view name, std::string text);
+
+/// From a tensor of two distances, or a tuple in which one is None. Throws InputError.
+std::optional<Window> saved_window(const LayerReader& reader, const std::string& name);
+
 /// Turns the one-element tensors `is_causal` and `causal`, and those of the score's numbers, of a file into settings.
-/// Throws InputError for a call's `dropout_p` other than 0.
 void adopt_scalars(Dump& dump);
 
 /// A floating-point dtype, also as "torch.bfloat16". Throws InputError.
@@ -63,7 +74,8 @@ DType parse_float_dtype(std::string_view name);
 /// `given`, with each field it leaves unset, but for the profile, taken from the dump. Throws InputError.
 CallSettings complete_settings(const CallSettings& given, const LayerReader& reader);
 
-/// The profile of the output with this suffix: the given one, else the dump's, else `fused`. Throws InputError.
-Profile output_profile(const CallSettings& given, const LayerReader& reader, const std::string& output_suffix);
+/// The profile of the output with this suffix: the given one, else the dump's, else the default. Throws InputError.
+Profile output_profile(const CallSettings& given, const LayerReader& reader, const std::string& output_suffix,
+                       const Problem& problem);
 
 }  // namespace attnparity::inline call

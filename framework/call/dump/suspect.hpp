@@ -42,6 +42,8 @@ std::optional<Unread> unread_parameter_gradient(const Suspect& suspect, const Te
 bool is_like_mask(const Suspect& suspect, const Tensor& tensor);
 std::optional<Unread> unread_mask(const Suspect& suspect, const Tensor& tensor);
 std::optional<Unread> unread_lengths(const Suspect& suspect, const Tensor& tensor);
+/// Whether these are the lengths of the queries in a call with padding, or their offsets.
+bool is_of_queries(const Shape& shape, std::vector<double> values);
 /// Whether the call already keeps within these lengths of its keys, or these offsets of them.
 bool keeps_within_lengths(const Problem& problem, std::vector<double> lengths);
 

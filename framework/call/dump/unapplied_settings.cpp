@@ -5,12 +5,12 @@
 #include <charconv>
 #include <cmath>
 #include <numbers>
-#include <set>
 
 #include "framework/base/core/words.hpp"
 #include "framework/base/numeric/rounding.hpp"
 #include "framework/call/dump/bystanders.hpp"
 #include "framework/call/dump/common_names.hpp"
+#include "framework/call/dump/saved_mask.hpp"
 #include "framework/call/dump/suspect.hpp"
 #include "framework/call/dump/visible_pairs.hpp"
 
@@ -34,9 +34,11 @@ bool keeps_within(const Problem& problem, double left, double right) {
   const Shape& shape = problem.shape();
   const auto bound = [&](double distance) { return distance < 0 ? infinity : distance; };
   if (std::min(bound(left), bound(right)) >= std::max(shape.q_len, shape.kv_len) - 1) return true;
-  return std::ranges::any_of(std::set<Index>{0, shape.kv_len - shape.q_len}, [&](Index offset) {
-    return holds_where_visible(problem.mask(), {}, [&](Index, Index, Index q_idx, Index kv_idx) {
-      return q_idx + offset - kv_idx <= bound(left) && kv_idx - q_idx - offset <= bound(right);
+  return std::ranges::any_of(std::array{Alignment::top_left, Alignment::bottom_right}, [&](Alignment alignment) {
+    const MaskShape pairs = shape.mask_shape();
+    return holds_where_visible(problem.mask(), {}, [&](Index b, Index, Index q_idx, Index kv_idx) {
+      const Index ahead = kv_idx - q_idx - pairs.diagonal(b, alignment);
+      return -ahead <= bound(left) && ahead <= bound(right);
     });
   });
 }
@@ -54,7 +56,7 @@ bool agrees_on_causal(const Values& values, const Suspect& suspect) {
   if (all_are(values, 0)) return !suspect.applied.causal && !suspect.applied.causal_without_alignment;
   const Shape& shape = suspect.call.problem.shape();
   const double other = suspect.applied.causal == Alignment::top_left ? bottom_right : top_left;
-  if (suspect.applied.causal && shape.q_len != shape.kv_len && all_are(values, other)) return false;
+  if (suspect.applied.causal && diagonals_differ(shape) && all_are(values, other)) return false;
   return keeps_within(suspect.call.problem, -1, 0);
 }
 
@@ -79,7 +81,7 @@ bool agrees_on_scale_in_base_2(const Values& values, const Suspect& suspect) {
 bool agrees_on_offset(const Values& values, const Suspect& suspect) {
   const Shape& shape = suspect.call.problem.shape();
   return std::ranges::min(values) <= 0 || suspect.given.causal || suspect.applied.causal != Alignment::top_left ||
-         shape.q_len >= shape.kv_len;
+         (shape.lengths ? !diagonals_differ(shape) : shape.q_len >= shape.kv_len);
 }
 
 bool agrees_on_softcap(const Values& values, const Suspect& suspect) {
@@ -116,8 +118,8 @@ bool agrees_on_chunk(const Values& values, const Suspect& suspect) {
   const Shape& shape = suspect.call.problem.shape();
   if (!(values[0] >= 1 && values[0] < shape.kv_len)) return true;
   const auto size = static_cast<Index>(values[0]);
-  return holds_where_visible(suspect.call.problem.mask(), {}, [&](Index, Index, Index q_idx, Index kv_idx) {
-    return (q_idx + shape.kv_len - shape.q_len) / size == kv_idx / size;
+  return holds_where_visible(suspect.call.problem.mask(), {}, [&](Index b, Index, Index q_idx, Index kv_idx) {
+    return (q_idx + shape.keys(b) - shape.queries(b)) / size == kv_idx / size;
   });
 }
 
@@ -126,11 +128,40 @@ bool agrees_on_lengths(const Values& values, const Suspect& suspect) {
 }
 
 bool agrees_on_queries(const Values& values, const Suspect& suspect) {
+  if (suspect.call.problem.stored().storage.cu_seqlens_q) return is_of_queries(suspect.call.problem.shape(), values);
   const double q_len = suspect.call.problem.shape().q_len;
   const bool rises_evenly = values.size() > 1 && std::ranges::adjacent_find(values, [&](double a, double b) {
                                                    return b - a != q_len;
                                                  }) == values.end();
   return all_are(values, q_len) || rises_evenly || agrees_on_lengths(values, suspect);
+}
+
+bool agrees_on_descale(const Values& values, const Suspect& suspect) {
+  return is_one(values, suspect) || std::ranges::any_of(operand_fields, [&](const OperandField& field) {
+           if (!has_word(suspect.name, {field.name})) return false;
+           const std::optional<Tensor>& applied = suspect.call.problem.stored().storage.*field.descale;
+           const auto is_said = [&](double x) { return is_near(x, values[0]); };
+           return suspect.given.storage.*field.descale ||
+                  (applied && all_are(values, values[0]) && std::ranges::all_of(applied->values(), is_said));
+         });
+}
+
+bool agrees_on_dropout(const Values& values, const Suspect& suspect) {
+  const std::optional<Dropout>& applied = suspect.call.problem.dropout();
+  return suspect.given.dropout_p || is_off(values, suspect) || (applied && is_near(values[0], applied->p));
+}
+
+/// Each sequence has the cache of its own number.
+bool counts_up(const Values& values, const Suspect& /*suspect*/) {
+  return values[0] == 0 &&
+         std::ranges::adjacent_find(values, [](double a, double b) { return b != a + 1; }) == values.end();
+}
+
+bool is_negative(const Values& values, const Suspect& /*suspect*/) { return std::ranges::max(values) < 0; }
+
+/// vLLM's 1 is a descale for each tensor, and its 0 ignores them.
+bool agrees_on_quantisation(const Values& values, const Suspect& suspect) {
+  return all_are(values, 1) || (all_are(values, 0) && !suspect.call.problem.stored().storage.k_descale);
 }
 
 bool agrees_on_score_mod(const Values& values, const Suspect& suspect) { return is_off(values, suspect); }
@@ -139,7 +170,7 @@ bool agrees_on_score_mod(const Values& values, const Suspect& suspect) { return 
 bool agrees_on_alignment(const Values& values, const Suspect& suspect) {
   const Shape& shape = suspect.call.problem.shape();
   const CallSettings& applied = suspect.applied;
-  return values != Values{bottom_right} || shape.q_len == shape.kv_len || suspect.given.causal ||
+  return values != Values{bottom_right} || !diagonals_differ(shape) || suspect.given.causal ||
          suspect.given.alignment || applied.causal == Alignment::bottom_right || (!applied.causal && !applied.window);
 }
 
@@ -181,16 +212,23 @@ constexpr std::array settings{
     Setting{"seqlens lengths cu_seqlens cu_seqlens_k cache_seqlens cache_len seqlen_k seqlens_k seqlens_kv seqused_k "
             "kv_len kv_lens kv_lengths key_lengths context_len context_lens valid_len valid_lens doc_lens "
             "key_value_seq_lengths kv_indptr",
-            agrees_on_lengths, by_expression},
+            agrees_on_lengths, "--name it kv_lengths, or state it with --mask EXPR"},
     Setting{"cache_leftpad leftpad_k prefix_length prefix_len num_sink_tokens sink_size sink_token_length", is_off,
             by_expression},
     Setting{"topk_indices topk_idx sparse_indices block_indices kv_indices kv_num_blocks sparse_mask block_sparse_mask",
             is_off, by_expression},
-    Setting{"q_descale k_descale v_descale descale_q descale_k descale_v q_scale k_scale v_scale", is_one, ""},
+    Setting{
+        "q_descale k_descale v_descale descale_q descale_k descale_v q_scale k_scale v_scale scale_q scale_k scale_v",
+        agrees_on_descale, "give --q-descale, --k-descale or --v-descale, or --name it so"},
+    Setting{"kv_quant_mode", agrees_on_quantisation, ""},
+    Setting{"cp_world_size", is_one, ""},
+    Setting{"chunk_lookback", is_negative, by_expression},
+    Setting{"cache_batch_idx", counts_up, "save the cache in the order of the sequences"},
+    Setting{"dropout_p p_dropout", agrees_on_dropout, "give --dropout-p X, and save dropout_mask"},
     Setting{"score_mod", agrees_on_score_mod, "give --score-mod EXPR"},
     Setting{"alignment", agrees_on_alignment, "give --alignment top-left or --alignment bottom-right"},
-    Setting{"dropout_p p_dropout dropout_mask block_table block_tables page_table cache_batch_idx rotary_cos "
-            "rotary_sin scale_attn_by_inverse_layer_idx",
+    Setting{"dropout_mask block_table block_tables page_table paged_kv_indices rotary_cos rotary_sin pos_encoding_mode "
+            "qv cu_seqlens_k_new mm_prefix_range k_scale_cache v_scale_cache scale_attn_by_inverse_layer_idx",
             is_off, ""},
 };
 

@@ -62,8 +62,11 @@ std::optional<Unread> unread_input(const Suspect& suspect, const Tensor& tensor)
 /// A name that says what a tensor is comes before a shape, which may fit two things.
 std::optional<Unread> unread_tensor(const Suspect& suspect, const Tensor& tensor) {
   constexpr Index most_numbers = Index{1} << 20;
-  const bool fits_mask = is_like_mask(suspect, tensor);
   const bool is_returned = names_a_result(suspect.name);
+  // Few kernels give fp8, so there the shape alone says little: it is a quantised copy.
+  if (is_fp8(tensor.dtype()) && !is_returned && !is_setting(suspect) && !has_word(suspect.name, {"mask", "bias"}))
+    return std::nullopt;
+  const bool fits_mask = is_like_mask(suspect, tensor);
   if (fits_mask && is_returned && is_item_of_a_list(suspect.name)) return std::nullopt;  // The weights.
   if (fits_mask && !is_returned && has_word(suspect.name, {"mask", "bias", "position", "positions"}))
     return unread_mask(suspect, tensor);
@@ -93,7 +96,6 @@ std::optional<Unread> unread_value(const Suspect& suspect, const Unreadable& val
   }
   if (is_setting(suspect)) return unapplied_setting(suspect, std::nullopt);
   const bool names_intent = has_word(name, {"mask", "bias"}) && !names_another_step(name);
-  // No kernel that can be judged gives fp8, so there the shape alone says little: it is a quantised copy.
   const bool may_count =
       value.shape ? !value.is_fp8 && is_like_result(suspect, *value.shape, true) : !names_other_data(name);
   if (!value.is_tensor || !(may_count || names_intent || names_a_result(name))) return std::nullopt;
@@ -170,7 +172,11 @@ std::vector<Unread> UnreadFinder::in_layer(const LayerReader& reader, const Save
       const auto add = [&](std::optional<Unread> unread) {
         if (unread) found.emplace_back(std::move(*unread)).name = dump.saved_name(name);
       };
-      if (dump.tensors.contains(name) && !is_in(reader.used().tensors) && name != prefix + "dout" && name != "dout") {
+      if ((name == owner + "k_new" || name == owner + "v_new") && dump.origins.contains(name)) {
+        add(suspect.item(Unread::Kind::tensor, "may be appended to the cache by the call, and was not",
+                         "To judge the call, save the cache and its lengths as they are after it"));
+      } else if (dump.tensors.contains(name) && !is_in(reader.used().tensors) && name != prefix + "dout" &&
+                 name != "dout") {
         add(unread_stored(suspect, dump.tensors.at(name), owner == prefix));
       }
       if (dump.settings.contains(name) && !is_in(reader.used().settings))

@@ -7,6 +7,7 @@
 #include "framework/base/numeric/rounding.hpp"
 #include "framework/call/dump/bystanders.hpp"
 #include "framework/call/dump/mask_tensor.hpp"
+#include "framework/call/dump/sequences.hpp"
 #include "framework/call/dump/suspect.hpp"
 #include "framework/call/dump/values.hpp"
 #include "framework/call/dump/visible_pairs.hpp"
@@ -41,8 +42,20 @@ std::optional<Tensor> document_numbers(const Suspect& suspect, const Tensor& ten
   return rises_in_steps ? std::optional(tensor) : std::nullopt;
 }
 
+bool counts_packed_tokens(const Suspect& suspect, const Tensor& tensor) {
+  const Operands& stored = suspect.call.problem.stored();
+  return stored.storage.cu_seqlens_q && stored.storage.cu_seqlens_k && tensor.numel() > 0 &&
+         tensor.shape().back() == stored.k.size(0) && stored.k.size(0) != suspect.call.problem.shape().kv_len;
+}
+
 std::vector<Tensor> mask_views(const Suspect& suspect, const Tensor& tensor) {
   const MaskShape shape = suspect.call.problem.shape().mask_shape();
+  if (counts_packed_tokens(suspect, tensor)) {
+    const Resolved& call = suspect.call.problem.resolved();
+    std::vector<Tensor> views = views_as_mask(tensor, shape_of_tokens(call));
+    for (Tensor& view : views) view = pairs_of_sequences(shape, view, origins_in_tokens(call));
+    return views;
+  }
   const bool has_batch_of_q = tensor.rank() > 4 && tensor.rank() == suspect.reader.tensor("q")->value.rank();
   if (!has_batch_of_q) return views_as_mask(tensor, shape);
   Dims dims(tensor.shape().end() - 4, tensor.shape().end());
@@ -54,12 +67,13 @@ std::vector<Tensor> mask_views(const Suspect& suspect, const Tensor& tensor) {
 bool changes_nothing(const Suspect& suspect, const Tensor& view, bool numbers_documents) {
   const Problem& problem = suspect.call.problem;
   if (every_value(view, [any = view.at({})](double x) { return x == any; })) return true;
-  const Index offset = problem.shape().kv_len - problem.shape().q_len;
+  const Shape& shape = problem.shape();
   const bool is_of_keys = view.stride(2) == 0;
   const Asking asking{.each_head = view.stride(1) != 0, .each_query = !is_of_keys || numbers_documents};
-  if (is_of_keys && numbers_documents && offset >= 0) {
+  if (is_of_keys && numbers_documents && shape.kv_len >= shape.q_len) {
     return holds_where_visible(problem.mask(), asking, [&](Index b, Index h, Index q_idx, Index kv_idx) {
-      return view.at({b, h, 0, q_idx + offset}) == view.at({b, h, 0, kv_idx});
+      const Index own = std::max<Index>(q_idx + shape.keys(b) - shape.queries(b), 0);
+      return view.at({b, h, 0, own}) == view.at({b, h, 0, kv_idx});
     });
   }
   std::optional<double> first;
@@ -106,7 +120,9 @@ bool are_like_lengths(const std::vector<double>& values, const Shape& shape) {
 
 bool is_like_mask(const Suspect& suspect, const Tensor& tensor) {
   const std::string& name = suspect.name;
-  if (tensor.rank() == 0 || tensor.shape().back() != suspect.call.problem.shape().kv_len) return false;
+  if (tensor.rank() == 0) return false;
+  if (tensor.shape().back() != suspect.call.problem.shape().kv_len && !counts_packed_tokens(suspect, tensor))
+    return false;
   const std::vector<Tensor> views = mask_views(suspect, tensor);
   if (views.empty() || names_another_step(name)) return false;
   if (has_word(name, {"mask", "bias"}) || document_numbers(suspect, tensor)) return true;
@@ -131,10 +147,20 @@ std::optional<Unread> unread_lengths(const Suspect& suspect, const Tensor& tenso
   const bool holds_integers = !is_float(tensor.dtype()) && tensor.dtype() != DType::boolean;
   if (tensor.rank() != 1 || tensor.numel() == 0 || !holds_integers || names_other_data(suspect.name))
     return std::nullopt;
+  if (is_of_queries(problem.shape(), tensor.values())) return std::nullopt;
   if (!are_like_lengths(tensor.values(), problem.shape()) || keeps_within_lengths(problem, tensor.values()))
     return std::nullopt;
   return suspect.item(Unread::Kind::tensor, "has the shape of the sequences' lengths, and was not applied",
                       "To apply them, state them with --mask EXPR");
+}
+
+bool is_of_queries(const Shape& shape, std::vector<double> values) {
+  if (!shape.lengths) return false;
+  if (std::ssize(values) == shape.batch + 1 && values[0] == 0) {
+    std::adjacent_difference(values.begin(), values.end(), values.begin());
+    values.erase(values.begin());
+  }
+  return std::ranges::equal(values, shape.lengths->queries);
 }
 
 bool keeps_within_lengths(const Problem& problem, std::vector<double> lengths) {

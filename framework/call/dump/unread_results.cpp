@@ -39,19 +39,20 @@ bool are_akin(const Dims& a, const Dims& b) {
 std::optional<std::string> word_by_size(const Suspect& suspect, const Dims& dims) {
   const Problem& problem = suspect.call.problem;
   const Index size = element_count(dims);
-  const std::array<std::pair<std::string, const Tensor*>, 3> inputs{
-      {{"q", &problem.q()}, {"k", &problem.k()}, {"v", &problem.v()}}};
+  const Operands& stored = problem.stored();
+  std::vector<std::pair<std::string, const Tensor*>> inputs{{"q", &stored.q}};
+  if (!stored.storage.block_table) inputs.insert(inputs.end(), {{"k", &stored.k}, {"v", &stored.v}});
   for (const auto& [input, tensor] : inputs) {
     const bool is_named = has_word(suspect.name, {"d" + input, "g" + input}) ||
                           (has_word(suspect.name, {"grad", "grads"}) && has_word(suspect.name, {input}));
     if (is_named && size == tensor->numel()) return "d" + input;
   }
-  if (size == element_count(problem.shape().out_dims())) return "out";
+  if (size == element_count(stored_dims(problem, Role::out))) return "out";
   for (const auto& [input, tensor] : inputs) {
     if (size == tensor->numel()) return "d" + input;
   }
   const bool fits_lse =
-      size == element_count(problem.shape().lse_dims()) && (dims.size() > 1 || problem.shape().q_len > 1);
+      size == element_count(stored_dims(problem, Role::lse)) && (dims.size() > 1 || problem.shape().q_len > 1);
   return fits_lse ? std::optional("lse") : std::nullopt;
 }
 

@@ -10,6 +10,7 @@
 #include "framework/base/core/words.hpp"
 #include "framework/base/numeric/rounding.hpp"
 #include "framework/call/dump/values.hpp"
+#include "framework/call/storage/padding.hpp"
 
 namespace attnparity::inline call {
 namespace {
@@ -33,8 +34,17 @@ bool was_rounded_to(const Tensor& tensor, DType dtype) {
   });
 }
 
+bool is_pool(const Resolved& call, const OperandField& field) {
+  return field.tokens == Tokens::keys && call.operands.storage.block_table;
+}
+
 bool inputs_hold_only(const CallTensors& tensors, DType dtype) {
-  return holds_only(tensors.q, dtype) && holds_only(tensors.k, dtype) && holds_only(tensors.v, dtype);
+  const Resolved& call = tensors.call;
+  return std::ranges::all_of(operand_fields, [&](const OperandField& field) {
+    const Tensor& input = call.operands.*field.tensor;
+    if (is_quantised(input.dtype()) || input.dtype() == dtype) return true;
+    return holds_only(is_pool(call, field) ? padded(call, field.tokens, input) : input, dtype);
+  });
 }
 
 /// Narrow inputs alone prove nothing: fp32 kernels are often given them. An output that kept its own narrow dtype
@@ -52,7 +62,13 @@ void convert(CallTensors& tensors, DType dtype) {
   const auto narrow = [&](Tensor& tensor) {
     if (size_bytes(tensor.dtype()) > size_bytes(dtype)) tensor = converted_if_exact(tensor, dtype);
   };
-  for (Tensor* input : {&tensors.q, &tensors.k, &tensors.v}) *input = converted_if_exact(*input, dtype);
+  Resolved& call = tensors.call;
+  for (const OperandField& field : operand_fields) {
+    Tensor& input = call.operands.*field.tensor;
+    if (is_quantised(input.dtype()) || input.dtype() == dtype) continue;
+    input = is_pool(call, field) ? copy_of_pool(call, input, dtype) : converted_if_exact(input, dtype);
+  }
+  call.operands.dtype = dtype;
   for (SavedOutput& output : tensors.outputs) {
     for_each_tensor(output.outputs, [&](const TensorId& id, Tensor& tensor) {
       // Most 16-bit kernels return the LSE in fp32.
@@ -65,18 +81,18 @@ void convert(CallTensors& tensors, DType dtype) {
 std::string keep_wide_outputs(CallTensors& converted) {
   std::vector<std::string> wider;
   for (SavedOutput& output : converted.outputs) {
-    if (size_bytes(output.outputs.out.dtype()) <= size_bytes(converted.q.dtype())) continue;
-    if (converted.q.dtype() == DType::fp32) continue;  // Nothing is judged as fp64.
+    if (size_bytes(output.outputs.out.dtype()) <= size_bytes(converted.call.operands.dtype)) continue;
+    if (converted.call.operands.dtype == DType::fp32) continue;  // Nothing is judged as fp64.
     output.wider_dtype = DType::fp32;
     wider.push_back(output.backend);
   }
   if (wider.empty()) return "";
   return fmt::format(" (but for {}, which is held to fp32 unless you give --dtype {})", listed(wider),
-                     dtype_name(converted.q.dtype()));
+                     dtype_name(converted.call.operands.dtype));
 }
 
 void guess_dtype(CallTensors& tensors) {
-  const DType stored = tensors.q.dtype();
+  const DType stored = tensors.call.operands.dtype;
   std::vector<std::string> possible;
   // bf16 comes first: most of its values are fp16's too, while few of fp16's are its.
   for (const DType dtype : {DType::bf16, DType::fp16, DType::fp32}) {
@@ -107,6 +123,10 @@ Tensor converted_if_exact(const Tensor& tensor, DType dtype) {
 void restore_dtype(CallTensors& tensors, std::optional<DType> given) {
   if (!given) {
     guess_dtype(tensors);
+  } else if (is_fp8(*given)) {
+    throw InputError(
+        fmt::format("the dtype is what the kernel returns: bf16, fp16 or fp32, got {0}. Save {0} inputs as they are",
+                    dtype_name(*given)));
   } else if (inputs_hold_only(tensors, *given)) {
     convert(tensors, *given);
   } else {
@@ -115,7 +135,7 @@ void restore_dtype(CallTensors& tensors, std::optional<DType> given) {
                     "as the kernel got them, after any cast",
                     dtype_name(*given)));
   }
-  if (tensors.dout) tensors.dout = converted_if_exact(*tensors.dout, tensors.q.dtype());
+  if (tensors.dout) tensors.dout = converted_if_exact(*tensors.dout, tensors.call.operands.dtype);
 }
 
 }  // namespace attnparity::inline call

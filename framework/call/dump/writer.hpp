@@ -10,6 +10,18 @@
 
 namespace attnparity::inline call {
 
+/// What a dump holds of one call.
+struct DumpEntries {
+  std::map<std::string, Tensor> tensors;
+  Metadata settings;
+};
+
+/// The call and its results as a kernel gets and gives them, but for the mask. Throws InputError.
+DumpEntries entries_of(const Problem& problem, const Outputs& outputs);
+
+/// Whether only the pages in use of its pool are saved, under other numbers.
+bool is_saved_compacted(const Problem& problem);
+
 /// Throws InputError unless `path` can be written, and holds nothing but an earlier dump in our own format.
 void require_room_for_dump(const std::filesystem::path& path);
 

@@ -139,7 +139,8 @@ DumpedCalls::DumpedCalls(std::vector<Dump> dumps, CallSettings given, Needs need
     std::string outline;
     for (const Layer& layer : layers) {
       const Shape shape = in_layer(dump, layer, used, [&](const auto& reader) { return read_shape(reader, given_); });
-      pairs_ += static_cast<double>(shape.batch) * shape.q_heads * shape.q_len * shape.kv_len;
+      for (Index b = 0; b < shape.batch; ++b)
+        pairs_ += static_cast<double>(shape.queries(b)) * shape.q_heads * shape.keys(b);
       outline += layer.prefix + format_dims(shape.out_dims());
     }
     const auto [first, is_new] = outlines.emplace(outline, dump.name);
@@ -193,7 +194,7 @@ std::vector<std::string> DumpedCalls::visit_layer(const LayerReader& reader, con
                                                   const CaseLabel& label, const Visitor& visit, Report& report) const {
   DumpedCall call{read_call(reader, given_), label, reader.dump(), reader.layer(), given_};
   const SavedCall& saved = call.saved;
-  if (saved.outputs.empty()) call.profile = output_profile(given_, reader, "");
+  if (saved.outputs.empty()) call.profile = output_profile(given_, reader, "", saved.problem);
   call.unread = finder.in_layer(reader, saved, given_);
   for (const Unread& unread : call.unread) {
     if (unread.kind != Unread::Kind::result) {

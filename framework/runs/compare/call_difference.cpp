@@ -8,9 +8,12 @@
 
 #include "framework/base/core/words.hpp"
 #include "framework/base/numeric/rounding.hpp"
+#include "framework/call/dump/sequences.hpp"
 #include "framework/call/mask/audit.hpp"
 #include "framework/call/score/program.hpp"
 #include "framework/record/layer_name.hpp"
+#include "framework/runs/compare/same_sequences.hpp"
+#include "framework/runs/compare/stated_storage.hpp"
 
 namespace attnparity::inline runs {
 namespace {
@@ -32,12 +35,27 @@ struct Squares {
   double distance() const { return std::isnan(error) ? infinity : std::sqrt(relative(error, size)); }
 };
 
+/// With as many keys as the other's, so that a difference in their lengths is one of their masks.
+Mask mask_beside(const Problem& problem, const Problem& other) {
+  MaskShape shape = problem.shape().mask_shape();
+  if (!shape.lengths || shape.kv_len >= other.shape().kv_len) return effective_mask(problem);
+  shape.kv_len = other.shape().kv_len;
+  std::vector<Origin> origins(shape.batch);
+  for (Index b = 0; b < shape.batch; ++b) origins[b].batch = b;
+  return mask_of_sequences(shape, effective_mask(problem), origins);
+}
+
 class CallPair {
  public:
-  CallPair(const Problem& a, const Problem& b)
-      : a_(a), b_(b), mask_a_(effective_mask(a_)), mask_b_(effective_mask(b_)) {}
+  CallPair(const TracedCall& a, const TracedCall& b) : first(without_padding(a, b)), second(without_padding(b, a)) {}
+  CallPair(const CallPair&) = delete;
+  CallPair& operator=(const CallPair&) = delete;
 
-  bool have_same_keys() const { return a_.shape().kv_len == b_.shape().kv_len; }
+  const TracedCall first;
+  const TracedCall second;
+
+  bool have_same_keys() const { return mask_a_.shape().kv_len == mask_b_.shape().kv_len; }
+  bool first_sees(Index b, Index h, Index i, Index j) const { return mask_a_.visible(b, h, i, j); }
 
   bool have_same_rows() const { return bit_identical(rows_a_, rows_b_); }
 
@@ -76,7 +94,7 @@ class CallPair {
       const auto add = [&, b = head / shape.q_heads, h = head % shape.q_heads](const Tensor& own, const Mask& mask,
                                                                                double sign) {
         for (Index j = 0; j < own.size(2); ++j) {
-          if (!mask.visible(b, h, shape.q_len - 1, j)) continue;
+          if (!mask.visible(b, h, std::max<Index>(shape.queries(b) - 1, 0), j)) continue;
           own.read({b, h / (shape.q_heads / own.size(1)), j}, row);
           std::ranges::transform(sum, row, sum.begin(),
                                  [&](double so_far, double value) { return so_far + sign * value; });
@@ -95,8 +113,8 @@ class CallPair {
     const Shape& shape = a_.shape();
     Squares squares;
     for (Index head = 0; head < shape.batch * shape.q_heads; ++head) {
-      for (Index i = shape.q_len - 1; i >= 0; i -= ceil_div(shape.q_len, sampled_rows)) {
-        const Index b = head / shape.q_heads;
+      const Index b = head / shape.q_heads;
+      for (Index i = shape.queries(b) - 1; i >= 0; i -= ceil_div(shape.queries(b), sampled_rows)) {
         const Index h = head % shape.q_heads;
         const std::vector<double> own = centred_scores(a_, b, h, i, only_added);
         squares.add(own, centred_scores(b_, b, h, i, only_added));
@@ -152,21 +170,21 @@ class CallPair {
     return kept;
   }
 
-  const Problem& a_;
-  const Problem& b_;
-  Mask mask_a_;
-  Mask mask_b_;
+  const Problem& a_ = first.problem;
+  const Problem& b_ = second.problem;
+  Mask mask_a_ = mask_beside(a_, b_);
+  Mask mask_b_ = mask_beside(b_, a_);
   Tensor rows_a_ = live_rows(mask_a_);
   Tensor rows_b_ = live_rows(mask_b_);
 };
 
 using Names = std::array<std::string, 2>;
 
-std::string describe_masks(const MaskComparison& masks, const Problem& a, const Names& names) {
+std::string describe_masks(const MaskComparison& masks, const CallPair& pair, const Names& names) {
   const auto [b, h, i, j] = masks.first_disagreements.front();
   return fmt::format("the masks differ in {}. Row {} also sees key {} in {} (sequence {}, head {})",
                      counted(masks.only_in_a + masks.only_in_b, "pair"), i, j,
-                     names[effective_mask(a).visible(b, h, i, j) ? 0 : 1], b, h);
+                     names[pair.first_sees(b, h, i, j) ? 0 : 1], b, h);
 }
 
 /// Both may have been typed to fp32's precision.
@@ -207,11 +225,12 @@ std::pair<std::string, std::string> describe_inputs(const CallDistances& got, co
 
 std::pair<std::string, std::string> first_cause(const TracedCall& a, const TracedCall& b, const Names& names,
                                                 const CallDistances& limits) {
-  const CallPair pair(a.problem, b.problem);
+  const CallPair pair(a, b);
   for (const bool on_shared_rows : {true, false}) {
     const MaskComparison masks = pair.masks(on_shared_rows);
-    if (!masks.first_disagreements.empty()) return {"mask", describe_masks(masks, a.problem, names)};
+    if (!masks.first_disagreements.empty()) return {"mask", describe_masks(masks, pair, names)};
   }
+  if (const auto stated = stated_storage_difference(pair.first.problem, pair.second.problem)) return *stated;
   const ScoreTerms& x = a.problem.terms();
   const ScoreTerms& y = b.problem.terms();
   const CallDistances got = measure_calls(a, b);
@@ -231,18 +250,21 @@ std::pair<std::string, std::string> first_cause(const TracedCall& a, const Trace
 }  // namespace
 
 CallDistances measure_calls(const TracedCall& a, const TracedCall& b) {
-  const CallPair pair(a.problem, b.problem);
-  return {.q = pair.by_query(a.problem.q(), b.problem.q()),
-          .k = pair.by_key(a.problem.k(), b.problem.k()),
-          .v = pair.by_key(a.problem.v(), b.problem.v()),
+  const CallPair pair(a, b);
+  const Problem& x = pair.first.problem;
+  const Problem& y = pair.second.problem;
+  return {.q = pair.by_query(x.q(), y.q()),
+          .k = pair.by_key(x.k(), y.k()),
+          .v = pair.by_key(x.v(), y.v()),
           .scores = pair.scores(false),
-          .out = pair.by_query(a.out, b.out),
-          .key_sums = std::max(pair.by_sum(a.problem.k(), b.problem.k()), pair.by_sum(a.problem.v(), b.problem.v())),
+          .out = pair.by_query(pair.first.out, pair.second.out),
+          .key_sums = std::max(pair.by_sum(x.k(), y.k()), pair.by_sum(x.v(), y.v())),
           .masks_differ = !pair.masks(true).first_disagreements.empty(),
-          .rows_differ = !pair.have_same_rows()};
+          .rows_differ = !pair.have_same_rows(),
+          .storage_differs = stated_storage_difference(x, y).has_value()};
 }
 
-bool have_other_masks(const Problem& a, const Problem& b) {
+bool have_other_masks(const TracedCall& a, const TracedCall& b) {
   return !CallPair(a, b).masks(true).first_disagreements.empty();
 }
 

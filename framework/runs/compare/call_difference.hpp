@@ -22,8 +22,9 @@ struct CallDistances {
   /// The larger of those of the sums of the keys, and of the values, that the last query sees. It is blind to their
   /// slots in a cache.
   double key_sums = 0;
-  bool masks_differ = false;  ///< In a row that sees a key in both.
-  bool rows_differ = false;   ///< Some row sees a key in only one.
+  bool masks_differ = false;     ///< In a row that sees a key in both.
+  bool rows_differ = false;      ///< Some row sees a key in only one.
+  bool storage_differs = false;  ///< See stated_storage_difference().
 
   /// Whether K and V differ only in which slots hold them.
   bool has_moved_keys(const CallDistances& limits) const {
@@ -31,7 +32,7 @@ struct CallDistances {
     return std::min(k, v) > limit && std::max(key_sums, out) <= limit;
   }
   bool exceeds(const CallDistances& limits) const {
-    return rows_differ || out > limits.out ||
+    return rows_differ || storage_differs || out > limits.out ||
            (!has_moved_keys(limits) && (masks_differ || scores > limits.scores || v > limits.v));
   }
 };
@@ -43,7 +44,7 @@ CallDistances measure_calls(const TracedCall& a, const TracedCall& b);
 bool state_other_scores(const Problem& a, const Problem& b, double roundoff);
 
 /// In a row that sees a key in both.
-bool have_other_masks(const Problem& a, const Problem& b);
+bool have_other_masks(const TracedCall& a, const TracedCall& b);
 
 struct Difference {
   FirstDifference place;

@@ -87,8 +87,8 @@ std::optional<Difference> first_stated_difference(const RunSide& a, const RunSid
   for (const TracedCall& y : b.real->calls) {
     const TracedCall& x = a.real->calls[y.layer];
     // Where the promoted runs have that difference too, they have shown it to be harmless.
-    const bool masks_differ = !a.has_choices && !b.has_choices && have_other_masks(x.problem, y.problem) &&
-                              !(a.keeps_mask(y.layer) && b.keeps_mask(y.layer));
+    const bool masks_differ =
+        !a.has_choices && !b.has_choices && have_other_masks(x, y) && !(a.keeps_mask(y.layer) && b.keeps_mask(y.layer));
     if (masks_differ || state_other_scores(x.problem, y.problem, u))
       return name_difference(x, y, {a.name, b.name}, all_at(u));
   }
@@ -102,8 +102,7 @@ double RunSide::roundoff() const {
 }
 
 bool RunSide::keeps_mask(Index layer) const {
-  return promoted && lines_up(*real, *promoted) &&
-         !have_other_masks(real->calls[layer].problem, promoted->calls[layer].problem);
+  return promoted && lines_up(*real, *promoted) && !have_other_masks(real->calls[layer], promoted->calls[layer]);
 }
 
 Trace RunComparison::paired(Trace trace) {

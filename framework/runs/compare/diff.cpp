@@ -13,6 +13,7 @@
 #include "framework/runs/check/comparison.hpp"
 #include "framework/runs/compare/conclusion.hpp"
 #include "framework/runs/compare/findings.hpp"
+#include "framework/runs/compare/same_sequences.hpp"
 
 namespace attnparity::inline runs {
 namespace {
@@ -29,9 +30,7 @@ class Diff {
   void compare_calls() {
     const std::vector<TracedCall>& xs = a_.truth().calls;
     const std::vector<TracedCall>& ys = b_.truth().calls;
-    const auto pairs_up = [](const TracedCall& x, const TracedCall& y) {
-      return x.layer == y.layer && x.out.shape() == y.out.shape();
-    };
+    const auto pairs_up = [](const TracedCall& x, const TracedCall& y) { return x.layer == y.layer && pair_up(x, y); };
     const auto [x, y] = std::ranges::mismatch(xs, ys, pairs_up);
     if (x == xs.begin()) {
       throw InputError(
@@ -88,8 +87,8 @@ class Diff {
     }
     inherited_ = std::max({inherited_, got.has_moved_keys(limits) ? 0 : std::max(got.scores, got.v), got.out});
     curve_.rel_l2.push_back(got.out);
-    add_pairs({{a_.name, x.out}, {b_.name, y.out}}, closeness_, log_.name(), x.layer,
-              has_same_inputs ? Mode::isolated : Mode::propagated, pairs_);
+    add_pairs({{a_.name, without_padding(x, y).out}, {b_.name, without_padding(y, x).out}}, closeness_, log_.name(),
+              x.layer, has_same_inputs ? Mode::isolated : Mode::propagated, pairs_);
   }
 
   TracedCall exact(const TracedCall& call) const {

@@ -69,12 +69,14 @@ std::map<std::string, Index> call_numbers(const Dump& dump) {
 Problem completed(const Problem& problem, const Problem& partner) {
   ScoreTerms terms = problem.terms();
   if (*terms.scale == 1 / std::sqrt(static_cast<double>(problem.shape().head_dim))) terms.scale.reset();
-  const bool has_mask = problem.mask().is_given() || terms.bias;
+  const bool has_mask = problem.stated_mask() || terms.bias;
   for (const ScoreField& field : score_fields()) {
     std::visit([&](auto member) { terms.*member = terms.*member ? terms.*member : partner.terms().*member; },
                field.member);
   }
-  return with_mask(with_terms(problem, terms), has_mask ? problem.mask() : partner.mask());
+  // A call that states its lengths does not take the other's.
+  const std::optional<Mask> theirs = problem.shape().lengths ? partner.stated_mask() : partner.mask();
+  return with_mask(with_terms(problem, terms), has_mask ? problem.stated_mask() : theirs);
 }
 
 class Reader {

@@ -9,6 +9,7 @@
 #include "framework/call/mask/dense.hpp"
 #include "framework/call/mask/live_queries.hpp"
 #include "framework/call/mask/presets.hpp"
+#include "framework/runs/compare/same_sequences.hpp"
 
 namespace attnparity::inline runs {
 namespace {
@@ -115,8 +116,10 @@ bool lines_up(const Trace& trace, const Trace& standard) {
 Figures distances(const Trace& trace, const Trace& standard) {
   Figures found{std::vector(standard.calls.size(), no_figure)};
   if (lines_up(trace, standard)) {
-    for (const TracedCall& call : trace.calls)
-      found.calls[call.layer] = distance(call.out, standard.calls[call.layer].out);
+    for (const TracedCall& call : trace.calls) {
+      const TracedCall& other = standard.calls[call.layer];
+      found.calls[call.layer] = distance(without_padding(call, other).out, without_padding(other, call).out);
+    }
   }
   for (const auto& [name, value] : standard.outputs) {
     const auto own = std::ranges::find(trace.outputs, name, &NamedOutput::name);

@@ -66,12 +66,6 @@ def test_what_does_not_fit_is_refused(refused, dump):
     )
 
 
-def test_a_score_mod_is_refused_beside_packed_sequences(refused, tmp_path):
-    tensors = {name: Q.clone() for name in ("q", "k", "v", "out")} | {"cu_seqlens": torch.tensor([0, 15, 40])}
-    save_file(tensors, tmp_path / "packed.safetensors")
-    assert "beside cu_seqlens" in refused("packed.safetensors", "--score-mod", "score + kv_idx")
-
-
 def test_a_shrunk_failure_keeps_its_score_mod_and_its_indices(attnparity, check, tmp_path):
     # Only the second head's later keys get scores so low that the faulty kernel's stand-in for -inf shows.
     source = "score - 1e5 * ((h == 1) & (q_idx > 20))"

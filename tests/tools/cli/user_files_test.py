@@ -202,7 +202,7 @@ def test_packed_tokens(check, same, refused, save):
     starts = {"cu_seqlens_q": torch.tensor([0, 3, 10], dtype=torch.int32), "cu_seqlens_k": [0, 7, 12]}
     same(call | {"mask": mask}, save("a.pt", packed | starts), "--causal", "bottom-right")
     check("fail", "a.pt", "--causal", "top-left")
-    assert "tokens (12), got [0, 3, 10]" in refused(save("b.pt", packed | {"cu_seqlens": starts["cu_seqlens_q"]}))
+    assert "tokens (12), got 10" in refused(save("b.pt", packed | {"cu_seqlens": starts["cu_seqlens_q"]}))
 
     mask = torch.block_diag(torch.ones(5, 5), torch.ones(7, 7)).bool()
     call = make_call(mask=mask, batch=1, q_len=KV_LEN)

@@ -8,7 +8,8 @@ namespace attnparity::cli {
 inline void add_check_options(CLI::App& app, CheckCommand& check, const char* files_help) {
   DumpOptions& options = check.options;
   app.add_option("FILE", check.files, files_help)->required()->type_name("");
-  app.add_option("--profile", check.profile, "Where the kernel may round: a name or a JSON file (default: fused)")
+  app.add_option("--profile", check.profile,
+                 "Where the kernel may round: a name or a JSON file (default: fused, or fp8)")
       ->type_name("NAME");
   for (const auto& [flag, tolerance] :
        {std::pair{"--atol", &options.closeness.atol}, {"--rtol", &options.closeness.rtol}}) {

@@ -18,6 +18,29 @@ void add_parsed(CLI::App& app, const std::string& flag, std::optional<Value>& ta
       ->type_name(type);
 }
 
+inline std::string flag_for(std::string_view keyword) {
+  std::string flag = fmt::format("--{}", keyword);
+  std::ranges::replace(flag, '_', '-');
+  return flag;
+}
+
+inline void add_storage_options(CLI::App& app, CallSettings& call) {
+  static const std::map<std::string_view, std::string> helps{
+      {"cu_seqlens_q", "The offsets of packed queries, as in 0,3,10"},
+      {"cu_seqlens_k", "The offsets of packed keys"},
+      {"block_table", "The pages of each sequence, as in '4,1;0,2'"},
+      {"kv_lengths", "The keys in use of each sequence"}};
+  for (const StorageField& field : storage_fields()) {
+    const bool is_table = helps.contains(field.name);
+    add_parsed(
+        app, flag_for(field.name), call.storage.*field.member,
+        [name = field.name](const std::string& text) { return parse_storage(name, text); },
+        is_table ? helps.at(field.name) : fmt::format("Multiplies what {} stores", field.name.front()),
+        is_table ? "LIST" : "X");
+  }
+  app.add_option("--dropout-p", call.dropout_p, "The rate of dropout; needs the tensor dropout_mask")->type_name("X");
+}
+
 /// The flags that describe a saved call, and settle what its file leaves open.
 inline void add_dump_options(CLI::App& app, DumpOptions& options) {
   const std::string group_before = app.option_defaults()->get_group();
@@ -32,12 +55,11 @@ inline void add_dump_options(CLI::App& app, DumpOptions& options) {
   for (const ScoreField& field : score_fields()) {
     const auto number = field.as<ScoreField::Number>();
     if (number == nullptr) continue;
-    std::string flag = fmt::format("--{}", field.name);
-    std::ranges::replace(flag, '_', '-');
-    app.add_option(flag, call.terms.*number, std::string(field.help))->type_name("X");
+    app.add_option(flag_for(field.name), call.terms.*number, std::string(field.help))->type_name("X");
   }
   app.add_option("--score-mod", call.score_mod, "A score_mod as one expression, as in 'score + table[h, kv_idx]'")
       ->type_name("EXPR");
+  add_storage_options(app, call);
   add_parsed(app, "--layout", call.layout, parse_layout, "The order of the axes (default: bhsd)", "bhsd|bshd|sbhd");
   const auto rename = [&options](const std::vector<std::string>& texts) {
     for (const std::string& text : texts) options.naming.renames.push_back(parse_rename(text));

@@ -2,6 +2,7 @@
 #include <nanobind/stl/filesystem.h>
 #include <nanobind/stl/map.h>
 #include <nanobind/stl/optional.h>
+#include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
 #include <nanobind/stl/tuple.h>
@@ -79,6 +80,10 @@ void bind_capture(nb::module_& module) {
         run_without_gil([&] { require_room_for_dump(path); });
       },
       "path"_a, "profile"_a.none());
+  module.def("dump_entries", [](const Problem& problem, const Tensor& out) {
+    DumpEntries entries = without_gil([&] { return entries_of(problem, {out}); });
+    return std::pair(std::move(entries.tensors), std::move(entries.settings));
+  });
   module.def("write_dump", [](const Path& path, const std::map<std::string, Tensor>& tensors, const Metadata& keys) {
     run_without_gil([&] { write_dump(path, tensors, keys); });
   });

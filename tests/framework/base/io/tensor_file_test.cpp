@@ -73,7 +73,7 @@ TEST_CASE_METHOD(Files, "every dtype and any strides survive a trip through safe
                                         {"empty", Tensor::zeros(DType::bf16, {3, 0})},
                                         {"broadcast", Tensor::full(DType::i8, {1}, -3).broadcast_to({2, 5})}};
   const Tensor values = testing::normal_tensor(DType::fp64, {3, 5}, 1, 10, 60);
-  for (const char* name : {"bool", "u8", "i8", "i16", "i32", "i64", "fp16", "bf16", "fp32", "fp64"}) {
+  for (const char* name : {"bool", "u8", "i8", "i16", "i32", "i64", "e4m3", "e5m2", "fp16", "bf16", "fp32", "fp64"}) {
     tensors.emplace(name, values.to(parse_dtype(name)).permuted({1, 0}));
   }
   const Metadata metadata{{"format", "attnparity.dump/1"}, {"mask", "q_idx >= \"é\""}};
@@ -108,8 +108,8 @@ TEST_CASE_METHOD(Files, "a misaligned tensor is read into aligned memory") {
 
 TEST_CASE_METHOD(Files, "an unknown dtype is kept by name") {
   const auto fp8 =
-      std::get<Unreadable>(read("x.safetensors", one_tensor("F8_E4M3", "[3]", "[0,3]", 3)).tensors.at("x"));
-  CHECK(fp8.what == "a tensor of the dtype 'F8_E4M3'");
+      std::get<Unreadable>(read("x.safetensors", one_tensor("F8_E4M3FNUZ", "[3]", "[0,3]", 3)).tensors.at("x"));
+  CHECK(fp8.what == "a tensor of the dtype 'F8_E4M3FNUZ'");
   CHECK(fp8.shape == Dims{3});
   // A pickle that cannot be read may hold a tensor.
   CHECK(std::get<Unreadable>(read("x.npy", npy_of("'|O'", "(1,)", "pickle")).tensors.at("x")).is_tensor);

@@ -6,8 +6,9 @@
 #include "framework/base/core/random.hpp"
 #include "framework/base/io/safetensors.hpp"
 #include "framework/base/numeric/rounding.hpp"
-#include "framework/call/dump/packed.hpp"
 #include "framework/call/dump/saved_call.hpp"
+#include "framework/call/dump/sequences.hpp"
+#include "framework/call/dump/writer.hpp"
 #include "framework/call/mask/dense.hpp"
 #include "framework/call/mask/presets.hpp"
 #include "framework/runs/check/check_dumps.hpp"
@@ -130,7 +131,7 @@ TEST_CASE("a tensor that does not fit is named") {
   };
   refused("q", bf16({6}), "must have 4 axes");
   refused("k", Tensor::zeros(DType::fp16, {1, 1, 3, 2}), "must have q's dtype");
-  refused("v", Unreadable::of_dtype("F8_E5M2"), "must be bf16");
+  refused("v", Unreadable::of_dtype("F8_E8M0"), "must be bf16");
   refused("out.a", Tensor::zeros(DType::i64, {1, 1, 3, 2}), "must have a floating-point dtype");
   refused("out.a", bf16({1, 4, 2}), "must have the shape [1, 1, 3, 2]");
   refused("out.", bf16({1, 1, 3, 2}), "needs a backend name");
@@ -154,24 +155,61 @@ TEST_CASE("another layout is suggested where it would fit") {
   CHECK_FALSE(call_of(dump_of()).warning);
 }
 
-TEST_CASE("packed sequences see their own keys, whatever their lengths") {
-  for (Index trial = 0; trial < 30; ++trial) {
+TEST_CASE("packed sequences get their own parts of a mask over all tokens, whatever their lengths") {
+  for (Index trial = 0; trial < 10; ++trial) {
     const Random random = Random(7).stream(trial);
-    Packing packing{{0}, {0}};
+    Values q_starts{0};
+    Values kv_starts{0};
     for (Index i = 0; i < 4; ++i) {  // The second has no query and the third no key.
-      packing.q_starts.push_back(packing.q_starts.back() + (i == 1 ? 0 : 1 + random.below(2 * i, 300)));
-      packing.kv_starts.push_back(packing.kv_starts.back() + (i == 2 ? 0 : 1 + random.below(2 * i + 1, 300)));
+      q_starts.push_back(q_starts.back() + (i == 1 ? 0 : 1 + random.below(2 * i, 300)));
+      kv_starts.push_back(kv_starts.back() + (i == 2 ? 0 : 1 + random.below(2 * i + 1, 300)));
     }
-    const auto causal = trial % 3 == 0 ? std::nullopt : std::optional(static_cast<Alignment>(trial % 3 - 1));
-    const MaskShape shape{1, 1, packing.q_starts.back(), packing.kv_starts.back()};
-    const Tensor expected = Tensor::zeros(DType::boolean, shape.dims());
-    for (const Index i : {0, 3}) {
-      const Tensor block = expected.sliced(2, packing.q_starts[i], packing.q_starts[i + 1])
-                               .sliced(3, packing.kv_starts[i], packing.kv_starts[i + 1]);
-      const MaskShape own{1, 1, block.size(2), block.size(3)};
-      block.assign(dense_mask(causal ? causal_mask(own, *causal) : Mask::full(own)));
-    }
-    CHECK(bit_identical(dense_mask(packed_mask(shape, packing, causal)), expected));
+    const Tensor keys = bf16({static_cast<Index>(kv_starts.back()), 1, 2});
+    const Resolved call = resolve({bf16({static_cast<Index>(q_starts.back()), 1, 2}),
+                                   keys,
+                                   keys,
+                                   {row(DType::i32, q_starts), row(DType::i32, kv_starts)}});
+    const Mask whole = causal_mask(shape_of_tokens(call), static_cast<Alignment>(trial % 2));
+    const MaskShape shape = call.shape.mask_shape();
+    CHECK(bit_identical(dense_mask(mask_of_sequences(shape, whole, origins_in_tokens(call))),
+                        pairs_of_sequences(shape, dense_mask(whole), origins_in_tokens(call))));
+  }
+}
+
+TEST_CASE("a saved call reads back as it was, with only the pages in use of a large pool") {
+  const Tensor q = testing::normal_tensor(DType::fp16, {5, 2, 8}, 1);
+  const Tensor pool = Tensor::sparse_zeros(DType::e4m3, {Index{1} << 27, 4, 1, 8});
+  const Values pages{1e8, 7, 7, -1};
+  for (const Index page : {100'000'000, 7})
+    pool.sliced(0, page, page + 1).assign(testing::normal_tensor(DType::e4m3, {1, 4, 1, 8}, page));
+  const Tensor starts = row(DType::i32, {0, 3, 5});
+  const Problem paged({q,
+                       pool,
+                       pool,
+                       {.cu_seqlens_q = starts,
+                        .block_table = Tensor::from_values(DType::i32, {2, 2}, pages),
+                        .kv_lengths = row(DType::i32, {6, 3}),
+                        .v_descale = row(DType::fp64, {0.3})}});
+  const Problem packed = Problem({q, q, q, {starts, starts}})
+                             .with_dropout({0.25, row(DType::boolean, {1, 0, 1})})
+                             .with_dout(Tensor::full(DType::fp16, {2, 2, 3, 8}, 1));
+  const testing::TemporaryFolder folder;
+  for (const Problem& unmasked : {paged, packed}) {
+    const Problem problem = unmasked.restated(causal_mask(unmasked.shape().mask_shape(), Alignment::bottom_right), {});
+    const auto oracle = make_oracle(problem);
+    Outputs outputs{oracle->exact().out.to(DType::fp16), oracle->exact().lse->to(DType::fp32)};
+    if (problem.dout()) outputs.gradients.dk = oracle->exact_gradients().dk->to(DType::fp16);
+    write_dump(folder / "case", problem, outputs, {});
+    const Dump dump = read_dumps({folder / "case"}).at(0);
+    const SavedCall call = call_of(dump);
+    CHECK(dump.is_format_2);
+    CHECK(call.problem.describe() == problem.describe());
+    CHECK(bit_identical(make_oracle(call.problem)->exact().out, oracle->exact().out));
+    const Report report = check_dump(dump, {});
+    CHECK(std::ranges::count(report.results, Verdict::pass, &Result::verdict) == (problem.dout() ? 3 : 2));
+    if (problem.dout()) continue;
+    CHECK(call.problem.stored().k.size(0) == 2);
+    CHECK_THAT(call.warning.value(), ContainsSubstring("compacted to the 2 pages in use of 134217728"));
   }
 }
 

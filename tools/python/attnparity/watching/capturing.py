@@ -50,22 +50,15 @@ class _Recorder(Watcher):
 
     def observed(self, seen: Seen, observed: Observed, untouchable: Untouchable, returned: Any) -> Any:
         problem = hiding_masked_rows(observed.call.unaudited_problem)
-        tensors = {"q": problem.q, "k": problem.k, "v": problem.v, f"out.{seen.name}": observed.out}
-        tensors["mask"] = problem.mask.dense()
-        settings = {"profile": self._profile or observed.profile}
+        tensors, settings = _core.dump_entries(problem, observed.out)
+        tensors[f"out.{seen.name}"] = tensors.pop("out")
+        tensors = {"mask": problem.mask.dense()} | tensors
+        settings["profile"] = self._profile or observed.profile
         if (real := real_queries(observed.call.shape[0], observed.call.shape[2])) is not None:
             tensors["real"], settings["mask"] = (
                 to_core(real, "real"),
                 "real[b, q_idx]",
             )  # So rows of padding are reported apart.
-        for name, term in problem.terms.items():
-            if isinstance(term, _core.ScoreMod):
-                tensors |= term.tensors
-                settings[name] = term.source
-            elif isinstance(term, _core.Tensor):
-                tensors[name] = term.unbroadcast()
-            else:
-                settings[name] = str(term)
         prefix = self._next_prefix()
         self.tensors |= {prefix + name: tensor for name, tensor in tensors.items()}
         self.metadata |= {prefix + name: value for name, value in settings.items()}
