@@ -97,7 +97,7 @@ def test_what_cannot_be_judged_is_open(normal):
     with ap.watch() as nothing:
         pass
     with ap.watch() as dropout:
-        layer(x)
+        sdpa(x, *[x.repeat(1, 200, 1)] * 2, dropout_p=0.1)
     with ap.watch() as fused, torch.no_grad():
         inside = layer.eval()(x)
     with torch.no_grad():

@@ -42,17 +42,17 @@ def _implied(diagonal: str, module: Any, q_len: int, other: dict[str, Any]) -> O
     return {"is_causal": is_causal, "alignment": diagonal, "window": (window - 1, window - 1) if window else None}
 
 
-def _within_band(ahead: Tensor, module: Any, other: dict[str, Any]) -> Tensor:
-    """`ahead` is how far each key lies past each query's diagonal."""
-    reach = other.get("sliding_window") or torch.iinfo(ahead.dtype).max
-    return (ahead > -reach) & (ahead < (1 if _is_causal(module, other) else reach))
+def _within_band(diagonals: Tensor, keys: Tensor, module: Any, other: dict[str, Any]) -> Tensor:
+    """[batch, queries, keys], from the place of each query's diagonal and that of each key."""
+    reach, diagonals, keys = other.get("sliding_window") or 2**40, diagonals.long()[:, :, None], keys[:, None]
+    return (keys > diagonals - reach) & (keys < diagonals + (1 if _is_causal(module, other) else reach))
 
 
 def _unpadded(mask: Tensor, q_len: int, kv_len: int, module: Any, other: dict[str, Any]) -> Tensor:
     """Padding is taken out before the call, so a window counts real tokens, and a query of padding gives 0."""
     real = mask.bool()[:, -kv_len:]
-    places = real.cumsum(1, dtype=torch.int32)
-    visible = _within_band(places[:, None] - places[:, -q_len:, None], module, other) & real[:, None]
+    places = real.cumsum(1)
+    visible = _within_band(places[:, -q_len:], places, module, other) & real[:, None]
     visible = visible if q_len == 1 < kv_len else visible & real[:, -q_len:, None]
     return pad(visible, (0, kv_len - real.shape[1]))[:, None]  # A static cache is longer than its mask.
 
@@ -60,15 +60,13 @@ def _unpadded(mask: Tensor, q_len: int, kv_len: int, module: Any, other: dict[st
 def _offsets(query: Tensor, kv_len: int, module: Any, other: dict[str, Any]) -> tuple[Tensor, Tensor] | str | None:
     """Of packed queries and keys; or the argument that may mean packing, and may not; or None."""
     (batch, _, q_len, _), positions = query.shape, other.get("position_ids")
-    if other.get("cu_seq_lens_q") is not None and other.get("cu_seq_lens_k") is not None:
-        offsets = other["cu_seq_lens_q"], other["cu_seq_lens_k"]
-        rows = [torch.arange(batch + 1, device=query.device) * length for length in (q_len, kv_len)]
-        # A sequence that runs on into the next row is no mask of this call.
-        starts = [torch.searchsorted(x.to(row), row[1:-1]) for x, row in zip(offsets, rows, strict=True)]
-        fits = all(torch.isin(row[1:-1], x.to(row)).all() for x, row in zip(offsets, rows, strict=True))
-        return offsets if fits and torch.equal(*starts) else "cu_seq_lens_q"
     if other.get("cu_seq_lens_q") is not None:
-        return "cu_seq_lens_q"
+        offsets = other["cu_seq_lens_q"], other.get("cu_seq_lens_k")
+        if offsets[1] is None or offsets[0].shape != offsets[1].shape:
+            return "cu_seq_lens_q"
+        # A sequence that runs on into the next row is no mask of this call.
+        rows = torch.arange(1, batch, device=offsets[0].device)[:, None]
+        return offsets if ((offsets[0] == rows * q_len) & (offsets[1] == rows * kv_len)).any(1).all() else "cu_seq_lens_q"
     if positions is None:
         return None
     is_flash = "flash" in str(getattr(getattr(module, "config", None), "_attn_implementation", ""))
@@ -82,11 +80,11 @@ def _packed(offsets: tuple[Tensor, Tensor], query: Tensor, kv_len: int, module: 
     """The offsets run through the whole batch. Each sequence has its diagonal at its bottom right."""
     sequences, from_end = [], []
     for own, length in zip(offsets, (query.shape[2], kv_len), strict=True):
-        tokens = torch.arange(len(query) * length, dtype=torch.int32, device=query.device).view(-1, length)
+        tokens = torch.arange(len(query) * length, device=query.device).view(-1, length)
         sequences.append(torch.searchsorted(own.to(tokens), tokens, right=True))
         from_end.append(tokens - own.to(tokens)[sequences[-1].clamp(max=len(own) - 1)])
     is_own = (sequences[0][:, :, None] == sequences[1][:, None]) & (sequences[0] < len(offsets[0]))[:, :, None]
-    return (is_own & _within_band(from_end[1][:, None] - from_end[0][:, :, None], module, other))[:, None]
+    return (is_own & _within_band(from_end[0], from_end[1], module, other))[:, None]
 
 
 def _read(

@@ -54,7 +54,8 @@ class _Recorder(Watcher):
         tensors[f"out.{seen.name}"] = tensors.pop("out")
         tensors = {"mask": problem.mask.dense()} | tensors
         settings["profile"] = self._profile or observed.profile
-        if (real := real_queries(observed.call.shape[0], observed.call.shape[2])) is not None:
+        real = None if "q" in observed.call.scattered else real_queries(observed.call.shape[0], observed.call.shape[2])
+        if real is not None:
             tensors["real"], settings["mask"] = (
                 to_core(real, "real"),
                 "real[b, q_idx]",

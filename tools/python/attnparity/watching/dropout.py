@@ -47,7 +47,7 @@ def _obstacle(seen: Seen, before: RandomState) -> str | None:
     is_argument = any(mask is x for x in (*seen.args, *seen.kwargs.values()))
     if isinstance(mask, Tensor) and mask.is_floating_point() and not is_argument:
         adds = (mask != 0) & (mask > torch.finfo(mask.dtype).min)
-        return "a bias under which a kept weight may look dropped" if adds.any() else None
+        return "has a bias under which a kept weight may look dropped" if adds.any() else None
     return None
 
 
