@@ -26,16 +26,18 @@ using namespace nb::literals;
 /// A `Kernel` of gating/kernel.py, which must outlive it. It is made with the GIL, and called without.
 class PythonBackend final : public Backend {
  public:
-  PythonBackend(nb::handle kernel, std::string name, Profile profile)
+  PythonBackend(nb::handle kernel, std::string name, Profile profile, bool has_default_profile)
       : kernel_(kernel),
         name_(std::move(name)),
         device_(nb::cast<std::string>(kernel.attr("device_name")())),
         features_(nb::cast<Features>(kernel.attr("features"))),
-        profile_(std::move(profile)) {}
+        profile_(std::move(profile)),
+        has_default_profile_(has_default_profile) {}
 
   std::string name() const override { return name_; }
   std::string device() const override { return device_; }
   Profile profile() const override { return profile_; }
+  bool has_default_profile() const override { return has_default_profile_; }
 
   Features features() const override { return features_; }
   std::optional<std::string> obstacle(const Problem& /*problem*/) override {
@@ -83,6 +85,7 @@ class PythonBackend final : public Backend {
   std::string device_;
   Features features_;
   Profile profile_;
+  bool has_default_profile_;
   std::string case_;
   bool causal_beside_mask_ = false;
   std::optional<std::string> fatal_case_;
@@ -172,7 +175,7 @@ GateOptions options_of(nb::handle request, nb::handle replay, nb::handle progres
 
 void open_other_build(nb::handle kernel, const Suite& suite, Backend& backend, GateOptions& options, Report& part) {
   const auto name = nb::cast<std::string>(kernel.attr("name"));
-  PythonBackend old(kernel, backend.name(), backend.profile());
+  PythonBackend old(kernel, backend.name(), backend.profile(), backend.has_default_profile());
   OtherBuild build{name, {&old}, options};
   build.options.prepare = preparing_for(kernel, old);
   run_without_gil([&] { build.open(suite, {&backend}, {}, options, part); });
@@ -187,7 +190,8 @@ Report gate(nb::handle kernel, nb::handle old_kernel, nb::handle request, nb::ha
   auto name = nb::cast<std::string>(kernel.attr("name"));
   Report part;
   if (baseline && !fingerprint.empty()) name = name_in(file, name, fingerprint, part);
-  PythonBackend backend(kernel, name, load_profile(field_of<std::string>(request, "profile")));
+  PythonBackend backend(kernel, name, load_profile(field_of<std::string>(request, "profile")),
+                        field_of<bool>(request, "has_default_profile"));
   GateOptions options = options_of(request, replay, progress);
   options.sources = {{name, fingerprint.empty() ? "function" : "function " + fingerprint}};
   options.prepare = preparing_for(kernel, backend);

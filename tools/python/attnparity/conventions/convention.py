@@ -76,7 +76,7 @@ class Convention:
     """Whether K and V may have fewer heads than Q, or the keyword that a function declares to say so."""
     has_backward: bool = True
     defines_empty_rows: bool = True
-    """False if the library may give NaN for a row that sees no key."""
+    """False if the library may give NaN for a row that sees no key. A packed q then leaves such rows out."""
     asks_for_lse: Mapping[str, Any] = field(default_factory=dict)
     """The keywords that do, with their values."""
     other_defaults: Mapping[str, Any] = field(default_factory=dict)

@@ -117,7 +117,8 @@ def _dense_bias(case: Case) -> Any:
 
 def _packed(case: Case, classes: Any) -> Written:
     """Its packed masks are causal or hide nothing, and the paged ones have no window."""
-    lengths, queries = case.operands.q_lengths, case.packed("q").tensors
+    packed = case.packed("q")
+    lengths, queries = packed.lengths.tolist(), packed.tensors
     if case.operands.form("k") == "paged":
         band = case.band(lambda band: band.window in ((-1, -1), (-1, 0)))
         keys = case.paged(band)

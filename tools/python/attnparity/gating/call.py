@@ -64,6 +64,7 @@ class CaseCall:
                 convention.alignment,
                 with_grad=with_grad,
                 causal_beside_mask=causal_beside_mask,
+                takes_empty_rows=convention.defines_empty_rows,
             )
             _require_within_limits(callee, case)
             written = convention.write(case)
@@ -162,8 +163,6 @@ class WrongShape(NoOutput):
 
 
 def _require_within_limits(callee: Callee, case: Case) -> None:
-    if not callee.convention.defines_empty_rows and case.rows.has_empty_row:
-        raise NotImplementedError(f"the convention {callee.convention.name} has no result for a row that sees no key")
     limits = {} if callee.library is None else callee.library.limits(case)
     for limit, is_broken in limits.items():
         if is_broken:

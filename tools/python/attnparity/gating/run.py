@@ -35,6 +35,7 @@ class Request:
 
     suite: str
     profile: str
+    has_default_profile: bool
     cases: list[str]
     overrides: list[str]
     shard: str | None
@@ -120,12 +121,13 @@ def gate(
     if against is not None:
         listed_too = None if listed is None else list(callee.declared)
         old = Kernel(_callee(against, listed_too, place, convention, layout, alignment), name_of(against), "")
-    own_profile = profile_of_sdpa(place) if is_sdpa(without_partial(fn)) else callee.library and callee.library.profile
-    default_profile = own_profile or DEFAULT_PROFILE
+    own_profile = callee.library.profile if callee.library else None
+    default_profile = profile_of_sdpa(place) if is_sdpa(without_partial(fn)) else own_profile or DEFAULT_PROFILE
     chosen_profile = default_profile if profile is None else name_or_path(profile, "profile")
     request = Request(
         suite=name_or_path(suite, "suite"),
         profile=chosen_profile,
+        has_default_profile=profile is None,
         cases=_names(case, "case"),
         overrides=_assignments(overrides),
         shard=_shard_text(shard),

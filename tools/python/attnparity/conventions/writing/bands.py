@@ -54,6 +54,14 @@ class Rows:
     def has_empty_row(self) -> bool:
         return bool((self._exists & ~self._is_live).any())
 
+    def live_queries(self) -> list[range] | None:
+        """Of each sequence, those that see a key. None unless there are some, and they lie together in all heads."""
+        starts = self._is_live[:, 0].to(torch.uint8).argmax(-1)[:, None, None]
+        ends = starts + self._is_live[:, :1].sum(-1, keepdim=True)
+        if not self._is_live.any() or (self._is_live != (self._queries >= starts) & (self._queries < ends)).any():
+            return None
+        return list(map(range, starts.flatten().tolist(), ends.flatten().tolist()))
+
     @property
     def is_masked(self) -> bool:
         return not self._match(Band(None, None, tuple(map(range, self._kv_lengths))), self._queries)

@@ -26,6 +26,7 @@ Declared = Mapping[str, Any]
 REQUIRED = inspect.Parameter.empty
 
 _DTYPES = {"fp16": torch.float16, "bf16": torch.bfloat16, "fp32": torch.float32, "fp64": torch.float64}
+_NO_EMPTY_ROWS = "its convention has no result for a row that sees no key"
 _NOUNS = {
     "mask": "a mask",
     "scale": "a scale other than 1/sqrt(D)",
@@ -70,11 +71,12 @@ class Case:
         *,
         with_grad: bool = False,
         causal_beside_mask: bool = False,
+        takes_empty_rows: bool = True,
     ) -> None:
         self.declared, self.device, self.layout, self.alignment = declared, device, layout or "bshd", alignment
         self.causal_beside_mask = causal_beside_mask
         self.operands = Operands(problem, device)
-        self.shape = _core.mask_shape(problem.q, problem.k, problem.v)
+        self.shape = [*problem.q.shape[:3], problem.k.shape[2]]
         """Batch, heads, and the most queries and keys."""
         self.kv_heads, self.head_dim, self.value_dim = problem.k.shape[1], problem.q.shape[3], problem.v.shape[3]
         self.dtype: torch.dtype = _DTYPES[problem.dtype]
@@ -85,12 +87,13 @@ class Case:
         self.appends: list[tuple[str, tuple[Tensor, Tensor], Tensor]] = []
         """The operand, the slots and the values that the call must write. Those slots hold NaN before it."""
         self.lse_is_shifted = False
-        self._with_grad = with_grad
+        self._with_grad, self._takes_empty_rows = with_grad, takes_empty_rows
         named: dict[str, Any] = self.operands.stored | problem.terms
         self._terms = {name: x for name, x in named.items() if name in _NOUNS and not (name == "dropout_p" and x == 0)}
         if self._terms["scale"] == 1 / math.sqrt(self.head_dim):
             del self._terms["scale"]
-        self._unsaid = {*self._terms, *["mask"] * self.rows.is_masked}
+        # A function that draws its own mask of dropout is judged by that.
+        self._unsaid = self._terms.keys() - {"dropout_mask"} | ({"mask"} if self.rows.is_masked else set())
 
     @cached_property
     def rows(self) -> Rows:
@@ -180,6 +183,8 @@ class Case:
 
     def batched(self, names: str = "qkv") -> tuple[Tensor, ...]:
         """In the convention's layout."""
+        if "q" in names and not self._takes_empty_rows and self.rows.has_empty_row:
+            raise NotImplementedError(_NO_EMPTY_ROWS)
         return tuple(self._give(name, self.operands.batched(name, self.layout)) for name in names)
 
     def _tokens(self, operands: Mapping[str, Operand], lengths: Sequence[int]) -> Tokens:
@@ -187,9 +192,13 @@ class Case:
         return Tokens(tensors, self.integers([0, *accumulate(lengths)]), self.integers(lengths), max(lengths))
 
     def packed(self, names: str, band: Band | None = None) -> Tokens:
-        """ "q" or "kv", as [tokens, heads, dim]. With a band, only its keys; else all that are stored."""
+        """Of "q" or "kv", as [tokens, heads, dim]. With a band, only its keys; else all that are stored."""
         lengths = self.operands.q_lengths if names == "q" else self.operands.kv_room
-        spans = [range(length) for length in lengths] if band is None else band.keys
+        spans: Sequence[range] | None = [range(length) for length in lengths] if band is None else band.keys
+        if names == "q" and not self._takes_empty_rows:
+            spans = self.rows.live_queries()
+        if spans is None:
+            raise NotImplementedError(_NO_EMPTY_ROWS)
         return self._tokens({name: self.operands.packed(name, spans) for name in names}, [len(span) for span in spans])
 
     def paged(self, band: Band | None = None, page_size: int = 16) -> Tokens:

@@ -1,0 +1,212 @@
+"""An honest function of each signature passes, and each fault that it can have fails."""
+
+import functools
+import json
+import random
+
+import attnparity as ap
+import numpy as np
+import pytest
+import torch
+from library_kernels import BAND_FAULTS, CONVENTIONS, PAGE_FAULTS, Kernels
+from torch.nn.functional import scaled_dot_product_attention as sdpa
+
+SERVING = ["packed*", "lengths/*", "paged/*", "quantised*", "fp8/*", "dropout/*"]
+PAGED = ["fa2_varlen", "fa2_kvcache", "varlen_attn", "unified_attention", "batch_prefill"]
+BANDED = ["fa2", *PAGED[:4], "single_prefill", "memory_efficient_attention", "dot_product_attention"]
+PLANTED = [
+    *((name, fault) for name in BANDED for fault in BAND_FAULTS),
+    *((name, fault) for name in [*PAGED, "memory_efficient_attention"] for fault in PAGE_FAULTS),
+    *((name, "v-descale-lost") for name in ["fa3", "fa3_kvcache", "unified_attention", "single_prefill"]),
+    *((name, "backward-scales-by-p") for name in ["fa2", "fa2_varlen", "memory_efficient_attention"]),
+    *((name, "empty-gradients-unwritten") for name in ["fa2_varlen", "varlen_attn"]),
+    ("fa2_kvcache", "append-one-short"),
+    ("single_prefill", "lse-in-base-e"),
+]
+SHOWN_BY = {
+    "window-too-wide": "one/bf16/window",
+    "other-diagonal": "one/bf16/*causal*",
+    "pages-sorted": "paged/bf16/16/*",
+    "page-end-lost": "paged/bf16/48/*",
+    "offset-in-32-bits": "paged/bf16/far/16",
+    "unused-slot-read": "paged/bf16/*/nan-slots/*",
+    "v-descale-lost": "quantised/bf16/*/one/*",
+    "backward-scales-by-p": "dropout/bf16/*/backward",
+    "empty-gradients-unwritten": "packed-backward/bf16/empty/*",
+    "append-one-short": "lengths/bf16/*/chunk/*",
+    "lse-in-base-e": "plain/bf16/d64/causal/decode",
+}
+
+
+def results(report, verdict, tensor="out"):
+    return {x["case"]: x for x in report.to_dict()["results"] if (x["verdict"], x["tensor"]) == (verdict, tensor)}
+
+
+def notes(report):
+    return " ".join(report.to_dict()["notes"])
+
+
+@pytest.fixture
+def gate(tmp_path):
+    """On a few small cases."""
+    cases = {
+        "plain": {},
+        "causal": {"mask": "causal"},
+        "chunk": {"mask": "causal", "q_len": 5},
+        "window": {"mask": {"preset": "sliding-window", "window": 4}},
+        "scale": {"scale": 0.3, "mask": "causal"},
+        "softcap": {"softcap": 2, "mask": "causal"},
+        "left-padded": {"mask": "kv_idx >= 3 * b"},
+        "right-padded": {"mask": "kv_idx < 19 - 3 * b", "gradients": True},
+        "sliced": {"view": "sliced"},
+    }
+    defaults = {"batch": 2, "heads": 3, "seq_len": 19, "head_dim": 32}
+    suite = {"format": "attnparity.suite/1", "defaults": defaults, "cases": [{"name": x, **y} for x, y in cases.items()]}
+    (tmp_path / "suite.json").write_text(json.dumps(suite))
+    return functools.partial(ap.gate, suite=tmp_path / "suite.json")
+
+
+@pytest.mark.parametrize(("place", "name"), enumerate(CONVENTIONS, 1))
+def test_an_honest_function_passes_with_no_adapter(place, name):
+    report = ap.gate(getattr(Kernels(), name), shard=(place, 23))
+    assert report, report
+    assert len(results(report, "pass")) >= 28
+    assert f"the convention {CONVENTIONS[name]}," in notes(report)
+
+
+@pytest.mark.parametrize("name", CONVENTIONS)
+def test_what_a_convention_writes_it_reads_back(name, attn_bias):
+    report = ap.gate(ap.checked(getattr(Kernels(), name)), case=["one/bf16/*", *SERVING], shard="2/7")
+    assert report, report
+
+
+@pytest.mark.parametrize(("name", "fault"), PLANTED)
+def test_a_planted_fault_fails(name, fault, attn_bias):
+    report = ap.gate(getattr(Kernels(fault), name), convention=CONVENTIONS[name], case=SHOWN_BY[fault])
+    reasons = [each["reason"] for each in results(report, "crashed").values()]
+    assert report.verdict == "fail" and all("did not append" in reason for reason in reasons), report
+
+
+def test_pytorchs_sdpa_passes_with_dropout_and_the_random_state_is_kept():
+    def states():
+        return torch.get_rng_state().tolist(), np.random.get_state()[1].tolist(), random.getstate()
+
+    before, report = states(), ap.gate(sdpa, case="dropout/*")
+    assert report and len(results(report, "pass")) >= 9 and results(report, "pass", "dk"), report
+    assert states() == before
+
+
+def test_padding_becomes_lengths_and_a_view_keeps_its_misalignment_and_poison(gate):
+    seen = []
+
+    def recording(q, k, v, cu_seqlens_q, cu_seqlens_k):
+        past_the_end = k.detach().as_strided((len(k) + 1, *k.shape[1:]), k.stride())[-1]
+        seen.append((cu_seqlens_k.tolist(), k.stride(), k.data_ptr() % 16, bool(past_the_end.isnan().all())))
+        return Kernels().fa2_varlen(q, k, v, cu_seqlens_q, cu_seqlens_k, 19, 19)
+
+    for case, expected in {
+        "left-padded": ([0, 19, 35], (96, 32, 1), 0, True),
+        "right-padded": ([0, 19, 35], (96, 32, 1), 0, True),
+        "sliced": ([0, 19, 38], (210, 70, 1), 2, True),
+    }.items():
+        seen.clear()
+        assert gate(recording, case=case)
+        assert seen[0] == expected
+
+
+def test_a_signature_that_could_be_anothers_is_called_as_sdpa_is(gate):
+    def mixed(q, k, v, is_causal=False, cu_seqlens_q=None):
+        return sdpa(q, k, v, is_causal=is_causal)
+
+    def with_a_number(q, k, v, softmax_scale=None, window_size=0):
+        return sdpa(q, k, v)
+
+    assert "convention" not in notes(gate(mixed, case="causal")) and gate(mixed, case="causal")
+    report = gate(with_a_number, case="plain")
+    assert report and 'pass convention="flash_attn"' in notes(report)
+
+
+def in_bshd(q, k, v, is_causal=False):
+    return sdpa(*(x.transpose(1, 2) for x in (q, k, v)), is_causal=is_causal).transpose(1, 2)
+
+
+def test_another_layout_is_suggested_and_replayed(gate):
+    assert 'If it takes [batch, length, heads, dim], pass layout="bshd".' in notes(gate(in_bshd, case="plain"))
+    assert gate(in_bshd, layout="bshd", case=["plain", "causal"])
+    report = gate(in_bshd, convention="sdpa", layout="bshd", alignment="bottom-right", case=["causal", "chunk"])
+    assert set(results(report, "fail")) == {"chunk"} and "layout=" not in notes(report)
+    replay = results(report, "fail")["chunk"]["replay"]
+    assert results(eval(replay, {"ap": ap, "in_bshd": in_bshd, "fn": in_bshd}), "fail") == results(report, "fail")
+
+
+def test_an_output_in_the_other_layout_fails_with_a_remedy(gate):
+    report = gate(lambda q, k, v: sdpa(q, k, v).transpose(1, 2), case="plain")
+    assert report.verdict == "fail" and "fn returned [2, 19, 3, 32] for q of [2, 3, 19, 32]." in notes(report)
+    assert gate(lambda q, k, v: in_bshd(q, k, v).transpose(1, 2), layout="bshd", case="plain").verdict == "fail"
+
+
+def test_the_call_that_does_not_ask_for_the_lse_is_the_one_judged(gate):
+    def wrong_unless_asked(q, k, v, softmax_scale=None, window_size=(-1, -1), return_lse=False):
+        out, lse, _ = Kernels().fa2(q, k, v, return_attn_probs=True)
+        return (out, lse) if return_lse else out * 1.1
+
+    def without_lse(q, k, v, softmax_scale=None, window_size=(-1, -1), return_lse=False):
+        if return_lse:
+            raise NotImplementedError("no LSE")
+        return Kernels().fa2(q, k, v)
+
+    def with_tokens_first(q, k, v, softmax_scale=None, window_size=(-1, -1), return_lse=False):
+        out, lse, _ = Kernels().fa2(q, k, v, return_attn_probs=True)
+        return (out, lse.mT) if return_lse else out
+
+    assert results(gate(wrong_unless_asked, case="plain"), "fail")
+    report = gate(without_lse, case="plain")
+    assert report and "gave none for return_lse" in " ".join(str(report).split())
+    assert "its LSE has the shape [2, 19, 3]" in results(gate(with_tokens_first, case="plain"), "crashed")["plain"]["reason"]
+
+
+def test_the_keywords_of_check_come_only_through_accepts():
+    def exact(q, k, v, is_causal=False, enable_gqa=False, dropout_p=0.0, **options):
+        out = ap.reference(q, k, v, is_causal=is_causal, dropout_p=dropout_p, **options)
+        return out.to(q.dtype if q.element_size() > 1 else torch.bfloat16)
+
+    tables = ["cu_seqlens_q", "cu_seqlens_k", "block_table", "kv_lengths", "window", "alignment"]
+    accepts = [*tables, "q_descale", "k_descale", "v_descale", "dropout_mask"]
+    report = ap.gate(exact, accepts=accepts, case=SERVING, shard="1/3")
+    assert report and len({case.split("/")[0] for case in results(report, "pass")}) == 9, report
+    assert not results(ap.gate(exact, case="packed/*"), "pass")
+
+
+def test_a_users_convention_is_given_only_what_it_can_say(gate):
+    def read(q, k, v, lookback=-1, temperature=None):
+        return ap.Stated(q, k, v, {"layout": "bshd", "is_causal": True, "window": (lookback, 0), "scale": temperature})
+
+    def write(case):
+        band = case.band(lambda band: band.is_causal)
+        return case.batched(), {"lookback": band.left, "temperature": case.term("scale")}
+
+    def my_attention(q, k, v, lookback=2, temperature=1.0):
+        return Kernels().fa2(q, k, v, softmax_scale=temperature, causal=True, window_size=(lookback, 0))
+
+    mine = ap.Convention("mine", read, write=write, layout="bshd")
+    report = gate(ap.checked(my_attention, mine), convention=mine)
+    assert report and set(results(report, "pass")) == {"causal", "window", "scale"}
+    assert results(report, "unsupported")["softcap"]["reason"] == "the convention mine has no way to say a softcap"
+    assert "convention=convention" in report.details()
+
+
+@pytest.mark.parametrize(
+    ("keywords", "words"),
+    [
+        ({"convention": "flash"}, "a convention must be one of"),
+        ({"convention": "transformers"}, "only reads calls"),
+        ({"layout": "hsd"}, "layout must be one of"),
+        ({"alignment": "bottom"}, "alignment must be one of"),
+        ({"layout": "bshd", "convention": "torch_varlen"}, "no batch axis"),
+        ({"convention": "jax", "accepts": ["causal"]}, "accepts must list some of"),
+        ({"fn": lambda q, k, v, tile: q, "convention": "flash_attn"}, "'tile', which the convention flash_attn"),
+    ],
+)
+def test_a_bad_argument_is_named(keywords, words):
+    with pytest.raises((TypeError, ValueError), match=words):
+        ap.gate(**{"fn": lambda q, k, v: q} | keywords)

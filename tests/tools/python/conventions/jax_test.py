@@ -1,0 +1,41 @@
+import attnparity as ap
+import pytest
+from library_kernels import Kernels
+
+CASE = "backward/one/bf16/documents"
+
+
+def verdicts(report):
+    return {(each["case"], each["tensor"]): each["verdict"] for each in report.to_dict()["results"]}
+
+
+def test_jaxs_own_function_passes_as_it_is(jax):
+    cases = [CASE, "one/bf16/window", "one/fp32/alibi-12-heads", "plain/fp16/d64/unmasked/decode"]
+    report = ap.gate(jax.nn.dot_product_attention, case=cases)
+    assert report and set(verdicts(report).values()) == {"pass"}, report
+    assert {tensor for _, tensor in verdicts(report)} == {"out", "lse", "dq", "dk", "dv"}
+
+
+def test_a_wrong_gradient_of_a_jax_function_fails(jax):
+    def detached(query, key, value, mask=None):
+        return jax.nn.dot_product_attention(query, jax.lax.stop_gradient(key), value, mask=mask)
+
+    found = verdicts(ap.gate(detached, convention="jax", profile="eager", case=CASE))
+    assert (found[CASE, "out"], found[CASE, "dq"], found[CASE, "dk"]) == ("pass", "pass", "fail")
+
+
+def test_a_torch_function_with_its_signature_gets_torch_tensors(jax):
+    assert ap.gate(Kernels().dot_product_attention, case=CASE)
+
+
+@pytest.mark.parametrize(
+    ("error", "verdict", "reason"),
+    [(NotImplementedError("no"), "unsupported", "no"), (KeyError("tile"), "crashed", "with JAX arrays, KeyError")],
+)
+def test_an_error_is_reported_before_its_library_is_known(jax, error, verdict, reason):
+    def raising(query, key, value):
+        jax.numpy.sum(query.at[0].set(0))
+        raise error
+
+    (result,) = ap.gate(raising, convention="jax", case="plain/bf16/d64/unmasked/decode").to_dict()["results"]
+    assert result["verdict"] == verdict and result["reason"].startswith(reason)
