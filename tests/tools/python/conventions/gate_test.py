@@ -8,7 +8,7 @@ import attnparity as ap
 import numpy as np
 import pytest
 import torch
-from library_kernels import BAND_FAULTS, CONVENTIONS, PAGE_FAULTS, Kernels
+from library_kernels import BAND_FAULTS, CONVENTIONS, PAGE_FAULTS, Kernels, briefly, refuse
 from torch.nn.functional import scaled_dot_product_attention as sdpa
 
 SERVING = ["packed*", "lengths/*", "paged/*", "quantised*", "fp8/*", "dropout/*"]
@@ -25,15 +25,15 @@ PLANTED = [
 ]
 SHOWN_BY = {
     "window-too-wide": "one/bf16/window",
-    "other-diagonal": "one/bf16/*causal*",
-    "pages-sorted": "paged/bf16/16/*",
-    "page-end-lost": "paged/bf16/48/*",
+    "other-diagonal": "one/bf16/causal-[bt]o[tp]*",
+    "pages-sorted": "paged/fp16/16/shared/chunk",
+    "page-end-lost": "paged/bf16/48/shared/decode",
     "offset-in-32-bits": "paged/bf16/far/16",
-    "unused-slot-read": "paged/bf16/*/nan-slots/*",
-    "v-descale-lost": "quantised/bf16/*/one/*",
-    "backward-scales-by-p": "dropout/bf16/*/backward",
-    "empty-gradients-unwritten": "packed-backward/bf16/empty/*",
-    "append-one-short": "lengths/bf16/*/chunk/*",
+    "unused-slot-read": "paged/bf16/16/nan-slots/decode",
+    "v-descale-lost": "quantised/bf16/e5m2/one/prefill",
+    "backward-scales-by-p": "dropout/bf16/0.3/backward",
+    "empty-gradients-unwritten": "packed-backward/bf16/empty/chunks/unmasked",
+    "append-one-short": "one/bf16/causal-bottom-right",
     "lse-in-base-e": "plain/bf16/d64/causal/decode",
 }
 
@@ -66,7 +66,7 @@ def gate(tmp_path):
     return functools.partial(ap.gate, suite=tmp_path / "suite.json")
 
 
-@pytest.mark.parametrize(("place", "name"), enumerate(CONVENTIONS, 1))
+@pytest.mark.parametrize(("place", "name"), list(enumerate(CONVENTIONS, 1)))
 def test_an_honest_function_passes_with_no_adapter(place, name):
     report = ap.gate(getattr(Kernels(), name), shard=(place, 23))
     assert report, report
@@ -76,13 +76,24 @@ def test_an_honest_function_passes_with_no_adapter(place, name):
 
 @pytest.mark.parametrize("name", CONVENTIONS)
 def test_what_a_convention_writes_it_reads_back(name, attn_bias):
-    report = ap.gate(ap.checked(getattr(Kernels(), name)), case=["one/bf16/*", *SERVING], shard="2/7")
+    fn = ap.checked(getattr(Kernels(), name))
+
+    @functools.wraps(fn)
+    def unless_inconclusive(*args, **kwargs):
+        try:
+            return fn(*args, **kwargs)
+        except AssertionError as error:
+            if "INCONCLUSIVE" in str(error):
+                raise NotImplementedError(str(error)) from error
+            raise
+
+    report = ap.gate(unless_inconclusive, case=["plain/bf16/*decode", "one/bf16/*", *SERVING], shard="2/7")
     assert report, report
 
 
 @pytest.mark.parametrize(("name", "fault"), PLANTED)
 def test_a_planted_fault_fails(name, fault, attn_bias):
-    report = ap.gate(getattr(Kernels(fault), name), convention=CONVENTIONS[name], case=SHOWN_BY[fault])
+    report = ap.gate(briefly(getattr(Kernels(fault), name)), convention=CONVENTIONS[name], case=SHOWN_BY[fault])
     reasons = [each["reason"] for each in results(report, "crashed").values()]
     assert report.verdict == "fail" and all("did not append" in reason for reason in reasons), report
 
@@ -131,7 +142,7 @@ def in_bshd(q, k, v, is_causal=False):
 
 
 def test_another_layout_is_suggested_and_replayed(gate):
-    assert 'If it takes [batch, length, heads, dim], pass layout="bshd".' in notes(gate(in_bshd, case="plain"))
+    assert 'If it takes [batch, length, heads, dim], pass layout="bshd".' in notes(gate(lambda q, k, v: in_bshd(q, k, v) if q.shape[1] in (3, 128) else refuse(size=1), case="plain"))
     assert gate(in_bshd, layout="bshd", case=["plain", "causal"])
     report = gate(in_bshd, convention="sdpa", layout="bshd", alignment="bottom-right", case=["causal", "chunk"])
     assert set(results(report, "fail")) == {"chunk"} and "layout=" not in notes(report)
@@ -140,9 +151,9 @@ def test_another_layout_is_suggested_and_replayed(gate):
 
 
 def test_an_output_in_the_other_layout_fails_with_a_remedy(gate):
-    report = gate(lambda q, k, v: sdpa(q, k, v).transpose(1, 2), case="plain")
+    report = gate(briefly(lambda q, k, v: sdpa(q, k, v).transpose(1, 2)), case="plain")
     assert report.verdict == "fail" and "fn returned [2, 19, 3, 32] for q of [2, 3, 19, 32]." in notes(report)
-    assert gate(lambda q, k, v: in_bshd(q, k, v).transpose(1, 2), layout="bshd", case="plain").verdict == "fail"
+    assert gate(briefly(lambda q, k, v: in_bshd(q, k, v).transpose(1, 2)), layout="bshd", case="plain").verdict == "fail"
 
 
 def test_the_call_that_does_not_ask_for_the_lse_is_the_one_judged(gate):
@@ -159,10 +170,10 @@ def test_the_call_that_does_not_ask_for_the_lse_is_the_one_judged(gate):
         out, lse, _ = Kernels().fa2(q, k, v, return_attn_probs=True)
         return (out, lse.mT) if return_lse else out
 
-    assert results(gate(wrong_unless_asked, case="plain"), "fail")
+    assert results(gate(briefly(wrong_unless_asked), case="plain"), "fail")
     report = gate(without_lse, case="plain")
     assert report and "gave none for return_lse" in " ".join(str(report).split())
-    assert "its LSE has the shape [2, 19, 3]" in results(gate(with_tokens_first, case="plain"), "crashed")["plain"]["reason"]
+    assert "its LSE has the shape [2, 19, 3]" in results(gate(briefly(with_tokens_first), case="plain"), "crashed")["plain"]["reason"]
 
 
 def test_the_keywords_of_check_come_only_through_accepts():

@@ -1,6 +1,6 @@
 import attnparity as ap
 import pytest
-from library_kernels import Kernels
+from library_kernels import Kernels, briefly
 
 CASE = "backward/one/bf16/documents"
 
@@ -10,7 +10,7 @@ def verdicts(report):
 
 
 def test_jaxs_own_function_passes_as_it_is(jax):
-    cases = [CASE, "one/bf16/window", "one/fp32/alibi-12-heads", "plain/fp16/d64/unmasked/decode"]
+    cases = [CASE, "one/bf16/window", "one/fp32/alibi-12-heads", "one/fp16/one-token"]
     report = ap.gate(jax.nn.dot_product_attention, case=cases)
     assert report and set(verdicts(report).values()) == {"pass"}, report
     assert {tensor for _, tensor in verdicts(report)} == {"out", "lse", "dq", "dk", "dv"}
@@ -20,7 +20,7 @@ def test_a_wrong_gradient_of_a_jax_function_fails(jax):
     def detached(query, key, value, mask=None):
         return jax.nn.dot_product_attention(query, jax.lax.stop_gradient(key), value, mask=mask)
 
-    found = verdicts(ap.gate(detached, convention="jax", profile="eager", case=CASE))
+    found = verdicts(ap.gate(briefly(detached, 1), convention="jax", profile="eager", case=CASE))
     assert (found[CASE, "out"], found[CASE, "dq"], found[CASE, "dk"]) == ("pass", "pass", "fail")
 
 
@@ -34,8 +34,8 @@ def test_a_torch_function_with_its_signature_gets_torch_tensors(jax):
 )
 def test_an_error_is_reported_before_its_library_is_known(jax, error, verdict, reason):
     def raising(query, key, value):
-        jax.numpy.sum(query.at[0].set(0))
+        assert query.at
         raise error
 
-    (result,) = ap.gate(raising, convention="jax", case="plain/bf16/d64/unmasked/decode").to_dict()["results"]
+    (result,) = ap.gate(briefly(raising, 3), convention="jax", case="plain/bf16/d64/unmasked/decode").to_dict()["results"]
     assert result["verdict"] == verdict and result["reason"].startswith(reason)

@@ -11,7 +11,7 @@ from attnparity import _core
 from attnparity.conventions.convention import Convention, Written, declaring
 from attnparity.conventions.stated import Stated, stating
 from attnparity.conventions.writing.arguments import keywords_from
-from attnparity.conventions.writing.case import REQUIRED, Case, Declared
+from attnparity.conventions.writing.case import REQUIRED, Case, Declared, on_the_cpu
 from attnparity.conventions.writing.masks import as_block_mask, as_mask_mod
 
 _MASK_FORMS = ("attn_mask", "block_mask", "mask_mod")
@@ -104,7 +104,7 @@ def _keywords(case: Case) -> dict[str, Any]:
 
 def keywords_for(problem: _core.Problem, declared: Declared, device: torch.device) -> dict[str, Any]:
     """For a dense call whose operands the caller has. Raises NotImplementedError if it needs another keyword."""
-    with torch.device("cpu"):  # Whatever the default device is.
+    with on_the_cpu():
         case = Case(problem, declared, device)
         return keywords_from(_keywords(case), case, SDPA.defaults)
 

@@ -15,7 +15,7 @@ from attnparity.adapter import NoOutput, Untouchable, as_no_output, bits
 from attnparity.conventions import Convention
 from attnparity.conventions.convention import Library
 from attnparity.conventions.writing.arguments import keywords_from, tensors_in
-from attnparity.conventions.writing.case import Case, Declared
+from attnparity.conventions.writing.case import Case, Declared, on_the_cpu
 from attnparity.conventions.writing.memory import poison
 from attnparity.gating.fresh_memory import fresh_memory_poisoned
 from attnparity.random_state import random_state_kept
@@ -55,7 +55,7 @@ class CaseCall:
         convention = callee.convention
         assert convention.write is not None
         self._callee, self._seed = callee, problem.dropout_seed
-        with torch.device("cpu"):  # Whatever the default device is.
+        with on_the_cpu():
             self.case = case = Case(
                 problem,
                 callee.declared,

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import product
 
 import torch
@@ -62,7 +63,7 @@ class Rows:
             return None
         return list(map(range, starts.flatten().tolist(), ends.flatten().tolist()))
 
-    @property
+    @cached_property
     def is_masked(self) -> bool:
         return not self._match(Band(None, None, tuple(map(range, self._kv_lengths))), self._queries)
 
@@ -70,11 +71,14 @@ class Rows:
         """The plainest first. Where keys may be cut off, those that no query sees are, if that makes it a band."""
         seen_from = self._first.where(self._is_live, _FAR).amin((1, 2)).tolist()
         seen_to = (self._last + 1).where(self._is_live, 0).amax((1, 2)).tolist()
+        tried = set()
         for cut_start, cut_end in product((False, True)[: 1 + cuts_starts], (False, True)[: 1 + cuts_ends]):
             ends = seen_to if cut_end else self._kv_lengths
             starts = [min(start, end) * cut_start for start, end in zip(seen_from, ends, strict=True)]
             origin = _column(starts) if alignment == "top-left" else _column(ends) - self._q_lengths
-            yield from self._over(tuple(map(range, starts, ends)), self._queries + origin)
+            if (keys := tuple(map(range, starts, ends))) not in tried:
+                tried.add(keys)
+                yield from self._over(keys, self._queries + origin)
 
     def _over(self, keys: tuple[range, ...], diagonal: Tensor) -> Iterator[Band]:
         left = int((diagonal - self._first).where(self._is_live, 0).max().clamp_min(0))

@@ -5,6 +5,7 @@ from __future__ import annotations
 import inspect
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import accumulate
@@ -41,6 +42,11 @@ _NOUNS = {
     "dropout_p": "dropout",
     "dropout_mask": "a mask of dropout",
 }
+
+
+def on_the_cpu() -> AbstractContextManager[object]:
+    """A case is written there, whatever the default device is. Changing that slows every operation."""
+    return nullcontext() if torch.get_default_device().type == "cpu" else torch.device("cpu")
 
 
 class DefaultScale(float):
@@ -151,8 +157,7 @@ class Case:
 
     def band(self, *forms: Callable[[Band], object], cuts: str = "") -> Band:
         """The mask as a band: of the first of these forms that one has, if any are given."""
-        bands = list(self.bands(cuts=cuts))
-        for band in (band for form in forms or [bool] for band in bands if form(band)):
+        for band in (band for form in forms or [bool] for band in self.bands(cuts=cuts) if form(band)):
             self.mask_is_said()
             return band
         raise NotImplementedError("the function's arguments cannot state this mask")
