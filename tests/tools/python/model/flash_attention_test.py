@@ -46,7 +46,13 @@ def inputs(padded):
     lengths = {"cu_seq_lens_q": offsets, "cu_seq_lens_k": offsets, "max_length_q": 9, "max_length_k": 9}
     rows = {"input_ids": ids.expand(2, -1)} | lengths
     rows |= dict.fromkeys(["cu_seq_lens_q", "cu_seq_lens_k"], torch.cat([offsets, 20 + offsets[1:]]))
-    return {"whole": {"input_ids": ids}, "padded": padded, "positions": packed, "offsets": packed | lengths, "rows": rows}
+    return {
+        "whole": {"input_ids": ids},
+        "padded": padded,
+        "positions": packed,
+        "offsets": packed | lengths,
+        "rows": rows,
+    }
 
 
 def failed(report):

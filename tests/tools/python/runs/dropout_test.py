@@ -44,6 +44,19 @@ def test_multihead_attention_is_judged(normal, need_weights, dtype):
     assert found == PASSES, report
 
 
+@pytest.mark.parametrize("dropped_in", [torch.float16, torch.float32])
+@pytest.mark.parametrize("p", [0.004, 0.0004])
+def test_a_factor_that_is_rounded_to_16_bits_is_rounding(normal, dropped_in, p):
+    def spelled_out(q, k, v, dropout_p=p):
+        return torch.dropout((q @ k.mT / 8).float().softmax(-1).to(dropped_in), dropout_p, True).to(v.dtype) @ v
+
+    torch.manual_seed(0)
+    q, k, v = normal(3, 1, 4, 256, 64, dtype=torch.float16)
+    with ap.watch(functions=[spelled_out], profile="eager") as watched:
+        spelled_out(q / 10, k, v + 30)
+    assert watched.report.verdict == "pass", watched.report
+
+
 def test_a_packed_call_is_judged_with_its_backward_pass(normal):
     def attend(fn):
         offsets = torch.tensor([0, 22, 30], dtype=torch.int32)

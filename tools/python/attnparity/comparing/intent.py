@@ -80,7 +80,9 @@ class Intent:
         for reading in readings[: 1 + bool((cached > 0).any())]:
             try:
                 mask = mask_of_function(reading, "mask_mod", call.shape, seen.inputs[0].device)
-                comparison = _core.compare_masks(call.unaudited_problem.with_mask(mask).mask if is_ragged else mask, "", own, "")
+                comparison = _core.compare_masks(
+                    call.unaudited_problem.with_mask(mask).mask if is_ragged else mask, "", own, ""
+                )
                 masks.append((comparison.only_in_a + comparison.only_in_b, mask))
             except (TypeError, ValueError) as error:
                 errors.append(error)

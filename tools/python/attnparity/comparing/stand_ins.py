@@ -20,7 +20,17 @@ from attnparity.replacing import replaced
 from attnparity.watching.caches import in_use
 from attnparity.watching.callers import Callers
 from attnparity.watching.observer import hiding_masked_rows
-from attnparity.watching.reading import Reader, Unreadable, call_of, changed, core_output, live_rows, output_of, own_output, snapshot
+from attnparity.watching.reading import (
+    Reader,
+    Unreadable,
+    call_of,
+    changed,
+    core_output,
+    live_rows,
+    output_of,
+    own_output,
+    snapshot,
+)
 from attnparity.watching.seen import Handler, Kind, Seen
 from attnparity.watching.standing_in import result_dtype, returning
 

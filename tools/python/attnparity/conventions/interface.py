@@ -66,7 +66,9 @@ def _offsets(query: Tensor, kv_len: int, module: Any, other: dict[str, Any]) -> 
             return "cu_seq_lens_q"
         # A sequence that runs on into the next row is no mask of this call.
         rows = torch.arange(1, batch, device=offsets[0].device)[:, None]
-        return offsets if ((offsets[0] == rows * q_len) & (offsets[1] == rows * kv_len)).any(1).all() else "cu_seq_lens_q"
+        return (
+            offsets if ((offsets[0] == rows * q_len) & (offsets[1] == rows * kv_len)).any(1).all() else "cu_seq_lens_q"
+        )
     if positions is None:
         return None
     is_flash = "flash" in str(getattr(getattr(module, "config", None), "_attn_implementation", ""))
