@@ -42,7 +42,7 @@ def with_output(seen: Seen, returned: Any, out: Tensor) -> Any:
     """`out` has the axes of the stated q."""
     own, frame = own_output(seen, returned), seen.stated.frame
     out = seen.convention.turned(out) if frame is None else frame.place(out)
-    if own is seen.stated.out:
+    if seen.stated.out is not None:
         own.copy_(out)
         return returned
     out = torch.empty_like(own).copy_(out)

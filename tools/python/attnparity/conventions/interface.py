@@ -61,7 +61,7 @@ def _offsets(query: Tensor, kv_len: int, module: Any, other: dict[str, Any]) -> 
     """Of packed queries and keys; or the argument that may mean packing, and may not; or None."""
     (batch, _, q_len, _), positions = query.shape, other.get("position_ids")
     if other.get("cu_seq_lens_q") is not None:
-        offsets = other["cu_seq_lens_q"], other.get("cu_seq_lens_k")
+        offsets: tuple[Any, Any] = other["cu_seq_lens_q"], other.get("cu_seq_lens_k")
         if offsets[1] is None or offsets[0].shape != offsets[1].shape:
             return "cu_seq_lens_q"
         # A sequence that runs on into the next row is no mask of this call.
