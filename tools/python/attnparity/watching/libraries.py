@@ -44,7 +44,7 @@ class _AfterImport:
     def find_spec(self, name: str, path: Any, target: Any = None) -> ModuleSpec | None:
         if name not in _CONVENTIONS_BY_MODULE:
             return None
-        later = sys.meta_path[sys.meta_path.index(self) + 1 :]
+        later = [x for x in sys.meta_path[sys.meta_path.index(self) + 1 :] if hasattr(x, "find_spec")]
         spec = next(filter(None, (finder.find_spec(name, path, target) for finder in later)), None)
         if spec is not None and isinstance(loader := spec.loader, SourceFileLoader):
             execute = loader.exec_module

@@ -29,7 +29,9 @@ _DEVICES = ("CPU", "CUDA", "XPU", "MPS")
 _FUSED = ("flash_attention_for_cpu", "flash_attention", "efficient_attention", "cudnn_attention")
 _FUSED_LAYERS = ("_native_multi_head_attention", "_transformer_encoder_layer_fwd")
 # Inductor names its kernels after the operators that they replace.
-_COMPILED_ATTENTION = re.compile(r"flex_attention|_safe_softmax|_scaled_dot_product\w*_backward")
+_COMPILED_ATTENTION = re.compile(
+    r"flex_attention|_safe_softmax|_scaled_dot_product\w*_backward|ops\.(flash_attn\w*|torch_attn)\."
+)
 
 
 def _is_real(x: object) -> bool:
