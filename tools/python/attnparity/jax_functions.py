@@ -36,7 +36,7 @@ def _as_jax(value: Any) -> Any:
 
 
 def _compiled(fn: Callable[..., Any]) -> Callable[..., Any]:
-    """Under jit, which compiles once for a shape and not once for each operation. What jit cannot run is run as it is."""
+    """Under jit, which compiles once for a shape, not once for each operation. What jit cannot run runs as it is."""
     jax, calls = sys.modules["jax"], itertools.count(1)
     jitted = jax.jit(lambda constants, arrays, named: fn(*arrays, **dict(constants), **named), static_argnums=0)
 

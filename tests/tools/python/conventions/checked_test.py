@@ -1,10 +1,13 @@
+import copy
 import functools
 import random
 
 import attnparity as ap
 import pytest
 import torch
-from library_kernels import Kernels
+from attnparity.checking_calls.arguments import Arguments
+from attnparity.conventions import convention_for
+from library_kernels import CONVENTIONS, Kernels
 from torch.nn.functional import scaled_dot_product_attention as sdpa
 
 HONEST = Kernels()
@@ -268,3 +271,26 @@ def test_jaxs_own_function_is_judged_outside_jit(jax):
     assert fn(q[0], k[0], v[0], is_causal=True, local_window_size=2, return_residual=True)[1].shape == (9, 4)
     with pytest.raises(AssertionError, match="outside jit"):
         jax.jit(fn)(q, k, v)
+
+
+def test_a_stand_in_returns_and_writes_what_the_library_would():
+    q, k, v = dense()
+    pages = randn(4, 8, 2, 32), randn(4, 8, 2, 32)
+    tables = ints(0, 2, 7), 5, ints(8, 13), 13, 0.2, True, (-1, -1), ints([2, 0], [3, 1]), 0, None, None, None
+    calls = [
+        ("fa2_varlen", packed(), {"causal": True, "return_attn_probs": True}),
+        ("fa3_kvcache", (q, k, v, q[:, :, :2], q[:, :, 2:]), {"cache_seqlens": 20, "return_softmax_lse": True}),
+        ("unified_attention", (q[0], *pages, torch.zeros_like(q[0]), *tables), {}),
+        ("single_decode", (q[0, 0], k[0], v[0]), {"return_lse": True}),
+        ("dot_product_attention", (q, k, v), {"return_residual": True}),
+    ]
+    for name, args, keywords in calls:
+        fn, convention = getattr(HONEST, name), convention_for(CONVENTIONS[name], ())
+        real, copies = fn(*(own := copy.deepcopy(args)), **keywords), copy.deepcopy(args)
+        inputs, named = Arguments(fn, convention, copies, keywords).for_reading()
+        stated = convention.read(*inputs, **named)
+        out, lse = convention.outputs(Arguments(fn, convention, own, keywords).stated(), real)
+        returned = convention.standing_in(stated, out, lambda lse=lse: lse, named)
+        assert (returned is None) == (real is None) and len(returned or ()) == len(real or ())
+        torch.testing.assert_close((returned or ())[:2], (real or ())[:2])
+        torch.testing.assert_close(copies[:4], own[:4])

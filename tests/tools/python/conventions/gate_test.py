@@ -61,7 +61,11 @@ def gate(tmp_path):
         "sliced": {"view": "sliced"},
     }
     defaults = {"batch": 2, "heads": 3, "seq_len": 19, "head_dim": 32}
-    suite = {"format": "attnparity.suite/1", "defaults": defaults, "cases": [{"name": x, **y} for x, y in cases.items()]}
+    suite = {
+        "format": "attnparity.suite/1",
+        "defaults": defaults,
+        "cases": [{"name": x, **y} for x, y in cases.items()],
+    }
     (tmp_path / "suite.json").write_text(json.dumps(suite))
     return functools.partial(ap.gate, suite=tmp_path / "suite.json")
 
@@ -142,7 +146,9 @@ def in_bshd(q, k, v, is_causal=False):
 
 
 def test_another_layout_is_suggested_and_replayed(gate):
-    assert 'If it takes [batch, length, heads, dim], pass layout="bshd".' in notes(gate(lambda q, k, v: in_bshd(q, k, v) if q.shape[1] in (3, 128) else refuse(size=1), case="plain"))
+    assert 'If it takes [batch, length, heads, dim], pass layout="bshd".' in notes(
+        gate(lambda q, k, v: in_bshd(q, k, v) if q.shape[1] in (3, 128) else refuse(size=1), case="plain")
+    )
     assert gate(in_bshd, layout="bshd", case=["plain", "causal"])
     report = gate(in_bshd, convention="sdpa", layout="bshd", alignment="bottom-right", case=["causal", "chunk"])
     assert set(results(report, "fail")) == {"chunk"} and "layout=" not in notes(report)
@@ -153,7 +159,9 @@ def test_another_layout_is_suggested_and_replayed(gate):
 def test_an_output_in_the_other_layout_fails_with_a_remedy(gate):
     report = gate(briefly(lambda q, k, v: sdpa(q, k, v).transpose(1, 2)), case="plain")
     assert report.verdict == "fail" and "fn returned [2, 19, 3, 32] for q of [2, 3, 19, 32]." in notes(report)
-    assert gate(briefly(lambda q, k, v: in_bshd(q, k, v).transpose(1, 2)), layout="bshd", case="plain").verdict == "fail"
+    assert (
+        gate(briefly(lambda q, k, v: in_bshd(q, k, v).transpose(1, 2)), layout="bshd", case="plain").verdict == "fail"
+    )
 
 
 def test_the_call_that_does_not_ask_for_the_lse_is_the_one_judged(gate):
@@ -162,8 +170,7 @@ def test_the_call_that_does_not_ask_for_the_lse_is_the_one_judged(gate):
         return (out, lse) if return_lse else out * 1.1
 
     def without_lse(q, k, v, softmax_scale=None, window_size=(-1, -1), return_lse=False):
-        if return_lse:
-            raise NotImplementedError("no LSE")
+        assert not return_lse
         return Kernels().fa2(q, k, v)
 
     def with_tokens_first(q, k, v, softmax_scale=None, window_size=(-1, -1), return_lse=False):
@@ -172,8 +179,11 @@ def test_the_call_that_does_not_ask_for_the_lse_is_the_one_judged(gate):
 
     assert results(gate(briefly(wrong_unless_asked), case="plain"), "fail")
     report = gate(without_lse, case="plain")
-    assert report and "gave none for return_lse" in " ".join(str(report).split())
-    assert "its LSE has the shape [2, 19, 3]" in results(gate(briefly(with_tokens_first), case="plain"), "crashed")["plain"]["reason"]
+    assert report and "raised for return_lse" in " ".join(str(report).split())
+    assert (
+        "its LSE has the shape [2, 19, 3]"
+        in results(gate(briefly(with_tokens_first), case="plain"), "crashed")["plain"]["reason"]
+    )
 
 
 def test_the_keywords_of_check_come_only_through_accepts():

@@ -37,5 +37,7 @@ def test_an_error_is_reported_before_its_library_is_known(jax, error, verdict, r
         assert query.at
         raise error
 
-    (result,) = ap.gate(briefly(raising, 3), convention="jax", case="plain/bf16/d64/unmasked/decode").to_dict()["results"]
+    (result,) = ap.gate(briefly(raising, 3), convention="jax", case="plain/bf16/d64/unmasked/decode").to_dict()[
+        "results"
+    ]
     assert result["verdict"] == verdict and result["reason"].startswith(reason)

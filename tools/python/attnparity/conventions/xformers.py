@@ -14,6 +14,7 @@ from attnparity.conventions.stated import Frame, Stated, stating
 from attnparity.conventions.writing.case import Case, Declared
 
 _ALIGNED_KEYS = 8
+_TENSORS = (Tensor, torch.nn.Parameter)
 _TUNING = {"op": None, "output_dtype": None}
 # Each class's diagonal, if it is causal. Only these very classes are read, as a subclass may hide other keys.
 _DIAGONALS = {
@@ -82,9 +83,6 @@ def read(
     unread = {"attn_bias": not (is_class or attn_bias is None or type(attn_bias) in _TENSORS)}
     options |= {"scale": scale, "layout": None if is_packed else "bshd"}
     return stating((q, k, v), options, other, _TUNING, unread, dropout=p, frame=Frame(tuple(query.shape[:-1]), pick, 1))
-
-
-_TENSORS = (Tensor, torch.nn.Parameter)
 
 
 def _classes() -> Any:

@@ -135,18 +135,18 @@ class Kernel:
         return self._call(problem, causal_beside_mask, with_grad=False)
 
     def _asked_lse(self, problem: _core.Problem, causal_beside_mask: bool) -> Tensor | None:
-        """From a call of its own, since asking may take another path than that of the calls which do not."""
-        asking = self.callee.asking_for_lse
+        """From a call of its own, as asking may take another path. The function may refuse that with any exception."""
+        (keyword,) = asking = self.callee.asking_for_lse
         try:
             forward = self._call(problem, causal_beside_mask, with_grad=False, more=asking)
-            lse, is_excused = forward.lse, forward.call.case.lse_is_shifted
         except NoOutput as stop:
-            if stop.verdict != "unsupported":
-                raise NoOutput(stop.verdict, f"with {next(iter(asking))}, {stop.reason}") from stop
-            lse, is_excused = None, False
-        if lse is None and not is_excused:
-            self.unjudged.add(f"the LSE where {self.name} gave none for {next(iter(asking))}")
-        return lse
+            if stop.__cause__ is None or not self.device_works():
+                raise NoOutput("crashed", f"with {keyword}, {stop.reason}") from stop
+            self.unjudged.add(f"the LSE where {self.name} raised for {keyword}")
+            return None
+        if forward.lse is None and not forward.call.case.lse_is_shifted:
+            self.unjudged.add(f"the LSE where {self.name} gave none for {keyword}")
+        return forward.lse
 
     def backward(self) -> list[_core.Tensor]:
         forward, self._recorded = self._recorded, None
@@ -207,7 +207,7 @@ class Kernel:
             lse = self._lse_guesser.guess(found, call.case) if is_guessed else call.padded_lse(found)
         if lse is not None:
             call.require_wide(lse)
-        elif is_asked and second is not None:
+        elif is_asked and second is not None and items[second].numel() == call.leaves[0].shape[:-1].numel():
             raise NoOutput("crashed", f"its LSE has the shape {list(items[second].shape)}, which is not its library's")
         if not is_asked:
             self.unjudged |= {f"item [{x}] of what {self.name} returns" for x in items if lse is None or x != second}
