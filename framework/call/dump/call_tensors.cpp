@@ -147,12 +147,22 @@ class ResultReader {
     if (output.backend.empty() || std::ranges::count(tensors_.outputs, output.backend, &SavedOutput::backend) > 0) {
       throw InputError(fmt::format("{} needs a backend name of its own, as in out.flash", out.name));
     }
-    if (const auto lse = companion("lse", suffix)) output.outputs.lse = in_base_e(*lse, fit_lse(*lse));
+    if (const auto lse = is_lse_shifted(suffix) ? std::nullopt : companion("lse", suffix))
+      output.outputs.lse = in_base_e(*lse, fit_lse(*lse));
     for (const auto& [which, role, tensor, input] : gradient_tensors) {
       const auto saved = companion(TensorId(role).name(), suffix);
       if (saved) output.outputs.gradients.*tensor = like_input(*saved, inputs_[static_cast<std::size_t>(which)]);
     }
     return output;
+  }
+
+  /// FlashAttention's causal ALiBi adds a constant to each row, which only the LSE shows.
+  bool is_lse_shifted(const std::string& suffix) const {
+    const Window window = settings_.window.value_or(Window{});
+    const bool is_causal = settings_.causal || (window.left == -1 && window.right == 0);
+    const std::string name = reader_.layer().prefix + "lse";
+    return is_causal && reader_.holds("alibi_slopes") && library_of(reader_) == Library::flash_attn &&
+           !reader_.dump().chosen.contains(name) && !reader_.dump().chosen.contains(name + suffix);
   }
 
   /// `lse.flash` for `out.flash`; a plain `lse` too, if that is the only output.

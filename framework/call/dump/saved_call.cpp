@@ -139,6 +139,19 @@ std::vector<Choice> scale_choices(const LayerReader& reader, const CallSettings&
            {{"--ignore " + shell_quoted(saved), [usual](auto& other) { other.terms.scale = usual; }}}}};
 }
 
+/// Beside a k that is not saved as a cache, `cache_seqlens` may be what the cache held before k was gathered.
+std::vector<Choice> length_choices(const LayerReader& reader, const CallSettings& given, const Problem& problem) {
+  const Storage& storage = problem.stored().storage;
+  if (!storage.kv_lengths || is_scattered(storage, Tokens::keys) || given.storage.kv_lengths ||
+      reader.dump().is_format_2 || !reader.holds("cache_seqlens") ||
+      reader.name_in_any_layer(reader.tensor("k")->name).ends_with("_cache")) {
+    return {};
+  }
+  const Tensor all = Tensor::full(DType::i64, {problem.shape().batch}, static_cast<double>(problem.shape().kv_len));
+  return {{"--name kv_lengths=cache_seqlens",
+           {{"--ignore cache_seqlens", [all](auto& other) { other.storage.kv_lengths = all; }}}}};
+}
+
 /// Runs `read`, and adds to its error the other layouts that would fit.
 template <class Read>
 auto advising_on_layout(const LayerReader& reader, const CallSettings& given, Read read) {
@@ -183,6 +196,7 @@ SavedCall read_call(const LayerReader& reader, const CallSettings& given) {
   return advising_on_layout(reader, given, [&](const Layout& layout, const CallSettings& settings) {
     SavedCall call = read_as(layout, reader, settings);
     add_doubts(call, {.choices = scale_choices(reader, given, call.problem)});
+    add_doubts(call, {.choices = length_choices(reader, given, call.problem)});
     if (settings.layout) return call;
     add_doubts(call, {doubt_default_layout(call.problem, reader, settings), {layout_choice(layout, reader, settings)}});
     return call;

@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "framework/call/dump/bystanders.hpp"
+#include "framework/call/dump/libraries.hpp"
 #include "framework/call/dump/result_names.hpp"
 #include "framework/call/dump/suspect.hpp"
 #include "framework/call/score/fields.hpp"
@@ -58,6 +59,9 @@ std::optional<std::string> word_by_size(const Suspect& suspect, const Dims& dims
 
 /// It must not take the place of a tensor that is being judged, nor go to another backend's output.
 std::string how_to_judge(const Suspect& suspect, const std::string& word) {
+  if (word == "lse" && suspect.call.problem.terms().alibi_slopes && library_of(suspect.reader) == Library::flash_attn)
+    return "FlashAttention shifts it under causal ALiBi. If this one is not shifted, give " +
+           suspect.flag_to_read(word);
   if (split_result_name(suspect.name))
     return "To judge it, save it under the prefix of its call and the name of its backend";
   const std::string own = suspect.name.substr(suspect.name.rfind('.') + 1);

@@ -75,7 +75,7 @@ def test_every_format_says_that_it_is_of_a_sample(attnparity, tmp_path, form):
 
 def test_a_sample_whose_rows_see_no_key_does_not_speak_for_the_others(run):
     report = run(*LONG, "--set=mask=q_idx == 350", "--backends", "math", "--sample-rows", 1, code=3)
-    assert report["results"][0]["reason"].startswith("No row of the sample sees a key")
+    assert report["results"][0]["reason"].startswith("No row of those judged sees a key")
 
 
 def test_a_sample_fails_a_wrong_kernel_and_one_of_every_row_is_a_whole_run(run):

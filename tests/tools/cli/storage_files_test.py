@@ -193,6 +193,22 @@ def test_what_cannot_be_applied_is_open(check, save, call, extra):
     assert set(extra) <= {item["name"] for item in check("inconclusive", save(call | extra))["open"]}
 
 
+def test_cache_seqlens_beside_a_plain_k_may_be_from_before(check, save):
+    call = without(KVCACHE, "k_cache", "v_cache") | {"k": KVCACHE["k_cache"], "v": KVCACHE["v_cache"]}
+    check("pass", save(call))
+    whole = {"out": results(call["k"], call["v"], STEP)["out"][:, None]}
+    check("inconclusive", save(call | whole))
+    check("fail", "dump.pt", "--name", "kv_lengths=cache_seqlens")
+    check("fail", save(KVCACHE | whole))
+
+
+def test_flash_attentions_lse_under_causal_alibi_is_open(check, save):
+    slopes = torch.tensor([0.5, 0.25, 0.125, 0.0625])
+    call = PACKED | {"max_seqlen_q": 6, "causal": True, "alibi_slopes": slopes} | results(slopes=slopes)
+    assert [item["name"] for item in check("inconclusive", save(call))["open"]] == ["lse"]
+    check("pass", "dump.pt", "--name", "lse=lse")
+
+
 def test_bad_lists_of_pages_are_named(refused, save):
     assert "paged_kv_indptr[3] must be" in refused(save(LISTS | {"paged_kv_indptr": [0, 3, 9, 12]}))
     assert "paged_kv_last_page_len[1] must be" in refused(save(LISTS | {"paged_kv_last_page_len": [1, 5, 2]}))

@@ -90,9 +90,10 @@ def test_a_backend_that_cannot_run_gets_the_tolerance_of_its_profile(tolerance, 
     assert "takes bf16 and fp16" in note[2] and "math did not run" not in text
 
 
-def test_a_problem_that_cannot_be_stated_has_no_tolerance(tolerance):
-    text, tolerances = tolerance("causal", *SMALL, "--set=dropout=0.1", code=3)
-    assert tolerances == [] and "dropout" in text and "atol" not in text
+def test_dropout_gets_its_tolerance_from_the_profile(tolerance):
+    text, tolerances = tolerance("causal", *SMALL, "--set=dropout=0.1", "--skip-faults", code=3)
+    assert tolerances and all(advice["atol"] > 0 for advice in tolerances)
+    assert "did not run" in text and "dropout" in text
 
 
 @pytest.mark.parametrize(

@@ -194,7 +194,13 @@ def test_layouts_that_shapes_cannot_tell_apart(check, same, refused, save):
     assert said(check("pass", save("c.pt", dict.fromkeys(call, x))), "layout is ambiguous", "--layout bshd")
 
 
-def test_packed_tokens(check, same, refused, save):
+def test_packed_tokens(check, refused, save):
+    def same(clean, *args):
+        """The errors are those of one sequence under a block-diagonal mask."""
+        reports = check("pass", *args), check("pass", save("clean.safetensors", clean))
+        errors = [[x["stats"]["max_abs"] for x in report["results"]] for report in reports]
+        assert errors[0] == pytest.approx(errors[1])
+
     mask = torch.block_diag(torch.ones(3, 7).tril(4), torch.ones(7, 5)).bool()
     mask[3:, 7:] = torch.ones(7, 5).tril(-2).bool()
     call = make_call(mask=mask, batch=1)
