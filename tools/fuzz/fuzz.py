@@ -21,9 +21,9 @@ FOLDERS = {
 }
 UNUSED = ("version", "profile_file", "plain")
 TARGETS = {"files": seeds.files, "expressions": seeds.expressions, "storage": seeds.storage}
-CLANG = ["clang", "--driver-mode=g++", "-std=c++20", "-gline-tables-only", "-D_GLIBCXX_ASSERTIONS"]
+CLANG = ["clang", "--driver-mode=g++", "-std=c++20", "-O1", "-gline-tables-only", "-D_GLIBCXX_ASSERTIONS"]
 CLANG += ["-fsanitize=fuzzer,address,undefined", "-fno-sanitize-recover=all", "-ffp-contract=off"]
-CLANG += ["-DHWY_COMPILE_ONLY_STATIC", os.environ.get("FUZZ_OPTIMISE", "-O1")]
+CLANG += ["-DHWY_COMPILE_ONLY_STATIC"]
 
 
 def compile_one(source: Path) -> str:
@@ -31,7 +31,9 @@ def compile_one(source: Path) -> str:
     output = WORK / "objects" / name.with_suffix(".o")
     output.parent.mkdir(parents=True, exist_ok=True)
     includes = ["-I.", f"-idirafter{sys.prefix}/include"]
-    subprocess.run(["ccache", *CLANG, *includes, "-c", str(name), "-o", str(output)], cwd=ROOT, check=True)
+    # Tracing the arithmetic's comparisons would take nearly all the time, and lead nowhere.
+    untraced = ["-fno-sanitize=fuzzer,fuzzer-no-link"] if re.search("linalg|judge|reference", str(name)) else []
+    subprocess.run(["ccache", *CLANG, *untraced, *includes, "-c", str(name), "-o", str(output)], cwd=ROOT, check=True)
     return str(output)
 
 

@@ -129,6 +129,8 @@ Library library_of(const LayerReader& reader) {
   const Tensor* pair = reader.peek("window_size");
   const bool has_window = pair != nullptr ? pair->numel() == 2 : reader.holds("window_size.0 window_size.1");
   const bool is_marked = reader.holds("cache_seqlens seqused_k page_table max_seqlen_q max_seqlen_k") ||
+                         was_saved_as(reader, "kv_lengths", "cache_seqlens") ||
+                         was_saved_as(reader, "kv_lengths", "seqused_k") ||
                          was_saved_as(reader, "cu_seqlens_q", "cu_seq_q") ||
                          (has_window && was_saved_as(reader, "scale", "softmax_scale"));
   return is_marked ? Library::flash_attn : Library::none;
