@@ -11,7 +11,7 @@
 namespace attnparity {
 namespace {
 
-constexpr MaskShape shape{2, 2, 3, 5};
+const MaskShape shape{2, 2, 3, 5};
 
 std::optional<Mask> compiled(std::string_view source) {
   static const std::map<std::string, Tensor> tensors{
