@@ -17,7 +17,7 @@ from torch._subclasses.fake_tensor import FakeTensor
 from torch._subclasses.functional_tensor import FunctionalTensor
 
 from attnparity.conventions import sdpa
-from attnparity.conventions.convention import Stated
+from attnparity.conventions.stated import Stated
 from attnparity.known_kernels import profile_of_sdpa
 from attnparity.replacing import replaced
 from attnparity.tensors import is_instance
@@ -29,7 +29,9 @@ _DEVICES = ("CPU", "CUDA", "XPU", "MPS")
 _FUSED = ("flash_attention_for_cpu", "flash_attention", "efficient_attention", "cudnn_attention")
 _FUSED_LAYERS = ("_native_multi_head_attention", "_transformer_encoder_layer_fwd")
 # Inductor names its kernels after the operators that they replace.
-_COMPILED_ATTENTION = re.compile(r"flex_attention|_safe_softmax|_scaled_dot_product\w*_backward")
+_COMPILED_ATTENTION = re.compile(
+    r"flex_attention|_safe_softmax|_scaled_dot_product\w*_backward|ops\.(flash_attn\w*|torch_attn)\."
+)
 
 
 def _is_real(x: object) -> bool:
@@ -40,7 +42,11 @@ def _is_real(x: object) -> bool:
 
 def dispatch(seen: Seen) -> Any:
     handler = current_handler()
-    if handler is None or torch.compiler.is_compiling() or not all(map(_is_real, seen.inputs)):
+    if handler is None or torch.compiler.is_compiling():
+        return seen.function(seen)
+    if any(hasattr(x, "shape") and not isinstance(x, Tensor) for x in seen.inputs):
+        handler.hidden(f"{seen.name} on arrays that are not PyTorch's", "Wrap it in ap.checked.", is_promotable=False)
+    if not all(map(_is_real, seen.inputs)):
         return seen.function(seen)
     with handled_by(None):
         if all(type(x) in (Tensor, torch.nn.Parameter) and not x.is_nested for x in seen.inputs):
