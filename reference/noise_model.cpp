@@ -20,6 +20,8 @@ void add_dropout(const Dropout& dropout, const Profile& profile, NoiseModel& mod
   // Either the factor or 1 - p may be the number that is rounded.
   model.gain_error += std::max(std::abs(round_to(dropout.factor(), model.input) / dropout.factor() - 1),
                                std::abs((1 - dropout.p) / round_to(1 - dropout.p, model.input) - 1));
+  // A factor near 1 moves a rounded P by a part of an ulp that changes slowly with P, so unequal weights round alike.
+  model.gain_error += model.input.unit_roundoff();
   model.rounds_dropout = true;
 }
 

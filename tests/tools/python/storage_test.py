@@ -95,6 +95,16 @@ def test_dropout_is_exact_arithmetic_once_its_mask_is_known(dtype):
     }
 
 
+@pytest.mark.parametrize(("dtype", "p"), [(torch.float16, 0.001), (torch.bfloat16, 0.01), (torch.bfloat16, 0.1)])
+def test_nearly_equal_weights_round_alike_under_a_factor_near_1(dtype, p):
+    q, k, v = (serving.normal(1, 4, 100, 64, seed=seed, dtype=dtype) for seed in range(3))
+    q, v = q / 100, v + 30
+    with torch.random.fork_rng():
+        torch.manual_seed(0)
+        weights = torch.dropout((q @ k.mT / 8).float().softmax(-1).to(dtype), p, True)
+    assert ap.check(weights @ v, q, k, v, dropout_p=p, dropout_mask=weights != 0, profile="eager").verdict == "pass"
+
+
 @pytest.mark.parametrize("page_size", [1, 16, 48, 256])
 def test_pages_give_what_their_keys_do(page_size):
     qs, ks, vs = draw(Q_LENGTHS, KV_LENGTHS)

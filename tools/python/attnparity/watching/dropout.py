@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import sys
 from dataclasses import replace
 from typing import Any
 
@@ -10,12 +9,9 @@ import torch
 from torch import Tensor
 from torch.utils._python_dispatch import _disable_current_modes
 
-from attnparity import _core
-from attnparity.conventions import Stated
-from attnparity.functions import exact_attention
 from attnparity.random_state import random_state_kept
 from attnparity.watching.caches import in_use
-from attnparity.watching.reading import NO_DROPOUT, Unreadable, call_of, live_rows
+from attnparity.watching.reading import NO_DROPOUT, Unreadable, call_of
 from attnparity.watching.seen import Kind, Seen
 
 _MOST_WEIGHTS = 2**27
@@ -82,24 +78,3 @@ def kept_by(seen: Seen, before: RandomState) -> Tensor:
     with random_state_kept(device), _disable_current_modes(), unseen:
         before.restore()
         return kept_weights(Arguments(again, seen.convention, seen.args, seen.kwargs), seen.stated)
-
-
-def with_own_factor(seen: Seen, stated: Stated, out: Tensor) -> Stated:
-    """On a CPU, PyTorch's dropout rounds 1 / (1 - p) to the weights' type, which moves all of the output one way.
-
-    Code that spells attention out may drop weights of 16 bits or of 32, so its output shows which factor it has.
-    """
-    is_spelled_out = seen.kind in (Kind.EAGER, Kind.FUNCTION) or seen.kept is not None
-    if not (is_spelled_out and out.is_cpu and out.element_size() == 2 and stated.dropout < 1):
-        return stated
-    call, factor = call_of(stated, out), 1 / (1 - stated.dropout)
-    exact = exact_attention(call, call.unaudited_problem) * live_rows(
-        call, _core.effective_mask(call.unaudited_problem)
-    )
-    found = factor * float((out * exact).nansum() / exact.square().sum())
-    rounded = float(torch.ones((), dtype=out.dtype, device="cpu").div_(1 - stated.dropout))
-    if not abs(found - rounded) < abs(found - factor):
-        return stated
-    return replace(
-        stated, options=stated.options | {"dropout_p": max(1 - 1 / rounded, sys.float_info.min)}
-    )  # 0 would turn it off.

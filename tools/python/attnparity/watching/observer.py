@@ -24,7 +24,7 @@ from attnparity.report import Report
 from attnparity.tensors import device_name
 from attnparity.watching.caches import Unwritten, in_use
 from attnparity.watching.callers import Callers, require_module
-from attnparity.watching.dropout import RandomState, kept_by, with_own_factor
+from attnparity.watching.dropout import RandomState, kept_by
 from attnparity.watching.gradients import Restate, noting_gradients, restating, tap
 from attnparity.watching.interception import Functions, Target, intercepting, targets_of
 from attnparity.watching.reading import (
@@ -55,7 +55,7 @@ class Observed:
 @torch.no_grad()
 def _observed(seen: Seen, before: Stated, returned: Any, profile: str) -> Observed:
     out, lse = results_of(seen, returned)
-    call = call_of(with_own_factor(seen, before, out) if before.dropout else before, out)
+    call = call_of(before, out)
     core_lse = None if lse is None else call.like_lse(snapshot(lse))
     default = call.unaudited_problem.default_profile
     return Observed(call, core_output(call, out.clone()), core_lse, profile if default == "fused" else default)
