@@ -38,7 +38,8 @@ def files() -> Iterator[bytes]:
     layer = OrderedDict(q=torch.nn.Parameter(x), k=x[:, :1], v=x[:, 1:], out=x.transpose(1, 2), dq=x, grad_out=x)
     layers = {"layers": [layer], "scale": np.float64(0.5), "mask": "q_idx >= kv_idx", "bias": torch.zeros(3)}
     codes = x.to(torch.float8_e4m3fn)
-    cache = {"q": x, "k_cache": codes, "v_cache": codes, "out": x, "page_table": torch.tensor([[1, 0], [0, -1]])}
+    cache: dict[str, object] = {"q": x, "k_cache": codes, "v_cache": codes, "out": x}
+    cache["page_table"] = torch.tensor([[1, 0], [0, -1]])
     cache |= {"cache_seqlens": [3, 1], "k_descale": 0.5, "causal": True, "window_size": (1, 0)}
     lists = {"q": tokens, "paged_kv_cache": x.view(2, 2, 3, 1, 2), "out": tokens, "qo_indptr": [0, 2, 6]}
     lists |= {"paged_kv_indptr": [0, 1, 3], "paged_kv_indices": [1, 0, 1], "paged_kv_last_page_len": [3, 1]}

@@ -1,6 +1,9 @@
 // A libFuzzer target: the bytes choose a small packed, paged or quantised call, mostly valid and sometimes with a bad
 // entry. What resolve() accepts is padded, cut and judged, and must not be refused later.
 
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
 #include <algorithm>
 #include <cmath>
 #include <cstdint>
@@ -130,7 +133,13 @@ void judge_exact_output(const Problem& problem) {
   const Tensor out = stored_result(problem, Role::out, oracle->exact().out.to(problem.dtype()));
   const auto results = judge_outputs(*oracle, default_profile(problem), {padded_result(problem, Role::out, out)});
   const auto is_finite = [](double x) { return std::isfinite(x); };
-  if (results[0].verdict == Verdict::fail && std::ranges::all_of(out.values(), is_finite)) std::abort();
+  if (results[0].verdict != Verdict::fail || !std::ranges::all_of(out.values(), is_finite)) return;
+  fmt::print(stderr, "The exact output of {} fails: {}\n", problem.describe(), results[0].reason);
+  for (const OperandField& field : operand_fields) {
+    if (const auto& descale = problem.stored().storage.*field.descale)
+      fmt::print(stderr, "{}_descale: {}\n", field.name, descale->values());
+  }
+  std::abort();
 }
 
 }  // namespace

@@ -52,7 +52,8 @@ void add_settings_of_format_2(const LayerReader& reader, CallSettings& settings)
   settings.score_mod = given_or_stored(settings.score_mod, reader.setting("score_mod"), as_it_is);
   settings.alignment = given_or_stored(settings.alignment, reader.setting("alignment"), parse_alignment);
   settings.window = given_or_stored(settings.window, reader.setting("window"), parse_window);
-  if (const auto window = saved_window(reader, "window"); !settings.window) settings.window = window;
+  if (settings.window) reader.first_of("window");  // It is overridden, and so not left open.
+  if (!settings.window) settings.window = saved_window(reader, "window");
   settings.dropout_p = given_or_stored(settings.dropout_p, reader.setting("dropout_p"), parse_number);
   for (const StorageField& field : storage_fields()) {
     settings.storage.*field.member =
