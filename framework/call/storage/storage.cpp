@@ -7,6 +7,7 @@
 
 #include "framework/base/core/error.hpp"
 #include "framework/base/core/memory.hpp"
+#include "framework/base/numeric/rounding.hpp"
 #include "framework/call/mask/integers.hpp"
 
 namespace attnparity::inline call {
@@ -187,9 +188,11 @@ void take_descale(Operands& operands, const OperandField& field, const Shape& sh
   const bool is_number = descale->numel() == 1;
   const std::vector<double> values = (is_number ? descale->reshaped({}) : *descale).broadcast_to(dims).values();
   for (Index i = 0; i < std::ssize(values); ++i) {
-    if (values[i] > 0 && std::isfinite(values[i])) continue;
-    throw InputError(fmt::format("{}_descale{} must be finite and above 0, got {}", field.name,
-                                 is_number ? "" : format_dims({i / dims[1], i % dims[1]}), values[i]));
+    const auto is_valid = [](double x) { return x > 0 && std::isfinite(x); };
+    if (is_valid(round_to(values[i], fp32_format))) continue;  // As every kernel gets it.
+    throw InputError(fmt::format("{}_descale{} must be finite and above 0{}, got {}", field.name,
+                                 is_number ? "" : format_dims({i / dims[1], i % dims[1]}),
+                                 is_valid(values[i]) ? " in fp32" : "", values[i]));
   }
   descale = Tensor::from_values(DType::fp64, dims, values);
   const bool changes_nothing = std::ranges::count(values, 1.0) == std::ssize(values);

@@ -100,6 +100,7 @@ def test_flags_and_metadata_say_what_tensors_do(check, refused, save):
     call = PAGED | CAUSAL | FORMAT_2 | {"v": paged(codes, codes, 4)[0]} | results(vs=[x.float() / 4 for x in codes])
     check("pass", save(call | {"v_descale": "0.25"}))
     check("fail", "dump.pt", "--v-descale", "0.26")
+    assert "finite and above 0 in fp32" in refused("dump.pt", "--v-descale", "1e300")
     table = json.dumps(TABLES["block_table"].tolist())
     flags = ["--v-descale", "0.25", "--block-table", table, "--cu-seqlens-q", "0,3,4,10", "--kv-lengths"]
     check("pass", save(without(call, *TABLES, "cu_seqlens_q")), *flags, "9,21,6")
