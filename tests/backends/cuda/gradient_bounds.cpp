@@ -59,7 +59,7 @@ GradientBounds::GradientBounds(const Problem& problem, double largest_score)
       weights_(weights_of(problem)) {}
 
 Violations GradientBounds::violations(const Outputs& outputs, Roundings roundings) const {
-  const auto [batch, q_heads, kv_heads, q_len, kv_len, dim, value_dim] = problem_.shape();
+  const auto [batch, q_heads, kv_heads, q_len, kv_len, dim, value_dim, lengths] = problem_.shape();
   const bool fused = roundings == Roundings::fused;
   const FloatFormat format = fused ? float_format(problem_.dtype()) : fp32_format;
   const double relative = weight_error_ + format.unit_roundoff();

@@ -14,7 +14,7 @@ namespace {
 
 using expression::Program;
 
-constexpr MaskShape shape{2, 3, 200, 200};
+const MaskShape shape{2, 3, 200, 200};
 
 const std::map<std::string, Tensor> tensors{
     {"doc", random_labels(DType::i32, {2, 200}, Random(1), -3, 9, 37)},
