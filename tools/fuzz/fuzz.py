@@ -12,12 +12,17 @@ import seeds
 
 ROOT = Path(__file__).resolve().parents[2]
 WORK = ROOT / "build" / "fuzz"
-CORE: tuple[str, ...] = ("framework/base/core", "framework/base/numeric", "framework/base/tensor")
+CORE: tuple[str, ...] = (
+    "framework/base/core",
+    "framework/base/numeric",
+    "framework/base/tensor",
+    "framework/base/linalg",
+)
 CORE += tuple(f"framework/call/{name}" for name in ("backend", "expression", "mask", "problem", "score", "storage"))
 FOLDERS = {
     "files": (*CORE, "framework/base/io", "framework/call/dump"),
     "expressions": CORE,
-    "storage": (*CORE, "framework/base/linalg", "framework/judge", "reference"),
+    "storage": (*CORE, "framework/judge", "reference"),
 }
 UNUSED = ("version", "profile_file", "plain")
 TARGETS = {"files": seeds.files, "expressions": seeds.expressions, "storage": seeds.storage}
