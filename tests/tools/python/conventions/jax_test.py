@@ -24,6 +24,12 @@ def test_a_wrong_gradient_of_a_jax_function_fails(jax):
     assert (found[CASE, "out"], found[CASE, "dq"], found[CASE, "dk"]) == ("pass", "pass", "fail")
 
 
+def test_an_lse_that_fp16_cannot_hold_is_not_judged():
+    report = ap.gate(Kernels().dot_product_attention, case=["far/fp16/below-mask-value", "one/fp16/window"])
+    assert report and [case for case, tensor in verdicts(report) if tensor == "lse"] == ["one/fp16/window"]
+    assert "the LSE where it may overflow fp16" in " ".join(str(report).split())
+
+
 def test_a_torch_function_with_its_signature_gets_torch_tensors(jax):
     assert ap.gate(Kernels().dot_product_attention, case=CASE)
 

@@ -76,8 +76,8 @@ def _judged_call(arguments: Arguments, profile: str | None) -> Any:
         out, lse = convention.outputs(stated, results)
     judge = Judge(name, convention, before, options | {"profile": profile or profile_of_output(out)})
     judge.require_pass(out, lse=lse)
-    if stated.lse_is_shifted and convention.results(results)[1] is not None:
-        warn(name, "the LSE, to which its library adds a part of causal ALiBi")
+    if stated.lse_caveat and convention.results(results)[1] is not None:
+        warn(name, f"the LSE {stated.lse_caveat}")
     for append in before.appends:
         if not torch.equal(bits(append.cache)[append.slots], bits(append.values)):
             raise AssertionError(f"The call of {name} did not append its new tokens to {append.name}.")

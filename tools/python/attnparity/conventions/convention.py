@@ -108,7 +108,7 @@ class Convention:
         out = out if stated.out is None else stated.out
         if not isinstance(out, Tensor):
             raise ValueError(f"it must return a tensor, or a tuple that starts with one, got {type(out).__name__}")
-        lse = None if stated.lse_is_shifted else lse
+        lse = None if stated.lse_caveat else lse
         if stated.frame is None:
             return self.turned(out), lse
         if out.shape[:-1] != stated.frame.shape:

@@ -27,6 +27,7 @@ TUNING = {
     "gather_bwd_token_chunk": None,
     "fa_version": 2,
 }
+_SHIFTED_LSE = "under causal ALiBi, which FlashAttention shifts"
 ASKS_FOR_LSE = {"return_lse": True, "return_softmax_lse": True, "return_attn_probs": True}
 FEATURES = {"quantised_kv": "k_descale", "quantised_q": "q_descale", "dropout": "dropout_p"}
 
@@ -66,7 +67,7 @@ def state(
         unread | {"cp_world_size": cp_world_size != 1},
         dropout=dropout_p,
         out=out,
-        lse_is_shifted=alibi_slopes is not None and bool(causal or window == (-1, 0)),
+        lse_caveat=_SHIFTED_LSE if alibi_slopes is not None and (causal or window == (-1, 0)) else "",
         **fields,
     )
 
@@ -85,7 +86,7 @@ def band_keywords(case: Case, band: Band) -> dict[str, Any]:
 
 
 def keywords(case: Case, band: Band) -> dict[str, Any]:
-    case.lse_is_shifted = case.has("alibi_slopes") and band.window == (-1, 0)
+    case.lse_caveat = _SHIFTED_LSE if case.has("alibi_slopes") and band.window == (-1, 0) else ""
     return band_keywords(case, band) | case.terms(
         scale="softmax_scale",
         softcap="softcap",

@@ -26,6 +26,16 @@ def _within(lengths: Any, size: int) -> Tensor:
     return torch.arange(size, device=column.device) < column
 
 
+def _lse_caveat(q: Tensor, k: Tensor, scale: float | None, bias: Tensor | None) -> str:
+    """JAX rounds the LSE to q's dtype. No score passes |q| |k| scale + |bias|."""
+    if q.dtype != torch.float16:
+        return ""
+    most = math.prod(float(torch.linalg.vector_norm(x.detach().float(), dim=-1).nan_to_num(0).max()) for x in (q, k))
+    most *= q.shape[-1] ** -0.5 if scale is None else abs(float(scale))
+    most += 0 if bias is None else float(bias.detach().float().nan_to_num(0, 0, 0).abs().max())
+    return "where it may overflow fp16" if most + math.log(k.numel()) > torch.finfo(q.dtype).max else ""
+
+
 def read(
     query: Tensor,
     key: Tensor,
@@ -57,7 +67,7 @@ def read(
         bias = part if bias is None else bias & part if bias.dtype == torch.bool else bias.where(part, -math.inf)
     options = {"attn_mask": bias, "is_causal": is_causal, "window": window, "scale": scale, "layout": "bshd"}
     frame = None if query.ndim == 4 else Frame(tuple(query.shape[:-1]), _with_four_axes)
-    return stating((q, k, v), options, other, frame=frame)
+    return stating((q, k, v), options, other, frame=frame, lse_caveat=_lse_caveat(q, k, scale, bias))
 
 
 def _band_keywords(case: Case, band: Band) -> dict[str, Any] | None:
@@ -82,6 +92,7 @@ def write(case: Case) -> Written:
         written[case.keyword("this mask", "mask")] = case.mask()
     if case.has("bias") or case.has("alibi_slopes"):
         written[case.keyword("a bias or ALiBi", "bias")] = case.bias()
+    case.lse_caveat = _lse_caveat(inputs[0], inputs[1], case.term("scale"), written["bias"])
     return inputs, written | case.terms(scale="scale")
 
 

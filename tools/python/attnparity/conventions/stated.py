@@ -75,8 +75,8 @@ class Stated:
     """None if the stated q is the whole argument."""
     appends: tuple[Append, ...] = ()
     """The stated k and v already hold these, whether or not the call has been made."""
-    lse_is_shifted: bool = False
-    """The library adds a constant to each row's scores, so its LSE cannot be judged."""
+    lse_caveat: str = ""
+    """Why the library's LSE cannot be judged in this call, if so. It follows "the LSE"."""
 
 
 def is_off(value: object) -> bool:

@@ -114,7 +114,10 @@ class Kernel:
         """Where there are gradients, the output that is judged is the one that they belong to."""
         forward = self._forward(problem, causal_beside_mask)
         out, lse = to_core(forward.padded_out, "its result"), forward.lse
-        if lse is None and self.callee.asking_for_lse and not forward.call.case.has("dropout_p"):
+        case = forward.call.case
+        if self.callee.asking_for_lse and case.lse_caveat:
+            self.unjudged.add(f"the LSE {case.lse_caveat}")
+        elif self.callee.asking_for_lse and lse is None and not case.has("dropout_p"):
             out = to_core(forward.padded_out.clone(), "its result")  # The next call may reuse its memory.
             lse = self._asked_lse(problem, causal_beside_mask)
         return out, None if lse is None else to_core(lse, "its LSE")
@@ -144,7 +147,7 @@ class Kernel:
                 raise NoOutput("crashed", f"with {keyword}, {stop.reason}") from stop
             self.unjudged.add(f"the LSE where {self.name} raised for {keyword}")
             return None
-        if forward.lse is None and not forward.call.case.lse_is_shifted:
+        if forward.lse is None:
             self.unjudged.add(f"the LSE where {self.name} gave none for {keyword}")
         return forward.lse
 
@@ -192,12 +195,15 @@ class Kernel:
             except NoOutput as stop:
                 self.first_taken = known if stop.verdict == "unsupported" else self.first_taken
                 raise
-        lse = None if call.case.lse_is_shifted else self._lse(call, returned, is_asked=bool(more))
+        lse = self._lse(call, returned, is_asked=bool(more))
         return _Forward(call, problem.dout, returned.out, call.padded("q", returned.out), lse)
 
     def _lse(self, call: CaseCall, returned: Returned, *, is_asked: bool) -> Tensor | None:
         """The one that the convention names; else the second tensor, if it has an LSE's shape."""
         named, extras = returned.lse, returned.extras
+        if named is not None and call.case.lse_caveat:
+            self.unjudged.add(f"the LSE {call.case.lse_caveat}")
+            return None
         items = {place: item for place, item in enumerate(extras, 1) if item is not None}
         second = next((place for place, item in items.items() if isinstance(item, Tensor)), None)
         found = items.get(second or 0) if named is None else named

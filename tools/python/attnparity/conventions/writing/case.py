@@ -92,7 +92,8 @@ class Case:
         self.out: Tensor | None = None
         self.appends: list[tuple[str, tuple[Tensor, Tensor], Tensor]] = []
         """The operand, the slots and the values that the call must write. Those slots hold NaN before it."""
-        self.lse_is_shifted = False
+        self.lse_caveat = ""
+        """As that of a `Stated`."""
         self._with_grad, self._takes_empty_rows = with_grad, takes_empty_rows
         named: dict[str, Any] = self.operands.stored | problem.terms
         self._terms = {name: x for name, x in named.items() if name in _NOUNS and not (name == "dropout_p" and x == 0)}
