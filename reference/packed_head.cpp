@@ -117,9 +117,8 @@ void PackedRows::add_fp32_forms() {
 }
 
 void PackedHead::pack(const Problem& problem, Index b, Index kv_head) {
-  const Index length = std::max<Index>(problem.shape().keys(b), 1);
-  keys.pack(problem.k().sliced(2, 0, length), b, kv_head);
-  values.pack(problem.v().sliced(2, 0, length), b, kv_head, 1, value_factor(problem));
+  keys.pack(keys_in_use(problem, problem.k(), b), b, kv_head);
+  values.pack(keys_in_use(problem, problem.v(), b), b, kv_head, 1, value_factor(problem));
 }
 
 std::vector<RowRange> row_ranges(const Shape& shape, Index first_head, Index head_count, Queries queries) {

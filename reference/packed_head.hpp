@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <functional>
 #include <span>
 #include <vector>
@@ -101,9 +102,13 @@ struct PackedHead {
   PackedColumns keys;
   PackedRows values;  ///< Times value_factor().
 
-  /// Only as far as the sequence's keys in use.
   void pack(const Problem& problem, Index b, Index kv_head);
 };
+
+/// K or V, as far as that sequence's keys reach, and at least one.
+inline Tensor keys_in_use(const Problem& problem, const Tensor& tensor, Index b) {
+  return tensor.sliced(2, 0, std::max<Index>(problem.shape().keys(b), 1));
+}
 
 /// What dropout multiplies the kept weights by.
 inline double value_factor(const Problem& problem) { return problem.dropout() ? problem.dropout()->factor() : 1; }

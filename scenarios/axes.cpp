@@ -119,7 +119,7 @@ std::vector<KindAxis> make_kind_axes() {
         kind("dout", "dO alone strided", R"({"strided": "dout"})")}},
       feature("gradients", "backward pass", "the backward pass", true),
       feature("packed", "packing", "packed sequences", true),
-      {{.name = "lengths", .noun = "lengths", .unplain = "sequences of unlike lengths"},
+      {{.name = "sequences", .noun = "lengths", .unplain = "sequences of unlike lengths"},
        {kind("equal", "sequences of one length", R"({"lengths": null, "q_lengths": null, "kv_lengths": null})"),
         kind("ragged", "sequences of unlike lengths", R"({"lengths": "ragged"})"),
         kind("empty", "a sequence of no query or no key", R"({"lengths": "empty"})")}},

@@ -5,23 +5,13 @@
 #include <numeric>
 
 #include "framework/base/numeric/rounding.hpp"
+#include "framework/call/mask/integers.hpp"
 #include "framework/call/storage/padding.hpp"
 
 namespace attnparity {
 namespace {
 
 constexpr double junk_value = 96;  // Every dtype holds it.
-
-Tensor int32_list(const std::vector<Index>& entries) {
-  const std::vector<double> values(entries.begin(), entries.end());
-  return Tensor::from_values(DType::i32, {std::ssize(values)}, values);
-}
-
-Tensor offsets_of(std::vector<Index> lengths) {
-  lengths.insert(lengths.begin(), 0);
-  std::partial_sum(lengths.begin(), lengths.end(), lengths.begin());
-  return int32_list(lengths);
-}
 
 struct Paging {
   Tensor table;  ///< The longest sequence has no spare entry.
@@ -95,7 +85,7 @@ Operands stored_by(const StoragePlan& plan, const Shape& shape, const Inputs& in
   if (plan.is_packed && !is_paged) {
     storage.cu_seqlens_k = offsets_of(shape.lengths->keys);
   } else if (shape.lengths) {
-    storage.kv_lengths = int32_list(shape.lengths->keys);
+    storage.kv_lengths = integer_list(shape.lengths->keys);
   }
   std::vector<OperandField> changed;
   for (const OperandField& field : operand_fields) {

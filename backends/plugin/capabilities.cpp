@@ -27,7 +27,7 @@ std::vector<Need> needs_of(const Problem& problem) {
   const Operands& stored = problem.stored();
   const auto any_input = [&](auto test) { return test(stored.q) || test(stored.k) || test(stored.v); };
   const auto holds = [&](DType dtype) { return any_input([&](const Tensor& x) { return x.dtype() == dtype; }); };
-  const bool has_unequal_sequence = shape.lengths && shape.lengths->queries != shape.lengths->keys;
+  const bool has_unequal_sequence = shape.lengths && shape.mask_shape().diagonals_differ();
   return {
       {problem.dtype() == DType::bf16, AP_CAN_BF16, "bf16"},
       {problem.dtype() == DType::fp16, AP_CAN_FP16, "fp16"},

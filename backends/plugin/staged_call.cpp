@@ -10,7 +10,7 @@
 #include "framework/base/core/parallel.hpp"
 #include "framework/call/mask/block_mask.hpp"
 #include "framework/call/mask/dense.hpp"
-#include "framework/call/storage/padding.hpp"
+#include "framework/call/storage/pages.hpp"
 
 namespace attnparity {
 namespace {

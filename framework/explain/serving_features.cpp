@@ -3,16 +3,13 @@
 #include <algorithm>
 #include <numeric>
 
+#include "framework/call/mask/integers.hpp"
 #include "framework/call/problem/edits.hpp"
 #include "framework/call/storage/padding.hpp"
 #include "framework/call/storage/pages.hpp"
 
 namespace attnparity::inline explain {
 namespace {
-
-Tensor integers(const std::vector<Index>& entries) {
-  return Tensor::from_values(DType::i32, {std::ssize(entries)}, std::vector<double>(entries.begin(), entries.end()));
-}
 
 bool all_are(const std::vector<Index>& lengths, Index length) { return std::ranges::min(lengths) == length; }
 
@@ -26,14 +23,14 @@ std::optional<Problem> without_pages(const Problem& problem) {
   Storage& storage = call.operands.storage;
   if (!storage.block_table) return std::nullopt;
   storage.block_table.reset();
-  std::vector<Index> starts{0};
-  std::partial_sum(call.shape.lengths->keys.begin(), call.shape.lengths->keys.end(), std::back_inserter(starts));
-  if (storage.cu_seqlens_q) storage.cu_seqlens_k = integers(starts);
-  if (storage.cu_seqlens_q || all_are(call.shape.lengths->keys, call.shape.kv_len)) storage.kv_lengths.reset();
+  const std::vector<Index>& lengths = call.shape.lengths->keys;
+  const Index tokens = std::reduce(lengths.begin(), lengths.end());
+  if (storage.cu_seqlens_q) storage.cu_seqlens_k = offsets_of(lengths).to(DType::i32);
+  if (storage.cu_seqlens_q || all_are(lengths, call.shape.kv_len)) storage.kv_lengths.reset();
   for (Tensor* tensor : {&call.operands.k, &call.operands.v}) {
     const Tensor keys = padded(problem.resolved(), Tokens::keys, *tensor);
     *tensor = storage.cu_seqlens_k ? stored_as(call, Tokens::keys, keys,
-                                               Tensor::zeros(keys.dtype(), {starts.back(), keys.size(1), keys.size(3)}))
+                                               Tensor::zeros(keys.dtype(), {tokens, keys.size(1), keys.size(3)}))
                                    : keys.clone();
   }
   return problem.with_operands(call.operands);
@@ -49,11 +46,10 @@ std::optional<Problem> without_page_order(const Problem& problem) {
 }
 
 std::optional<Problem> without_quantisation(const Problem& problem) {
-  const auto scaled = [&](const OperandField& field) { return is_scaled(problem.stored(), field); };
-  if (std::ranges::none_of(operand_fields, scaled)) return std::nullopt;
+  if (!is_scaled(problem.stored())) return std::nullopt;
   Operands operands = problem.stored();
   for (const OperandField& field : operand_fields) {
-    if (!scaled(field)) continue;
+    if (!is_scaled(operands, field)) continue;
     Tensor& tensor = operands.*field.tensor;
     const Tensor values = values_of(problem.resolved(), field, problem.dtype());
     tensor = is_scattered(operands.storage, field.tokens) ? stored_as(problem.resolved(), field.tokens, values, tensor)
@@ -74,7 +70,7 @@ std::optional<Problem> without_packing(const Problem& problem) {
     if (field.tokens == Tokens::queries ? storage.cu_seqlens_q : storage.cu_seqlens_k)
       operands.*field.tensor = padded(problem.resolved(), field.tokens, operands.*field.tensor).clone();
   }
-  if (!all_are(shape.lengths->keys, shape.kv_len)) storage.kv_lengths = integers(shape.lengths->keys);
+  if (!all_are(shape.lengths->keys, shape.kv_len)) storage.kv_lengths = integer_list(shape.lengths->keys);
   storage.cu_seqlens_q = storage.cu_seqlens_k = std::nullopt;
   const Problem dense = problem.with_operands(operands);
   return problem.dout() ? dense.with_dout(problem.dout()->clone()) : dense;

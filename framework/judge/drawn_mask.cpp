@@ -47,10 +47,22 @@ std::vector<Shift> shifts_to_try() {
 struct Tally {
   double pairs = 0;
   double rare = 0;
+
+  void add(const Tally& more) { *this = {pairs + more.pairs, rare + more.rare}; }
 };
 
-/// `marks` is 0 where a pair is hidden, 2 where it has the rarer outcome, and else 1. Counts the pairs of visible pairs
-/// that lie so far apart, and those in which both have it.
+/// Contiguous: 0 where a pair is hidden, 2 where it has the rarer outcome, and else 1.
+Tensor marks_of(const Problem& problem, const Tensor& kept) {
+  Tensor marks = dense_mask(problem.mask()).broadcast_to(kept.shape()).to(DType::u8);
+  const Tensor outcomes = kept.contiguous();
+  const bool rare_is_kept = problem.dropout()->p > 0.5;
+  for (Index i = 0, count = marks.numel(); i < count; ++i) {
+    if ((outcomes.data<std::uint8_t>()[i] != 0) == rare_is_kept) marks.data<std::uint8_t>()[i] *= 2;
+  }
+  return marks;
+}
+
+/// Counts the pairs of visible pairs that lie so far apart, and those in which both have the rarer outcome.
 Tally tally_at(const Tensor& marks, const std::array<Index, 4>& by) {
   Tensor first = marks;
   Tensor second = marks;
@@ -74,6 +86,42 @@ Tally tally_at(const Tensor& marks, const std::array<Index, 4>& by) {
   }
   throw_if_interrupted();
   return {static_cast<double>(pairs), static_cast<double>(rare)};
+}
+
+struct Portion {
+  Tally tally;
+  std::string words;
+};
+
+/// All pairs; then those of each batch entry and head, and of each tile of rows or keys, the widest first.
+std::vector<Portion> portions_of(const Tensor& marks) {
+  constexpr std::array names{"batch entry", "head", "row", "key"};
+  std::array<std::vector<Tally>, 4> by_axis;
+  for (int axis = 0; axis < 4; ++axis) by_axis[axis].resize(marks.size(axis));
+  for (Index i = 0, count = marks.numel(); i < count; ++i) {
+    const std::uint8_t mark = marks.data<std::uint8_t>()[i];
+    for (int axis = 0; axis < 4 && mark > 0; ++axis)
+      by_axis[axis][i / marks.stride(axis) % marks.size(axis)].add({1, mark - 1.0});
+  }
+  std::vector<Portion> portions{{tally_at(marks, {}), ""}};
+  for (const Index width : {64, 16, 1}) {
+    for (int axis = width > 1 ? 2 : 0; axis < 4; ++axis) {
+      for (Index first = 0; first < marks.size(axis); first += width) {
+        const Index last = std::min(first + width, marks.size(axis)) - 1;
+        Portion& portion = portions.emplace_back();
+        portion.words = first == last ? fmt::format(" at {} {}", names[axis], first)
+                                      : fmt::format(" at {}s {}-{}", names[axis], first, last);
+        for (Index i = first; i <= last; ++i) portion.tally.add(by_axis[axis][i]);
+      }
+    }
+  }
+  return portions;
+}
+
+/// By Chernoff's bound, n draws at the rate q give a share as far off with a chance below exp(-n times this).
+double divergence(double share, double q) {
+  const auto term = [](double x, double y) { return x > 0 ? x * std::log(x / y) : 0; };
+  return term(share, q) + term(1 - share, 1 - q);
 }
 
 /// Bernstein's bound on how far a count of independent events with this mean strays, but with the chance exp(-nats).
@@ -102,29 +150,35 @@ Tensor recover_mask(const Problem& problem, const std::function<Tensor(const Pro
   return kept;
 }
 
-std::optional<std::string> flaw_in_mask(const Problem& problem, const Tensor& kept, double alpha) {
+std::optional<std::string> flaw_in_rate(const Problem& problem, const Tensor& kept, double alpha) {
+  const double p = problem.dropout()->p;
+  const Tensor marks = marks_of(problem, kept);
+  const std::vector<Portion> portions = portions_of(marks);
+  const double nats = std::log(2 * static_cast<double>(portions.size()) / alpha);
+  for (const auto& [tally, words] : portions) {
+    const double dropped = p > 0.5 ? tally.pairs - tally.rare : tally.rare;
+    const double share = dropped / tally.pairs;
+    const double nearest = std::clamp(share, p - rate_step, p + rate_step);
+    if (tally.pairs == 0 || tally.pairs * divergence(share, nearest) <= nats) continue;
+    return fmt::format("With a dropout_p of {:g}, it drops {:.3g}% of {} weights{}.", p, 100 * share, tally.pairs,
+                       words);
+  }
+  return std::nullopt;
+}
+
+std::optional<std::string> repeat_in_mask(const Problem& problem, const Tensor& kept, double alpha) {
   const double p = problem.dropout()->p;
   const double rate = std::min(p, 1 - p);
-  const Tensor marks = dense_mask(problem.mask()).broadcast_to(kept.shape()).to(DType::u8);
-  const Tensor outcomes = kept.contiguous();
-  for (Index i = 0, count = marks.numel(); i < count; ++i) {
-    if (outcomes.data<bool>()[i] == (p > 0.5)) marks.data<std::uint8_t>()[i] *= 2;
-  }
+  const Tensor marks = marks_of(problem, kept);
   static const std::vector<Shift> shifts = shifts_to_try();
-  const double nats = std::log(2 * static_cast<double>(shifts.size() + 1) / alpha);
-  const Tally all = tally_at(marks, {});
-  const double highest = rate + rate_step;
-  if (std::abs(all.rare - rate * all.pairs) > rate_step * all.pairs + stray(highest * all.pairs, nats)) {
-    return fmt::format("With a dropout_p of {:g}, it drops {:.3g}% of {} weights.", p,
-                       100 * (p > 0.5 ? all.pairs - all.rare : all.rare) / all.pairs, all.pairs);
-  }
+  const double nats = std::log(2 * static_cast<double>(shifts.size()) / alpha);
   // Of several that repeat, the one that does so most.
   std::optional<std::string> flaw;
   double most = 0;
   for (const Shift& shift : shifts) {
     const auto [pairs, rare] = tally_at(marks, shift.by);
     // Each draw is in two comparisons, which fall into two sets of independent ones.
-    const double mean = highest * highest * pairs;
+    const double mean = (rate + rate_step) * (rate + rate_step) * pairs;
     if (rare <= mean + 2 * stray(mean / 2, nats) || rare / pairs <= 1.1 * most) continue;
     most = rare / pairs;
     flaw = fmt::format("Its dropout mask repeats {}: both are {} in {:.3g}% of places, where chance gives {:.3g}%.",

@@ -14,8 +14,11 @@ namespace attnparity::inline judge {
 /// output of one. Throws Unsupported if the kernel does not draw the same mask twice.
 Tensor recover_mask(const Problem& problem, const std::function<Tensor(const Problem&)>& forward);
 
-/// Why the visible pairs of `kept` are no independent draws at the problem's rate. An honest kernel gets an answer with
-/// a chance below `alpha`.
-std::optional<std::string> flaw_in_mask(const Problem& problem, const Tensor& kept, double alpha);
+// Each says why the visible pairs of `kept` are no independent draws at the problem's rate. An honest kernel gets an
+// answer with a chance below `alpha`.
+
+/// Over all of them, or in one batch entry, head, row, key or tile.
+std::optional<std::string> flaw_in_rate(const Problem& problem, const Tensor& kept, double alpha);
+std::optional<std::string> repeat_in_mask(const Problem& problem, const Tensor& kept, double alpha);
 
 }  // namespace attnparity::inline judge

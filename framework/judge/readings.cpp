@@ -44,16 +44,6 @@ bool is_possible(const StoredScores& stored, const StoredScores& steps) {
   return !stored.shifted || (leaves && !stored.base_2);
 }
 
-std::vector<Dequantised> ways_to_dequantise(const Problem& problem, const Profile& profile) {
-  const Storage& storage = problem.stored().storage;
-  const bool keys = storage.q_descale || storage.k_descale;
-  const bool values = storage.v_descale.has_value();
-  if (!profile.has(Site::rounded_cache) || !(keys || values)) return {{}};
-  std::vector<Dequantised> ways{{}, {keys, values, false}, {keys, values, true}};
-  if (keys && values) ways.insert(ways.begin() + 1, {{.keys = true}, {.values = true}});
-  return ways;
-}
-
 /// Fewer roundings come first.
 std::vector<Replay> all_readings(const Problem& problem, const Profile& profile) {
   if (!is_16_bit_float(problem.dtype())) return {Replay{}};
@@ -137,6 +127,16 @@ std::vector<Index> farthest_rows(const Shape& shape, const Expectation& expectat
 }
 
 }  // namespace
+
+std::vector<Dequantised> ways_to_dequantise(const Problem& problem, const Profile& profile) {
+  const Storage& storage = problem.stored().storage;
+  const bool keys = storage.q_descale || storage.k_descale;
+  const bool values = storage.v_descale.has_value();
+  if (!profile.has(Site::rounded_cache) || !is_16_bit_float(problem.dtype()) || !(keys || values)) return {{}};
+  std::vector<Dequantised> ways{{}, {keys, values, false}, {keys, values, true}};
+  if (keys && values) ways.insert(ways.begin() + 1, {{.keys = true}, {.values = true}});
+  return ways;
+}
 
 Replay usual_reading(const Problem& problem, const Profile& profile) {
   if (!is_16_bit_float(problem.dtype())) return {};

@@ -21,4 +21,7 @@ std::vector<Replay> other_readings(Oracle& oracle, const BudgetSpec& spec, const
 /// As in "with the scores rounded after the scale".
 std::string describe(const Replay& replay);
 
+/// How a kernel of the profile may dequantise the call. The first rounds nothing, and the last most.
+std::vector<Dequantised> ways_to_dequantise(const Problem& problem, const Profile& profile);
+
 }  // namespace attnparity::inline judge

@@ -41,7 +41,8 @@ Attempt attempt_with_own_mask(Backend& backend, const Problem& problem) {
     if (!fault) fault = malformed(outputs, probe);
     return fault ? Tensor::zeros(probe.dtype(), probe.shape().out_dims()) : outputs.out;
   });
-  if (!fault) fault = flaw_in_mask(problem, kept, JudgeOptions{}.alpha);
+  if (!fault) fault = flaw_in_rate(problem, kept, JudgeOptions{}.alpha);
+  if (!fault) fault = repeat_in_mask(problem, kept, JudgeOptions{}.alpha);
   if (fault) return {.verdict = Verdict::fail, .reason = *fault};
   Attempt made = checked(backend.run(problem), problem);
   made.drawn_mask = kept;

@@ -5,7 +5,7 @@
 #include <set>
 
 #include "framework/call/mask/bands.hpp"
-#include "framework/call/storage/padding.hpp"
+#include "framework/call/storage/pages.hpp"
 #include "scenarios/scenario.hpp"
 
 namespace attnparity {

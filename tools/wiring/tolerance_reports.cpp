@@ -105,7 +105,7 @@ class Advisor {
     const auto is_saved = [](const auto& backend) {
       return dynamic_cast<const SavedBackend*>(backend.get()) != nullptr;
     };
-    if (parts.size() == 1 || std::ranges::any_of(backends, is_saved)) {
+    if (parts.front() == Cut::whole(problem.shape()) || std::ranges::any_of(backends, is_saved)) {
       compare_isolated(comparison, *make_oracle(problem), label.layer, report, request_.progress);
       return;
     }

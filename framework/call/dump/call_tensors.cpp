@@ -320,6 +320,11 @@ CallTensors read_call_tensors(const LayerReader& reader, const CallSettings& set
   if (storage.cu_seqlens_q && !is_scattered(storage, Tokens::keys) && reader.tensor("k")->value.rank() == 3)
     throw InputError("missing cu_seqlens_k: save cu_seqlens, or both cu_seqlens_q and cu_seqlens_k");
   CallTensors tensors{resolve(operands)};
+  if (const Index saved = inputs[0].view.size(2); storage.cu_seqlens_q && operands.q.size(0) < saved) {
+    tensors.doubts.notes.push_back(
+        fmt::format("the last {} of its {} tokens lie past cu_seqlens_q, so they were taken as padding, and not judged",
+                    saved - operands.q.size(0), saved));
+  }
   const int rank = reader.tensor("q")->value.rank() + (settings.heads ? 1 : 0);
   tensors.layouts =
       storage.cu_seqlens_q ? "packed" : fmt::format("{}{}", layout.name, rank < 4 ? " with no batch axis" : "");

@@ -81,7 +81,7 @@ class MaskReader {
     const MaskShape shape = call_.shape.mask_shape();
     std::optional<Alignment> causal = settings_.causal;
     if (settings_.causal_without_alignment) {
-      if (diagonals_differ(call_.shape)) {
+      if (call_.shape.mask_shape().diagonals_differ()) {
         throw InputError(
             "causal is true, which is ambiguous where Lq and Lk differ: give --causal top-left for PyTorch's meaning, "
             "or --causal bottom-right for FlashAttention's");
@@ -194,10 +194,6 @@ class MaskReader {
 };
 
 }  // namespace
-
-bool diagonals_differ(const Shape& shape) {
-  return shape.lengths ? shape.lengths->queries != shape.lengths->keys : shape.q_len != shape.kv_len;
-}
 
 SavedMask read_mask(const LayerReader& reader, const CallSettings& settings, const Resolved& call,
                     const std::set<std::string>& in_score_mod) {

@@ -10,9 +10,6 @@
 
 namespace attnparity::inline call {
 
-/// Whether top-left and bottom-right are two diagonals in some sequence.
-bool diagonals_differ(const Shape& shape);
-
 /// All that hides keys from a saved call, or adds to its scores pair by pair.
 struct SavedMask {
   std::optional<Mask> mask;        ///< The intersection of `parts`.

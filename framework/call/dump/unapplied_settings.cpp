@@ -56,7 +56,7 @@ bool agrees_on_causal(const Values& values, const Suspect& suspect) {
   if (all_are(values, 0)) return !suspect.applied.causal && !suspect.applied.causal_without_alignment;
   const Shape& shape = suspect.call.problem.shape();
   const double other = suspect.applied.causal == Alignment::top_left ? bottom_right : top_left;
-  if (suspect.applied.causal && diagonals_differ(shape) && all_are(values, other)) return false;
+  if (suspect.applied.causal && shape.mask_shape().diagonals_differ() && all_are(values, other)) return false;
   return keeps_within(suspect.call.problem, -1, 0);
 }
 
@@ -81,7 +81,7 @@ bool agrees_on_scale_in_base_2(const Values& values, const Suspect& suspect) {
 bool agrees_on_offset(const Values& values, const Suspect& suspect) {
   const Shape& shape = suspect.call.problem.shape();
   return std::ranges::min(values) <= 0 || suspect.given.causal || suspect.applied.causal != Alignment::top_left ||
-         (shape.lengths ? !diagonals_differ(shape) : shape.q_len >= shape.kv_len);
+         (shape.lengths ? !shape.mask_shape().diagonals_differ() : shape.q_len >= shape.kv_len);
 }
 
 bool agrees_on_softcap(const Values& values, const Suspect& suspect) {
@@ -170,7 +170,7 @@ bool agrees_on_score_mod(const Values& values, const Suspect& suspect) { return 
 bool agrees_on_alignment(const Values& values, const Suspect& suspect) {
   const Shape& shape = suspect.call.problem.shape();
   const CallSettings& applied = suspect.applied;
-  return values != Values{bottom_right} || !diagonals_differ(shape) || suspect.given.causal ||
+  return values != Values{bottom_right} || !shape.mask_shape().diagonals_differ() || suspect.given.causal ||
          suspect.given.alignment || applied.causal == Alignment::bottom_right || (!applied.causal && !applied.window);
 }
 

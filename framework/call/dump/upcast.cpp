@@ -11,6 +11,7 @@
 #include "framework/base/numeric/rounding.hpp"
 #include "framework/call/dump/values.hpp"
 #include "framework/call/storage/padding.hpp"
+#include "framework/call/storage/pages.hpp"
 
 namespace attnparity::inline call {
 namespace {
@@ -34,16 +35,12 @@ bool was_rounded_to(const Tensor& tensor, DType dtype) {
   });
 }
 
-bool is_pool(const Resolved& call, const OperandField& field) {
-  return field.tokens == Tokens::keys && call.operands.storage.block_table;
-}
-
 bool inputs_hold_only(const CallTensors& tensors, DType dtype) {
   const Resolved& call = tensors.call;
   return std::ranges::all_of(operand_fields, [&](const OperandField& field) {
     const Tensor& input = call.operands.*field.tensor;
     if (is_quantised(input.dtype()) || input.dtype() == dtype) return true;
-    return holds_only(is_pool(call, field) ? padded(call, field.tokens, input) : input, dtype);
+    return holds_only(is_paged(call.operands.storage, field.tokens) ? padded(call, field.tokens, input) : input, dtype);
   });
 }
 
@@ -66,7 +63,8 @@ void convert(CallTensors& tensors, DType dtype) {
   for (const OperandField& field : operand_fields) {
     Tensor& input = call.operands.*field.tensor;
     if (is_quantised(input.dtype()) || input.dtype() == dtype) continue;
-    input = is_pool(call, field) ? copy_of_pool(call, input, dtype) : converted_if_exact(input, dtype);
+    input = is_paged(call.operands.storage, field.tokens) ? copy_of_pool(call, input, dtype)
+                                                          : converted_if_exact(input, dtype);
   }
   call.operands.dtype = dtype;
   for (SavedOutput& output : tensors.outputs) {

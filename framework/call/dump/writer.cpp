@@ -13,7 +13,7 @@
 #include "framework/call/mask/dense.hpp"
 #include "framework/call/problem/edits.hpp"
 #include "framework/call/score/fields.hpp"
-#include "framework/call/storage/padding.hpp"
+#include "framework/call/storage/pages.hpp"
 
 namespace attnparity::inline call {
 namespace {
@@ -31,9 +31,8 @@ void compact_pool(const Resolved& call, DumpEntries& entries) {
   const Tensor& table = *call.operands.storage.block_table;
   const Tensor renumbered = Tensor::zeros(table.dtype(), table.shape());
   for (Index b = 0; b < call.shape.batch; ++b) {
-    for (Index i = 0; i < ceil_div(call.shape.keys(b), call.operands.k.size(1)); ++i)
-      renumbered.set({b, i}, static_cast<double>(std::ranges::lower_bound(pages, static_cast<Index>(table.at({b, i}))) -
-                                                 pages.begin()));
+    for (Index i = 0; const Index page : pages_of(call, b))
+      renumbered.set({b, i++}, static_cast<double>(std::ranges::lower_bound(pages, page) - pages.begin()));
   }
   entries.tensors.at("block_table") = renumbered;
   entries.settings["pool"] =

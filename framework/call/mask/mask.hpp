@@ -32,6 +32,7 @@ struct MaskShape {
   Index diagonal(Index b, Alignment alignment) const {
     return alignment == Alignment::bottom_right ? keys(b) - queries(b) : 0;
   }
+  bool diagonals_differ() const { return lengths ? lengths->queries != lengths->keys : q_len != kv_len; }
   std::vector<Index> dims() const { return {batch, heads, q_len, kv_len}; }
   bool operator==(const MaskShape& other) const { return dims() == other.dims(); }
 };

@@ -21,10 +21,7 @@ struct Diagonal {
   Index key(Index b, Index q_idx) const { return q_idx + shape.diagonal(b, alignment); }
   bool varies() const { return shape.lengths && alignment == Alignment::bottom_right; }
   /// Names the alignment where it matters.
-  std::string note() const {
-    const bool matters = shape.lengths ? shape.lengths->queries != shape.lengths->keys : shape.q_len != shape.kv_len;
-    return matters ? fmt::format(" ({})", alignment_name(alignment)) : "";
-  }
+  std::string note() const { return shape.diagonals_differ() ? fmt::format(" ({})", alignment_name(alignment)) : ""; }
 };
 
 class CausalRule final : public SpanRule {

@@ -5,10 +5,10 @@
 #include <algorithm>
 #include <array>
 #include <memory>
-#include <numeric>
 #include <ranges>
 #include <utility>
 
+#include "framework/call/mask/integers.hpp"
 #include "framework/call/problem/edits.hpp"
 #include "framework/call/score/fields.hpp"
 #include "framework/call/storage/padding.hpp"
@@ -59,10 +59,10 @@ Tensor cut_tensor(const Tensor& tensor, const std::vector<Stretch>& box) {
 }
 
 /// Of each sequence in the cut, how many of its `count` tokens lie in `span`.
-Tensor counts_in(const Cut& cut, const Stretch& span, const std::function<Index(Index)>& count) {
-  Tensor counts = Tensor::zeros(DType::i32, {cut.batches.size()});
-  for (Index b = 0; b < cut.batches.size(); ++b)
-    counts.set({b}, static_cast<double>(std::clamp<Index>(count(cut.batches.begin + b) - span.begin, 0, span.size())));
+std::vector<Index> counts_in(const Cut& cut, const Stretch& span, const std::function<Index(Index)>& count) {
+  std::vector<Index> counts;
+  for (Index b = cut.batches.begin; b < cut.batches.end; ++b)
+    counts.push_back(std::clamp<Index>(count(b) - span.begin, 0, span.size()));
   return counts;
 }
 
@@ -72,12 +72,10 @@ Storage cut_storage(const Resolved& call, const Cut& cut, const Stretch& kv_head
                                               std::tuple(&storage.cu_seqlens_k, Tokens::keys, cut.keys)}) {
     if (!*offsets) continue;
     const Tokens whose = tokens;
-    std::vector<double> starts = counts_in(cut, span, [&](Index b) { return stored_tokens(call, whose, b); }).values();
-    starts.insert(starts.begin(), 0);
-    std::partial_sum(starts.begin(), starts.end(), starts.begin());
-    *offsets = Tensor::from_values(DType::i32, {std::ssize(starts)}, starts);
+    *offsets = offsets_of(counts_in(cut, span, [&](Index b) { return stored_tokens(call, whose, b); }));
   }
-  if (storage.kv_lengths) storage.kv_lengths = counts_in(cut, cut.keys, [&](Index b) { return call.shape.keys(b); });
+  if (storage.kv_lengths)
+    storage.kv_lengths = integer_list(counts_in(cut, cut.keys, [&](Index b) { return call.shape.keys(b); }));
   if (storage.block_table) storage.block_table = sliced_to(*storage.block_table, {cut.batches});
   for (const OperandField& field : operand_fields) {
     if (auto& descale = storage.*field.descale) descale = sliced_to(*descale, {cut.batches, kv_heads});

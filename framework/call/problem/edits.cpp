@@ -6,7 +6,7 @@
 #include <cstring>
 #include <numeric>
 
-#include "framework/call/storage/padding.hpp"
+#include "framework/call/storage/pages.hpp"
 
 namespace attnparity::inline call {
 namespace {
@@ -51,8 +51,7 @@ bool is_contiguous(const Problem& problem) {
 }
 
 bool is_plain(const Problem& problem) {
-  const auto scaled = [&](const OperandField& field) { return is_scaled(problem.stored(), field); };
-  return !problem.shape().lengths && !problem.dropout() && std::ranges::none_of(operand_fields, scaled);
+  return !problem.shape().lengths && !problem.dropout() && !is_scaled(problem.stored());
 }
 
 Problem with_terms(const Problem& problem, const ScoreTerms& terms) {
@@ -70,8 +69,8 @@ Problem with_dtype(const Problem& problem, DType dtype) {
   for (const OperandField& field : operand_fields) {
     Tensor& tensor = operands.*field.tensor;
     if (is_quantised(tensor.dtype())) continue;
-    const bool is_pool = field.tokens == Tokens::keys && operands.storage.block_table;
-    tensor = is_pool ? copy_of_pool(problem.resolved(), tensor, dtype) : tensor.to(dtype);
+    tensor =
+        is_paged(operands.storage, field.tokens) ? copy_of_pool(problem.resolved(), tensor, dtype) : tensor.to(dtype);
   }
   return problem.with_operands(std::move(operands));
 }

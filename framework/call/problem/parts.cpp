@@ -45,9 +45,14 @@ std::vector<Cut> affordable_parts(const Problem& problem) {
     const bool is_dear = queries.with(shape.queries(b)).is_mostly_padding() ||
                          (problem.dout() && more_keys.is_mostly_padding()) ||
                          (has_scaled_keys && more_keys.real > most_scaled_elems);
-    if (is_dear && queries.real > 0 && shape.queries(b) > 0) {
+    if (is_dear && queries.real > 0 && (shape.queries(b) > 0 || !problem.dout())) {
       parts.back().batches.end = b;
       parts.push_back(Cut::whole(shape));
+      parts.back().batches.begin = b;
+      queries = no_queries;
+      keys = no_keys;
+    }
+    if (queries.real == 0 && !problem.dout()) {
       parts.back().batches.begin = b;
       queries = no_queries;
       keys = no_keys;
@@ -55,6 +60,7 @@ std::vector<Cut> affordable_parts(const Problem& problem) {
     queries = queries.with(shape.queries(b));
     keys = keys.with(own_keys);
   }
+  if (queries.real == 0) parts.pop_back();
   return parts;
 }
 

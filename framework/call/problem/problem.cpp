@@ -105,8 +105,7 @@ Problem Problem::standing_for(Tensor q, Tensor k, Tensor v) const {
 }
 
 Problem Problem::with_dout(Tensor dout) const {
-  const auto scaled = [&](const OperandField& field) { return is_scaled(stored(), field); };
-  if (stored().storage.block_table || std::ranges::any_of(operand_fields, scaled)) {
+  if (stored().storage.block_table || is_scaled(stored())) {
     throw InputError("a paged, quantised or descaled call has no gradients");
   }
   if (dout.dtype() != dtype()) {

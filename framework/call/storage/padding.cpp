@@ -1,11 +1,11 @@
 #include "framework/call/storage/padding.hpp"
 
 #include <algorithm>
-#include <numeric>
 
 #include "framework/base/core/memory.hpp"
 #include "framework/base/numeric/rounding.hpp"
 #include "framework/call/problem/edits.hpp"
+#include "framework/call/storage/pages.hpp"
 
 namespace attnparity::inline call {
 namespace {
@@ -16,10 +16,6 @@ const std::optional<Tensor>& offsets_of(const Storage& storage, Tokens tokens) {
   return tokens == Tokens::queries ? storage.cu_seqlens_q : storage.cu_seqlens_k;
 }
 
-bool is_paged(const Resolved& call, Tokens tokens) {
-  return tokens == Tokens::keys && call.operands.storage.block_table;
-}
-
 /// Calls visit(b, of `stored`, of `whole`) for each run of tokens, with two views of [1, heads, tokens, dim].
 template <class Visitor>
 void for_each_piece(const Resolved& call, Tokens tokens, const Tensor& stored, const Tensor& whole, Visitor visit) {
@@ -28,7 +24,7 @@ void for_each_piece(const Resolved& call, Tokens tokens, const Tensor& stored, c
   for (Index b = 0; b < call.shape.batch; ++b) {
     const Index count = stored_tokens(call, tokens, b);
     const Tensor sequence = whole.sliced(0, b, b + 1);
-    if (is_paged(call, tokens)) {
+    if (is_paged(call.operands.storage, tokens)) {
       for (Index first = 0; first < count; first += stored.size(1)) {
         const Index page = entry_of(*storage.block_table, {b, first / stored.size(1)});
         const Index used = std::min(stored.size(1), count - first);
@@ -75,7 +71,7 @@ void descale_piece(const Resolved& call, const OperandField& field, Index b, con
 
 /// A copy to write into, with the strides of `like` where a copy of the whole is in order.
 Tensor writable_copy(const Resolved& call, Tokens tokens, const Tensor& like, DType dtype) {
-  if (is_paged(call, tokens)) return copy_of_pool(call, like, dtype);
+  if (is_paged(call.operands.storage, tokens)) return copy_of_pool(call, like, dtype);
   const bool keeps_strides = dtype == like.dtype() && like.numel() > 0 && like.unbroadcast().numel() == like.numel();
   return keeps_strides ? stored_like(like, like) : like.to(dtype).clone();
 }
@@ -83,7 +79,7 @@ Tensor writable_copy(const Resolved& call, Tokens tokens, const Tensor& like, DT
 }  // namespace
 
 Index stored_tokens(const Resolved& call, Tokens tokens, Index b) {
-  if (is_paged(call, tokens)) return call.shape.keys(b);
+  if (is_paged(call.operands.storage, tokens)) return call.shape.keys(b);
   if (const auto& offsets = offsets_of(call.operands.storage, tokens))
     return entry_of(*offsets, {b + 1}) - entry_of(*offsets, {b});
   return tokens == Tokens::keys ? call.shape.kv_len : call.shape.q_len;
@@ -110,7 +106,7 @@ Tensor values_of(const Resolved& call, const OperandField& field, DType dtype) {
   if (!is_scaled(call.operands, field)) return padded(call, field.tokens, stored);
   Tensor whole = padded_zeros(call, field.tokens, dtype, stored.shape().back());
   for_each_piece(call, field.tokens, stored, whole, [&](Index b, const Tensor& piece, const Tensor& place) {
-    const bool has_unused = field.tokens == Tokens::keys && !is_paged(call, field.tokens);
+    const bool has_unused = field.tokens == Tokens::keys && !is_paged(call.operands.storage, field.tokens);
     const Index used = has_unused ? call.shape.keys(b) : piece.size(2);
     descale_piece(call, field, b, piece.sliced(2, 0, used), place, [&](double code, double descale) {
       return dtype == DType::fp64 ? code * descale : round_to(code * descale, fp32_format);
@@ -133,30 +129,6 @@ Tensor operand_for(const Resolved& call, const OperandField& field, const Tensor
     descale_piece(call, field, b, place, piece, code);
   });
   return stored;
-}
-
-std::vector<Index> live_pages(const Resolved& call) {
-  const Tensor& pool = call.operands.k;
-  std::vector<Index> pages;
-  for (Index b = 0; b < call.shape.batch && is_paged(call, Tokens::keys); ++b) {
-    for (Index i = 0; i < ceil_div(call.shape.keys(b), pool.size(1)); ++i)
-      pages.push_back(entry_of(*call.operands.storage.block_table, {b, i}));
-  }
-  std::ranges::sort(pages);
-  pages.erase(std::ranges::unique(pages).begin(), pages.end());
-  if (!is_paged(call, Tokens::keys) || pool.numel() > (1 << 23)) return pages;
-  pages.resize(pool.size(0));
-  std::iota(pages.begin(), pages.end(), 0);
-  return pages;
-}
-
-Tensor copy_of_pool(const Resolved& call, const Tensor& pool, DType dtype) {
-  const std::vector<int> order = memory_order(pool);
-  std::vector<int> inverse(order.size());
-  for (int place = 0; const int axis : order) inverse[axis] = place++;
-  Tensor copy = Tensor::sparse_zeros(dtype, pool.permuted(order).shape()).permuted(inverse);
-  for (const Index page : live_pages(call)) copy.sliced(0, page, page + 1).assign(pool.sliced(0, page, page + 1));
-  return copy;
 }
 
 }  // namespace attnparity::inline call

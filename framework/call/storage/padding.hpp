@@ -1,7 +1,5 @@
 #pragma once
 
-#include <vector>
-
 #include "framework/call/storage/storage.hpp"
 
 // Between a tensor as it is stored and its padded form, [B, heads, length, dim]. Padding is 0, and takes no memory.
@@ -21,10 +19,5 @@ Tensor stored_as(const Resolved& call, Tokens tokens, const Tensor& values, cons
 Tensor values_of(const Resolved& call, const OperandField& field, DType dtype = DType::fp64);
 /// The operand that comes nearest to standing for `values`. One that is not quantised takes their dtype.
 Tensor operand_for(const Resolved& call, const OperandField& field, const Tensor& values);
-
-/// The pages of a pool that may be copied or compared, ascending: all of a small one, and else those in use.
-std::vector<Index> live_pages(const Resolved& call);
-/// Of those pages. The others are 0, and take no memory.
-Tensor copy_of_pool(const Resolved& call, const Tensor& pool, DType dtype);
 
 }  // namespace attnparity::inline call

@@ -1,8 +1,10 @@
 #include "framework/call/storage/pages.hpp"
 
 #include <algorithm>
+#include <numeric>
 #include <set>
 
+#include "framework/call/problem/edits.hpp"
 #include "framework/call/storage/padding.hpp"
 
 namespace attnparity::inline call {
@@ -12,6 +14,30 @@ std::vector<Index> pages_of(const Resolved& call, Index b) {
   for (Index i = 0; i < std::ssize(pages); ++i)
     pages[i] = static_cast<Index>(call.operands.storage.block_table->at({b, i}));
   return pages;
+}
+
+std::vector<Index> live_pages(const Resolved& call) {
+  const Tensor& pool = call.operands.k;
+  if (!call.operands.storage.block_table) return {};
+  std::vector<Index> pages;
+  if (pool.numel() <= (1 << 23)) {
+    pages.resize(pool.size(0));
+    std::iota(pages.begin(), pages.end(), 0);
+    return pages;
+  }
+  for (Index b = 0; b < call.shape.batch; ++b) std::ranges::copy(pages_of(call, b), std::back_inserter(pages));
+  std::ranges::sort(pages);
+  pages.erase(std::ranges::unique(pages).begin(), pages.end());
+  return pages;
+}
+
+Tensor copy_of_pool(const Resolved& call, const Tensor& pool, DType dtype) {
+  const std::vector<int> order = memory_order(pool);
+  std::vector<int> inverse(order.size());
+  for (int place = 0; const int axis : order) inverse[axis] = place++;
+  Tensor copy = Tensor::sparse_zeros(dtype, pool.permuted(order).shape()).permuted(inverse);
+  for (const Index page : live_pages(call)) copy.sliced(0, page, page + 1).assign(pool.sliced(0, page, page + 1));
+  return copy;
 }
 
 bool shares_pages(const Resolved& call) {

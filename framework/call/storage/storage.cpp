@@ -31,8 +31,7 @@ struct Form {
 
 Form form_of(const Storage& storage, Tokens tokens) {
   if (!is_scattered(storage, tokens)) return {"batch, heads, length, dim", 4, 1, ""};
-  if (tokens == Tokens::keys && storage.block_table)
-    return {"pages, page size, heads, dim", 4, 2, " beside block_table"};
+  if (is_paged(storage, tokens)) return {"pages, page size, heads, dim", 4, 2, " beside block_table"};
   return {"tokens, heads, dim", 3, 1, tokens == Tokens::keys ? " beside cu_seqlens_k" : " beside cu_seqlens_q"};
 }
 

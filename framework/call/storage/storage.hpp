@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <optional>
 #include <span>
@@ -54,6 +55,12 @@ inline constexpr std::array<OperandField, 3> operand_fields{{{"q", &Operands::q,
 inline bool is_scaled(const Operands& operands, const OperandField& field) {
   return is_quantised((operands.*field.tensor).dtype()) || operands.storage.*field.descale;
 }
+
+inline bool is_scaled(const Operands& operands) {
+  return std::ranges::any_of(operand_fields, [&](const OperandField& field) { return is_scaled(operands, field); });
+}
+
+inline bool is_paged(const Storage& storage, Tokens tokens) { return tokens == Tokens::keys && storage.block_table; }
 
 /// Whether such a tensor is packed or paged.
 inline bool is_scattered(const Storage& storage, Tokens tokens) {

@@ -7,6 +7,7 @@
 #include <ranges>
 
 #include "framework/call/score/program.hpp"
+#include "framework/call/storage/pages.hpp"
 
 namespace attnparity::inline explain {
 namespace {
@@ -71,10 +72,7 @@ void add_storage_spots(const Problem& problem, std::vector<std::string>& spots) 
   };
   if (shape.lengths && std::ranges::all_of(std::views::iota(Index{0}, shape.batch), is_as_first))
     spots.emplace_back("another sequence's length or diagonal (no two differ)");
-  const auto is_in_order = [&](Index b) {
-    const Index pages = ceil_div(shape.keys(b), problem.stored().k.size(1));
-    return std::ranges::is_sorted(storage.block_table->sliced(0, b, b + 1).sliced(1, 0, pages).values());
-  };
+  const auto is_in_order = [&](Index b) { return std::ranges::is_sorted(pages_of(problem.resolved(), b)); };
   if (storage.block_table && in_every_sequence(shape, is_in_order))
     spots.emplace_back("pages that are read in the pool's order (the table has them so)");
 }

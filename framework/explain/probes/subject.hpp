@@ -65,10 +65,7 @@ inline bool names(const std::vector<Cause>& causes, std::string_view id) {
 
 /// Whether descales or dropout stand between the weights and the output, so that a probe cannot read the one from the
 /// other.
-inline bool scales_values(const Problem& problem) {
-  return problem.dropout() ||
-         std::ranges::any_of(operand_fields, [&](const auto& field) { return is_scaled(problem.stored(), field); });
-}
+inline bool scales_values(const Problem& problem) { return problem.dropout() || is_scaled(problem.stored()); }
 
 // Probes keep the shapes, the strides and the mask, and have no dout.
 

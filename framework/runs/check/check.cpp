@@ -4,11 +4,13 @@
 
 #include <algorithm>
 #include <map>
+#include <set>
 #include <utility>
 
 #include "framework/base/core/version.hpp"
 #include "framework/call/dump/mask_tensor.hpp"
 #include "framework/call/dump/upcast.hpp"
+#include "framework/call/mask/live_queries.hpp"
 #include "framework/call/problem/edits.hpp"
 #include "framework/call/problem/parts.hpp"
 #include "framework/call/problem/wording.hpp"
@@ -181,6 +183,15 @@ class Check {
   Report report_;
 };
 
+bool shows_a_key(const Mask& mask) {
+  const Index heads = mask.distinct_heads();
+  for (Index i = 0; i < mask.distinct_batches() * heads * mask.q_tiles(); ++i) {
+    const Index plane = i / mask.q_tiles();
+    if (std::ranges::count(live_queries(mask, plane / heads, plane % heads, i % mask.q_tiles()), true) > 0) return true;
+  }
+  return false;
+}
+
 void number_from(Index first, Result& result) {
   if (!result.stats.worst.index.empty()) result.stats.worst.index[0] += first;
   for (auto& [low, high] : result.where.batches) std::tie(low, high) = std::pair(low + first, high + first);
@@ -192,12 +203,14 @@ void number_from(Index first, Result& result) {
 Report check_parts(const Problem& problem, const std::vector<Cut>& parts, const std::vector<SavedOutput>& outputs,
                    const OracleFactory& make_oracle, const CheckOptions& options) {
   Report report;
+  std::set<std::string> keyless;
   for (const Cut& cut : parts) {
     const Problem part = cut_problem(problem, cut);
     std::vector<SavedOutput> own = outputs;
     for (SavedOutput& output : own) output.outputs = outputs_of_part(output.outputs, part, cut.batches.begin);
     CheckOptions named = options;
     named.label.case_name += fmt::format(", sequences {}-{}", cut.batches.begin, cut.batches.end - 1);
+    if (!shows_a_key(part.mask())) keyless.insert(named.label.case_name);
     // What one part could not have shown, another may.
     Report found = Check(part, make_oracle, named).of(own, {.blind_spots = false});
     for (Result& result : found.results) number_from(cut.batches.begin, result);
@@ -205,6 +218,15 @@ Report check_parts(const Problem& problem, const std::vector<Cut>& parts, const 
     std::ranges::move(found.pairs, std::back_inserter(report.pairs));
     add_items_and_notes(found, report);
   }
+  // In the whole call, rows that see no key would count for nothing beside others.
+  const std::vector<Result> all = report.results;
+  std::erase_if(report.results, [&](const Result& result) {
+    const auto is_judged = [&](const Result& other) {
+      return other.backend == result.backend && other.tensor == result.tensor && other.stats.elements > 0;
+    };
+    return keyless.contains(result.case_name) && result.verdict == Verdict::inconclusive &&
+           std::ranges::any_of(all, is_judged);
+  });
   return report;
 }
 
@@ -217,7 +239,7 @@ Report check(const Problem& problem, const std::vector<SavedOutput>& outputs, co
   const auto needs_whole = [&](const SavedOutput& output) {
     return !output.outputs.gradients.parameters.empty() || malformed(output.outputs, problem);
   };
-  Report report = parts.size() > 1 && std::ranges::none_of(outputs, needs_whole)
+  Report report = parts.front() != Cut::whole(problem.shape()) && std::ranges::none_of(outputs, needs_whole)
                       ? check_parts(problem, parts, outputs, make_oracle, options)
                       : Check(problem, make_oracle, options).of(outputs);
   report.provenance.version = version();

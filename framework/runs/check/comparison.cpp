@@ -12,15 +12,20 @@ std::vector<std::optional<Tensor>> outs_of(const std::vector<Trial>& trials) {
 }
 
 /// Adds the results of `trial_of` each backend, and their pairs.
-std::vector<Trial> add_trials(const Comparison& comparison, const std::function<Trial(Backend&)>& trial_of, Index layer,
-                              Report& report, const Progress& progress) {
+std::vector<Trial> add_trials(const Comparison& comparison, const Problem& problem,
+                              const std::function<Trial(Backend&)>& trial_of, Index layer, Report& report,
+                              const Progress& progress) {
   std::vector<Trial> trials;
   for (Backend* backend : comparison.backends) {
     progress(backend->name(), std::ssize(trials), std::ssize(comparison.backends));
     const Trial& trial = trials.emplace_back(trial_of(*backend));
     report.results.insert(report.results.end(), trial.results.begin(), trial.results.end());
   }
-  add_pairs(comparison, outs_of(trials), layer, Mode::isolated, report);
+  std::vector<std::optional<Tensor>> outs = outs_of(trials);
+  for (std::optional<Tensor>& out : outs) {
+    if (out) out = stored_result(problem, Role::out, *out);
+  }
+  add_pairs(comparison, outs, layer, Mode::isolated, report);
   return trials;
 }
 
@@ -34,10 +39,10 @@ std::vector<Trial> compare_isolated(const Comparison& comparison, Oracle& oracle
     if (comparison.examine) comparison.examine(backend, oracle, trial);
     return trial;
   };
-  std::vector<Trial> trials = add_trials(comparison, examined, layer, report, progress);
+  std::vector<Trial> trials = add_trials(comparison, oracle.problem(), examined, layer, report, progress);
   if (comparison.tolerances) {
-    add_tolerances(operands_of(comparison, outs_of(trials), oracle.problem().dtype()), oracle, label,
-                   *comparison.tolerances, report);
+    add_tolerances(operands_of(comparison, outs_of(trials), oracle.problem()), oracle, label, *comparison.tolerances,
+                   report);
   }
   return trials;
 }
@@ -47,7 +52,7 @@ void compare_sampled(const Comparison& comparison, Oracle& oracle, Index sample_
   const auto sampled = [&](Backend& backend) {
     return run_trial(backend, oracle, {comparison.case_name, layer}, {.sample_rows = sample_rows});
   };
-  add_trials(comparison, sampled, layer, report, progress);
+  add_trials(comparison, oracle.problem(), sampled, layer, report, progress);
   note_once("On a sample of the rows, no cause is named and no tolerance is given.", report);
 }
 
@@ -75,10 +80,10 @@ void add_pairs(const Comparison& comparison, const std::vector<std::optional<Ten
 }
 
 std::vector<Operand> operands_of(const Comparison& comparison, const std::vector<std::optional<Tensor>>& outs,
-                                 DType input) {
+                                 const Problem& problem) {
   std::vector<Operand> sides;
   sides.reserve(outs.size());
-  for (std::size_t i = 0; i < outs.size(); ++i) sides.push_back(operand_of(*comparison.backends[i], outs[i], input));
+  for (std::size_t i = 0; i < outs.size(); ++i) sides.push_back(operand_of(*comparison.backends[i], outs[i], problem));
   return sides;
 }
 

@@ -45,6 +45,6 @@ void add_pairs(const Comparison& comparison, const std::vector<std::optional<Ten
 
 /// The backends as the sides of tolerances; `outs` has an entry for each backend.
 std::vector<Operand> operands_of(const Comparison& comparison, const std::vector<std::optional<Tensor>>& outs,
-                                 DType input);
+                                 const Problem& problem);
 
 }  // namespace attnparity::inline runs

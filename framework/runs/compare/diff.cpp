@@ -87,7 +87,9 @@ class Diff {
     }
     inherited_ = std::max({inherited_, got.has_moved_keys(limits) ? 0 : std::max(got.scores, got.v), got.out});
     curve_.rel_l2.push_back(got.out);
-    add_pairs({{a_.name, without_padding(x, y).out}, {b_.name, without_padding(y, x).out}}, closeness_, log_.name(),
+    const TracedCall own = without_padding(x, y);
+    const auto real_rows = [&](const Tensor& out) { return stored_result(own.problem, Role::out, out); };
+    add_pairs({{a_.name, real_rows(own.out)}, {b_.name, real_rows(without_padding(y, x).out)}}, closeness_, log_.name(),
               x.layer, has_same_inputs ? Mode::isolated : Mode::propagated, pairs_);
   }
 

@@ -6,6 +6,7 @@
 #include "framework/call/dump/layout.hpp"
 #include "framework/call/dump/sequences.hpp"
 #include "framework/call/dump/visible_pairs.hpp"
+#include "framework/call/mask/integers.hpp"
 #include "framework/call/storage/padding.hpp"
 
 namespace attnparity::inline runs {
@@ -42,12 +43,6 @@ Sequences find_sequences(const Problem& problem, const Shape& other) {
     return true;
   });
   return found;
-}
-
-Tensor offsets_of(const std::vector<Index>& lengths) {
-  const Tensor offsets = Tensor::zeros(DType::i64, {std::ssize(lengths) + 1});
-  std::partial_sum(lengths.begin(), lengths.end(), offsets.data<Index>() + 1);
-  return offsets;
 }
 
 /// [tokens, heads, dim], from [B, heads, length, dim].

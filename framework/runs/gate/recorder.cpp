@@ -87,7 +87,7 @@ void Recorder::record(const GateCase& item, CaseRun run) {
   explain(item, run);
   if (results.front().verdict == Verdict::pass &&
       std::ranges::count(gate_.witnesses, backend().name(), &Witness::backend) == 0 &&
-      could_show_basic_faults(*run.oracle, runner_.make_oracle, backend().profile())) {
+      could_show_basic_faults(*run.oracle, runner_.make_oracle, backend().profile_for(run.oracle->problem()))) {
     gate_.witnesses.push_back({item.name, backend().name()});
   }
   if (std::optional<Observed> observed = observe(item, run);

@@ -60,7 +60,7 @@ CaseRun Runner::run(const GateCase& item, std::shared_ptr<Oracle>& oracle) const
     if (item.is_required) throw InputError(fmt::format("case '{}': {}", item.name, error.what()));
     return not_called(backend, item, error.what());
   }
-  if (!item.is_required && scores_may_overflow(oracle->problem(), backend.profile())) {
+  if (!item.is_required && scores_may_overflow(oracle->problem(), backend.profile_for(oracle->problem()))) {
     return not_called(backend, item, "its profile rounds the scores to fp16, where these may overflow");
   }
   const auto start = std::chrono::steady_clock::now();

@@ -91,7 +91,7 @@ class StackRun {
       if (tracks_[i].residual) outs[i] = advance(tracks_[i], layer, shared, trials[i], truth);
     }
     add_pairs(comparison_, outs, layer, Mode::propagated, report_);
-    if (tolerances_) tolerances_->add_layer(operands_of(comparison_, outs, shared.dtype()), truth, noisy);
+    if (tolerances_) tolerances_->add_layer(operands_of(comparison_, outs, shared), truth, noisy);
   }
 
   void add_propagated_tolerances() {

@@ -153,8 +153,8 @@ std::string what_faults_show(const Tolerance& tolerance) {
 
 }  // namespace
 
-Operand operand_of(const Backend& backend, const std::optional<Tensor>& out, DType input) {
-  return {backend.name(), {backend.profile(), out ? out->dtype() : input}, out};
+Operand operand_of(const Backend& backend, const std::optional<Tensor>& out, const Problem& problem) {
+  return {backend.name(), {backend.profile_for(problem), out ? out->dtype() : problem.dtype()}, out};
 }
 
 Operand reference_operand(const Tensor& exact, DType input) { return {reference_name, {std::nullopt, input}, exact}; }

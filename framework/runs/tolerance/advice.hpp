@@ -28,7 +28,7 @@ struct Operand {
   std::optional<Tensor> out;
 };
 
-Operand operand_of(const Backend& backend, const std::optional<Tensor>& out, DType input);
+Operand operand_of(const Backend& backend, const std::optional<Tensor>& out, const Problem& problem);
 Operand reference_operand(const Tensor& exact, DType input);
 
 /// The comparisons that `options` ask for: every two of `sides`, then each against `reference`.

@@ -6,6 +6,7 @@
 
 #include "framework/base/core/random.hpp"
 #include "framework/judge/judge.hpp"
+#include "framework/judge/readings.hpp"
 
 namespace attnparity::inline runs {
 namespace {
@@ -20,12 +21,7 @@ BudgetSpec tolerance_spec(const Problem& problem, Profile profile) {
   profile.tanh_error = profile.measured_tanh_error;
   BudgetSpec spec = budget_spec(problem, profile);
   spec.truncation.by_octave.fill(1);
-  // Of the ways to descale, the one that rounds most.
-  const Storage& storage = problem.stored().storage;
-  const bool keys = storage.q_descale || storage.k_descale;
-  if (profile.has(Site::rounded_cache) && is_16_bit_float(problem.dtype()) && (keys || storage.v_descale)) {
-    spec.replay.dequantised = {keys, storage.v_descale.has_value(), true};
-  }
+  spec.replay.dequantised = ways_to_dequantise(problem, profile).back();
   return spec;
 }
 

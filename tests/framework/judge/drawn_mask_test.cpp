@@ -93,12 +93,27 @@ TEST_CASE("a mask that repeats, or has another rate, fails") {
   }
 }
 
+TEST_CASE("one row, key or tile that dropout treats otherwise fails") {
+  const Problem problem =
+      make_problem(parse_scenario(R"({"batch": 2, "heads": 2, "seq_len": 70, "head_dim": 1, "dropout": 0.1})"));
+  const auto flaw_with = [&](int axis, Index begin, Index end, double is_kept) {
+    const Tensor kept = problem.dropout().value().kept.value().clone();
+    const Tensor part = kept.sliced(axis, begin, end);
+    part.assign(Tensor::full(DType::boolean, part.shape(), is_kept));
+    return flaw_in_rate(problem, kept, 1e-6).value_or("none");
+  };
+  CHECK_THAT(flaw_with(3, 0, 1, 1), ContainsSubstring("drops 0% of 280 weights at key 0."));
+  CHECK_THAT(flaw_with(3, 64, 70, 1), ContainsSubstring("at keys 64-69."));
+  CHECK_THAT(flaw_with(2, 33, 34, 0), ContainsSubstring("at row"));
+}
+
 TEST_CASE("independent draws have no flaw, however few they are") {
   for (int seed = 0; seed < 200; ++seed) {
     const Problem problem = make_problem(parse_scenario(fmt::format(
         R"({{"seed": {}, "batch": 2, "heads": 3, "seq_len": {}, "head_dim": 1, "mask": "causal", "dropout": {}}})",
         seed, 1 + seed % 70, std::array{0.001, 0.1, 0.5, 0.97}[seed % 4])));
-    CHECK(flaw_in_mask(problem, problem.dropout().value().kept.value(), 1e-6) == std::nullopt);
+    for (const auto test : {flaw_in_rate, repeat_in_mask})
+      CHECK(test(problem, problem.dropout().value().kept.value(), 1e-6) == std::nullopt);
   }
 }
 

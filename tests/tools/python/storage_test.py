@@ -195,6 +195,17 @@ def test_a_long_sequence_among_many_short_ones_is_judged_in_parts():
     assert failure["where"]["batches"] == [[299, 299]]
 
 
+@pytest.mark.parametrize("padding", [0, 1])
+def test_many_sequences_of_no_key_after_a_long_one_leave_it_a_pass(padding):
+    q_lengths, kv_lengths = [1024] + [padding] * 200, [4] + [0] * 200
+    parts = draw(q_lengths, kv_lengths, heads=1, kv_heads=1, dim=64)
+    call = {"cu_seqlens_q": offsets(q_lengths), "cu_seqlens_k": offsets(kv_lengths)}
+    out = sequences(*parts)[0].bfloat16()
+    assert ap.check(out, *map(torch.cat, parts), **call).verdict == "pass"
+    out[-1] = math.nan
+    assert ap.check(out, *map(torch.cat, parts), **call).verdict == "fail"
+
+
 def test_decode_takes_memory_for_the_pages_in_use():
     script = """
         import mmap, resource, torch, attnparity as ap

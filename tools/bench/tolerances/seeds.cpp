@@ -32,7 +32,7 @@ void add_seed(const Problem& problem, const std::vector<std::unique_ptr<Backend>
   sides.reserve(backends.size());
   for (const auto& backend : backends) {
     const auto out = advise ? std::nullopt : std::optional(backend->run(problem).out);
-    sides.push_back(operand_of(*backend, out, problem.dtype()));
+    sides.push_back(operand_of(*backend, out, problem));
   }
   const Outputs& exact = oracle->exact();
   const Operand reference = reference_operand(exact.out, problem.dtype());

@@ -5,14 +5,15 @@
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
-#include <nanobind/stl/tuple.h>
 #include <nanobind/stl/variant.h>
 #include <nanobind/stl/vector.h>
 
-#include "framework/call/mask/bands.hpp"
+#include "framework/call/mask/presets.hpp"
 #include "framework/call/problem/edits.hpp"
 #include "framework/call/score/fields.hpp"
-#include "framework/call/storage/padding.hpp"
+#include "framework/call/storage/pages.hpp"
+#include "framework/judge/drawn_mask.hpp"
+#include "framework/judge/judge.hpp"
 #include "reference/reference.hpp"
 #include "tools/python/binding/bindings.hpp"
 #include "tools/python/binding/without_gil.hpp"
@@ -101,13 +102,6 @@ std::map<std::string, std::variant<double, Tensor>> stored_of(const Problem& pro
   return named;
 }
 
-std::vector<std::tuple<std::string_view, Index, Index>> bands(const Problem& problem) {
-  std::vector<std::tuple<std::string_view, Index, Index>> found;
-  for (const auto& [alignment, window] : without_gil([&] { return bands_of(problem.mask()); }))
-    found.emplace_back(alignment_name(alignment), window.left, window.right);
-  return found;
-}
-
 /// `name` is out, lse, dq, dk or dv; any other is like the output.
 Role role_named(const std::string& name) {
   const Role role = TensorId(name).role();
@@ -144,7 +138,11 @@ void bind_problem(nb::module_& module) {
       .def_prop_ro("default_profile", [](const Problem& self) { return default_profile(self).name; })
       .def_prop_ro("stored", stored_of)
       .def("live_pages", [](const Problem& self) { return live_pages(self.resolved()); })
-      .def("bands", bands)
+      .def("flaw_in_dropout_rate",
+           [](const Problem& self) {
+             return without_gil(
+                 [&] { return flaw_in_rate(self, self.dropout().value().kept.value(), JudgeOptions{}.alpha); });
+           })
       .def(
           "padded",
           [](const Problem& self, const std::string& name, const Tensor& stored) {

@@ -6,7 +6,7 @@
 #include <set>
 
 #include "framework/base/tensor/elements.hpp"
-#include "framework/call/storage/padding.hpp"
+#include "framework/call/storage/pages.hpp"
 #include "framework/explain/diagnosis/location.hpp"
 #include "framework/explain/diagnosis/search.hpp"
 #include "framework/judge/non_finite.hpp"

@@ -9,7 +9,6 @@
 #include <set>
 
 #include "framework/base/core/interruption.hpp"
-#include "framework/call/storage/padding.hpp"
 #include "framework/explain/diagnosis/hypotheses/misread_keys.hpp"
 #include "framework/explain/diagnosis/search.hpp"
 

@@ -3,6 +3,10 @@
 #include <algorithm>
 #include <catch2/catch_test_macros.hpp>
 #include <functional>
+#include <set>
+
+#include "framework/runs/gate/conditions.hpp"
+#include "scenarios/axes.hpp"
 
 namespace attnparity {
 namespace {
@@ -42,6 +46,11 @@ TEST_CASE("residues, thresholds and single sizes are found exactly") {
   CHECK(learnt([](Index n) { return n == 96; }, 96) == "n = 96");
   CHECK(learnt([](Index n) { return n > 256 && n % 16 != 0; }, 301) == "n > 256; n mod 16 != 0");
   CHECK(learnt([](Index) { return true; }, 77).empty());
+}
+
+TEST_CASE("no two axes share a name") {
+  std::set<std::string> names;
+  for (const Axis* axis : axes_of_rules(case_axes())) CHECK(names.insert(axis->name).second);
 }
 
 }  // namespace
