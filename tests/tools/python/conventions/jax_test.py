@@ -3,6 +3,7 @@ import pytest
 from library_kernels import Kernels, briefly
 
 CASE = "backward/one/bf16/documents"
+PLAIN = "plain/fp16/d64/unmasked/decode"
 
 
 def verdicts(report):
@@ -25,8 +26,8 @@ def test_a_wrong_gradient_of_a_jax_function_fails(jax):
 
 
 def test_an_lse_that_fp16_cannot_hold_is_not_judged():
-    report = ap.gate(Kernels().dot_product_attention, case=["far/fp16/below-mask-value", "one/fp16/window"])
-    assert report and [case for case, tensor in verdicts(report) if tensor == "lse"] == ["one/fp16/window"]
+    report = ap.gate(Kernels().dot_product_attention, case=["far/fp16/below-mask-value", PLAIN])
+    assert report and [case for case, tensor in verdicts(report) if tensor == "lse"] == [PLAIN]
     assert "the LSE where it may overflow fp16" in " ".join(str(report).split())
 
 
