@@ -73,6 +73,7 @@ struct TermSettings {
   std::optional<double> scale;
   std::optional<double> softcap;
   bool alibi;
+  bool has_slopes_by_batch;
   double bias_deviation;
   double sink_deviation;
 };
@@ -81,6 +82,7 @@ TermSettings read_terms(Settings& settings) {
   return {.scale = settings.number("scale", -1e4, 1e4),
           .softcap = settings.number("softcap", 1e-3, 1e6),
           .alibi = settings.flag("alibi").value_or(false),
+          .has_slopes_by_batch = settings.flag("alibi_by_batch").value_or(false),
           .bias_deviation = settings.amount("bias", 1e3).value_or(0),
           .sink_deviation = settings.amount("sinks", 1e3).value_or(0)};
 }
@@ -92,11 +94,14 @@ std::optional<Tensor> normal_term(DType dtype, const Dims& dims, double deviatio
   return Tensor::from_values(dtype, dims, values);
 }
 
-/// ALiBi's geometric sequence, from 2^(-8 / heads) down to 2^-8.
-Tensor alibi_slopes(Index heads) {
-  std::vector<double> slopes(heads);
-  for (Index h = 0; h < heads; ++h) slopes[h] = portable_exp(-8 * std::numbers::ln2 * (h + 1) / heads);
-  return Tensor::from_values(DType::fp32, {heads}, slopes);
+/// ALiBi's geometric sequence, from 2^(-8 / heads) down to 2^-8. Batch entry b has b + 1 times those.
+Tensor alibi_slopes(Index batch, Index heads) {
+  std::vector<double> slopes;
+  for (Index b = 0; b < batch; ++b) {
+    for (Index h = 0; h < heads; ++h)
+      slopes.push_back((b + 1) * portable_exp(-8 * std::numbers::ln2 * (h + 1) / heads));
+  }
+  return Tensor::from_values(DType::fp32, {batch, heads}, slopes);
 }
 
 ScoreTerms draw_terms(const TermSettings& terms, const Scenario& scenario) {
@@ -104,7 +109,9 @@ ScoreTerms draw_terms(const TermSettings& terms, const Scenario& scenario) {
   const Random random(scenario.seed);
   return {.scale = terms.scale,
           .softcap = terms.softcap,
-          .alibi_slopes = terms.alibi ? std::optional(alibi_slopes(shape.q_heads)) : std::nullopt,
+          .alibi_slopes = terms.alibi
+                              ? std::optional(alibi_slopes(terms.has_slopes_by_batch ? shape.batch : 1, shape.q_heads))
+                              : std::nullopt,
           .bias = normal_term(scenario.dtype, {shape.q_heads, shape.q_len, shape.kv_len}, terms.bias_deviation,
                               random.stream("bias")),
           .sinks = normal_term(DType::fp32, {shape.q_heads}, terms.sink_deviation, random.stream("sinks"))};

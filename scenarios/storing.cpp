@@ -61,14 +61,14 @@ Tensor blank_pool(const Paging& paging, DType dtype, const Dims& shape) {
   return pool;
 }
 
-/// They differ by up to 3 times, and none lets a value of a key in use overflow.
+/// They differ by up to 3 times. The least clips the largest values, so that the extreme codes occur.
 Tensor draw_descales(const StoragePlan& plan, const Shape& shape, const Tensor& values, const Random& random) {
   double largest = 0x1p-60;
   for (const double x : values.values()) largest = std::max(largest, std::abs(x));
   const double most = plan.cache_dtype == DType::i8 ? INT8_MAX : 448;
   std::vector<double> descales(shape.batch * shape.kv_heads);
   for (Index i = 0; i < std::ssize(descales); ++i)
-    descales[i] = largest / most * (1 + 2 * random.uniform(plan.has_one_descale ? 0 : i));
+    descales[i] = largest / most * 0.7 * (i == 0 || plan.has_one_descale ? 1 : 1 + 2 * random.uniform(i));
   return Tensor::from_values(DType::fp32, {shape.batch, shape.kv_heads}, descales);
 }
 

@@ -33,9 +33,14 @@ struct Shift {
 };
 
 std::vector<Shift> shifts_to_try() {
-  std::vector<Shift> shifts{{{1, 0, 0, 0}, "the next batch entry's"},
-                            {{0, 0, 1, 1}, "the next row's, one key on"},
-                            {{0, 0, 1, -1}, "the next row's, one key back"}};
+  std::vector<Shift> shifts{{{1, 0, 0, 0}, "the next batch entry's"}};
+  for (const auto& [way, words] : {std::pair(1, "on"), {-1, "back"}}) {
+    shifts.push_back({{0, 0, 1, way}, fmt::format("the next row's, one key {}", words)});
+    shifts.push_back({{0, 1, 0, way}, fmt::format("the next head's, one key {}", words)});
+    shifts.push_back({{0, 1, way, 0}, fmt::format("the next head's, one row {}", words)});
+    shifts.push_back({{1, 0, 0, way}, fmt::format("the next batch entry's, one key {}", words)});
+    shifts.push_back({{1, way, 0, 0}, fmt::format("the next batch entry's, one head {}", words)});
+  }
   for (Index step = 1; step <= 256; step += step < 8 ? 1 : 8) {
     if (step <= 8) shifts.push_back({{0, step, 0, 0}, fmt::format("that of the head {} further", step)});
     shifts.push_back({{0, 0, step, 0}, fmt::format("that of the row {} further", step)});

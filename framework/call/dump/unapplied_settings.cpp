@@ -253,6 +253,14 @@ const Setting* find_setting(const std::string& name) {
   return found == by_letters.end() || names_another_step(name) ? nullptr : found->second;
 }
 
+/// Beside quantised operands, any scale may be theirs or the output's.
+const Setting* find_setting(const std::string& name, const Suspect& suspect) {
+  const Setting* known = find_setting(name);
+  const bool may_descale = is_scaled(suspect.call.problem.stored()) && !names_another_step(name) &&
+                           has_word(name, {"scale", "scales", "descale", "descales"});
+  return known == nullptr && may_descale ? find_setting("k_descale") : known;
+}
+
 }  // namespace
 
 Numbers numbers_in(const std::string& text) {
@@ -276,10 +284,10 @@ Numbers numbers_in(const std::string& text) {
   return values;
 }
 
-bool is_setting(const Suspect& suspect) { return find_setting(suspect.name) != nullptr; }
+bool is_setting(const Suspect& suspect) { return find_setting(suspect.name, suspect) != nullptr; }
 
 std::optional<Unread> unapplied_setting(const Suspect& suspect, const Numbers& value, const std::string& meaning) {
-  const Setting* setting = find_setting(meaning.empty() ? suspect.name : meaning);
+  const Setting* setting = find_setting(meaning.empty() ? suspect.name : meaning, suspect);
   if (setting == nullptr || (setting->changes_nothing == agrees_on_mask && suspect.given.mask)) return std::nullopt;
   if (setting->changes_nothing == agrees_on_score_mod && suspect.given.score_mod) return std::nullopt;
   if (!value && setting->changes_nothing == agrees_on_alignment) return std::nullopt;

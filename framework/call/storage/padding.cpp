@@ -121,7 +121,7 @@ Tensor operand_for(const Resolved& call, const OperandField& field, const Tensor
   const bool is_int8 = like.dtype() == DType::i8;
   const double most = is_int8 ? INT8_MAX : float_format(like.dtype()).max_finite;
   const auto code = [&](double value, double descale) {
-    const double x = std::clamp(value / descale, -most, most);
+    const double x = std::clamp(value / descale, is_int8 ? INT8_MIN : -most, most);
     return !is_int8 ? x : std::isnan(x) ? 0 : std::nearbyint(x);
   };
   Tensor stored = writable_copy(call, field.tokens, like, like.dtype());

@@ -158,7 +158,13 @@ std::pair<std::vector<Index>, Index> take_key_tables(Storage& storage, const Ten
   if (storage.block_table) {
     if (!keys) throw InputError("block_table needs kv_lengths, the keys in use of each sequence");
     pages = take_table("block_table", *storage.block_table, 2, "sequences, pages", batch);
-    room.assign(batch, storage.block_table->size(1) * std::min<Index>(k.size(1), INT32_MAX));
+    const Index slots = storage.block_table->size(1) * std::min<Index>(k.size(1), INT32_MAX);
+    for (Index b = 0; b < batch && storage.cu_seqlens_k; ++b) {
+      if ((*keys)[b] <= room[b]) continue;
+      throw InputError(fmt::format("kv_lengths[{}] must not exceed the {} keys that cu_seqlens_k gives it, got {}", b,
+                                   room[b], (*keys)[b]));
+    }
+    room.assign(batch, slots);
   } else if (!storage.cu_seqlens_k && k.size(0) != batch) {
     throw InputError(fmt::format("k must have a batch entry for each sequence ({}), got {}", batch, k.size(0)));
   }

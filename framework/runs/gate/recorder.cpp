@@ -13,6 +13,7 @@
 #include "framework/runs/gate/kinds.hpp"
 #include "framework/runs/gate/measurement.hpp"
 #include "framework/runs/gate/witness.hpp"
+#include "framework/runs/tolerance/advice.hpp"
 
 namespace attnparity::inline runs {
 namespace {
@@ -100,6 +101,10 @@ void Recorder::record(const GateCase& item, CaseRun run) {
   for (Objection& objection : std::span(gate_.objections).subspan(earlier_objections)) objection.replay = command;
   for (Result& result : results) {
     if (result.replay.empty()) result.replay = command;
+    if (result.verdict == Verdict::pass && result.has(RemarkTag::blind_spots) && result.tensor == Role::out) {
+      note_once("Where P is rounded to fp8, an error of a few percent passes. Each such result says how large.",
+                report_);
+    }
     if (shows_nothing(result, item)) count_as_untested(result);
     report_.results.push_back(std::move(result));
   }

@@ -78,7 +78,9 @@ TEST_CASE("a mask that repeats, or has another rate, fails") {
       {[](Index b, Index, Index i, Index j) { return own_counter(b, 0, i, j); }, "the head 1 further"},
       {[](Index b, Index h, Index i, Index j) { return own_counter(b, h, i % 64, j); }, "the row 64 further"},
       {[](Index b, Index h, Index i, Index j) { return own_counter(b, h, i, j % 48); }, "the key 48 further"},
-      {[](Index b, Index h, Index i, Index j) { return own_counter(b, h, 0, i + j); }, "one key back"}};
+      {[](Index b, Index h, Index i, Index j) { return own_counter(b, h, 0, i + j); }, "the next row's, one key back"},
+      {[](Index b, Index h, Index i, Index j) { return own_counter(b, 0, i, j + h); },
+       "the next head's, one key back"}};
   DrawingKernel kernel;
   for (const auto& [counter, words] : faults) {
     kernel.counter = counter;

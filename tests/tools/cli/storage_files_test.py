@@ -203,6 +203,13 @@ def test_cache_seqlens_beside_a_plain_k_may_be_from_before(check, save):
     check("fail", save(KVCACHE | whole))
 
 
+@pytest.mark.parametrize("name", ["kv_scale", "bmm2_scale", "v_scales"])
+def test_any_scale_beside_a_quantised_cache_is_open(check, save, name):
+    call = quantised_call(torch.float8_e4m3fn) | CAUSAL
+    check("pass", save(call | {name: 1.0}))
+    check("inconclusive", save(call | {name: 2.0}))
+
+
 def test_flash_attentions_lse_under_causal_alibi_is_open(check, save):
     slopes = torch.tensor([0.5, 0.25, 0.125, 0.0625])
     call = PACKED | {"max_seqlen_q": 6, "causal": True, "alibi_slopes": slopes} | results(slopes=slopes)

@@ -263,6 +263,7 @@ def small_paged_call():
         ({"block_table": [[0, 1, 2]]}, "block_table must have the shape (sequences, pages) with 2 in its first axis"),
         ({"kv_lengths": [5, 13]}, "kv_lengths[1] must be from 0 to the 12 keys that block_table holds for it, got 13"),
         ({"kv_lengths": [-1, 9]}, "kv_lengths[0] must be from 0"),
+        ({"cu_seqlens_k": [0, 5, 13]}, "kv_lengths[1] must not exceed the 8 keys that cu_seqlens_k gives it, got 9"),
         ({"kv_lengths": None}, "block_table needs kv_lengths"),
         ({"k_descale": torch.tensor([[1, 1], [math.nan, 1]])}, "k_descale[1, 0] must be finite and above 0, got nan"),
         ({"v_descale": 0}, "v_descale must be finite and above 0, got 0"),
