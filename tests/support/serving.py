@@ -15,7 +15,7 @@ def offsets(lengths):
 
 
 def one_sequence(q, k, v, *, diagonal=None, left=None, slopes=None, kept=None, p=0.0, dtype=torch.float32):
-    """q is (tokens, heads, dim). `diagonal` is the last key of query 0. Returns the output and the (heads, tokens) LSE."""
+    """q is (tokens, heads, dim). `diagonal` is the last key of query 0. Gives the output and a (heads, tokens) LSE."""
     group = q.shape[1] // k.shape[1]
     k, v = (x.to(dtype).repeat_interleave(group, 1) for x in (k, v))
     scores = torch.einsum("qhd,khd->hqk", q.to(dtype), k) / math.sqrt(q.shape[2])

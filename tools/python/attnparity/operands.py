@@ -10,13 +10,13 @@ from typing import Any
 from attnparity import _core
 from attnparity.axes import Axes
 from attnparity.options import Options, is_integer
-from attnparity.tensors import Array, to_core
+from attnparity.tensors import Array, is_torch, to_core, to_torch
 
 
 def _table(value: Any, name: str) -> _core.Tensor:
     """A tensor; or a number for a descale, or lists of integers for the rest."""
     if name.endswith("_descale") and isinstance(value, numbers.Real) and not isinstance(value, bool):
-        return _core.Tensor.from_dlpack(array.array("d", [value]))
+        return _core.Tensor.from_dlpack(array.array("d", [float(value)]))
     if not isinstance(value, list | tuple) or name.endswith("_descale"):
         return to_core(value, name)
     is_nested = bool(value) and all(isinstance(row, list | tuple) and len(row) == len(value[0]) for row in value)
@@ -37,6 +37,15 @@ def _operand(value: Array, name: str, *, has_descale: bool) -> _core.Tensor:
     return tensor
 
 
+def _pages_in_use(pool: Array, storage: Mapping[str, _core.Tensor]) -> Array:
+    """A pool may be most of a device's memory."""
+    if not (is_torch(pool) and {"block_table", "kv_lengths"} <= storage.keys()):
+        return pool
+    from attnparity.torch_tensors import pool_on_the_host
+
+    return pool_on_the_host(pool, to_torch(storage["block_table"]), to_torch(storage["kv_lengths"]))
+
+
 def _broadcast(inputs: Sequence[_core.Tensor]) -> list[_core.Tensor]:
     """A batch or head count of 1, as PyTorch does."""
     batch = max(tensor.shape[0] for tensor in inputs)
@@ -54,6 +63,7 @@ class Operands:
     def __init__(self, given: Mapping[str, Array], options: Options, out: Array | None) -> None:
         named: Mapping[str, Any] = options
         storage = {name: _table(named[name], name) for name in _core.storage_names() if named.get(name) is not None}
+        given = {name: x if name == "q" else _pages_in_use(x, storage) for name, x in given.items()}
         tensors = {name: _operand(x, name, has_descale=f"{name}_descale" in storage) for name, x in given.items()}
         self.scattered = "q" * ("cu_seqlens_q" in storage) + "kv" * bool(
             {"cu_seqlens_k", "block_table"} & storage.keys()

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import mmap
+
 import torch
 from torch import Tensor
 
+from attnparity.adapter import bits
 from attnparity.tensors import is_instance
 
 _HOOKS = ("__torch_function__", "__torch_dispatch__")
@@ -42,6 +45,27 @@ def on_the_host(tensor: Tensor) -> Tensor:
     # A copy to the host would write out every broadcast axis.
     stored = tensor[tuple(slice(0, 1) if stride == 0 else slice(None) for stride in tensor.stride())]
     return stored.cpu().expand(tensor.shape)
+
+
+def entries_in_use(table: Tensor, lengths: Tensor, page_size: int) -> Tensor:
+    """Whether each entry of a block table holds a key of its sequence."""
+    return torch.arange(table.shape[-1], device=table.device) * page_size < lengths.to(table.device)[:, None]
+
+
+def is_on_a_device(tensor: Tensor) -> bool:
+    return type(tensor) in (Tensor, torch.nn.Parameter) and not (tensor.is_cpu or tensor.is_meta)
+
+
+def pool_on_the_host(pool: Tensor, table: Tensor, lengths: Tensor) -> Tensor:
+    """Each page in use keeps its number, and the others take no memory. Bad arguments are for the core to name."""
+    is_table = table.ndim == 2 and table.shape[:1] == lengths.shape and table.dtype in (torch.int32, torch.int64)
+    if not (is_table and is_on_a_device(pool) and pool.ndim == 4 and pool.numel()) or 0 in pool.stride():
+        return pool
+    pages = torch.unique(table[entries_in_use(table, lengths, pool.shape[1])]).long()
+    pages = pages[(pages >= 0) & (pages < len(pool))]
+    host = torch.frombuffer(mmap.mmap(-1, pool.nbytes, access=mmap.ACCESS_COPY), dtype=pool.dtype).view(pool.shape)
+    bits(host)[pages] = bits(pool)[pages.to(pool.device)].cpu()
+    return host
 
 
 def autocast_dtype(device: torch.device) -> torch.dtype | None:

@@ -1,12 +1,13 @@
 import copy
 import functools
+import inspect
 import random
 
 import attnparity as ap
 import pytest
 import torch
-from attnparity.checking_calls.arguments import Arguments
 from attnparity.conventions import convention_for
+from attnparity.live.seen import Kind, Seen
 from library_kernels import CONVENTIONS, Kernels
 from torch.nn.functional import scaled_dot_product_attention as sdpa
 
@@ -110,7 +111,7 @@ def test_a_gradient_through_the_lse_gives_a_warning():
         return torch.einsum("bhqk,bkhd->bqhd", scores.softmax(-1), v.float()).to(q.dtype), scores.logsumexp(-1)
 
     out, lse = ap.checked(with_lse)(*(randn(1, 9, 2, 32, grad=True) for _ in range(3)))
-    with pytest.warns(UserWarning, match="through its LSE"):
+    with pytest.warns(UserWarning, match="through an LSE"):
         (out.sum() + lse.sum()).backward()
 
 
@@ -287,9 +288,11 @@ def test_a_stand_in_returns_and_writes_what_the_library_would():
     for name, args, keywords in calls:
         fn, convention = getattr(HONEST, name), convention_for(CONVENTIONS[name], ())
         real, copies = fn(*(own := copy.deepcopy(args)), **keywords), copy.deepcopy(args)
-        inputs, named = Arguments(fn, convention, copies, keywords).for_reading()
-        stated = convention.read(*inputs, **named)
-        out, lse = convention.outputs(Arguments(fn, convention, own, keywords).stated(), real)
+        after, seen = (
+            Seen(name, Kind.FUNCTION, convention, fn, x, keywords, inspect.signature(fn)) for x in (own, copies)
+        )
+        stated, named = seen.stated, seen.arguments[1]
+        out, lse = convention.outputs(after.stated, real)
         returned = convention.standing_in(stated, out, lambda lse=lse: lse, named)
         assert (returned is None) == (real is None) and len(returned or ()) == len(real or ())
         torch.testing.assert_close((returned or ())[:2], (real or ())[:2])

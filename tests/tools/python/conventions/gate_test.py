@@ -173,11 +173,16 @@ def test_the_call_that_does_not_ask_for_the_lse_is_the_one_judged(gate):
         assert not return_lse
         return Kernels().fa2(q, k, v)
 
+    def crashes_when_asked(q, k, v, softmax_scale=None, window_size=(-1, -1), return_lse=False):
+        return Kernels().fa2(q, k, v)[q.shape[0] if return_lse else slice(None)]
+
     def with_tokens_first(q, k, v, softmax_scale=None, window_size=(-1, -1), return_lse=False):
         out, lse, _ = Kernels().fa2(q, k, v, return_attn_probs=True)
         return (out, lse.mT) if return_lse else out
 
     assert results(gate(briefly(wrong_unless_asked), case="plain"), "fail")
+    crashed = results(gate(briefly(crashes_when_asked), case="plain"), "crashed")
+    assert "with return_lse, IndexError" in crashed["plain"]["reason"]
     report = gate(without_lse, case="plain")
     assert report and "raised for return_lse" in " ".join(str(report).split())
     assert (

@@ -10,10 +10,10 @@ from torch import Tensor
 
 from attnparity import _core
 from attnparity.call import Call
+from attnparity.live.seen import Seen
 from attnparity.masks.mask_mod import mask_of_function
 from attnparity.watching.observer import hiding_masked_rows
 from attnparity.watching.reading import lengths_of, mask_of
-from attnparity.watching.seen import Seen
 
 MaskMod = Callable[..., Any]
 MaskMods = MaskMod | Mapping[int | str, MaskMod] | None

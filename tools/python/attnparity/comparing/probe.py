@@ -9,8 +9,8 @@ import torch
 
 from attnparity import _core
 from attnparity.call import Call
+from attnparity.live.seen import Kind, Seen
 from attnparity.watching.reading import mask_of, output_of
-from attnparity.watching.seen import Kind, Seen
 
 CHEAP_PROBE_CALLS = 4
 

@@ -8,8 +8,8 @@ from typing import Any
 
 from attnparity import _core
 from attnparity.comparing.intent import Intent
+from attnparity.live.seen import Seen
 from attnparity.watching.interception import Target
-from attnparity.watching.seen import Seen
 
 
 @dataclass(frozen=True)

@@ -8,11 +8,11 @@ from typing import Any, cast
 import torch
 
 from attnparity.conventions import Stated
+from attnparity.live.seen import Seen
 from attnparity.options import Options
 from attnparity.promoting.promotion import Promotion
 from attnparity.promoting.steering import Steering
 from attnparity.replacing import replaced
-from attnparity.watching.seen import Seen
 
 
 class Quantised:

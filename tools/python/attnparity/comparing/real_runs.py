@@ -16,13 +16,13 @@ from attnparity.call import Call
 from attnparity.comparing.intent import Problems
 from attnparity.comparing.probe import CHEAP_PROBE_CALLS, can_probe, has_plain_inputs, keys_seen, probe_calls
 from attnparity.comparing.program import Program
+from attnparity.live.copies import in_use
+from attnparity.live.gradients import tap
+from attnparity.live.seen import Handler, Kind, Seen
 from attnparity.tensors import to_core
-from attnparity.watching.caches import in_use
 from attnparity.watching.callers import Callers
-from attnparity.watching.gradients import tap
 from attnparity.watching.observer import Judge, Observed
-from attnparity.watching.reading import Reader, Unreadable, call_of, core_output, live_rows, output_of, own_output
-from attnparity.watching.seen import Handler, Kind, Seen
+from attnparity.watching.reading import Reader, Unreadable, call_of, core_output, live_rows, output_of
 
 
 def is_recomputed() -> bool:
@@ -34,13 +34,13 @@ def keep_gradients(traced: _core.TracedCall, seen: Seen, returned: Any) -> None:
     def keep(dout: Tensor, found: dict[int, Tensor]) -> None:
         traced.gradients = [to_core(found[i], "a gradient") for i in range(3)] if len(found) == 3 else []
 
-    if (out := own_output(seen, returned)).requires_grad:
+    if (out := seen.own_output(returned)).requires_grad:
         tap(seen.inputs, out, seen.first_node, keep, [])
 
 
 def with_output(seen: Seen, returned: Any, out: Tensor) -> Any:
     """`out` has the axes of the stated q."""
-    own, frame = own_output(seen, returned), seen.stated.frame
+    own, frame = seen.own_output(returned), seen.stated.frame
     out = seen.convention.turned(out) if frame is None else frame.place(out)
     if seen.stated.out is not None:
         own.copy_(out)

@@ -16,6 +16,7 @@ from attnparity.comparing.quantised import Quantised
 from attnparity.comparing.real_runs import Alike, Substitute
 from attnparity.comparing.stand_ins import Noise, StandIn
 from attnparity.comparing.start import Start
+from attnparity.live.seen import Handler
 from attnparity.progress import Progress
 from attnparity.promoting.constants import Perturbation
 from attnparity.promoting.dtypes import DtypeAnswers
@@ -25,7 +26,6 @@ from attnparity.tensors import to_core
 from attnparity.watching.callers import Callers
 from attnparity.watching.interception import intercepting
 from attnparity.watching.reading import Reader
-from attnparity.watching.seen import Handler
 
 
 class Bench:

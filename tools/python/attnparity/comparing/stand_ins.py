@@ -13,25 +13,22 @@ from attnparity.comparing.quantised import Quantised
 from attnparity.comparing.real_runs import is_recomputed, keep_gradients, with_output
 from attnparity.conventions.flex import FLEX
 from attnparity.functions import exact_attention
+from attnparity.live.copies import changed, in_use, snapshot
+from attnparity.live.seen import Handler, Kind, Seen
 from attnparity.promoting.journal import address_of
 from attnparity.promoting.promotion import Promotion, widened
 from attnparity.promoting.steering import Steering
 from attnparity.replacing import replaced
-from attnparity.watching.caches import in_use
 from attnparity.watching.callers import Callers
 from attnparity.watching.observer import hiding_masked_rows
 from attnparity.watching.reading import (
     Reader,
     Unreadable,
     call_of,
-    changed,
     core_output,
     live_rows,
     output_of,
-    own_output,
-    snapshot,
 )
-from attnparity.watching.seen import Handler, Kind, Seen
 from attnparity.watching.standing_in import result_dtype, returning
 
 Noise = Callable[[_core.Problem, int], _core.Tensor]
@@ -112,7 +109,7 @@ class StandIn(Handler):
             returned = returning(seen, call, exact_attention(call, problem, value).to(result_dtype(seen, call)))
         derived = getattr(self._mode, "derived", None)
         if derived is not None and _values_address(seen) in derived:
-            derived.add(address_of(own_output(seen, returned)))
+            derived.add(address_of(seen.own_output(returned)))
         return returned
 
     def __call__(self, seen: Seen) -> Any:

@@ -36,13 +36,14 @@ _ALL = (
     JAX,
 )
 _BY_NAME = {each.name: each for each in _ALL}
-_OF_SDPA_ALONE = {"attn_mask", "is_causal", "scale", "enable_gqa"}
+_OF_SDPA_ALONE = {"attn_mask", "is_causal", "scale", "enable_gqa", "mask_mod", "block_mask"}
 
 
 def recognised(parameters: Declared) -> Convention | None:
     """Only from an unmistakable signature, which one that mixes SDPA's keywords with a library's is not."""
     marked = next((each for each in _ALL if each.marks(parameters)), None)
-    return None if marked is None or parameters.keys() & _OF_SDPA_ALONE - marked.defaults.keys() else marked
+    foreign = _OF_SDPA_ALONE - ({"mask_mod"} if "softmax_scale" in parameters else set())  # FlashAttention 4 has one.
+    return None if marked is None or parameters.keys() & foreign - marked.defaults.keys() else marked
 
 
 def convention_for(choice: Convention | str | None, parameters: Sequence[str] | Declared) -> Convention:

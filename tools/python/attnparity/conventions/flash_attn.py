@@ -27,9 +27,13 @@ TUNING = {
     "gather_bwd_token_chunk": None,
     "fa_version": 2,
 }
-_SHIFTED_LSE = "under causal ALiBi, which FlashAttention shifts"
 ASKS_FOR_LSE = {"return_lse": True, "return_softmax_lse": True, "return_attn_probs": True}
 FEATURES = {"quantised_kv": "k_descale", "quantised_q": "q_descale", "dropout": "dropout_p"}
+
+
+def _lse_caveat(has_alibi: bool, is_causal: bool) -> str:
+    """With a window too, which the library drops once it reaches every key."""
+    return "under causal ALiBi, which FlashAttention shifts" if has_alibi and is_causal else ""
 
 
 def state(
@@ -67,7 +71,7 @@ def state(
         unread | {"cp_world_size": cp_world_size != 1},
         dropout=dropout_p,
         out=out,
-        lse_caveat=_SHIFTED_LSE if alibi_slopes is not None and (causal or window == (-1, 0)) else "",
+        lse_caveat=_lse_caveat(alibi_slopes is not None, causal or (window is not None and window[1] == 0)),
         **fields,
     )
 
@@ -86,7 +90,7 @@ def band_keywords(case: Case, band: Band) -> dict[str, Any]:
 
 
 def keywords(case: Case, band: Band) -> dict[str, Any]:
-    case.lse_caveat = _SHIFTED_LSE if case.has("alibi_slopes") and band.window == (-1, 0) else ""
+    case.lse_caveat = _lse_caveat(case.has("alibi_slopes"), band.window[1] == 0)
     return band_keywords(case, band) | case.terms(
         scale="softmax_scale",
         softcap="softcap",

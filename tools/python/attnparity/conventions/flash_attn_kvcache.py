@@ -12,7 +12,7 @@ from attnparity.adapter import bits
 from attnparity.conventions import flash_attn
 from attnparity.conventions.convention import Library, Written, declaring
 from attnparity.conventions.packing import queries_in_use, without_padding
-from attnparity.conventions.stated import Append, Stated
+from attnparity.conventions.stated import Slots, Stated
 from attnparity.conventions.writing.bands import Band
 from attnparity.conventions.writing.case import Case
 
@@ -29,12 +29,11 @@ def _slots(table: Tensor, page_size: int, starts: Tensor, ends: Tensor) -> tuple
     return table[sequences, places // page_size].long(), places % page_size
 
 
-def _gathered(cache: Tensor, table: Tensor, starts: Tensor, ends: Tensor, new: Tensor | None, added: Tensor) -> Tensor:
+def _gathered(held: Slots, counts: Tensor, new: Tensor | None, added: Tensor) -> Tensor:
     """Each sequence's old keys and then its new ones, as a pool with one page for each."""
-    counts = (ends - starts).tolist()
-    old = bits(cache)[_slots(table, cache.shape[1], starts, ends)].split_with_sizes(counts)
+    cache, old = held.cache, held.values.split_with_sizes(counts.tolist())
     fresh = [x[:0] for x in old] if new is None else bits(new).split_with_sizes(added.tolist())
-    pool = bits(cache.new_zeros(len(table), max(int((ends - starts + added).max()), 1), *cache.shape[2:]))
+    pool = bits(cache.new_zeros(len(counts), max(int((counts + added).max()), 1), *cache.shape[2:]))
     for page, tokens in zip(pool, map(torch.cat, zip(old, fresh, strict=True)), strict=True):
         page[: len(tokens)] = tokens
     return pool.view(cache.dtype)
@@ -59,7 +58,7 @@ def read(
     **other: Any,
 ) -> Stated:
     """A cache with no table is a pool with one page for each sequence. `cache_seqlens` counts the left padding too."""
-    frame, table, appends = None, page_table if block_table is None else block_table, []
+    frame, table, appends, held = None, page_table if block_table is None else block_table, [], []
     if cu_seqlens_q is not None:
         q, cu_seqlens_q, frame = queries_in_use(q, cu_seqlens_q)
     batch = len(q) if cu_seqlens_q is None else len(cu_seqlens_q) - 1
@@ -74,18 +73,20 @@ def read(
         added = torch.full_like(ends, k.shape[1]) if cu_seqlens_k_new is None else cu_seqlens_k_new.diff()
         k, v = (without_padding(x.flatten(0, -3), cu_seqlens_k_new) for x in (k, v))
         slots = _slots(table, k_cache.shape[1], ends, ends + added)
-        appends = [Append("k_cache", k_cache, slots, k), Append("v_cache", v_cache, slots, v)]
+        appends = [Slots("k_cache", k_cache, slots, k), Slots("v_cache", v_cache, slots, v)]
     elif k is None and v is None:
         added = torch.zeros_like(ends)
     else:
         raise ValueError("k and v must be given together")
     if appends or cache_leftpad is not None:
         starts = torch.zeros_like(ends) if cache_leftpad is None else cache_leftpad
-        k_cache, v_cache = (_gathered(x, table, starts, ends, new, added) for x, new in ((k_cache, k), (v_cache, v)))
+        slots = _slots(table, k_cache.shape[1], starts, ends)
+        held = [Slots(name, x, slots, bits(x)[slots]) for name, x in (("k_cache", k_cache), ("v_cache", v_cache))]
+        k_cache, v_cache = (_gathered(old, ends - starts, new, added) for old, new in zip(held, (k, v), strict=True))
         table, ends = own_pages, ends - starts + added
     storage = {"cu_seqlens_q": cu_seqlens_q, "block_table": None if is_dense else table, "kv_lengths": ends.int()}
     layout = {"layout": "bshd"} if cu_seqlens_q is None else {}
-    fields = {"frame": frame, "appends": tuple(appends)}
+    fields = {"frame": frame, "appends": tuple(appends), "held": tuple(held)}
     return flash_attn.state((q, k_cache, v_cache), storage | layout, fields, **other)
 
 

@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import math
+import numbers
 import re
 from collections.abc import Callable, Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, cast
 
 import torch
 from torch import Tensor
 
+from attnparity.adapter import bits
 from attnparity.options import Options
 
 _TUNING = re.compile("block|tile|chunk|warps|stages|splits|deterministic|kernel_options", re.IGNORECASE)
@@ -33,12 +35,12 @@ class Frame:
         rows = self.pick(torch.arange(count, device=picked.device).reshape(*self.shape, 1)).flatten()
         return picked.new_zeros(count, width).index_copy(0, rows, picked.reshape(-1, width)).reshape(*self.shape, width)
 
-    def pick_lse(self, lse: Tensor) -> Tensor:
-        """Both have their tokens last. Some kernels pad that axis."""
-        if self.token_axis is not None:
+    def pick_lse(self, lse: Tensor) -> Tensor | None:
+        """Both have their tokens last. Some kernels pad that axis. None if it does not fit."""
+        if self.token_axis is not None and lse.ndim == len(self.shape):
             lse = lse[..., : self.shape[self.token_axis]].movedim(-1, self.token_axis)
         if lse.shape != self.shape:
-            raise ValueError(f"its LSE does not fit a q of {[*self.shape, 'D']}")
+            return None
         return self.pick(lse[..., None])[..., 0].mT
 
     def place_lse(self, lse: Tensor) -> Tensor:
@@ -47,13 +49,16 @@ class Frame:
 
 
 @dataclass(frozen=True)
-class Append:
-    """The call also does `cache[slots] = values`."""
+class Slots:
+    """After the call, `cache[slots]` holds `values`."""
 
     name: str
     cache: Tensor
     slots: tuple[Tensor, ...]
     values: Tensor
+
+    def is_there(self) -> bool:
+        return torch.equal(bits(self.cache)[self.slots], bits(self.values))
 
 
 @dataclass(frozen=True)
@@ -73,10 +78,15 @@ class Stated:
     """The argument that the call fills, in place of returning its output."""
     frame: Frame | None = None
     """None if the stated q is the whole argument."""
-    appends: tuple[Append, ...] = ()
+    appends: tuple[Slots, ...] = ()
     """The stated k and v already hold these, whether or not the call has been made."""
+    held: tuple[Slots, ...] = ()
+    """What the stated k and v were copied from, which the call must leave as it is."""
     lse_caveat: str = ""
     """Why the library's LSE cannot be judged in this call, if so. It follows "the LSE"."""
+
+    def with_dropout(self, kept: Tensor) -> Stated:
+        return replace(self, options=self.options | {"dropout_p": self.dropout, "dropout_mask": kept})
 
 
 def is_off(value: object) -> bool:
@@ -105,7 +115,14 @@ def stating(
 
 
 def _is_knob(name: str, value: object) -> bool:
-    return bool(_TUNING.search(name)) and not _ADDRESSING.search(name) and not isinstance(value, Tensor)
+    return bool(_TUNING.search(name)) and not _ADDRESSING.search(name) and _is_setting(value)
+
+
+def _is_setting(value: object) -> bool:
+    """A tensor, a function or a BlockMask may say which keys are seen, whatever its name."""
+    if isinstance(value, Mapping | list | tuple | set | frozenset):
+        return all(map(_is_setting, value.values() if isinstance(value, Mapping) else value))
+    return value is None or isinstance(value, numbers.Number | str)
 
 
 def window_from(left: int | None, right: int | None) -> tuple[int, int] | None:

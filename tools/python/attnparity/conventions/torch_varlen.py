@@ -34,7 +34,7 @@ def read(
 ) -> Stated:
     """Its first release had `is_causal` in place of a window."""
     known: dict[str, Any] = {"causal": is_causal, "softmax_scale": scale, "window_size": window_size}
-    tables = {"seqused_k": seqused_k, "block_table": block_table}
+    tables: dict[str, Any] = {"seqused_k": seqused_k, "block_table": block_table}
     return flash_attn_varlen.read(query, key, value, cu_seq_q, cu_seq_k, **known | tables | other)
 
 

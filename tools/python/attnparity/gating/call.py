@@ -14,6 +14,7 @@ from attnparity import _core
 from attnparity.adapter import NoOutput, Untouchable, as_no_output, bits
 from attnparity.conventions import Convention
 from attnparity.conventions.convention import Library
+from attnparity.conventions.stated import Slots
 from attnparity.conventions.writing.arguments import keywords_from, tensors_in
 from attnparity.conventions.writing.case import Case, Declared, on_the_cpu
 from attnparity.conventions.writing.memory import poison
@@ -99,7 +100,7 @@ class CaseCall:
             with seeded, fresh_memory_poisoned([x for x in self.leaves[:1] if x.element_size() > 1]):
                 parts = [self._invoke(inputs, {**keywords, **(more or {})}) for inputs, keywords in self._calls]
             for name, slots, values in self.case.appends:
-                if not torch.equal(bits(self.case.given[name].tensor)[slots], bits(values)):
+                if not Slots(name, self.case.given[name].tensor, slots, values).is_there():
                     raise NoOutput("crashed", f"it did not append {name} to {name}_cache, from cache_seqlens on")
             self.untouchable.require_unchanged()
         first, lses = parts[0], [part.lse for part in parts if part.lse is not None]

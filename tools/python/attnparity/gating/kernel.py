@@ -17,8 +17,8 @@ from attnparity.adapter import NoOutput, as_no_output, no_output
 from attnparity.autograd import nodes_behind
 from attnparity.gating.call import Callee, CaseCall, Returned, WrongShape
 from attnparity.gating.fresh_memory import fresh_memory_poisoned
-from attnparity.gating.lse import LseGuesser
 from attnparity.known_kernels import is_cpu_flash
+from attnparity.lse import LseGuesser
 from attnparity.tensors import device_name, to_core, to_torch
 from attnparity.torch_tensors import autocast_dtype
 
@@ -138,12 +138,13 @@ class Kernel:
         return self._call(problem, causal_beside_mask, with_grad=False)
 
     def _asked_lse(self, problem: _core.Problem, causal_beside_mask: bool) -> Tensor | None:
-        """From a call of its own, as asking may take another path. The function may refuse that with any exception."""
+        """From a call of its own, as asking may take another path. The function may refuse that."""
         (keyword,) = asking = self.callee.asking_for_lse
         try:
             forward = self._call(problem, causal_beside_mask, with_grad=False, more=asking)
         except NoOutput as stop:
-            if stop.__cause__ is None or not self.device_works():
+            is_refusal = stop.verdict == "unsupported" or isinstance(stop.__cause__, AssertionError)
+            if stop.__cause__ is None or not (is_refusal or self.callee.library) or not self.device_works():
                 raise NoOutput("crashed", f"with {keyword}, {stop.reason}") from stop
             self.unjudged.add(f"the LSE where {self.name} raised for {keyword}")
             return None
@@ -210,7 +211,8 @@ class Kernel:
         lse = None
         if found is not None and found.is_floating_point():
             is_guessed = named is None and call.leaves[0].ndim == 4
-            lse = self._lse_guesser.guess(found, call.case) if is_guessed else call.padded_lse(found)
+            case = call.case
+            lse = self._lse_guesser.guess(found, case.shape, case.value_dim) if is_guessed else call.padded_lse(found)
         if lse is not None:
             call.require_wide(lse)
         elif is_asked and second is not None and items[second].numel() == call.leaves[0].shape[:-1].numel():

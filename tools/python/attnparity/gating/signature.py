@@ -105,12 +105,7 @@ def keywords_of(fn: Function, accepts: Iterable[str] | None, convention: Convent
     return keywords
 
 
-def bound_arguments(fn: Function, args: tuple[Any, ...], kwargs: dict[str, Any]) -> inspect.BoundArguments | None:
-    """With its defaults, and what its partials give. None if its signature is not known. Raises TypeError."""
+def signature_of(fn: Function) -> tuple[inspect.Signature | None, dict[str, Any]]:
+    """Less what its partials give by position; and what they give by keyword. None if it is not known."""
     signature, leading, given = _called_by(fn)
-    if signature is None:
-        return None
-    signature = signature.replace(parameters=list(signature.parameters.values())[len(leading) :])
-    bound = signature.bind(*args, **given | kwargs)
-    bound.apply_defaults()
-    return bound
+    return signature and signature.replace(parameters=list(signature.parameters.values())[len(leading) :]), given

@@ -20,6 +20,7 @@ from attnparity.comparing.program import Program
 from attnparity.comparing.run import Profiles, ask_about_arguments, profiles_by_name, require_settings
 from attnparity.comparing.runner import Bench
 from attnparity.comparing.start import preserved
+from attnparity.live.seen import Seen
 from attnparity.model.batch import Batch, TokenBatch, batch_for
 from attnparity.model.decoding import Decoder, compare_decoding
 from attnparity.model.implementations import DEFAULT_CHOICES, NO_CALL, Choices, Implementation, report_of, resolve
@@ -31,7 +32,6 @@ from attnparity.tensors import to_core
 from attnparity.watching.callers import real_queries, require_module, running_padding
 from attnparity.watching.interception import Functions, Target, targets_of
 from attnparity.watching.reading import mask_of
-from attnparity.watching.seen import Seen
 
 
 class _ModelIntent(Intent):

@@ -8,8 +8,8 @@ import torch
 from torch import Tensor
 from torch.nn import Module
 
+from attnparity.live.seen import Seen
 from attnparity.torch_tensors import as_autocast_makes_it, autocast_dtype
-from attnparity.watching.seen import Seen
 
 
 def _rounded_again(x: Tensor, generator: torch.Generator) -> Tensor:

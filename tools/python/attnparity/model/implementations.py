@@ -20,12 +20,12 @@ from attnparity.adapter import NoOutput, Untouchable, as_no_output, call_functio
 from attnparity.conventions import Stated
 from attnparity.conventions.sdpa import keywords_for
 from attnparity.gating.signature import Function, is_sdpa, keywords_of
+from attnparity.live.seen import Kind, Seen
 from attnparity.model.paths import Path, transformers_model
 from attnparity.report import Report
 from attnparity.torch_tensors import autocast_dtype
 from attnparity.watching.interception import function_name
 from attnparity.watching.reading import Unreadable, call_of
-from attnparity.watching.seen import Kind, Seen
 from attnparity.watching.standing_in import returning, through_backend
 
 Choice = str | Function

@@ -15,12 +15,12 @@ from torch.nn import Module
 
 from attnparity import _core
 from attnparity.adapter import NoOutput, as_no_output
+from attnparity.live.seen import Handler, Kind, Seen
 from attnparity.model.batch import Batch
 from attnparity.model.control import Control
 from attnparity.model.implementations import NO_CALL, Implementation
 from attnparity.progress import Progress
 from attnparity.watching.interception import intercepting
-from attnparity.watching.seen import Handler, Kind, Seen
 
 MakeOptimizer = Callable[[list[torch.nn.Parameter]], torch.optim.Optimizer]
 Evaluate = Callable[[Module], Any]

@@ -9,9 +9,9 @@ from typing import Any
 import torch
 
 from attnparity import _core
+from attnparity.live.seen import Handler, Kind, Seen
 from attnparity.watching.interception import Functions, intercepting, targets_of
 from attnparity.watching.reading import Reader, Unreadable
-from attnparity.watching.seen import Handler, Kind, Seen
 from attnparity.watching.standing_in import through_backend
 
 

@@ -13,12 +13,12 @@ import torch
 
 from attnparity import _core
 from attnparity.adapter import Untouchable
+from attnparity.live.seen import Seen, current_handler
 from attnparity.tensors import to_core
 from attnparity.watching.callers import Callers, real_queries, require_module
 from attnparity.watching.interception import Functions, intercepting, targets_of
 from attnparity.watching.observer import Observed, Watcher, hiding_masked_rows
 from attnparity.watching.reading import Reader, Unreadable
-from attnparity.watching.seen import Seen, current_handler
 
 
 class _Recorder(Watcher):

@@ -1,4 +1,4 @@
-"""Finds which weights a call kept, and leaves the program's random state as the call left it."""
+"""Finds which weights a call kept, and leaves its results and the random state as the call left them."""
 
 from __future__ import annotations
 
@@ -7,40 +7,25 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.utils._python_dispatch import _disable_current_modes
+from torch.utils._pytree import tree_leaves
 
-from attnparity.random_state import random_state_kept
-from attnparity.watching.caches import in_use
+from attnparity.adapter import bits
+from attnparity.live.copies import in_use
+from attnparity.live.dropout import kept_weights
+from attnparity.live.seen import Kind, Seen
+from attnparity.promoting.journal import address_of
+from attnparity.random_state import RandomState, random_state_kept
 from attnparity.watching.reading import NO_DROPOUT, Unreadable, call_of
-from attnparity.watching.seen import Kind, Seen
 
 _MOST_WEIGHTS = 2**27
 _MOST_CALLS = 64
-
-
-class RandomState:
-    """Of PyTorch's generators for the host and for one device, as they are now."""
-
-    def __init__(self, device: torch.device) -> None:
-        self._device = device
-        self._states = [torch.get_rng_state()]
-        if device.type != "cpu":
-            self._states.append(torch.get_device_module(device).get_rng_state(device))
-
-    def is_present(self) -> bool:
-        return all(map(torch.equal, self._states, RandomState(self._device)._states))
-
-    def restore(self) -> None:
-        torch.set_rng_state(self._states[0])
-        for state in self._states[1:]:
-            torch.get_device_module(self._device).set_rng_state(state, self._device)
 
 
 def _obstacle(seen: Seen, before: RandomState) -> str | None:
     (batch, heads, queries, keys), mask = call_of(in_use(seen.stated)).shape, seen.stated.options.get("attn_mask")
     if seen.kind is Kind.OPERATOR:
         return "is made by compiled code"
-    if before.is_present():  # More calls might move a generator that cannot be put back.
+    if not before.has_torch_moved():  # More calls might move a generator that cannot be put back.
         return "draws nothing from PyTorch's generator"
     if batch * heads * queries * keys > _MOST_WEIGHTS or keys > _MOST_CALLS * seen.stated.v.shape[-1]:
         return "is too large for its mask to be read"
@@ -51,30 +36,44 @@ def _obstacle(seen: Seen, before: RandomState) -> str | None:
     return None
 
 
-def kept_by(seen: Seen, before: RandomState) -> Tensor:
-    """Right after the call. Raises Unreadable or ValueError, or AssertionError if it drops at another rate."""
-    from attnparity.checking_calls.arguments import Arguments  # That package imports this one.
-    from attnparity.checking_calls.dropout import kept_weights
+def _results(seen: Seen, returned: Any) -> list[Tensor]:
+    return [x for x in tree_leaves((returned, seen.stated.out)) if isinstance(x, Tensor) and address_of(x)]
 
-    if seen.kept is not None:
-        return seen.kept
-    if obstacle := _obstacle(seen, before):
-        raise Unreadable(f"has attention dropout, and {obstacle}", NO_DROPOUT)
-    device = seen.stated.q.device
-    after = RandomState(device)
 
-    def again(*args: Any, **kwargs: Any) -> Any:
+class Replay:
+    """Right after the call. The program is to get `returned`, whether or not the mask is found."""
+
+    def __init__(self, seen: Seen, before: RandomState, returned: Any) -> None:
+        self.returned = returned
+        self._seen, self._before, self._after = seen, before, RandomState(seen.stated.q.device)
+        self._is_overwritten = False
+
+    def kept(self) -> Tensor:
+        """Raises Unreadable or ValueError, or AssertionError if it drops at another rate."""
+        seen = self._seen
+        if seen.kept is not None:
+            return seen.kept
+        if obstacle := _obstacle(seen, self._before):
+            raise Unreadable(f"has attention dropout, and {obstacle}", NO_DROPOUT)
+        values = [bits(x).clone() for x in _results(seen, self.returned)]
+        with random_state_kept(seen.stated.q.device):
+            self._before.restore()
+            try:
+                return kept_weights(replace(seen, function=self._again))
+            finally:
+                if self._is_overwritten:  # It has a buffer of its own, whose place in autograd's graph is lost too.
+                    self.returned = seen.run()
+                for result, value in zip(_results(seen, self.returned), values, strict=True):
+                    if not torch.equal(bits(result), value):
+                        bits(result.data).copy_(value)
+
+    def _again(self, probe: Seen) -> Any:
         try:
-            returned = replace(seen, args=args, kwargs=kwargs).run()
+            returned = self._seen.function(probe)
         except Exception as error:
             raise Unreadable(f"has attention dropout, and cannot be made again: {error}", NO_DROPOUT) from error
-        if not after.is_present():
+        real = set(map(address_of, _results(self._seen, self.returned)))
+        self._is_overwritten |= not real.isdisjoint(map(address_of, _results(probe, returned)))
+        if self._after.has_torch_moved():
             raise Unreadable("has attention dropout, and draws other numbers when it is made again", NO_DROPOUT)
         return returned
-
-    vars(again)["__signature__"] = seen.signature
-    # A checkpoint counts the tensors that are saved, and must not meet those of these calls.
-    unseen = torch.autograd.graph.saved_tensors_hooks(Tensor.detach, lambda x: x)
-    with random_state_kept(device), _disable_current_modes(), unseen:
-        before.restore()
-        return kept_weights(Arguments(again, seen.convention, seen.args, seen.kwargs), seen.stated)

@@ -17,10 +17,10 @@ from torch.nn.modules.module import register_module_module_registration_hook
 from attnparity.conventions import Convention, convention_for
 from attnparity.conventions.flex import FLEX
 from attnparity.conventions.interface import INTERFACE, INTERFACE_EAGER, INTERFACE_SDPA
+from attnparity.live.seen import Handler, Kind, Seen, current_handler, input_count, installed
 from attnparity.watching.libraries import library_functions_sent_to
 from attnparity.watching.multihead import see_multihead
 from attnparity.watching.operators import calling, dispatch, operators_seen
-from attnparity.watching.seen import Handler, Kind, Seen, current_handler, input_count, installed
 from attnparity.watching.swapping import Function, hooked
 
 Functions = Iterable[Function] | Mapping[Function, Convention | str | None]

@@ -40,6 +40,7 @@ class _AfterImport:
 
     def __init__(self, receive: Receiver) -> None:
         self._receive = receive
+        self.loaders: list[SourceFileLoader] = []
 
     def find_spec(self, name: str, path: Any, target: Any = None) -> ModuleSpec | None:
         if name not in _CONVENTIONS_BY_MODULE:
@@ -50,11 +51,13 @@ class _AfterImport:
             execute = loader.exec_module
 
             def exec_module(module: Any) -> None:
+                vars(loader).pop("exec_module", None)
                 execute(module)
                 if self in sys.meta_path:
                     self._receive(_functions_of(name))
 
             vars(loader)["exec_module"] = exec_module
+            self.loaders.append(loader)
         return spec
 
 
@@ -69,3 +72,5 @@ def library_functions_sent_to(receive: Receiver) -> Iterator[None]:
         yield
     finally:
         sys.meta_path.remove(finder)
+        for loader in finder.loaders:  # One that was only looked for.
+            vars(loader).pop("exec_module", None)

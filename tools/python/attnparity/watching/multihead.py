@@ -9,9 +9,9 @@ from torch import Tensor
 from torch.nn import functional
 
 from attnparity.conventions.sdpa import SDPA
-from attnparity.watching.gradients import noting_gradients
+from attnparity.live.gradients import noting_gradients
+from attnparity.live.seen import Kind, Seen
 from attnparity.watching.operators import dispatch
-from attnparity.watching.seen import Kind, Seen
 from attnparity.watching.swapping import Function, copy_of
 
 

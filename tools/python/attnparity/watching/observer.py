@@ -18,14 +18,17 @@ from attnparity import _core
 from attnparity.adapter import NoOutput, Untouchable
 from attnparity.call import Call, name_or_path
 from attnparity.conventions import Stated
-from attnparity.options import Options, is_integer
+from attnparity.live.copies import Unwritten, in_use, snapshot
+from attnparity.live.gradients import awaiting_gradients
+from attnparity.live.results import lse_of
+from attnparity.live.seen import Handler, Kind, Seen, current_handler
+from attnparity.options import is_integer
 from attnparity.progress import Progress
+from attnparity.random_state import RandomState
 from attnparity.report import Report
 from attnparity.tensors import device_name
-from attnparity.watching.caches import Unwritten, in_use
 from attnparity.watching.callers import Callers, require_module
-from attnparity.watching.dropout import RandomState, kept_by
-from attnparity.watching.gradients import Restate, noting_gradients, restating, tap
+from attnparity.watching.dropout import Replay
 from attnparity.watching.interception import Functions, Target, intercepting, targets_of
 from attnparity.watching.reading import (
     Reader,
@@ -33,11 +36,8 @@ from attnparity.watching.reading import (
     call_of,
     core_output,
     live_rows,
-    own_output,
-    results_of,
-    snapshot,
+    output_of,
 )
-from attnparity.watching.seen import Handler, Kind, Seen, current_handler
 
 _DTYPES = {"bf16": torch.bfloat16, "fp16": torch.float16, "fp32": torch.float32, "fp64": torch.float64}
 
@@ -50,15 +50,19 @@ class Observed:
     out: _core.Tensor
     lse: _core.Tensor | None
     profile: str
+    unjudged: str
+    """What it returned beside its output, if that is not judged."""
 
 
 @torch.no_grad()
 def _observed(seen: Seen, before: Stated, returned: Any, profile: str) -> Observed:
-    out, lse = results_of(seen, returned)
+    out = output_of(seen, returned)
     call = call_of(before, out)
+    lse, unjudged = lse_of(seen, returned, call)
     core_lse = None if lse is None else call.like_lse(snapshot(lse))
     default = call.unaudited_problem.default_profile
-    return Observed(call, core_output(call, out.clone()), core_lse, profile if default == "fused" else default)
+    profile = profile if default == "fused" else default
+    return Observed(call, core_output(call, out.clone()), core_lse, profile, unjudged)
 
 
 class _InnerProfile(Handler):
@@ -99,8 +103,11 @@ class Watcher(Handler):
         returned = seen.run(inner)
         try:
             if state is not None:
-                dropout: Options = {"dropout_p": stated.dropout, "dropout_mask": kept_by(seen, state)}
-                before = replace(before, options=before.options | dropout)
+                replay = Replay(seen, state, returned)
+                try:
+                    before = before.with_dropout(replay.kept())
+                finally:
+                    returned = replay.returned
             observed = _observed(seen, before, returned, inner.profile)
         except AssertionError as error:
             self.drops_wrongly(seen, str(error).removeprefix("FAIL").strip())
@@ -179,6 +186,8 @@ class Judge(Watcher):
                         f"returns {observed.out.dtype} for {problem.dtype} inputs", "Cast the inputs before the call."
                     ),
                 )
+            if observed.unjudged:
+                self.log.excuse(observed.unjudged)
             if knobs := " and ".join(seen.stated.knobs):
                 site.doubt = f"It is not the attention of its arguments, unless its {knobs} changes which keys it sees."
             return self._to_log(site, problem, observed.out, observed.lse, {})
@@ -201,42 +210,25 @@ class Judge(Watcher):
         self, site: _core.CallSite, seen: Seen, observed: Observed, problems: Sequence[_core.Problem], returned: Any
     ) -> Any:
         """`problems` has the call without its rows of padding, and then with them, for a dout that is not 0 there."""
-        out = own_output(seen, returned)
-        if not out.requires_grad:
-            return returned
+        judge = partial(self._judge_gradients, site, observed, problems)
+        return awaiting_gradients(seen, observed.call, returned, judge, self._excuse)
+
+    def _excuse(self, what: str) -> None:
         with self.lock:
-            if (restate := restating(seen)) is None:
-                self.log.excuse("the gradients of calls with a cache, quantised or copied inputs, or an argument `out`")
-                return returned
-            receive = partial(self._judge_gradients, site, observed, problems, restate, seen.other_gradients)
-            if not tap(seen.inputs, out, seen.first_node, receive, seen.other_gradients):
-                self.log.excuse("the gradients of calls in which one tensor is two of q, k and v")
-        if type(returned) is not tuple:
-            return returned
-        return (out, *noting_gradients(returned[1:], seen.other_gradients))
+            if not self.is_over:
+                self.log.excuse(what)
 
     def _judge_gradients(
         self,
         site: _core.CallSite,
         observed: Observed,
         problems: Sequence[_core.Problem],
-        restate: Restate,
-        others: list[bool],
         dout: Tensor,
-        found: dict[int, Tensor],
+        whole: dict[str, Tensor],
     ) -> None:
         call, dtype = observed.call, _DTYPES[problems[0].dtype]
-        with self.lock, torch.no_grad():
+        with self.lock:
             if self.is_over:
-                return
-            dout, named = restate(dout, found)
-            whole = {name: x for name, x in named.items() if list(x.shape) == call.full_shape(name)}
-            if others or len(whole) < len(found):
-                self.log.excuse(
-                    "gradients that are summed over a broadcast, or that also come through an LSE, the weights or "
-                    "a second derivative"
-                )
-            if others or not whole:
                 return
             problem = problems[-1] if (dout * ~live_rows(call, problems[0].mask)).any() else problems[0]
             gradients = {name: call.like_input(x.to(dtype), name) for name, x in whole.items()}

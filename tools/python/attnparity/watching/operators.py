@@ -19,9 +19,9 @@ from torch._subclasses.functional_tensor import FunctionalTensor
 from attnparity.conventions import sdpa
 from attnparity.conventions.stated import Stated
 from attnparity.known_kernels import profile_of_sdpa
+from attnparity.live.seen import Kind, Seen, current_handler, handled_by
 from attnparity.replacing import replaced
 from attnparity.tensors import is_instance
-from attnparity.watching.seen import Kind, Seen, current_handler, handled_by
 from attnparity.watching.swapping import Function, Hook, outside_dynamo
 
 _aten = torch.ops.aten

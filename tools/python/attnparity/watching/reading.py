@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import weakref
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any, cast
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -15,11 +15,10 @@ from attnparity import _core
 from attnparity.call import Call
 from attnparity.conventions import Stated
 from attnparity.functions import exact_attention
-from attnparity.options import Options
+from attnparity.live.seen import Kind, Seen
 from attnparity.promoting.promotion import Promotion
 from attnparity.random_state import random_state_kept
 from attnparity.tensors import from_core, to_core
-from attnparity.watching.seen import Kind, Seen
 
 NO_DROPOUT = "Call model.eval() first."
 _SAME_FUNCTION = 2**-20
@@ -34,17 +33,6 @@ class Unreadable(Exception):
         self.remedy = remedy
 
 
-def changed(stated: Stated, change: Callable[[Tensor], Tensor]) -> Stated:
-    options = {name: change(x) if type(x) in (Tensor, torch.nn.Parameter) else x for name, x in stated.options.items()}  # type: ignore[arg-type]
-    return replace(stated, q=change(stated.q), k=change(stated.k), v=change(stated.v), options=cast(Options, options))
-
-
-def snapshot(tensor: Tensor) -> Tensor:
-    """A copy, in which a broadcast axis stays one."""
-    stored = tensor.detach()[tuple(slice(0, 1) if stride == 0 else slice(None) for stride in tensor.stride())]
-    return stored.clone().expand(tensor.shape)
-
-
 def call_of(stated: Stated, out: Tensor | None = None) -> Call:
     try:
         call = Call(stated.q, stated.k, stated.v, stated.options, out)
@@ -54,19 +42,14 @@ def call_of(stated: Stated, out: Tensor | None = None) -> Call:
     return call
 
 
-def own_output(seen: Seen, returned: Any) -> Any:
-    """The tensor that the program gets."""
-    return seen.convention.results(returned)[0] if seen.stated.out is None else seen.stated.out
-
-
-def results_of(seen: Seen, returned: Any) -> tuple[Tensor, Tensor | None]:
-    """The output and any LSE, as `check` takes them beside `seen.stated`."""
+def output_of(seen: Seen, returned: Any) -> Tensor:
+    """As `check` takes it beside `seen.stated`."""
     stated = seen.stated
-    q, given = stated.q, own_output(seen, returned)
+    q, given = stated.q, seen.own_output(returned)
     try:
-        out, lse = seen.convention.outputs(stated, returned)
+        out, _ = seen.convention.outputs(stated, returned)
         if out.ndim == q.ndim and out.shape[-2:] == (q.shape[-2], stated.v.shape[-1]):
-            return out, lse
+            return out
     except (ValueError, IndexError, RuntimeError) as error:
         if stated.frame is not None:
             raise Unreadable(f"cannot be read: {error}") from error
@@ -74,10 +57,6 @@ def results_of(seen: Seen, returned: Any) -> tuple[Tensor, Tensor | None]:
     raise Unreadable(
         f"returns {got}, which does not fit a q of {list(q.shape)} by the convention {seen.convention.name}"
     )
-
-
-def output_of(seen: Seen, returned: Any) -> Tensor:
-    return results_of(seen, returned)[0]
 
 
 def live_rows(call: Call, mask: _core.Mask) -> Tensor:

@@ -11,10 +11,10 @@ from attnparity import _core
 from attnparity.autograd import recorded
 from attnparity.call import Call
 from attnparity.functions import attention, exact_attention
+from attnparity.live.copies import in_use
+from attnparity.live.seen import Seen
 from attnparity.tensors import from_core
-from attnparity.watching.caches import in_use
 from attnparity.watching.reading import call_of
-from attnparity.watching.seen import Seen
 
 
 def _refuse_gradient(*_: object) -> NoReturn:

@@ -112,6 +112,10 @@ class Seen:
         """q, k and v; or q alone, where k and v are one argument."""
         return self.args[self.convention.q_position :][: input_count(self.convention, self.signature)]
 
+    def own_output(self, returned: Any) -> Any:
+        """The tensor that the program gets."""
+        return self.convention.results(returned)[0] if self.stated.out is None else self.stated.out
+
     def with_inputs(self, *inputs: Tensor) -> Seen:
         first = self.convention.q_position
         return replace(self, args=(*self.args[:first], *inputs, *self.args[first + len(inputs) :]))

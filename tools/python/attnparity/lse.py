@@ -2,22 +2,20 @@
 
 from __future__ import annotations
 
-from torch import Tensor
+from collections.abc import Sequence
 
-from attnparity.conventions.writing.case import Case
+from torch import Tensor
 
 
 class LseGuesser:
     def __init__(self) -> None:
         self._has_tokens_first = False
 
-    def guess(self, tensor: Tensor, case: Case) -> Tensor | None:
+    def guess(self, tensor: Tensor, dims: Sequence[int], value_dim: int) -> Tensor | None:
         """As [batch, heads, queries], if it has the shape of an LSE."""
-        batch, heads, queries, keys = case.shape
+        batch, heads, queries, keys = dims
         shape = list(tensor.shape)
-        if (
-            len(shape) == 4 and shape[3] == 1 and 1 not in (keys, case.value_dim)
-        ):  # Else it may be weights or an output.
+        if shape[3:] == [1] and 1 not in (keys, value_dim):  # Else it may be weights or an output.
             shape.pop()
         heads_first = shape in ([batch, heads, queries], [batch * heads, queries])
         tokens_first = shape == [batch, queries, heads]

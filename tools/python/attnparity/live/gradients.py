@@ -13,9 +13,10 @@ from torch import Tensor
 from torch.utils._pytree import tree_map_only
 
 from attnparity.autograd import edge_of
+from attnparity.call import Call
+from attnparity.live.copies import is_paged, without_spare_slots
+from attnparity.live.seen import Seen
 from attnparity.promoting.journal import address_of
-from attnparity.watching.caches import is_paged, without_spare_slots
-from attnparity.watching.seen import Seen
 
 Receiver = Callable[[Tensor, dict[int, Tensor]], None]
 """It gets dout, and by an input's position what the call adds to that input's gradient."""
@@ -23,7 +24,7 @@ Restate = Callable[[Tensor, dict[int, Tensor]], tuple[Tensor, dict[str, Tensor]]
 """From those, to the same for the stated call, by the names q, k and v."""
 
 
-def restating(seen: Seen) -> Restate | None:
+def _restating(seen: Seen) -> Restate | None:
     """A gradient is read as its input is. None unless that only picks and moves elements, or if there is no budget."""
     stated, convention = seen.stated, seen.convention
     own = (stated.q, stated.k, stated.v)
@@ -44,6 +45,46 @@ def restating(seen: Seen) -> Restate | None:
         return pick(dout), {"qkv"[place]: (read.q, read.k, read.v)[place] for place in found}
 
     return restate
+
+
+def awaiting_gradients(
+    seen: Seen,
+    call: Call,
+    returned: Any,
+    judge: Callable[[Tensor, dict[str, Tensor]], None],
+    excuse: Callable[[str], None],
+) -> Any:
+    """What the caller is to get. In each backward pass `judge` gets dout and the gradients, as `check` takes them.
+
+    `excuse` gets what cannot be judged. The graph owns both, so they must hold no part of it.
+    """
+    out, others = seen.own_output(returned), seen.other_gradients
+    if not out.requires_grad:
+        return returned
+    if (restate := _restating(seen)) is None:
+        excuse("the gradients of calls with a cache, quantised or copied inputs, or an argument `out`")
+        return returned
+    shapes = {name: call.full_shape(name) for name in "qkv"}
+
+    def receive(dout: Tensor, found: dict[int, Tensor]) -> None:
+        __tracebackhide__ = True
+        with torch.no_grad():
+            dout, named = restate(dout, found)
+            whole = {name: x for name, x in named.items() if list(x.shape) == shapes[name]}
+            if others or len(whole) < len(found):
+                excuse(
+                    "gradients that are summed over a broadcast, or that also come through an LSE, the weights or "
+                    "a second derivative"
+                )
+            if whole and not others:
+                judge(dout, whole)
+
+    if not tap(seen.inputs, out, seen.first_node, receive, others):
+        excuse("the gradients of calls in which one tensor is two of q, k and v")
+    if not isinstance(returned, tuple | list):
+        return returned
+    items = [returned[0], *noting_gradients(list(returned[1:]), others)]
+    return getattr(returned, "_make", type(returned))(items)
 
 
 def noting_gradients(results: Any, notes: list[bool]) -> Any:

@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import math
+from dataclasses import replace
 from typing import Any
 
 import torch
 from torch import Tensor
+from torch.utils._python_dispatch import _disable_current_modes
 
 from attnparity.call import Call
-from attnparity.checking_calls.arguments import Arguments
-from attnparity.conventions import Stated
+from attnparity.live.copies import is_paged, is_plain, without_spare_slots
+from attnparity.live.seen import Seen
 from attnparity.random_state import random_state_kept
 from attnparity.tensors import to_core, to_torch
 
@@ -19,29 +21,30 @@ _BYTE = 1 / 256
 _STANDARD_ERRORS = 7
 
 
-def _without_scores(arguments: Arguments, stated: Stated) -> Arguments:
-    """Every weight that the mask shows is then 1 / its row's count, and none underflows."""
-    options = stated.options
+def _without_scores(seen: Seen) -> Seen:
+    """Every weight that the mask shows is then 1 / its row's count, and none underflows. It has its own `out`."""
+    options = seen.stated.options
     added = [options.get(name) for name in ("attn_mask", "alibi_slopes", "sinks")]
 
     def change(value: Any) -> Any:
         if value is not None and value is options.get("score_mod"):
             return lambda score, *indices: score
-        if type(value) in (Tensor, torch.nn.Parameter) and value.is_floating_point() and any(value is x for x in added):
+        if value is not None and value is seen.stated.out:
+            return value.detach().clone()
+        if is_plain(value) and value.is_floating_point() and any(value is x for x in added):
             hides = value.detach() <= torch.finfo(value.dtype).min
             return value.detach().where(hides, 0).requires_grad_(value.requires_grad)
         return value
 
-    return arguments.changed(change)
+    kwargs = {name: change(x) for name, x in seen.kwargs.items()}
+    return replace(seen, args=tuple(map(change, seen.args)), kwargs=kwargs)
 
 
-def _kept_among(arguments: Arguments, call: Call, first_key: int) -> Tensor:
+def _kept_among(seen: Seen, call: Call, first_key: int) -> Tensor:
     """With Q = 0, and a V whose channel c marks the key `first_key + c`. The call leaves no trace."""
-    given = arguments.inputs
-    probe = arguments.with_inputs(
-        [torch.zeros_like(x) if place != 1 else x.detach().clone() for place, x in enumerate(given)]
-    )
-    stated, (batch, _, _, keys) = probe.stated(), call.shape
+    given = seen.inputs
+    probe = seen.with_inputs(*(x.detach().clone() if i == 1 else torch.zeros_like(x) for i, x in enumerate(given)))
+    stated, (batch, _, _, keys) = without_spare_slots(probe.stated), call.shape
     marks = torch.arange(keys)[:, None] == torch.arange(stated.v.shape[-1]) + first_key
     heads = call.unaudited_problem.v.shape[1]
     stored = call.as_given(to_core(marks.float().expand(batch, heads, -1, -1), "marks"), "v")
@@ -50,20 +53,23 @@ def _kept_among(arguments: Arguments, call: Call, first_key: int) -> Tensor:
         raise ValueError("has dropout, and a V that its convention must copy")
     for tensor, like in zip(probe.inputs, given, strict=True):
         tensor.requires_grad_(like.requires_grad)  # That may choose the kernel.
-    with random_state_kept(stated.q.device):
-        out, _ = arguments.convention.outputs(stated, probe.call())
+    # A checkpoint counts the tensors that are saved, and must not meet those of this call.
+    unseen = torch.autograd.graph.saved_tensors_hooks(Tensor.detach, lambda x: x)
+    with random_state_kept(stated.q.device), _disable_current_modes(), unseen:
+        out, _ = seen.convention.outputs(stated, probe.run())
     kept: Tensor = to_torch(call.like_output(out.detach(), "its output")) != 0
     return kept
 
 
-def kept_weights(arguments: Arguments, stated: Stated) -> Tensor:
+def kept_weights(seen: Seen) -> Tensor:
     """[batch, heads, queries, keys]. Raises ValueError if it cannot be found, and AssertionError for a wrong rate."""
-    if not all(isinstance(x, Tensor) for x in arguments.inputs) or "block_table" in stated.options or stated.appends:
-        raise ValueError("has dropout, whose mask can be found only for torch tensors that are not a cache")
-    call, arguments = Call(stated.q, stated.k, stated.v, stated.options), _without_scores(arguments, stated)
+    stated = without_spare_slots(seen.stated)
+    if len(seen.inputs) < 3 or is_paged(stated) or stated.appends:
+        raise ValueError("has dropout, whose mask cannot be found beside a cache")
+    call, seen = Call(stated.q, stated.k, stated.v, stated.options), _without_scores(seen)
     keys, width = call.shape[3], stated.v.shape[-1]
-    parts = [_kept_among(arguments, call, first) for first in range(0, keys, width)]
-    if not torch.equal(parts[0], _kept_among(arguments, call, 0)):
+    parts = [_kept_among(seen, call, first) for first in range(0, keys, width)]
+    if not torch.equal(parts[0], _kept_among(seen, call, 0)):
         raise ValueError("has dropout, and does not draw its mask from the generator of PyTorch, NumPy or Python")
     kept = torch.cat(parts, -1)[..., :keys]
     _require_rate(kept[to_torch(call.unaudited_problem.mask.dense()).expand(kept.shape)], stated.dropout)

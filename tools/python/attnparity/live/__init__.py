@@ -1,0 +1,1 @@
+"""What `checked`, `watch` and `compare` share, to judge a call of a program as it is made."""
