@@ -208,6 +208,14 @@ def test_a_mask_of_sdpas_keeps_its_convention(mask):
     assert convention_for(None, ["q", "k", "v", mask, "cu_seqlens_q"]) is SDPA
 
 
+def test_a_stand_in_returns_the_lse_that_a_default_asks_for(normal):
+    def attend(q, k, v, softmax_scale=None, window_size=(-1, -1), return_lse=True):
+        raise NotImplementedError
+
+    with ap.aligned(functions=[attend]):
+        assert [x.shape for x in attend(*normal(3, 1, 9, 2, 16))] == [(1, 9, 2, 16), (1, 2, 9)]
+
+
 def test_a_loader_is_left_as_it_was(tmp_path, monkeypatch):
     (tmp_path / "flash_attn_interface.py").write_text("")
     monkeypatch.syspath_prepend(tmp_path)

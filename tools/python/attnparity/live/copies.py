@@ -66,8 +66,8 @@ def in_use(stated: Stated, copy: Callable[[Tensor], Tensor] = lambda tensor: ten
     own = replace(own, appends=tuple(replace(append, values=copy(append.values)) for append in own.appends))
     if not is_paged(own):
         return changed(own, copy)
-    own = _without_spare_pages(own)
-    return replace(changed(replace(own, k=own.q[:0], v=own.q[:0]), copy), k=own.k, v=own.v)
+    pages = _without_spare_pages(own)
+    return changed(pages, lambda x: x if x is pages.k or x is pages.v else copy(x))
 
 
 class Unwritten(Untouchable):
