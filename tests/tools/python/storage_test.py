@@ -224,7 +224,8 @@ def test_decode_takes_memory_for_the_pages_in_use():
             out.append(torch.nn.functional.scaled_dot_product_attention(q[b].float(), keys, keys, enable_gqa=True))
         before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
         report = ap.check(torch.stack(out).bfloat16(), q, pool, pool, block_table=table, kv_lengths=lengths)
-        print(report.verdict, (resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before) * 1024 / (lengths.sum().item() * 2 * 256))
+        grown = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before
+        print(report.verdict, grown * 1024 / (lengths.sum().item() * 2 * 256))
     """
     done = subprocess.run([sys.executable, "-c", textwrap.dedent(script)], capture_output=True, text=True, check=True)
     verdict, times_the_keys_in_use = done.stdout.split()

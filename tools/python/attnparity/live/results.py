@@ -7,7 +7,7 @@ from typing import Any
 from torch import Tensor
 
 from attnparity.call import Call
-from attnparity.live.seen import Seen
+from attnparity.live.seen import Kind, Seen
 from attnparity.lse import LseGuesser
 
 
@@ -26,7 +26,8 @@ def lse_of(seen: Seen, returned: Any, call: Call) -> tuple[Tensor | None, str]:
     (out, lse), second = convention.outputs(stated, returned), convention.results(returned)[1]
     if second is not None and stated.lse_caveat:
         return None, f"the LSE {stated.lse_caveat}"
-    if second is None and convention.name == "sdpa" and isinstance(returned, tuple | list):
+    is_unnamed = convention.name == "sdpa" and seen.kind is Kind.FUNCTION  # An operator's extras are its own affair.
+    if second is None and is_unnamed and isinstance(returned, tuple | list):
         second = next((x for x in returned[1:] if isinstance(x, Tensor)), None)
         lse = None if second is None else _guessed(second, out, call)
     if second is None:
