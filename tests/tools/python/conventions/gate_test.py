@@ -236,3 +236,23 @@ def test_a_users_convention_is_given_only_what_it_can_say(gate):
 def test_a_bad_argument_is_named(keywords, words):
     with pytest.raises((TypeError, ValueError), match=words):
         ap.gate(**{"fn": lambda q, k, v: q} | keywords)
+
+
+def paged_cache(q, k_cache, v_cache, cache_seqlens, block_table, causal=False):
+    table = block_table.long()
+    return Kernels().fa2_kvcache(q, k_cache, v_cache, cache_seqlens=cache_seqlens, block_table=table, causal=causal)
+
+
+def paged_varlen(q, k, v, cu_seqlens_q, seqused_k, block_table=None, causal=False):
+    return Kernels().packed(q, k, v, cu_seqlens_q, None, seqused_k, block_table.long(), None, causal, (-1, -1))[0]
+
+
+def descaled(q, k_cache, v_cache, cache_seqlens, k_descale, v_descale, causal=False):
+    descales = {"k_descale": k_descale * 1, "v_descale": v_descale * 1}
+    return Kernels().fa3_kvcache(q, k_cache, v_cache, cache_seqlens=cache_seqlens, causal=causal, **descales)
+
+
+@pytest.mark.parametrize("fn", [paged_cache, paged_varlen, descaled])
+def test_a_table_or_a_descale_that_a_function_needs_is_given(gate, fn):
+    report = gate(fn)
+    assert report and {"plain", "chunk", "right-padded", "sliced"} <= set(results(report, "pass")), report

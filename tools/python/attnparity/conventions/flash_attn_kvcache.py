@@ -120,7 +120,7 @@ def write(case: Case) -> Written:
         queries = case.packed("q")
         q = queries.tensors
         written |= {"cu_seqlens_q": queries.offsets} | case.if_declared(max_seqlen_q=queries.longest)
-    if case.operands.form("k") == "dense":
+    if case.operands.form("k") == "dense" and not case.requires("block_table", "page_table"):
         caches, table = case.batched("kv"), None
     else:
         keys = case.paged(band, 256)
@@ -129,7 +129,7 @@ def write(case: Case) -> Written:
     starts, ends = [span.start for span in band.keys], [span.stop for span in band.keys]
     if "cache_seqlens" in case.declared or table is not None or "kv_lengths" in case.operands.stored:
         written["cache_seqlens"] = case.integers(ends)
-    written["cache_leftpad"] = case.integers(starts) if any(starts) else None
+    written["cache_leftpad"] = case.integers(starts) if any(starts) or case.requires("cache_leftpad") else None
     return (*q, *caches), written | flash_attn.keywords(case, band) | _appended(case, band, caches, table)
 
 

@@ -12,7 +12,7 @@ from attnparity.conventions.convention import Written, declaring
 from attnparity.conventions.packing import queries_in_use, without_padding
 from attnparity.conventions.stated import Stated
 from attnparity.conventions.writing.bands import Band
-from attnparity.conventions.writing.case import REQUIRED, Case, Tokens
+from attnparity.conventions.writing.case import Case, Tokens
 
 
 def read(
@@ -50,10 +50,13 @@ def key_tokens(case: Case, band: Band, table: str, offsets: str) -> tuple[Tokens
     """K and V, with the keywords that find each sequence's. `table` has that keyword's spellings."""
     takes_lengths = "seqused_k" in case.declared
     written: dict[str, Any] = dict.fromkeys([*table.split(), "seqused_k"])
-    if case.operands.form("k") == "paged":
+    takes_only_pages = case.requires(*table.split()) or (
+        offsets not in case.declared and any(name in case.declared for name in table.split())
+    )
+    if case.operands.form("k") == "paged" or takes_only_pages:
         keys = case.paged(band)
         written[case.keyword("a pool of pages", *table.split())] = keys.table
-        needs_offsets = not takes_lengths or case.declared.get(offsets) is REQUIRED
+        needs_offsets = not takes_lengths or case.requires(offsets)
         return keys, written | {
             offsets: keys.offsets if needs_offsets else None,
             **case.if_declared(seqused_k=keys.lengths),
@@ -63,8 +66,7 @@ def key_tokens(case: Case, band: Band, table: str, offsets: str) -> tuple[Tokens
         keys = case.packed("kv")
         return keys, written | {offsets: keys.offsets, "seqused_k": case.integers(band.kv_lengths)}
     keys = case.packed("kv", band)
-    is_required = case.declared.get("seqused_k") is REQUIRED
-    return keys, written | {offsets: keys.offsets, "seqused_k": keys.lengths if is_required else None}
+    return keys, written | {offsets: keys.offsets, "seqused_k": keys.lengths if case.requires("seqused_k") else None}
 
 
 def write(case: Case) -> Written:

@@ -150,6 +150,7 @@ def _descales(case: Case, sequences: slice) -> dict[str, Any]:
         descale, number = case.term(f"{name}_descale"), f"{name}_scale"
         written |= dict.fromkeys([number, f"scale_{name}"])
         if descale is None:
+            written[number] = 1.0 if case.requires(number) else None
             continue
         descale = descale[sequences]
         if is_uniform(descale) and number in case.declared:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from typing import Any
 
-import torch
 from torch import Tensor
 
 from attnparity.conventions.convention import Convention, Library, Written, declaring
@@ -85,6 +84,8 @@ def write(case: Case) -> Written:
     queries, keys = case.packed("q"), case.paged(band)
     written = case.terms(scale="softmax_scale", softcap="softcap", alibi_slopes="alibi_slopes", sinks="sinks")
     written |= case.terms(**{name: name for name in _DESCALES})
+    if not is_quantised(queries.tensors[0]):
+        written["q_descale"] = None  # vLLM always gives the other two, but some releases refuse this one.
     if (slopes := written["alibi_slopes"]) is not None and (
         slopes.ndim > 1 or not _alibi_is_plain(band.is_causal, case.has("sinks"))
     ):
@@ -93,7 +94,7 @@ def write(case: Case) -> Written:
         raise NotImplementedError("vLLM has one descale for each tensor")
     if is_quantised(keys.tensors[0]):
         written |= {
-            name: torch.ones(case.shape[0], case.kv_heads, device=case.device)
+            name: case.unit_descale()
             for name, own in zip(_DESCALES, (*queries.tensors, *keys.tensors), strict=True)
             if is_quantised(own) and written[name] is None and name in case.declared
         } | case.if_declared(kv_quant_mode=_SCALED_PER_TENSOR)

@@ -122,6 +122,10 @@ class Case:
             f"{need} needs the keyword {' or '.join(spellings)}, which the function does not declare"
         )
 
+    def requires(self, *names: str) -> bool:
+        """Whether the function has no default for one of these, and so may not take None."""
+        return any(self.declared.get(name) is REQUIRED for name in names)
+
     def if_declared(self, **keywords: Any) -> dict[str, Any]:
         """For what a function can do without, such as the longest length."""
         return {name: value for name, value in keywords.items() if name in self.declared}
@@ -135,7 +139,12 @@ class Case:
                 keywords[self.keyword(_NOUNS[name], *names.split())] = self.term(name)
             elif name == "scale":
                 keywords |= dict.fromkeys(names.split(), self.term(name))
+            elif name.endswith("_descale"):
+                keywords |= {x: self.unit_descale() for x in names.split() if self.requires(x)}
         return keywords
+
+    def unit_descale(self) -> Tensor:
+        return torch.ones(self.shape[0], self.kv_heads, dtype=torch.float32, device=self.device)
 
     def term(self, name: str) -> Any:
         """One of `check`'s keywords: scale, softcap, alibi_slopes, sinks, score_mod, a descale or those of dropout."""
