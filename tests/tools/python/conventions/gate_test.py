@@ -256,3 +256,27 @@ def descaled(q, k_cache, v_cache, cache_seqlens, k_descale, v_descale, causal=Fa
 def test_a_table_or_a_descale_that_a_function_needs_is_given(gate, fn):
     report = gate(fn)
     assert report and {"plain", "chunk", "right-padded", "sliced"} <= set(results(report, "pass")), report
+
+
+def test_the_rows_of_a_cache_are_shuffled_in_some_cases():
+    given = []
+
+    def attend(q, k_cache, v_cache, k=None, v=None, cache_seqlens=None, cache_batch_idx=None, causal=False):
+        given.append((cache_batch_idx is not None, k is not None))
+        rows = {"cache_seqlens": cache_seqlens, "cache_batch_idx": cache_batch_idx}
+        return Kernels().fa2_kvcache(q, k_cache, v_cache, k, v, causal=causal, **rows)
+
+    def ignoring(q, k_cache, v_cache, cache_seqlens=None, cache_batch_idx=None, causal=False):
+        return attend(q, k_cache[: len(q)], v_cache[: len(q)], cache_seqlens=cache_seqlens, causal=causal)
+
+    cases = ["lengths/*", "plain/bf16/*decode"]
+    assert ap.gate(attend, case=cases) and {(True, True), (True, False), (False, False)} <= set(given)
+    assert ap.gate(briefly(ignoring), case=cases).verdict == "fail"
+
+
+def test_a_parameter_that_was_never_turned_on_is_named(gate):
+    def attend(q, k, v, softmax_scale=None, window_size=(-1, -1), alibi_slopes=None, qv=None, num_splits=0, tile=0):
+        return Kernels().fa2(q, k, v, softmax_scale=softmax_scale, window_size=window_size)
+
+    assert "what attend does with alibi_slopes or qv, which no case turned on" in gate(attend).to_dict()["covers"]
+    assert "what attend does with qv, which" in gate(attend, shard="1/2").to_dict()["covers"]

@@ -86,6 +86,8 @@ class Convention:
     positional: Callable[[Declared], int] = lambda declared: 3
     """How many arguments `write` gives by position."""
     libraries: tuple[Library, ...] = ()
+    tuning: Collection[str] = ()
+    """The keywords that do not change what is computed."""
 
     @cached_property
     def defaults(self) -> dict[str, Any]:

@@ -168,6 +168,7 @@ FLASH_ATTN = Convention(
     features=declaring(**FEATURES),
     asks_for_lse=ASKS_FOR_LSE,
     other_defaults=defaults_of(state) | TUNING,
+    tuning={*TUNING, "out"},
     marks=_marks,
     libraries=LIBRARIES,
 )

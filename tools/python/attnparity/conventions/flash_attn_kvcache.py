@@ -120,14 +120,19 @@ def write(case: Case) -> Written:
         queries = case.packed("q")
         q = queries.tensors
         written |= {"cu_seqlens_q": queries.offsets} | case.if_declared(max_seqlen_q=queries.longest)
-    if case.operands.form("k") == "dense" and not case.requires("block_table", "page_table"):
+    is_dense = case.operands.form("k") == "dense" and not case.requires("block_table", "page_table")
+    shuffles = case.requires("cache_batch_idx") or ("cache_batch_idx" in case.declared and case.chance().random() < 0.5)
+    if is_dense and shuffles:
+        caches, rows = case.in_shuffled_rows()
+        written["cache_batch_idx"], table = rows, rows[:, None]
+    elif is_dense:
         caches, table = case.batched("kv"), None
     else:
         keys = case.paged(band, 256)
         caches, table, band = keys.tensors, keys.table, replace(band, keys=tuple(map(range, band.kv_lengths)))
         written[case.keyword("a pool of pages", "block_table", "page_table")] = table
     starts, ends = [span.start for span in band.keys], [span.stop for span in band.keys]
-    if "cache_seqlens" in case.declared or table is not None or "kv_lengths" in case.operands.stored:
+    if "cache_seqlens" in case.declared or not is_dense or "kv_lengths" in case.operands.stored:
         written["cache_seqlens"] = case.integers(ends)
     written["cache_leftpad"] = case.integers(starts) if any(starts) or case.requires("cache_leftpad") else None
     return (*q, *caches), written | flash_attn.keywords(case, band) | _appended(case, band, caches, table)
@@ -149,6 +154,7 @@ FLASH_ATTN_KVCACHE = replace(
         packed="cu_seqlens_q", kv_lengths="cache_seqlens", paged="block_table page_table", **flash_attn.FEATURES
     ),
     has_backward=False,
+    tuning={*flash_attn.FLASH_ATTN.tuning, "rotary_interleaved", "max_seqlen_q"},
     marks=lambda declared: "cache_seqlens" in declared,
     libraries=tuple(map(_with_contiguous_cache, flash_attn.LIBRARIES)),
 )

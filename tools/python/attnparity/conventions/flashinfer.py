@@ -218,6 +218,7 @@ FLASHINFER = Convention(
     has_backward=False,
     asks_for_lse={"return_lse": True},
     other_defaults=_TUNING,
+    tuning=_TUNING,
     marks=lambda declared: "sm_scale" in declared and declared.keys() & {"kv_layout", "logits_soft_cap", "qo_indptr"},
     positional=lambda declared: 1 if "paged_kv_cache" in declared else 3,
     libraries=(Library(("flashinfer",), _limits),),

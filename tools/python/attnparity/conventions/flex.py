@@ -50,5 +50,6 @@ FLEX = Convention(
     write=sdpa.write,
     features=declaring(score_mod="score_mod"),
     groups_heads="enable_gqa",
+    tuning={"kernel_options"},
     other_defaults={"mask_mod": None},
 )

@@ -118,6 +118,7 @@ JAX = Convention(
     layout="bshd",
     features=declaring(kv_lengths=_LENGTHS),
     asks_for_lse={"return_residual": True},
+    tuning={"implementation"},
     marks=lambda declared: (
         declared.keys() & {"query_seq_lengths", _LENGTHS} or {"local_window_size", "implementation"} <= declared.keys()
     ),

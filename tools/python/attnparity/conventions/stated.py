@@ -108,13 +108,13 @@ def stating(
         unread: For arguments that were looked at, whether `options` fail to say what they do.
     """
     unknown = [name for name, x in other.items() if not (is_off(x) or name in tuning or name.startswith("return_"))]
-    knobs = tuple(name for name in unknown if _is_knob(name, other[name]))
+    knobs = tuple(name for name in unknown if is_knob(name, other[name]))
     unknown += [name for name, is_unread in (unread or {}).items() if is_unread]
     given = cast(Options, {name: x for name, x in options.items() if x is not None and x is not False})
     return Stated(*inputs, given, unread=tuple(name for name in unknown if name not in knobs), knobs=knobs, **fields)
 
 
-def _is_knob(name: str, value: object) -> bool:
+def is_knob(name: str, value: object) -> bool:
     return bool(_TUNING.search(name)) and not _ADDRESSING.search(name) and _is_setting(value)
 
 

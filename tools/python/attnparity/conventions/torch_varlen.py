@@ -71,6 +71,7 @@ TORCH_VARLEN = Convention(
     features=declaring(packed="", kv_lengths="", paged="block_table"),
     groups_heads="enable_gqa",
     asks_for_lse={"return_aux": _request_for_lse()},
+    tuning={"num_splits"},
     marks=lambda declared: "cu_seq_q" in declared,
     libraries=(Library(("torch.nn.attention.varlen",), flash_attn.limits_of_2),),
 )

@@ -124,6 +124,7 @@ VLLM_UNIFIED = Convention(
     has_backward=False,
     defines_empty_rows=False,
     other_defaults=_TUNING,
+    tuning=_TUNING,
     marks=lambda declared: (
         {"out", "cu_seqlens_q", "seqused_k", "block_table"} <= declared.keys() and "cu_seqlens_k" not in declared
     ),

@@ -164,6 +164,7 @@ XFORMERS = Convention(
     groups_heads=False,
     defines_empty_rows=False,
     other_defaults=_TUNING,
+    tuning=_TUNING,
     marks=lambda declared: {"attn_bias", "p"} <= declared.keys(),
     libraries=(Library(("xformers", "mslk"), _limits),),
 )

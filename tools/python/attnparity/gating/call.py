@@ -15,7 +15,7 @@ from attnparity.adapter import NoOutput, Untouchable, as_no_output, bits
 from attnparity.conventions import Convention
 from attnparity.conventions.convention import Library
 from attnparity.conventions.stated import Slots
-from attnparity.conventions.writing.arguments import keywords_from, tensors_in
+from attnparity.conventions.writing.arguments import keywords_from, tensors_in, turned_on
 from attnparity.conventions.writing.case import Case, Declared, on_the_cpu
 from attnparity.conventions.writing.memory import poison
 from attnparity.gating.fresh_memory import fresh_memory_poisoned
@@ -70,10 +70,10 @@ class CaseCall:
             _require_within_limits(callee, case)
             written = convention.write(case)
             case.require_all_said(convention.name)
-            self._calls = [
-                (inputs, keywords_from(keywords, case, convention.defaults))
-                for inputs, keywords in (written if isinstance(written, list) else [written])
-            ]
+            calls = written if isinstance(written, list) else [written]
+            self._calls = [(inputs, keywords_from(keywords, case, convention.defaults)) for inputs, keywords in calls]
+        self.written = {name for _, keywords in calls for name in keywords}
+        self.turned_on = {name for _, keywords in calls for name in turned_on(keywords, convention.defaults)}
         self.untouchable = Untouchable(self._read_only())
         for name, slots, values in case.appends:
             bits(case.given[name].tensor)[slots] = bits(torch.full_like(values, poison(values.dtype)))

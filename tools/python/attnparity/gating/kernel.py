@@ -91,6 +91,10 @@ class Kernel:
         self.features = _SAID_OR_REFUSED | set(features(declared) if callable(features) else features)
         self.used_cpu_flash_backward = False
         self.unjudged: set[str] = set()
+        self.written: set[str] = set()
+        """The keywords that its convention wrote, if only as off."""
+        self.turned_on: set[str] = set()
+        """Those that were on in a call that it did not refuse."""
         self.first_taken: tuple[torch.dtype, int] | None = None
         """The dtype and head dim of the first call that it did not refuse."""
         self.wrong_shapes: tuple[list[int], list[int]] | None = None
@@ -188,13 +192,16 @@ class Kernel:
         with _as_the_case_says(self._device, with_grad=with_grad):
             call = CaseCall(self.callee, problem, with_grad=with_grad, causal_beside_mask=causal_beside_mask)
             known, self.first_taken = self.first_taken, self.first_taken or (call.case.dtype, call.case.head_dim)
+            self.written |= call.written
+            tried, self.turned_on = self.turned_on, self.turned_on | call.turned_on
             try:
                 returned = call.run(more)
             except WrongShape as wrong:
                 self.wrong_shapes = self.wrong_shapes or (list(wrong.out.shape), wrong.q_shape)
                 return _Forward(call, None, wrong.out, wrong.for_the_judge, None)
             except NoOutput as stop:
-                self.first_taken = known if stop.verdict == "unsupported" else self.first_taken
+                if stop.verdict == "unsupported":
+                    self.first_taken, self.turned_on = known, tried
                 raise
         lse = self._lse(call, returned, is_asked=bool(more))
         return _Forward(call, problem.dout, returned.out, call.padded("q", returned.out), lse)

@@ -15,6 +15,7 @@ from attnparity import _core
 from attnparity.call import name_or_path
 from attnparity.conventions import SDPA, Convention, convention_for, recognised
 from attnparity.conventions.jax import JAX
+from attnparity.conventions.stated import is_knob, is_off
 from attnparity.gating.advice import advice
 from attnparity.gating.call import Callee
 from attnparity.gating.kernel import Kernel, try_out
@@ -160,6 +161,8 @@ def gate(
         core = _core.gate(kernel, old, request, Replay(fn, against, arguments), progress.update)
     for item in sorted(kernel.unjudged):
         core.add_excused(item)
+    if untested := _untested(kernel, fn, is_whole=not (request.cases or request.shard)):
+        core.add_excused(f"what {kernel.name} does with {' or '.join(untested)}, which no case turned on")
     if convention is None and callee.convention.name != SDPA.name:
         core.add_note(f"{kernel.name} has the signature of the convention {callee.convention.name}, and was called so.")
     if profile is None and chosen_profile == CPU_FLASH_PROFILE:
@@ -169,6 +172,17 @@ def gate(
     for note in advice(kernel, fn, chosen_profile, Report(core)):
         core.add_note(note)
     return Report(core)
+
+
+def _untested(kernel: Kernel, fn: Function, *, is_whole: bool) -> list[str]:
+    """Its parameters that may change the result. A part of a suite leaves out those that the rest may turn on."""
+    convention, declared = kernel.callee.convention, kernel.callee.declared
+    names = dict.fromkeys(declared)
+    if convention.libraries:  # A library has more parameters than its convention can write.
+        own = parameters_of(fn, convention.positional(declared))
+        names |= {name: None for name, x in own.items() if is_off(x) and not is_knob(name, x)}
+    done = {*(kernel.turned_on if is_whole else kernel.written), *convention.tuning, *convention.asks_for_lse}
+    return [name for name in names if name not in done and not name.startswith("return_")] if kernel.written else []
 
 
 def _callee(

@@ -22,15 +22,24 @@ def _means(default: object, off: object) -> bool:
     return _is_same(default, off) or (off is None and is_off(default))
 
 
+def _off(name: str, value: object, defaults: Mapping[str, Any]) -> object:
+    return float(value) if isinstance(value, DefaultScale) else defaults.get(name)
+
+
+def turned_on(written: Mapping[str, Any], defaults: Mapping[str, Any]) -> set[str]:
+    return {name for name, x in written.items() if not (x is None or _is_same(x, _off(name, x, defaults)))}
+
+
 def keywords_from(written: Mapping[str, Any], case: Case, defaults: Mapping[str, Any]) -> dict[str, Any]:
     """What the case does not need is left to the function's default, which is then tested too, unless that is on.
 
     Raises NotImplementedError if the case needs a keyword that the function does not declare.
     """
     keywords = {name: defaults.get(name) for name, default in case.declared.items() if default is REQUIRED}
+    needed = turned_on(written, defaults)
     for name, value in written.items():
-        off = float(value) if isinstance(value, DefaultScale) else defaults.get(name)
-        if not (value is None or _is_same(value, off)):
+        off = _off(name, value, defaults)
+        if name in needed:
             keywords[case.keyword("this case", name)] = value
         elif name in case.declared and not _means(case.declared[name], off):
             keywords[name] = off

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import inspect
 import math
+import random
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
@@ -201,6 +202,18 @@ class Case:
         if "q" in names and not self._takes_empty_rows and self.rows.has_empty_row:
             raise NotImplementedError(_NO_EMPTY_ROWS)
         return tuple(self._give(name, self.operands.batched(name, self.layout)) for name in names)
+
+    def chance(self) -> random.Random:
+        """Seeded by the call's sizes, so that a replay and the calls that look into a failure are written alike."""
+        return random.Random(str((self.shape, self.kv_heads, self.head_dim, self.dtype)))
+
+    def in_shuffled_rows(self) -> tuple[tuple[Tensor, ...], Tensor]:
+        """Dense K and V in a cache whose other rows hold NaN, and each sequence's row, which is never its own."""
+        count = self.shape[0] + 2
+        order = self.chance().sample(range(count), count)
+        rows = [order[order.index(b) - 1] for b in range(self.shape[0])]
+        caches = tuple(self._give(name, self.operands.in_rows(name, self.layout, rows, count)) for name in "kv")
+        return caches, self.integers(rows)
 
     def _tokens(self, operands: Mapping[str, Operand], lengths: Sequence[int]) -> Tokens:
         tensors = tuple(self._give(name, operand) for name, operand in operands.items())

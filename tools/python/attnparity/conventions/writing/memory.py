@@ -39,6 +39,17 @@ def private_view(source: Tensor, token_axis: int, device: torch.device) -> Tenso
     return view.detach()
 
 
+def among_spare_rows(source: Tensor, rows: Sequence[int], count: int, device: torch.device) -> Tensor:
+    """The same, with its batch entries at those of `count` rows."""
+    shape, strides = source.shape[1:], source.stride()[1:]
+    pitch = max(_extent(shape, strides), *(size * stride for size, stride in zip(shape, strides, strict=True)))
+    view = poisoned(source, (count, *shape), (pitch, *strides), 2, device)
+    stored = tuple(slice(None) if stride else slice(0, 1) for stride in strides)
+    for row, entry in zip(rows, source, strict=True):
+        view[row][stored] = entry[stored]
+    return view.detach()
+
+
 def private_pool(source: Tensor, pages: Sequence[int], device: torch.device) -> Tensor:
     """The same for a pool of which only these pages may be touched: the others then take no memory."""
     if len(pages) == len(source):

@@ -12,7 +12,7 @@ from torch import Tensor
 
 from attnparity import _core
 from attnparity.adapter import bits
-from attnparity.conventions.writing.memory import private_pool, private_view, token_major
+from attnparity.conventions.writing.memory import among_spare_rows, private_pool, private_view, token_major
 from attnparity.tensors import to_torch
 
 _CORE_LAYOUT = "bhsd"
@@ -71,6 +71,10 @@ class Operands:
         there, back = [_CORE_LAYOUT.index(axis) for axis in layout], [layout.index(axis) for axis in _CORE_LAYOUT]
         tensor = private_view(self.stored[name], 2, self._device).permute(there).detach()
         return Operand(tensor, lambda x: x.permute(back), lambda x: x.permute(there))
+
+    def in_rows(self, name: str, layout: str, rows: Sequence[int], count: int) -> Operand:
+        tensor = among_spare_rows(self.stored[name], rows, count, self._device)
+        return Operand(tensor.permute([_CORE_LAYOUT.index(axis) for axis in layout]).detach())
 
     def packed(self, name: str, spans: Sequence[range]) -> Operand:
         """Those tokens of each sequence, end to end."""
