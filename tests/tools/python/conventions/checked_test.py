@@ -297,3 +297,13 @@ def test_a_stand_in_returns_and_writes_what_the_library_would():
         assert (returned is None) == (real is None) and len(returned or ()) == len(real or ())
         torch.testing.assert_close((returned or ())[:2], (real or ())[:2])
         torch.testing.assert_close(copies[:4], own[:4])
+
+
+@pytest.mark.parametrize("keywords", [{"window_left": 0}, {"sliding_window": 0}, {"sm_scale": 0.0}, {"chunk_size": 4}])
+def test_an_unknown_argument_that_may_be_on_is_not_passed_over(keywords):
+    fn = ap.checked(lambda q, k, v, **ignored: HONEST.fa2(q, k, v), "flash_attn")
+    fn(*dense(), use_window=False, offset=0, block_m=64)
+    with pytest.raises(AssertionError, match=f"does not know what {next(iter(keywords))} does"):
+        fn(*dense(), **keywords)
+    q = randn(1, 2, 9, 32)
+    assert torch.equal(ap.checked(lambda q, k, v, **ignored: sdpa(q, k, v))(q, q, q, **keywords), sdpa(q, q, q))

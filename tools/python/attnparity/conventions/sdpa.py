@@ -41,7 +41,7 @@ def read(
 ) -> Stated:
     masks = {"attn_mask": attn_mask, "is_causal": is_causal, "mask_mod": mask_mod, "block_mask": block_mask}
     terms = {"scale": scale, "softcap": softcap, "sinks": sinks, "score_mod": score_mod}
-    return stating((query, key, value), masks | terms, other, dropout=dropout_p)
+    return stating((query, key, value), masks | terms, other, is_lenient=True, dropout=dropout_p)
 
 
 def _band(case: Case) -> dict[str, Any] | None:

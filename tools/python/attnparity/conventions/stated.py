@@ -17,6 +17,7 @@ from attnparity.options import Options
 
 _TUNING = re.compile("block|tile|chunk|warps|stages|splits|deterministic|kernel_options", re.IGNORECASE)
 _ADDRESSING = re.compile("table|attention_chunk|lookback|sparse")
+_MEANS_SOMETHING_AT_0 = re.compile("window|scal(e|ing)", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -99,6 +100,8 @@ def stating(
     other: Mapping[str, Any],
     tuning: Collection[str] = (),
     unread: Mapping[str, object] | None = None,
+    *,
+    is_lenient: bool = False,
     **fields: Any,
 ) -> Stated:
     """Options that are None or False are left out.
@@ -106,12 +109,21 @@ def stating(
     Args:
         other: The arguments that were not looked at. One that is on is unread, unless it is known to be `tuning`.
         unread: For arguments that were looked at, whether `options` fail to say what they do.
+        is_lenient: One that may well be harmless is a knob, and not unread.
     """
-    unknown = [name for name, x in other.items() if not (is_off(x) or name in tuning or name.startswith("return_"))]
-    knobs = tuple(name for name in unknown if is_knob(name, other[name]))
+    other = {name: x for name, x in other.items() if not (name in tuning or name.startswith("return_"))}
+    unknown = [name for name, x in other.items() if not is_off(x) or _is_doubtful(name, x)]
+    knobs = tuple(x for x in unknown if (is_lenient if _is_doubtful(x, other[x]) else is_knob(x, other[x])))
     unknown += [name for name, is_unread in (unread or {}).items() if is_unread]
     given = cast(Options, {name: x for name, x in options.items() if x is not None and x is not False})
     return Stated(*inputs, given, unread=tuple(name for name in unknown if name not in knobs), knobs=knobs, **fields)
+
+
+def _is_doubtful(name: str, value: object) -> bool:
+    """A window or a scale of 0 is off only to some, and a chunk may be a tile or a mask."""
+    if is_off(value):
+        return value is not None and value is not False and bool(_MEANS_SOMETHING_AT_0.search(name))
+    return "chunk" in name.lower() and is_knob(name, value)
 
 
 def is_knob(name: str, value: object) -> bool:
