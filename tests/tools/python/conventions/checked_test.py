@@ -216,7 +216,7 @@ def test_wrong_dropout_raises():
         return sdpa(q, k, v) * (torch.rand(q.shape, generator=generator) > dropout_p)
 
     inputs = [randn(2, 2, 30, 32) for _ in range(3)]
-    with pytest.raises(AssertionError, match="dropped 0 of 3600"):
+    with pytest.raises(AssertionError, match="drops 0% of 3600 weights. Either its dropout .* or its attention mask"):
         ap.checked(keeps_all)(*inputs, 0.25)
     with pytest.raises(AssertionError, match="does not draw its mask from the generator"):
         ap.checked(with_own_generator)(*inputs, 0.25)
@@ -307,3 +307,12 @@ def test_an_unknown_argument_that_may_be_on_is_not_passed_over(keywords):
         fn(*dense(), **keywords)
     q = randn(1, 2, 9, 32)
     assert torch.equal(ap.checked(lambda q, k, v, **ignored: sdpa(q, k, v))(q, q, q, **keywords), sdpa(q, q, q))
+
+
+@pytest.mark.parametrize("shared", [(1, 4), (1, 1), (2, 1)])
+def test_dropout_is_judged_where_k_and_v_are_broadcast(shared):
+    inputs = randn(2, 4, 40, 32), randn(*shared, 40, 32), randn(*shared, 40, 32)
+    ap.checked(sdpa)(*inputs, dropout_p=0.1)
+    with ap.watch() as watched:
+        torch.nn.functional.scaled_dot_product_attention(*inputs, dropout_p=0.1)
+    assert watched.report, watched.report

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from dataclasses import replace
 from typing import Any
 
@@ -10,15 +9,12 @@ import torch
 from torch import Tensor
 from torch.utils._python_dispatch import _disable_current_modes
 
+from attnparity import _core
 from attnparity.call import Call
 from attnparity.live.copies import is_paged, is_plain, without_spare_slots
 from attnparity.live.seen import Seen
 from attnparity.random_state import random_state_kept
 from attnparity.tensors import to_core, to_torch
-
-_BYTE = 1 / 256
-"""FlashAttention compares a random byte, so its keep rate may be off by this."""
-_STANDARD_ERRORS = 7
 
 
 def _without_scores(seen: Seen) -> Seen:
@@ -48,7 +44,7 @@ def _kept_among(seen: Seen, call: Call, first_key: int) -> Tensor:
     marks = torch.arange(keys)[:, None] == torch.arange(stated.v.shape[-1]) + first_key
     heads = call.unaudited_problem.v.shape[1]
     stored = call.as_given(to_core(marks.float().expand(batch, heads, -1, -1), "marks"), "v")
-    stated.v.copy_(stored)
+    stated.v.copy_(stored[(0,) * (stored.ndim - stated.v.ndim) + tuple(map(slice, stated.v.shape))])  # If broadcast.
     if not probe.inputs[2].any():
         raise ValueError("has dropout, and a V that its convention must copy")
     for tensor, like in zip(probe.inputs, given, strict=True):
@@ -72,13 +68,8 @@ def kept_weights(seen: Seen) -> Tensor:
     if not torch.equal(parts[0], _kept_among(seen, call, 0)):
         raise ValueError("has dropout, and does not draw its mask from the generator of PyTorch, NumPy or Python")
     kept = torch.cat(parts, -1)[..., :keys]
-    _require_rate(kept[to_torch(call.unaudited_problem.mask.dense()).expand(kept.shape)], stated.dropout)
+    problem = call.unaudited_problem
+    problem = problem.with_mask(_core.effective_mask(problem)).with_dropout(stated.dropout, to_core(kept, "its mask"))
+    if flaw := problem.flaw_in_dropout_rate():
+        raise AssertionError(f"FAIL  {flaw} Either its dropout is wrong, or its attention mask hides those weights.")
     return kept
-
-
-def _require_rate(kept: Tensor, p: float) -> None:
-    """By Bernstein's inequality, which also holds for few weights: chance passes it once in 10^10 calls."""
-    count, dropped = len(kept), int((~kept).sum())
-    chance = _STANDARD_ERRORS * math.sqrt(count * (p * (1 - p) + _BYTE)) + _STANDARD_ERRORS**2 / 3
-    if abs(dropped - p * count) > chance + _BYTE * count:
-        raise AssertionError(f"FAIL  Dropout dropped {dropped} of {count} weights, but its probability is {p:g}.")

@@ -112,7 +112,7 @@ class Watcher(Handler):
         except AssertionError as error:
             self.drops_wrongly(seen, str(error).removeprefix("FAIL").strip())
             return returned
-        except (Unreadable, TypeError, ValueError) as error:
+        except (Unreadable, TypeError, ValueError, AttributeError, IndexError, RuntimeError) as error:
             self.unreadable(seen, error if isinstance(error, Unreadable) else Unreadable(f"cannot be read: {error}"))
             return returned
         return self.observed(seen, observed, untouchable, returned)
