@@ -316,3 +316,20 @@ def test_dropout_is_judged_where_k_and_v_are_broadcast(shared):
     with ap.watch() as watched:
         torch.nn.functional.scaled_dot_product_attention(*inputs, dropout_p=0.1)
     assert watched.report, watched.report
+
+
+@pytest.mark.parametrize(
+    ("name", "entries", "place"),
+    [
+        ("qo_indptr", (0, 5, 4), 2),
+        ("paged_kv_indptr", (0, 3, 2**31 - 1), 2),
+        ("paged_kv_indices", (3, 1, 7, 10, 9), 3),
+        ("paged_kv_last_page_len", (0, 4), 0),
+        ("paged_kv_last_page_len", (8, 17), 1),
+    ],
+)
+def test_a_bad_entry_of_flashinfers_tables_is_named(name, entries, place):
+    tables = {"qo_indptr": ints(0, 5, 12), "paged_kv_indptr": ints(0, 3, 5), "paged_kv_last_page_len": ints(8, 4)}
+    tables |= {"paged_kv_indices": ints(3, 1, 7, 2, 9), name: ints(*entries)}
+    with pytest.raises(AssertionError, match=rf"{name}\[{place}\] is {entries[place]}, but"):
+        ap.checked(HONEST.batch_prefill)(randn(12, 4, 32), randn(10, 2, 16, 2, 32), **tables)

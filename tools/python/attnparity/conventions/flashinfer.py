@@ -30,7 +30,28 @@ _TUNING = {
 } | dict.fromkeys(["num_qo_heads", "num_kv_heads", "head_dim_qk", "head_dim_vo", "page_size"])
 
 
-def _pages(page_size: int, offsets: Tensor, pages: Tensor, in_last_page: Tensor) -> dict[str, Any]:
+def _require_within(name: str, entries: Tensor, least: Any, most: int, meaning: str) -> None:
+    """`check` would find these faults too, but name its own keywords."""
+    for place in ((entries < least) | (entries > most)).nonzero()[:1, 0].tolist():
+        raise ValueError(f"{name}[{place}] is {int(entries[place])}, but must be {meaning}")
+
+
+def _require_offsets(name: str, offsets: Tensor | None, within: str, count: int) -> None:
+    if offsets is not None:
+        before = torch.nn.functional.pad(offsets[:-1], (1, 0))
+        _require_within(name, offsets, before, count, f"from the entry before it to the length of {within}, {count}")
+
+
+def _pages(pool: Tensor, offsets: Tensor, pages: Tensor, in_last_page: Tensor) -> dict[str, Any]:
+    count, page_size = pool.shape[:2]
+    if offsets.ndim != 1 or offsets[1:].shape != in_last_page.shape:
+        raise ValueError("paged_kv_indptr must be a vector with one entry more than paged_kv_last_page_len")
+    _require_offsets("paged_kv_indptr", offsets, "paged_kv_indices", len(pages))
+    places = torch.arange(len(pages), device=pages.device)
+    used = pages.where((places >= int(offsets[0])) & (places < int(offsets[-1])), 0)
+    _require_within("paged_kv_indices", used, 0, count - 1, f"one of the cache's {count} pages")
+    filled = in_last_page.where(offsets.diff() > 0, 1)
+    _require_within("paged_kv_last_page_len", filled, 1, page_size, f"from 1 to the page size, {page_size}")
     rows = [pages[start:end] for start, end in pairwise(offsets.tolist())]
     lengths = ((offsets.diff() - 1) * page_size + in_last_page).where(offsets.diff() > 0, 0)
     return {"block_table": torch.nn.utils.rnn.pad_sequence(rows, batch_first=True), "kv_lengths": lengths}
@@ -75,13 +96,15 @@ def read(
     k, v = (x.transpose(-3, -2) for x in (k, v)) if kv_layout == "HND" else (k, v)
     options: dict[str, Any] = {"attn_mask": custom_mask}
     if paged_kv_indptr is not None and paged_kv_indices is not None and paged_kv_last_page_len is not None:
-        options |= _pages(k.shape[1], paged_kv_indptr, paged_kv_indices, paged_kv_last_page_len)
+        options |= _pages(k, paged_kv_indptr, paged_kv_indices, paged_kv_last_page_len)
         qo_indptr = offsets_of(torch.ones_like(paged_kv_last_page_len)) if qo_indptr is None else qo_indptr
     frame: Frame | None
     if qo_indptr is None:
         frame = Frame(tuple(q.shape[:-1]), lambda x: x[(None,) * (4 - x.ndim)], 0 if q.ndim == 3 else None)
         q, k, v, options["layout"] = frame.pick(q), k[None], v[None], "bshd"
     else:
+        _require_offsets("qo_indptr", qo_indptr, "q", len(q))
+        _require_offsets("kv_indptr", kv_indptr, "k", len(k))
         q, options["cu_seqlens_q"], frame = queries_in_use(q, qo_indptr)
         k, v, options["cu_seqlens_k"] = without_padding(k, kv_indptr), without_padding(v, kv_indptr), kv_indptr
     by_group = None if scale_q is None else scale_q.reshape(k.shape[-2], -1)
