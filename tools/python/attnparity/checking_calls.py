@@ -131,6 +131,8 @@ class _Judge:
             lse, unjudged = lse_of(seen, results, call)
         self._before, self._profile = before, self._profile or profile_of_output(out)
         self._require_pass(out, lse=lse)
+        if flaw := stated.flaw_in_zeros(out):
+            raise AssertionError(f"In a call of {self._name}:\nFAIL  {flaw}")
         try:
             unwritten.require_unchanged()
         except NoOutput as stop:

@@ -333,3 +333,19 @@ def test_a_bad_entry_of_flashinfers_tables_is_named(name, entries, place):
     tables |= {"paged_kv_indices": ints(3, 1, 7, 2, 9), name: ints(*entries)}
     with pytest.raises(AssertionError, match=rf"{name}\[{place}\] is {entries[place]}, but"):
         ap.checked(HONEST.batch_prefill)(randn(12, 4, 32), randn(10, 2, 16, 2, 32), **tables)
+
+
+def test_queries_past_jaxs_lengths_must_give_0():
+    def ignoring(query, key, value, query_seq_lengths=None):
+        return HONEST.dot_product_attention(query, key, value)
+
+    def honest(query, key, value, query_seq_lengths=None):
+        return ignoring(query, key, value) * (torch.arange(9) < query_seq_lengths[:, None])[..., None, None]
+
+    ap.checked(honest)(*dense(), query_seq_lengths=ints(9, 4))
+    with pytest.raises(AssertionError, match="not 0 for the queries past query_seq_lengths"):
+        ap.checked(ignoring)(*dense(), query_seq_lengths=ints(9, 4))
+    for fn, verdict in [(honest, "pass"), (ignoring, "fail")]:
+        with ap.watch(functions=[fn]) as watched:
+            fn(*dense(), query_seq_lengths=ints(9, 4))
+        assert watched.report.verdict == verdict, watched.report

@@ -55,8 +55,10 @@ def read(
     q, k, v = (x if x.ndim == 4 else _with_four_axes(x) for x in (query, key, value))
     window = (local_window_size,) * 2 if isinstance(local_window_size, int) else local_window_size
     parts = [] if mask is None else [mask]
+    zeros = None
     if query_seq_lengths is not None:
         parts.append(_within(query_seq_lengths, q.shape[1])[..., None])
+        zeros = "the queries past query_seq_lengths", ~parts[-1].transpose(1, 2)
     if key_value_seq_lengths is not None:
         parts.append(_within(key_value_seq_lengths, k.shape[1])[:, :, None])
     if window is not None and min(window) < 0:
@@ -67,7 +69,7 @@ def read(
         bias = part if bias is None else bias & part if bias.dtype == torch.bool else bias.where(part, -math.inf)
     options = {"attn_mask": bias, "is_causal": is_causal, "window": window, "scale": scale, "layout": "bshd"}
     frame = None if query.ndim == 4 else Frame(tuple(query.shape[:-1]), _with_four_axes)
-    return stating((q, k, v), options, other, frame=frame, lse_caveat=_lse_caveat(q, k, scale, bias))
+    return stating((q, k, v), options, other, frame=frame, zeros=zeros, lse_caveat=_lse_caveat(q, k, scale, bias))
 
 
 def _band_keywords(case: Case, band: Band) -> dict[str, Any] | None:

@@ -85,6 +85,14 @@ class Stated:
     """What the stated k and v were copied from, which the call must leave as it is."""
     lse_caveat: str = ""
     """Why the library's LSE cannot be judged in this call, if so. It follows "the LSE"."""
+    zeros: tuple[str, Tensor] | None = None
+    """Rows of the output that the library promises to be 0: in words, and as marks that broadcast to it."""
+
+    def flaw_in_zeros(self, out: Tensor) -> str | None:
+        """`check` asks only that a row which sees no key be finite."""
+        if self.zeros is None or not ((out.detach() != 0) & self.zeros[1].to(out.device)).any():
+            return None
+        return f"Its output is not 0 for {self.zeros[0]}."
 
     def with_dropout(self, kept: Tensor) -> Stated:
         return replace(self, options=self.options | {"dropout_p": self.dropout, "dropout_mask": kept})

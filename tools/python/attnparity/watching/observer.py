@@ -278,6 +278,9 @@ class Watched(Judge):
         return False
 
     def observed(self, seen: Seen, observed: Observed, untouchable: Untouchable, returned: Any) -> Any:
+        if seen.stated.zeros and (flaw := seen.stated.flaw_in_zeros(output_of(seen, returned))):
+            self.drops_wrongly(seen, flaw)
+            return returned
         site, problem = (
             self.site(seen, observed.profile, self._number.value),
             hiding_masked_rows(observed.call.unaudited_problem),
