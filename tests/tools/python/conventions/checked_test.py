@@ -216,7 +216,7 @@ def test_wrong_dropout_raises():
         return sdpa(q, k, v) * (torch.rand(q.shape, generator=generator) > dropout_p)
 
     inputs = [randn(2, 2, 30, 32) for _ in range(3)]
-    with pytest.raises(AssertionError, match="drops 0% of 3600 weights. Either its dropout .* or its attention mask"):
+    with pytest.raises(AssertionError, match=r"drops 0% of 3600 weights\. Either its dropout .* or its attention mask"):
         ap.checked(keeps_all)(*inputs, 0.25)
     with pytest.raises(AssertionError, match="does not draw its mask from the generator"):
         ap.checked(with_own_generator)(*inputs, 0.25)
