@@ -76,7 +76,7 @@ def test_a_wrong_scale_or_rate_fails(normal):
     inputs = normal(3, 2, 2, 40, 16)
     assert verdicts(unscaled, inputs, [unscaled])[0]["out"] == "fail"
     report = verdicts(keeps_p, inputs, [keeps_p])[1]
-    assert report.verdict == "fail" and "its probability is 0.2" in str(report)
+    assert report.verdict == "fail" and "With a dropout_p of 0.2, it drops" in " ".join(str(report).split())
 
 
 def test_a_generator_of_its_own_is_not_moved(normal):
