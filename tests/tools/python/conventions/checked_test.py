@@ -216,7 +216,7 @@ def test_wrong_dropout_raises():
         return sdpa(q, k, v) * (torch.rand(q.shape, generator=generator) > dropout_p)
 
     inputs = [randn(2, 2, 30, 32) for _ in range(3)]
-    with pytest.raises(AssertionError, match="dropped 0 of 3600"):
+    with pytest.raises(AssertionError, match=r"drops 0% of 3600 weights\. Either its dropout .* or its attention mask"):
         ap.checked(keeps_all)(*inputs, 0.25)
     with pytest.raises(AssertionError, match="does not draw its mask from the generator"):
         ap.checked(with_own_generator)(*inputs, 0.25)
@@ -297,3 +297,55 @@ def test_a_stand_in_returns_and_writes_what_the_library_would():
         assert (returned is None) == (real is None) and len(returned or ()) == len(real or ())
         torch.testing.assert_close((returned or ())[:2], (real or ())[:2])
         torch.testing.assert_close(copies[:4], own[:4])
+
+
+@pytest.mark.parametrize("keywords", [{"window_left": 0}, {"sliding_window": 0}, {"sm_scale": 0.0}, {"chunk_size": 4}])
+def test_an_unknown_argument_that_may_be_on_is_not_passed_over(keywords):
+    fn = ap.checked(lambda q, k, v, **ignored: HONEST.fa2(q, k, v), "flash_attn")
+    fn(*dense(), use_window=False, offset=0, block_m=64)
+    with pytest.raises(AssertionError, match=f"does not know what {next(iter(keywords))} does"):
+        fn(*dense(), **keywords)
+    q = randn(1, 2, 9, 32)
+    assert torch.equal(ap.checked(lambda q, k, v, **ignored: sdpa(q, k, v))(q, q, q, **keywords), sdpa(q, q, q))
+
+
+@pytest.mark.parametrize("shared", [(1, 4), (1, 1), (2, 1)])
+def test_dropout_is_judged_where_k_and_v_are_broadcast(shared):
+    inputs = randn(2, 4, 40, 32), randn(*shared, 40, 32), randn(*shared, 40, 32)
+    ap.checked(sdpa)(*inputs, dropout_p=0.1)
+    with ap.watch() as watched:
+        torch.nn.functional.scaled_dot_product_attention(*inputs, dropout_p=0.1)
+    assert watched.report, watched.report
+
+
+@pytest.mark.parametrize(
+    ("name", "entries", "place"),
+    [
+        ("qo_indptr", (0, 5, 4), 2),
+        ("paged_kv_indptr", (0, 3, 2**31 - 1), 2),
+        ("paged_kv_indices", (3, 1, 7, 10, 9), 3),
+        ("paged_kv_last_page_len", (0, 4), 0),
+        ("paged_kv_last_page_len", (8, 17), 1),
+    ],
+)
+def test_a_bad_entry_of_flashinfers_tables_is_named(name, entries, place):
+    tables = {"qo_indptr": ints(0, 5, 12), "paged_kv_indptr": ints(0, 3, 5), "paged_kv_last_page_len": ints(8, 4)}
+    tables |= {"paged_kv_indices": ints(3, 1, 7, 2, 9), name: ints(*entries)}
+    with pytest.raises(AssertionError, match=rf"{name}\[{place}\] is {entries[place]}, but"):
+        ap.checked(HONEST.batch_prefill)(randn(12, 4, 32), randn(10, 2, 16, 2, 32), **tables)
+
+
+def test_queries_past_jaxs_lengths_must_give_0():
+    def ignoring(query, key, value, query_seq_lengths=None):
+        return HONEST.dot_product_attention(query, key, value)
+
+    def honest(query, key, value, query_seq_lengths=None):
+        return ignoring(query, key, value) * (torch.arange(9) < query_seq_lengths[:, None])[..., None, None]
+
+    ap.checked(honest)(*dense(), query_seq_lengths=ints(9, 4))
+    with pytest.raises(AssertionError, match="not 0 for the queries past query_seq_lengths"):
+        ap.checked(ignoring)(*dense(), query_seq_lengths=ints(9, 4))
+    for fn, verdict in [(honest, "pass"), (ignoring, "fail")]:
+        with ap.watch(functions=[fn]) as watched:
+            fn(*dense(), query_seq_lengths=ints(9, 4))
+        assert watched.report.verdict == verdict, watched.report

@@ -112,7 +112,7 @@ class Watcher(Handler):
         except AssertionError as error:
             self.drops_wrongly(seen, str(error).removeprefix("FAIL").strip())
             return returned
-        except (Unreadable, TypeError, ValueError) as error:
+        except (Unreadable, TypeError, ValueError, AttributeError, IndexError, RuntimeError) as error:
             self.unreadable(seen, error if isinstance(error, Unreadable) else Unreadable(f"cannot be read: {error}"))
             return returned
         return self.observed(seen, observed, untouchable, returned)
@@ -278,6 +278,9 @@ class Watched(Judge):
         return False
 
     def observed(self, seen: Seen, observed: Observed, untouchable: Untouchable, returned: Any) -> Any:
+        if seen.stated.zeros and (flaw := seen.stated.flaw_in_zeros(output_of(seen, returned))):
+            self.drops_wrongly(seen, flaw)
+            return returned
         site, problem = (
             self.site(seen, observed.profile, self._number.value),
             hiding_masked_rows(observed.call.unaudited_problem),
