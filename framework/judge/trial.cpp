@@ -1,6 +1,7 @@
 #include "framework/judge/trial.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <new>
 #include <utility>
@@ -41,9 +42,13 @@ Attempt attempt_with_own_mask(Backend& backend, const Problem& problem) {
     if (!fault) fault = malformed(outputs, probe);
     return fault ? Tensor::zeros(probe.dtype(), probe.shape().out_dims()) : outputs.out;
   });
-  if (!fault) fault = flaw_in_rate(problem, kept, JudgeOptions{}.alpha);
-  if (!fault) fault = repeat_in_mask(problem, kept, JudgeOptions{}.alpha);
   if (fault) return {.verdict = Verdict::fail, .reason = *fault};
+  // Either flaw can make the other, so both are said.
+  std::vector<std::string> flaws;
+  for (const auto test : {flaw_in_rate, repeat_in_mask}) {
+    if (const auto flaw = test(problem, kept, JudgeOptions{}.alpha)) flaws.push_back(*flaw);
+  }
+  if (!flaws.empty()) return {.verdict = Verdict::fail, .reason = fmt::format("{}", fmt::join(flaws, " "))};
   Attempt made = checked(backend.run(problem), problem);
   made.drawn_mask = kept;
   return made;

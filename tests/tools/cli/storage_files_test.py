@@ -205,9 +205,9 @@ def test_cache_seqlens_beside_a_plain_k_may_be_from_before(check, save):
 
 @pytest.mark.parametrize("name", ["kv_scale", "bmm2_scale", "v_scales"])
 def test_any_scale_beside_a_quantised_cache_is_open(check, save, name):
-    call = quantised_call(torch.float8_e4m3fn) | CAUSAL
-    check("pass", save(call | {name: 1.0}))
-    check("inconclusive", save(call | {name: 2.0}))
+    call = quantised_call(torch.float8_e4m3fn)
+    check("pass", save(call | {name: 1.0}), "--causal", "bottom-right")
+    check("inconclusive", save(call | {name: 2.0}), "--causal", "bottom-right")
 
 
 def test_flash_attentions_lse_under_causal_alibi_is_open(check, save):

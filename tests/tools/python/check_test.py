@@ -195,7 +195,7 @@ Q, K, V = inputs()
         ("q", Q[:, :, :0], ValueError),
         ("q", [1.0], TypeError),
         ("q", Q.int(), TypeError),
-        ("q", Q.to(torch.float8_e4m3fn), TypeError),
+        ("q", Q.to(torch.float8_e4m3fnuz), TypeError),
         ("q", Q.to("meta"), ValueError),
         ("k", K[..., :8], ValueError),
         ("k", K.half(), ValueError),

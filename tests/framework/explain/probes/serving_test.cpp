@@ -186,8 +186,8 @@ TEST_CASE("a fault keeps the feature that it needs, and the report says which we
   const Overrides all{"packed=true", "page_size=16", "cache_dtype=e4m3", "dropout=0.1"};
   const Investigated pages = investigate_call(with_sorted_pages, all);
   CHECK(pages.result.causes.at(0).id == "wrong-page");
-  CHECK_THAT(pages.remarks,
-             ContainsSubstring("pass without pages") && ContainsSubstring("without dropout, quantisation"));
+  CHECK_THAT(pages.remarks, ContainsSubstring("pass without pages") && ContainsSubstring("without dropout") &&
+                                ContainsSubstring("packing"));
   CHECK(pages.small.value().stored().storage.block_table);
   CHECK(pages.small->shape().batch == 1);
 
