@@ -13,7 +13,7 @@ namespace {
 
 using Catch::Matchers::ContainsSubstring;
 
-Problem paged(std::vector<std::string> overrides) {
+Problem paged(const std::vector<std::string>& overrides) {
   return make_problem(parse_scenario(
       R"({"batch": 3, "heads": 2, "q_len": 2, "kv_len": 100, "kv_lengths": [100, 49, 96], "head_dim": 8, "page_size": 48})",
       overrides));

@@ -55,9 +55,8 @@ Index pairs_within(const MaskShape& shape, Index b, Alignment alignment, Window 
 std::vector<Band> bands_of(const Mask& mask) {
   const MaskShape& shape = mask.shape();
   const Index heads = mask.distinct_heads();
-  std::vector<PlaneSurvey> planes;
-  for (Index plane = 0; plane < mask.distinct_batches() * heads; ++plane)
-    planes.push_back(survey_plane(mask, plane / heads, plane % heads));
+  std::vector<PlaneSurvey> planes(mask.distinct_batches() * heads);
+  for (Index i = 0; i < std::ssize(planes); ++i) planes[i] = survey_plane(mask, i / heads, i % heads);
   std::vector<Band> bands;
   for (const Alignment alignment : {Alignment::top_left, Alignment::bottom_right}) {
     Window window{0, 0};
