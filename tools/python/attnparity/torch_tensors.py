@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import mmap
+from collections.abc import Sequence
 
 import torch
 from torch import Tensor
@@ -27,6 +28,11 @@ def unwrapped(tensor: Tensor) -> Tensor:
     return tensor
 
 
+def stored_once(strides: Sequence[int]) -> tuple[slice, ...]:
+    """An index that takes one entry of each broadcast axis, and all of the others."""
+    return tuple(slice(None) if stride else slice(0, 1) for stride in strides)
+
+
 def on_the_host(tensor: Tensor) -> Tensor:
     """A plain tensor of the same values, in memory that holds them. Raises ValueError if there is none."""
     tensor = unwrapped(tensor)
@@ -43,8 +49,7 @@ def on_the_host(tensor: Tensor) -> Tensor:
     if tensor.numel() > 0 and tensor.is_cpu and last * tensor.element_size() >= tensor.untyped_storage().nbytes():
         raise ValueError("its memory has been freed, as FSDP frees a weight's")
     # A copy to the host would write out every broadcast axis.
-    stored = tensor[tuple(slice(0, 1) if stride == 0 else slice(None) for stride in tensor.stride())]
-    return stored.cpu().expand(tensor.shape)
+    return tensor[stored_once(tensor.stride())].cpu().expand(tensor.shape)
 
 
 def entries_in_use(table: Tensor, lengths: Tensor, page_size: int) -> Tensor:

@@ -40,8 +40,7 @@ def keep_gradients(traced: _core.TracedCall, seen: Seen, returned: Any) -> None:
 
 def with_output(seen: Seen, returned: Any, out: Tensor) -> Any:
     """`out` has the axes of the stated q."""
-    own, frame = seen.own_output(returned), seen.stated.frame
-    out = seen.convention.turned(out) if frame is None else frame.place(out)
+    own, out = seen.own_output(returned), seen.convention.placed(seen.stated, out)
     if seen.stated.out is not None:
         own.copy_(out)
         return returned

@@ -117,10 +117,14 @@ class Convention:
             raise ValueError(f"it returned {list(out.shape)} for a q of {[*stated.frame.shape, 'D']}")
         return stated.frame.pick(out), None if lse is None else stated.frame.pick_lse(lse)
 
+    def placed(self, stated: Stated, out: Tensor) -> Tensor:
+        """An output with the axes of the stated q, as the library lays it out."""
+        return self.turned(out) if stated.frame is None else stated.frame.place(out)
+
     def standing_in(self, stated: Stated, out: Tensor, lse: Callable[[], Tensor], arguments: Mapping[str, Any]) -> Any:
         """The reverse of `outputs`. It also writes to the arguments that the library would."""
         frame = stated.frame
-        out = self.turned(out) if frame is None else frame.place(out)
+        out = self.placed(stated, out)
         with torch.no_grad():
             for append in stated.appends:
                 append.cache[append.slots] = append.values

@@ -12,7 +12,7 @@ from torch import Tensor
 from attnparity.adapter import NoOutput, Untouchable, bits
 from attnparity.conventions import Stated
 from attnparity.options import Options
-from attnparity.torch_tensors import entries_in_use
+from attnparity.torch_tensors import entries_in_use, stored_once
 
 
 def is_plain(value: Any) -> bool:
@@ -26,8 +26,7 @@ def changed(stated: Stated, change: Callable[[Tensor], Tensor]) -> Stated:
 
 def snapshot(tensor: Tensor) -> Tensor:
     """A copy, in which a broadcast axis stays one."""
-    stored = tensor.detach()[tuple(slice(0, 1) if stride == 0 else slice(None) for stride in tensor.stride())]
-    return stored.clone().expand(tensor.shape)
+    return tensor.detach()[stored_once(tensor.stride())].clone().expand(tensor.shape)
 
 
 def is_paged(stated: Stated) -> bool:

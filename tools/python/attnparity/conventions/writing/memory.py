@@ -8,6 +8,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from attnparity.torch_tensors import stored_once
+
 _TOKENS_PAST_THE_END = 128  # As many as the largest common tile could reach.
 _VECTOR_BYTES = 16
 
@@ -34,7 +36,7 @@ def poisoned(like: Tensor, shape: Sequence[int], strides: Sequence[int], token_a
 def private_view(source: Tensor, token_axis: int, device: torch.device) -> Tensor:
     """Its values, strides and misalignment, in new memory that holds NaN between and after them."""
     view = poisoned(source, source.shape, source.stride(), token_axis, device)
-    stored = tuple(slice(None) if stride else slice(0, 1) for stride in source.stride())
+    stored = stored_once(source.stride())
     view[stored] = source[stored]
     return view.detach()
 
@@ -44,7 +46,7 @@ def among_spare_rows(source: Tensor, rows: Sequence[int], count: int, device: to
     shape, strides = source.shape[1:], source.stride()[1:]
     pitch = max(_extent(shape, strides), *(size * stride for size, stride in zip(shape, strides, strict=True)))
     view = poisoned(source, (count, *shape), (pitch, *strides), 2, device)
-    stored = tuple(slice(None) if stride else slice(0, 1) for stride in strides)
+    stored = stored_once(strides)
     for row, entry in zip(rows, source, strict=True):
         view[row][stored] = entry[stored]
     return view.detach()
