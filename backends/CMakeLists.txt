@@ -1,4 +1,5 @@
 add_subdirectory(simt)
+add_subdirectory(ptx)
 add_subdirectory(cuda)
 add_subdirectory(faulty)
 add_subdirectory(plugin)
