@@ -43,7 +43,8 @@ class Memory {
 
 /// Of `region`, if it is in the slot of `address`.
 inline Address start_of(const Region& region, Address address) {
-  return (address >> slot_bits << slot_bits) + slot_middle + reinterpret_cast<std::uintptr_t>(region.bytes.data()) % 256;
+  return (address >> slot_bits << slot_bits) + slot_middle +
+         reinterpret_cast<std::uintptr_t>(region.bytes.data()) % 256;
 }
 
 }  // namespace attnparity::ptx

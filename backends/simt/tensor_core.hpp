@@ -50,4 +50,15 @@ struct TileProduct {
 /// The bits of tensor_core_dot, with SIMD across the rows. `model` is one for the tile's type.
 void multiply_accumulate(const TensorCoreModel& model, TileProduct& tile);
 
+/// The same for one m16n8k8 of tf32, which ignores the low 13 bits of A and B.
+struct Tf32Product {
+  static constexpr int depth = 8;
+  static constexpr int columns = 8;
+
+  alignas(64) std::uint32_t a[depth][mma_rows];
+  alignas(64) std::uint32_t b[columns][depth];
+  alignas(64) float c[columns][mma_rows];
+};
+void multiply_accumulate(const TensorCoreModel& model, Tf32Product& tile);
+
 }  // namespace attnparity::simt

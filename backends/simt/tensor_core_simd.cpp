@@ -65,12 +65,21 @@ HWY_INLINE FloatVector widen_fp16(IntVector bits) {
   return hn::BitCast(Floats(), hn::Or(wide, hn::ShiftLeft<16>(hn::Xor(bits, magnitude))));
 }
 
-void decode(const TensorCoreModel& model, OperandType type, const std::uint16_t* encoded, std::size_t count,
-            float* values, std::int32_t* exponents) {
+HWY_INLINE FloatVector load_operands(OperandType type, const std::uint16_t* encoded) {
+  const IntVector bits = hn::PromoteTo(Ints(), hn::LoadU(hn::Rebind<std::uint16_t, Ints>(), encoded));
+  return type == OperandType::bf16 ? hn::BitCast(Floats(), hn::ShiftLeft<16>(bits)) : widen_fp16(bits);
+}
+
+HWY_INLINE FloatVector load_operands(OperandType /*tf32*/, const std::uint32_t* encoded) {
+  const hn::RebindToUnsigned<Ints> words;
+  return hn::BitCast(Floats(), hn::And(hn::LoadU(words, encoded), hn::Set(words, ~0x1FFFU)));
+}
+
+template <class Encoded>
+void decode(const TensorCoreModel& model, OperandType type, const Encoded* encoded, std::size_t count, float* values,
+            std::int32_t* exponents) {
   for (std::size_t i = 0; i < count; i += hn::Lanes(Floats())) {
-    const IntVector bits = hn::PromoteTo(Ints(), hn::LoadU(hn::Rebind<std::uint16_t, Ints>(), encoded + i));
-    const FloatVector value =
-        type == OperandType::bf16 ? hn::BitCast(Floats(), hn::ShiftLeft<16>(bits)) : widen_fp16(bits);
+    const FloatVector value = load_operands(type, encoded + i);
     hn::Store(value, Floats(), values + i);
     hn::Store(exponent_of(value, model.least_operand_exponent), Ints(), exponents + i);
   }
@@ -134,17 +143,17 @@ HWY_INLINE void step_rows(const TensorCoreModel& model, const Step& step) {
   if (HWY_UNLIKELY(!hn::AllFalse(ints, extreme))) step_scalar_lanes(model, step, hn::VecFromMask(ints, extreme));
 }
 
-template <int Products>
-void multiply_in_steps(const TensorCoreModel& model, TileProduct& tile) {
-  Decoded<mma_depth * mma_rows> a;
-  Decoded<TileProduct::most_columns * mma_depth> b;
-  decode(model, tile.type, tile.a[0], mma_depth * mma_rows, a.value, a.exponent);
-  decode(model, tile.type, tile.b[0], tile.columns * mma_depth, b.value, b.exponent);
-  for (int k = 0; k < mma_depth; k += Products) {
+template <int Products, int Depth, class Tile>
+void multiply_in_steps(const TensorCoreModel& model, OperandType type, Tile& tile) {
+  Decoded<sizeof tile.a / sizeof tile.a[0][0]> a;
+  Decoded<sizeof tile.b / sizeof tile.b[0][0]> b;
+  decode(model, type, tile.a[0], Depth * mma_rows, a.value, a.exponent);
+  decode(model, type, tile.b[0], tile.columns * Depth, b.value, b.exponent);
+  for (int k = 0; k < Depth; k += Products) {
     for (std::size_t row = 0; row < mma_rows; row += hn::Lanes(Floats())) {
       const std::size_t in_a = k * mma_rows + row;
       for (int column = 0; column < tile.columns; ++column) {
-        const int in_b = column * mma_depth + k;
+        const int in_b = column * Depth + k;
         step_rows<Products>(
             model, {a.value + in_a, a.exponent + in_a, b.value + in_b, b.exponent + in_b, tile.c[column] + row});
       }
@@ -152,14 +161,20 @@ void multiply_in_steps(const TensorCoreModel& model, TileProduct& tile) {
   }
 }
 
+template <int Depth, class Tile>
+void multiply_in_one_or_two_steps(const TensorCoreModel& model, OperandType type, Tile& tile) {
+  if (model.products_per_step == Depth) return multiply_in_steps<Depth, Depth>(model, type, tile);
+  multiply_in_steps<Depth / 2, Depth>(model, type, tile);
+}
+
 }  // namespace
 
 void multiply_tile(const TensorCoreModel& model, TileProduct& tile) {
-  if (model.products_per_step == mma_depth) {
-    multiply_in_steps<mma_depth>(model, tile);
-  } else {
-    multiply_in_steps<mma_depth / 2>(model, tile);
-  }
+  multiply_in_one_or_two_steps<mma_depth>(model, tile.type, tile);
+}
+
+void multiply_tf32_tile(const TensorCoreModel& model, Tf32Product& tile) {
+  multiply_in_one_or_two_steps<Tf32Product::depth>(model, OperandType::tf32, tile);
 }
 
 }  // namespace attnparity::simt::HWY_NAMESPACE
@@ -169,6 +184,11 @@ HWY_AFTER_NAMESPACE();
 namespace attnparity::simt {
 
 HWY_EXPORT(multiply_tile);
+HWY_EXPORT(multiply_tf32_tile);
+
+void multiply_accumulate(const TensorCoreModel& model, Tf32Product& tile) {
+  HWY_DYNAMIC_DISPATCH(multiply_tf32_tile)(model, tile);
+}
 
 void multiply_accumulate(const TensorCoreModel& model, TileProduct& tile) {
   HWY_DYNAMIC_DISPATCH(multiply_tile)(model, tile);

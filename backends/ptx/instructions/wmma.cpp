@@ -1,0 +1,126 @@
+// nvcuda::wmma for tiles of 16 by 16, as sm_80 runs it: two mma side by side, on mma's fragments.
+
+#include "backends/ptx/instructions/accesses.hpp"
+#include "backends/ptx/instructions/integers.hpp"
+#include "backends/ptx/instructions/matrices.hpp"
+#include "backends/ptx/instructions/special_registers.hpp"
+#include "backends/ptx/instructions/table.hpp"
+
+namespace attnparity::ptx {
+namespace {
+
+/// A fragment of fp16 holds its four registers twice.
+std::size_t register_count(Type type) { return type.kind == Type::Kind::ieee ? 8 : 4; }
+
+void take_shape(Form& form, Type type) {
+  form.need("sync");
+  form.need("aligned");
+  if (type == f32) {
+    form.need_one_of({"m16n16k16", "m16n16k8"});
+  } else {
+    form.need(operand_type(type) == simt::OperandType::tf32 ? "m16n16k8" : "m16n16k16");
+  }
+}
+
+/// Where a lane's elements of a fragment lie in memory.
+class Elements {
+ public:
+  Elements(Form& form, char matrix, Type type, std::size_t address)
+      : form_(form), matrix_(matrix), type_(type), start_(form.reference(address, form.take_space())) {
+    take_shape(form, type);
+    Form::only_if((matrix == 'c') == (type == f32));
+    // A line is a row of A or C, or a column of B.
+    lines_are_apart_ = (form.need_one_of({"row", "col"}) == "row") != (matrix == 'b');
+    const bool is_shallow = type.kind == Type::Kind::tf32 && lines_are_apart_;
+    stride_ = form.operand_count() > 2 ? form.read(2, b32) : form.constant(is_shallow ? 8 : 16);
+    form.builder.emit({.inputs = {form.constant(all_lanes).low}, .flow = Flow::aligned});
+    lane_ = *read_special_register("%laneid", form.builder);
+  }
+
+  Reference of(int index, int half) const {
+    const int per_lane = type_.kind == Type::Kind::tf32 ? 1 : 2;
+    const int line = (matrix_ == 'a' ? index % 2 : index / 2 % 2) * 8;
+    int along = (matrix_ == 'a' ? index / 2 : index % 2) * 4 * per_lane + half;
+    if (matrix_ == 'c') along = index / 4 * 8 + index % 2;
+    const auto number = [&](int value) { return form_.constant(value); };
+    const Value of_line =
+        form_.compute(lanewise<[](u32 lane, u32 first) { return lane / 4 + first; }>, {lane_, number(line)});
+    const Value in_line = form_.compute(lanewise<[](u32 lane, u32 step, u32 first) { return lane % 4 * step + first; }>,
+                                        {lane_, number(per_lane), number(along)});
+    constexpr auto address = [](u64 start, u32 major, u32 minor, u32 stride, u32 size) {
+      return start + (u64{major} * stride + minor) * size;
+    };
+    return {start_.space,
+            form_.compute(lanewise<address>, {start_.base, lines_are_apart_ ? of_line : in_line,
+                                              lines_are_apart_ ? in_line : of_line, stride_, number(type_.bits / 8)}),
+            start_.offset};
+  }
+
+ private:
+  Form& form_;
+  char matrix_;
+  Type type_;
+  Reference start_;
+  bool lines_are_apart_;
+  Value stride_;
+  Value lane_;
+};
+
+void load_fragment(Form& form) {
+  const char matrix = form.need_one_of({"a", "b", "c"})[0];
+  const Type type = form.take_type();
+  const Elements elements(form, matrix, type, 1);
+  const std::vector<const Operand*> targets = form.parts(0, register_count(type));
+  std::vector<Value> words(matrix == 'c' ? 8 : 4);
+  for (int index = 0; index < std::ssize(words); ++index) {
+    std::vector<Value> halves(32 / type.bits);
+    for (int half = 0; half < std::ssize(halves); ++half) {
+      halves[half] = load_words(form.builder, elements.of(index, half), type.bits / 8)[0];
+    }
+    words[index] = packed(form.builder, halves, 16);
+  }
+  for (std::size_t index = 0; index < targets.size(); ++index) form.write(*targets[index], words[index % words.size()]);
+}
+
+void store_fragment(Form& form) {
+  form.need("d");
+  const Elements elements(form, 'c', form.take_type(), 0);
+  const std::vector<RowIndex> rows = rows_to_read(form, 1, 8);
+  for (int index = 0; index < 8; ++index)
+    store_words(form.builder, elements.of(index, 0), 4, std::array{Value{rows[index]}});
+}
+
+void multiply_fragments(Form& form) {
+  form.need_one_of({"row", "col"});
+  form.need_one_of({"row", "col"});
+  Form::only_if(form.take_type() == f32);
+  Type type = form.take_type();
+  if (type == f32) {
+    type = *type_named("f16");  // It goes unsaid.
+  } else {
+    Form::only_if(form.take_type() == type && form.take_type() == f32);
+  }
+  take_shape(form, type);
+  const std::vector<RowIndex> a = rows_to_read(form, 1, register_count(type));
+  const std::vector<RowIndex> b = rows_to_read(form, 2, register_count(type));
+  const std::vector<RowIndex> c = rows_to_read(form, 3, 8);
+  std::vector<RowIndex> d(8);
+  for (RowIndex& row : d) row = form.builder.temporary().low;
+  for (std::size_t side = 0; side < 2; ++side) {
+    emit_product(form.builder, {operand_type(type), std::span(d).subspan(4 * side, 4), std::span(a).first(4),
+                                std::span(b).subspan(2 * side, 2), std::span(c).subspan(4 * side, 4)});
+  }
+  const std::vector<const Operand*> targets = form.parts(0, 8);
+  for (std::size_t index = 0; index < 8; ++index) form.write(*targets[index], {d[index]});
+}
+
+void warp_matrix(Form& form) {
+  const std::string_view step = form.need_one_of({"load", "store", "mma"});
+  (step == "load" ? load_fragment : (step == "store" ? store_fragment : multiply_fragments))(form);
+}
+
+}  // namespace
+
+Family wmma_instructions() { return {{"wmma", warp_matrix}}; }
+
+}  // namespace attnparity::ptx

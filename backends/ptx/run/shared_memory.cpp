@@ -1,0 +1,198 @@
+#include "backends/ptx/run/shared_memory.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cstring>
+
+#include "backends/ptx/run/block.hpp"
+#include "backends/ptx/run/spaces.hpp"
+
+namespace attnparity::ptx {
+namespace {
+
+constexpr std::uint8_t several = 0xFF;
+
+constexpr std::uint8_t unwritten = 0x80;
+constexpr std::uint8_t contested = 0x40;  // Written while a copy to it was pending: either may come last.
+constexpr std::uint8_t pending_count = 0x3F;
+
+const char* why_undefined(std::uint8_t state) {
+  if ((state & pending_count) != 0) return "shared memory that is read before its cp.async is waited for";
+  if ((state & contested) != 0) return "shared memory that was written while a cp.async to it was pending";
+  return "shared memory that is read before it is written";
+}
+
+template <int Size>
+bool is_zero(const std::uint8_t* bytes) {
+  constexpr std::array<std::uint8_t, Size> zeros{};
+  return std::memcmp(bytes, zeros.data(), Size) == 0;
+}
+
+}  // namespace
+
+void SharedMemory::reset(std::size_t size_bytes) {
+  Line fresh{};
+  fresh.state.fill(unwritten);
+  lines_.assign((size_bytes + line_bytes - 1) / line_bytes, fresh);
+  size_bytes_ = size_bytes;
+  now_ = 1;
+  all_ordered_ = 0;
+  seen_ = {};
+}
+
+void SharedMemory::order(WarpMask earlier, WarpMask later) {
+  if ((earlier & later) == every_warp) {
+    all_ordered_ = now_++;
+    return;
+  }
+  std::array<Time, most_warps> known{};
+  const auto raise = [](auto& times, const auto& floor) {
+    for (int warp = 0; warp < most_warps; ++warp) times[warp] = std::max(times[warp], floor[warp]);
+  };
+  for_each_lane(earlier, [&](int warp) {
+    raise(known, seen_[warp]);
+    known[warp] = now_;
+  });
+  for_each_lane(later, [&](int warp) { raise(seen_[warp], known); });
+  ++now_;
+}
+
+template <int Size>
+SharedMemory::Place SharedMemory::locate(const Access& access, int lane, const char* verb) {
+  const auto offset = static_cast<std::uint32_t>(access.address[lane]);
+  if (offset % Size != 0 || std::size_t{offset} + Size > size_bytes_) [[unlikely]] {
+    report_bad_access(access, lane, verb, "shared memory", static_cast<std::int32_t>(offset), size_bytes_);
+  }
+  return {lines_[offset / line_bytes], offset % line_bytes};
+}
+
+template <int Size>
+void SharedMemory::record(Touches& touches, unsigned first, int warp, Site site, bool is_strong) const {
+  const auto me = static_cast<std::uint8_t>(warp + 1);
+  std::uint8_t* by = touches.by.data() + first;
+  if (touches.time != now_) {
+    touches = {.by = {}, .time = now_, .warps = 1U << warp, .site = site, .are_strong = is_strong};
+    std::memset(by, me, Size);
+    return;
+  }
+#pragma omp simd
+  for (int i = 0; i < Size; ++i) by[i] = by[i] == 0 || by[i] == me ? me : several;
+  touches.warps |= 1U << warp;
+  touches.are_strong &= is_strong;
+}
+
+void SharedMemory::require_ordered(const Access& access, int lane, const Touches& touches, unsigned byte, bool writes) {
+  const int warp = access.warp.index;
+  const std::uint8_t by = touches.by[byte];
+  if (by == 0 || !has_rival(touches, warp)) return;
+  const WarpMask others = (by == several ? touches.warps : 1U << (by - 1)) & ~(1U << warp);
+  // A line does not say which of several warps touched a byte, so one that is ordered excuses all. Several that wrote
+  // it wrote one value, and a reader that is among them reads its own.
+  bool is_ordered = others == 0 || (by == several && !writes && has_lane(touches.warps, warp));
+  for_each_lane(others, [&](int other) { is_ordered = is_ordered || seen_[warp][other] >= touches.time; });
+  if (is_ordered) return;
+  if (access.is_strong && touches.are_strong) return order(others, 1U << warp);
+
+  const Block& block = *access.warp.block;
+  const auto offset = static_cast<std::uint32_t>(access.address[lane]);
+  const bool they_read = &touches == &lines_[offset / line_bytes].reads;
+  block.fault(
+      Finding::race, access.by(lane),
+      fmt::format("a race on shared memory: warp {} {} byte {}, which warp {} {} at {}, with no barrier between", warp,
+                  writes ? "writes" : "reads", offset / line_bytes * line_bytes + byte, std::countr_zero(others),
+                  they_read ? "reads" : "writes", block.program().source.place_of(touches.site)));
+}
+
+void SharedMemory::load_with_care(const Access& access, int lane, Place place, std::byte* data) {
+  std::uint8_t last_state = 0;
+  std::byte garbage{};
+  for (int i = 0; i < access.size_bytes; ++i) {
+    const std::uint8_t state = place.line.state[place.first + i];
+    if (state == 0) {
+      require_ordered(access, lane, place.line.writes, place.first + i, false);
+      continue;
+    }
+    if (state != last_state) garbage = access.warp.block->undefined(access.by(lane), why_undefined(state));
+    last_state = state;
+    data[i] = garbage;
+  }
+}
+
+void SharedMemory::load(const Access& access, LaneData& data) {
+  const int warp = access.warp.index;
+  with_constant_size(access.size_bytes, [&]<int Size>() {
+    for_each_lane(access.lanes, [&](int lane) {
+      const Place place = locate<Size>(access, lane, "read");
+      std::memcpy(data.of(lane), place.line.bytes.data() + place.first, Size);
+      if (!is_zero<Size>(place.line.state.data() + place.first) || has_rival(place.line.writes, warp)) [[unlikely]] {
+        load_with_care(access, lane, place, data.of(lane));
+      }
+      record<Size>(place.line.reads, place.first, warp, access.instruction.site, access.is_strong);
+    });
+  });
+}
+
+/// Checks a write for races, and says whether anybody could tell that it was made.
+template <int Size>
+bool SharedMemory::prepare_write(const Access& access, int lane, Place place, const std::byte* data) {
+  Line& line = place.line;
+  const int warp = access.warp.index;
+  const bool is_same = std::memcmp(line.bytes.data() + place.first, data, Size) == 0;
+  const bool is_defined = is_zero<Size>(line.state.data() + place.first);
+  if (is_same && is_defined) return has_rival(line.writes, warp) || access.is_strong;
+  if (is_defined && !has_rival(line.reads, warp) && !has_rival(line.writes, warp)) return true;
+  for (int i = 0; i < Size; ++i) {
+    const unsigned byte = place.first + i;
+    std::uint8_t& state = line.state[byte];
+    const bool differs = line.bytes[byte] != data[i];
+    if (differs || (state & unwritten) != 0) {
+      require_ordered(access, lane, line.reads, byte, true);
+      require_ordered(access, lane, line.writes, byte, true);
+    }
+    state = (state & pending_count) == 0 ? 0 : state | (differs ? contested : 0);
+  }
+  return true;
+}
+
+void SharedMemory::store(const Access& access, const LaneData& data) {
+  with_constant_size(access.size_bytes, [&]<int Size>() {
+    for_each_lane(access.lanes, [&](int lane) {
+      const Place place = locate<Size>(access, lane, "write");
+      if (!prepare_write<Size>(access, lane, place, data.of(lane))) return;
+      std::memcpy(place.line.bytes.data() + place.first, data.of(lane), Size);
+      record<Size>(place.line.writes, place.first, access.warp.index, access.instruction.site, access.is_strong);
+    });
+  });
+}
+
+LaneMask SharedMemory::start_copy(const Access& access, const LaneData& data) {
+  LaneMask pending = 0;
+  with_constant_size(access.size_bytes, [&]<int Size>() {
+    for_each_lane(access.lanes, [&](int lane) {
+      const Place place = locate<Size>(access, lane, "write");
+      if (!prepare_write<Size>(access, lane, place, data.of(lane))) return;
+      std::memcpy(place.line.bytes.data() + place.first, data.of(lane), Size);
+      std::uint8_t* state = place.line.state.data() + place.first;
+#pragma omp simd
+      for (int i = 0; i < Size; ++i) state[i] += (state[i] & pending_count) != pending_count ? 1 : 0;
+      pending |= 1U << lane;
+    });
+  });
+  return pending;
+}
+
+void SharedMemory::finish_copy(const Warp& warp, const PendingCopies::Copy& copy, LaneMask lanes) {
+  with_constant_size(copy.size_bytes, [&]<int Size>() {
+    for_each_lane(lanes, [&](int lane) {
+      Line& line = lines_[copy.offset[lane] / line_bytes];
+      const unsigned first = copy.offset[lane] % line_bytes / Size * Size;
+      std::uint8_t* state = line.state.data() + first;
+#pragma omp simd
+      for (int i = 0; i < Size; ++i) state[i] -= (state[i] & pending_count) != 0 ? 1 : 0;
+      record<Size>(line.writes, first, warp.index, copy.site, false);
+    });
+  });
+}
+
+}  // namespace attnparity::ptx
