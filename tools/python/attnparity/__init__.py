@@ -13,6 +13,8 @@ if TYPE_CHECKING:
     from attnparity.checking_calls import checked as checked
     from attnparity.conventions import Convention as Convention
     from attnparity.conventions import Stated as Stated
+    from attnparity.emulating import KernelFault as KernelFault
+    from attnparity.emulating import emulate as emulate
     from attnparity.gating import gate as gate
 
 __all__ = [
@@ -31,6 +33,7 @@ __version__ = _core.version()
 # These need torch, so their modules are imported on first use.
 _LAZY = {
     "Convention": "attnparity.conventions",
+    "KernelFault": "attnparity.emulating",
     "Stated": "attnparity.conventions",
     "aligned": "attnparity.watching",
     "capture": "attnparity.watching",
@@ -38,6 +41,7 @@ _LAZY = {
     "compare": "attnparity.comparing",
     "compare_model": "attnparity.model",
     "compare_training": "attnparity.model",
+    "emulate": "attnparity.emulating",
     "gate": "attnparity.gating",
     "watch": "attnparity.watching",
 }

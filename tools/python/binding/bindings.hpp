@@ -16,5 +16,6 @@ void bind_backend(nanobind::module_& module);
 void bind_gate(nanobind::module_& module);
 void bind_model(nanobind::module_& module);
 void bind_runs(nanobind::module_& module);
+void bind_ptx(nanobind::module_& module);
 
 }  // namespace attnparity::python

@@ -27,4 +27,5 @@ NB_MODULE(_core, module) {
   bind_gate(module);
   bind_model(module);
   bind_runs(module);
+  bind_ptx(module);
 }

@@ -30,6 +30,8 @@ class Callee:
     device: torch.device
     library: Library | None = None
     """The one that `fn` belongs to."""
+    emulated_as: str | None = None
+    """If its calls are emulated: the report's name for the device."""
 
     @property
     def asking_for_lse(self) -> dict[str, Any]:
@@ -88,6 +90,12 @@ class CaseCall:
             is_whole = pages is None or len(pages) == len(pool)
             tensors |= {label: pool} if is_whole else {f"{label}[{page}]": pool[page] for page in pages or ()}
         return tensors
+
+    @property
+    def tensors(self) -> list[Tensor]:
+        """All that the function is given."""
+        given = [x for inputs, keywords in self._calls for x in (*inputs, *tensors_in(keywords).values())]
+        return [x for x in (*self.leaves, *given) if isinstance(x, Tensor)]
 
     @property
     def leaves(self) -> list[Tensor]:

@@ -16,6 +16,7 @@ from attnparity import _core
 from attnparity.adapter import NoOutput, as_no_output, no_output
 from attnparity.autograd import nodes_behind
 from attnparity.gating.call import Callee, CaseCall, Returned, WrongShape
+from attnparity.gating.emulated import EmulatedCalls
 from attnparity.gating.fresh_memory import fresh_memory_poisoned
 from attnparity.known_kernels import is_cpu_flash
 from attnparity.lse import LseGuesser
@@ -99,12 +100,17 @@ class Kernel:
         """The dtype and head dim of the first call that it did not refuse."""
         self.wrong_shapes: tuple[list[int], list[int]] | None = None
         """Of an output and its q."""
+        self.emulated = EmulatedCalls(callee.emulated_as) if callee.emulated_as else None
         self._lse_guesser = LseGuesser()
         self._device = callee.device
         self._recorded: _Forward | Exception | None = None
 
+    def begin_case(self, name: str) -> None:
+        if self.emulated:
+            self.emulated.begin_case(name)
+
     def device_name(self) -> str:
-        return device_name(self._device)
+        return self.callee.emulated_as or device_name(self._device)
 
     def device_works(self) -> bool:
         """After some errors, such as a misaligned address, CUDA fails every later call in the process."""
@@ -174,13 +180,23 @@ class Kernel:
             _as_the_case_says(self._device, with_grad=True),
         ):
             dout = unpadded(to_torch(forward.dout)).to(out, copy=True)
-            with fresh_memory_poisoned(inputs):
+            with fresh_memory_poisoned(inputs), self._running():
                 found = _gradients(out, inputs, dout)
         call.untouchable.require_unchanged()
         if all(gradient is None for gradient in found):
             raise NoOutput("unsupported", "it is not differentiable: no gradient reaches q, k or v")
         gradients = (torch.zeros_like(x) if grad is None else grad for x, grad in zip(inputs, found, strict=True))
-        return [to_core(call.padded(name, x), "a gradient") for name, x in zip("qkv", gradients, strict=True)]
+        named = zip("qkv", gradients, strict=True)
+        return [to_core(self._padded(call, name, x, f"d{name}"), "a gradient") for name, x in named]
+
+    def _running(self) -> contextlib.AbstractContextManager[None]:
+        return self.emulated.running() if self.emulated else contextlib.nullcontext()
+
+    def _padded(self, call: CaseCall, operand: str, result: Tensor, name: str) -> Tensor:
+        padded = call.padded(operand, result)
+        if self.emulated:
+            self.emulated.require_written(name, result, padded)
+        return padded
 
     def explain(self, error: BaseException) -> tuple[bool, str]:
         stop = no_output(error)
@@ -194,8 +210,11 @@ class Kernel:
             known, self.first_taken = self.first_taken, self.first_taken or (call.case.dtype, call.case.head_dim)
             self.written |= call.written
             tried, self.turned_on = self.turned_on, self.turned_on | call.turned_on
+            if self.emulated:
+                self.emulated.begin_call(call)
             try:
-                returned = call.run(more)
+                with self._running():
+                    returned = call.run(more)
             except WrongShape as wrong:
                 self.wrong_shapes = self.wrong_shapes or (list(wrong.out.shape), wrong.q_shape)
                 return _Forward(call, None, wrong.out, wrong.for_the_judge, None)
@@ -204,7 +223,7 @@ class Kernel:
                     self.first_taken, self.turned_on = known, tried
                 raise
         lse = self._lse(call, returned, is_asked=bool(more))
-        return _Forward(call, problem.dout, returned.out, call.padded("q", returned.out), lse)
+        return _Forward(call, problem.dout, returned.out, self._padded(call, "q", returned.out, "out"), lse)
 
     def _lse(self, call: CaseCall, returned: Returned, *, is_asked: bool) -> Tensor | None:
         """The one that the convention names; else the second tensor, if it has an LSE's shape."""

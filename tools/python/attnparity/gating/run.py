@@ -6,7 +6,7 @@ import json
 import operator
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import SupportsIndex
 
 import torch
@@ -16,8 +16,11 @@ from attnparity.call import name_or_path
 from attnparity.conventions import SDPA, Convention, convention_for, recognised
 from attnparity.conventions.jax import JAX
 from attnparity.conventions.stated import is_knob, is_off
+from attnparity.emulating.emulation import of_this_thread
+from attnparity.emulating.entering import emulate
 from attnparity.gating.advice import advice
 from attnparity.gating.call import Callee
+from attnparity.gating.emulated import DEVICE as EMULATED_DEVICE
 from attnparity.gating.kernel import Kernel, try_out
 from attnparity.gating.naming import fingerprint_of, name_of
 from attnparity.gating.replay import Replay
@@ -83,7 +86,7 @@ def gate(
             The value that a `functools.partial` gives one of them is overridden, as any default is.
         suite: "quick", "full" or a JSON file.
         profile: Where `fn` may round: `fused` by default, but `torch-cpu` for PyTorch's own SDPA on a CPU.
-        device: Where the tensors lie.
+        device: Where the tensors lie. With "host:sm80", each call runs as under `emulate`.
         accepts: Keywords that `fn` takes without declaring them, as through `**kwargs`.
         case: Runs only the cases of this name or these names, which may have a shell's wildcards.
         overrides: Scenario keys to change in every case, such as `{"head_dim": 96}`.
@@ -115,13 +118,14 @@ def gate(
         raise TypeError("against must be a function of (q, k, v), and takes the place of baseline")
     if not (name is None or (isinstance(name, str) and name.isprintable() and name)):
         raise TypeError(f"name must be some printable text, got {name!r}")
-    place, listed = _usable(device), list(accepts) if isinstance(accepts, Iterator) else accepts
-    callee = _callee(fn, listed, place, convention, layout, alignment)
+    (place, emulated_as), listed = _usable(device), list(accepts) if isinstance(accepts, Iterator) else accepts
+    callee = replace(_callee(fn, listed, place, convention, layout, alignment), emulated_as=emulated_as)
     kernel = Kernel(callee, name or name_of(fn), "" if name else fingerprint_of(fn))
     old = None
     if against is not None:
         listed_too = None if listed is None else list(callee.declared)
-        old = Kernel(_callee(against, listed_too, place, convention, layout, alignment), name_of(against), "")
+        old_callee = _callee(against, listed_too, place, convention, layout, alignment)
+        old = Kernel(replace(old_callee, emulated_as=emulated_as), name_of(against), "")
     own_profile = callee.library.profile if callee.library else None
     default_profile = profile_of_sdpa(place) if is_sdpa(without_partial(fn)) else own_profile or DEFAULT_PROFILE
     chosen_profile = default_profile if profile is None else name_or_path(profile, "profile")
@@ -143,7 +147,7 @@ def gate(
     arguments = {
         "suite": request.suite,
         "profile": profile and chosen_profile,
-        "device": place.type != "cpu" and str(place),
+        "device": emulated_as if emulated_as == EMULATED_DEVICE else place.type != "cpu" and str(place),
         "accepts": listed and list(callee.declared),
         "convention": convention,
         "layout": layout,
@@ -159,7 +163,7 @@ def gate(
     }
     with Progress() as progress:
         core = _core.gate(kernel, old, request, Replay(fn, against, arguments), progress.update)
-    for item in sorted(kernel.unjudged):
+    for item in [*sorted(kernel.unjudged), *(kernel.emulated.untested(kernel.name) if kernel.emulated else ())]:
         core.add_excused(item)
     if untested := _untested(kernel, fn, is_whole=not (request.cases or request.shard)):
         core.add_excused(f"what {kernel.name} does with {' or '.join(untested)}, which no case turned on")
@@ -209,9 +213,17 @@ def _callee(
     return Callee(called, convention.but(layout, alignment), declared, device, convention.library_of(fn))
 
 
-def _usable(device: str | torch.device) -> torch.device:
+def _usable(device: str | torch.device) -> tuple[torch.device, str | None]:
+    """Where the tensors lie, and the report's name for that if the calls are emulated."""
+    is_inside = of_this_thread() is not None
+    if str(device).startswith("host:"):
+        with emulate(str(device).removeprefix("host:")):  # What keeps it from beginning is no fault of the function's.
+            return torch.device("cpu"), EMULATED_DEVICE
     try:
-        return try_out(device)
+        place = try_out(device)
+        if is_inside and place.type == "cpu":
+            return place, "cpu" if str(device).startswith("cpu") else EMULATED_DEVICE
+        return place, None
     except Exception as error:
         raise ValueError(f"device must be one that PyTorch can use here, got {device!r}: {error}") from None
 

@@ -1,0 +1,158 @@
+"""What `torch.cuda` and its kin answer for an A100 whose work is always finished."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, nullcontext
+from types import SimpleNamespace
+from typing import Any
+
+import torch
+
+from attnparity import _core
+from attnparity.emulating.disguising import disguised
+from attnparity.emulating.emulation import CAPABILITY, of_this_thread
+from attnparity.emulating.placing import GPU, on_the_host
+from attnparity.replacing import replaced
+
+PROPERTIES = SimpleNamespace(
+    name="NVIDIA A100-SXM4-80GB (emulated)",
+    gcnArchName="NVIDIA A100-SXM4-80GB (emulated)",
+    uuid="00000000-0000-0000-0000-000000000000",
+    major=CAPABILITY[0],
+    minor=CAPABILITY[1],
+    total_memory=80 << 30,
+    multi_processor_count=108,
+    warp_size=32,
+    max_threads_per_block=1024,
+    max_threads_per_multi_processor=2048,
+    regs_per_multiprocessor=65536,
+    shared_memory_per_block=48 << 10,
+    shared_memory_per_block_optin=_core.MOST_SHARED_BYTES,
+    shared_memory_per_multiprocessor=164 << 10,
+    L2_cache_size=40 << 20,
+    clock_rate=1_410_000,
+    memory_clock_rate=1_593_000,
+    memory_bus_width=5120,
+    is_integrated=0,
+    is_multi_gpu_board=0,
+)
+
+
+def _always(value: object) -> Callable[..., Any]:
+    return lambda *_, **__: value
+
+
+class _Finished:
+    device, device_index = GPU, GPU.index
+    synchronize = wait = wait_event = wait_stream = _always(None)
+    query = _always(True)
+
+    def __init__(self, *_: object, **__: object) -> None:
+        self._seconds = time.perf_counter()
+
+
+class Event(_Finished):
+    def record(self, stream: object = None) -> None:
+        self._seconds = time.perf_counter()
+
+    def elapsed_time(self, end_event: Event) -> float:
+        return (end_event._seconds - self._seconds) * 1000
+
+
+class Stream(_Finished):
+    cuda_stream = stream_id = priority = 0
+    __exit__ = _always(None)
+
+    def __enter__(self) -> Stream:
+        return self
+
+    def record_event(self, event: Event | None = None) -> Event:
+        event = event or Event()
+        event.record()
+        return event
+
+
+class _NoChange(nullcontext[None]):
+    def __init__(self, *_: object, **__: object) -> None:
+        super().__init__()
+
+
+class _MakesCpuGenerators(type):
+    def __call__(cls, device: Any = "cpu") -> torch.Generator:
+        return torch.Generator(on_the_host(device))
+
+    def __instancecheck__(cls, instance: object) -> bool:
+        return isinstance(instance, torch.Generator)
+
+
+def _no_graphs(*_: object, **__: object) -> None:
+    raise NotImplementedError("ap.emulate() has no CUDA graphs")
+
+
+_DOING_NOTHING = (
+    "init synchronize set_device set_device_index set_stream empty_cache ipc_collect reset_peak_memory_stats "
+    "reset_max_memory_allocated set_sync_debug_mode"
+)
+_ZERO = "current_device current_device_index memory_allocated memory_reserved max_memory_allocated max_memory_reserved"
+_STAND_INS: dict[str, object] = {
+    **dict.fromkeys(_DOING_NOTHING.split(), _always(None)),
+    **dict.fromkeys(_ZERO.split(), _always(0)),
+    **dict.fromkeys(["is_available", "is_initialized", "is_bf16_supported", "is_tf32_supported"], _always(True)),
+    **dict.fromkeys(["device", "device_of", "device_index", "_DeviceGuard", "stream", "StreamContext"], _NoChange),
+    **dict.fromkeys(["current_stream", "default_stream"], _always(Stream())),
+    **dict.fromkeys(["manual_seed", "manual_seed_all"], torch.default_generator.manual_seed),
+    **dict.fromkeys(["mem_get_info", "get_memory_info"], _always((PROPERTIES.total_memory,) * 2)),
+    **dict.fromkeys(["graph", "make_graphed_callables"], _no_graphs),
+    "current_accelerator": _always(torch.device(GPU.type)),
+    "device_count": _always(1),
+    "get_device_name": _always(PROPERTIES.name),
+    "get_device_properties": _always(PROPERTIES),
+    "is_current_stream_capturing": _always(False),
+    "Stream": Stream,
+    "Event": Event,
+    "default_generators": (torch.default_generator,),
+    "initial_seed": torch.initial_seed,
+    "get_rng_state": lambda device=None: torch.get_rng_state(),
+    "set_rng_state": lambda new_state, device=None: torch.set_rng_state(new_state),
+}
+_OF_CUDA = {"get_device_capability": _always(CAPABILITY), "get_arch_list": _always(["sm_80"])}
+_OF_NVTX = {**dict.fromkeys(["range_push", "range_pop", "mark"], _always(0)), "range": contextmanager(lambda *_: (yield))}
+
+
+@contextmanager
+def _autocast_on_both() -> Iterator[None]:
+    """CUDA's flags are set for the code that reads them, and the CPU's for the operators."""
+    kind: Any = torch.autocast
+    enter, leave = kind.__enter__, kind.__exit__
+
+    def enter_both(self: Any) -> Any:
+        if self.device == GPU.type and of_this_thread():
+            self.on_the_cpu = enter(kind("cpu", self.fast_dtype, self._enabled, self._cache_enabled))
+        return enter(self)
+
+    def leave_both(self: Any, *error: object) -> None:
+        leave(self, *error)
+        if twin := vars(self).pop("on_the_cpu", None):
+            leave(twin, *error)
+
+    with replaced(kind, "__enter__", enter_both), replaced(kind, "__exit__", leave_both):
+        yield
+
+
+@contextmanager
+def cuda_answered() -> Iterator[None]:
+    modules: dict[Any, dict[str, Any]] = {
+        torch: {"Generator": _MakesCpuGenerators("Generator", (), {})},
+        torch.version: {"cuda": torch.version.cuda or "12.8", "hip": None},
+        torch.cuda: _STAND_INS | _OF_CUDA,
+        torch.accelerator: _STAND_INS,
+        torch.cuda.nvtx: _OF_NVTX,
+        torch.backends.cuda: {"is_built": _always(True)},
+    }
+    with ExitStack() as stack:
+        for module, stand_ins in modules.items():
+            stack.enter_context(disguised(module, {name: x for name, x in stand_ins.items() if name in vars(module)}))
+        stack.enter_context(_autocast_on_both())
+        yield
