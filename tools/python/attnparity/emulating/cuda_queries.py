@@ -121,6 +121,10 @@ _OF_CUDA = {"get_device_capability": _always(CAPABILITY), "get_arch_list": _alwa
 _OF_NVTX = {**dict.fromkeys(["range_push", "range_pop", "mark"], _always(0)), "range": contextmanager(lambda *_: (yield))}
 
 
+def _known_to(module: object) -> dict[str, object]:
+    return {name: stand_in for name, stand_in in _STAND_INS.items() if name in vars(module)}
+
+
 @contextmanager
 def _autocast_on_both() -> Iterator[None]:
     """CUDA's flags are set for the code that reads them, and the CPU's for the operators."""
@@ -146,13 +150,14 @@ def cuda_answered() -> Iterator[None]:
     modules: dict[Any, dict[str, Any]] = {
         torch: {"Generator": _MakesCpuGenerators("Generator", (), {})},
         torch.version: {"cuda": torch.version.cuda or "12.8", "hip": None},
-        torch.cuda: _STAND_INS | _OF_CUDA,
-        torch.accelerator: _STAND_INS,
+        torch._C: {"_cuda_getCurrentRawStream": _always(Stream.cuda_stream)},
+        torch.cuda: _known_to(torch.cuda) | _OF_CUDA,
+        torch.accelerator: _known_to(torch.accelerator),
         torch.cuda.nvtx: _OF_NVTX,
         torch.backends.cuda: {"is_built": _always(True)},
     }
     with ExitStack() as stack:
         for module, stand_ins in modules.items():
-            stack.enter_context(disguised(module, {name: x for name, x in stand_ins.items() if name in vars(module)}))
+            stack.enter_context(disguised(module, stand_ins))
         stack.enter_context(_autocast_on_both())
         yield

@@ -17,8 +17,8 @@ from torch._dynamo.eval_frame import skip_code
 from torch.overrides import TorchFunctionMode
 
 _TOLD_THE_TRUTH = ("torch.", "functorch.", "attnparity.")
-_ACTING_FOR_USERS = ("torch.amp.autocast_mode.", "torch.cuda.amp.common.")
-"""They hold a device's name that the user gave against the tensors' own."""
+_ACTING_FOR_USERS = ("torch.amp.autocast_mode.", "torch.cuda.amp.common.", "torch.random.")
+"""They look up the device that the user named."""
 
 
 class Disguise(TorchFunctionMode):

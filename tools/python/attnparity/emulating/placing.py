@@ -20,6 +20,7 @@ from attnparity.replacing import replaced
 GPU = torch.device("cuda", 0)
 _CPU = torch.device("cpu")
 _SAID = {"device": GPU, "is_cuda": True, "is_cpu": False}
+_DEVICE_ARGUMENT = {"to": 1, "_parse_to": 0}
 _UNINITIALISED = {"empty", "empty_like", "empty_strided", "empty_permuted", "new_empty", "new_empty_strided"}
 _LARGEST_FILL_BYTES = 1 << 30
 """A larger tensor is a pool, whose pages take no memory until they are touched."""
@@ -48,8 +49,10 @@ def mark_unwritten(tensor: Tensor, emulation: Emulation) -> None:
 
 
 def _moved(name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[tuple[Any, ...], dict[str, Any]]:
-    if name == "to" and len(args) > 1:
-        args = (args[0], on_the_host(args[1]), *args[2:])
+    if name == "device":  # Making a torch.device places nothing. An index alone would ask the real accelerator.
+        return ((GPU.type, *args) if args and isinstance(args[0], int) else args), kwargs
+    if (place := _DEVICE_ARGUMENT.get(name, len(args))) < len(args):
+        args = (*args[:place], on_the_host(args[place]), *args[place + 1 :])
     if "device" in kwargs:
         kwargs = {**kwargs, "device": on_the_host(kwargs["device"])}
     if "pin_memory" in kwargs:
@@ -65,8 +68,6 @@ class CudaIsTheCpu(Disguise):
         args, kwargs = _moved(name, args, kwargs or {})
         if name in ("cuda", "pin_memory"):
             return args[0].to(_CPU, memory_format=kwargs.get("memory_format", torch.preserve_format))
-        if name == "record_stream":
-            return None
         if torch.compiler.is_dynamo_compiling():
             return func(*args, **kwargs)
         if is_custom(func):
@@ -104,6 +105,7 @@ def tensors_disguised() -> Iterator[None]:
         for name, said in _SAID.items():
             stack.enter_context(replaced(Tensor, name, property(_getter(getattr(Tensor, name).__get__, said))))
         stack.enter_context(replaced(Tensor, "get_device", _getter(Tensor.get_device, GPU.index)))
+        stack.enter_context(replaced(Tensor, "record_stream", lambda tensor, stream: None))
         stack.enter_context(replaced(DeviceContext, "__init__", lambda self, device: begin(self, on_the_host(device))))
         yield
 

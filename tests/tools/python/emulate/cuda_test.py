@@ -1,0 +1,201 @@
+"""What a wrapper sees under ap.emulate(). None of this needs Triton."""
+
+import threading
+
+import attnparity as ap
+import pytest
+import torch
+from torch.nn import functional
+from torch.utils.checkpoint import checkpoint
+
+pytestmark = pytest.mark.usefixtures("one_thread")
+GPU = torch.device("cuda", 0)
+CASE = "plain/fp16/d64/unmasked/decode"
+
+
+def wrapper(q, k, v, is_causal=False):
+    assert q.is_cuda and q.device == k.device == GPU and torch.cuda.is_available()
+    out = torch.empty(*q.shape[:-1], v.shape[-1], dtype=q.dtype, device=q.device)
+    return out.copy_(functional.scaled_dot_product_attention(q.float(), k.float(), v.float(), is_causal=is_causal))
+
+
+def inputs():
+    return torch.randn(3, 1, 2, 9, 16, generator=torch.Generator().manual_seed(0)).half()
+
+
+def state():
+    owners = (torch.Tensor, torch.autocast, torch.autograd.function.BackwardCFunction)
+    modules = (torch, torch.cuda, torch.version, torch.accelerator)
+    answers = (torch.cuda.is_available(), torch.version.cuda, torch.ones(1).device, torch.Generator)
+    return [dict(vars(x)) for x in owners], list(map(type, modules)), answers, torch._C._len_torch_function_stack()
+
+
+@pytest.mark.parametrize("device", ["cuda", "cuda:0", 0, GPU, torch.device("cuda")])
+def test_every_spelling_of_the_gpu_is_the_cpu(device):
+    with ap.emulate("sm80"):
+        x = torch.arange(3.0, device=device)
+        made = [x.to(device), x.to(device=device, dtype=torch.half), x.cuda(device), x.new_tensor([0, 1, 2], device=device)]
+        made += [torch.tensor([0, 1, 2], pin_memory=True).pin_memory().to(device, non_blocking=True)]
+        with torch.device(GPU):
+            made += [torch.arange(3)]
+        assert all(y.is_cuda and not y.is_cpu and y.device == GPU and y.get_device() == 0 for y in made)
+        assert torch.nn.Linear(2, 2).to(device).cuda().weight.is_cuda
+        assert torch.device(device).type == "cuda"
+        assert torch.empty(1, device="meta").device.type == "meta"
+    assert all(y.is_cpu and y.tolist() == [0, 1, 2] for y in made)
+
+
+def test_the_queries_describe_one_a100():
+    with ap.emulate():
+        from torch.cuda import get_device_capability
+
+        assert get_device_capability(GPU) == (8, 0) and "A100" in torch.cuda.get_device_name(0)
+        assert torch.cuda.get_device_properties(torch.cuda.current_device()).multi_processor_count == 108
+        assert torch.version.cuda and torch.cuda.device_count() == 1 and torch.cuda.is_bf16_supported()
+        assert torch.accelerator.current_accelerator().type == "cuda"
+        stream, start = torch.cuda.Stream(), torch.cuda.Event(enable_timing=True)
+        with torch.cuda.device(GPU), torch.cuda.stream(stream), torch.cuda.nvtx.range("step"):
+            start.record()
+            torch.cuda.current_stream().wait_stream(stream)
+            torch.ones(1).record_stream(stream)
+        torch.cuda.synchronize()
+        assert start.elapsed_time(stream.record_event()) >= 0
+        with pytest.raises(RuntimeError, match="one GPU, cuda:0, got cuda:1"):
+            torch.ones(1, device="cuda:1")
+
+
+def test_generators_are_seeded():
+    with ap.emulate():
+        generator = torch.Generator(device="cuda").manual_seed(3)
+        assert isinstance(generator, torch.Generator)
+        torch.cuda.manual_seed(3)
+        with torch.random.fork_rng([GPU]):
+            torch.rand(1, device=GPU)
+        assert torch.equal(torch.randn(5, device="cuda"), torch.randn(5, device="cuda", generator=generator))
+
+
+def test_new_memory_is_nan():
+    with ap.emulate():
+        x = torch.empty(5, device="cuda", dtype=torch.bfloat16)
+        assert all(y.isnan().all() for y in (x, torch.empty_like(x, dtype=torch.half), x.new_empty(2, 3)))
+
+
+def test_autocast_and_its_decorators():
+    seen = []
+
+    class Doubling(torch.autograd.Function):
+        @staticmethod
+        @torch.amp.custom_fwd(device_type="cuda", cast_inputs=torch.float32)
+        def forward(ctx, x):
+            seen.append((x.dtype, (x @ x).dtype))
+            return 2 * x
+
+        @staticmethod
+        @torch.amp.custom_bwd(device_type="cuda")
+        def backward(ctx, gradient):
+            return 2 * gradient
+
+    with ap.emulate():
+        x = torch.ones(2, 2, device="cuda", requires_grad=True)
+        with torch.autocast(x.device.type):
+            assert torch.is_autocast_enabled() and (x @ x).dtype == torch.float16
+            Doubling.apply(x @ x).sum().backward()
+        assert (x @ x).dtype == torch.float32
+    assert seen == [(torch.float32, torch.float32)] and x.grad.tolist() == [[8, 8], [8, 8]]
+
+
+class OnTheGpu(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx, x):
+        assert x.is_cuda
+        return 3 * x
+
+    @staticmethod
+    def backward(ctx, gradient):
+        assert gradient.is_cuda and torch.cuda.get_device_capability() == (8, 0)
+        return gradient * torch.full((), 3, device="cuda")
+
+
+def test_a_backward_pass_is_emulated_in_the_block_and_after_it():
+    x = torch.ones(2, requires_grad=True)
+    with ap.emulate():
+        OnTheGpu.apply(x).sum().backward()
+        checkpoint(lambda y: OnTheGpu.apply(y) ** 2, x, use_reentrant=False).sum().backward()
+        later = OnTheGpu.apply(x).sum()
+    later.backward()
+    assert x.grad.tolist() == [24, 24] and not x.is_cuda
+
+
+@pytest.mark.filterwarnings("ignore:Warning only once for all operators")
+def test_a_custom_operator_runs_its_function_for_cuda():
+    @torch.library.custom_op("emulate_test::filled", mutates_args=(), device_types="cuda")
+    def filled(x: torch.Tensor) -> torch.Tensor:
+        assert x.is_cuda
+        return torch.full(x.shape, 7.0, device=x.device)
+
+    filled.register_kernel("cpu")(torch.zeros_like)
+    filled.register_autograd(lambda ctx, gradient: filled(gradient))
+    x = torch.ones(1, requires_grad=True)
+    with ap.emulate():
+        assert filled(x).item() == torch.ops.emulate_test.filled(x).item() == 7
+        filled(x).backward()
+    assert x.grad.item() == 7 and filled(x).item() == 0
+
+
+def test_everything_is_restored_after_nesting_and_an_error():
+    with ap.emulate():
+        pass
+    before = state()
+    with pytest.raises(KeyError), ap.emulate():
+        with ap.emulate():
+            assert torch.ones(1).is_cuda
+        assert torch.ones(1, device="cuda").is_cuda
+        raise KeyError
+    assert state() == before
+
+
+def test_another_thread_is_told_the_truth():
+    seen = []
+    with ap.emulate():
+        thread = threading.Thread(target=lambda: seen.append(torch.ones(1).is_cuda))
+        thread.start()
+        thread.join()
+    assert seen == [False]
+
+
+@pytest.mark.parametrize("name", ["sm90", "sm_80", "gfx942", 80])
+def test_other_architectures_are_refused_by_name(name):
+    with pytest.raises(ValueError, match=f"must be 'sm80'.*{name}"):
+        ap.emulate(name)
+    with pytest.raises(ValueError, match=f"must be 'sm80'.*{name}"):
+        ap.gate(wrapper, device=f"host:{name}")
+
+
+def test_our_own_functions_take_the_cpu_for_a_cpu():
+    q, k, v = inputs()
+    with ap.emulate():
+        assert ap.check(ap.checked(wrapper)(q, k, v), q, k, v)
+        assert not ap.check(wrapper(q, k, v, True), q, k, v)
+        with ap.watch(functions=[wrapper]) as watched:
+            wrapper(q, k, v)
+        compared = ap.compare(lambda: wrapper(q, k, v), lambda: functional.scaled_dot_product_attention(q, k, v))
+        reports = [watched.report, compared, ap.gate(wrapper, case=CASE)]
+        on_cuda = ap.gate(wrapper, device="cuda", case=CASE)
+    for report in reports:
+        assert report and {result["device"] for result in report.to_dict()["results"]} == {"cpu"}, report
+    assert {result["device"] for result in on_cuda.to_dict()["results"]} == {"host:sm80"}
+
+
+def test_a_gate_that_met_no_kernel_says_so():
+    report = ap.gate(wrapper, device="host:sm80", case=CASE)
+    assert "wrapper launched no kernel at all" in " ".join(str(report).split())
+
+
+def test_a_missing_triton_gets_the_line_to_install_it():
+    def needing_triton(q, k, v):
+        raise ModuleNotFoundError("No module named 'triton'", name="triton")
+
+    with pytest.raises(ModuleNotFoundError, match="pip install triton"), ap.emulate():
+        needing_triton(*inputs())
+    report = ap.gate(needing_triton, device="host:sm80", case=CASE)
+    assert not report and "pip install triton" in report.to_dict()["results"][0]["reason"]

@@ -1,0 +1,149 @@
+"""examples/triton_kernel.py, and edits of it, through a part of the gate. triton_test.py runs this file."""
+
+import contextlib
+import runpy
+from pathlib import Path
+
+import attnparity as ap
+import pytest
+import torch
+import triton
+import triton.language as tl
+import triton_kernel
+from torch.nn.functional import scaled_dot_product_attention
+
+SOURCE = Path(triton_kernel.__file__).read_text()
+FORWARD = "plain/fp16/d64/causal/prefill"
+BACKWARD = "backward/plain/fp16/d64/causal/prefill"
+SEVERAL = "plain/fp16/d64/*"
+
+
+def gate(fn, case=FORWARD, **options):
+    return ap.gate(fn, device="host:sm80", case=case, **options)
+
+
+def results(report):
+    return report.to_dict()["results"]
+
+
+def verdicts(report):
+    return {result["verdict"] for result in results(report)}
+
+
+def screen(report):
+    return " ".join(str(report).split())
+
+
+@pytest.fixture
+def edited(tmp_path):
+    """The edited function, and the place of the edit."""
+
+    def edit(old, new):
+        assert SOURCE.count(old) == 1
+        path = tmp_path / "edited.py"
+        path.write_text(SOURCE.replace(old, new))
+        with ap.emulate():
+            return runpy.run_path(str(path))["attention"], SOURCE[: SOURCE.index(old)].count("\n") + 1
+
+    return edit
+
+
+def test_the_example_passes_forward_and_backward():
+    report = gate(triton_kernel.attention, [SEVERAL, BACKWARD])
+    assert report and verdicts(report) == {"pass"}, report
+    assert {result["tensor"] for result in results(report)} == {"out", "dq", "dk", "dv"}
+    assert {result["device"] for result in results(report)} == {"host:sm80"}
+    assert "forward ran with 2 of its 2 configs" in screen(report) and "no kernel" not in screen(report)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "case"),
+    [
+        ("keys[None, :] <= rows[:, None]", "keys[None, :] < rows[:, None] + 2", FORWARD),
+        ("out * rescale[:, None]", "out", FORWARD),
+        ("dk * scale", "dk", BACKWARD),
+    ],
+)
+def test_a_wrong_value_fails(edited, old, new, case):
+    report = gate(edited(old, new)[0], case)
+    assert not report and "fail" in verdicts(report), report
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        (", mask=rows[:, None] < length, other=0.0", ""),
+        ("element_ty), mask=rows[:, None] < length", "element_ty), mask=rows[:, None] <= length"),
+        ("Lse + head * q_len + rows, top", "Lse + head * (q_len + 1) + rows, top"),
+    ],
+)
+def test_a_wrong_access_crashes_and_names_its_line(edited, old, new):
+    attention, line = edited(old, new)
+    report = gate(attention)
+    (result,) = results(report)
+    assert result["verdict"] == "crashed" and f"edited.py:{line}" in result["reason"]
+    assert f"edited.py:{line}" in screen(report) and "device='host:sm80'" in screen(report)
+
+
+def test_a_dropped_store_is_named(edited):
+    report = gate(edited("store_rows(Out, head, rows, q_len,", "store_rows(Out, head, rows * 2, q_len,")[0])
+    assert verdicts(report) == {"crashed"} and "out[0,0,1,0] was never written" in screen(report)
+
+
+def test_a_failing_config_is_named_and_replayed(edited):
+    attention, _ = edited("out / total[:, None]", "out / total[:, None] * (1 + (ROWS == 128))")
+    whole = gate(attention, SEVERAL)
+    by_case = {result["case"]: result["verdict"] for result in results(whole)}
+    failed = list(by_case.values()).count("fail")
+    assert 0 < failed < len(by_case)
+    assert f"ROWS=128 KEYS=32 num_warps=4 num_stages=3 ({failed} of {failed} failed)" in screen(whole)
+    shard = results(gate(attention, SEVERAL, shard="2/2"))
+    assert shard and all(by_case[result["case"]] == result["verdict"] for result in shard)
+
+
+@triton.jit
+def touching(tensor, offset, WRITES: tl.constexpr):
+    value = tl.load(tensor + offset, volatile=True)
+    if WRITES:
+        tl.store(tensor + offset, value, cache_modifier=".cg")
+
+
+@triton.jit
+def unknown(tensor):
+    tl.inline_asm_elementwise("pmevent 1; mov.b32 $0, 0;", "=r", [], tl.int32, is_pure=False, pack=1)
+
+
+@pytest.mark.parametrize(
+    ("launch", "verdict"),
+    [
+        (lambda q, k: touching[(1,)](q, 0, True), "pass"),
+        (lambda q, k: touching[(1,)](k, 0, True), "crashed"),
+        (lambda q, k: touching[(1,)](k, k.numel(), False), "crashed"),
+        (lambda q, k: unknown[(1,)](k), "unsupported"),
+    ],
+)
+def test_falling_back_does_not_hide_what_stopped_a_kernel(launch, verdict):
+    def falling_back(q, k, v, is_causal=False):
+        with contextlib.suppress(Exception):
+            launch(q, k)
+        return scaled_dot_product_attention(q.float(), k.float(), v.float(), is_causal=is_causal).to(q.dtype)
+
+    report = gate(falling_back)
+    assert verdicts(report) == {verdict} and bool(report) == (verdict == "pass"), report
+
+
+def test_a_kernel_that_no_config_fits_is_unsupported():
+    configs = [triton.Config({"WRITES": False}, num_warps=64), triton.Config({"WRITES": True}, num_warps=64)]
+    tuned = triton.autotune(configs, [])(touching)
+    report = gate(lambda q, k, v, is_causal=False: tuned[(1,)](q, 0))
+    assert not report and verdicts(report) == {"unsupported"} and "does not fit an A100" in results(report)[0]["reason"]
+
+
+def test_the_example_is_checked_and_watched_in_a_block():
+    with ap.emulate():
+        q, k, v = torch.randn(3, 1, 2, 70, 64, generator=torch.Generator().manual_seed(0)).half().cuda()
+        out = ap.checked(triton_kernel.attention)(q.requires_grad_(), k, v, is_causal=True)
+        with ap.watch(functions=[triton_kernel.attention]) as watched:
+            triton_kernel.attention(q, k, v)
+    out.backward(v)
+    assert watched.report and q.grad.any()
