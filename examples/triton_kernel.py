@@ -39,7 +39,9 @@ def scores_of(q, k, rows, keys, kv_len, scale, is_causal):
 
 @triton.autotune([triton.Config({"ROWS": 64, "KEYS": 64}), triton.Config({"ROWS": 128, "KEYS": 32})], key=["DIM"])
 @triton.jit(do_not_specialize=LENGTHS)
-def forward(Q, K, V, Out, Lse, q_len, kv_len, scale, is_causal, DIM: tl.constexpr, ROWS: tl.constexpr, KEYS: tl.constexpr):
+def forward(
+    Q, K, V, Out, Lse, q_len, kv_len, scale, is_causal, DIM: tl.constexpr, ROWS: tl.constexpr, KEYS: tl.constexpr
+):
     head, rows = tl.program_id(1), tl.program_id(0) * ROWS + tl.arange(0, ROWS)
     q = load_rows(Q, head, rows, q_len, DIM)
     top, total = tl.full([ROWS], float("-inf"), tl.float32), tl.zeros([ROWS], tl.float32)
@@ -56,7 +58,9 @@ def forward(Q, K, V, Out, Lse, q_len, kv_len, scale, is_causal, DIM: tl.constexp
 
 
 @triton.jit(do_not_specialize=LENGTHS)
-def backward(Q, K, V, Dout, Lse, Delta, Dq, Dk, Dv, q_len, kv_len, scale, is_causal, DIM: tl.constexpr, TILE: tl.constexpr):
+def backward(
+    Q, K, V, Dout, Lse, Delta, Dq, Dk, Dv, q_len, kv_len, scale, is_causal, DIM: tl.constexpr, TILE: tl.constexpr
+):
     """A block owns some keys, and adds its share to every row of dQ."""
     head, keys = tl.program_id(1), tl.program_id(0) * TILE + tl.arange(0, TILE)
     k, v = load_rows(K, head, keys, kv_len, DIM), load_rows(V, head, keys, kv_len, DIM)

@@ -30,16 +30,26 @@ using FaultFields = std::tuple<std::string, std::string, std::string, int>;
 const char* name_of_finding(ptx::Finding finding) {
   using enum ptx::Finding;
   switch (finding) {
-    case out_of_bounds: return "out-of-bounds";
-    case host_address: return "host-address";
-    case misaligned: return "misaligned";
-    case write_to_input: return "write-to-input";
-    case undefined_value: return "undefined-value";
-    case race: return "race";
-    case barrier: return "barrier";
-    case endless_loop: return "endless-loop";
-    case trap: return "trap";
-    case launch: return "launch";
+    case out_of_bounds:
+      return "out-of-bounds";
+    case host_address:
+      return "host-address";
+    case misaligned:
+      return "misaligned";
+    case write_to_input:
+      return "write-to-input";
+    case undefined_value:
+      return "undefined-value";
+    case race:
+      return "race";
+    case barrier:
+      return "barrier";
+    case endless_loop:
+      return "endless-loop";
+    case trap:
+      return "trap";
+    case launch:
+      return "launch";
   }
   return "";
 }

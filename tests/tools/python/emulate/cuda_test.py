@@ -34,7 +34,12 @@ def state():
 def test_every_spelling_of_the_gpu_is_the_cpu(device):
     with ap.emulate("sm80"):
         x = torch.arange(3.0, device=device)
-        made = [x.to(device), x.to(device=device, dtype=torch.half), x.cuda(device), x.new_tensor([0, 1, 2], device=device)]
+        made = [
+            x.to(device),
+            x.to(device=device, dtype=torch.half),
+            x.cuda(device),
+            x.new_tensor([0, 1, 2], device=device),
+        ]
         made += [torch.tensor([0, 1, 2], pin_memory=True).pin_memory().to(device, non_blocking=True)]
         with torch.device(GPU):
             made += [torch.arange(3)]

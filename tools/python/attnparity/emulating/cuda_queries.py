@@ -118,7 +118,10 @@ _STAND_INS: dict[str, object] = {
     "set_rng_state": lambda new_state, device=None: torch.set_rng_state(new_state),
 }
 _OF_CUDA = {"get_device_capability": _always(CAPABILITY), "get_arch_list": _always(["sm_80"])}
-_OF_NVTX = {**dict.fromkeys(["range_push", "range_pop", "mark"], _always(0)), "range": contextmanager(lambda *_: (yield))}
+_OF_NVTX = {
+    **dict.fromkeys(["range_push", "range_pop", "mark"], _always(0)),
+    "range": contextmanager(lambda *_: (yield)),
+}
 
 
 def _known_to(module: object) -> dict[str, object]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from types import SimpleNamespace
@@ -64,6 +64,12 @@ def _load_binary(name: str, binary: bytes, *_: object) -> tuple[object, ...]:
     return None, load(name, binary), PROPERTIES.regs_per_multiprocessor // most_threads, 0, most_threads
 
 
+def _untimed(launch: Callable[[], object], *, quantiles: Sequence[float], **_: object) -> list[float]:
+    """For a library's own tuner, which then takes its first config that fits."""
+    launch()
+    return [1.0] * len(quantiles)
+
+
 class _Driver(CudaDriver):  # type: ignore[misc]
     def __init__(self) -> None:
         self.launcher_cls = Launcher
@@ -86,6 +92,9 @@ class _Driver(CudaDriver):  # type: ignore[misc]
 
     def get_current_target(self) -> Any:
         return GPUTarget("cuda", CAPABILITY[0] * 10 + CAPABILITY[1], PROPERTIES.warp_size)
+
+    def get_benchmarker(self) -> Any:
+        return _untimed
 
     def get_empty_cache_for_benchmark(self) -> torch.Tensor:
         return torch.empty(0)

@@ -61,18 +61,20 @@ class EmulatedCalls:
     def begin_case(self, name: str) -> None:
         self._case = name
 
-    def begin_call(self, call: CaseCall) -> None:
+    def _begin(self, call: CaseCall, *, is_forward: bool) -> Emulation:
         """The config follows from the case's name alone, so that a replay or a shard takes the same."""
         case, turn = call.case, zlib.crc32(self._case.encode())
         writable = [case.given[name].tensor for name in ("q", *(name for name, _, _ in case.appends))]
-        self._emulation = Emulation(turn, None, _bounds(call.tensors, writable + [case.out] * (case.out is not None)))
-        if case.out is not None:
-            mark_unwritten(case.out, self._emulation)
+        outs = [] if case.out is None else [case.out]
+        self._emulation = Emulation(turn, tuned=None, bounds=_bounds(call.tensors, writable + outs))
+        if outs and is_forward:
+            mark_unwritten(outs[0], self._emulation)
+        return self._emulation
 
     @contextmanager
-    def running(self) -> Iterator[None]:
+    def running(self, call: CaseCall, *, is_forward: bool) -> Iterator[None]:
         """Raises NoOutput for what stopped a kernel, whatever the function then made of it."""
-        emulation = self._emulation
+        emulation = self._begin(call, is_forward=is_forward)
         try:
             with emulating(emulation):
                 yield
@@ -126,7 +128,10 @@ class EmulatedCalls:
     def _on_configs(self, kernel: str, failed: set[str]) -> str:
         choices = {choice: cases for choice, cases in self._choices.items() if choice.kernel == kernel}
         configs = dict.fromkeys(config for choice in choices for config in choice.configs)
-        ran = {config: {x for choice, cases in choices.items() if choice.taken == config for x in cases} for config in configs}
+        ran = {
+            config: {x for choice, cases in choices.items() if choice.taken == config for x in cases}
+            for config in configs
+        }
         too_large = {config for choice in choices for config in choice.too_large}
 
         def outcome(config: str) -> str:

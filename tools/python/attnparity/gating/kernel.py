@@ -180,7 +180,7 @@ class Kernel:
             _as_the_case_says(self._device, with_grad=True),
         ):
             dout = unpadded(to_torch(forward.dout)).to(out, copy=True)
-            with fresh_memory_poisoned(inputs), self._running():
+            with fresh_memory_poisoned(inputs), self._running(call, is_forward=False):
                 found = _gradients(out, inputs, dout)
         call.untouchable.require_unchanged()
         if all(gradient is None for gradient in found):
@@ -189,8 +189,8 @@ class Kernel:
         named = zip("qkv", gradients, strict=True)
         return [to_core(self._padded(call, name, x, f"d{name}"), "a gradient") for name, x in named]
 
-    def _running(self) -> contextlib.AbstractContextManager[None]:
-        return self.emulated.running() if self.emulated else contextlib.nullcontext()
+    def _running(self, call: CaseCall, *, is_forward: bool) -> contextlib.AbstractContextManager[None]:
+        return self.emulated.running(call, is_forward=is_forward) if self.emulated else contextlib.nullcontext()
 
     def _padded(self, call: CaseCall, operand: str, result: Tensor, name: str) -> Tensor:
         padded = call.padded(operand, result)
@@ -210,10 +210,8 @@ class Kernel:
             known, self.first_taken = self.first_taken, self.first_taken or (call.case.dtype, call.case.head_dim)
             self.written |= call.written
             tried, self.turned_on = self.turned_on, self.turned_on | call.turned_on
-            if self.emulated:
-                self.emulated.begin_call(call)
             try:
-                with self._running():
+                with self._running(call, is_forward=True):
                     returned = call.run(more)
             except WrongShape as wrong:
                 self.wrong_shapes = self.wrong_shapes or (list(wrong.out.shape), wrong.q_shape)

@@ -13,8 +13,8 @@ import triton_kernel
 from torch.nn.functional import scaled_dot_product_attention
 
 SOURCE = Path(triton_kernel.__file__).read_text()
-FORWARD = "plain/fp16/d64/causal/prefill"
-BACKWARD = "backward/plain/fp16/d64/causal/prefill"
+FORWARD = "plain/fp16/d64/causal/rising-129"
+BACKWARD = "backward/plain/fp16/causal/offset-v-129"
 SEVERAL = "plain/fp16/d64/*"
 
 
