@@ -147,6 +147,21 @@ def test_a_custom_operator_runs_its_function_for_cuda():
     assert x.grad.item() == 7 and filled(x).item() == 0
 
 
+def test_traced_code_is_told_of_the_gpu_only_in_the_block():
+    @torch.compile(backend="eager", fullgraph=True)
+    def scaled(x):
+        if not (x.is_cuda and x.device.type == "cuda"):
+            return x
+        with torch.cuda.device(x.device):
+            return x * torch.full((), torch.cuda.get_device_properties(0).major, device=x.device)
+
+    x = torch.ones(1)
+    before = scaled(x)
+    with ap.emulate():
+        inside = scaled(x)
+    assert (before, inside, scaled(x)) == (1, 8, 1)
+
+
 def test_everything_is_restored_after_nesting_and_an_error():
     with ap.emulate():
         pass

@@ -16,6 +16,8 @@ import torch
 from torch._dynamo.eval_frame import skip_code
 from torch.overrides import TorchFunctionMode
 
+FOR_USERS = "_for_users_"
+"""Before a name, it gives the stand-in to anyone."""
 _TOLD_THE_TRUTH = ("torch.", "functorch.", "attnparity.")
 _ACTING_FOR_USERS = ("torch.amp.autocast_mode.", "torch.cuda.amp.common.", "torch.random.")
 """They look up the device that the user named."""
@@ -68,7 +70,9 @@ def _attribute(name: str, stand_in: object) -> property:
 def disguised(module: ModuleType, stand_ins: Mapping[str, object]) -> Iterator[None]:
     """Users get the stand-ins in place of the module's own attributes, also through `from module import name`."""
     kind = type(module)
-    module.__class__ = type(kind.__name__, (kind,), {name: _attribute(name, x) for name, x in stand_ins.items()})
+    members = {name: _attribute(name, x) for name, x in stand_ins.items()}
+    members |= {FOR_USERS + name: property(lambda _, x=x: x) for name, x in stand_ins.items()}  # type: ignore[misc]
+    module.__class__ = type(kind.__name__, (kind,), members)
     try:
         yield
     finally:

@@ -14,6 +14,7 @@ from typing import Any
 from torch.autograd.function import BackwardCFunction
 
 from attnparity.emulating.cuda_queries import cuda_answered
+from attnparity.emulating.dynamo import tracing_disguised
 from attnparity.emulating.emulation import ARCHITECTURE, INSTALL_TRITON, Emulation, as_current, of_this_thread
 from attnparity.emulating.operators import cuda_kernels_taken
 from attnparity.emulating.placing import CudaIsTheCpu, tensors_disguised
@@ -78,6 +79,7 @@ def _patch_all(stack: ExitStack) -> None:
         stack.enter_context(triton_emulated())
     stack.enter_context(tensors_disguised())
     stack.enter_context(cuda_answered())
+    stack.enter_context(tracing_disguised())
     stack.enter_context(cuda_kernels_taken())
     stack.enter_context(_backward_emulated())
 

@@ -19,7 +19,7 @@ from attnparity.replacing import replaced
 
 GPU = torch.device("cuda", 0)
 _CPU = torch.device("cpu")
-_SAID = {"device": GPU, "is_cuda": True, "is_cpu": False}
+SAID = {"device": GPU, "is_cuda": True, "is_cpu": False}
 _DEVICE_ARGUMENT = {"to": 1, "_parse_to": 0}
 _UNINITIALISED = {"empty", "empty_like", "empty_strided", "empty_permuted", "new_empty", "new_empty_strided"}
 _LARGEST_FILL_BYTES = 1 << 30
@@ -102,7 +102,7 @@ def _getter(truth: Any, said: object) -> Any:
 def tensors_disguised() -> Iterator[None]:
     begin: Any = DeviceContext.__init__  # Its mode lies under all others, and so has the last word.
     with ExitStack() as stack:
-        for name, said in _SAID.items():
+        for name, said in SAID.items():
             stack.enter_context(replaced(Tensor, name, property(_getter(getattr(Tensor, name).__get__, said))))
         stack.enter_context(replaced(Tensor, "get_device", _getter(Tensor.get_device, GPU.index)))
         stack.enter_context(replaced(Tensor, "record_stream", lambda tensor, stream: None))

@@ -42,12 +42,12 @@ def _run(tuner: Any, run: Any, /, *args: Any, **kwargs: Any) -> Any:
         for config in order:
             if is_tuned:
                 tuner.pre_hook(positional | kwargs | config.all_kwargs(), reset_only=True)
+            taken = _words(config)
             try:
-                taken = _words(config)
                 with replaced(tuner, "configs", [config]):
                     return run(tuner, *args, **kwargs)
             except (OutOfResources, CompileTimeAssertionFailure):  # Those that tuning skips.
-                too_large.append(taken)
+                too_large.append(_words(config))
                 taken = None
                 if len(too_large) == len(order):
                     raise

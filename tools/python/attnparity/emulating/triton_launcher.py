@@ -77,7 +77,7 @@ class _Regions:
         start = storage.data_ptr()
         bounds = current().bounds.get(start) or Bounds(start, start + storage.nbytes())
         self._names.setdefault(bounds, []).append(name)
-        address = value.data_ptr() or start + tensor.storage_offset() * tensor.element_size()  # An empty view has 0.
+        address = value.data_ptr() or start + int(tensor.storage_offset()) * tensor.element_size()  # 0 if it is empty.
         return (address - bounds.start) % 2**64, list(self._names).index(bounds)
 
     def listed(self) -> list[tuple[str, int, int, bool]]:
