@@ -1,5 +1,6 @@
 add_subdirectory(simt)
 add_subdirectory(ptx)
+add_subdirectory(cudart)
 add_subdirectory(cuda)
 add_subdirectory(faulty)
 add_subdirectory(plugin)

@@ -17,6 +17,14 @@ find_package(ZLIB QUIET)  # It ships no package file for the macro to find.
 if(NOT ZLIB_FOUND)
   message(FATAL_ERROR "attnparity needs zlib. On Debian and Ubuntu: apt install zlib1g-dev")
 endif()
+find_path(ZSTD_INCLUDE_DIR zstd.h)  # Debian 12's has none either.
+find_library(ZSTD_LIBRARY zstd)
+if(NOT ZSTD_INCLUDE_DIR OR NOT ZSTD_LIBRARY)
+  message(FATAL_ERROR "attnparity needs zstd. On Debian and Ubuntu: apt install libzstd-dev")
+endif()
+add_library(attnparity_zstd UNKNOWN IMPORTED)
+set_target_properties(attnparity_zstd PROPERTIES
+  IMPORTED_LOCATION "${ZSTD_LIBRARY}" INTERFACE_INCLUDE_DIRECTORIES "${ZSTD_INCLUDE_DIR}")
 if(ATTNPARITY_TESTS)
   attnparity_require(Catch2 libcatch2-dev 3)
 endif()

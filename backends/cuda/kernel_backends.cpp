@@ -123,6 +123,7 @@ const Gpu& current_gpu() {
 }
 
 std::shared_ptr<const KernelTarget> choose_target(const KernelOptions& options) {
+  if (options.device == DeviceChoice::host_sm80) return host_target(Architecture::sm80);
   if (options.device != DeviceChoice::host) {
     const Gpu& gpu = current_gpu();
     if (gpu.target) return gpu.target;

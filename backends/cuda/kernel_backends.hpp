@@ -11,7 +11,8 @@
 
 namespace attnparity {
 
-enum class DeviceChoice { automatic, cuda, host };
+/// `host_sm80` is the host, with an A100's arithmetic.
+enum class DeviceChoice { automatic, cuda, host, host_sm80 };
 /// Whose tensor-core arithmetic the host models: an A100's or an H100's.
 enum class Architecture { sm80, sm90 };
 

@@ -14,6 +14,7 @@ attnparity_expose_folder(attnparity_plugin backends)
 target_link_libraries(attnparity_plugin PUBLIC attnparity_call attnparity_plugin_header PRIVATE ${CMAKE_DL_LIBS})
 
 add_dependencies(attnparity_plugin attnparity-worker)
+add_dependencies(attnparity-worker attnparity_stand_in)
 add_dependencies(product attnparity-worker)
 install(TARGETS attnparity-worker RUNTIME DESTINATION bin)  # Where installation.cpp looks.
 install(FILES include/attnparity/plugin.h DESTINATION "${CMAKE_INSTALL_INCLUDEDIR}/attnparity")

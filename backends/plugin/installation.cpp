@@ -46,4 +46,8 @@ fs::path find_torch_plugin() {
   return find("the LibTorch plugin", "ATTNPARITY_TORCH_PLUGIN", "lib/attnparity/libattnparity_torch.so");
 }
 
+fs::path find_cuda_stand_in() {
+  return find("the stand-in for CUDA's runtime", "ATTNPARITY_CUDART", "lib/attnparity/libattnparity_cudart.so");
+}
+
 }  // namespace attnparity

@@ -11,5 +11,7 @@ namespace attnparity {
 std::filesystem::path find_worker();
 /// ATTNPARITY_TORCH_PLUGIN, or lib/attnparity/libattnparity_torch.so.
 std::filesystem::path find_torch_plugin();
+/// ATTNPARITY_CUDART, or lib/attnparity/libattnparity_cudart.so.
+std::filesystem::path find_cuda_stand_in();
 
 }  // namespace attnparity

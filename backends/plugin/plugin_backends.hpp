@@ -3,6 +3,7 @@
 #include <chrono>
 #include <filesystem>
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -12,9 +13,10 @@
 namespace attnparity {
 
 struct PluginOptions {
-  enum class Device { automatic, cuda, host };
+  enum class Device { automatic, cuda, host, host_sm80 };
 
-  /// `automatic` takes a GPU where the backend can use one and there is one, else the host.
+  /// `automatic` takes a GPU where the backend can use one and there is one, else the host. `host_sm80` runs
+  /// the PTX of a backend for CUDA on the CPU.
   Device device = Device::automatic;
   /// For each call. A worker that takes longer is killed. That backend's later calls get 10 times the time of its
   /// slowest one that ended, and at least a second, if that is less.
@@ -27,6 +29,13 @@ struct PluginOptions {
 /// hang is a BackendCrash, and the next call starts a new worker. Throws InputError if the library cannot be used.
 std::vector<std::unique_ptr<Backend>> load_plugin(const std::filesystem::path& library,
                                                   const PluginOptions& options = {});
+
+/// What a plugin's backend for CUDA has met on the PTX machine.
+struct Emulation {
+  std::string first_refusal;  ///< Of a call that needed what is not emulated; empty if none did.
+};
+/// Nothing for a backend that does not run there.
+std::optional<Emulation> emulation_of(const Backend& backend);
 
 struct TorchBackendInfo {
   std::string name;

@@ -59,12 +59,17 @@ void require_unchanged(WorkerProcess& worker, const Piece& piece, const protocol
   });
 }
 
+std::string device_word(PluginOptions::Device device) {
+  if (device == PluginOptions::Device::host_sm80) return find_cuda_stand_in();
+  return device == PluginOptions::Device::host ? "host" : "gpu";
+}
+
 double seconds(std::chrono::milliseconds time) { return std::chrono::duration<double>(time).count(); }
 
 }  // namespace
 
 PluginHost::PluginHost(std::filesystem::path library, const PluginOptions& options)
-    : library_(std::move(library)), program_(find_worker()), options_(options) {
+    : library_(std::move(library)), program_(find_worker()), options_(options), device_(device_word(options.device)) {
   try {
     catalogue_ = start_worker();
   } catch (const BackendCrash& crash) {
@@ -73,8 +78,7 @@ PluginHost::PluginHost(std::filesystem::path library, const PluginOptions& optio
 }
 
 PluginHost::Catalogue PluginHost::start_worker() {
-  const char* device = options_.device == PluginOptions::Device::host ? "host" : "gpu";
-  worker_ = std::make_unique<WorkerProcess>(program_, std::vector<std::string>{protocol::version, library_, device});
+  worker_ = std::make_unique<WorkerProcess>(program_, std::vector<std::string>{protocol::version, library_, device_});
   Catalogue catalogue{worker_->receive<protocol::Greeting>(options_.load_timeout), {}};
   if (const std::string error = catalogue.greeting.error.str(); !error.empty()) throw BackendCrash(error);
   while (catalogue.backends.size() < catalogue.greeting.backend_count) {
@@ -83,18 +87,23 @@ PluginHost::Catalogue PluginHost::start_worker() {
   return catalogue;
 }
 
-void PluginHost::run(const StagedCall& call) {
+void PluginHost::run(const StagedCall& call, const std::function<void()>& inspect) {
   const std::scoped_lock lock(mutex_);
+  remark_.clear();
   try {
     if (!worker_ && start_worker().backends != backends()) {
       throw BackendCrash(fmt::format("{} lists other backends than when it was first loaded", library_.string()));
     }
     exchange(call);
+    inspect();
   } catch (const Unsupported&) {
     throw;
+  } catch (const BackendCrash& crash) {
+    worker_.reset();  // A fault on a GPU lasts as long as its process.
+    if (remark_.empty()) throw;
+    throw BackendCrash(fmt::format("{}. Before that, CUDA returned an error: {}", crash.what(), remark_));
   } catch (...) {
-    // An interrupted worker is still at work, and a fault on a GPU lasts as long as its process.
-    worker_.reset();
+    worker_.reset();  // An interrupted worker is still at work.
     throw;
   }
 }
@@ -108,7 +117,11 @@ protocol::Reply PluginHost::await_reply(Timing& timing) {
   const auto timeout = timing.has_hung ? after_hang : options_.timeout;
   const auto start = Clock::now();
   try {
-    const auto reply = worker_->receive<protocol::Reply>(timeout);
+    auto reply = worker_->receive<protocol::Reply>(timeout);
+    while (reply.kind == protocol::Reply::Kind::remark) {
+      remark_ = reason_in(reply);
+      reply = worker_->receive<protocol::Reply>(timeout, start);
+    }
     timing.slowest_call =
         std::max(timing.slowest_call, std::chrono::ceil<std::chrono::milliseconds>(Clock::now() - start));
     return reply;
@@ -135,6 +148,13 @@ void PluginHost::exchange(const StagedCall& call) {
   worker_->send(request);
 
   const auto reply = await_reply(timings_[request.backend]);
+  if (reply.kind == protocol::Reply::Kind::stopped) {
+    worker_.reset();
+    const std::string reason = reason_in(reply);
+    if (reason.ends_with(remark_)) remark_.clear();
+    if (reply.status == AP_UNSUPPORTED) throw NotEmulated(reason);
+    throw BackendCrash(reason);
+  }
   if (reply.status == AP_UNSUPPORTED) throw Unsupported("refused: " + reason_in(reply));
   if (reply.status != AP_OK)
     throw BackendCrash(fmt::format("failed with status {}: {}", reply.status, reason_in(reply)));

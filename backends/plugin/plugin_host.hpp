@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <map>
 #include <memory>
 #include <mutex>
@@ -12,6 +13,12 @@
 
 namespace attnparity {
 
+/// A call needs what the stand-in for CUDA's runtime or the PTX machine lacks.
+class NotEmulated : public Unsupported {
+ public:
+  using Unsupported::Unsupported;
+};
+
 /// Keeps one library loaded in a worker, and replaces the worker after it has failed. Safe to share between threads.
 class PluginHost {
  public:
@@ -22,8 +29,9 @@ class PluginHost {
   const protocol::Greeting& greeting() const { return catalogue_.greeting; }
   const std::vector<protocol::BackendRecord>& backends() const { return catalogue_.backends; }
 
-  /// Fills the call's outputs, or throws Unsupported or BackendCrash.
-  void run(const StagedCall& call);
+  /// Fills the call's outputs, or throws Unsupported or BackendCrash. `inspect` is then called, and may throw the
+  /// latter too, which gains what the stand-in for CUDA's runtime has remarked.
+  void run(const StagedCall& call, const std::function<void()>& inspect);
 
  private:
   struct Catalogue {
@@ -44,9 +52,11 @@ class PluginHost {
   std::filesystem::path library_;
   std::filesystem::path program_;
   PluginOptions options_;
+  std::string device_;  ///< As the worker is told it.
   Catalogue catalogue_;
   std::mutex mutex_;
   std::unique_ptr<WorkerProcess> worker_;
+  std::string remark_;                       ///< The last of this call.
   std::map<std::uint32_t, Timing> timings_;  ///< By the backend's index.
 };
 

@@ -105,11 +105,12 @@ StagedCall::StagedCall(const Problem& problem, const Outputs& forward, std::uint
   ap_gradients& gradients = request_.gradients;
   gradients.struct_size = sizeof gradients;
   place_inputs(problem, backend, declared);
-  place(request_.call.out, stored_result(problem, Role::out, forward.out).contiguous());
+  place(request_.call.out, stored_result(problem, Role::out, forward.out).contiguous(), Access::writable);
   if (has_lse) {
-    place(request_.call.lse, stored_result(problem, Role::lse, *forward.lse).to(wide_dtype(problem)).contiguous());
+    place(request_.call.lse, stored_result(problem, Role::lse, *forward.lse).to(wide_dtype(problem)).contiguous(),
+          Access::writable);
   }
-  place(gradients.dout, stored_result(problem, Role::out, *problem.dout()).contiguous());
+  place(gradients.dout, stored_result(problem, Role::out, *problem.dout()).contiguous(), Access::writable);
   request_.outputs_offset_bytes = request_.size_bytes;
   outputs_.gradients = {place_output(gradients.dq, problem, Role::dq), place_output(gradients.dk, problem, Role::dk),
                         place_output(gradients.dv, problem, Role::dv)};
@@ -123,6 +124,12 @@ std::vector<protocol::Span> StagedCall::spans_in_use() const {
     spans.push_back({piece.offset_bytes + std::ssize(piece.bytes()), piece.guard_after_bytes});
   }
   return joined_spans(std::move(spans));
+}
+
+void StagedCall::fill_outputs(std::byte fill) const {
+  for (const Piece& piece : pieces_) {
+    if (piece.offset_bytes >= request_.outputs_offset_bytes) std::ranges::fill(piece.bytes(), fill);
+  }
 }
 
 Outputs StagedCall::outputs(const Problem& problem) const {
@@ -157,21 +164,22 @@ void StagedCall::place_operands(const Problem& problem) {
   ap_call& call = request_.call;
   const Operands& stored = problem.stored();
   const Storage& storage = stored.storage;
-  const auto place_operand = [&](const OperandField& field, ap_tensor& tensor, ap_tensor& descale, const char* name) {
+  const auto place_operand = [&](const OperandField& field, ap_tensor& tensor, ap_tensor& descale) {
     const bool of_keys = field.tokens == Tokens::keys;
-    place(tensor, stored.*field.tensor, of_keys ? field.name : "");  // Some kernels write their output over q.
+    place(tensor, stored.*field.tensor,
+          of_keys ? Access::read_only : Access::writable);  // Some kernels write their output over q.
     if (of_keys && storage.block_table) keep_only_pages(pieces_.back(), live_pages(problem.resolved()));
     if (!is_scaled(stored, field)) return;
     const Tensor ones = Tensor::full(DType::fp64, {problem.shape().batch, problem.shape().kv_heads}, 1);
-    place(descale, (storage.*field.descale).value_or(ones).to(wide_dtype(problem)), name);
+    place(descale, (storage.*field.descale).value_or(ones).to(wide_dtype(problem)));
   };
-  place_operand(operand_fields[0], call.q, call.q_descale, "q_descale");
-  place_operand(operand_fields[1], call.k, call.k_descale, "k_descale");
-  place_operand(operand_fields[2], call.v, call.v_descale, "v_descale");
-  if (storage.cu_seqlens_q) place(call.cu_seqlens_q, *storage.cu_seqlens_q, "cu_seqlens_q");
-  if (storage.cu_seqlens_k) place(call.cu_seqlens_k, *storage.cu_seqlens_k, "cu_seqlens_k");
-  if (storage.block_table) place(call.block_table, *storage.block_table, "block_table");
-  if (storage.kv_lengths) place(call.kv_lengths, *storage.kv_lengths, "kv_lengths");
+  place_operand(operand_fields[0], call.q, call.q_descale);
+  place_operand(operand_fields[1], call.k, call.k_descale);
+  place_operand(operand_fields[2], call.v, call.v_descale);
+  if (storage.cu_seqlens_q) place(call.cu_seqlens_q, *storage.cu_seqlens_q);
+  if (storage.cu_seqlens_k) place(call.cu_seqlens_k, *storage.cu_seqlens_k);
+  if (storage.block_table) place(call.block_table, *storage.block_table);
+  if (storage.kv_lengths) place(call.kv_lengths, *storage.kv_lengths);
 }
 
 void StagedCall::place_dropout(const Dropout& dropout, std::uint64_t features) {
@@ -181,17 +189,17 @@ void StagedCall::place_dropout(const Dropout& dropout, std::uint64_t features) {
   if ((features & AP_FEATURE_DROPOUT_MASK) == 0) return;
   if (!dropout.kept) throw Unsupported("it needs a dropout mask, and the call has only a seed");
   const Tensor kept = dropout.kept->unbroadcast().to(DType::boolean).contiguous();
-  place(call.dropout_mask, kept.broadcast_to(dropout.kept->shape()), "dropout_mask");
+  place(call.dropout_mask, kept.broadcast_to(dropout.kept->shape()));
 }
 
 Tensor StagedCall::place_output(ap_tensor& field, const Problem& problem, Role role) {
   const DType dtype = role == Role::lse ? wide_dtype(problem) : problem.dtype();
   Tensor output = Tensor::full(dtype, stored_dims(problem, role), std::numeric_limits<double>::quiet_NaN());
-  place(field, output);
+  place(field, output, Access::writable);
   return output;
 }
 
-void StagedCall::place(ap_tensor& field, const Tensor& tensor, std::string_view read_only_name) {
+void StagedCall::place(ap_tensor& field, const Tensor& tensor, Access access) {
   field.dtype = abi_dtype(tensor.dtype());
   field.rank = tensor.rank();
   const Dims dense_strides = row_major_strides(tensor.shape());
@@ -200,14 +208,16 @@ void StagedCall::place(ap_tensor& field, const Tensor& tensor, std::string_view 
     // The stride of an axis of size 1 can be anything here, but kernels check it like any other.
     field.stride_elems[axis] = tensor.size(axis) == 1 ? dense_strides[axis] : tensor.stride(axis);
   }
-  Piece& piece = pieces_.emplace_back(Piece{tensor, request_.size_bytes + guard_bytes, 0, read_only_name});
+  Piece& piece = pieces_.emplace_back(Piece{tensor, request_.size_bytes + guard_bytes, 0});
   piece.live = {{piece.offset_bytes, std::ssize(piece.bytes())}};
   const Index end_bytes = piece.live.back().end_bytes();
   request_.size_bytes = round_up(end_bytes + guard_bytes, alignment_bytes);
   piece.guard_after_bytes = request_.size_bytes - end_bytes;
   const auto fields = protocol::tensors_of(request_);
-  const auto slot = std::ranges::find(fields, &field) - fields.begin();
-  request_.offsets_bytes.at(slot) = piece.offset_bytes + (tensor.bytes() - piece.bytes().data());
+  const auto slot = std::ranges::find(fields, &field, &protocol::NamedTensor::tensor) - fields.begin();
+  request_.places.at(slot) = {piece.offset_bytes + (tensor.bytes() - piece.bytes().data()), piece.live.back(),
+                              access == Access::read_only};
+  if (access == Access::read_only) piece.read_only_name = fields.at(slot).name;
 }
 
 void StagedCall::place_mask(const Mask& mask, std::uint64_t capabilities) {
@@ -218,8 +228,7 @@ void StagedCall::place_mask(const Mask& mask, std::uint64_t capabilities) {
   request_.call.alignment = found.alignment;
   if (form.kind == AP_MASK_BLOCKS) place_block_mask(mask);
   if (form.kind == AP_MASK_DENSE) {
-    place(form.dense, dense_mask(mask).broadcast_to({shape.batch, shape.heads, shape.q_len, shape.kv_len}),
-          "mask.dense");
+    place(form.dense, dense_mask(mask).broadcast_to({shape.batch, shape.heads, shape.q_len, shape.kv_len}));
   }
 }
 
@@ -235,11 +244,10 @@ void StagedCall::place_block_mask(const Mask& mask) {
   const Dims row_shape{mask.shape().batch, mask.shape().heads, sparse->q_tiles + 1};
   ap_mask& form = request_.call.mask;
   form.tile = mask_tile;
-  place(form.row_begin, Tensor(sparse, sparse->row_begin.data(), DType::i64, row_shape, row_strides), "mask.row_begin");
-  place(form.blocks, view(sparse->blocks.data(), DType::i32, {std::ssize(sparse->blocks), 2}), "mask.blocks");
+  place(form.row_begin, Tensor(sparse, sparse->row_begin.data(), DType::i64, row_shape, row_strides));
+  place(form.blocks, view(sparse->blocks.data(), DType::i32, {std::ssize(sparse->blocks), 2}));
   place(form.bitmaps,
-        view(sparse->bitmaps.data(), DType::i64, {std::ssize(sparse->bitmaps), mask_tile, mask_tile / 64}),
-        "mask.bitmaps");
+        view(sparse->bitmaps.data(), DType::i64, {std::ssize(sparse->bitmaps), mask_tile, mask_tile / 64}));
   form.bitmaps.dtype = AP_U64;
 }
 
@@ -247,11 +255,11 @@ void StagedCall::place_terms(const ScoreTerms& terms, DType dtype) {
   ap_call& call = request_.call;
   call.scale = *terms.scale;
   call.softcap = terms.softcap.value_or(0);
-  if (terms.alibi_slopes) place(call.alibi_slopes, terms.alibi_slopes->to(dtype).contiguous(), "alibi_slopes");
+  if (terms.alibi_slopes) place(call.alibi_slopes, terms.alibi_slopes->to(dtype).contiguous());
   if (terms.bias) {
-    place(call.bias, terms.bias->unbroadcast().to(dtype).contiguous().broadcast_to(terms.bias->shape()), "bias");
+    place(call.bias, terms.bias->unbroadcast().to(dtype).contiguous().broadcast_to(terms.bias->shape()));
   }
-  if (terms.sinks) place(call.sinks, terms.sinks->to(dtype).contiguous(), "sinks");
+  if (terms.sinks) place(call.sinks, terms.sinks->to(dtype).contiguous());
 }
 
 }  // namespace attnparity

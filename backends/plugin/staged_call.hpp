@@ -24,7 +24,7 @@ class StagedCall {
     Tensor tensor;
     Index offset_bytes;
     Index guard_after_bytes;                ///< There are guard_bytes before it, and at least as many after it.
-    std::string_view read_only_name;        ///< What reports call an input that must not change; else empty.
+    std::string_view read_only_name = {};   ///< What reports call an input that must not change; else empty.
     std::vector<protocol::Span> live = {};  ///< What is copied and compared: all of it, or a pool's live pages.
 
     std::span<std::byte> bytes() const;
@@ -41,12 +41,16 @@ class StagedCall {
   const std::vector<Piece>& pieces() const { return pieces_; }
   /// What is live of each piece, and the guards.
   std::vector<protocol::Span> spans_in_use() const;
+  /// In place of the NaN that they start with.
+  void fill_outputs(std::byte fill) const;
   /// Padded, once their pieces have been read back.
   Outputs outputs(const Problem& problem) const;
   Gradients gradients(const Problem& problem) const;
 
  private:
-  void place(ap_tensor& field, const Tensor& tensor, std::string_view read_only_name = {});
+  enum class Access { read_only, writable };
+
+  void place(ap_tensor& field, const Tensor& tensor, Access access = Access::read_only);
   void place_inputs(const Problem& problem, std::uint32_t backend, const Declared& declared);
   void place_operands(const Problem& problem);
   void place_dropout(const Dropout& dropout, std::uint64_t features);

@@ -60,11 +60,11 @@ pid_t spawn(std::vector<std::string> words, int socket, int memory) {
   return pid;
 }
 
-bool becomes_readable(int fd, std::chrono::milliseconds timeout) {
+bool becomes_readable(int fd, std::chrono::milliseconds timeout, WorkerProcess::Clock::time_point start) {
   using namespace std::chrono;
-  const auto start = steady_clock::now();
+  const auto time_left = [&] { return timeout - floor<milliseconds>(WorkerProcess::Clock::now() - start); };
   pollfd wanted{fd, POLLIN, 0};
-  for (auto left = timeout; left.count() > 0; left = timeout - floor<milliseconds>(steady_clock::now() - start)) {
+  for (auto left = time_left(); left.count() > 0; left = time_left()) {
     throw_if_interrupted();
     const int ready = ::poll(&wanted, 1, static_cast<int>(std::min(left, 50ms).count()));
     if (ready > 0) return true;
@@ -130,8 +130,9 @@ void WorkerProcess::send_bytes(std::span<const std::byte> packet) {
   if (uninterrupted(attempt) < 0) throw BackendCrash(stop());
 }
 
-void WorkerProcess::receive_bytes(std::span<std::byte> packet, std::chrono::milliseconds timeout) {
-  if (!becomes_readable(socket_.get(), timeout)) {
+void WorkerProcess::receive_bytes(std::span<std::byte> packet, std::chrono::milliseconds timeout,
+                                  Clock::time_point start) {
+  if (!becomes_readable(socket_.get(), timeout, start)) {
     stop();
     throw WorkerTimeout(fmt::format("the worker gave no answer within the timeout of {:g} s, and was killed",
                                     std::chrono::duration<double>(timeout).count()));

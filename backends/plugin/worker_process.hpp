@@ -25,6 +25,8 @@ class WorkerTimeout : public BackendCrash {
 /// So is a wait or a copy that throws Interrupted.
 class WorkerProcess {
  public:
+  using Clock = std::chrono::steady_clock;
+
   WorkerProcess(const std::filesystem::path& program, std::vector<std::string> arguments);
   WorkerProcess(const WorkerProcess&) = delete;
   WorkerProcess& operator=(const WorkerProcess&) = delete;
@@ -34,10 +36,11 @@ class WorkerProcess {
   void send(const Packet& packet) {
     send_bytes(std::as_bytes(std::span(&packet, 1)));
   }
+  /// The timeout counts from `start`.
   template <class Packet>
-  Packet receive(std::chrono::milliseconds timeout) {
+  Packet receive(std::chrono::milliseconds timeout, Clock::time_point start = Clock::now()) {
     Packet packet;
-    receive_bytes(std::as_writable_bytes(std::span(&packet, 1)), timeout);
+    receive_bytes(std::as_writable_bytes(std::span(&packet, 1)), timeout, start);
     return packet;
   }
 
@@ -60,7 +63,7 @@ class WorkerProcess {
   };
 
   void send_bytes(std::span<const std::byte> packet);
-  void receive_bytes(std::span<std::byte> packet, std::chrono::milliseconds timeout);
+  void receive_bytes(std::span<std::byte> packet, std::chrono::milliseconds timeout, Clock::time_point start);
   /// Returns how the worker ended.
   std::string stop();
 

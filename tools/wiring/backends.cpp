@@ -24,7 +24,10 @@ std::unique_ptr<Backend> make_kernel(const std::string& name, const BackendOptio
 }
 
 std::unique_ptr<Backend> make_torch(const std::string& name, const BackendOptions& options) {
-  return make_torch_backend(name, plugin_options(options));
+  PluginOptions plugin = plugin_options(options);
+  // LibTorch's CUDA kernels need its driver and cuBLAS.
+  if (plugin.device == PluginOptions::Device::host_sm80) plugin.device = PluginOptions::Device::host;
+  return make_torch_backend(name, plugin);
 }
 
 const BackendEntry& find_entry(const std::vector<BackendEntry>& registry, const std::string& name) {
@@ -37,6 +40,16 @@ const BackendEntry& find_entry(const std::vector<BackendEntry>& registry, const 
 
 }  // namespace
 
+DeviceChoice parse_device(const std::string& name, std::string_view field) {
+  const std::vector<std::string> names{"auto", "cuda", "host", "host:sm80"};  // In the order of DeviceChoice.
+  if (const auto found = std::ranges::find(names, name); found != names.end()) {
+    return static_cast<DeviceChoice>(found - names.begin());
+  }
+  if (!name.starts_with("host:sm")) throw InputError(unknown_name_message(field, name, names));
+  throw InputError(
+      fmt::format("{} {} is not supported: PTX runs on the host only for sm80, so give host:sm80", field, name));
+}
+
 PluginOptions plugin_options(const BackendOptions& options) {
   const double seconds = options.timeout_seconds;
   if (!(seconds >= 0.001 && seconds <= 1e6)) {
@@ -45,6 +58,7 @@ PluginOptions plugin_options(const BackendOptions& options) {
   PluginOptions plugin{.timeout = std::chrono::milliseconds(std::llround(1000 * seconds))};
   if (options.device == DeviceChoice::cuda) plugin.device = PluginOptions::Device::cuda;
   if (options.device == DeviceChoice::host) plugin.device = PluginOptions::Device::host;
+  if (options.device == DeviceChoice::host_sm80) plugin.device = PluginOptions::Device::host_sm80;
   return plugin;
 }
 

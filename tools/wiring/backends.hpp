@@ -17,6 +17,9 @@ struct BackendOptions {
   double timeout_seconds = 600;  ///< For each call of a plugin, LibTorch's included.
 };
 
+/// "auto", "cuda", "host" or "host:sm80". Throws InputError, which calls it `field`, for another name.
+DeviceChoice parse_device(const std::string& name, std::string_view field = "device");
+
 /// Throws InputError for a timeout that is out of range.
 PluginOptions plugin_options(const BackendOptions& options);
 

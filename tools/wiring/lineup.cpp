@@ -44,6 +44,27 @@ void add_plugin(Lineup& lineup, const std::string& library, std::vector<std::str
   }
 }
 
+/// Says which backends did not run as PTX although that was asked for, what kept one from it, and which could have.
+void note_emulation(const Lineup& lineup, Report& report, DeviceChoice device) {
+  std::vector<std::string> not_ptx;
+  std::vector<std::string> without_gpu;
+  for (const auto& backend : lineup.owned) {
+    const std::optional<Emulation> emulation = emulation_of(*backend);
+    if (!emulation) not_ptx.push_back(backend->name());
+    if (emulation && !emulation->first_refusal.empty()) {
+      report.notes.push_back(
+          sentence(fmt::format("host:sm80 could not run all of {}: {}", backend->name(), emulation->first_refusal)));
+    }
+    if (backend->device() == "cuda:none") without_gpu.push_back(backend->name());
+  }
+  if (device == DeviceChoice::host_sm80 && !not_ptx.empty()) {
+    report.notes.push_back(fmt::format("For {}, code that was compiled for the CPU ran, not PTX.", listed(not_ptx)));
+  }
+  if (device == DeviceChoice::automatic && !without_gpu.empty()) {
+    report.notes.push_back(fmt::format("To run {} without a GPU, give --device host:sm80.", listed(without_gpu)));
+  }
+}
+
 }  // namespace
 
 std::vector<Backend*> Lineup::backends() const {
@@ -55,6 +76,7 @@ std::vector<Backend*> Lineup::backends() const {
 void Lineup::add_to(Report& report, const BackendOptions& options) const {
   report.asked.insert(report.asked.begin(), asked.begin(), asked.end());
   note_unusable_gpu(report, options);
+  note_emulation(*this, report, options.device);
 }
 
 std::vector<std::string> kernels_in_source(const std::string& source) {

@@ -25,7 +25,7 @@ struct Lineup {
   std::vector<Asked> asked;                      ///< Each backend that the user named, and each whole plugin.
 
   std::vector<Backend*> backends() const;
-  /// Adds what was asked, and does note_unusable_gpu().
+  /// Adds what was asked, does note_unusable_gpu(), and says what did not run as PTX.
   void add_to(Report& report, const BackendOptions& options) const;
 };
 

@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <atomic>
 #include <cerrno>
 #include <csignal>
 #include <cstdio>
@@ -16,6 +17,7 @@
 #include <thread>
 
 #include "backends/plugin/protocol.hpp"
+#include "backends/plugin/worker/emulator.hpp"
 #include "backends/plugin/worker/gpu.hpp"
 #include "backends/plugin/worker/library.hpp"
 
@@ -59,18 +61,44 @@ auto map_shared_memory(std::size_t size) {
   return std::unique_ptr<std::byte, decltype(unmap)>(static_cast<std::byte*>(address), unmap);
 }
 
-protocol::Reply call_backend(const ap_backend& backend, protocol::Request& request, std::byte* memory) {
+using Message = protocol::Reply::Message;
+
+enum class Phase { loading, waiting, calling };
+std::atomic<Phase> phase = Phase::loading;
+
+/// The plugin never learns of a finding or a refusal, so it can neither ignore one nor hide it by how it ends.
+void pass_on(cudart::Event event, const char* text) {
+  using Kind = protocol::Reply::Kind;
+  if (event == cudart::Event::error) {
+    if (phase == Phase::calling) send(protocol::Reply{AP_OK, Message(text), Kind::remark});
+    return;
+  }
+  if (phase == Phase::loading) {
+    protocol::Greeting greeting;
+    greeting.error = protocol::Sentence(text);
+    send(greeting);
+  } else {
+    send(protocol::Reply{event == cudart::Event::fault ? AP_ERROR : AP_UNSUPPORTED, Message(text), Kind::stopped});
+  }
+  for (;;) ::pause();  // Until the loader has read that, and ends this process.
+}
+
+void point_at(protocol::Request& request, std::byte* memory) {
   const auto tensors = protocol::tensors_of(request);
   for (std::size_t index = 0; index < tensors.size(); ++index) {
-    if (tensors[index]->rank > 0) tensors[index]->data = memory + request.offsets_bytes[index];
+    ap_tensor& tensor = *tensors[index].tensor;
+    if (tensor.rank > 0) tensor.data = memory + request.places[index].first_bytes;
   }
+}
+
+protocol::Reply call_backend(const ap_backend& backend, protocol::Request& request) {
   request.call.context = backend.context;
   request.call.device = backend.device;
   ap_message message{};
   const ap_status status = request.gradients.struct_size == 0
                                ? backend.forward(&request.call, &message)
                                : backend.backward(&request.call, &request.gradients, &message);
-  return {status, protocol::Sentence({message.text, sizeof message.text})};
+  return {status, Message({message.text, sizeof message.text})};
 }
 
 protocol::Reply call_on_gpu(const ap_backend& backend, protocol::Request& request, std::span<std::byte> memory,
@@ -80,22 +108,36 @@ protocol::Reply call_on_gpu(const ap_backend& backend, protocol::Request& reques
   const Gpu::Memory copy = gpu.upload(memory, in_use);
   request.call.device_index = Gpu::index;
   request.call.stream = gpu.stream();
-  const protocol::Reply reply = call_backend(backend, request, copy.get());
+  point_at(request, copy.get());
+  const protocol::Reply reply = call_backend(backend, request);
   // The inputs too: the loader checks them for changes.
   if (reply.status == AP_OK) gpu.download(copy.get(), memory.data(), in_use);
   return reply;
 }
 
+protocol::Reply call_emulated(const ap_backend& backend, protocol::Request& request, std::byte* memory,
+                              const Emulator& emulator) {
+  phase = Phase::calling;
+  emulator.begin_call(request, memory);
+  const protocol::Reply reply = call_backend(backend, request);
+  emulator.end_call(reply.status);
+  phase = Phase::waiting;
+  return reply;
+}
+
 class Server {
  public:
-  Server(const std::string& library, bool may_use_gpu) {
+  Server(const std::string& library, std::string_view device) {
     try {
+      if (device.starts_with('/')) emulator_.emplace(device, pass_on);
       backends_ = load_backends(library);
+      if (emulator_ && wants_cuda()) emulator_->require_runnable(library);
     } catch (const std::exception& error) {
-      greeting_.error = protocol::Sentence(error.what());
+      greeting_.error = protocol::Sentence(emulator_ ? Emulator::explained(error.what()) : error.what());
     }
+    phase = Phase::waiting;
     greeting_.backend_count = backends_.size();
-    if (may_use_gpu && std::ranges::count(backends_, AP_CUDA, &ap_backend::device) > 0) open_gpu();
+    if (device == "gpu" && wants_cuda()) open_gpu();
   }
 
   [[noreturn]] void serve() {
@@ -111,6 +153,8 @@ class Server {
   }
 
  private:
+  bool wants_cuda() const { return std::ranges::count(backends_, AP_CUDA, &ap_backend::device) > 0; }
+
   void open_gpu() {
     try {
       greeting_.gpu_name = protocol::Sentence(gpu_.emplace().name());
@@ -124,18 +168,23 @@ class Server {
       const ap_backend& backend = backends_.at(request.backend);
       const std::size_t size = request.size_bytes;
       const auto memory = map_shared_memory(size + request.span_count * sizeof(protocol::Span));
-      if (backend.device == AP_HOST) return call_backend(backend, request, memory.get());
+      if (backend.device == AP_HOST) {
+        point_at(request, memory.get());
+        return call_backend(backend, request);
+      }
+      if (emulator_) return call_emulated(backend, request, memory.get(), *emulator_);
       if (!gpu_) throw std::runtime_error("the GPU is gone: " + greeting_.gpu_error.str());
       return call_on_gpu(backend, request, {memory.get(), size}, *gpu_);
     } catch (const NoRoom& error) {
-      return {AP_UNSUPPORTED, protocol::Sentence(error.what())};
+      return {AP_UNSUPPORTED, Message(error.what())};
     } catch (const std::exception& error) {
-      return {AP_ERROR, protocol::Sentence(error.what())};
+      return {AP_ERROR, Message(error.what())};
     }
   }
 
   std::vector<ap_backend> backends_;
   std::optional<Gpu> gpu_;
+  std::optional<Emulator> emulator_;
   protocol::Greeting greeting_;
 };
 
@@ -153,5 +202,5 @@ int main(int argc, char** argv) {
   std::setvbuf(stdout, nullptr, _IONBF, 0);   // What a plugin prints before it crashes is not lost.
   ::setenv("OMP_WAIT_POLICY", "PASSIVE", 0);  // Threads that spin after a call would take cores from the judge.
   std::thread(worker::leave_with_loader).detach();
-  worker::Server(argv[2], std::string_view(argv[3]) == "gpu").serve();
+  worker::Server(argv[2], argv[3]).serve();
 }

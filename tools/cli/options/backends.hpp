@@ -11,9 +11,10 @@ inline void add_backend_options(CLI::App& app, BackendSelection& selection, Back
   app.add_option("--plugin", selection.plugins, "Run the kernels of this shared library; may be repeated")
       ->type_name("LIB")
       ->allow_extra_args(false);
-  const std::map<std::string, DeviceChoice> devices{
-      {"auto", DeviceChoice::automatic}, {"cuda", DeviceChoice::cuda}, {"host", DeviceChoice::host}};
-  add_choice(app, "--device", options.device, devices, "Where kernels run; auto takes a GPU if there is one");
+  const auto choose = [&options](const std::string& name) { options.device = parse_device(name, "--device"); };
+  app.add_option_function<std::string>(
+         "--device", choose, "Where kernels run; auto takes a GPU if there is one, and host:sm80 runs a plugin's PTX")
+      ->type_name("auto|cuda|host|host:sm80");
   app.add_option("--timeout", options.timeout_seconds,
                  fmt::format("A plugin's call that takes longer has crashed (default: {})", options.timeout_seconds))
       ->type_name("SECONDS");

@@ -1,0 +1,50 @@
+#pragma once
+
+// What the stand-in needs of CUDA's binary interface, so that it builds without a toolkit. The types have the layouts
+// of those in driver_types.h, in releases 12 and 13.
+
+#include <cstddef>
+#include <cstdint>
+
+#define CUDART_API extern "C" __attribute__((visibility("default")))
+
+/// A further name for a function. Its caller may pass more arguments, which the function then ignores. The suffixes
+/// _ptsz and _ptds come from nvcc's --default-stream per-thread.
+#define CUDART_ALIAS(function, name) CUDART_API decltype(function) name __attribute__((alias(#function)))
+
+#define CUDART_ASYNC_TOO(function)         \
+  CUDART_ALIAS(function, function##_ptds); \
+  CUDART_ALIAS(function, function##Async); \
+  CUDART_ALIAS(function, function##Async_ptsz)
+
+namespace attnparity::cudart {
+
+enum class Status : int {
+  success = 0,
+  invalid_value = 1,
+  no_memory = 2,
+  invalid_configuration = 9,
+  invalid_pitch = 12,
+  invalid_symbol = 13,
+  invalid_function = 98,
+  invalid_device = 101,
+  invalid_handle = 400,
+  launch_failure = 719,
+  not_supported = 801,
+};
+
+struct Dim3 {
+  unsigned x;
+  unsigned y;
+  unsigned z;
+};
+
+/// Of an A100.
+inline constexpr std::size_t shared_bytes_without_opt_in = std::size_t{48} * 1024;
+inline constexpr std::size_t multiprocessor_shared_bytes = std::size_t{164} * 1024;
+inline constexpr std::size_t reserved_shared_bytes = 1024;  ///< Of each block.
+inline constexpr std::size_t global_bytes = std::size_t{40} << 30;
+inline constexpr int multiprocessor_threads = 2048;
+inline constexpr int multiprocessor_blocks = 32;
+
+}  // namespace attnparity::cudart
