@@ -26,7 +26,7 @@ if(NOT CMAKE_CUDA_COMPILER)
 endif()
 
 if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES)
-  set(CMAKE_CUDA_ARCHITECTURES 80-real 90)  # Code for both, and sm_90's PTX for later GPUs.
+  set(CMAKE_CUDA_ARCHITECTURES 80 90)  # Code and PTX for both: sm_80's PTX for our machine, sm_90's for later GPUs.
 endif()
 enable_language(CUDA)
 if(CMAKE_CUDA_COMPILER_VERSION VERSION_LESS 12)

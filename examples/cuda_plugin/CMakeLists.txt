@@ -25,4 +25,7 @@ if(CMAKE_CUDA_COMPILER)
   add_library(my_attention_cuda MODULE plugin.cu)
   target_compile_features(my_attention_cuda PRIVATE cuda_std_20)
   target_link_libraries(my_attention_cuda PRIVATE attnparity::plugin attnparity::simt_device)
+  # These two, and the PTX of architecture 80, let --device host:sm80 run it without a GPU and name a source line.
+  set_target_properties(my_attention_cuda PROPERTIES CUDA_RUNTIME_LIBRARY Shared)
+  target_compile_options(my_attention_cuda PRIVATE -lineinfo)
 endif()

@@ -4,7 +4,6 @@
 #include <fmt/format.h>
 #include <hwy/targets.h>
 
-#include <chrono>
 #include <cstdlib>
 #include <fstream>
 #include <functional>
@@ -15,6 +14,7 @@
 #include "framework/judge/judge.hpp"
 #include "reference/reference.hpp"
 #include "scenarios/scenario.hpp"
+#include "tools/bench/best_seconds.hpp"
 #include "tools/wiring/backends.hpp"
 
 namespace attnparity {
@@ -44,16 +44,6 @@ std::function<void()> prepare(const std::string& work, const Problem& problem) {
   }
   const std::shared_ptr<Backend> backend = std::move(make_backends({work}, {.device = DeviceChoice::host})[0]);
   return [&problem, backend] { backend->run(problem); };
-}
-
-double best_seconds(const std::function<void()>& work, int repeats) {
-  double best = infinity;
-  for (int i = 0; i < repeats; ++i) {
-    const auto start = std::chrono::steady_clock::now();
-    work();
-    best = std::min(best, std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count());
-  }
-  return best;
 }
 
 /// getrusage's figure would be at least that of the process that started this one.

@@ -1,4 +1,4 @@
-"""Fuzzes files, expressions and the tables of calls with libFuzzer, under ASan and UBSan."""
+"""Fuzzes files, expressions, the tables of calls, fat binaries and PTX with libFuzzer, under ASan and UBSan."""
 
 import argparse
 import os
@@ -23,9 +23,11 @@ FOLDERS = {
     "files": (*CORE, "framework/base/io", "framework/call/dump"),
     "expressions": CORE,
     "storage": (*CORE, "framework/judge", "reference"),
+    "fat_binaries": ("framework/base/core", "backends/cudart/fat_binary.cpp"),
+    "ptx": ("framework/base/core", "framework/base/numeric", "backends/simt", "backends/ptx"),
 }
 UNUSED = ("version", "profile_file", "plain")
-TARGETS = {"files": seeds.files, "expressions": seeds.expressions, "storage": seeds.storage}
+TARGETS = {name: getattr(seeds, name) for name in FOLDERS}
 CLANG = ["clang", "--driver-mode=g++", "-std=c++20", "-O1", "-gline-tables-only", "-D_GLIBCXX_ASSERTIONS"]
 CLANG += ["-fsanitize=fuzzer,address,undefined", "-fno-sanitize-recover=all", "-ffp-contract=off"]
 CLANG += ["-DHWY_COMPILE_ONLY_STATIC"]
@@ -35,15 +37,17 @@ def compile_one(source: Path) -> str:
     name = source.relative_to(ROOT)
     output = WORK / "objects" / name.with_suffix(".o")
     output.parent.mkdir(parents=True, exist_ok=True)
-    includes = ["-I.", f"-idirafter{sys.prefix}/include"]
+    includes = ["-I.", "-Ibackends/simt/include", f"-idirafter{sys.prefix}/include"]
     # Tracing the arithmetic's comparisons would take nearly all the time, and lead nowhere.
-    untraced = ["-fno-sanitize=fuzzer,fuzzer-no-link"] if re.search("linalg|judge|reference", str(name)) else []
+    untraced = ["-fno-sanitize=fuzzer,fuzzer-no-link"] if re.search("linalg|judge|reference|simt", str(name)) else []
     subprocess.run(["ccache", *CLANG, *untraced, *includes, "-c", str(name), "-o", str(output)], cwd=ROOT, check=True)
     return str(output)
 
 
 def units_of(folder: str) -> list[Path]:
     """One for the folder, as in the product's build, but for the files that cannot share one."""
+    if folder.endswith(".cpp"):
+        return [ROOT / folder]
     sources = [path for path in sorted((ROOT / folder).rglob("*.cpp")) if path.stem not in UNUSED]
     alone = [path for path in sources if path.parent.name == "steps" or "HWY_TARGET_INCLUDE" in path.read_text()]
     unit = WORK / "units" / f"{folder.replace('/', '_')}.cpp"
@@ -60,7 +64,7 @@ def compile_for(target: str) -> list[str]:
 def fuzz(target: str, objects: list[str], seconds: int, seed: int) -> bool:
     """Inputs that reach new code stay in the corpus for the next run."""
     program, corpus, log = (WORK / f"{target}{suffix}" for suffix in ("", ".corpus", ".log"))
-    libraries = [f"-L{sys.prefix}/lib", f"-Wl,-rpath,{sys.prefix}/lib", "-lfmt", "-lz", "-lhwy"]
+    libraries = [f"-L{sys.prefix}/lib", f"-Wl,-rpath,{sys.prefix}/lib", "-lfmt", "-lz", "-lzstd", "-lhwy"]
     entry = compile_one(Path(__file__).resolve().with_name(f"{target}.cpp"))
     subprocess.run([*CLANG, entry, *objects, *libraries, "-o", str(program)], check=True)
     corpus.mkdir(exist_ok=True)

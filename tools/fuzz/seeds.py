@@ -3,9 +3,12 @@
 import argparse
 import io
 import re
+import subprocess
+import tempfile
 import zipfile
 from collections import OrderedDict, deque
 from collections.abc import Callable, Iterator
+from pathlib import Path
 
 import numpy as np
 import safetensors.torch
@@ -69,6 +72,21 @@ def storage() -> Iterator[bytes]:
     generator = np.random.default_rng(0)
     for _ in range(200):
         yield generator.integers(0, 240, 160, dtype=np.uint8).tobytes()
+
+
+def fat_binaries() -> Iterator[bytes]:
+    """With zstd, LZ4 and no packing, and with several entries."""
+    several = ["-gencode=arch=compute_75,code=compute_75", "-gencode=arch=compute_90,code=compute_90"]
+    with tempfile.TemporaryDirectory() as folder:
+        source, binary = Path(folder, "kernel.cu"), Path(folder, "kernel.fatbin")
+        source.write_text("__global__ void kernel(int* x) { x[threadIdx.x] = 1; }")
+        for flags in (["-arch=sm_80"], ["-arch=compute_80", "--compress-mode=speed"], [*several, "--no-compress"]):
+            subprocess.run(["nvcc", "-fatbin", *flags, source, "-o", binary], check=True)
+            yield binary.read_bytes()
+
+
+def ptx() -> Iterator[bytes]:
+    yield Path(__file__).with_name("seed.ptx").read_bytes()
 
 
 def expressions() -> Iterator[bytes]:

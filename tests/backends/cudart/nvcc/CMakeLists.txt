@@ -1,0 +1,7 @@
+if(NOT ATTNPARITY_HAS_CUDA)
+  return()
+endif()
+attnparity_add_tests(stand_in attnparity_cudart attnparity_kernels CUDA::toolkit)
+target_sources(test_stand_in PRIVATE kernels.cu)
+set_target_properties(test_stand_in PROPERTIES CUDA_ARCHITECTURES 80-virtual)
+target_compile_definitions(test_stand_in PRIVATE RECORDED="${PROJECT_SOURCE_DIR}/tests/recorded")

@@ -1,0 +1,6 @@
+if(ATTNPARITY_HAS_CUDA)
+  add_executable(bench_emulation main.cpp)
+  target_link_libraries(bench_emulation PRIVATE attnparity_cudart attnparity_kernels attnparity_scenarios)
+  attnparity_expose_folder(bench_emulation tools)
+  add_dependencies(benchmarks bench_emulation)
+endif()
