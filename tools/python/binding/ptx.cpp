@@ -9,6 +9,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "backends/plugin/unwritten.hpp"
 #include "backends/ptx/machine.hpp"
 #include "framework/base/core/error.hpp"
 #include "tools/python/binding/bindings.hpp"
@@ -107,6 +108,12 @@ class PtxKernel {
 void bind_ptx(nb::module_& module) {
   const nb::exception<Unsupported> unsupported(module, "Unsupported", PyExc_RuntimeError);
   module.attr("MOST_SHARED_BYTES") = ptx::most_shared_bytes;
+  module.def(
+      "find_unwritten",
+      [](const Problem& problem, const std::string& name, const Tensor& result) {
+        return find_unwritten(problem, TensorId(name).role(), result);
+      },
+      "problem"_a, "name"_a, "result"_a);
   nb::class_<PtxKernel>(module, "PtxKernel")
       .def(nb::init<std::string, std::string>(), "text"_a, "name"_a)
       .def_prop_ro("parameter_count", &PtxKernel::parameter_count)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import math
 import operator
+import re
 import struct
 from collections.abc import Iterator
 from typing import Any
@@ -18,6 +19,8 @@ from attnparity.emulating.emulation import Bounds, KernelFault, current
 
 _FLOAT_FORMATS = {"fp16": "<e", "fp32": "<f", "f32": "<f", "fp64": "<d"}
 _KEPT_KERNELS = 256
+_INLINE_ASM = re.compile(r"// begin inline asm.*?// end inline asm", re.DOTALL)
+_PLACE = re.compile(r"^\s*\.loc\s.*$", re.MULTILINE)
 
 _Argument = tuple[int, int | None]
 """A scalar's bits; or with a region's number, an offset into that."""
@@ -25,7 +28,9 @@ _Argument = tuple[int, int | None]
 
 @functools.lru_cache(_KEPT_KERNELS)
 def _parsed(name: str, ptx: bytes) -> _core.PtxKernel:
-    return _core.PtxKernel(ptx.decode(errors="replace"), name)
+    """LLVM numbers the lines of an `asm` as if the source had them, and so gives a load the line after its own."""
+    text = _INLINE_ASM.sub(lambda asm: _PLACE.sub("", asm[0]), ptx.decode(errors="replace"))
+    return _core.PtxKernel(text, name)
 
 
 def load(name: str, ptx: bytes) -> _core.PtxKernel:

@@ -57,7 +57,7 @@ class CaseCall:
     def __init__(self, callee: Callee, problem: _core.Problem, *, with_grad: bool, causal_beside_mask: bool) -> None:
         convention = callee.convention
         assert convention.write is not None
-        self._callee, self._seed = callee, problem.dropout_seed
+        self.problem, self._callee, self._seed = problem, callee, problem.dropout_seed
         with on_the_cpu():
             self.case = case = Case(
                 problem,

@@ -9,11 +9,13 @@ from contextlib import contextmanager
 
 from torch import Tensor
 
-from attnparity.adapter import NoOutput, bits
+from attnparity import _core
+from attnparity.adapter import NoOutput
 from attnparity.emulating.emulation import ARCHITECTURE, INSTALL_TRITON, Bounds, Choice, Emulation, KernelFault
 from attnparity.emulating.entering import emulating, has_triton
 from attnparity.emulating.placing import mark_unwritten
 from attnparity.gating.call import CaseCall
+from attnparity.tensors import to_core
 
 DEVICE = f"host:{ARCHITECTURE}"
 _MOST_NAMED_CONFIGS = 6
@@ -97,15 +99,11 @@ class EmulatedCalls:
         for choice in emulation.choices:
             self._choices[choice].add(self._case)
 
-    def require_written(self, name: str, result: Tensor, judged: Tensor) -> None:
-        """`judged` has the elements of `result` that count, as [batch, heads, length, dim]."""
-        if not (self._emulation.launches and result.untyped_storage() in self._emulation.fresh):
-            return
-        places = (bits(judged) == -1).nonzero()
-        if len(places):
-            first = ",".join(map(str, places[0].tolist()))
-            others = f", nor were {len(places) - 1:,} more of its {judged.numel():,} elements" * (len(places) > 1)
-            raise NoOutput("crashed", f"{name}[{first}] was never written{others}")
+    def require_written(self, problem: _core.Problem, name: str, result: Tensor, padded: Tensor) -> None:
+        """Only in memory that was marked: PyTorch's casts on a CPU may set every bit of a NaN too."""
+        is_marked = self._emulation.launches and result.untyped_storage() in self._emulation.fresh
+        if is_marked and (finding := _core.find_unwritten(problem, name, to_core(padded, name))):
+            raise NoOutput("crashed", f"it {finding}")
 
     def untested(self, name: str) -> list[str]:
         if self.device_name != DEVICE or not self._launches or any(self._launches.values()):

@@ -195,7 +195,7 @@ class Kernel:
     def _padded(self, call: CaseCall, operand: str, result: Tensor, name: str) -> Tensor:
         padded = call.padded(operand, result)
         if self.emulated:
-            self.emulated.require_written(name, result, padded)
+            self.emulated.require_written(call.problem, name, result, padded)
         return padded
 
     def explain(self, error: BaseException) -> tuple[bool, str]:

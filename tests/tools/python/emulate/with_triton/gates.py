@@ -43,7 +43,15 @@ def edited(tmp_path):
         path = tmp_path / "edited.py"
         path.write_text(SOURCE.replace(old, new))
         with ap.emulate():
-            return runpy.run_path(str(path))["attention"], SOURCE[: SOURCE.index(old)].count("\n") + 1
+            attention = runpy.run_path(str(path))["attention"]
+
+        def narrowed(q, k, v, is_causal=False):
+            """Each other kind of call that the search for a cause tries would be compiled anew."""
+            if (q.dtype, q.shape[3]) != (torch.float16, 64):
+                raise NotImplementedError("it takes fp16 heads of 64")
+            return attention(q.clone(), k.clone(), v.clone(), is_causal)
+
+        return narrowed, SOURCE[: SOURCE.index(old)].count("\n") + 1
 
     return edit
 
@@ -87,7 +95,7 @@ def test_a_wrong_access_crashes_and_names_its_line(edited, old, new):
 
 def test_a_dropped_store_is_named(edited):
     report = gate(edited("store_rows(Out, head, rows, q_len,", "store_rows(Out, head, rows * 2, q_len,")[0])
-    assert verdicts(report) == {"crashed"} and "out[0,0,1,0] was never written" in screen(report)
+    assert verdicts(report) == {"crashed"} and "unwritten" in screen(report) and "out[0,0,1,0]" in screen(report)
 
 
 def test_a_failing_config_is_named_and_replayed(edited):
