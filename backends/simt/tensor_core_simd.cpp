@@ -53,9 +53,14 @@ HWY_INLINE IntVector exponent_of(FloatVector x, int least) {
       hn::IfThenElse(hn::Eq(exponent, hn::Set(ints, 128)), hn::Set(ints, special_exponent), exponent));
 }
 
-/// Highway's own fp16 conversion loses infinities and NaN on CPUs without F16C.
-HWY_INLINE FloatVector widen_fp16(IntVector bits) {
+HWY_INLINE FloatVector load_operands(OperandType type, const std::uint16_t* encoded) {
   const Ints ints;
+  const auto halves = hn::LoadU(hn::Rebind<std::uint16_t, Ints>(), encoded);
+  const IntVector bits = hn::PromoteTo(ints, halves);
+  if (type == OperandType::bf16) return hn::BitCast(Floats(), hn::ShiftLeft<16>(bits));
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2 && HWY_MINOR >= 2
+  return hn::PromoteTo(Floats(), hn::BitCast(hn::Rebind<hwy::float16_t, Ints>(), halves));
+#else  // Without F16C, Highway's own conversion loses infinities and NaN.
   const IntVector magnitude = hn::And(bits, hn::Set(ints, 0x7FFF));
   const IntVector rebias = hn::IfThenElse(hn::Lt(magnitude, hn::Set(ints, 0x7C00)), hn::Set(ints, (127 - 15) << 23),
                                           hn::Set(ints, (255 - 31) << 23));
@@ -63,11 +68,7 @@ HWY_INLINE FloatVector widen_fp16(IntVector bits) {
   const IntVector wide = hn::IfThenElse(hn::Lt(magnitude, hn::Set(ints, 0x400)), hn::BitCast(ints, subnormal),
                                         hn::Add(hn::ShiftLeft<13>(magnitude), rebias));
   return hn::BitCast(Floats(), hn::Or(wide, hn::ShiftLeft<16>(hn::Xor(bits, magnitude))));
-}
-
-HWY_INLINE FloatVector load_operands(OperandType type, const std::uint16_t* encoded) {
-  const IntVector bits = hn::PromoteTo(Ints(), hn::LoadU(hn::Rebind<std::uint16_t, Ints>(), encoded));
-  return type == OperandType::bf16 ? hn::BitCast(Floats(), hn::ShiftLeft<16>(bits)) : widen_fp16(bits);
+#endif
 }
 
 HWY_INLINE FloatVector load_operands(OperandType /*tf32*/, const std::uint32_t* encoded) {
@@ -78,10 +79,11 @@ HWY_INLINE FloatVector load_operands(OperandType /*tf32*/, const std::uint32_t* 
 template <class Encoded>
 void decode(const TensorCoreModel& model, OperandType type, const Encoded* encoded, std::size_t count, float* values,
             std::int32_t* exponents) {
+  const int least = model.least_operand_exponent;
   for (std::size_t i = 0; i < count; i += hn::Lanes(Floats())) {
     const FloatVector value = load_operands(type, encoded + i);
     hn::Store(value, Floats(), values + i);
-    hn::Store(exponent_of(value, model.least_operand_exponent), Ints(), exponents + i);
+    hn::Store(exponent_of(value, least), Ints(), exponents + i);
   }
 }
 
@@ -144,7 +146,7 @@ HWY_INLINE void step_rows(const TensorCoreModel& model, const Step& step) {
 }
 
 template <int Products, int Depth, class Tile>
-void multiply_in_steps(const TensorCoreModel& model, OperandType type, Tile& tile) {
+void multiply_in_steps(const TensorCoreModel model, OperandType type, Tile& tile) {
   Decoded<sizeof tile.a / sizeof tile.a[0][0]> a;
   Decoded<sizeof tile.b / sizeof tile.b[0][0]> b;
   decode(model, type, tile.a[0], Depth * mma_rows, a.value, a.exponent);

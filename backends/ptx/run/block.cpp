@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "framework/base/core/interruption.hpp"
+#include "framework/base/core/words.hpp"
 
 namespace attnparity::ptx {
 namespace {
@@ -41,6 +42,19 @@ void throw_fault(Finding finding, const Grid& grid, std::int64_t block, int thre
 
 void Block::fault(Finding finding, const Actor& actor, std::string_view problem) const {
   throw_fault(finding, *grid_, index_, thread_of(actor), actor.instruction.site, problem);
+}
+
+void Block::report_endless_loop(const Actor& actor) const {
+  constexpr std::uint64_t longest_polling_loop = 64;
+  const bool is_last = index_ + 1 == grid_->block_count();
+  if (!is_last && actor.warp.polls * longest_polling_loop > actor.warp.executed) {
+    throw Unsupported(
+        fmt::format("{}: the kernel {} waits for another block, and the emulated sm_80 runs only a few at a time",
+                    program().source.place_of(actor.instruction.site), program().name));
+  }
+  fault(Finding::endless_loop, actor,
+        fmt::format("a loop has not ended after {} instructions of one warp",
+                    with_commas(static_cast<Index>(options().most_instructions))));
 }
 
 void Block::start() {

@@ -19,6 +19,7 @@ struct Grid {
   std::span<const std::byte> parameters;
   Options options;
 
+  std::int64_t block_count() const { return config.blocks.x * config.blocks.y * config.blocks.z; }
   std::int64_t threads_per_block() const { return config.threads.x * config.threads.y * config.threads.z; }
   std::size_t shared_bytes() const {
     return config.shared_bytes == 0 ? program.signature.static_shared_bytes
@@ -75,6 +76,8 @@ class Block {
   void arrive(Warp& warp, const Instruction& instruction, const Arrival& arrival);
 
   [[noreturn]] void fault(Finding finding, const Actor& actor, std::string_view problem) const;
+  /// Throws Unsupported instead if the loop may be waiting for a block that would be running on a GPU.
+  [[noreturn]] void report_endless_loop(const Actor& actor) const;
 
  private:
   struct Barrier {

@@ -81,7 +81,7 @@ void require_independent(const Grid& grid, std::int64_t index, const BlockOutcom
 
 void run_grid(const Grid& grid, bool is_reversed) {
   require_valid(grid);
-  const Index count = grid.config.blocks.x * grid.config.blocks.y * grid.config.blocks.z;
+  const Index count = grid.block_count();
   std::mutex mutex;
   std::map<Index, BlockOutcome> doubtful;
   parallel_for(count, [&](Index task) {

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <utility>
 
 #include "backends/ptx/run/block.hpp"
 #include "backends/ptx/run/spaces.hpp"
@@ -23,10 +24,26 @@ const char* why_undefined(std::uint8_t state) {
   return "shared memory that is read before it is written";
 }
 
+/// A call of memcmp would cost more than the rest of an access.
 template <int Size>
-bool is_zero(const std::uint8_t* bytes) {
-  constexpr std::array<std::uint8_t, Size> zeros{};
-  return std::memcmp(bytes, zeros.data(), Size) == 0;
+auto as_words(const void* bytes) {
+  std::pair<std::uint64_t, std::uint64_t> words;
+  std::memcpy(&words.first, bytes, std::min(Size, 8));
+  if constexpr (Size > 8) std::memcpy(&words.second, static_cast<const std::byte*>(bytes) + 8, 8);
+  return words;
+}
+
+template <int Size, class Change>
+void change_bytes(std::uint8_t* bytes, const Change& change) {
+#pragma GCC unroll 1  // Once unrolled, it would not be vectorised.
+  for (int i = 0; i < Size; ++i) bytes[i] = static_cast<std::uint8_t>(change(bytes[i]));
+}
+
+/// Whether every byte is `value`.
+template <int Size>
+bool are_all(const std::uint8_t* bytes, std::uint8_t value) {
+  const std::uint64_t word = value * (UINT64_MAX / 255 >> 8 * (8 - std::min(Size, 8)));
+  return as_words<Size>(bytes) == std::pair{word, Size > 8 ? word : 0};
 }
 
 }  // namespace
@@ -72,12 +89,15 @@ void SharedMemory::record(Touches& touches, unsigned first, int warp, Site site,
   const auto me = static_cast<std::uint8_t>(warp + 1);
   std::uint8_t* by = touches.by.data() + first;
   if (touches.time != now_) {
-    touches = {.by = {}, .time = now_, .warps = 1U << warp, .site = site, .are_strong = is_strong};
+    touches.by = {};
     std::memset(by, me, Size);
+    touches.time = now_;
+    touches.warps = 1U << warp;
+    touches.site = site;
+    touches.are_strong = is_strong;
     return;
   }
-#pragma omp simd
-  for (int i = 0; i < Size; ++i) by[i] = by[i] == 0 || by[i] == me ? me : several;
+  change_bytes<Size>(by, [me](std::uint8_t other) { return (other == 0) | (other == me) ? me : several; });
   touches.warps |= 1U << warp;
   touches.are_strong &= is_strong;
 }
@@ -125,7 +145,7 @@ void SharedMemory::load(const Access& access, LaneData& data) {
     for_each_lane(access.lanes, [&](int lane) {
       const Place place = locate<Size>(access, lane, "read");
       std::memcpy(data.of(lane), place.line.bytes.data() + place.first, Size);
-      if (!is_zero<Size>(place.line.state.data() + place.first) || has_rival(place.line.writes, warp)) [[unlikely]] {
+      if (!are_all<Size>(place.line.state.data() + place.first, 0) || has_rival(place.line.writes, warp)) [[unlikely]] {
         load_with_care(access, lane, place, data.of(lane));
       }
       record<Size>(place.line.reads, place.first, warp, access.instruction.site, access.is_strong);
@@ -138,10 +158,14 @@ template <int Size>
 bool SharedMemory::prepare_write(const Access& access, int lane, Place place, const std::byte* data) {
   Line& line = place.line;
   const int warp = access.warp.index;
-  const bool is_same = std::memcmp(line.bytes.data() + place.first, data, Size) == 0;
-  const bool is_defined = is_zero<Size>(line.state.data() + place.first);
+  const bool is_same = as_words<Size>(line.bytes.data() + place.first) == as_words<Size>(data);
+  const bool is_defined = are_all<Size>(line.state.data() + place.first, 0);
   if (is_same && is_defined) return has_rival(line.writes, warp) || access.is_strong;
-  if (is_defined && !has_rival(line.reads, warp) && !has_rival(line.writes, warp)) return true;
+  if (!has_rival(line.reads, warp) && !has_rival(line.writes, warp) &&
+      (is_defined || are_all<Size>(line.state.data() + place.first, unwritten))) {
+    std::memset(line.state.data() + place.first, 0, Size);
+    return true;
+  }
   for (int i = 0; i < Size; ++i) {
     const unsigned byte = place.first + i;
     std::uint8_t& state = line.state[byte];
@@ -173,9 +197,8 @@ LaneMask SharedMemory::start_copy(const Access& access, const LaneData& data) {
       const Place place = locate<Size>(access, lane, "write");
       if (!prepare_write<Size>(access, lane, place, data.of(lane))) return;
       std::memcpy(place.line.bytes.data() + place.first, data.of(lane), Size);
-      std::uint8_t* state = place.line.state.data() + place.first;
-#pragma omp simd
-      for (int i = 0; i < Size; ++i) state[i] += (state[i] & pending_count) != pending_count ? 1 : 0;
+      change_bytes<Size>(place.line.state.data() + place.first,
+                         [](std::uint8_t state) { return state + ((state & pending_count) != pending_count ? 1 : 0); });
       pending |= 1U << lane;
     });
   });
@@ -187,9 +210,8 @@ void SharedMemory::finish_copy(const Warp& warp, const PendingCopies::Copy& copy
     for_each_lane(lanes, [&](int lane) {
       Line& line = lines_[copy.offset[lane] / line_bytes];
       const unsigned first = copy.offset[lane] % line_bytes / Size * Size;
-      std::uint8_t* state = line.state.data() + first;
-#pragma omp simd
-      for (int i = 0; i < Size; ++i) state[i] -= (state[i] & pending_count) != 0 ? 1 : 0;
+      change_bytes<Size>(line.state.data() + first,
+                         [](std::uint8_t state) { return state - ((state & pending_count) != 0 ? 1 : 0); });
       record<Size>(line.writes, first, warp.index, copy.site, false);
     });
   });

@@ -112,6 +112,7 @@ std::array<std::uint64_t, 2> operands_of(const LaneData& data, int lane) {
 
 void update_global(const Access& access, Update operation, LaneData& data) {
   GlobalPlaces places(access, true);
+  access.warp.polls += access.instruction.outputs > 0 ? 1 : 0;
   const auto update_one = access.size_bytes == 8   ? update_word<std::uint64_t>
                           : access.size_bytes == 4 ? update_word<std::uint32_t>
                                                    : update_word<std::uint16_t>;
@@ -169,6 +170,7 @@ void load(Space space, const Access& access, LaneData& data) {
     if (actual == Space::local) return copy_from([&](int lane) { return local_place(part, lane, "read"); });
     if (actual == Space::global) {
       GlobalPlaces places(part, false);
+      part.warp.polls += part.is_strong ? 1 : 0;
       return copy_from([&](int lane) { return places.of(lane); });
     }
     const bool is_constant = actual == Space::constant;

@@ -1,11 +1,8 @@
 #include "backends/ptx/run/warp.hpp"
 
-#include <fmt/format.h>
-
 #include <algorithm>
 
 #include "backends/ptx/run/block.hpp"
-#include "framework/base/core/words.hpp"
 #include "framework/base/linalg/vectorised.hpp"
 
 namespace attnparity::ptx {
@@ -114,11 +111,8 @@ class Group {
   }
 
   void branch(std::uint32_t target, LaneMask taken) {
-    const std::uint64_t limit = warp_.block->options().most_instructions;
-    if (target <= at_ && warp_.executed > limit) {
-      warp_.block->fault(Finding::endless_loop, {warp_, code_[at_], std::countr_zero(taken)},
-                         fmt::format("a loop has not ended after {} instructions of one warp",
-                                     with_commas(static_cast<Index>(limit))));
+    if (target <= at_ && warp_.executed > warp_.block->options().most_instructions) {
+      warp_.block->report_endless_loop({warp_, code_[at_], std::countr_zero(taken)});
     }
     if (taken == lanes_) {
       at_ = target;

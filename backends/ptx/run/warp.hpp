@@ -51,6 +51,7 @@ struct Warp {
   int waits_at = no_barrier;
   std::uint32_t barrier_votes = 0;  ///< Of the latest barrier: how many threads gave true.
   std::uint64_t executed = 0;
+  std::uint64_t polls = 0;  ///< Its atomic and volatile reads of global memory.
 };
 
 }  // namespace attnparity::ptx

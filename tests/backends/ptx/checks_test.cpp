@@ -1,0 +1,237 @@
+#include <catch2/catch_test_macros.hpp>
+#include <catch2/generators/catch_generators.hpp>
+#include <catch2/matchers/catch_matchers_string.hpp>
+#include <set>
+
+#include "tests/backends/ptx/support.hpp"
+
+namespace attnparity::ptx::testing {
+namespace {
+
+using Catch::Matchers::ContainsSubstring;
+
+/// Line 7 is the one to blame.
+void require_finding(Trial trial, Finding finding, const std::string& words) {
+  CAPTURE(trial.body);
+  const auto fault = trial.run();
+  REQUIRE(fault);
+  CHECK_THAT(fault->what(), ContainsSubstring("kernel.cu:7: ") && ContainsSubstring(words));
+  CHECK(fault->finding() == finding);
+  CHECK(fault->where().line == 7);
+}
+
+/// Returns `out`.
+std::vector<std::uint32_t> require_honest(Trial trial) {
+  CAPTURE(trial.body);
+  const auto fault = trial.run();
+  REQUIRE((fault ? fault->what() : std::string()).empty());
+  return trial.out;
+}
+
+const std::string line_3 = ".loc 1 3 0\n";
+const std::string line_7 = ".loc 1 7 0\n";
+const std::string read_other_warp = "xor.b32 %r1, %s, 128; ld.shared.u32 %r2, [%r1];";
+const std::string give = ".loc 1 9 0\n st.global.u32 [%out], %r2;";
+const std::string copy = "cp.async.ca.shared.global [%s], [%in], 4; cp.async.commit_group;";
+
+}  // namespace
+
+TEST_CASE("an access outside its memory is found, with the distance") {
+  using enum Finding;
+  require_finding({line_7 + "ld.global.u32 %r1, [%in+8];"}, out_of_bounds,
+                  "a read of 4 bytes is out of bounds: it ends 4 bytes past the end of in, which has 256 bytes (kernel "
+                  "trial, block 0, thread 62)");
+  require_finding({line_7 + "st.u32 [%out+-16], 1;"}, out_of_bounds, "starts 16 bytes before out");
+  require_finding({line_7 + "red.global.add.u32 [%out+4000000000], 1;"}, out_of_bounds, "past the end of out");
+  require_finding({line_7 + "ld.global.u32 %r1, [0];"}, out_of_bounds, "null pointer");
+  require_finding({line_7 + "ld.global.u32 %r1, [0x7F0000000000];"}, host_address, "the host's");
+  require_finding({line_7 + "st.shared.u32 [%s+800], 1;"}, out_of_bounds, "shared memory, which has 1,024 bytes");
+  require_finding({line_7 + "ld.shared.u32 %r1, [%s+-4];"}, out_of_bounds, "4 bytes before shared memory");
+  require_finding({".local .b32 x[2];" + line_7 + "st.local.u32 [x+8], 1;"}, out_of_bounds, "local memory");
+  require_finding({line_7 + "ld.param.u32 %r1, [out+8];"}, out_of_bounds, "the kernel's parameters");
+  require_finding({.body = line_7 + "ld.const.u32 %r1, [c+4];", .prelude = ".const .u32 c = 1;"}, out_of_bounds,
+                  "constant");
+  require_finding({.body = line_7 + "ld.global.u32 %r1, [g+4];", .prelude = ".global .u32 g, h;"}, out_of_bounds,
+                  "variable g");
+  require_finding({line_7 + "cp.async.ca.shared.global [%s], [%in+4], 4;"}, out_of_bounds, "past the end of in");
+  require_finding({line_7 + "cp.async.ca.shared.global [%s], [%in], 4, 8;"}, out_of_bounds, "given 8 to read");
+}
+
+TEST_CASE("what a guard or a size of 0 leaves out is no access") {
+  require_honest({"setp.lt.u32 %p1, %t, 62; @%p1 ld.global.u32 %r1, [%in+8]; prefetch.global.L2 [%in+9000];"});
+  const auto out =
+      require_honest({"setp.lt.u32 %p1, %t, 63; selp.u32 %r1, 1, 0, %p1;"
+                      "cp.async.ca.shared.global [%s], [%in+4], 4, %r1; cp.async.wait_all;"
+                      "ld.shared.u32 %r2, [%s];" +
+                      give});
+  CHECK(out[62] == 163);
+  CHECK(out[63] == 0);
+}
+
+TEST_CASE("a misaligned access and a write to an input are found") {
+  require_finding({line_7 + "ld.global.v2.u32 {%r1, %r2}, [%in];"}, Finding::misaligned, "at byte 4 of in");
+  require_finding({line_7 + "ldmatrix.sync.aligned.m8n8.x1.shared.b16 {%r1}, [%s];"}, Finding::misaligned, "shared");
+  require_finding({line_7 + "st.global.u32 [%in], 0;"}, Finding::write_to_input, "a write to in");
+  require_finding({line_7 + "atom.add.u32 %r1, [%in], 0;"}, Finding::write_to_input, "a write to in");
+}
+
+TEST_CASE("undefined shared memory is a finding just where the results depend on it") {
+  const std::string read = line_7 + "ld.shared.u32 %r2, [%s];";
+  require_finding({read + give}, Finding::undefined_value, "read before it is written");
+  require_finding({read + "max.f32 %r2, %r2, 0f3F800000;" + give}, Finding::undefined_value,
+                  "read before it is written");
+  require_finding({read + "mul.f32 %r2, %r2, 0f00000000;" + give}, Finding::undefined_value,
+                  "read before it is written");
+  require_finding({"st.shared.u16 [%s], 1;" + read + give}, Finding::undefined_value, "read before it is written");
+  const std::string harmless = line_3 + "ld.shared.u32 %r3, [%s+512];";
+  require_finding({harmless + read + harmless + give}, Finding::undefined_value, "read before it is written");
+
+  // Branched on, and then masked; with a sum in place, which a second run must not add again.
+  const auto out = require_honest({read +
+                                   "setp.lt.s32 %p1, %r2, 0; @%p1 bra past; add.u32 %r2, %r2, 1; past:"
+                                   "and.b32 %r2, %r2, 0; ld.global.u32 %r3, [%out]; add.u32 %r3, %r3, 5;"
+                                   "add.u32 %r2, %r2, %r3;" +
+                                   give + "red.global.add.u32 [%out], 1;"});
+  CHECK(out == std::vector<std::uint32_t>(64, 6));
+}
+
+TEST_CASE("a copy is defined only after its own group is waited for") {
+  const std::string second = "cp.async.ca.shared.global [%s+512], [%in], 4; cp.async.commit_group;";
+  const std::string read = line_7 + "ld.shared.u32 %r2, [%s];" + give;
+  const std::string words = "before its cp.async is waited for";
+  require_finding({copy + read}, Finding::undefined_value, words);
+  require_finding({copy + "bar.sync 0;" + read}, Finding::undefined_value, words);
+  require_finding({second + copy + "cp.async.wait_group 1;" + read}, Finding::undefined_value, words);
+  require_finding({"cp.async.ca.shared.global [%s], [%in], 4; cp.async.wait_group 0;" + read}, Finding::undefined_value,
+                  words);
+  require_finding({copy + "st.shared.u32 [%s], 0; cp.async.wait_all;" + read}, Finding::undefined_value, "was pending");
+  CHECK(require_honest({copy + second + "cp.async.wait_group 1;" + read})[5] == 105);
+  CHECK(require_honest({copy + "cp.async.wait_all; bar.sync 0;" + read_other_warp + give})[5] == 137);
+}
+
+TEST_CASE("each kind of race between warps is found, whichever warp goes first") {
+  const std::string guard = GENERATE("@%p1 ", "@!%p1 ");
+  const std::string other = guard == "@%p1 " ? "@!%p1 " : "@%p1 ";
+  const auto require_race = [&](const std::string& first, const std::string& second) {
+    Trial trial{"st.shared.u32 [smem], 0; setp.lt.u32 %p1, %t, 32; bar.sync 0;" + line_3 + guard + first + line_7 +
+                other + second};
+    CAPTURE(trial.body);
+    const auto fault = trial.run();
+    REQUIRE(fault);
+    CHECK(fault->finding() == Finding::race);
+    CHECK_THAT(fault->what(),
+               ContainsSubstring("kernel.cu:3") && ContainsSubstring("kernel.cu:7") && ContainsSubstring("byte 0"));
+  };
+  require_race("st.shared.u32 [smem], 1;", "ld.shared.u8 %r2, [smem];");
+  require_race("st.shared.u32 [smem], 1;", "st.shared.u32 [smem], 2;");
+  require_race("red.shared.add.u32 [smem], 1;", "ld.shared.u32 %r2, [smem];");
+  require_race("cp.async.ca.shared.global [smem], [%in], 4; cp.async.wait_all;", "st.shared.u32 [smem], 1;");
+}
+
+TEST_CASE("a wait for a copy is no barrier") {
+  require_finding({copy + "bar.sync 0; cp.async.wait_all;" + line_7 + read_other_warp}, Finding::race, "no barrier");
+}
+
+TEST_CASE("equal values, neighbouring bytes, atomics and flags are no races") {
+  CHECK(require_honest({"st.shared.u32 [smem], 9; ld.shared.u32 %r2, [smem];" + give})[40] == 9);
+  CHECK(require_honest({"shr.u32 %r1, %t, 5; st.shared.u8 [%r1], %r1; ld.shared.u8 %r2, [%r1];" + give})[40] == 1);
+  CHECK(require_honest({"st.shared.u32 [smem], 0; bar.sync 0; atom.shared.add.u32 %r1, [smem], 1; bar.sync 0;"
+                        "ld.shared.u32 %r2, [smem];" +
+                        give})[0] == 64);
+  CHECK(require_honest({"st.shared.u32 [smem+512], 0; bar.sync 0; setp.lt.u32 %p1, %t, 32; @%p1 bra wait;"
+                        "st.shared.u32 [%s], 8; membar.cta; st.volatile.shared.u32 [smem+512], 1; ret;"
+                        "wait: ld.volatile.shared.u32 %r1, [smem+512]; setp.eq.u32 %p1, %r1, 0; @%p1 bra wait;" +
+                        read_other_warp + give})[0] == 8);
+}
+
+TEST_CASE("a named barrier orders only its own warps") {
+  const auto trial = [](const std::string& partner) {
+    return Trial{.body = line_7 +
+                         "st.shared.u32 [%s], %t; shr.u32 %r1, %t, 6; add.u32 %r1, %r1, 1; bar.sync %r1, 64;"
+                         "setp.ge.u32 %p1, %t, 64; xor.b32 %r1, %s, " +
+                         partner + ";" + line_7 + "ld.shared.u32 %r2, [%r1];",
+                 .threads = 128};
+  };
+  require_honest(trial("128"));
+  require_finding(trial("256"), Finding::race, "no barrier");
+  CHECK(require_honest({"setp.lt.u32 %p1, %t, 32; @%p1 bra take; st.shared.u32 [%s], 4; bar.arrive 1, 64; ret;"
+                        "take: bar.sync 1, 64;" +
+                        read_other_warp + give})[0] == 4);
+}
+
+TEST_CASE("a barrier that cannot complete is found, but threads that have ended are not waited for") {
+  const std::string half = "setp.lt.u32 %p1, %t, 16;";
+  require_finding({line_7 + "bar.sync 1, 96;"}, Finding::barrier, "64 of its 96 threads");
+  require_finding({"shr.u32 %r1, %t, 5;" + line_7 + "bar.sync %r1;"}, Finding::barrier, "barrier 0 cannot complete");
+  require_finding({half + line_7 + "@%p1 bar.sync 0;" + line_3 + "bar.sync 0;"}, Finding::barrier,
+                  "waits at kernel.cu:3");
+  require_finding({half + line_7 + "@%p1 shfl.sync.bfly.b32 %r1, %t, 1, 31, -1; bar.sync 0;"}, Finding::barrier,
+                  "lane 16");
+  require_finding({half + "@%p1 exit;" + line_7 + "movmatrix.sync.aligned.m8n8.trans.b16 %r1, %t;"}, Finding::barrier,
+                  "32 lanes");
+  require_finding({half + "@!%p1 exit;" + line_7 + "shfl.sync.down.b32 %r2, %t, 8, 31, -1;" + give},
+                  Finding::undefined_value, "a lane that takes no part");
+  CHECK(require_honest({half + "@!%p1 ret; bar.sync 0; mov.u32 %r2, 1;" + give})[15] == 1);
+}
+
+TEST_CASE("lanes that part come together again, wherever the compiler put their code") {
+  CHECK(require_honest({"mov.u32 %r1, 1; setp.eq.u32 %p1, %t, 1; @%p1 bra cold;"
+                        "back: add.u32 %r3, %r1, %t; shfl.sync.bfly.b32 %r2, %r3, 1, 31, -1;" +
+                        give + "ret; cold: add.u32 %r4, %t, 40; mov.u32 %r1, %r4; bra back;"})[0] == 42);
+  CHECK(require_honest({"setp.eq.u32 %p1, %t, 1; @%p1 bra one; bar.warp.sync -1; ld.shared.u32 %r2, [%s+4]; bra end;"
+                        "one: st.shared.u32 [%s], 3; bar.warp.sync -1; end: setp.eq.u32 %p1, %t, 0; @!%p1 ret;" +
+                        give})[0] == 3);
+  // A lock, which lanes of one warp take in turn.
+  CHECK(require_honest({.body = "spin: atom.global.cas.b32 %r1, [lock], 0, 1; setp.ne.u32 %p1, %r1, 0; @%p1 bra spin;"
+                                "ld.param.u64 %rd1, [out]; ld.u32 %r2, [%rd1]; add.u32 %r2, %r2, 1; st.u32 [%rd1], %r2;"
+                                "atom.global.exch.b32 %r1, [lock], 0;",
+                        .threads = 4,
+                        .prelude = ".global .u32 lock;"})[0] == 4);
+}
+
+TEST_CASE("an endless loop and a trap are found, and a wait for a later block is unsupported") {
+  require_finding({"again: add.u32 %r1, %r1, 1;" + line_7 + "bra again;"}, Finding::endless_loop,
+                  "262,144 instructions");
+  require_finding({"again: bar.sync 0;" + line_7 + "bra again;"}, Finding::endless_loop, "a loop has not ended");
+  require_finding({line_7 + "trap;"}, Finding::trap, "traps");
+  Trial waits{.body =
+                  "red.global.add.u32 [come], 1; wait: ld.volatile.global.u32 %r1, [come];"
+                  "setp.lt.u32 %p1, %r1, 5000; @%p1 bra wait;",
+              .threads = 1,
+              .blocks = 5000,
+              .prelude = ".global .u32 come;"};
+  CHECK_THROWS_AS(waits.run(), Unsupported);
+}
+
+TEST_CASE("the fault is that of the first block, and has the user's line of an inlined call") {
+  Trial trial{.body =
+                  "setp.ge.u32 %p1, %b, 5;\n.loc 1 20 1\n.loc 1 7 3, function_name f, inlined_at 1 20 1\n"
+                  ".loc 2 99 1, function_name g, inlined_at 1 7 3\n @%p1 trap;",
+              .blocks = 200,
+              .prelude = ".file 2 \"/opt/triton/language/standard.py\"\n"};
+  require_finding(trial, Finding::trap, "block 5, thread 0, called from kernel.cu:20)");
+  CHECK_THAT(Trial{"trap;"}.run()->what(), ContainsSubstring("of the PTX"));
+}
+
+TEST_CASE("a launch that a GPU refuses is a fault") {
+  const Module module(header + ".entry k() .maxntid 64 { ret; }");
+  const auto config = GENERATE(simt::Launch{{1}, {65}}, simt::Launch{{0}, {1}}, simt::Launch{{1, 65536}, {1}},
+                               simt::Launch{{1}, {1}, most_shared_bytes + 1});
+  CHECK_THROWS_AS(module.launch("k", config, {}, {}), KernelFault);
+}
+
+TEST_CASE("a sum by atomics does not repeat, as on a GPU") {
+  const Module module(header + R"(.global .f32 sum;
+    .entry k() { .reg .b32 %r; mov.u32 %r, %ctaid.x; add.u32 %r, %r, 1; cvt.rn.f32.u32 %r, %r; rcp.rn.f32 %r, %r;
+                 red.global.add.f32 [sum], %r; })");
+  auto& sum = *reinterpret_cast<float*>(module.variable("sum")->data());
+  std::set<float> sums;
+  for (int launch = 0; launch < 6; ++launch) {
+    sum = 0;
+    module.launch("k", {{20000}, {1}}, {}, {});
+    sums.insert(sum);
+  }
+  CHECK(sums.size() > 1);
+}
+
+}  // namespace attnparity::ptx::testing
