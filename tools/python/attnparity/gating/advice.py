@@ -67,7 +67,7 @@ def advice(kernel: Kernel, fn: Function, profile: str | None, report: Report) ->
     results = report.to_dict()["results"]
     notes = _on_layout(kernel, results, profile)
     if kernel.emulated:
-        notes += kernel.emulated.notes(kernel.name, {x["case"] for x in results if x["verdict"] in ("fail", "crashed")})
+        notes += kernel.emulated.notes(kernel.name, results)
     a_gradient_failed = any(result["tensor"] != "out" and result["verdict"] == "fail" for result in results)
     if kernel.used_cpu_flash_backward and profile != CPU_FLASH_PROFILE and a_gradient_failed:
         notes.append(f'{CPU_FLASH_FACT}, and {kernel.name} calls it. profile="{CPU_FLASH_PROFILE}" allows that.')

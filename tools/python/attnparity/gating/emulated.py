@@ -6,6 +6,7 @@ import zlib
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from typing import Any
 
 from torch import Tensor
 
@@ -54,21 +55,21 @@ class EmulatedCalls:
 
     def __init__(self, device_name: str) -> None:
         self.device_name = device_name
-        self._case = ""
+        self._case, self._turn = "", 0
         self._emulation = Emulation()
         self._launches: dict[str, int] = defaultdict(int)
         """By case, of those in which the function returned or launched."""
         self._choices: dict[Choice, set[str]] = defaultdict(set)
 
-    def begin_case(self, name: str) -> None:
-        self._case = name
+    def begin_case(self, name: str, origin: str) -> None:
+        """The config follows from the name of the suite's case alone: a replay, a shard and a variation keep it."""
+        self._case, self._turn = name, zlib.crc32(origin.encode())
 
     def _begin(self, call: CaseCall, *, is_forward: bool) -> Emulation:
-        """The config follows from the case's name alone, so that a replay or a shard takes the same."""
-        case, turn = call.case, zlib.crc32(self._case.encode())
+        case = call.case
         writable = [case.given[name].tensor for name in ("q", *(name for name, _, _ in case.appends))]
         outs = [] if case.out is None else [case.out]
-        self._emulation = Emulation(turn, tuned=None, bounds=_bounds(call.tensors, writable + outs))
+        self._emulation = Emulation(self._turn, tuned=None, bounds=_bounds(call.tensors, writable + outs))
         if outs and is_forward:
             mark_unwritten(outs[0], self._emulation)
         return self._emulation
@@ -110,9 +111,12 @@ class EmulatedCalls:
             return []
         return [f"any GPU kernel, as {name} launched none"]
 
-    def notes(self, name: str, failed: set[str]) -> list[str]:
-        """`failed` has the cases that failed or crashed."""
-        idle, cases = sum(not count for count in self._launches.values()), len(self._launches)
+    def notes(self, name: str, results: list[dict[str, Any]]) -> list[str]:
+        """They count the report's cases, and not the variations that the gate tried besides."""
+        judged = {x["case"] for x in results if x["verdict"] != "unsupported"}
+        failed = {x["case"] for x in results if x["verdict"] in ("fail", "crashed")}
+        counts = [count for case, count in self._launches.items() if case in judged]
+        idle, cases = counts.count(0), len(counts)
         notes = []
         if self.device_name == DEVICE and idle:
             where = "at all" if idle == cases else f"in {idle} of {cases} cases"
@@ -121,10 +125,10 @@ class EmulatedCalls:
         elif self.device_name != DEVICE and idle < cases:
             notes.append(f'{name} launched kernels, which were emulated. Give device="{DEVICE}" to record that.')
         kernels = dict.fromkeys(choice.kernel for choice in self._choices)
-        return notes + [self._on_configs(kernel, failed) for kernel in kernels]
+        return notes + [self._on_configs(kernel, judged, failed) for kernel in kernels]
 
-    def _on_configs(self, kernel: str, failed: set[str]) -> str:
-        choices = {choice: cases for choice, cases in self._choices.items() if choice.kernel == kernel}
+    def _on_configs(self, kernel: str, judged: set[str], failed: set[str]) -> str:
+        choices = {choice: cases & judged for choice, cases in self._choices.items() if choice.kernel == kernel}
         configs = dict.fromkeys(config for choice in choices for config in choice.configs)
         ran = {
             config: {x for choice, cases in choices.items() if choice.taken == config for x in cases}

@@ -105,9 +105,9 @@ class Kernel:
         self._device = callee.device
         self._recorded: _Forward | Exception | None = None
 
-    def begin_case(self, name: str) -> None:
+    def begin_case(self, name: str, origin: str) -> None:
         if self.emulated:
-            self.emulated.begin_case(name)
+            self.emulated.begin_case(name, origin)
 
     def device_name(self) -> str:
         return self.callee.emulated_as or device_name(self._device)

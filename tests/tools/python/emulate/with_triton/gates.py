@@ -1,6 +1,7 @@
 """examples/triton_kernel.py, and edits of it, through a part of the gate. triton_test.py runs this file."""
 
 import contextlib
+import functools
 import runpy
 from pathlib import Path
 
@@ -10,12 +11,15 @@ import torch
 import triton
 import triton.language as tl
 import triton_kernel
+from library_kernels import Kernels, briefly
 from torch.nn.functional import scaled_dot_product_attention
 
 SOURCE = Path(triton_kernel.__file__).read_text()
 FORWARD = "plain/fp16/d64/causal/rising-129"
 BACKWARD = "backward/plain/fp16/causal/offset-v-129"
-SEVERAL = "plain/fp16/d64/*"
+APPENDING = "one/fp16/causal-bottom-right"
+DECODE = "plain/fp16/d64/causal/decode"
+SEVERAL = "plain/fp16/d64/causal/*"
 
 
 def gate(fn, case=FORWARD, **options):
@@ -73,7 +77,7 @@ def test_the_example_passes_forward_and_backward():
     ],
 )
 def test_a_wrong_value_fails(edited, old, new, case):
-    report = gate(edited(old, new)[0], case)
+    report = gate(briefly(edited(old, new)[0], 2), case)
     assert not report and "fail" in verdicts(report), report
 
 
@@ -95,14 +99,14 @@ def test_a_wrong_access_crashes_and_names_its_line(edited, old, new):
 
 def test_a_dropped_store_is_named(edited):
     report = gate(edited("store_rows(Out, head, rows, q_len,", "store_rows(Out, head, rows * 2, q_len,")[0])
-    assert verdicts(report) == {"crashed"} and "unwritten" in screen(report) and "out[0,0,1,0]" in screen(report)
+    assert verdicts(report) == {"crashed"} and "unwritten" in screen(report) and "out[0, 0, 1, 0]" in screen(report)
 
 
 def test_a_failing_config_is_named_and_replayed(edited):
-    attention, _ = edited("out / total[:, None]", "out / total[:, None] * (1 + (ROWS == 128))")
+    attention, _ = edited("Lse + head * q_len + rows, top", "Lse - (ROWS == 128) + head * q_len + rows, top")
     whole = gate(attention, SEVERAL)
     by_case = {result["case"]: result["verdict"] for result in results(whole)}
-    failed = list(by_case.values()).count("fail")
+    failed = list(by_case.values()).count("crashed")
     assert 0 < failed < len(by_case)
     assert f"ROWS=128 KEYS=32 num_warps=4 num_stages=3 ({failed} of {failed} failed)" in screen(whole)
     shard = results(gate(attention, SEVERAL, shard="2/2"))
@@ -138,6 +142,28 @@ def test_falling_back_does_not_hide_what_stopped_a_kernel(launch, verdict):
 
     report = gate(falling_back)
     assert verdicts(report) == {verdict} and bool(report) == (verdict == "pass"), report
+
+
+def test_a_cache_is_writable_only_in_a_call_that_appends():
+    @functools.wraps(Kernels().fa2_kvcache)
+    def appending(q, k_cache, v_cache, **more):
+        if always or more.get("k") is not None:
+            appended.append(touching[(1,)](k_cache, 0, True))
+        return Kernels().fa2_kvcache(q, k_cache, v_cache, **more)
+
+    always, appended = False, []
+    assert gate(appending, APPENDING, convention="flash_attn_kvcache") and appended
+    always = True
+    assert verdicts(gate(appending, "plain/fp16/d64/unmasked/decode", convention="flash_attn_kvcache")) == {"crashed"}
+
+
+def test_an_argument_for_the_output_is_writable_and_must_be_filled():
+    @functools.wraps(Kernels().unified_attention)
+    def idle(q, k, v, out, *others, **more):
+        touching[(1,)](out, 0, True)
+
+    report = gate(briefly(idle, 1), DECODE, convention="vllm_unified")
+    assert verdicts(report) == {"crashed"} and "unwritten" in screen(report), report
 
 
 def test_a_kernel_that_no_config_fits_is_unsupported():
