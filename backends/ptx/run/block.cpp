@@ -76,6 +76,7 @@ void Block::start() {
   }
   shared_.reset(grid_->shared_bytes());
   barriers_ = {};
+  regions_read_.clear();
   outcome_ = {};
 }
 
@@ -166,10 +167,21 @@ void Block::report_deadlock() const {
                     barrier.threads == 0 ? grid_->threads_per_block() : barrier.threads));
 }
 
-bool Block::will_write(Address address, std::span<const std::byte> bytes) {
+void Block::note_read(const Region& region) {
+  if (region.is_writable && std::ranges::count(regions_read_, &region) == 0) regions_read_.push_back(&region);
+}
+
+bool Block::will_write(const Access& access, int lane, const Region& region, std::span<const std::byte> bytes) {
   std::array<std::uint64_t, 2> words{};
   std::memcpy(words.data(), bytes.data(), bytes.size());
-  outcome_.digest += scramble(scramble(scramble(address) + words[0]) + words[1]);
+  const std::uint64_t digest = scramble(scramble(scramble(access.address[lane]) + words[0]) + words[1]);
+  outcome_.digest += digest;
+  // Blocks that wait for each other may be taking turns.
+  if (!access.is_strong && !program().interplay.may_wait && std::ranges::count(regions_read_, &region) > 0 &&
+      outcome_.rewrites.size() < LostUpdates::most_rewrites) {
+    outcome_.rewrites.push_back(
+        {access.address[lane], digest, index_, access.instruction.site, thread_of(access.by(lane))});
+  }
   return rehearsal_ == nullptr;
 }
 

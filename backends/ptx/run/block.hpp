@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "backends/ptx/run/lost_updates.hpp"
 #include "backends/ptx/run/shared_memory.hpp"
 #include "backends/ptx/variables.hpp"
 
@@ -19,6 +20,9 @@ struct Grid {
   std::span<const std::byte> parameters;
   Options options;
 
+  const Region* nearest(Address address) const {
+    return address >> slot_bits >= first_region_slot ? memory.nearest(address) : variables.nearest(address);
+  }
   std::int64_t block_count() const { return config.blocks.x * config.blocks.y * config.blocks.z; }
   std::int64_t threads_per_block() const { return config.threads.x * config.threads.y * config.threads.z; }
   std::size_t shared_bytes() const {
@@ -46,6 +50,7 @@ struct Rehearsal {
 struct BlockOutcome {
   std::uint64_t digest = 0;  ///< Of all its writes to global memory, in any order.
   std::vector<UndefinedRead> undefined_reads;
+  std::vector<Rewrite> rewrites;
 };
 
 /// Runs one block at a time, and keeps its memory from one to the next.
@@ -62,8 +67,9 @@ class Block {
   std::int64_t index() const { return index_; }
   SharedMemory& shared() { return shared_; }
 
-  /// Takes note of a write to global memory, and says whether to make it.
-  bool will_write(Address address, std::span<const std::byte> bytes);
+  void note_read(const Region& region);
+  /// Takes note of a lane's write to global memory, and says whether to make it.
+  bool will_write(const Access& access, int lane, const Region& region, std::span<const std::byte> bytes);
   /// Each byte of a value that no GPU defines. `what` ends "the results depend on ...", and is a literal.
   std::byte undefined(const Actor& actor, const char* what);
 
@@ -95,6 +101,7 @@ class Block {
   const Rehearsal* rehearsal_ = nullptr;
   std::int64_t index_ = 0;
   BlockOutcome outcome_;
+  std::vector<const Region*> regions_read_;
   std::vector<Warp> warps_;
   std::vector<Row> registers_;
   std::vector<std::byte> local_memory_;

@@ -5,6 +5,7 @@
 #include <cfenv>
 #include <map>
 #include <mutex>
+#include <utility>
 
 #include "framework/base/core/parallel.hpp"
 
@@ -82,11 +83,13 @@ void require_independent(const Grid& grid, std::int64_t index, const BlockOutcom
 void run_grid(const Grid& grid, bool is_reversed) {
   require_valid(grid);
   const Index count = grid.block_count();
+  LostUpdates updates;
   std::mutex mutex;
   std::map<Index, BlockOutcome> doubtful;
   parallel_for(count, [&](Index task) {
     const Index index = is_reversed ? count - 1 - task : task;
     BlockOutcome outcome = run_block(grid, index);
+    if (!outcome.rewrites.empty()) updates.add(std::exchange(outcome.rewrites, {}));
     if (outcome.undefined_reads.empty()) return;
     const std::lock_guard lock(mutex);
     doubtful[index] = std::move(outcome);
@@ -97,6 +100,7 @@ void run_grid(const Grid& grid, bool is_reversed) {
                                                            std::move_iterator(doubtful.end()));
   parallel_for(std::ssize(blocks),
                [&](Index task) { require_independent(grid, blocks[task].first, blocks[task].second); });
+  updates.require_none(grid);
 }
 
 }  // namespace attnparity::ptx

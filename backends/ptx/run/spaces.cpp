@@ -25,13 +25,16 @@ class GlobalPlaces {
     return bytes_ + (address - start_);
   }
 
+  /// Follows of(lane).
+  bool will_write(int lane, std::span<const std::byte> bytes) const {
+    return access_.warp.block->will_write(access_, lane, *region_, bytes);
+  }
+
  private:
   void find_region(int lane) {
     const Address address = access_.address[lane];
-    const Block& block = *access_.warp.block;
-    const Grid& grid = block.grid();
-    const Region* region =
-        address >> slot_bits >= first_region_slot ? grid.memory.nearest(address) : grid.variables.nearest(address);
+    Block& block = *access_.warp.block;
+    const Region* region = region_ = block.grid().nearest(address);
     if (region == nullptr) report_stray(lane);
     const std::size_t size = region->bytes.size();
     const auto access_bytes = static_cast<std::size_t>(access_.size_bytes);
@@ -41,6 +44,7 @@ class GlobalPlaces {
     if (address - start_ >= starts_ || address % access_bytes != 0) {
       report_bad_access(access_, lane, verb_, region->name, static_cast<std::int64_t>(address - start_), size);
     }
+    if (!writes_) block.note_read(*region);
     if (writes_ && !region->is_writable) {
       block.fault(Finding::write_to_input, access_.by(lane),
                   fmt::format("a write to {}, which is an input, at byte {}", region->name,
@@ -62,6 +66,7 @@ class GlobalPlaces {
   const Access& access_;
   const char* verb_;
   bool writes_;
+  const Region* region_ = nullptr;
   std::byte* bytes_ = nullptr;
   Address start_ = 0;
   std::size_t starts_ = 0;  ///< How many bytes of the region an access can start at.
@@ -119,7 +124,7 @@ void update_global(const Access& access, Update operation, LaneData& data) {
   for_each_lane(access.lanes, [&](int lane) {
     std::byte* place = places.of(lane);
     const auto [b, c] = operands_of(data, lane);
-    const bool is_real = access.warp.block->will_write(access.address[lane], {data.of(lane), sizeof data.word[lane]});
+    const bool is_real = places.will_write(lane, {data.of(lane), sizeof data.word[lane]});
     const std::uint64_t old = update_one(place, is_real, operation, b, c);
     std::memcpy(data.of(lane), &old, sizeof old);
   });
@@ -189,7 +194,7 @@ void store(Space space, const Access& access, const LaneData& data) {
     with_constant_size(part.size_bytes, [&]<int Size>() {
       for_each_lane(part.lanes, [&](int lane) {
         std::byte* place = actual == Space::local ? local_place(part, lane, "write") : places.of(lane);
-        if (actual == Space::local || block.will_write(part.address[lane], {data.of(lane), Size})) {
+        if (actual == Space::local || places.will_write(lane, {data.of(lane), Size})) {
           std::memcpy(place, data.of(lane), Size);
         }
       });

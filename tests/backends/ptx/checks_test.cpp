@@ -144,6 +144,17 @@ TEST_CASE("equal values, neighbouring bytes, atomics and flags are no races") {
                         read_other_warp + give})[0] == 8);
 }
 
+TEST_CASE("blocks that update one place without atomics are in a race") {
+  const auto two_blocks = [](const std::string& body) { return Trial{.body = body, .blocks = 2}; };
+  const std::string read = "ld.global.u32 %r1, [%out];";
+  require_finding(
+      two_blocks(read + "add.u32 %r1, %r1, %b; add.u32 %r1, %r1, 1;" + line_7 + "st.global.u32 [%out], %r1;"),
+      Finding::race, "two blocks read out, and write different values to its byte 0");
+  require_honest(two_blocks(read + "st.global.u32 [%out], %b; st.global.u32 [%out], 5;"));
+  CHECK(require_honest(two_blocks("shr.u32 %r2, %t, 5; setp.ne.u32 %p1, %r2, %b; @%p1 ret;" + read +
+                                  "add.u32 %r2, %r1, %b;" + give))[32] == 1);
+}
+
 TEST_CASE("a named barrier orders only its own warps") {
   const auto trial = [](const std::string& partner) {
     return Trial{.body = line_7 +

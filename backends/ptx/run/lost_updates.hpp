@@ -1,0 +1,38 @@
+#pragma once
+
+#include <cstdint>
+#include <mutex>
+#include <vector>
+
+#include "backends/ptx/program.hpp"
+
+namespace attnparity::ptx {
+
+struct Grid;
+
+/// A plain write to a region of global memory that its block has also read.
+struct Rewrite {
+  Address address;
+  std::uint64_t digest;  ///< Of the value.
+  std::int64_t block;
+  Site site;
+  int thread;
+};
+
+/// Finds blocks that update one place without atomics. Few blocks run at a time here, so their sum would often be
+/// right.
+class LostUpdates {
+ public:
+  static constexpr std::size_t most_rewrites = std::size_t{1} << 22;  ///< Those of later blocks go unchecked.
+
+  /// One block's, in its order. Any thread may call it.
+  void add(const std::vector<Rewrite>& rewrites);
+  /// Throws KernelFault if two blocks left different values in one place.
+  void require_none(const Grid& grid);
+
+ private:
+  std::mutex mutex_;
+  std::vector<Rewrite> rewrites_;
+};
+
+}  // namespace attnparity::ptx
