@@ -7,6 +7,7 @@
 #include <string>
 
 #include "framework/base/core/error.hpp"
+#include "framework/base/numeric/rounding.hpp"
 
 namespace attnparity::simt {
 namespace {
@@ -54,7 +55,8 @@ float fused_step(const TensorCoreModel& model, Operands a, Operands b, float c) 
   const double unit = std::ldexp(1.0, largest - model.fraction_bits);
   double units = std::trunc(c / unit);
   for (std::size_t k = 0; k < a.size(); ++k) units += std::trunc(product(k) / unit);
-  return cut_toward_zero(units * unit, model.sum_fraction_bits);
+  return cut_toward_zero(model.sums_in_fp16 ? round_to(units * unit, fp16_format) : units * unit,
+                         model.sum_fraction_bits);
 }
 
 constexpr std::size_t widened_depth = 2 * std::size_t{mma_depth};

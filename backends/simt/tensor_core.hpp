@@ -23,6 +23,8 @@ struct TensorCoreModel {
   /// The operands are widened to fp16, and an instruction is two steps that start from zero: products 0, 1, 4, 5, ...,
   /// then 2, 3, 6, 7, .... The accumulator is added last, rounded to nearest.
   bool widens_to_fp16 = false;
+  /// The accumulator is fp16, and each step rounds its sum to the nearest one. model_of() leaves this to the caller.
+  bool sums_in_fp16 = false;
 };
 
 /// Throws InputError if the GPU lacks the type or the instruction. docs/internals/kernels.md says which of these

@@ -93,6 +93,22 @@ HWY_INLINE FloatVector round_toward_zero(IntVector units) {
   return hn::BitCast(Floats(), hn::Add(hn::BitCast(Ints(), nearest), hn::VecFromMask(Ints(), too_large)));
 }
 
+/// The fp16 value that is nearest to units * unit.
+HWY_NOINLINE FloatVector round_to_fp16(IntVector units, FloatVector unit) {
+  const Floats floats;
+  const Ints ints;
+  // A last bit that is set where any were lost keeps this from being a rounding of its own.
+  const FloatVector cut = round_toward_zero(hn::Abs(units));
+  const IntVector lost = hn::IfThenZeroElse(hn::Eq(truncate(cut), hn::Abs(units)), hn::Set(ints, 1));
+  const FloatVector magnitude = hn::Mul(hn::BitCast(floats, hn::Or(hn::BitCast(ints, cut), lost)), unit);
+  // Beside this, fp32's spacing is fp16's.
+  const FloatVector shift =
+      power_of_two(hn::Add(hn::Max(exponent_of(magnitude, -14), hn::Set(ints, -14)), hn::Set(ints, 13)));
+  const FloatVector rounded = hn::Sub(hn::Add(magnitude, shift), shift);
+  const FloatVector result = hn::IfThenElse(hn::Gt(rounded, hn::Set(floats, 65504.0F)), hn::Inf(floats), rounded);
+  return hn::Add(hn::CopySign(result, hn::BitCast(floats, units)), hn::Zero(floats));  // There is no -0.
+}
+
 /// One step for a vector of rows and one column. Product k is a[k * mma_rows + lane] * b[k].
 struct Step {
   const float* a;
@@ -140,7 +156,9 @@ HWY_INLINE void step_rows(const TensorCoreModel& model, const Step& step) {
                               hn::Gt(hn::Abs(units), hn::Set(ints, most_units)));
   units = hn::Add(units, truncate(hn::Mul(c, to_units)));
 
-  const FloatVector sum = hn::Mul(round_toward_zero(units), power_of_two(unit_exponent));
+  const FloatVector unit = power_of_two(unit_exponent);
+  const FloatVector sum =
+      HWY_UNLIKELY(model.sums_in_fp16) ? round_to_fp16(units, unit) : hn::Mul(round_toward_zero(units), unit);
   hn::Store(hn::IfThenElse(hn::RebindMask(floats, extreme), c, sum), floats, step.c);
   if (HWY_UNLIKELY(!hn::AllFalse(ints, extreme))) step_scalar_lanes(model, step, hn::VecFromMask(ints, extreme));
 }

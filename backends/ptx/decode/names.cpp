@@ -89,9 +89,9 @@ std::optional<Meaning> Names::find_in(Scope& scope, std::string_view name) {
 }
 
 std::optional<Meaning> Names::find(std::string_view name) {
-  for (auto scope = scopes_.rbegin(); scope != scopes_.rend(); ++scope) {
-    if (const auto meaning = find_in(*scope, name)) return meaning;
-    if (scope->is_function) break;
+  for (std::size_t depth = scopes_.size(); depth-- > 0;) {
+    if (const auto meaning = find_in(scopes_[depth], name)) return meaning;
+    if (scopes_[depth].is_function) break;
   }
   if (const auto* variable = variables_.find(name))
     return Symbol{variable->space, builder_.constant(variable->address)};

@@ -3,7 +3,6 @@
 #include <bit>
 #include <cstring>
 
-#include "backends/simt/tensor_core.hpp"
 #include "framework/base/linalg/simd_targets.hpp"
 
 #undef HWY_TARGET_INCLUDE
@@ -92,8 +91,7 @@ namespace attnparity::ptx {
 HWY_EXPORT(multiply_halves);
 HWY_EXPORT(multiply_tf32);
 
-void multiply_fragments(simt::TensorCore core, simt::OperandType type, const Fragments& fragments) {
-  const simt::TensorCoreModel model = simt::model_of(core, type);
+void multiply_fragments(const simt::TensorCoreModel& model, simt::OperandType type, const Fragments& fragments) {
   if (type == simt::OperandType::tf32) return HWY_DYNAMIC_DISPATCH(multiply_tf32)(model, type, fragments);
   HWY_DYNAMIC_DISPATCH(multiply_halves)(model, type, fragments);
 }

@@ -5,6 +5,7 @@
 #include <array>
 
 #include "backends/ptx/program.hpp"
+#include "backends/simt/tensor_core.hpp"
 
 namespace attnparity::ptx {
 
@@ -16,7 +17,7 @@ struct Fragments {
   std::array<const Row*, 4> c;
 };
 
-void multiply_fragments(simt::TensorCore core, simt::OperandType type, const Fragments& fragments);
+void multiply_fragments(const simt::TensorCoreModel& model, simt::OperandType type, const Fragments& fragments);
 
 /// Of the 8 by 8 matrix of 16-bit values that the row holds.
 void transpose_halves(Row& row);

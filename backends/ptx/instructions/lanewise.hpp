@@ -3,6 +3,7 @@
 // lanewise<[](float a, float b) { return a + b; }> is an instruction: the function, on all 32 lanes at once.
 
 #include <bit>
+#include <cmath>
 #include <cstdint>
 #include <type_traits>
 #include <utility>
@@ -49,7 +50,7 @@ auto lane_bits(T value) {
     return value ? UINT32_MAX : 0;
   } else if constexpr (std::is_same_v<T, float>) {
     const auto bits = std::bit_cast<u32>(value);
-    return value != value ? only_nan : (Mode == Subnormals::flushed ? flushed(bits) : bits);
+    return std::isnan(value) ? only_nan : (Mode == Subnormals::flushed ? flushed(bits) : bits);
   } else {
     return std::bit_cast<std::conditional_t<sizeof(T) == 8, u64, u32>>(value);
   }

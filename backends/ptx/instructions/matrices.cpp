@@ -4,8 +4,8 @@
 #include <cstring>
 
 #include "backends/ptx/instructions/accesses.hpp"
+#include "backends/ptx/instructions/floats.hpp"
 #include "backends/ptx/instructions/fragments.hpp"
-#include "backends/ptx/instructions/lanewise.hpp"
 #include "backends/ptx/instructions/table.hpp"
 #include "backends/ptx/run/block.hpp"
 
@@ -34,9 +34,12 @@ Fragments fragments_of(const Instruction& instruction, Warp& warp) {
           {input(6), input(7), input(8), input(9)}};
 }
 
+template <bool SumsInFp16>
 void run_product(const Instruction& instruction, Warp& warp) {
-  multiply_fragments(warp.block->options().tensor_core, static_cast<simt::OperandType>(instruction.variant),
-                     fragments_of(instruction, warp));
+  const auto type = static_cast<simt::OperandType>(instruction.variant);
+  simt::TensorCoreModel model = simt::model_of(warp.block->options().tensor_core, type);
+  model.sums_in_fp16 = SumsInFp16;
+  multiply_fragments(model, type, fragments_of(instruction, warp));
 }
 
 /// m16n8k32 of bytes. Bits 0 and 1 of the variant say whether A and B are signed, and bit 2 whether the sum saturates.
@@ -83,15 +86,16 @@ void multiply_matrices(Form& form) {
   const std::string_view shape = form.need_one_of({"m16n8k4", "m16n8k8", "m16n8k16", "m16n8k32"});
   const int depth_bits = std::stoi(std::string(shape.substr(6))) * of_a.bits;
   const bool is_integer = sum.is_signed() && sum.bits == 32 && of_a.bits == 8 && of_b.bits == 8;
-  Form::only_if((depth_bits == 128 || depth_bits == 256) && (is_integer || (sum == f32 && of_a == of_b)));
+  Form::only_if((depth_bits == 128 || depth_bits == 256) &&
+                (is_integer || ((sum == f32 || sum == f16) && of_a == of_b)));
 
   // The shape of half the depth is the other with zeros, which change no sum.
   std::vector<RowIndex> a = rows_to_read(form, 1, depth_bits / 64);
   std::vector<RowIndex> b = rows_to_read(form, 2, depth_bits / 128);
   a.resize(4, form.constant(0).low);
   b.resize(2, form.constant(0).low);
-  const std::vector<RowIndex> c = rows_to_read(form, 3, 4);
-  const std::vector<RowIndex> d = rows_to_write(form, 0, 4);
+  const std::vector<RowIndex> c = rows_to_read(form, 3, sum.bits / 8);
+  const std::vector<RowIndex> d = rows_to_write(form, 0, sum.bits / 8);
   if (!is_integer) return emit_product(form.builder, {operand_type(of_a), d, a, b, c});
   const int variant = (of_a.is_signed() ? 1 : 0) | (of_b.is_signed() ? 2 : 0) | (form.take("satfinite") ? 4 : 0);
   emit_fragments(form.builder, run_integer_product, static_cast<std::uint8_t>(variant), {{}, d, a, b, c});
@@ -137,7 +141,18 @@ void move_matrix(Form& form) {
 }  // namespace
 
 void emit_product(Builder& builder, const Product& product) {
-  emit_fragments(builder, run_product, static_cast<std::uint8_t>(product.type), product);
+  const auto variant = static_cast<std::uint8_t>(product.type);
+  if (product.d.size() == 4) return emit_fragments(builder, run_product<false>, variant, product);
+  Form::only_if(product.type == simt::OperandType::fp16);
+  std::array<RowIndex, 4> c{};
+  std::array<RowIndex, 4> d{};
+  for (int i = 0; i < 4; ++i) {
+    c[i] = half_to_float(builder, {product.c[i / 2]}, f16, i % 2).low;
+    d[i] = builder.temporary().low;
+  }
+  emit_fragments(builder, run_product<true>, variant, {product.type, d, product.a, product.b, c});
+  for (int i = 0; i < 2; ++i)
+    builder.assign({product.d[i]}, floats_to_halves(builder, {d[2 * i]}, {d[2 * i + 1]}, f16));
 }
 
 simt::OperandType operand_type(Type type) {

@@ -8,8 +8,8 @@
 
 namespace attnparity::ptx {
 
-/// D = A B + C in fp32, for 16 rows and 8 columns. A has four registers and B two: 16 products of 16 bits, or 8 of
-/// tf32.
+/// D = A B + C, for 16 rows and 8 columns. A has four registers and B two: 16 products of 16 bits, or 8 of tf32. C and
+/// D have four of fp32, or two of fp16 pairs.
 struct Product {
   simt::OperandType type;
   std::span<const RowIndex> d;

@@ -34,6 +34,7 @@ struct Type {
 inline constexpr Type pred{Type::Kind::predicate};
 inline constexpr Type b32{Type::Kind::untyped, 32};
 inline constexpr Type b64{Type::Kind::untyped, 64};
+inline constexpr Type f16{Type::Kind::ieee, 16};
 inline constexpr Type f32{Type::Kind::ieee, 32};
 inline constexpr Type f64{Type::Kind::ieee, 64};
 

@@ -163,6 +163,15 @@ std::vector<TensorCoreModel> fp8_models(OperandType type) {
           model_of(b200, type, tcgen05)};
 }
 
+TEST_CASE("with an fp16 accumulator, each step rounds to the nearest, once") {
+  TensorCoreModel model = model_of(a100, fp16);
+  model.sums_in_fp16 = true;
+  CHECK(sum_at(model, {{0, 0x1p-11F}}, 1) == 1);
+  CHECK(sum_at(model, {{0, 0x1p-11F}, {1, 0x1p-24F}}, 1) == 1 + 0x1p-10F);
+  CHECK(sum_at(model, {{0, 0x1p-11F}, {8, 0x1p-11F}}, 1) == 1);
+  CHECK(std::isinf(sum_at(model, {{0, 16}}, 65504)));
+}
+
 TEST_CASE("a step truncates its terms and its sum") {
   const std::vector<float> ones(4, 1);
   const std::vector<float> quarter_ulps(4, 0x1p-25F);
@@ -302,7 +311,8 @@ float scalar_result(const TensorCoreModel& model, const TileProduct& tile, int r
 
 TEST_CASE("every SIMD target gives the scalar model's bits") {
   const OperandType type = GENERATE(bf16, fp16);
-  const TensorCoreModel model = model_of(GENERATE(a100, h100), type);
+  TensorCoreModel model = model_of(GENERATE(a100, h100), type);
+  model.sums_in_fp16 = GENERATE(false, true) && type == fp16;
   const Values values =
       GENERATE(Values::ordinary, Values::tiny, Values::huge, Values::any_bits, Values::largest_significands);
   CAPTURE(model.products_per_step, type, values);
