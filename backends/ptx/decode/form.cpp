@@ -100,6 +100,7 @@ Value Form::read_name(const Operand& source, Type type) {
   const std::optional<Symbol> variable = symbol(source);
   Value value = variable ? variable->address : meaning_of<Value>(source);
   if (type.bits == 64 && !value.is_wide()) reject(fmt::format("{} must have 64 bits", source.name));
+  if (source.is_negated && type != pred) reject(fmt::format("only a predicate can be negated, got !{}", source.name));
   if (source.bits != 0) value = sum(builder, value, constant(source.bits));
   return source.is_negated ? compute(lanewise<[](u32 x) { return ~x; }>, {value}) : value;
 }

@@ -33,6 +33,7 @@ TEST_CASE("malformed PTX is refused, with the line and the cause") {
   require_refused<InputError>(kernel("add.u32 %r1, %r2, %r9;"), "%r9 is not declared");
   require_refused<InputError>(kernel("add.u64 %rd1, %r2, 1;"), "%r2 must have 64 bits");
   require_refused<InputError>(kernel("mov.f32 %r1, 0f12;"), "8 hexadecimal digits");
+  require_refused<InputError>(kernel("rem.u64 %rd1, !%rd2, 7;"), "only a predicate can be negated");
   require_refused<InputError>(kernel("bra %r1;"), "%r1 cannot stand here");
   require_refused<InputError>(kernel("a: a: ret;"), "defines a twice");
   require_refused<InputError>(kernel("ld.global.v2.u32 {%r1}, [%in];"), "must have 2 parts");
