@@ -15,8 +15,8 @@ CUDART_API Status cuInit() {
   const std::string library = is_known ? std::filesystem::path(caller.dli_fname).filename() : "it";
   return answer([&](Runtime& /*runtime*/) {
     throw Unsupported(fmt::format(
-        "{} calls CUDA's driver, as nvcc's default, static runtime does: link it with -cudart shared. The driver's own "
-        "interface, cuBLAS and cuDNN cannot run on host:sm80",
+        "{} calls CUDA's driver, which host:sm80 lacks, so cuBLAS and cuDNN cannot run there. A library of your own "
+        "needs nvcc's -cudart shared",
         library));
   });
 }
