@@ -4,6 +4,7 @@
 #include <dlfcn.h>
 
 #include <cstdlib>
+#include <iterator>
 #include <thread>
 
 extern "C" int cuModuleLoad(void** module, const char* path);
