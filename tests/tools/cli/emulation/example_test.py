@@ -1,6 +1,5 @@
 """The plain CUDA kernel of examples/nvcc_plugin passes the gate with no GPU, and fails it after each small edit."""
 
-import shlex
 from pathlib import Path
 
 import pytest
@@ -45,7 +44,7 @@ def test_an_edit_of_one_line_fails_the_gate(emulated, nvcc, tmp_path, edit):
     code, report = emulated("gate", ONE_CASE, "--plugin", nvcc(tmp_path / SOURCE.name))
     [result] = report["results"]
     assert (code, result["verdict"]) == (1, "fail" if lines is None else "crashed"), result["reason"]
-    assert "--device host:sm80" in shlex.join(shlex.split(result["replay"]))
+    assert "--device host:sm80" in result["replay"]
     places = [
         f"{SOURCE.name}:{n}" for n, line in enumerate(text.splitlines(), 1) for part in lines or [] if part in line
     ]

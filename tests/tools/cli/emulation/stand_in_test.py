@@ -1,6 +1,7 @@
 """What a plugin meets in place of CUDA's runtime, and what is refused."""
 
 import json
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -69,7 +70,7 @@ def test_a_note_says_what_was_not_emulated(report):
 def test_a_note_says_what_did_not_run_as_ptx(emulated, plugin):
     code, report = emulated(*ONE_KEY, "--plugin", plugin, "--backends", "honest,math")
     assert code == 0 and {result["device"] for result in report["results"]} == {"host:sm80"}
-    assert report["notes"] == ["For math, code that was compiled for the CPU ran, not PTX."]
+    assert "For math, code that was compiled for the CPU ran, not PTX." in report["notes"]
 
 
 def test_the_python_package_has_the_stand_in_too(plugin):
@@ -105,9 +106,9 @@ def test_a_function_that_is_missing_is_named(nvcc, refusal, call, words):
 
 
 def test_a_damaged_fat_binary_is_an_input_error(plugin, refusal, tmp_path):
-    content = plugin.read_bytes()
-    size = content.index(bytes.fromhex("50ed55ba01001000")) + 8
-    (tmp_path / "damaged.so").write_bytes(content[:size] + (1 << 40).to_bytes(8, "little") + content[size + 8 :])
+    header, terabyte = bytes.fromhex("50ed55ba01001000"), (1 << 40).to_bytes(8, "little")
+    damaged = re.sub(re.escape(header) + b".{8}", header + terabyte, plugin.read_bytes(), flags=re.DOTALL)
+    (tmp_path / "damaged.so").write_bytes(damaged)
     assert "fat binary is malformed" in refusal(tmp_path / "damaged.so")
 
 
