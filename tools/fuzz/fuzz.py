@@ -24,7 +24,7 @@ FOLDERS = {
     "expressions": CORE,
     "storage": (*CORE, "framework/judge", "reference"),
     "fat_binaries": ("framework/base/core", "backends/cudart/fat_binary.cpp"),
-    "ptx": ("framework/base/core", "framework/base/numeric", "backends/simt", "backends/ptx"),
+    "ptx": ("framework/base/core", "framework/base/numeric", "backends/simt/tensor_core*.cpp", "backends/ptx"),
 }
 UNUSED = ("version", "profile_file", "plain")
 TARGETS = {name: getattr(seeds, name) for name in FOLDERS}
@@ -47,7 +47,7 @@ def compile_one(source: Path) -> str:
 def units_of(folder: str) -> list[Path]:
     """One for the folder, as in the product's build, but for the files that cannot share one."""
     if folder.endswith(".cpp"):
-        return [ROOT / folder]
+        return sorted(ROOT.glob(folder))
     sources = [path for path in sorted((ROOT / folder).rglob("*.cpp")) if path.stem not in UNUSED]
     alone = [path for path in sources if path.parent.name == "steps" or "HWY_TARGET_INCLUDE" in path.read_text()]
     unit = WORK / "units" / f"{folder.replace('/', '_')}.cpp"

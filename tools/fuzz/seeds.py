@@ -86,7 +86,12 @@ def fat_binaries() -> Iterator[bytes]:
 
 
 def ptx() -> Iterator[bytes]:
-    yield Path(__file__).with_name("seed.ptx").read_bytes()
+    """A token is changed to another of the same text, so comments offer all the words that the machine knows."""
+    seed = Path(__file__).with_name("seed.ptx").read_text()
+    yield seed.encode()
+    for source in sorted((Path(__file__).parents[2] / "backends" / "ptx").rglob("*.cpp")):
+        words = sorted(set(re.findall(r'"[.%]?(\w+)"', source.read_text())))
+        yield f"{seed}// {' '.join(f'{word} .{word} %{word}' for word in words)}".encode()
 
 
 def expressions() -> Iterator[bytes]:

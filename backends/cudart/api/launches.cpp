@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <boost/core/demangle.hpp>
 #include <cstring>
 #include <utility>
 
@@ -52,10 +53,15 @@ thread_local std::vector<LaunchConfig> pushed_configs;
 
 Kernel& kernel_at(Runtime& runtime, const void* stub) {
   const auto found = runtime.kernels.find(stub);
-  require(found != runtime.kernels.end(), "a function is no registered kernel", Status::invalid_function);
+  require(found != runtime.kernels.end(), "a function is no kernel that nvcc compiled for the device",
+          Status::invalid_function);
   Kernel& kernel = found->second;
   if (kernel.unit == nullptr) kernel.unit = &kernel.program->unit_with(kernel.name);
   return kernel;
+}
+
+std::string name_of(const Kernel& kernel) {
+  return kernel.name.starts_with("_Z") ? boost::core::demangle(kernel.name.c_str()) : kernel.name;
 }
 
 const ptx::Signature& signature_of(const Kernel& kernel) { return kernel.unit->module->signature(kernel.name); }
@@ -100,13 +106,13 @@ void require_launchable(const Kernel& kernel, const LaunchConfig& config, const 
         Status::invalid_configuration,
         fmt::format("a grid of ({}, {}, {}) blocks of ({}, {}, {}) threads is empty or too large; a block "
                     "may have {} threads in {}",
-                    blocks.x, blocks.y, blocks.z, threads.x, threads.y, threads.z, most_threads, kernel.name));
+                    blocks.x, blocks.y, blocks.z, threads.x, threads.y, threads.z, most_threads, name_of(kernel)));
   }
   if (shared_bytes > dynamic_allowance_bytes(kernel)) {
     throw CallError(Status::invalid_value,
                     fmt::format("a launch asks for {} bytes of dynamic shared memory, and may have {} until "
                                 "cudaFuncSetAttribute raises cudaFuncAttributeMaxDynamicSharedMemorySize of {}",
-                                shared_bytes, dynamic_allowance_bytes(kernel), kernel.name));
+                                shared_bytes, dynamic_allowance_bytes(kernel), name_of(kernel)));
   }
 }
 
