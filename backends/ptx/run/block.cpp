@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "framework/base/core/interruption.hpp"
+#include "framework/base/core/words.hpp"
 
 namespace attnparity::ptx {
 namespace {
@@ -43,6 +44,19 @@ void Block::fault(Finding finding, const Actor& actor, std::string_view problem)
   throw_fault(finding, *grid_, index_, thread_of(actor), actor.instruction.site, problem);
 }
 
+void Block::report_endless_loop(const Actor& actor) const {
+  constexpr std::uint64_t longest_polling_loop = 64;
+  const bool is_last = index_ + 1 == grid_->block_count();
+  if (!is_last && actor.warp.polls * longest_polling_loop > actor.warp.executed) {
+    throw Unsupported(
+        fmt::format("{}: the kernel {} waits for another block, and the emulated sm_80 runs only a few at a time",
+                    program().source.place_of(actor.instruction.site), program().name));
+  }
+  fault(Finding::endless_loop, actor,
+        fmt::format("a loop has not ended after {} instructions of one warp",
+                    with_commas(static_cast<Index>(options().most_instructions))));
+}
+
 void Block::start() {
   const std::int64_t threads = grid_->threads_per_block();
   const auto count = static_cast<std::size_t>((threads + warp_size - 1) / warp_size);
@@ -62,6 +76,7 @@ void Block::start() {
   }
   shared_.reset(grid_->shared_bytes());
   barriers_ = {};
+  regions_read_.clear();
   outcome_ = {};
 }
 
@@ -152,10 +167,21 @@ void Block::report_deadlock() const {
                     barrier.threads == 0 ? grid_->threads_per_block() : barrier.threads));
 }
 
-bool Block::will_write(Address address, std::span<const std::byte> bytes) {
+void Block::note_read(const Region& region) {
+  if (region.is_writable && std::ranges::count(regions_read_, &region) == 0) regions_read_.push_back(&region);
+}
+
+bool Block::will_write(const Access& access, int lane, const Region& region, std::span<const std::byte> bytes) {
   std::array<std::uint64_t, 2> words{};
   std::memcpy(words.data(), bytes.data(), bytes.size());
-  outcome_.digest += scramble(scramble(scramble(address) + words[0]) + words[1]);
+  const std::uint64_t digest = scramble(scramble(scramble(access.address[lane]) + words[0]) + words[1]);
+  outcome_.digest += digest;
+  // Blocks that wait for each other may be taking turns.
+  if (!access.is_strong && !program().interplay.may_wait && std::ranges::count(regions_read_, &region) > 0 &&
+      outcome_.rewrites.size() < LostUpdates::most_rewrites) {
+    outcome_.rewrites.push_back(
+        {access.address[lane], digest, index_, access.instruction.site, thread_of(access.by(lane))});
+  }
   return rehearsal_ == nullptr;
 }
 
