@@ -74,8 +74,10 @@ def _backward_emulated() -> AbstractContextManager[None]:
 
 def _patch_all(stack: ExitStack) -> None:
     if has_triton():
-        from attnparity.emulating.triton_driver import triton_emulated
-
+        try:
+            from attnparity.emulating.triton_driver import triton_emulated
+        except ImportError as error:
+            raise ImportError(f"the installed Triton cannot be emulated ({error}): {INSTALL_TRITON} numpy") from error
         stack.enter_context(triton_emulated())
     stack.enter_context(tensors_disguised())
     stack.enter_context(cuda_answered())

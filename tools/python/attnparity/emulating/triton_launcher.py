@@ -11,11 +11,11 @@ from collections.abc import Iterator
 from typing import Any
 
 from torch import Tensor
-from triton.backends.driver import decompose_descriptor
+from triton.backends.nvidia import driver as cuda_driver
 from triton.runtime import _allocation
 
 from attnparity import _core
-from attnparity.emulating.emulation import Bounds, KernelFault, current
+from attnparity.emulating.emulation import INSTALL_TRITON, Bounds, KernelFault, current
 
 _FLOAT_FORMATS = {"fp16": "<e", "fp32": "<f", "f32": "<f", "fp64": "<d"}
 _KEPT_KERNELS = 256
@@ -48,7 +48,9 @@ def _flattened(name: str, kind: Any, value: Any) -> Iterator[tuple[str, str, Any
         for place, (inner, item) in enumerate(zip(kind, value, strict=True)):
             yield from _flattened(f"{name}[{place}]", inner, item)
     elif kind.startswith("tensordesc"):  # Before sm_90 it is a pointer and some integers.
-        base, *numbers = decompose_descriptor(value)
+        if not hasattr(cuda_driver, "decompose_descriptor"):
+            current().stop(NotImplementedError(f"a TensorDescriptor needs a later Triton: {INSTALL_TRITON}"))
+        base, *numbers = cuda_driver.decompose_descriptor(value)
         yield name, "*", base
         yield from ((name, "i64", number) for number in numbers)
     elif kind != "constexpr":
