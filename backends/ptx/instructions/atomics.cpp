@@ -1,3 +1,5 @@
+#include "backends/ptx/instructions/atomics.hpp"
+
 #include <algorithm>
 #include <cmath>
 #include <cstring>
@@ -76,28 +78,31 @@ void atomic(Form& form) {
   Form::only_if(type.bits >= 16 && type != pred && (!type.is_float() || name == "add"));
   take_ordering(form);
   std::size_t next = gives_old ? 1 : 0;
-  Reference place = form.reference(next++, form.take_space());
-  if (place.offset != 0) place.base = sum(form.builder, place.base, form.constant(place.offset));
-
-  Emission emission = accessing(run_atomic, place, type.bits / 8, true);
-  for (const bool is_given : {true, name == "cas"}) {
-    Value operand = is_given ? extracted(form.builder, form.read(next++, type), {Type::Kind::untyped, type.bits})
-                             : form.constant(0);
-    if (!operand.is_wide()) operand = widened(form.builder, operand, false);
-    emission.inputs.insert(emission.inputs.end(), {operand.low, operand.high});
-  }
+  const Reference place = form.reference(next++, form.take_space());
+  const auto operand = [&] { return extracted(form.builder, form.read(next++, type), {Type::Kind::untyped, type.bits}); };
+  const std::array operands{operand(), name == "cas" ? operand() : form.constant(0)};
   if (form.take("L2::cache_hint")) form.read(next, b64);
   const Update operation = type.is_float() ? float_addition(form, type, place.space) : integer_update(name, type);
-  emission.constant = std::bit_cast<std::int64_t>(operation);
   if (gives_old && !type.is_float() && place.space != Space::shared) form.enclosing.interplay.may_wait = true;
-
-  const Value old = form.builder.temporary(type.bits == 64);
-  if (gives_old) emission.outputs = old.is_wide() ? std::vector{old.low, old.high} : std::vector{old.low};
-  form.builder.emit(emission);
+  const Value old = emit_update(form.builder, place, type.bits / 8, operation, operands);
   if (gives_old) form.write(*form.parts(0, 1)[0], old);
 }
 
 }  // namespace
+
+Value emit_update(Builder& builder, Reference place, int size_bytes, Update operation, std::array<Value, 2> operands) {
+  if (place.offset != 0) place.base = sum(builder, place.base, builder.constant(place.offset));
+  Emission emission = accessing(run_atomic, place, size_bytes, true);
+  for (Value operand : operands) {
+    if (!operand.is_wide()) operand = widened(builder, operand, false);
+    emission.inputs.insert(emission.inputs.end(), {operand.low, operand.high});
+  }
+  emission.constant = std::bit_cast<std::int64_t>(operation);
+  const Value old = builder.temporary(size_bytes == 8);
+  emission.outputs = old.is_wide() ? std::vector{old.low, old.high} : std::vector{old.low};
+  builder.emit(emission);
+  return old;
+}
 
 Family atomic_instructions() { return {{"atom", atomic}, {"red", atomic}}; }
 

@@ -149,6 +149,20 @@ void find_bit(Form& form) {
   form.write(form.compute(lanewise<find>, {x, form.constant(form.take("shiftamt") ? type.bits - 1 : 0)}));
 }
 
+/// The set bit number `offset`, counted up or down from bit `base`.
+void find_set_bit(Form& form) {
+  constexpr auto find = [](u32 mask, u32 base, s32 offset) {
+    s64 left_to_pass = std::abs(s64{offset}) - 1;
+    for (u32 at = base; at < 32; at += offset > 0 ? 1 : -1) {
+      if ((mask >> at & 1) != 0 && left_to_pass-- <= 0) return at;
+      if (offset == 0) break;
+    }
+    return UINT32_MAX;
+  };
+  form.need("b32");
+  form.write(form.compute(lanewise<find>, {form.read(1, b32), form.read(2, b32), form.read(3, b32)}));
+}
+
 void permute_bytes(Form& form) {
   constexpr auto permute = [](u32 a, u32 b, u32 selectors) {
     u32 result = 0;
@@ -183,7 +197,8 @@ Family bit_instructions() {
           {"clz", of_one_word<[](auto x) { return std::countl_zero(x); }>},
           {"brev", of_one_word<reversed>},
           {"bfind", find_bit},
-          {"prmt", permute_bytes}};
+          {"fns", find_set_bit},
+{"prmt", permute_bytes}};
 }
 
 }  // namespace attnparity::ptx

@@ -127,11 +127,21 @@ void set_value(Form& form) {
       form.compute(lanewise<[](u32 a, u32 b) { return a & b; }>, {mask, form.constant(result.is_float() ? one : ~0U)}));
 }
 
+/// slct's condition.
+Value is_not_negative(Form& form) {
+  const Type type = form.take_type();
+  Form::only_if(type == f32 || (type.is_signed() && type.bits == 32));
+  constexpr auto holds = [](auto x) { return x >= 0; };
+  return form.compute(type == f32 ? of_floats<1, holds>(f32, form.take("ftz")) : lanewise<[](s32 x) { return x >= 0; }>,
+                      {form.read(3, type)});
+}
+
 void select(Form& form) {
   const Type type = form.take_type();
+  const Value condition = form.name() == "selp" ? form.read(3, pred) : is_not_negative(form);
   form.write(form.compute(type.bits == 64 ? lanewise<[](u64 a, u64 b, bool p) { return p ? a : b; }>
                                           : lanewise<[](u32 a, u32 b, u32 p) { return (a & p) | (b & ~p); }>,
-                          {form.read(1, type), form.read(2, type), form.read(3, pred)}));
+                          {form.read(1, type), form.read(2, type), condition}));
 }
 
 void test_class(Form& form) {
@@ -155,7 +165,7 @@ void test_class(Form& form) {
 }  // namespace
 
 Family comparison_instructions() {
-  return {{"setp", set_predicates}, {"set", set_value}, {"selp", select}, {"testp", test_class}};
+  return {{"setp", set_predicates}, {"set", set_value}, {"selp", select}, {"slct", select}, {"testp", test_class}};
 }
 
 }  // namespace attnparity::ptx

@@ -146,9 +146,23 @@ Value to_float(Form& form, Type to, Type from) {
   return compute_rounded(builder, rounding, flushes ? lanewise<narrow, Subnormals::flushed> : lanewise<narrow>, {x});
 }
 
+/// Two integers, saturated, with the first higher; bytes go below the low half of a third operand.
+Value saturated_pair(Form& form, Type to, Type from) {
+  form.need("sat");
+  Form::only_if(from.is_signed() && from.bits == 32 && !to.is_float() && to.bits <= 16);
+  const auto part = [&](std::size_t index) {
+    return form.compute(lanewise<[](s32 x, s32 low, s32 high) { return std::min(std::max(x, low), high); }>,
+                        {form.read(index, from), form.constant(least(to)), form.constant(greatest(to))});
+  };
+  if (to.bits == 16) return packed(form.builder, std::array{part(2), part(1)}, 16);
+  form.need("b32");
+  return packed(form.builder, std::array{part(2), part(1), form.read(3, b32)}, 8);
+}
+
 void convert(Form& form) {
   const Type to = form.take_type();
   const Type from = form.take_type();
+  if (form.take("pack")) return form.write(saturated_pair(form, to, from));
   Form::only_if(to != pred && from != pred && !from.is_pair && from.kind != Type::Kind::tf32);
   if (to.kind == Type::Kind::tf32) return form.write(to_tf32(form, from));
   if (to.is_float()) return form.write(to_float(form, to, from));

@@ -6,6 +6,7 @@
 
 #include "backends/ptx/instructions/accesses.hpp"
 #include "backends/ptx/instructions/integers.hpp"
+#include "backends/ptx/instructions/mbarriers.hpp"
 #include "backends/ptx/instructions/table.hpp"
 #include "backends/ptx/run/block.hpp"
 
@@ -98,8 +99,17 @@ void decode_copy(Form& form) {
   builder.emit(emission);
 }
 
+/// The thread waits at once. So the machine misses it if that thread reads its own bytes before the phase is over.
+void arrive_after_copies(Form& form) {
+  form.need("arrive");
+  form.builder.emit({.run = commit_copies});
+  form.builder.emit({.run = wait_for_copies});
+  arrive_at_mbarrier(form, 0, form.constant(form.take("noinc") ? 1 : 0), false);
+}
+
 void copy_async(Form& form) {
   form.need("async");
+  if (form.take("mbarrier")) return arrive_after_copies(form);
   const std::string_view step = form.take_one_of({"commit_group", "wait_group", "wait_all"});
   if (step.empty()) return decode_copy(form);
   if (step != "wait_group") form.builder.emit({.run = commit_copies});

@@ -93,8 +93,12 @@ void rounded(Form& form) {
 
 void divide(Form& form) {
   if (!form.take("approx")) return rounded<2, [](auto a, auto b) { return a / b; }>(form);
-  // A GPU multiplies by the reciprocal, and flushes that.
-  exact<2, []<class T>(T a, T b) { return a * (std::abs(b) > T{0x1p126} ? std::copysign(T{0}, b) : 1 / b); }>(form);
+  // A GPU multiplies by the reciprocal, and flushes that. The scale keeps a subnormal's reciprocal finite.
+  constexpr auto by_reciprocal = []<class T>(T a, T b) {
+    const T scale = std::abs(b) < T{0x1p-126} ? 0x1p24 : 1;
+    return a * scale * (std::abs(b) > T{0x1p126} ? std::copysign(T{0}, b) : 1 / (b * scale));
+  };
+  exact<2, by_reciprocal>(form);
 }
 
 template <auto Function>

@@ -66,8 +66,17 @@ void add_or_subtract(Form& form) {
   form.write(form.compute(lanewise<saturated>, {a, b, form.constant(subtracts ? -1 : 1)}));
 }
 
+Value product_of_24_bits(Form& form, Type type) {
+  Form::only_if(type.bits == 32);
+  type.bits = 24;
+  constexpr auto part = [](s32 x, s32 y, u32 shift) { return static_cast<u32>(s64{x} * y >> (shift & 16)); };
+  return form.compute(lanewise<part>, {read_extended(form, 1, type), read_extended(form, 2, type),
+                                       form.constant(form.need_one_of({"lo", "hi"}) == "hi" ? 16 : 0)});
+}
+
 /// Of mul and mad. `type` becomes the product's.
 Value product(Form& form, Type& type) {
+  if (form.name().ends_with("24")) return product_of_24_bits(form, type);
   const std::string_view part = form.need_one_of({"lo", "hi", "wide"});
   const Type factors = type;
   const Value a = read_extended(form, 1, type);
@@ -117,16 +126,27 @@ void absolute(Form& form) {
                           {read_extended(form, 1, type)}));
 }
 
-void dot_product_of_bytes(Form& form) {
+void add_distance(Form& form) {
+  const Type type = take_integer_type(form);
+  constexpr auto distance = []<class T>(T a, T b) { return static_cast<std::make_unsigned_t<T>>(std::max(a, b)) - std::min(a, b); };
+  const Value apart = form.compute(of_width_and_sign<distance>(type), {read_extended(form, 1, type), read_extended(form, 2, type)});
+  form.write(sum(form.builder, apart, form.read(3, type)));
+}
+
+/// dp4a, and dp2a, which multiplies the halves of `a` by two of the bytes of `b`.
+template <int Count>
+void dot_product_with_bytes(Form& form) {
   Type of_a = form.take_type();
   Type of_b = form.take_type();
   Form::only_if(of_a.bits == 32 && of_b.bits == 32 && !of_a.is_float() && !of_b.is_float());
-  of_a.bits = of_b.bits = 8;
+  of_a.bits = 32 / Count;
+  of_b.bits = 8;
+  const int first = Count == 2 && form.need_one_of({"lo", "hi"}) == "hi" ? 2 : 0;
   Value total = form.read(3, b32);
-  for (int i = 0; i < 4; ++i) {
+  for (int i = 0; i < Count; ++i) {
     total = form.compute(lanewise<[](u32 a, u32 b, u32 c) { return a * b + c; }>,
                          {extracted(form.builder, form.read(1, b32), of_a, i),
-                          extracted(form.builder, form.read(2, b32), of_b, i), total});
+                          extracted(form.builder, form.read(2, b32), of_b, first + i), total});
   }
   form.write(total);
 }
@@ -171,7 +191,9 @@ Family integer_instructions() {
           {"sub", add_or_subtract},
           {"subc", add_or_subtract},
           {"mul", multiply},
-          {"mad", multiply_and_add},
+          {"mul24", multiply},
+{"mad", multiply_and_add},
+{"mad24", multiply_and_add},
           {"madc", multiply_and_add},
           {"div", binary<quotient>},
           {"rem", binary<modulus>},
@@ -179,7 +201,9 @@ Family integer_instructions() {
           {"max", binary<[](auto a, auto b) { return a < b ? b : a; }>},
           {"neg", negate},
           {"abs", absolute},
-          {"dp4a", dot_product_of_bytes}};
+          {"sad", add_distance},
+{"dp2a", dot_product_with_bytes<2>},
+{"dp4a", dot_product_with_bytes<4>}};
 }
 
 }  // namespace attnparity::ptx

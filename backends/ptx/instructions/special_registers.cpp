@@ -4,6 +4,7 @@
 #include <map>
 
 #include "backends/ptx/decode/names.hpp"
+#include "backends/ptx/instructions/integers.hpp"
 #include "backends/ptx/run/block.hpp"
 
 namespace attnparity::ptx {
@@ -48,6 +49,8 @@ const std::map<std::string_view, Handler> without_axes{
     {"%lanemask_le", fill<[](Thread t) { return ~(all_lanes << t.lane << 1); }>},
     {"%lanemask_gt", fill<[](Thread t) { return all_lanes << t.lane << 1; }>},
     {"%lanemask_ge", fill<[](Thread t) { return all_lanes << t.lane; }>},
+    // A cycle, and a nanosecond, is an instruction of the warp, so that runs repeat.
+    {"%clock", fill<[](Thread t) { return t.warp.executed; }>},
     {"%dynamic_smem_size", fill<[](Thread t) { return t.grid.config.shared_bytes; }>}};
 
 constexpr std::array lacking{"%clock", "%globaltimer", "%gridid", "%envreg", "%pm", "%total_smem", "%reserved_smem"};
@@ -55,6 +58,7 @@ constexpr std::array lacking{"%clock", "%globaltimer", "%gridid", "%envreg", "%p
 }  // namespace
 
 std::optional<Value> read_special_register(std::string_view name, Builder& builder) {
+  if (name == "%clock64" || name == "%globaltimer") return widened(builder, *read_special_register("%clock", builder), false);
   const bool has_axis = name.ends_with(".x") || name.ends_with(".y") || name.ends_with(".z");
   const auto& handlers = has_axis ? with_axes : without_axes;
   const auto found = handlers.find(has_axis ? name.substr(0, name.size() - 2) : name);

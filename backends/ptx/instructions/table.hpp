@@ -27,6 +27,10 @@ Family warp_instructions();
 Family matrix_instructions();
 Family wmma_instructions();
 Family control_instructions();
+Family mbarrier_instructions();
+
+/// All of them, with that of floats first.
+std::vector<Family> families();
 
 /// Throws Lacking for an opcode that no family has.
 void decode_instruction(Form& form);

@@ -46,8 +46,8 @@ class Group {
     others_at_ = lowest(ready & ~warp.rested & ~lanes_);
   }
 
-  LaneMask run(std::uint64_t end_of_turn) {
-    while (lanes_ != 0 && at_ < others_at_ && warp_.waits_at == Warp::no_barrier && warp_.executed < end_of_turn) {
+  LaneMask run() {
+    while (lanes_ != 0 && at_ < others_at_ && warp_.waits_at == Warp::no_barrier && warp_.executed < warp_.end_of_turn) {
       if (lanes_ == warp_.alive) run_simple_instructions();
       ++warp_.executed;
       step(code_[at_]);
@@ -174,9 +174,9 @@ ATTNPARITY_VECTORISED LaneMask lanes_where(const Row& predicate) {
 }
 
 void Warp::take_turn() {
-  const std::uint64_t end_of_turn = executed + instructions_per_turn;
+  end_of_turn = executed + instructions_per_turn;
   LaneMask last = 0;
-  while (can_run() && executed < end_of_turn) last = Group(*this).run(end_of_turn);
+  while (can_run() && executed < end_of_turn) last = Group(*this).run();
   if (can_run() && last != alive) rested |= last;
 }
 
