@@ -79,7 +79,9 @@ void atomic(Form& form) {
   take_ordering(form);
   std::size_t next = gives_old ? 1 : 0;
   const Reference place = form.reference(next++, form.take_space());
-  const auto operand = [&] { return extracted(form.builder, form.read(next++, type), {Type::Kind::untyped, type.bits}); };
+  const auto operand = [&] {
+    return extracted(form.builder, form.read(next++, type), {Type::Kind::untyped, type.bits});
+  };
   const std::array operands{operand(), name == "cas" ? operand() : form.constant(0)};
   if (form.take("L2::cache_hint")) form.read(next, b64);
   const Update operation = type.is_float() ? float_addition(form, type, place.space) : integer_update(name, type);

@@ -198,7 +198,7 @@ Family bit_instructions() {
           {"brev", of_one_word<reversed>},
           {"bfind", find_bit},
           {"fns", find_set_bit},
-{"prmt", permute_bytes}};
+          {"prmt", permute_bytes}};
 }
 
 }  // namespace attnparity::ptx

@@ -39,7 +39,7 @@ Lanewise integer_to(Type from) {
 Value read_float(Form& form, Type from, bool flushes) {
   const Value x = form.read(1, from);
   if (from.is_half()) return half_to_float(form.builder, x, from);
-  return flushes && from == f32 ? form.compute(lanewise<[](u32 bits) { return flushed(bits); }>, {x}) : x;
+  return flushes && from == f32 ? form.compute(lanewise<[](float y) { return y; }, Subnormals::flushed>, {x}) : x;
 }
 
 Value to_double(Form& form, Value x) {

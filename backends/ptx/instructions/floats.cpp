@@ -88,7 +88,13 @@ void rounded(Form& form) {
   Form::only_if(!arithmetic.type.is_half());
   const std::string_view mode = form.need_one_of({"rn", "rz", "rm", "rp", "approx", "full"});
   const std::string_view rounding = mode.starts_with('r') ? mode : "";
-  arithmetic.write(Count, [&](const Operands& x) { return arithmetic.apply<Count, Function>(x, rounding); });
+  const auto flush = [&](Value x) {  // Only rcp and rsqrt have .ftz for f64.
+    constexpr auto of_double = [](u64 bits) { return bits << 1 >> 53 == 0 ? bits >> 63 << 63 : bits; };
+    return x.is_wide() && arithmetic.flushes ? form.compute(lanewise<of_double>, {x}) : x;
+  };
+  arithmetic.write(Count, [&](const Operands& x) {
+    return flush(arithmetic.apply<Count, Function>({flush(x[0]), x[1]}, rounding));
+  });
 }
 
 void divide(Form& form) {
@@ -202,7 +208,7 @@ Family float_instructions() {
           {"max", min_or_max<true>},
           {"ex2", approximate<power_of_two>},
           {"lg2", approximate<[](float x) { return simt::log2(x); }>},
-          {"tanh", approximate<[](float x) { return simt::tanh(x); }>},
+          {"tanh", approximate<[](float x) { return std::copysign(simt::tanh(x), x); }>},
           {"sin", approximate<[](float x) { return std::sin(x); }>},
           {"cos", approximate<[](float x) { return std::cos(x); }>}};
 }

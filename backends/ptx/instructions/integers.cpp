@@ -31,7 +31,8 @@ constexpr auto modulus = []<class T>(T a, T b) -> T {
   return b == 0 ? T(-1) : (std::is_signed_v<T> && b == T(-1) ? 0 : a % b);
 };
 
-/// a + b or a - b, with the carry in if the opcode ends in c, and out for .cc.
+/// a + b or a - b, with the carry in if the opcode ends in c, and out for .cc. After a subtraction the flag is set
+/// if there was no borrow. The manual says the opposite, but nvcc's division of 128 bits reads it so, by an addc.
 Value add_with_carry(Form& form, Type type, Value a, Value b, bool subtracts) {
   const Lanewise operation = subtracts ? of_width<minus>(type) : of_width<plus>(type);
   const bool carries_out = form.take("cc");
@@ -47,8 +48,11 @@ Value add_with_carry(Form& form, Type type, Value a, Value b, bool subtracts) {
     return result;
   };
   Value result = step(a, b);
-  if (carries_in) result = step(result, widened(form.builder, form.enclosing.carry, false));
-  if (carries_out) form.builder.assign(form.enclosing.carry, carry);
+  const auto as_meant = [&](Value flag) {
+    return subtracts ? form.compute(lanewise<[](u32 x) { return x ^ 1; }>, {flag}) : flag;
+  };
+  if (carries_in) result = step(result, widened(form.builder, as_meant(form.enclosing.carry), false));
+  if (carries_out) form.builder.assign(form.enclosing.carry, as_meant(carry));
   return result;
 }
 
@@ -128,8 +132,11 @@ void absolute(Form& form) {
 
 void add_distance(Form& form) {
   const Type type = take_integer_type(form);
-  constexpr auto distance = []<class T>(T a, T b) { return static_cast<std::make_unsigned_t<T>>(std::max(a, b)) - std::min(a, b); };
-  const Value apart = form.compute(of_width_and_sign<distance>(type), {read_extended(form, 1, type), read_extended(form, 2, type)});
+  constexpr auto distance = []<class T>(T a, T b) {
+    return static_cast<std::make_unsigned_t<T>>(std::max(a, b)) - std::min(a, b);
+  };
+  const Value apart =
+      form.compute(of_width_and_sign<distance>(type), {read_extended(form, 1, type), read_extended(form, 2, type)});
   form.write(sum(form.builder, apart, form.read(3, type)));
 }
 
@@ -192,8 +199,8 @@ Family integer_instructions() {
           {"subc", add_or_subtract},
           {"mul", multiply},
           {"mul24", multiply},
-{"mad", multiply_and_add},
-{"mad24", multiply_and_add},
+          {"mad", multiply_and_add},
+          {"mad24", multiply_and_add},
           {"madc", multiply_and_add},
           {"div", binary<quotient>},
           {"rem", binary<modulus>},
@@ -202,8 +209,8 @@ Family integer_instructions() {
           {"neg", negate},
           {"abs", absolute},
           {"sad", add_distance},
-{"dp2a", dot_product_with_bytes<2>},
-{"dp4a", dot_product_with_bytes<4>}};
+          {"dp2a", dot_product_with_bytes<2>},
+          {"dp4a", dot_product_with_bytes<4>}};
 }
 
 }  // namespace attnparity::ptx

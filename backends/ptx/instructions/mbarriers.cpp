@@ -44,7 +44,8 @@ void yield_unless_over(const Instruction& instruction, Warp& warp) {
 void test_wait(Form& form) {
   form.take("acquire");
   constexpr auto parity_of = [](u64 state) -> u32 { return std::bit_cast<Mbarrier>(state).parity; };
-  const Value awaited = form.take("parity") ? form.read(2, b32) : form.compute(lanewise<parity_of>, {form.read(2, b64)});
+  const Value awaited =
+      form.take("parity") ? form.read(2, b32) : form.compute(lanewise<parity_of>, {form.read(2, b64)});
   const std::vector<Value> words = load_words(form.builder, take_mbarrier(form, 1), 8, true);
   const Value parity = form.compute(lanewise<parity_of>, {{words[0].low, words[1].low}});
   const Value is_over = form.compute(lanewise<[](u32 a, u32 b) { return a != (b & 1); }>, {parity, awaited});
@@ -53,7 +54,8 @@ void test_wait(Form& form) {
 }
 
 void memory_barrier(Form& form) {
-  const std::string_view step = form.need_one_of({"init", "inval", "arrive", "arrive_drop", "test_wait", "pending_count"});
+  const std::string_view step =
+      form.need_one_of({"init", "inval", "arrive", "arrive_drop", "test_wait", "pending_count"});
   form.take("cta");
   if (step == "test_wait") return test_wait(form);
   if (step == "init") {

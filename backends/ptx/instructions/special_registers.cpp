@@ -58,7 +58,8 @@ constexpr std::array lacking{"%clock", "%globaltimer", "%gridid", "%envreg", "%p
 }  // namespace
 
 std::optional<Value> read_special_register(std::string_view name, Builder& builder) {
-  if (name == "%clock64" || name == "%globaltimer") return widened(builder, *read_special_register("%clock", builder), false);
+  if (name == "%clock64" || name == "%globaltimer")
+    return widened(builder, *read_special_register("%clock", builder), false);
   const bool has_axis = name.ends_with(".x") || name.ends_with(".y") || name.ends_with(".z");
   const auto& handlers = has_axis ? with_axes : without_axes;
   const auto found = handlers.find(has_axis ? name.substr(0, name.size() - 2) : name);

@@ -17,9 +17,10 @@ auto by_name(std::span<const Family> families) {
 }  // namespace
 
 std::vector<Family> families() {
-  return {float_instructions(), integer_instructions(), bit_instructions(), comparison_instructions(), conversion_instructions(),
-               move_instructions(), memory_instructions(), atomic_instructions(), copy_instructions(),
-               warp_instructions(), matrix_instructions(), wmma_instructions(), control_instructions(), mbarrier_instructions()};
+  return {float_instructions(),      integer_instructions(), bit_instructions(),    comparison_instructions(),
+          conversion_instructions(), move_instructions(),    memory_instructions(), atomic_instructions(),
+          copy_instructions(),       warp_instructions(),    matrix_instructions(), wmma_instructions(),
+          control_instructions(),    mbarrier_instructions()};
 }
 
 void decode_instruction(Form& form) {

@@ -52,6 +52,7 @@ void SharedMemory::reset(std::size_t size_bytes) {
   Line fresh{};
   fresh.state.fill(unwritten);
   lines_.assign((size_bytes + line_bytes - 1) / line_bytes, fresh);
+  signallers_.assign(lines_.size(), 0);
   size_bytes_ = size_bytes;
   now_ = 1;
   all_ordered_ = 0;
@@ -87,6 +88,7 @@ SharedMemory::Place SharedMemory::locate(const Access& access, int lane, const c
 template <int Size>
 void SharedMemory::record(Touches& touches, unsigned first, int warp, Site site, bool is_strong) const {
   const auto me = static_cast<std::uint8_t>(warp + 1);
+  const auto plain = static_cast<std::uint16_t>(is_strong ? 0 : ((1U << Size) - 1) << first);
   std::uint8_t* by = touches.by.data() + first;
   if (touches.time != now_) {
     touches.by = {};
@@ -94,12 +96,12 @@ void SharedMemory::record(Touches& touches, unsigned first, int warp, Site site,
     touches.time = now_;
     touches.warps = 1U << warp;
     touches.site = site;
-    touches.are_strong = is_strong;
+    touches.plain = plain;
     return;
   }
   change_bytes<Size>(by, [me](std::uint8_t other) { return (other == 0) | (other == me) ? me : several; });
   touches.warps |= 1U << warp;
-  touches.are_strong &= is_strong;
+  touches.plain |= plain;
 }
 
 void SharedMemory::require_ordered(const Access& access, int lane, const Touches& touches, unsigned byte, bool writes) {
@@ -111,8 +113,7 @@ void SharedMemory::require_ordered(const Access& access, int lane, const Touches
   // it wrote one value, and a reader that is among them reads its own.
   bool is_ordered = others == 0 || (by == several && !writes && has_lane(touches.warps, warp));
   for_each_lane(others, [&](int other) { is_ordered = is_ordered || seen_[warp][other] >= touches.time; });
-  if (is_ordered) return;
-  if (access.is_strong && touches.are_strong) return order(others, 1U << warp);
+  if (is_ordered || (access.is_strong && (touches.plain >> byte & 1) == 0)) return;
 
   const Block& block = *access.warp.block;
   const auto offset = static_cast<std::uint32_t>(access.address[lane]);
@@ -139,7 +140,19 @@ void SharedMemory::load_with_care(const Access& access, int lane, Place place, s
   }
 }
 
+/// A strong read may be of a flag, so it comes after all that the line's strong writers have done.
+void SharedMemory::acquire(const Access& access) {
+  const WarpMask me = 1U << access.warp.index;
+  WarpMask writers = 0;
+  for_each_lane(access.lanes, [&](int lane) {
+    const auto offset = static_cast<std::uint32_t>(access.address[lane]);
+    if (offset < size_bytes_) writers |= signallers_[offset / line_bytes];
+  });
+  if ((writers & ~me) != 0) order(writers & ~me, me);
+}
+
 void SharedMemory::load(const Access& access, LaneData& data) {
+  if (access.is_strong) acquire(access);
   const int warp = access.warp.index;
   with_constant_size(access.size_bytes, [&]<int Size>() {
     for_each_lane(access.lanes, [&](int lane) {
@@ -186,6 +199,7 @@ void SharedMemory::store(const Access& access, const LaneData& data) {
       if (!prepare_write<Size>(access, lane, place, data.of(lane))) return;
       std::memcpy(place.line.bytes.data() + place.first, data.of(lane), Size);
       record<Size>(place.line.writes, place.first, access.warp.index, access.instruction.site, access.is_strong);
+      if (access.is_strong) signallers_[&place.line - lines_.data()] |= 1U << access.warp.index;
     });
   });
 }

@@ -39,7 +39,7 @@ class SharedMemory {
     Time time = 0;
     WarpMask warps = 0;
     Site site = 0;
-    bool are_strong = false;
+    std::uint16_t plain = 0;  ///< A bit for each byte that had one which is not strong.
   };
 
   struct Line {
@@ -65,9 +65,11 @@ class SharedMemory {
     return touches.time > all_ordered_ && (touches.warps & ~(1U << warp)) != 0;
   }
   void require_ordered(const Access& access, int lane, const Touches& touches, unsigned byte, bool writes);
+  void acquire(const Access& access);
   void load_with_care(const Access& access, int lane, Place place, std::byte* data);
 
   std::vector<Line> lines_;
+  std::vector<WarpMask> signallers_;  ///< For each line, the warps that have made a strong write to it.
   std::size_t size_bytes_ = 0;
   Time now_ = 1;
   Time all_ordered_ = 0;  ///< All that was done up to then comes before all that is still to be done.

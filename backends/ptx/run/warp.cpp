@@ -44,7 +44,8 @@ class Group {
   }
 
   LaneMask run() {
-    while (lanes_ != 0 && at_ < others_at_ && warp_.waits_at == Warp::no_barrier && warp_.executed < warp_.end_of_turn) {
+    while (lanes_ != 0 && at_ < others_at_ && warp_.waits_at == Warp::no_barrier &&
+           warp_.executed < warp_.end_of_turn) {
       if (lanes_ == warp_.alive) run_simple_instructions();
       ++warp_.executed;
       step(code_[at_]);

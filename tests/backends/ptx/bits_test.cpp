@@ -39,9 +39,9 @@ TEST_CASE("logic works on words and on predicates") {
 TEST_CASE("lop3 computes the function whose value for 0xF0, 0xCC and 0xAA it is given") {
   using Function = Bits (*)(Bits, Bits, Bits);
   const Values values = integer_values(32);
-  for (const Function function : std::initializer_list<Function>{[](Bits a, Bits b, Bits c) { return (a & b) | c; },
-                                                                 [](Bits a, Bits b, Bits c) { return (a & ~b) ^ c; },
-                                                                 [](Bits a, Bits b, Bits c) { return ~a | (b & ~c); }}) {
+  for (const Function function : std::initializer_list<Function>{
+           [](Bits a, Bits b, Bits c) { return (a & b) | c; }, [](Bits a, Bits b, Bits c) { return (a & ~b) ^ c; },
+           [](Bits a, Bits b, Bits c) { return ~a | (b & ~c); }}) {
     check_form({fmt::format("lop3.b32 d, a, b, c, {};", function(0xF0, 0xCC, 0xAA) & 0xFF), "rrrr"},
                combinations(values, values, values), [&](const Operands& x) { return function(x.a, x.b, x.c); });
   }

@@ -51,7 +51,9 @@ TEST_CASE("floating-point numbers compare as ordered or unordered") {
       };
       const auto check = [&](std::string_view code, const std::string& widths, Bits truth, Bits swapped_truth = 0) {
         check_form({fmt::format(fmt::runtime(code), fmt::format("{}{}", test.first, flush), type.name), widths}, cases,
-                   [&](const Operands& x) { return (is_true(x.a, x.b) ? truth : 0) | (is_true(x.b, x.a) ? swapped_truth : 0); });
+                   [&](const Operands& x) {
+                     return (is_true(x.a, x.b) ? truth : 0) | (is_true(x.b, x.a) ? swapped_truth : 0);
+                   });
       };
       check("setp.{}.{}", 'p' + operands, 1);
       check("set.{}.u32.{}", 'r' + operands, 0xFFFFFFFF);
@@ -63,7 +65,8 @@ TEST_CASE("floating-point numbers compare as ordered or unordered") {
       check("set.{}.f16.{}", "hhh", f16.rounded(1));
       check(pairs + "set.{}.f16x2.{}x2 d, r0, r1;", "rhh", f16.rounded(1), f16.rounded(1) << 16);
       check(pairs + "set.{}.u32.{}x2 d, r0, r1;", "rhh", 0xFFFF, 0xFFFF0000);
-      check(pairs + "setp.{}.{}x2 p|q, r0, r1; selp.b32 r0, 1, 0, p; selp.b32 r1, 2, 0, q; or.b32 d, r0, r1;", "rhh", 1, 2);
+      check(pairs + "setp.{}.{}x2 p|q, r0, r1; selp.b32 r0, 1, 0, p; selp.b32 r1, 2, 0, q; or.b32 d, r0, r1;", "rhh", 1,
+            2);
     }
   }
 }
@@ -71,15 +74,18 @@ TEST_CASE("floating-point numbers compare as ordered or unordered") {
 TEST_CASE("a comparison and its opposite join a third predicate, which may be a destination") {
   const Cases cases = combinations({1, 2}, {1, 2}, {0, 1});
   for (const std::string_view logic : {"and", "or", "xor"}) {
-    const auto joined = [&](bool p, bool q) -> Bits { return logic == "and" ? p && q : (logic == "or" ? p || q : p != q); };
+    const auto joined = [&](bool p, bool q) -> Bits {
+      return logic == "and" ? p && q : (logic == "or" ? p || q : p != q);
+    };
     check_form({fmt::format("setp.lt.{}.s32", logic), "prrp"}, cases,
                [&](const Operands& x) { return joined(x.a < x.b, x.c != 0); });
     check_form({fmt::format("set.lt.{}.u32.s32 d, a, b, !c;", logic), "rrrp"}, cases,
                [&](const Operands& x) { return -joined(x.a < x.b, x.c == 0); });
     for (const char* targets : {"c|q, a, b, c; mov.pred p, c", "p|c, a, b, c; mov.pred q, c"}) {
-      check_form({fmt::format("setp.lt.{}.s32 {}; selp.b32 a, 1, 0, p; selp.b32 b, 2, 0, q; or.b32 d, a, b;", logic, targets),
-                  "rrrp"},
-                 cases, [&](const Operands& x) { return joined(x.a < x.b, x.c != 0) + 2 * joined(x.a >= x.b, x.c != 0); });
+      check_form(
+          {fmt::format("setp.lt.{}.s32 {}; selp.b32 a, 1, 0, p; selp.b32 b, 2, 0, q; or.b32 d, a, b;", logic, targets),
+           "rrrp"},
+          cases, [&](const Operands& x) { return joined(x.a < x.b, x.c != 0) + 2 * joined(x.a >= x.b, x.c != 0); });
     }
   }
 }

@@ -51,7 +51,9 @@ TEST_CASE("integers are extended, cut or saturated, also in wider registers") {
   for (const Integer& to : integers) {
     for (const Integer& from : integers) {
       const Cases cases = combinations(integer_values(64));
-      const auto cut = [&](const Operands& x) { return static_cast<Bits>(to.value(static_cast<Bits>(from.value(x.a)))); };
+      const auto cut = [&](const Operands& x) {
+        return static_cast<Bits>(to.value(static_cast<Bits>(from.value(x.a))));
+      };
       check_form(conversion("", to.name, to.bits, from.name, from.bits), cases, cut);
       check_form(conversion("", to.name, 64, from.name, 64), cases, cut);
       if (to.least() <= from.least() && to.greatest() >= from.greatest()) continue;
@@ -102,10 +104,12 @@ TEST_CASE("floating-point numbers round to whole ones, and integers saturate") {
       if (has(modifiers, ".ftz") && from.bits() != 32) continue;
       const auto whole = [&](Bits x) { return whole_number(source(from, x, modifiers), rounding_of(modifiers)); };
       const Snippet same = conversion(modifiers, from.name, from.bits(), from.name, from.bits());
-      check_form(same, cases, [&](const Operands& x, Bits given) { return result_of(same.code, from, whole(x.a), given); });
+      check_form(same, cases,
+                 [&](const Operands& x, Bits given) { return result_of(same.code, from, whole(x.a), given); });
       for (const Integer& to : integers) {
         check_form(conversion(modifiers, to.name, to.bits, from.name, from.bits()), cases, [&](const Operands& x) {
-          if (!std::isnan(whole(x.a))) return to.saturated(static_cast<Whole>(std::clamp(whole(x.a), -0x1p99L, 0x1p99L)));
+          if (!std::isnan(whole(x.a)))
+            return to.saturated(static_cast<Whole>(std::clamp(whole(x.a), -0x1p99L, 0x1p99L)));
           return from.bits() == 64 || to.bits == 64 ? static_cast<Bits>(to.value(Bits{1} << (to.bits - 1))) : 0;
         });
       }
@@ -115,21 +119,25 @@ TEST_CASE("floating-point numbers round to whole ones, and integers saturate") {
 
 void check_conversion(std::string_view modifiers, const Float& to, const Float& from) {
   const Snippet snippet = conversion(modifiers, to.name, to.bits(), from.name, from.bits());
-  const std::string of_result = to.bits() == 32 || !has(modifiers, ".ftz") ? snippet.code : std::string(rounding_of(modifiers));
-  check_form(snippet, from.bits() == 16 ? combinations(every_half()) : cases_around(from, ties_of(to)),
-             [&](const Operands& x, Bits given) { return result_of(of_result, to, source(from, x.a, modifiers), given); });
+  const std::string of_result =
+      to.bits() == 32 || !has(modifiers, ".ftz") ? snippet.code : std::string(rounding_of(modifiers));
+  check_form(
+      snippet, from.bits() == 16 ? combinations(every_half()) : cases_around(from, ties_of(to)),
+      [&](const Operands& x, Bits given) { return result_of(of_result, to, source(from, x.a, modifiers), given); });
 }
 
 TEST_CASE("floating-point numbers widen exactly, and narrow with one rounding") {
   check_conversion("", f32, bf16);
   for (const char* modifiers : {"", ".sat"}) {
-    for (const auto& [to, from] : {std::pair{f32, f16}, {f64, f16}, {f64, f32}, {f64, f64}}) check_conversion(modifiers, to, from);
+    for (const auto& [to, from] : {std::pair{f32, f16}, {f64, f16}, {f64, f32}, {f64, f64}})
+      check_conversion(modifiers, to, from);
   }
   for (const char* modifiers : {".ftz", ".sat", ".ftz.sat"}) check_conversion(modifiers, f32, f32);
   check_conversion(".ftz", f64, f32);
   for (const std::string_view rounding : roundings) {
     for (const std::string& modifiers : {std::string(rounding), fmt::format("{}.sat", rounding)}) {
-      for (const auto& [to, from] : {std::pair{f16, f32}, {f16, f64}, {f32, f64}}) check_conversion(modifiers, to, from);
+      for (const auto& [to, from] : {std::pair{f16, f32}, {f16, f64}, {f32, f64}})
+        check_conversion(modifiers, to, from);
     }
     check_conversion(fmt::format("{}.ftz", rounding), f32, f64);
     check_conversion(fmt::format("{}.ftz", rounding), f16, f32);

@@ -64,7 +64,8 @@ void check_float(const std::string& start, const Float& type, Real ulps = 0) {
     const Real a = type.value(type.flushed(x.a, opcode));
     const Real b = type.value(type.flushed(x.b, opcode));
     const Real c = type.value(type.flushed(x.c, opcode));
-    Real exact = ulps > 0 ? operation.exact(a, b, c) : nearly_exact([&] { return operation.exact(a, b, c); }, rounding_of(opcode));
+    Real exact = ulps > 0 ? operation.exact(a, b, c)
+                          : nearly_exact([&] { return operation.exact(a, b, c); }, rounding_of(opcode));
     if (has(opcode, ".NaN") && std::isunordered(a, b)) exact = NAN;
     if (has(opcode, "div.approx") && std::abs(b) > 0x1p126 && std::isfinite(b)) exact = a * std::copysign(0, b);
     const bool is_near = std::isfinite(exact) && std::abs(type.value(given) - exact) < ulps * type.ulp(exact);

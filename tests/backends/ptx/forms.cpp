@@ -152,7 +152,9 @@ Cases combinations(const Values& a, const Values& b, const Values& c, const Valu
   Cases cases(a.size() * b.size() * c.size() * e.size());
   for (std::size_t i = 0; i < cases.size(); ++i) {
     std::size_t rest = i;
-    const auto next = [&](const Values& values) { return values[std::exchange(rest, rest / values.size()) % values.size()]; };
+    const auto next = [&](const Values& values) {
+      return values[std::exchange(rest, rest / values.size()) % values.size()];
+    };
     cases[i] = {next(a), next(b), next(c), next(e)};
   }
   return cases;

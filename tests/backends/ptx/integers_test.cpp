@@ -21,7 +21,8 @@ void check_integers(const std::string& opcode, const Integer& type, int count, c
   const char wide = width_letter(result.bits);
   const Values values = integer_values(type.bits);
   check_form({opcode + std::string(type.name), std::string{wide, narrow, narrow, wide}.substr(0, count + 1)},
-             combinations(values, values, count == 3 ? integer_values(result.bits) : Values{0}), [&](const Operands& x) {
+             combinations(values, values, count == 3 ? integer_values(result.bits) : Values{0}),
+             [&](const Operands& x) {
                return static_cast<Bits>(function(type.value(x.a), type.value(x.b), result.value(x.c)));
              });
 }
@@ -108,10 +109,12 @@ TEST_CASE("carries chain words into wider numbers") {
     check("add.cc.{0} a, a, b; addc.{0} d, c, e;", [&](const Operands& x) { return sum(x) >> bits; });
     check("sub.cc.{0} a, a, b; subc.{0} d, c, e;",
           [&](const Operands& x) { return (joined(x.c, x.a) - joined(x.e, x.b)) >> bits; });
-    check("add.cc.{0} a, a, b; addc.cc.{0} c, c, e; addc.{0} d, 0, 0;",
-          [&](const Operands& x) { return low_bits(static_cast<Bits>(sum(x) >> bits), bits) < x.c + ((Natural{x.a} + x.b) >> bits); });
+    check("add.cc.{0} a, a, b; addc.cc.{0} c, c, e; addc.{0} d, 0, 0;", [&](const Operands& x) {
+      return low_bits(static_cast<Bits>(sum(x) >> bits), bits) < x.c + ((Natural{x.a} + x.b) >> bits);
+    });
     check("sub.cc.{0} a, a, b; subc.cc.{0} c, c, e; subc.{0} d, 1, 0;",
           [&](const Operands& x) { return joined(x.c, x.a) >= joined(x.e, x.b); });
+    check("sub.cc.{0} a, a, b; addc.{0} d, 0, 0;", [](const Operands& x) { return x.a >= x.b; });  // As nvcc uses it.
     const auto fused = [&](const Operands& x) {
       return (product(type.value(x.a), type.value(x.b)) + joined(x.e, x.c)) >> bits;
     };

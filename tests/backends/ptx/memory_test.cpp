@@ -38,11 +38,11 @@ TEST_CASE("loads extend their type, and stores write only its bytes") {
       const int shift = type.bits % 64;
       const std::string fill = "st{0}.b64 [l1], a;";
       for (const int bits : {std::max(type.bits, 16), 64}) {
-        check_at(place, fill + fmt::format("ld{{0}}.{} d, [l1+{}];", type.name, shift / 8), {width_letter(bits), 'l'}, cases,
-                 [&](const Operands& x, Bits) { return static_cast<Bits>(type.value(x.a >> shift)); });
+        check_at(place, fill + fmt::format("ld{{0}}.{} d, [l1+{}];", type.name, shift / 8), {width_letter(bits), 'l'},
+                 cases, [&](const Operands& x, Bits) { return static_cast<Bits>(type.value(x.a >> shift)); });
       }
-      check_at(place, fill + fmt::format("st{{0}}.{} [l1+{}], b; ld{{0}}.f64 d, [l1];", type.name, shift / 8), "lll", cases,
-               [&](const Operands& x, Bits) { return x.a ^ low_bits(x.a >> shift ^ x.b, type.bits) << shift; });
+      check_at(place, fill + fmt::format("st{{0}}.{} [l1+{}], b; ld{{0}}.f64 d, [l1];", type.name, shift / 8), "lll",
+               cases, [&](const Operands& x, Bits) { return x.a ^ low_bits(x.a >> shift ^ x.b, type.bits) << shift; });
     }
   }
 }
@@ -57,10 +57,13 @@ TEST_CASE("vectors lie in memory with their first element lowest") {
     const std::string halves = "{{h0, h1, h2, h3}}";
     check("ld{0}.v2.f64 {{_, d}}, [l1];", [](Bits, Bits b) { return b; });
     check("ld{0}.v2.u64 {{l1, d}}, [l1];", [](Bits, Bits b) { return b; });
-    check("ld{0}.v4.f32 {{r0, r1, r2, r3}}, [l1]; mov.b64 d, {{r1, r2}};", [](Bits a, Bits b) { return a >> 32 | b << 32; });
+    check("ld{0}.v4.f32 {{r0, r1, r2, r3}}, [l1]; mov.b64 d, {{r1, r2}};",
+          [](Bits a, Bits b) { return a >> 32 | b << 32; });
     check("ld{0}.v4.b16 " + halves + ", [l1+8]; mov.b64 d, " + halves + ";", [](Bits, Bits b) { return b; });
-    check("ld{0}.v2.s16 {{r0, r1}}, [l1]; cvt.s64.s32 d, r1;", [](Bits a, Bits) { return static_cast<std::int16_t>(a >> 16); });
-    check("ld{0}.v4.s8 " + halves + ", [l1]; cvt.s64.s16 d, h2;", [](Bits a, Bits) { return static_cast<std::int8_t>(a >> 16); });
+    check("ld{0}.v2.s16 {{r0, r1}}, [l1]; cvt.s64.s32 d, r1;",
+          [](Bits a, Bits) { return static_cast<std::int16_t>(a >> 16); });
+    check("ld{0}.v4.s8 " + halves + ", [l1]; cvt.s64.s16 d, h2;",
+          [](Bits a, Bits) { return static_cast<std::int8_t>(a >> 16); });
     check("st{0}.v4.b32 [l1], {{1, 2, 3, 4}}; ld{0}.b64 d, [l1+8];", [](Bits, Bits) { return 0x400000003; });
     check("st{0}.v4.b16 [l1], {{1, -2, 3, 4}}; ld{0}.b64 d, [l1];", [](Bits, Bits) { return 0x40003FFFE0001; });
     check("mov.b64 " + halves + ", b; st{0}.v2.b8 [l1], {{h1, h0}}; ld{0}.b64 d, [l1];",
@@ -104,27 +107,30 @@ TEST_CASE("cp.async copies the bytes that it is told to read, and fills the rest
       const Bits last = size == 16 ? 8 : 0;
       const std::string code = fmt::format("cp.async.{}.shared.global [l1], [slot], {}{}; {} ld.shared.b64 d, [l1+{}];",
                                            cache, size, operand, wait, last);
-      check_form({start + "setp.ne.u32 p, b, 0;" + code, "llr"}, combinations(integer_values(64), {0, 1, size - 1, size}),
-                 [&](const Operands& x) {
+      check_form({start + "setp.ne.u32 p, b, 0;" + code, "llr"},
+                 combinations(integer_values(64), {0, 1, size - 1, size}), [&](const Operands& x) {
                    const Bits kept = size == 4 ? ~Bits{0} << 32 : 0;
                    return kept | low_bits(x.a, static_cast<int>(8 * (std::max(given(x.b), last) - last)));
                  });
     };
     check("", "cp.async.wait_all;", [&](Bits) { return size; });
     check(", b", "cp.async.commit_group; cp.async.wait_group 0;", [](Bits b) { return b; });
-    check(", p", "cp.async.commit_group; cp.async.commit_group; cp.async.wait_group 1;", [&](Bits b) { return b != 0 ? 0 : size; });
+    check(", p", "cp.async.commit_group; cp.async.commit_group; cp.async.wait_group 1;",
+          [&](Bits b) { return b != 0 ? 0 : size; });
   }
 }
 
 /// The new value is `reference`, and atom gives the old one.
-void check_atomic(const Place& place, const std::string& form, int bits, const Cases& cases, const Reference& reference) {
+void check_atomic(const Place& place, const std::string& form, int bits, const Cases& cases,
+                  const Reference& reference) {
   const bool is_swap = has(form, "cas") || has(form, "exch");
   const std::string widths(4, width_letter(bits));
   const std::string fill = fmt::format("st{{0}}.b{} [l1+8], a;", bits);
   const std::string fetch = fmt::format("ld{{0}}.b{} d, [l1+8];", bits);
   const std::string rest = has(form, "cas") ? "[l1+8], b, c;" : "[l1+8], b;";
   check_at(place, fill + "atom{0}." + form + " b, " + rest + fetch, widths, cases, reference);
-  check_at(place, fill + "atom.acq_rel.gpu{0}." + form + " d, " + rest, widths, cases, [](const Operands& x, Bits) { return x.a; });
+  check_at(place, fill + "atom.acq_rel.gpu{0}." + form + " d, " + rest, widths, cases,
+           [](const Operands& x, Bits) { return x.a; });
   if (!is_swap) check_at(place, fill + "red{0}." + form + ' ' + rest + fetch, widths, cases, reference);
 }
 
@@ -133,8 +139,9 @@ TEST_CASE("atomics update integers") {
     for (const Integer& type : integers_from(16)) {
       const Values values = integer_values(type.bits);
       const auto check = [&](const std::string& form, const std::function<Whole(Whole, Whole)>& update) {
-        check_atomic(place, form, type.bits, combinations(values, values, {5}),
-                     [&](const Operands& x, Bits) { return static_cast<Bits>(update(type.value(x.a), type.value(x.b))); });
+        check_atomic(place, form, type.bits, combinations(values, values, {5}), [&](const Operands& x, Bits) {
+          return static_cast<Bits>(update(type.value(x.a), type.value(x.b)));
+        });
       };
       const std::string untyped = fmt::format("b{}", type.bits);
       const std::string typed(type.name);

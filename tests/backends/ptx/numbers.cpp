@@ -46,8 +46,19 @@ Values Float::values(int random_count) const {
   const Bits least_normal = Bits{1} << fraction_bits;
   const Bits one = rounded(1);
   const Bits infinity = rounded(INFINITY);
-  Values all{0,       1,           least_normal - 1, least_normal, one - 1,      one,         one + 1,
-             rounded(1.5), rounded(ulp(1) / 2), infinity - 1,     infinity,     infinity + 1, rounded(NAN)};
+  Values all{0,
+             1,
+             least_normal - 1,
+             least_normal,
+             one - 1,
+             one,
+             one + 1,
+             rounded(1.5),
+             rounded(ulp(1) / 2),
+             infinity - 1,
+             infinity,
+             infinity + 1,
+             rounded(NAN)};
   std::mt19937_64 random(fraction_bits);
   for (int i = 0; i < random_count; ++i) {
     all.push_back(i % 2 == 0 ? low_bits(random(), bits() - 1) : one - 2 * least_normal + random() % (4 * least_normal));

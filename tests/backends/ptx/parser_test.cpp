@@ -41,8 +41,8 @@ TEST_CASE("malformed PTX is refused, with the line and the cause") {
 
 TEST_CASE("what the machine lacks is unsupported, by name, before anything runs") {
   require_refused<Unsupported>(".version 8.0\n.target sm_90a\n.address_size 64\n", "the PTX is for sm_90a");
-  require_refused<Unsupported>(Trial{"ret; frob.u32 %r1; add.odd.u32 %r1, %r1, 1; mov.u32 %r1, %clock;"}.text(),
-                               "lacks: %clock, add.odd.u32, frob.u32");
+  require_refused<Unsupported>(Trial{"ret; frob.u32 %r1; add.odd.u32 %r1, %r1, 1; mov.u32 %r1, %gridid;"}.text(),
+                               "lacks: %gridid, add.odd.u32, frob.u32");
   require_refused<Unsupported>(Trial{"neg.s32 %r1, %r1, 1;"}.text(), "lacks: neg.s32");
   require_refused<Unsupported>(Trial{.body = "call f;", .prelude = ".func f() { call f; }"}.text(), "recursion, in f");
   require_refused<Unsupported>(Trial{.body = "call malloc;", .prelude = ".extern .func malloc();"}.text(),

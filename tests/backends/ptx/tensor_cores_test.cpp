@@ -2,8 +2,8 @@
 
 #include <fmt/format.h>
 
-#include <cmath>
 #include <catch2/catch_test_macros.hpp>
+#include <cmath>
 #include <random>
 
 #include "backends/simt/tensor_core.hpp"
@@ -53,7 +53,8 @@ std::vector<float> line_of(std::span<const Operands> warp, Bits Operands::* matr
 
 void check_product(simt::TensorCore core, simt::OperandType operand, const Float& type, int words) {
   const std::string code = fmt::format(
-      "{{ .reg .b32 a<2>, b<2>; mov.b64 {{a0, a1}}, a; mov.b64 {{b0, b1}}, b; mov.b64 {{r0, r1}}, c; mov.b64 {{r2, r3}}, c;"
+      "{{ .reg .b32 a<2>, b<2>; mov.b64 {{a0, a1}}, a; mov.b64 {{b0, b1}}, b; mov.b64 {{r0, r1}}, c; mov.b64 {{r2, "
+      "r3}}, c;"
       "mma.sync.aligned.m16n8k{0}.row.col.f32.{1}.{1}.f32 {{r0, r1, r2, r3}}, {2}, {{r0, r1, r2, r3}};"
       "mov.b64 d, {{r0, r3}}; }}",
       words * (type.bits() == 16 ? 8 : 4), type.name, words == 1 ? "{a0, a0}, {b0}" : "{a0, a0, a1, a1}, {b0, b1}");
@@ -63,9 +64,10 @@ void check_product(simt::TensorCore core, simt::OperandType operand, const Float
   for (std::size_t i = 0; i < cases.size(); ++i) {
     const auto warp = std::span(cases).subspan(i / 32 * 32, 32);
     for (const int side : {0, 1}) {
-      const float sum = simt::tensor_core_dot(simt::model_of(core, operand), line_of(warp, &Operands::a, i % 32 / 4, type, words),
-                                              line_of(warp, &Operands::b, i % 4 * 2 + side, type, words),
-                                              static_cast<float>(f32.value(cases[i].c >> 32 * side)));
+      const float sum =
+          simt::tensor_core_dot(simt::model_of(core, operand), line_of(warp, &Operands::a, i % 32 / 4, type, words),
+                                line_of(warp, &Operands::b, i % 4 * 2 + side, type, words),
+                                static_cast<float>(f32.value(cases[i].c >> 32 * side)));
       wrong += f32.rounded(sum) == low_bits(results[i] >> 32 * side, 32) ? 0 : 1;
     }
   }
@@ -86,7 +88,8 @@ TEST_CASE("mma gives the bits of the scalar model, for every type, depth and cor
 TEST_CASE("sums of bytes wrap, or saturate") {
   const auto sum = [](std::string_view modifier, Bits byte, Bits start) {
     const std::string code = fmt::format(
-        "mma.sync.aligned.m16n8k16.row.col{}.s32.s8.u8.s32 {{d, r1, r2, r3}}, {{a, a}}, {{b}}, {{c, c, c, c}};", modifier);
+        "mma.sync.aligned.m16n8k16.row.col{}.s32.s8.u8.s32 {{d, r1, r2, r3}}, {{a, a}}, {{b}}, {{c, c, c, c}};",
+        modifier);
     return run_snippet({code, "rrrr"}, Cases(64, {byte * 0x01010101, 0xFFFFFFFF, start}))[0];
   };
   CHECK(sum("", 1, 0x7FFFFFFF) == 0x7FFFFFFFU + 16 * 255);

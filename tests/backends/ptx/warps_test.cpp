@@ -112,7 +112,8 @@ TEST_CASE("a shuffle reads its own lane where the other is outside its segment, 
         const int lane = i % 32;
         const int by = (i / 32 + lane / 8) % 32;
         const int first = lane / width * width;
-        const int other = mode == "up" ? lane - by : (mode == "down" ? lane + by : (mode == "bfly" ? lane ^ by : first + by % width));
+        const int other =
+            mode == "up" ? lane - by : (mode == "down" ? lane + by : (mode == "bfly" ? lane ^ by : first + by % width));
         const bool is_inside = other < first + width && (other >= first || mode == "bfly");
         cases.push_back({static_cast<Bits>(lane), static_cast<Bits>(by)});
         expected.push_back(is_inside ? other + 100 : lane);
@@ -131,7 +132,8 @@ TEST_CASE("barriers count the threads of a block, or of the warps that they are 
     for (const std::size_t size : {std::size_t{64}, thread_count}) {
       const auto check = [&](std::string_view code, const std::function<Bits(std::size_t count)>& reference) {
         const std::string barrier = size == thread_count ? "0" : "r0, 64";
-        const std::string text = "setp.ne.u64 p, a, 0; shr.u32 r0, i, 6;" + fmt::format(fmt::runtime(code), opcode, barrier);
+        const std::string text =
+            "setp.ne.u64 p, a, 0; shr.u32 r0, i, 6;" + fmt::format(fmt::runtime(code), opcode, barrier);
         Values expected;
         for (std::size_t i = 0; i < cases.size(); ++i) {
           const auto group = std::span(cases).subspan(i / size * size, size);
@@ -161,11 +163,13 @@ TEST_CASE("a warp hands values to another through a barrier, at which it only ar
   check("", "barrier.arrive 15, 64;", "barrier.sync.aligned 15, 64;");
   const std::string start = "setp.eq.u32 q, i, 0; @q mbarrier.init.shared.b64 [common+128], 64; bar.sync 0;";
   const std::string wait = "@!q nanosleep.u32 20; @!q bra again;";
-  check(start, "mbarrier.arrive.shared.b64 _, [common+128];",
-        "mbarrier.arrive.shared.b64 l0, [common+128]; again: mbarrier.test_wait.shared.b64 q, [common+128], l0;" + wait);
+  check(
+      start, "mbarrier.arrive.shared.b64 _, [common+128];",
+      "mbarrier.arrive.shared.b64 l0, [common+128]; again: mbarrier.test_wait.shared.b64 q, [common+128], l0;" + wait);
   check(start, "cvta.shared.u64 l1, common; mbarrier.arrive_drop.b64 _, [l1+128];",
         "mbarrier.arrive.noComplete.shared.b64 l0, [common+128], 1;"
-        "again: mbarrier.test_wait.parity.shared.b64 q, [common+128], 0;" + wait);
+        "again: mbarrier.test_wait.parity.shared.b64 q, [common+128], 0;" +
+            wait);
 }
 
 TEST_CASE("special registers place a thread in its grid") {
@@ -189,15 +193,20 @@ TEST_CASE("special registers place a thread in its grid") {
   check("%lanemask_le", [](Bits thread, Bits) { return (Bits{2} << thread % 32) - 1; });
   check("%lanemask_gt", [](Bits thread, Bits) { return -(Bits{2} << thread % 32); });
   check("%lanemask_ge", [](Bits thread, Bits) { return -(Bits{1} << thread % 32); });
-  for (const auto& [name, value] : std::map<std::string, Bits>{
-           {"%ntid.z", 4}, {"%nctaid.y", 3}, {"WARP_SZ", 32}, {"%nsmid", 108}, {"%nwarpid", 64}, {"%dynamic_smem_size", 48}}) {
+  for (const auto& [name, value] : std::map<std::string, Bits>{{"%ntid.z", 4},
+                                                               {"%nctaid.y", 3},
+                                                               {"WARP_SZ", 32},
+                                                               {"%nsmid", 108},
+                                                               {"%nwarpid", 64},
+                                                               {"%dynamic_smem_size", 48}}) {
     check(name, [value](Bits, Bits) { return value; });
   }
 }
 
 TEST_CASE("clocks advance over a barrier") {
   for (const auto& [name, bits] : {std::pair{"%clock", 32}, {"%clock64", 64}, {"%globaltimer", 64}}) {
-    const std::string code = fmt::format("mov.u{1} a, {0}; bar.sync 0; mov.u{1} b, {0}; setp.lt.u{1} d, a, b;", name, bits);
+    const std::string code =
+        fmt::format("mov.u{1} a, {0}; bar.sync 0; mov.u{1} b, {0}; setp.lt.u{1} d, a, b;", name, bits);
     CHECK(run_snippet({code, {'p', width_letter(bits), width_letter(bits)}}, Cases(64)) == Values(64, 1));
   }
 }

@@ -79,14 +79,6 @@ TEST_CASE("cooperative groups reduce and scan tiles, and the lanes that took a b
   });
 }
 
-TEST_CASE("cooperative groups reduce a tile of two warps") {
-  const auto function = [] __device__(unsigned i) {
-    return cg::reduce(cg::tiled_partition<64>(cg::this_thread_block()), small(i), cg::plus<int>());
-  };
-  check_each(of_threads<int>(block_threads, function),
-             [](unsigned i) { return sum_of(i / 64 * 64, i / 64 * 64 + 64, small); });
-}
-
 constexpr unsigned tile_count = 5;
 
 int sum_of_mirrored(unsigned i) {

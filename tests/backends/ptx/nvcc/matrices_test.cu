@@ -131,7 +131,8 @@ __global__ void multiply_tiles(float* c) {
     if (line < M) a[a_by_row ? line * stride + k : k * stride + line] = element<int>(0, line, k);
     if (line < N) b[b_by_row ? k * stride + line : line * stride + k] = element<int>(1, line, k);
   }
-  for (int n = 0; n < N && line < M; ++n) c[a_by_row ? line * stride + n : n * stride + line] = element<int>(2, line, n);
+  for (int n = 0; n < N && line < M; ++n)
+    c[a_by_row ? line * stride + n : n * stride + line] = element<int>(2, line, n);
   __syncwarp();
   wmma::fragment<wmma::matrix_a, M, N, K, T, LayoutA> of_a;
   wmma::fragment<wmma::matrix_b, M, N, K, T, LayoutB> of_b;
