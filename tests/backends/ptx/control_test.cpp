@@ -41,6 +41,10 @@ TEST_CASE("lanes that end write nothing more, and a trap stops the kernel only w
   CHECK_THROWS_AS(run_snippet(traps, counting(3)), ptx::KernelFault);
 }
 
+TEST_CASE("a pointer to a function is unsupported, not malformed") {
+  CHECK_THROWS_AS(run_snippet({"mov.u64 d, square_if_odd;", "l"}, counting(1)), Unsupported);
+}
+
 TEST_CASE("a call passes parameters both ways, and returns from anywhere") {
   const char* code = R"({ .param .b32 given; .param .b64 taken; st.param.b32 [given], a; st.param.b64 [taken], 9;
     @chosen call.uni (taken), square_if_odd, (given); ld.param.b64 d, [taken]; })";

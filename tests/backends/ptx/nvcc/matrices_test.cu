@@ -43,10 +43,12 @@ __global__ void multiply(int* results) {
   fill<typename Traits::ValTypeA, typename Traits::ALayout>(a, 0, 16);
   fill<typename Traits::ValTypeB, typename Traits::BLayout>(b, 1, 8);
   fill<typename Traits::ValTypeC, typename Traits::CLayout>(c, 2, 16);
-  constexpr auto each = cute::make_int_sequence<4>{};
+  constexpr auto each = cute::make_int_sequence<sizeof c / 4>{};
   cute::detail::explode(Operation::fma, c, each, a, cute::make_int_sequence<sizeof a / 4>{}, b,
                         cute::make_int_sequence<sizeof b / 4>{}, c, each);
-  for (int i = 0; i < 4; ++i) results[typename Traits::CLayout{}(threadIdx.x, i)] = static_cast<int>(c[i]);
+  typename Traits::ValTypeD sums[4];
+  memcpy(sums, c, sizeof c);
+  for (int i = 0; i < 4; ++i) results[typename Traits::CLayout{}(threadIdx.x, i)] = static_cast<int>(sums[i]);
 }
 
 template <class Operation>
@@ -68,11 +70,12 @@ void check_mmas() {
 
 TEST_CASE("mma multiplies matrices that are laid out as CuTe says") {
   using namespace cute;
-  check_mmas<SM80_16x8x8_F32F16F16F32_TN, SM80_16x8x16_F32F16F16F32_TN, SM80_16x8x8_F32BF16BF16F32_TN,
-             SM80_16x8x16_F32BF16BF16F32_TN, SM80_16x8x4_F32TF32TF32F32_TN, SM80_16x8x8_F32TF32TF32F32_TN,
-             SM80_16x8x16_S32S8S8S32_TN, SM80_16x8x16_S32S8U8S32_TN, SM80_16x8x16_S32U8S8S32_TN_SATURATE,
-             SM80_16x8x16_S32U8U8S32_TN, SM80_16x8x32_S32S8S8S32_TN_SATURATE, SM80_16x8x32_S32S8U8S32_TN,
-             SM80_16x8x32_S32U8S8S32_TN, SM80_16x8x32_S32U8U8S32_TN>();
+  check_mmas<SM80_16x8x8_F16F16F16F16_TN, SM80_16x8x16_F16F16F16F16_TN, SM80_16x8x8_F32F16F16F32_TN,
+             SM80_16x8x16_F32F16F16F32_TN, SM80_16x8x8_F32BF16BF16F32_TN, SM80_16x8x16_F32BF16BF16F32_TN,
+             SM80_16x8x4_F32TF32TF32F32_TN, SM80_16x8x8_F32TF32TF32F32_TN, SM80_16x8x16_S32S8S8S32_TN,
+             SM80_16x8x16_S32S8U8S32_TN, SM80_16x8x16_S32U8S8S32_TN_SATURATE, SM80_16x8x16_S32U8U8S32_TN,
+             SM80_16x8x32_S32S8S8S32_TN_SATURATE, SM80_16x8x32_S32S8U8S32_TN, SM80_16x8x32_S32U8S8S32_TN,
+             SM80_16x8x32_S32U8U8S32_TN>();
 }
 
 /// Lane r names row 31 - r, whose element c holds 8 r + c.
@@ -118,58 +121,60 @@ TEST_CASE("ldmatrix and movmatrix give each lane the elements that CuTe says") {
 
 namespace wmma = nvcuda::wmma;
 
-constexpr int stride = 48;
+constexpr int side = 16;
+constexpr int stride = 24;
 
-/// A and B come from shared memory, and C from global. All three are stored by row, or all by column.
-template <class T, class Stored, int M, int N, int K, class LayoutA, class LayoutB>
-__global__ void multiply_tiles(float* c) {
+/// A and B come from shared memory, and C from global. C is stored as A is, and D, behind it, as B is.
+template <class T, class Stored, class Sum, int K, class LayoutA, class LayoutB>
+__global__ void multiply_tiles(Sum* c) {
   constexpr bool a_by_row = std::is_same_v<LayoutA, wmma::row_major>;
   constexpr bool b_by_row = std::is_same_v<LayoutB, wmma::row_major>;
-  __shared__ __align__(32) Stored a[32 * stride], b[32 * stride];
+  __shared__ __align__(32) Stored a[side * stride], b[side * stride];
   const int line = threadIdx.x;
   for (int k = 0; k < K; ++k) {
-    if (line < M) a[a_by_row ? line * stride + k : k * stride + line] = element<int>(0, line, k);
-    if (line < N) b[b_by_row ? k * stride + line : line * stride + k] = element<int>(1, line, k);
+    if (line < side) a[a_by_row ? line * stride + k : k * stride + line] = element<int>(0, line, k);
+    if (line < side) b[b_by_row ? k * stride + line : line * stride + k] = element<int>(1, line, k);
   }
-  for (int n = 0; n < N && line < M; ++n)
+  for (int n = 0; n < side && line < side; ++n)
     c[a_by_row ? line * stride + n : n * stride + line] = element<int>(2, line, n);
   __syncwarp();
-  wmma::fragment<wmma::matrix_a, M, N, K, T, LayoutA> of_a;
-  wmma::fragment<wmma::matrix_b, M, N, K, T, LayoutB> of_b;
-  wmma::fragment<wmma::accumulator, M, N, K, float> sum;
+  wmma::fragment<wmma::matrix_a, side, side, K, T, LayoutA> of_a;
+  wmma::fragment<wmma::matrix_b, side, side, K, T, LayoutB> of_b;
+  wmma::fragment<wmma::accumulator, side, side, K, Sum> sum;
   wmma::load_matrix_sync(of_a, a, stride);
   wmma::load_matrix_sync(of_b, b, stride);
   wmma::load_matrix_sync(sum, c, stride, a_by_row ? wmma::mem_row_major : wmma::mem_col_major);
   wmma::mma_sync(sum, of_a, of_b, sum);
-  wmma::store_matrix_sync(c + 32 * stride, sum, stride, b_by_row ? wmma::mem_row_major : wmma::mem_col_major);
+  wmma::store_matrix_sync(c + side * stride, sum, stride, b_by_row ? wmma::mem_row_major : wmma::mem_col_major);
 }
 
-template <class T, class Stored, int M, int N, int K, class LayoutA, class LayoutB>
+template <class T, class Stored, class Sum, int K, class LayoutA, class LayoutB>
 void check_wmma_layout() {
   INFO(__PRETTY_FUNCTION__);
-  const OnDevice<float> results{std::vector<float>(64 * stride)};
-  multiply_tiles<T, Stored, M, N, K, LayoutA, LayoutB><<<1, 32>>>(results.data());
-  const std::vector<float> both = results.fetch();
-  check_each(std::vector(both.begin() + 32 * stride, both.end()), [](int i) {
+  const OnDevice<Sum> results{std::vector<Sum>(2 * side * stride)};
+  multiply_tiles<T, Stored, Sum, K, LayoutA, LayoutB><<<1, 32>>>(results.data());
+  const std::vector<Sum> both = results.fetch();
+  check_each(std::vector<float>(both.begin() + side * stride, both.end()), [](int i) {
     constexpr bool by_row = std::is_same_v<LayoutB, wmma::row_major>;
     const int m = by_row ? i / stride : i % stride;
     const int n = by_row ? i % stride : i / stride;
-    return m < M && n < N ? product_at<int, int>(m, n, K) : 0;
+    return m < side && n < side ? product_at<int, int>(m, n, K) : 0;
   });
 }
 
-template <class T, class Stored, int M, int N, int K>
+template <class T, class Stored, class Sum, int K>
 void check_wmma() {
-  check_wmma_layout<T, Stored, M, N, K, wmma::row_major, wmma::row_major>();
-  check_wmma_layout<T, Stored, M, N, K, wmma::row_major, wmma::col_major>();
-  check_wmma_layout<T, Stored, M, N, K, wmma::col_major, wmma::row_major>();
-  check_wmma_layout<T, Stored, M, N, K, wmma::col_major, wmma::col_major>();
+  check_wmma_layout<T, Stored, Sum, K, wmma::row_major, wmma::row_major>();
+  check_wmma_layout<T, Stored, Sum, K, wmma::row_major, wmma::col_major>();
+  check_wmma_layout<T, Stored, Sum, K, wmma::col_major, wmma::row_major>();
+  check_wmma_layout<T, Stored, Sum, K, wmma::col_major, wmma::col_major>();
 }
 
 TEST_CASE("wmma multiplies matrices of every type and layout") {
-  check_wmma<half, half, 16, 16, 16>();
-  check_wmma<nv_bfloat16, nv_bfloat16, 16, 16, 16>();
-  check_wmma<wmma::precision::tf32, float, 16, 16, 8>();
+  check_wmma<half, half, float, 16>();
+  check_wmma<half, half, half, 16>();
+  check_wmma<nv_bfloat16, nv_bfloat16, float, 16>();
+  check_wmma<wmma::precision::tf32, float, float, 8>();
 }
 
 }  // namespace
