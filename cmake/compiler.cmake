@@ -26,6 +26,7 @@ endif()
 
 # For sources that use ATTNPARITY_VECTORISED. Nothing reads floating-point exception flags, and no result changes
 # but by the order of a loop's declared reductions.
+set(ATTNPARITY_VECTORISE_OPTIONS -O3 -fopenmp-simd -fno-trapping-math)
 function(attnparity_vectorise)
-  set_source_files_properties(${ARGN} PROPERTIES COMPILE_OPTIONS "-O3;-fopenmp-simd;-fno-trapping-math")
+  set_source_files_properties(${ARGN} PROPERTIES COMPILE_OPTIONS "${ATTNPARITY_VECTORISE_OPTIONS}")
 endfunction()

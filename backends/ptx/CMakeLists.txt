@@ -1,6 +1,6 @@
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
 add_library(attnparity_ptx STATIC ${sources})
+attnparity_compile_together(attnparity_ptx)
 attnparity_expose_folder(attnparity_ptx backends)
 target_link_libraries(attnparity_ptx PUBLIC attnparity_call attnparity_simt PRIVATE hwy::hwy)
-file(GLOB over_lanes instructions/*.cpp run/*.cpp decode/builder.cpp decode/form.cpp)
-attnparity_vectorise(${over_lanes})
+target_compile_options(attnparity_ptx PRIVATE ${ATTNPARITY_VECTORISE_OPTIONS})

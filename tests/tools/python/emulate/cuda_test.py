@@ -206,9 +206,10 @@ def test_our_own_functions_take_the_cpu_for_a_cpu():
     assert {result["device"] for result in on_cuda.to_dict()["results"]} == {"host:sm80"}
 
 
-def test_a_gate_that_met_no_kernel_says_so():
+def test_a_gate_that_met_no_kernel_is_no_pass():
     report = ap.gate(wrapper, device="host:sm80", case=CASE)
-    assert "wrapper launched no kernel at all" in " ".join(str(report).split())
+    assert report.verdict == "inconclusive"
+    assert "wrapper launched no GPU kernel" in " ".join(str(report).split())
 
 
 def test_a_missing_triton_gets_the_line_to_install_it():

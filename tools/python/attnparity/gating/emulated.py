@@ -106,10 +106,14 @@ class EmulatedCalls:
         if is_marked and (finding := _core.find_unwritten(problem, name, to_core(padded, name))):
             raise NoOutput("crashed", f"it {finding}")
 
-    def untested(self, name: str) -> list[str]:
-        if self.device_name != DEVICE or not self._launches or any(self._launches.values()):
-            return []
-        return [f"any GPU kernel, as {name} launched none"]
+    def leave_open(self, name: str, report: _core.Report) -> None:
+        if self._has_launched_nothing():
+            remedy = "Leave out device= to judge that." if has_triton() else f"Install Triton: {INSTALL_TRITON}"
+            report.leave_open(name, f"{name} launched no GPU kernel: it ran on the CPU, unemulated.", remedy)
+
+    def _has_launched_nothing(self) -> bool:
+        """Though the function returned, as a wrapper does that falls back to PyTorch."""
+        return self.device_name == DEVICE and bool(self._launches) and not any(self._launches.values())
 
     def notes(self, name: str, results: list[dict[str, Any]]) -> list[str]:
         """They count the report's cases, and not the variations that the gate tried besides."""
@@ -118,10 +122,8 @@ class EmulatedCalls:
         counts = [count for case, count in self._launches.items() if case in judged]
         idle, cases = counts.count(0), len(counts)
         notes = []
-        if self.device_name == DEVICE and idle:
-            where = "at all" if idle == cases else f"in {idle} of {cases} cases"
-            notes.append(f"{name} launched no kernel {where}: what was judged there ran on the CPU, unemulated.")
-            notes += [] if has_triton() else [f"Triton is not installed: {INSTALL_TRITON}"]
+        if self.device_name == DEVICE and idle and not self._has_launched_nothing():
+            notes.append(f"{name} launched no kernel in {idle} of {cases} cases, which ran on the CPU, unemulated.")
         elif self.device_name != DEVICE and idle < cases:
             notes.append(f'{name} launched kernels, which were emulated. Give device="{DEVICE}" to record that.')
         kernels = dict.fromkeys(choice.kernel for choice in self._choices)

@@ -163,8 +163,10 @@ def gate(
     }
     with Progress() as progress:
         core = _core.gate(kernel, old, request, Replay(fn, against, arguments), progress.update)
-    for item in [*sorted(kernel.unjudged), *(kernel.emulated.untested(kernel.name) if kernel.emulated else ())]:
+    for item in sorted(kernel.unjudged):
         core.add_excused(item)
+    if kernel.emulated:
+        kernel.emulated.leave_open(kernel.name, core)
     if untested := _untested(kernel, fn, is_whole=not (request.cases or request.shard)):
         core.add_excused(f"what {kernel.name} does with {' or '.join(untested)}, which no case turned on")
     if convention is None and callee.convention.name != SDPA.name:
