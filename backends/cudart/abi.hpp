@@ -10,7 +10,7 @@
 
 /// A further name for a function. Its caller may pass more arguments, which the function then ignores. The suffixes
 /// _ptsz and _ptds come from nvcc's --default-stream per-thread.
-// NOLINTNEXTLINE(bugprone-macro-parentheses): GCC warns of them.
+// NOLINTNEXTLINE(bugprone-macro-parentheses, readability-identifier-naming)
 #define CUDART_ALIAS(function, name) CUDART_API decltype(function) name __attribute__((alias(#function)))
 
 #define CUDART_ASYNC_TOO(function)         \

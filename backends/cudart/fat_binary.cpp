@@ -67,7 +67,7 @@ std::string_view take(std::string_view& rest, std::uint64_t size_bytes, std::str
 template <class Header>
 Header peek(std::string_view rest, std::string_view what) {
   Header header;
-  std::memcpy(&header, take(rest, sizeof header, what).data(), sizeof header);
+  take(rest, sizeof header, what).copy(reinterpret_cast<char*>(&header), sizeof header);
   return header;
 }
 

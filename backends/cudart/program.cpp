@@ -27,17 +27,18 @@ struct Wrapper {
 
 /// The bytes from `start` to the end of its segment of a loaded file. Nothing else bounds a fat binary.
 std::string_view mapped_from(const char* start) {
-  std::string_view bytes(start, 0);
+  using Bytes = std::pair<const char*, std::size_t>;
   const auto visit = [](dl_phdr_info* file, std::size_t /*size*/, void* result) {
-    auto& found = *static_cast<std::string_view*>(result);
-    for (const ElfW(Phdr) & segment : std::span(file->dlpi_phdr, file->dlpi_phnum)) {
-      const std::uintptr_t offset = reinterpret_cast<std::uintptr_t>(found.data()) - file->dlpi_addr - segment.p_vaddr;
-      if (segment.p_type == PT_LOAD && offset < segment.p_memsz) found = {found.data(), segment.p_memsz - offset};
+    auto& [first, size_bytes] = *static_cast<Bytes*>(result);
+    for (const auto& segment : std::span(file->dlpi_phdr, file->dlpi_phnum)) {
+      const std::uintptr_t offset = reinterpret_cast<std::uintptr_t>(first) - file->dlpi_addr - segment.p_vaddr;
+      if (segment.p_type == PT_LOAD && offset < segment.p_memsz) size_bytes = segment.p_memsz - offset;
     }
-    return found.empty() ? 0 : 1;
+    return size_bytes == 0 ? 0 : 1;
   };
+  Bytes bytes{start, 0};
   ::dl_iterate_phdr(visit, &bytes);
-  return bytes;
+  return {start, bytes.second};
 }
 
 std::vector<const char*> fat_binaries_of(const Wrapper& wrapper) {

@@ -34,8 +34,9 @@ CUDART_API void __cudaRegisterVar(Program* program, const void* symbol, const ch
   with_runtime([&](Runtime& runtime) { runtime.variables.try_emplace(symbol, Variable{program, name}); });
 }
 
-/// The host reaches a __managed__ variable through `pointer`, after a call of __cudaInitModule.
-CUDART_API void __cudaRegisterManagedVar(Program* program, void** pointer, const char* /*twin*/, const char* name) {
+/// The host reaches a __managed__ variable through the pointer at `pointer`, after a call of __cudaInitModule.
+CUDART_API void __cudaRegisterManagedVar(Program* program, const void* pointer, const char* /*twin*/,
+                                         const char* name) {
   with_runtime([&](Runtime& runtime) { runtime.variables.try_emplace(pointer, Variable{program, name, true}); });
 }
 
