@@ -18,6 +18,7 @@ namespace {
 Names::Names(const File& file, const Variables& variables, Builder& builder, Program& program)
     : variables_(variables), builder_(builder), program_(program), dynamic_shared_(builder.late_constant()) {
   for (const Declaration& variable : file.variables) file_scope_[variable.name] = &variable;
+  for (const auto& [name, function] : file.functions) file_scope_[name] = nullptr;
   dynamic_layout_.alignment_bytes = 16;
 }
 
@@ -97,6 +98,7 @@ std::optional<Meaning> Names::find(std::string_view name) {
     return Symbol{variable->space, builder_.constant(variable->address)};
   const auto declared = file_scope_.find(name);
   if (declared == file_scope_.end()) return std::nullopt;
+  if (declared->second == nullptr) throw Lacking{"the address of a function"};
   if (declared->second->space != Space::shared) throw Lacking{fmt::format("the variable {} of another file", name)};
   return shared_symbol(*declared->second);
 }
