@@ -1,0 +1,17 @@
+// FlashAttention's launch templates, behind three plain functions.
+#pragma once
+
+#include <cuda_runtime.h>
+
+#include <stdexcept>
+
+#include "flash.h"
+
+struct Unsupported : std::runtime_error {
+  using std::runtime_error::runtime_error;
+};
+
+// Each throws Unsupported if the launch template chooses a kernel that was not compiled.
+void launch_forward(flash::Flash_fwd_params& params, cudaStream_t stream);
+void launch_split(flash::Flash_fwd_params& params, cudaStream_t stream);
+void launch_backward(flash::Flash_bwd_params& params, cudaStream_t stream);
