@@ -10,10 +10,18 @@ foreach(header ATen/cuda/CUDAGeneratorImpl.h ATen/cuda/detail/UnpackRaw.cuh c10/
   file(CONFIGURE OUTPUT "torch/${header}" CONTENT "#include \"torch_stand_ins.cuh\"\n")
 endforeach()
 
-add_library(flash_attn MODULE backward.cu forward.cu plugin.cu split.cu)
-target_include_directories(flash_attn PRIVATE . ../../../backends/plugin/include "${PROJECT_BINARY_DIR}/torch"
-  "${FLASH_ATTN}/csrc/flash_attn/src" "${FLASH_ATTN}/csrc/cutlass/include")
-# Those of its setup.py, and -lineinfo.
-target_compile_options(flash_attn PRIVATE -O3 -std=c++17 --expt-relaxed-constexpr --expt-extended-lambda --use_fast_math
+include_directories(. ../../../backends/plugin/include "${PROJECT_BINARY_DIR}/torch" "${FLASH_ATTN}/csrc/flash_attn/src"
+  "${FLASH_ATTN}/csrc/cutlass/include")
+# Those of its setup.py, and then ours.
+add_compile_options(-O3 -std=c++17 --expt-relaxed-constexpr --expt-extended-lambda --use_fast_math
   -U__CUDA_NO_HALF_OPERATORS__ -U__CUDA_NO_HALF_CONVERSIONS__ -U__CUDA_NO_HALF2_OPERATORS__
-  -U__CUDA_NO_BFLOAT16_CONVERSIONS__ -lineinfo)
+  -U__CUDA_NO_BFLOAT16_CONVERSIONS__ -lineinfo -Xcompiler=-fPIC,-Wno-deprecated-declarations)
+
+add_library(flash_attn MODULE from_host.cu plugin.cu split.cu)
+foreach(element bfloat16_t half_t)
+  foreach(dim 64 128)
+    add_library(${element}_${dim} OBJECT backward.cu forward.cu)
+    target_compile_definitions(${element}_${dim} PRIVATE ELEMENT=cutlass::${element} HEAD_DIM=${dim})
+    target_link_libraries(flash_attn PRIVATE ${element}_${dim})
+  endforeach()
+endforeach()

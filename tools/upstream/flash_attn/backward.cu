@@ -1,30 +1,21 @@
+// Compiled once for each ELEMENT and HEAD_DIM, as nvcc would need too much memory for all at once.
 #include "selection.cuh"
 
-// The tiles that FlashAttention chooses on an A100.
-constexpr TileShape d64{64, 128, 128}, d128{128, 64, 128};
-constexpr Variant compiled[] = {
-    {d64, bf16},
-    {d64, bf16 | causal},
-    {d64, bf16 | window},
-    {d64, bf16 | causal | whole_tiles},
-    {d64, bf16 | causal | narrow_head},
-    {d64, bf16 | softcap},
-    {d64, bf16 | alibi},
-    {d64, bf16 | causal | dropout},
-    {d64, fp16},
-    {d64, fp16 | causal},
-    {d64, fp16 | window},
-    {d128, bf16 | causal},
-    {d128, fp16},
-};
+template <typename Traits>
+constexpr bool is_compiled(unsigned features) {
+  const bool is_for_an_a100 = !Traits::Is_V_in_regs;
+  return is_for_an_a100 && is_selected<Traits>(features);
+}
 
 #include "flash_bwd_launch_template.h"
 
-void launch_backward(flash::Flash_bwd_params& params, cudaStream_t stream) {
-  FP16_SWITCH(!params.is_bf16, [&] {
-    BOOL_SWITCH(params.is_causal, is_causal, [&] {
-      if (params.d_rounded == 64) return flash::run_mha_bwd_hdim64<elem_type, is_causal>(params, stream);
-      flash::run_mha_bwd_hdim128<elem_type, is_causal>(params, stream);
-    });
+template <>
+void launch<ELEMENT, HEAD_DIM>(flash::Flash_bwd_params& params, cudaStream_t stream) {
+  BOOL_SWITCH(params.is_causal, is_causal, [&] {
+#if HEAD_DIM == 64
+    flash::run_mha_bwd_hdim64<ELEMENT, is_causal>(params, stream);
+#else
+    flash::run_mha_bwd_hdim128<ELEMENT, is_causal>(params, stream);
+#endif
   });
 }

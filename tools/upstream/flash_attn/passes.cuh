@@ -1,4 +1,4 @@
-// FlashAttention's launch templates, behind three plain functions.
+// FlashAttention's launch templates, behind plain functions.
 #pragma once
 
 #include <cuda_runtime.h>
@@ -12,6 +12,8 @@ struct Unsupported : std::runtime_error {
 };
 
 // Each throws Unsupported if the launch template chooses a kernel that was not compiled.
-void launch_forward(flash::Flash_fwd_params& params, cudaStream_t stream);
+template <typename Element, int head_dim>
+void launch(flash::Flash_fwd_params& params, cudaStream_t stream);
+template <typename Element, int head_dim>
+void launch(flash::Flash_bwd_params& params, cudaStream_t stream);
 void launch_split(flash::Flash_fwd_params& params, cudaStream_t stream);
-void launch_backward(flash::Flash_bwd_params& params, cudaStream_t stream);

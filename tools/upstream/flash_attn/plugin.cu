@@ -144,6 +144,13 @@ Params params_of(const ap_call& call, Scratch& scratch) {
   return params;
 }
 
+template <typename Params>
+void launch_any(Params& params, cudaStream_t stream) {
+  FP16_SWITCH(!params.is_bf16, [&] {
+    params.d_rounded == 64 ? launch<elem_type, 64>(params, stream) : launch<elem_type, 128>(params, stream);
+  });
+}
+
 // parts is [outer, group, inner].
 template <typename T>
 __global__ void sum_groups(const T* parts, T* sums, int64_t count, int group, int64_t inner) {
@@ -197,7 +204,7 @@ ap_status run(const ap_call& call, ap_message& message, const Pass& pass) {
 ap_status forward(const ap_call* call, ap_message* message) {
   return run(*call, *message, [&](Scratch& scratch, cudaStream_t stream) {
     auto params = params_of<flash::Flash_fwd_params>(*call, scratch);
-    launch_forward(params, stream);
+    launch_any(params, stream);
   });
 }
 
@@ -223,17 +230,17 @@ ap_status backward(const ap_call* call, const ap_gradients* gradients, ap_messag
     SET_VIEW(params, dq, view_of(gradients->dq));
     SET_VIEW(params, dk, dk.view());
     SET_VIEW(params, dv, dv.view());
-    launch_backward(params, stream);
+    launch_any(params, stream);
     dk.sum(stream);
     dv.sum(stream);
   });
 }
 
 constexpr uint64_t both_can = AP_CAN_BF16 | AP_CAN_GQA | AP_CAN_UNEQUAL_LENGTHS | AP_CAN_STRIDES |
-                              AP_CAN_CAUSAL_BOTTOM_RIGHT | AP_CAN_SCALE | AP_CAN_LSE;
+                              AP_CAN_CAUSAL_BOTTOM_RIGHT | AP_CAN_WINDOW_BOTTOM_RIGHT | AP_CAN_SCALE | AP_CAN_LSE;
 
 ap_backend whole_rows() {
-  const uint64_t can = both_can | AP_CAN_FP16 | AP_CAN_WINDOW_BOTTOM_RIGHT | AP_CAN_SOFTCAP | AP_CAN_ALIBI;
+  const uint64_t can = both_can | AP_CAN_FP16 | AP_CAN_SOFTCAP | AP_CAN_ALIBI;
   ap_backend backend{sizeof(ap_backend), AP_CUDA, "flash-attn", can, forward};
   backend.backward = backward;
   backend.features = AP_FEATURE_PACKED | AP_FEATURE_DROPOUT_SEED;

@@ -2,14 +2,15 @@
 #define FLASHATTENTION_DISABLE_UNEVEN_K
 #include "selection.cuh"
 
-constexpr TileShape d64{64, 64, 256};
-constexpr Variant compiled[] = {{d64, bf16 | split}, {d64, bf16 | split | causal}};
+template <typename Traits>
+constexpr bool is_compiled(unsigned features) {
+  return features == split || features == (split | causal) || features == (split | window);
+}
 
 #include "flash_fwd_launch_template.h"
 
 void launch_split(flash::Flash_fwd_params& params, cudaStream_t stream) {
-  if (params.d != d64.head_dim) throw Unsupported("it was compiled for a head dim of 64");
-  BOOL_SWITCH(params.is_causal, is_causal, [&] {
-    flash::run_mha_fwd_splitkv_dispatch<cutlass::bfloat16_t, d64.head_dim, is_causal>(params, stream);
-  });
+  if (params.d != 64) throw Unsupported("it was compiled for a head dim of 64");
+  BOOL_SWITCH(params.is_causal, is_causal,
+              [&] { flash::run_mha_fwd_splitkv_dispatch<cutlass::bfloat16_t, 64, is_causal>(params, stream); });
 }

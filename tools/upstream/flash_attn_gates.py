@@ -1,0 +1,36 @@
+"""FlashAttention-2, through the plugin in flash_attn/."""
+
+import subprocess
+import sys
+from functools import cache
+from pathlib import Path
+
+import attnparity as ap
+from outcome import BUILD, DEVICE, KnownFault, Outcome
+
+
+@cache
+def built_plugin() -> Path:
+    folder, sources = BUILD / "flash_attn", BUILD / "sources/flash-attn-2.8.3"
+    configure = ["-S", str(Path(__file__).with_name("flash_attn")), "-B", str(folder), "-G", "Ninja"]
+    configure += [f"-DFLASH_ATTN={sources}", "-DCMAKE_CUDA_COMPILER_LAUNCHER=ccache"]
+    subprocess.run(["cmake", *configure], check=True, stdout=subprocess.DEVNULL)
+    subprocess.run(["cmake", "--build", folder, "--parallel", "2"], check=True, stdout=sys.stderr)
+    return folder / "libflash_attn.so"
+
+
+def _gate(backend: str, *known: KnownFault) -> Outcome:
+    command = [sys.executable, "-m", "attnparity", "gate", "quick", "--plugin", str(built_plugin())]
+    command += ["--backends", backend, "--device", DEVICE, "--json", "-"]
+    finished = subprocess.run(command, stdout=subprocess.PIPE, text=True)
+    if not finished.stdout:
+        sys.exit(f"the gate gave no report, and exited with {finished.returncode}")
+    return Outcome(ap.Report.from_json(finished.stdout), known)
+
+
+def whole_rows() -> Outcome:
+    return _gate("flash-attn")
+
+
+def split_rows() -> Outcome:
+    return _gate("flash-attn-split")

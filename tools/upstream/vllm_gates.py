@@ -1,0 +1,111 @@
+"""vLLM's Triton kernels, through their own wrappers."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import attnparity as ap
+import torch
+from outcome import BUILD, DEVICE, KnownFault, Outcome
+from torch import Tensor
+from vllm_stand_ins import import_kernels
+
+_LEAST_DOT_DEPTH = 16
+_LARGEST_TILE = 32
+_SEGMENTS = 16  # As vLLM's engine gives.
+_UNMASKED_TABLE = KnownFault("it reads past the end of the block table", r"crashed: .*triton_unified_attention.py:571")
+
+
+@functools.cache
+def _wrapper(module: str, name: str) -> Any:
+    with ap.emulate("sm80"):
+        return getattr(import_kernels(BUILD / "sources/vllm-0.35.0", module), name)
+
+
+def _refuse_if(limits: dict[str, object]) -> None:
+    for limit, is_broken in limits.items():
+        if is_broken:
+            raise NotImplementedError(limit)
+
+
+def _refuse_what_triton_cannot_compile(q: Tensor, k: Tensor) -> None:
+    _refuse_if(
+        {
+            "Triton's dot needs a head dim of over 8": q.shape[-1] <= _LEAST_DOT_DEPTH // 2,
+            "Triton has no e4m3 before sm_89": torch.float8_e4m3fn in (q.dtype, k.dtype),
+        }
+    )
+
+
+def vllm_prefill(
+    q: Tensor,
+    k: Tensor,
+    v: Tensor,
+    cu_seqlens_q: Tensor,
+    cu_seqlens_k: Tensor,
+    max_seqlen_q: int,
+    softmax_scale: float | None = None,
+    causal: bool = False,
+    window_size: tuple[int, int] = (-1, -1),
+    s_aux: Tensor | None = None,
+) -> Tensor:
+    """context_attention_fwd, under the names of flash_attn_varlen_func."""
+    before, after = window_size
+    is_causal = causal or after == 0
+    _refuse_what_triton_cannot_compile(q, k)
+    _refuse_if(
+        {
+            "it takes as many keys as queries": not torch.equal(cu_seqlens_q, cu_seqlens_k),
+            "it takes one head dim": q.shape[-1] != v.shape[-1],
+            "it takes no stride for the last axis": any(x.stride(-1) != 1 for x in (q, k, v)),
+            "it takes a window of 0 for none": before == 0,
+        }
+    )
+    out = torch.empty(q.shape, dtype=q.dtype, device=q.device)
+    sequences = (cu_seqlens_q[:-1], cu_seqlens_q.diff(), max_seqlen_q)
+    window = (max(before, 0), 0 if is_causal else max(after, 0))
+    attend = _wrapper("triton_prefill_attention", "context_attention_fwd")
+    attend(q, k, v, out, *sequences, is_causal, softmax_scale, *window, sinks=s_aux)
+    return out
+
+
+def _unified(more: Callable[[Tensor, Tensor], dict[str, object]]) -> Callable[..., None]:
+    """unified_attention, with further keywords that are made from q and the block table."""
+    attend = _wrapper("triton_unified_attention", "unified_attention")
+
+    @functools.wraps(attend)
+    def call(q: Tensor, k: Tensor, v: Tensor, **keywords: Any) -> None:
+        _refuse_what_triton_cannot_compile(q, k)
+        attend(q, k, v, **keywords | more(q, keywords["block_table"]))
+
+    return call
+
+
+def _wide_table(q: Tensor, table: Tensor) -> dict[str, object]:
+    """The engine's table is as wide as the longest sequence allowed, so a tile seldom reaches its end."""
+    return {"block_table": torch.nn.functional.pad(table, (0, _LARGEST_TILE))}
+
+
+def _room_for_splits(q: Tensor, table: Tensor) -> dict[str, object]:
+    """With this it splits the keys of a causal call of up to 8 queries, and merges the parts in a second kernel."""
+    tokens, heads, dim = q.shape
+    sums = functools.partial(torch.empty, tokens, heads, _SEGMENTS, device=q.device)
+    room = {"softmax_segm_output": sums(1 << (dim - 1).bit_length()), "softmax_segm_max": sums()}
+    room |= {"softmax_segm_expsum": sums()}
+    return _wide_table(q, table) | room | {"seq_threshold_3D": 128, "num_par_softmax_segments": _SEGMENTS}
+
+
+def prefill() -> Outcome:
+    return Outcome(ap.gate(vllm_prefill, device=DEVICE, convention="flash_attn_varlen"))
+
+
+def paged() -> Outcome:
+    return Outcome(ap.gate(_unified(lambda q, table: {}), device=DEVICE, case="paged/*"), (_UNMASKED_TABLE,))
+
+
+def paged_with_a_wide_table() -> Outcome:
+    return Outcome(ap.gate(_unified(_wide_table), device=DEVICE))
+
+
+def paged_in_splits() -> Outcome:
+    return Outcome(ap.gate(_unified(_room_for_splits), device=DEVICE, case="paged/*"))
