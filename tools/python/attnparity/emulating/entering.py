@@ -15,6 +15,7 @@ from torch.autograd.function import BackwardCFunction
 
 from attnparity.emulating.cuda_queries import cuda_answered
 from attnparity.emulating.emulation import ARCHITECTURE, INSTALL_TRITON, Emulation, as_current, of_this_thread
+from attnparity.emulating.inductor import inductor_emulated
 from attnparity.emulating.operators import cuda_kernels_taken
 from attnparity.emulating.placing import CudaIsTheCpu, tensors_disguised
 from attnparity.replacing import replaced
@@ -76,6 +77,7 @@ def _patch_all(stack: ExitStack) -> None:
         from attnparity.emulating.triton_driver import triton_emulated
 
         stack.enter_context(triton_emulated())
+    stack.enter_context(inductor_emulated(has_triton=has_triton()))
     stack.enter_context(tensors_disguised())
     stack.enter_context(cuda_answered())
     stack.enter_context(cuda_kernels_taken())
