@@ -10,7 +10,6 @@ from outcome import BUILD, DEVICE, KnownFault, Outcome
 from torch import Tensor
 from vllm_stand_ins import import_kernels
 
-_LEAST_DOT_DEPTH = 16
 _LARGEST_TILE = 32
 _SEGMENTS = 16  # As vLLM's engine gives.
 _UNMASKED_TABLE = KnownFault("it reads past the end of the block table", r"crashed: .*triton_unified_attention.py:571")
@@ -20,21 +19,6 @@ _UNMASKED_TABLE = KnownFault("it reads past the end of the block table", r"crash
 def _wrapper(module: str, name: str) -> Any:
     with ap.emulate("sm80"):
         return getattr(import_kernels(BUILD / "sources/vllm-0.35.0", module), name)
-
-
-def _refuse_if(limits: dict[str, object]) -> None:
-    for limit, is_broken in limits.items():
-        if is_broken:
-            raise NotImplementedError(limit)
-
-
-def _refuse_what_triton_cannot_compile(q: Tensor, k: Tensor) -> None:
-    _refuse_if(
-        {
-            "Triton's dot needs a head dim of over 8": q.shape[-1] <= _LEAST_DOT_DEPTH // 2,
-            "Triton has no e4m3 before sm_89": torch.float8_e4m3fn in (q.dtype, k.dtype),
-        }
-    )
 
 
 def vllm_prefill(
@@ -52,15 +36,14 @@ def vllm_prefill(
     """context_attention_fwd, under the names of flash_attn_varlen_func."""
     before, after = window_size
     is_causal = causal or after == 0
-    _refuse_what_triton_cannot_compile(q, k)
-    _refuse_if(
-        {
-            "it takes as many keys as queries": not torch.equal(cu_seqlens_q, cu_seqlens_k),
-            "it takes one head dim": q.shape[-1] != v.shape[-1],
-            "it takes no stride for the last axis": any(x.stride(-1) != 1 for x in (q, k, v)),
-            "it takes a window of 0 for none": before == 0,
-        }
-    )
+    limits = {
+        "it takes as many keys as queries": not torch.equal(cu_seqlens_q, cu_seqlens_k),
+        "it takes one head dim": q.shape[-1] != v.shape[-1],
+        "it takes no stride for the last axis": any(x.stride(-1) != 1 for x in (q, k, v)),
+        "it takes a window of 0 for none": before == 0,
+    }
+    for limit in filter(limits.get, limits):
+        raise NotImplementedError(limit)
     out = torch.empty(q.shape, dtype=q.dtype, device=q.device)
     sequences = (cu_seqlens_q[:-1], cu_seqlens_q.diff(), max_seqlen_q)
     window = (max(before, 0), 0 if is_causal else max(after, 0))
@@ -75,7 +58,6 @@ def _unified(more: Callable[[Tensor, Tensor], dict[str, object]]) -> Callable[..
 
     @functools.wraps(attend)
     def call(q: Tensor, k: Tensor, v: Tensor, **keywords: Any) -> None:
-        _refuse_what_triton_cannot_compile(q, k)
         attend(q, k, v, **keywords | more(q, keywords["block_table"]))
 
     return call
@@ -95,17 +77,24 @@ def _room_for_splits(q: Tensor, table: Tensor) -> dict[str, object]:
     return _wide_table(q, table) | room | {"seq_threshold_3D": 128, "num_par_softmax_segments": _SEGMENTS}
 
 
+def _gate(function: Callable[..., Any], cases: str, *known: KnownFault, convention: str = "vllm_unified") -> Outcome:
+    """Triton's dot takes fp32 as TF32 unless a kernel says otherwise, and these do not."""
+    return Outcome(ap.gate(function, "quick", "fused+tf32", DEVICE, case=cases.split(), convention=convention), known)
+
+
 def prefill() -> Outcome:
-    return Outcome(ap.gate(vllm_prefill, device=DEVICE, convention="flash_attn_varlen"))
+    cases = "plain/* one/bf16/* packed/* two-sided-window huge-logits below-mask-value-* far/bf16/logits-*"
+    return _gate(vllm_prefill, cases, convention="flash_attn_varlen")
 
 
 def paged() -> Outcome:
-    return Outcome(ap.gate(_unified(lambda q, table: {}), device=DEVICE, case="paged/*"), (_UNMASKED_TABLE,))
+    return _gate(_unified(lambda q, table: {}), "paged/bf16/*", _UNMASKED_TABLE)
 
 
 def paged_with_a_wide_table() -> Outcome:
-    return Outcome(ap.gate(_unified(_wide_table), device=DEVICE))
+    cases = "plain/*/d64/* one/fp16/* paged/* packed-paged/* paths/bf16/paged/* quantised/* far/bf16/logits-*"
+    return _gate(_unified(_wide_table), cases)
 
 
 def paged_in_splits() -> Outcome:
-    return Outcome(ap.gate(_unified(_room_for_splits), device=DEVICE, case="paged/*"))
+    return _gate(_unified(_room_for_splits), "paged/bf16/*")

@@ -139,7 +139,9 @@ def inductor_emulated(*, has_triton: bool) -> Iterator[None]:
     """Triton must be emulated already. Without it, or under another PyTorch, other graphs are compiled to C++."""
     fits = torch.__version__.startswith(f"{_FITTING_TORCH}.")
     if not (fits and has_triton):
-        reason = f"with Triton: {INSTALL_TRITON}" if fits else f"under PyTorch {_FITTING_TORCH}, not {torch.__version__}"
+        reason = (
+            f"with Triton: {INSTALL_TRITON}" if fits else f"under PyTorch {_FITTING_TORCH}, not {torch.__version__}"
+        )
         with _compiling_through(_refusing_flex(reason)):
             yield
         return
