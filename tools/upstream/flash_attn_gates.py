@@ -8,11 +8,13 @@ from pathlib import Path
 import attnparity as ap
 from outcome import BUILD, DEVICE, KnownFault, Outcome
 
+_FOLDER = Path(__file__).with_name("flash_attn")
+
 
 @cache
 def built_plugin() -> Path:
     folder, sources = BUILD / "flash_attn", BUILD / "sources/flash-attn-2.8.3"
-    configure = ["-S", str(Path(__file__).with_name("flash_attn")), "-B", str(folder), "-G", "Ninja"]
+    configure = ["-S", str(_FOLDER), "-B", str(folder), "-G", "Ninja"]
     configure += [f"-DFLASH_ATTN={sources}", "-DCMAKE_CUDA_COMPILER_LAUNCHER=ccache"]
     subprocess.run(["cmake", *configure], check=True, stdout=subprocess.DEVNULL)
     subprocess.run(["cmake", "--build", folder, "--parallel", "2"], check=True, stdout=sys.stderr)
@@ -20,7 +22,7 @@ def built_plugin() -> Path:
 
 
 def _gate(backend: str, *known: KnownFault) -> Outcome:
-    command = [sys.executable, "-m", "attnparity", "gate", "quick", "--plugin", str(built_plugin())]
+    command = [sys.executable, "-m", "attnparity", "gate", str(_FOLDER / "undrawn.json"), "--plugin", str(built_plugin())]
     command += ["--backends", backend, "--device", DEVICE, "--json", "-"]
     finished = subprocess.run(command, stdout=subprocess.PIPE, text=True)
     if not finished.stdout:

@@ -173,9 +173,9 @@ class HeadGradient {
   View view() const { return view_of(parts_); }
 
   void sum(cudaStream_t stream) const {
-    if (group_ == 1) return;
+    if (group_ == 1 || element_count(result_) == 0) return;
     constexpr int threads = 256;
-    const int64_t count = element_count(result_), inner = element_count(result_) / result_.shape[0] / result_.shape[1];
+    const int64_t count = element_count(result_), inner = result_.stride_elems[1];
     FP16_SWITCH(result_.dtype == AP_FP16, [&] {
       sum_groups<<<round_up(count, threads) / threads, threads, 0, stream>>>(
           static_cast<const elem_type*>(parts_.data), static_cast<elem_type*>(result_.data), count, group_, inner);

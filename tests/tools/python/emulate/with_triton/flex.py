@@ -32,7 +32,7 @@ def test_both_passes_run_the_gpu_template_and_are_right(monkeypatch):
         block_mask = create_block_mask(causal, None, None, 130, 130, device="cuda")
         out = torch.compile(flex_attention)(q, k, v, block_mask=block_mask, kernel_options=SMALL_TILES)
     out.backward(dout)  # It is compiled only now.
-    assert ap.check(out, q, k, v, is_causal=True, dout=dout, dq=q.grad, dk=k.grad, dv=v.grad)
+    assert ap.check(out, q, k, v, is_causal=True, dout=dout, grads=(q.grad, k.grad, v.grad))
     assert ["backward" in name for name in launched if name.startswith("triton_tem_")] == [False, True]
     with pytest.raises(NotImplementedError, match="backward on CPU"):
         flex_attention(q, k, v)
