@@ -128,7 +128,7 @@ constexpr auto extreme = []<class T>(T a, T b) {
   using Bits = std::conditional_t<sizeof(T) == 8, u64, u32>;
   const auto x = std::bit_cast<Bits>(a);
   const auto y = std::bit_cast<Bits>(b);
-  const bool takes_b = (IsMax ? b > a : b < a) | (KeepsNan ? b != b : a != a);
+  const bool takes_b = (IsMax ? b > a : b < a) | std::isnan(KeepsNan ? b : a);
   return std::bit_cast<T>(a == b ? (IsMax ? x & y : x | y) : (takes_b ? y : x));
 };
 

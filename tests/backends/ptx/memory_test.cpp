@@ -59,7 +59,7 @@ TEST_CASE("vectors lie in memory with their first element lowest") {
     check("ld{0}.v2.u64 {{l1, d}}, [l1];", [](Bits, Bits b) { return b; });
     check("ld{0}.v4.f32 {{r0, r1, r2, r3}}, [l1]; mov.b64 d, {{r1, r2}};",
           [](Bits a, Bits b) { return a >> 32 | b << 32; });
-    check("ld{0}.v4.b16 " + halves + ", [l1+8]; mov.b64 d, " + halves + ";", [](Bits, Bits b) { return b; });
+    check("ld{0}.v4.b16 {{h0, h1, h2, h3}}, [l1+8]; mov.b64 d, {{h0, h1, h2, h3}};", [](Bits, Bits b) { return b; });
     check("ld{0}.v2.s16 {{r0, r1}}, [l1]; cvt.s64.s32 d, r1;",
           [](Bits a, Bits) { return static_cast<std::int16_t>(a >> 16); });
     check("ld{0}.v4.s8 " + halves + ", [l1]; cvt.s64.s16 d, h2;",
@@ -73,14 +73,16 @@ TEST_CASE("vectors lie in memory with their first element lowest") {
 
 TEST_CASE("orders, fences and cache hints change no value") {
   const Cases cases = combinations(integer_values(32));
+  const char* with_policy =
+      "createpolicy.fractional.L2::evict_last.L2::evict_first.b64 l1, 0.5;"
+      "st.global.L1::evict_last.L2::cache_hint.b32 [slot], a, l1; ld.global.L2::cache_hint.b32 d, [slot], l1;";
   for (const std::string code :
        {"st.volatile.global.b32 [slot], a; membar.gl; ld.volatile.global.b32 d, [slot];",
         "st.release.gpu.b32 [slot], a; fence.acq_rel.sys; ld.acquire.cta.global.b32 d, [slot];",
         "st.weak.global.wt.b32 [slot], a; fence.sc.cta; ld.relaxed.sys.global.L1::no_allocate.b32 d, [slot];",
         "st.global.cs.b32 [slot+4], a; add.u64 l1, slot, 8; ldu.global.b32 d, [l1+-4];",
         "st.global.cg.b32 [slot], a; prefetch.global.L2 [slot+99999999]; ld.global.ca.nc.L2::128B.b32 d, [slot];",
-        "createpolicy.fractional.L2::evict_last.L2::evict_first.b64 l1, 0.5;"
-        "st.global.L1::evict_last.L2::cache_hint.b32 [slot], a, l1; ld.global.L2::cache_hint.b32 d, [slot], l1;"}) {
+        with_policy}) {
     check_form({code, "rr"}, cases, [](const Operands& x) { return x.a; });
   }
 }
@@ -101,14 +103,15 @@ TEST_CASE("generic addresses know their space, and reach constants") {
 }
 
 TEST_CASE("cp.async copies the bytes that it is told to read, and fills the rest with zeros") {
-  const std::string start = in_shared + "st.shared.v2.b64 [l1], {-1, -1}; st.global.v2.b64 [slot], {a, a};";
+  const std::string start =
+      in_shared + "st.shared.v2.b64 [l1], {-1, -1}; st.global.v2.b64 [slot], {a, a}; setp.ne.u32 p, b, 0;";
   for (const auto& [cache, size] : {std::pair{"ca", Bits{4}}, {"ca", 8}, {"ca", 16}, {"cg", 16}}) {
     const auto check = [&](std::string_view operand, std::string_view wait, const std::function<Bits(Bits)>& given) {
       const Bits last = size == 16 ? 8 : 0;
       const std::string code = fmt::format("cp.async.{}.shared.global [l1], [slot], {}{}; {} ld.shared.b64 d, [l1+{}];",
                                            cache, size, operand, wait, last);
-      check_form({start + "setp.ne.u32 p, b, 0;" + code, "llr"},
-                 combinations(integer_values(64), {0, 1, size - 1, size}), [&](const Operands& x) {
+      check_form({start + code, "llr"}, combinations(integer_values(64), {0, 1, size - 1, size}),
+                 [&](const Operands& x) {
                    const Bits kept = size == 4 ? ~Bits{0} << 32 : 0;
                    return kept | low_bits(x.a, static_cast<int>(8 * (std::max(given(x.b), last) - last)));
                  });
