@@ -172,6 +172,22 @@ TEST_CASE("a warp hands values to another through a barrier, at which it only ar
             wait);
 }
 
+TEST_CASE("an mbarrier counts arrivals, and expects fewer after a drop") {
+  const auto pending_after = [](const std::string& arrivals) {
+    const std::string code = "mov.u32 r0, common; mad.lo.u32 r0, i, 8, r0; mbarrier.init.shared.b64 [r0], 4;" +
+                             arrivals +
+                             "mbarrier.arrive.noComplete.shared.b64 l0, [r0], 1; mbarrier.pending_count.b64 d, l0;"
+                             "mbarrier.inval.shared.b64 [r0];";
+    return run_snippet({code, "r"}, Cases(1))[0];
+  };
+  CHECK(pending_after("") == 4);
+  CHECK(pending_after("cp.async.mbarrier.arrive.shared.b64 [r0];") == 4);
+  CHECK(pending_after("cp.async.mbarrier.arrive.noinc.shared.b64 [r0];") == 3);
+  const std::string three = "mbarrier.arrive.noComplete.shared.b64 l0, [r0], 3;";
+  CHECK(pending_after(three + "mbarrier.arrive.shared.b64 _, [r0];") == 4);
+  CHECK(pending_after(three + "mbarrier.arrive_drop.shared.b64 _, [r0];") == 3);
+}
+
 TEST_CASE("special registers place a thread in its grid") {
   const simt::Launch launch{.blocks = {2, 3, 2}, .threads = {5, 3, 4}, .shared_bytes = 48};
   const auto check = [&](std::string_view name, const std::function<Bits(Bits thread, Bits block)>& reference) {
