@@ -33,8 +33,8 @@ jobs:
       - run: $ATTNPARITY/dev build  # Its environment has an nvcc.
       # Yours: a plugin that holds PTX for compute_80, and is linked with -cudart shared.
       - run: |
-          $ATTNPARITY/dev cmake -S $ATTNPARITY/examples/cuda_plugin -B build
-          $ATTNPARITY/dev cmake --build build --target my_attention_cuda
-      - run: $ATTNPARITY/dev attnparity gate --plugin build/libmy_attention_cuda.so --device host:sm80 --markdown gate.md
+          $ATTNPARITY/dev nvcc -shared -Xcompiler -fPIC -cudart shared -gencode arch=compute_80,code=compute_80 -lineinfo \
+            -I $ATTNPARITY/backends/plugin/include $ATTNPARITY/examples/nvcc_plugin/attention.cu -o libmy_attention.so
+      - run: $ATTNPARITY/dev attnparity gate --plugin libmy_attention.so --device host:sm80 --markdown gate.md
       - if: ${{ !cancelled() }}
         run: cat gate.md >> "$GITHUB_STEP_SUMMARY"

@@ -99,7 +99,7 @@ void SharedMemory::record(Touches& touches, unsigned first, int warp, Site site,
     touches.plain = plain;
     return;
   }
-  change_bytes<Size>(by, [me](std::uint8_t other) { return (other == 0) | (other == me) ? me : several; });
+  change_bytes<Size>(by, [me](std::uint8_t other) { return other == 0 || other == me ? me : several; });
   touches.warps |= 1U << warp;
   touches.plain |= plain;
 }
