@@ -36,8 +36,10 @@ double work_of(const Traits& traits) {
 
 Experiments::Experiments(const Runner& runner, const Observed& first)
     : runner_(runner), first_(first), deadline_(std::chrono::steady_clock::now() + longest_search) {
-  // Too few would fit to show anything. A slow result may be a compiler's doing, but a slow crash is a hang.
-  ran_out_ = first.time > longest_search / (first.failure->verdict == Verdict::crashed ? 60 : 10);
+  // Too few would fit to show anything. A slow result may be a compiler's doing, but a slow crash is a hang,
+  // unless it is quick the next time, when the kernel has been compiled.
+  const auto longest = longest_search / (first.failure->verdict == Verdict::crashed ? 60 : 10);
+  ran_out_ = first.time > longest && (first.time > longest_search / 4 || runner.run(first.item).time > longest);
 }
 
 bool Experiments::may_call() {

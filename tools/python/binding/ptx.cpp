@@ -60,8 +60,6 @@ class PtxKernel {
   PtxKernel(std::string text, std::string name)
       : module_(std::move(text)), name_(std::move(name)), signature_(module_.signature(name_)) {}
 
-  std::size_t parameter_count() const { return signature_.parameters.size(); }
-
   std::optional<FaultFields> launch(const std::array<std::int64_t, 3>& blocks, int threads, std::size_t shared_bytes,
                                     const std::vector<KernelArgument>& arguments,
                                     const std::vector<HostRegion>& regions) const {
@@ -85,8 +83,9 @@ class PtxKernel {
  private:
   std::vector<std::byte> laid_out(const std::vector<KernelArgument>& arguments,
                                   const std::vector<ptx::Address>& starts) const {
-    if (arguments.size() != parameter_count()) {
-      throw InputError(fmt::format("{} has {} parameters, got {}", name_, parameter_count(), arguments.size()));
+    if (arguments.size() != signature_.parameters.size()) {
+      throw InputError(
+          fmt::format("{} has {} parameters, got {}", name_, signature_.parameters.size(), arguments.size()));
     }
     std::vector<std::byte> bytes(signature_.parameter_bytes);
     for (std::size_t i = 0; i < arguments.size(); ++i) {
@@ -116,7 +115,6 @@ void bind_ptx(nb::module_& module) {
       "problem"_a, "name"_a, "result"_a);
   nb::class_<PtxKernel>(module, "PtxKernel")
       .def(nb::init<std::string, std::string>(), "text"_a, "name"_a)
-      .def_prop_ro("parameter_count", &PtxKernel::parameter_count)
       .def("launch", &PtxKernel::launch, "blocks"_a, "threads"_a, "shared_bytes"_a, "arguments"_a, "regions"_a);
 }
 

@@ -1,11 +1,14 @@
 """What a wrapper sees under ap.emulate(). None of this needs Triton."""
 
+import io
 import threading
+from unittest import mock
 
 import attnparity as ap
 import pytest
 import torch
 from torch.nn import functional
+from torch.overrides import BaseTorchFunctionMode
 from torch.utils.checkpoint import checkpoint
 
 pytestmark = pytest.mark.usefixtures("one_thread")
@@ -67,6 +70,24 @@ def test_the_queries_describe_one_a100():
         assert start.elapsed_time(stream.record_event()) >= 0
         with pytest.raises(RuntimeError, match="one GPU, cuda:0, got cuda:1"):
             torch.ones(1, device="cuda:1")
+        for ask in (torch.ones(1).cuda, torch.cuda.set_device, torch.cuda.get_device_properties):
+            with pytest.raises(RuntimeError, match="one GPU, cuda:0, got 1"):
+                ask(1)
+
+
+def test_older_and_newer_spellings():
+    saved = io.BytesIO()
+    torch.save(torch.ones(1), saved)
+    saved.seek(0)
+    with ap.emulate():
+        x = torch.load(saved, map_location="cuda")
+        assert x.type(torch.cuda.HalfTensor).dtype == x.type("torch.cuda.HalfTensor").dtype == torch.half
+        with torch.cuda.nvtx.range(msg="step"):
+            torch.cuda.nvtx.range_end(torch.cuda.nvtx.range_start("step"))
+        assert torch.Stream("cuda").query() and torch.Event(device=GPU, enable_timing=True).query()
+        assert torch.Stream("cpu").device.type == torch.Generator().device.type == "cpu"
+        with pytest.raises(NotImplementedError, match="no CUDA graphs"):
+            torch.cuda.CUDAGraph()
 
 
 def test_generators_are_seeded():
@@ -79,10 +100,52 @@ def test_generators_are_seeded():
         assert torch.equal(torch.randn(5, device="cuda"), torch.randn(5, device="cuda", generator=generator))
 
 
-def test_new_memory_is_nan():
+def test_a_generators_state_is_a_seed_and_an_offset():
     with ap.emulate():
+        default = torch.cuda.default_generators[0]
+        for generator in (default, torch.Generator("cuda")):
+            assert generator.manual_seed(5).get_offset() == 0 and generator.device == GPU
+            generator.set_offset(8)
+            assert generator.get_state().view(torch.int64).tolist() == [5, 8]
+            first, state = torch.rand(3, generator=generator), generator.get_state()
+            second = torch.rand(3, generator=generator)
+            assert state.view(torch.int64)[1] not in (8, generator.get_offset())
+            assert torch.equal(torch.rand(3, generator=generator.set_state(state)), second)
+            assert torch.equal(torch.rand(3, generator=generator.set_offset(8)), first)
+            assert not torch.equal(torch.rand(3, generator=generator.set_offset(12)), first)
+        torch.manual_seed(6)
+        assert [x.view(torch.int64).tolist() for x in torch.cuda.get_rng_state_all()] == [[6, 0]]
+        assert torch.equal(torch.rand(3, generator=default), torch.rand(3, generator=torch.Generator().manual_seed(6)))
+
+
+@pytest.mark.parametrize("mode", [torch.no_grad, lambda: GPU, BaseTorchFunctionMode])
+def test_new_memory_is_nan(mode):
+    with ap.emulate(), mode():
         x = torch.empty(5, device="cuda", dtype=torch.bfloat16)
-        assert all(y.isnan().all() for y in (x, torch.empty_like(x, dtype=torch.half), x.new_empty(2, 3)))
+        made = [x, torch.empty_like(x, dtype=torch.half), x.new_empty(2, 3), x.new(3), x.new(x.shape)]
+        made += [torch.ops.aten.empty([3], device=GPU), torch.ops.aten.empty.memory_format([3])]
+        assert all(y.isnan().all() for y in made) and x.new([3]).tolist() == [3]
+
+
+@pytest.mark.parametrize("is_undone_inside", [True, False])
+@pytest.mark.parametrize("by_mock", [True, False])
+def test_a_users_patch_works_and_leaves_nothing(by_mock, is_undone_inside):
+    def answers():
+        return torch.cuda.device_count(), torch.version.cuda
+
+    with ap.emulate():
+        ours, patches = answers(), pytest.MonkeyPatch()
+    before, undo = state(), mock.patch.stopall if by_mock else patches.undo
+    real = torch.cuda.device_count
+    with ap.emulate():
+        for patch in [(torch.cuda, "device_count", lambda: 7), (torch.version, "cuda", None)]:
+            mock.patch.object(*patch).start() if by_mock else patches.setattr(*patch)
+        assert answers() == (7, None)
+        if is_undone_inside:
+            undo()
+            assert answers() == ours
+    undo()
+    assert state() == before and torch.cuda.device_count is real
 
 
 def test_autocast_and_its_decorators():
@@ -204,6 +267,12 @@ def test_our_own_functions_take_the_cpu_for_a_cpu():
     for report in reports:
         assert report and {result["device"] for result in report.to_dict()["results"]} == {"cpu"}, report
     assert {result["device"] for result in on_cuda.to_dict()["results"]} == {"host:sm80"}
+
+
+@pytest.mark.skipif(torch.cuda.is_available(), reason="there is a GPU")
+def test_a_gate_on_a_missing_gpu_names_the_emulated_one():
+    with pytest.raises(ValueError, match='device="host:sm80"'):
+        ap.gate(wrapper, device="cuda", case=CASE)
 
 
 def test_a_gate_that_met_no_kernel_is_no_pass():

@@ -13,6 +13,7 @@ import torch
 from attnparity import _core
 from attnparity.emulating.disguising import disguised
 from attnparity.emulating.emulation import CAPABILITY, of_this_thread
+from attnparity.emulating.generators import DEFAULT, GpuGenerator
 from attnparity.emulating.placing import GPU, on_the_host
 from attnparity.replacing import replaced
 
@@ -79,20 +80,40 @@ class _NoChange(nullcontext[None]):
         super().__init__()
 
 
-class _MakesCpuGenerators(type):
-    def __call__(cls, device: Any = "cpu") -> torch.Generator:
-        return torch.Generator(on_the_host(device))
+def _of_the_gpu(value: object) -> Callable[..., Any]:
+    def answer(device: object = None) -> object:
+        if device != -1:  # PyTorch's word for no device.
+            on_the_host(device)
+        return value
 
-    def __instancecheck__(cls, instance: object) -> bool:
-        return isinstance(instance, torch.Generator)
+    return answer
 
 
-def _no_graphs(*_: object, **__: object) -> None:
-    raise NotImplementedError("ap.emulate() has no CUDA graphs")
+def _by_device(real: type, on_the_gpu: type, default: str) -> type:
+    """For a class whose first argument is a device."""
+
+    class Choosing(type(real)):  # type: ignore[misc]
+        def __call__(cls, *args: Any, **kwargs: Any) -> Any:
+            if cls is not stand_in:
+                return super().__call__(*args, **kwargs)
+            named = args[0] if args else kwargs.get("device")
+            device = default if named is None else named
+            return real(*args, **kwargs) if on_the_host(device) is device else on_the_gpu()
+
+        def __instancecheck__(cls, instance: object) -> bool:
+            return isinstance(instance, (real, on_the_gpu)) if cls is stand_in else super().__instancecheck__(instance)
+
+    stand_in = Choosing(real.__name__, (real,), {})
+    return stand_in
+
+
+class _NoGraph:
+    def __init__(self, *_: object, **__: object) -> None:
+        raise NotImplementedError("ap.emulate() has no CUDA graphs")
 
 
 _DOING_NOTHING = (
-    "init synchronize set_device set_device_index set_stream empty_cache ipc_collect reset_peak_memory_stats "
+    "init synchronize set_stream empty_cache ipc_collect reset_peak_memory_stats "
     "reset_max_memory_allocated set_sync_debug_mode"
 )
 _ZERO = "current_device current_device_index memory_allocated memory_reserved max_memory_allocated max_memory_reserved"
@@ -104,23 +125,32 @@ _STAND_INS: dict[str, object] = {
     **dict.fromkeys(["current_stream", "default_stream"], _always(Stream())),
     **dict.fromkeys(["manual_seed", "manual_seed_all"], torch.default_generator.manual_seed),
     **dict.fromkeys(["mem_get_info", "get_memory_info"], _always((PROPERTIES.total_memory,) * 2)),
-    **dict.fromkeys(["graph", "make_graphed_callables"], _no_graphs),
+    **dict.fromkeys(["CUDAGraph", "graph", "make_graphed_callables"], _NoGraph),
+    **dict.fromkeys(["set_device", "set_device_index"], _of_the_gpu(None)),
+    **dict.fromkeys(["seed", "seed_all"], DEFAULT.seed),
     "current_accelerator": _always(torch.device(GPU.type)),
     "device_count": _always(1),
-    "get_device_name": _always(PROPERTIES.name),
-    "get_device_properties": _always(PROPERTIES),
+    "get_device_name": _of_the_gpu(PROPERTIES.name),
+    "get_device_properties": _of_the_gpu(PROPERTIES),
     "is_current_stream_capturing": _always(False),
     "Stream": Stream,
     "Event": Event,
-    "default_generators": (torch.default_generator,),
+    "default_generators": (DEFAULT,),
     "initial_seed": torch.initial_seed,
-    "get_rng_state": lambda device=None: torch.get_rng_state(),
-    "set_rng_state": lambda new_state, device=None: torch.set_rng_state(new_state),
+    "get_rng_state": lambda device=None: DEFAULT.get_state(),
+    "set_rng_state": lambda new_state, device=None: DEFAULT.set_state(new_state),
+    "get_rng_state_all": lambda: [DEFAULT.get_state()],
+    "set_rng_state_all": lambda new_states: DEFAULT.set_state(*new_states),
 }
-_OF_CUDA = {"get_device_capability": _always(CAPABILITY), "get_arch_list": _always(["sm_80"])}
+_OF_CUDA = {"get_device_capability": _of_the_gpu(CAPABILITY), "get_arch_list": _always(["sm_80"])}
 _OF_NVTX = {
-    **dict.fromkeys(["range_push", "range_pop", "mark"], _always(0)),
-    "range": contextmanager(lambda *_: (yield)),
+    **dict.fromkeys(["range_push", "range_pop", "range_start", "range_end", "mark"], _always(0)),
+    "range": contextmanager(lambda *_, **__: (yield)),
+}
+_OF_TORCH = {
+    "Generator": _by_device(torch.Generator, GpuGenerator, "cpu"),
+    "Stream": _by_device(torch.Stream, Stream, GPU.type),
+    "Event": _by_device(torch.Event, Event, GPU.type),
 }
 
 
@@ -151,10 +181,11 @@ def _autocast_on_both() -> Iterator[None]:
 @contextmanager
 def cuda_answered() -> Iterator[None]:
     modules: dict[Any, dict[str, Any]] = {
-        torch: {"Generator": _MakesCpuGenerators("Generator", (), {})},
+        torch: _OF_TORCH,
         torch.version: {"cuda": torch.version.cuda or "12.8", "hip": None},
         torch._C: {"_cuda_getCurrentRawStream": _always(Stream.cuda_stream)},
         torch.cuda: _known_to(torch.cuda) | _OF_CUDA,
+        torch.cuda.random: _known_to(torch.cuda.random),
         torch.accelerator: _known_to(torch.accelerator),
         torch.cuda.nvtx: _OF_NVTX,
         torch.backends.cuda: {"is_built": _always(True)},

@@ -9,6 +9,7 @@ from __future__ import annotations
 import sys
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from functools import partial
 from types import FrameType, ModuleType
 from typing import Any
 
@@ -21,6 +22,7 @@ FOR_USERS = "_for_users_"
 _TOLD_THE_TRUTH = ("torch.", "functorch.", "attnparity.")
 _ACTING_FOR_USERS = ("torch.amp.autocast_mode.", "torch.cuda.amp.common.", "torch.random.")
 """They look up the device that the user named."""
+_MISSING = object()
 
 
 class Disguise(TorchFunctionMode):
@@ -52,31 +54,66 @@ def never_compiled(*functions: Callable[..., Any]) -> None:
         skip_code(function.__code__)
 
 
-def _attribute(name: str, stand_in: object) -> property:
-    def truth(module: ModuleType) -> Any:
-        try:
-            return vars(module)[name]
-        except KeyError:
-            raise AttributeError(name) from None
+class _Costume:
+    """A class for a module. A user's patch of an attribute takes the stand-in's place.
 
-    return property(
-        by_caller(truth, lambda _: stand_in),
-        lambda module, value: vars(module).update({name: value}),
-        lambda module: vars(module).pop(name),
-    )
+    To undo a patch, its maker writes back what it had read, which may be the stand-in. So the module keeps this class,
+    which does nothing outside a block, until the last patch is undone.
+    """
+
+    def __init__(self, module: ModuleType, stand_ins: Mapping[str, object]) -> None:
+        self.is_worn = False
+        self._module, self._kind, self._stand_ins = module, type(module), stand_ins
+        self._truths = {name: vars(module).get(name, _MISSING) for name in stand_ins}
+        self._patched: set[str] = set()
+        members = {name: self._attribute(name) for name in stand_ins}
+        members |= {FOR_USERS + name: property(partial(self._for_users, name)) for name in stand_ins}
+        module.__class__ = type(self._kind.__name__, (self._kind,), members)
+
+    def _attribute(self, name: str) -> property:
+        get = by_caller(partial(self._truth, name), partial(self._for_users, name))
+        return property(get, lambda _, value: self._set(name, value), lambda _: self._set(name, _MISSING))
+
+    def _truth(self, name: str, module: ModuleType) -> Any:
+        if name not in vars(module):
+            raise AttributeError(name)
+        return vars(module)[name]
+
+    def _for_users(self, name: str, module: ModuleType) -> Any:
+        return self._truth(name, module) if name in self._patched else self._stand_ins[name]
+
+    def _set(self, name: str, value: object) -> None:
+        truth = self._truths[name]
+        # None is both a truth, as of torch.version.cuda, and a common patch.
+        if value is self._stand_ins[name] or (value is truth and (value is not None or name in self._patched)):
+            value = truth
+            self._patched.discard(name)
+        else:
+            self._patched.add(name)
+        vars(self._module)[name] = value
+        if value is _MISSING:
+            del vars(self._module)[name]
+        self.leave_if_idle()
+
+    def leave_if_idle(self) -> None:
+        if not (self.is_worn or self._patched):
+            self._module.__class__ = self._kind
+            del _costumes[self._module]
+
+
+_costumes: dict[ModuleType, _Costume] = {}
 
 
 @contextmanager
 def disguised(module: ModuleType, stand_ins: Mapping[str, object]) -> Iterator[None]:
     """Users get the stand-ins in place of the module's own attributes, also through `from module import name`."""
-    kind = type(module)
-    members = {name: _attribute(name, x) for name, x in stand_ins.items()}
-    members |= {FOR_USERS + name: property(lambda _, x=x: x) for name, x in stand_ins.items()}  # type: ignore[misc]
-    module.__class__ = type(kind.__name__, (kind,), members)
+    costume = _costumes[module] = _costumes.get(module) or _Costume(module, stand_ins)
+    costume.is_worn = True
     try:
         yield
     finally:
-        module.__class__ = kind
+        costume.is_worn = False
+        costume.leave_if_idle()
 
 
-never_compiled(is_users, _is_disguised, by_caller(id, id))
+never_compiled(is_users, _is_disguised, by_caller(id, id), _Costume._truth, _Costume._for_users)

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import threading
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import NoReturn
+from typing import Any, NoReturn
 from weakref import WeakSet
 
 import torch
@@ -49,25 +50,33 @@ class Choice:
     configs: tuple[str, ...]
     taken: str | None
     too_large: tuple[str, ...]
+    spoiled: tuple[str, ...]
+    """The arguments that tuning left changed, and that the next launch changed again."""
 
 
 @dataclass(eq=False)
 class Emulation:
+    """A block inside another has a turn of its own, and shares all the containers."""
+
     turn: int = 0
     """An autotuned kernel takes the config of this number, modulo their count."""
-    tuned: set[object] | None = field(default_factory=set)
-    """The kernels and keys for which Triton would have tuned by now. None stands for all."""
+    tuned: dict[object, list[Any]] = field(default_factory=dict)
+    """By each kernel and key for which Triton would have tuned by now, the configs that pruning left then."""
     bounds: dict[int, Bounds] = field(default_factory=dict)
     """By a storage's address. Any other is writable, from end to end."""
-    launches: int = 0
+    launches: Counter[str] = field(default_factory=Counter)
     choices: dict[Choice, None] = field(default_factory=dict)
     fresh: WeakSet[torch.UntypedStorage] = field(default_factory=WeakSet)
     """Those that began with every bit set, which no arithmetic of the machine gives."""
-    first_stop: Exception | None = None
-    """A fault or a refusal of the machine, which the caller of the kernel may have caught."""
+    stops: list[Exception] = field(default_factory=list)
+
+    @property
+    def first_stop(self) -> Exception | None:
+        """A fault or a refusal of the machine, which the caller of the kernel may have caught."""
+        return next(iter(self.stops), None)
 
     def stop(self, error: Exception) -> NoReturn:
-        self.first_stop = self.first_stop or error
+        self.stops[:] = self.stops or [error]
         raise error from None
 
 

@@ -8,6 +8,7 @@ import threading
 import weakref
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -33,7 +34,13 @@ def emulate(architecture: str = ARCHITECTURE, *, config: int = 0) -> AbstractCon
         config: Which config an autotuned kernel takes, modulo their count. Nothing is timed.
     """
     require_emulated(architecture)
-    return emulating(Emulation(turn=operator.index(config)))
+    return _block(operator.index(config))
+
+
+@contextmanager
+def _block(turn: int) -> Iterator[None]:
+    with emulating(replace(of_this_thread() or Emulation(), turn=turn)):
+        yield
 
 
 def require_emulated(architecture: object) -> None:

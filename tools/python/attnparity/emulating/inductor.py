@@ -80,18 +80,27 @@ def _flex_lowered_for_a_gpu(stack: ExitStack) -> None:
 
 def _kernels_compiled_for_a_gpu(stack: ExitStack) -> None:
     tuner: Any = import_module("torch._inductor.runtime.triton_heuristics").CachingAutotuner
-    describe, compile_configs = tuner._create_compile_meta, tuner._precompile_worker
+    describe, compile_configs, run = tuner._create_compile_meta, tuner._precompile_worker, tuner.run
 
     def describe_for_a_gpu(self: Any, config: Any) -> Any:
         return describe(self, config) | {"device_type": "cuda", "cc": CAPABILITY[0] * 10 + CAPABILITY[1]}
 
     def compile_first_config(self: Any) -> None:
-        """It would time them all."""
-        self.configs = self.configs and self.configs[:1]
+        """It would time them all. A user's kernel keeps all, as the graph outlasts the block that chose one."""
+        self.configs = self.configs and self.configs[: None if self.custom_kernel else 1]
         compile_configs(self)
+
+    def run_one_config(self: Any, *arguments: Any, **keywords: Any) -> Any:
+        if not self.launchers:
+            self.precompile()
+        if len(launchers := self.launchers) > 1:
+            members, self = vars(self), object.__new__(type(self))  # It refuses copy.copy.
+            vars(self).update(members, launchers=[launchers[current().turn % len(launchers)]])
+        return run(self, *arguments, **keywords)
 
     stack.enter_context(replaced(tuner, "_create_compile_meta", describe_for_a_gpu))
     stack.enter_context(replaced(tuner, "_precompile_worker", compile_first_config))
+    stack.enter_context(replaced(tuner, "run", run_one_config))
 
 
 @contextmanager

@@ -2,10 +2,15 @@
 
 from __future__ import annotations
 
+import copy
+import ctypes
+import zlib
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
-from functools import partialmethod
+from functools import partial, partialmethod
 from typing import Any
 
+from torch import Tensor
 from triton.compiler.errors import CompileTimeAssertionFailure
 from triton.runtime.autotuner import Autotuner
 from triton.runtime.errors import OutOfResources
@@ -13,46 +18,65 @@ from triton.runtime.errors import OutOfResources
 from attnparity.emulating.emulation import Choice, current
 from attnparity.replacing import replaced
 
+_LARGEST_WATCHED_BYTES = 1 << 26
+
 
 def _words(config: Any) -> str:
     return " ".join(f"{name}={x}" for name, x in config.all_kwargs().items() if (name, x) != ("num_ctas", 1))
 
 
-def _is_first_of_its_key(tuner: Any, named: dict[str, Any]) -> bool:
-    """Only then does Triton tune, and only after tuning does it clear the arguments of `reset_to_zero`."""
-    tuned = current().tuned
-    key = (tuner, *(named.get(name) for name in tuner.keys), *(x.dtype for x in named.values() if hasattr(x, "dtype")))
-    if tuned is None or key in tuned:
-        return False
-    tuned.add(key)
-    return True
+def untimed(launch: Callable[[], object], *, quantiles: Sequence[float], **_: object) -> list[float]:
+    """One launch stands for the hundreds of a benchmark. A library's own tuner then takes its first config that fits."""
+    launch()
+    return [1.0] * len(quantiles)
 
 
-def _run(tuner: Any, run: Any, /, *args: Any, **kwargs: Any) -> Any:
-    """Triton's own `run` neither times a tuner that has one config, nor caches the choice."""
-    if len(tuner.configs) == 1:
-        return run(tuner, *args, **kwargs)
-    emulation, positional = current(), dict(zip(tuner.arg_names, args, strict=False))
-    tuner.nargs = positional
-    configs = list(tuner.prune_configs(kwargs))
-    is_tuned = len(configs) > 1 and _is_first_of_its_key(tuner, positional | kwargs)
-    first = emulation.turn % len(configs)
-    order, too_large, taken = configs[first:] + configs[:first], [], None
+def _checksums(named: dict[str, Any]) -> dict[str, int]:
+    storages = {name: x.untyped_storage() for name, x in named.items() if isinstance(x, Tensor) and x.is_cpu}
+    small = {name: x for name, x in storages.items() if x.nbytes() <= _LARGEST_WATCHED_BYTES}
+    return {name: zlib.crc32(ctypes.string_at(x.data_ptr(), x.nbytes())) for name, x in small.items()}
+
+
+def _run_first(tuner: Any, launch: Callable[[], Any], args: Any, kwargs: Any) -> tuple[Any, tuple[str, ...]]:
+    """A key's first call: Triton tunes on the caller's own tensors, and clears those of `reset_to_zero` only now."""
+    (config,), named = tuner.configs, tuner.nargs | kwargs
+    before = _checksums(named)
+    tuner._bench(*args, config=config, **kwargs)
+    tuner.pre_hook(named | config.all_kwargs(), reset_only=True)
+    tuned = _checksums(named)
+    result = launch()
+    changing = (name for name, after in _checksums(named).items() if before[name] != tuned[name] != after)
+    return result, tuple(name for name in changing if name not in tuner.reset_to_zero)
+
+
+def _run(shared: Any, run: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """Triton's own `run` neither times a tuner that has one config, nor caches the choice. Each call gets a copy."""
+    if len(shared.configs) == 1:
+        return run(shared, *args, **kwargs)
+    emulation, tuner = current(), copy.copy(shared)
+    tuner.nargs, tuner.do_bench = dict(zip(tuner.arg_names, args, strict=False)), untimed
+    named = tuner.nargs | kwargs
+    key = (shared, *map(named.get, tuner.keys), *(x.dtype for x in named.values() if hasattr(x, "dtype")))
+    known = emulation.tuned.get(key)
+    configs = known or list(tuner.prune_configs(kwargs))
+    first, launch = emulation.turn % len(configs), partial(run, tuner, *args, **kwargs)
+    too_large, taken, spoiled = [], None, tuple[str, ...]()
     try:
-        for config in order:
-            if is_tuned:
-                tuner.pre_hook(positional | kwargs | config.all_kwargs(), reset_only=True)
-            taken = _words(config)
+        for config in configs[first:] + configs[:first]:
+            tuner.configs, taken = [config], _words(config)
             try:
-                with replaced(tuner, "configs", [config]):
-                    return run(tuner, *args, **kwargs)
+                is_tuning = known is None and len(configs) > 1
+                result, spoiled = _run_first(tuner, launch, args, kwargs) if is_tuning else (launch(), ())
+                emulation.tuned[key], shared.best_config = configs, config
+                return result
             except (OutOfResources, CompileTimeAssertionFailure):  # Those that tuning skips.
                 too_large.append(_words(config))
                 taken = None
-                if len(too_large) == len(order):
+                if len(too_large) == len(configs):
                     raise
     finally:
-        emulation.choices[Choice(tuner.base_fn.__name__, tuple(map(_words, configs)), taken, tuple(too_large))] = None
+        choice = Choice(tuner.base_fn.__name__, tuple(map(_words, configs)), taken, tuple(too_large), spoiled)
+        emulation.choices[choice] = None
 
 
 def one_config_taken() -> AbstractContextManager[None]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from types import SimpleNamespace
@@ -22,7 +22,7 @@ from triton.runtime.interpreter import InterpretedFunction
 
 from attnparity.emulating.cuda_queries import PROPERTIES
 from attnparity.emulating.emulation import CAPABILITY, current
-from attnparity.emulating.triton_autotuner import one_config_taken
+from attnparity.emulating.triton_autotuner import one_config_taken, untimed
 from attnparity.emulating.triton_launcher import Launcher, load
 from attnparity.replacing import replaced
 
@@ -64,12 +64,6 @@ def _load_binary(name: str, binary: bytes, *_: object) -> tuple[object, ...]:
     return None, load(name, binary), PROPERTIES.regs_per_multiprocessor // most_threads, 0, most_threads
 
 
-def _untimed(launch: Callable[[], object], *, quantiles: Sequence[float], **_: object) -> list[float]:
-    """For a library's own tuner, which then takes its first config that fits."""
-    launch()
-    return [1.0] * len(quantiles)
-
-
 class _Driver(CudaDriver):  # type: ignore[misc]
     def __init__(self) -> None:
         self.launcher_cls = Launcher
@@ -94,7 +88,7 @@ class _Driver(CudaDriver):  # type: ignore[misc]
         return GPUTarget("cuda", CAPABILITY[0] * 10 + CAPABILITY[1], PROPERTIES.warp_size)
 
     def get_benchmarker(self) -> Any:
-        return _untimed
+        return untimed
 
     def get_empty_cache_for_benchmark(self) -> torch.Tensor:
         return torch.empty(0)

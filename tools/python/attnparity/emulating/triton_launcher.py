@@ -119,7 +119,7 @@ class Launcher:
             regions.pointer(name, x) if kind[0] == "*" and hasattr(x, "data_ptr") else (_bits(kind, x), None)
             for name, kind, x in parameters
         ]
-        emulation.launches += 1
+        emulation.launches[metadata.name] += 1
         threads = metadata.num_warps * metadata.warp_size
         try:
             found = kernel.launch(blocks, threads, metadata.shared, arguments, regions.listed())

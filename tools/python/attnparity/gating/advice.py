@@ -71,6 +71,7 @@ def advice(kernel: Kernel, fn: Function, profile: str | None, report: Report) ->
     a_gradient_failed = any(result["tensor"] != "out" and result["verdict"] == "fail" for result in results)
     if kernel.used_cpu_flash_backward and profile != CPU_FLASH_PROFILE and a_gradient_failed:
         notes.append(f'{CPU_FLASH_FACT}, and {kernel.name} calls it. profile="{CPU_FLASH_PROFILE}" allows that.')
-    if any(result["verdict"] == "crashed" and not result["known"] for result in results):
+    crashed = {result["case"] for result in results if result["verdict"] == "crashed" and not result["known"]}
+    if crashed - (kernel.emulated.faulted if kernel.emulated else set()):
         notes.append("To refuse a case, raise NotImplementedError: it is then fitted to the function.")
     return notes + _on_keywords(kernel, fn)

@@ -57,19 +57,25 @@ class EmulatedCalls:
         self.device_name = device_name
         self._case, self._turn = "", 0
         self._emulation = Emulation()
+        self._tuned: dict[object, list[Any]] = {}
+        self.faulted: set[str] = set()
+        """The cases that crashed by a kernel's doing, and not by an exception of the function's."""
         self._launches: dict[str, int] = defaultdict(int)
         """By case, of those in which the function returned or launched."""
         self._choices: dict[Choice, set[str]] = defaultdict(set)
 
     def begin_case(self, name: str, origin: str) -> None:
-        """The config follows from the name of the suite's case alone: a replay, a shard and a variation keep it."""
-        self._case, self._turn = name, zlib.crc32(origin.encode())
+        """The config follows from the name of the suite's case alone: a replay, a shard and a variation keep it.
+
+        Each case tunes anew. So its first call is that of each key, and the gate's second call is a later one.
+        """
+        self._case, self._turn, self._tuned = name, zlib.crc32(origin.encode()), {}
 
     def _begin(self, call: CaseCall, *, is_forward: bool) -> Emulation:
         case = call.case
         writable = [case.given[name].tensor for name in ("q", *(name for name, _, _ in case.appends))]
         outs = [] if case.out is None else [case.out]
-        self._emulation = Emulation(self._turn, tuned=None, bounds=_bounds(call.tensors, writable + outs))
+        self._emulation = Emulation(self._turn, self._tuned, _bounds(call.tensors, writable + outs))
         if outs and is_forward:
             mark_unwritten(outs[0], self._emulation)
         return self._emulation
@@ -90,13 +96,14 @@ class EmulatedCalls:
         finally:
             self._count(emulation)
         if isinstance(emulation.first_stop, KernelFault):
+            self.faulted.add(self._case)
             raise NoOutput("crashed", str(emulation.first_stop))  # With a cause, it could pass for a library's refusal.
         if emulation.first_stop is not None:
             raise NoOutput("unsupported", str(emulation.first_stop)) from emulation.first_stop
 
     def _count(self, emulation: Emulation) -> None:
         if emulation.launches:
-            self._launches[self._case] += emulation.launches
+            self._launches[self._case] += emulation.launches.total()
         for choice in emulation.choices:
             self._choices[choice].add(self._case)
 
@@ -104,6 +111,7 @@ class EmulatedCalls:
         """Only in memory that was marked: PyTorch's casts on a CPU may set every bit of a NaN too."""
         is_marked = self._emulation.launches and result.untyped_storage() in self._emulation.fresh
         if is_marked and (finding := _core.find_unwritten(problem, name, to_core(padded, name))):
+            self.faulted.add(self._case)
             raise NoOutput("crashed", f"it {finding}")
 
     def leave_open(self, name: str, report: _core.Report) -> None:
@@ -127,6 +135,12 @@ class EmulatedCalls:
         elif self.device_name != DEVICE and idle < cases:
             notes.append(f'{name} launched kernels, which were emulated. Give device="{DEVICE}" to record that.')
         kernels = dict.fromkeys(choice.kernel for choice in self._choices)
+        spoiled = ((x.kernel, each) for x, cases in self._choices.items() if cases & failed for each in x.spoiled)
+        notes += [
+            f"Tuning spoils {argument}: Triton launches {kernel} many times at a key's first call, and each launch "
+            f"changes it anew. List {argument} in the autotuner's reset_to_zero or restore_value."
+            for kernel, argument in dict.fromkeys(spoiled)
+        ]
         return notes + [self._on_configs(kernel, judged, failed) for kernel in kernels]
 
     def _on_configs(self, kernel: str, judged: set[str], failed: set[str]) -> str:

@@ -227,7 +227,9 @@ def _usable(device: str | torch.device) -> tuple[torch.device, str | None]:
             return place, "cpu" if str(device).startswith("cpu") else EMULATED_DEVICE
         return place, None
     except Exception as error:
-        raise ValueError(f"device must be one that PyTorch can use here, got {device!r}: {error}") from None
+        lacks_a_gpu = str(device).startswith("cuda") and not torch.cuda.is_available()
+        remedy = f'\nTo emulate a GPU, give device="{EMULATED_DEVICE}".' if lacks_a_gpu else ""
+        raise ValueError(f"device must be one that PyTorch can use here, got {device!r}: {error}{remedy}") from None
 
 
 def _names(given: object, argument: str) -> list[str]:

@@ -91,10 +91,11 @@ def test_a_wrong_value_fails(edited, old, new, case):
 )
 def test_a_wrong_access_crashes_and_names_its_line(edited, old, new):
     attention, line = edited(old, new)
-    report = gate(attention)
+    report = gate(briefly(attention, 3))
     (result,) = results(report)
     assert result["verdict"] == "crashed" and f"edited.py:{line}" in result["reason"]
     assert f"edited.py:{line}" in screen(report) and "device='host:sm80'" in screen(report)
+    assert "To refuse a case" not in screen(report)
 
 
 def test_a_dropped_store_is_named(edited):
@@ -134,14 +135,44 @@ def unknown(tensor):
         (lambda q, k: unknown[(1,)](k), "unsupported"),
     ],
 )
-def test_falling_back_does_not_hide_what_stopped_a_kernel(launch, verdict):
+@pytest.mark.parametrize("block", [contextlib.nullcontext, ap.emulate])
+def test_falling_back_does_not_hide_what_stopped_a_kernel(launch, verdict, block):
     def falling_back(q, k, v, is_causal=False):
-        with contextlib.suppress(Exception):
+        with contextlib.suppress(Exception), block():
             launch(q, k)
         return scaled_dot_product_attention(q.float(), k.float(), v.float(), is_causal=is_causal).to(q.dtype)
 
     report = gate(falling_back)
     assert verdicts(report) == {verdict} and bool(report) == (verdict == "pass"), report
+
+
+@triton.jit
+def accumulating(total, part):
+    place = tl.program_id(0) * 64 + tl.arange(0, 64)
+    tl.store(total + place, tl.load(total + place) + tl.load(part + place))
+
+
+@pytest.mark.parametrize(
+    ("begin", "remedy", "words"),
+    [
+        (torch.zeros_like, {"reset_to_zero": ["total"]}, "PASS"),
+        (torch.zeros_like, {"restore_value": ["total"]}, "PASS"),
+        (torch.zeros_like, {}, "Tuning spoils total"),
+        (torch.ones_like, {"reset_to_zero": ["total"]}, "This was a second call"),
+    ],
+)
+def test_both_the_call_that_tunes_and_a_later_one_are_judged(begin, remedy, words):
+    tuned = triton.autotune([triton.Config({}, num_warps=count) for count in (1, 2)], [], **remedy)(accumulating)
+
+    def summed(q, k, v, is_causal=False):
+        part = scaled_dot_product_attention(q.float(), k.float(), v.float(), is_causal=is_causal).contiguous()
+        tuned[(part.numel() // 64,)](total := begin(part), part)
+        return total.to(q.dtype)
+
+    for _ in range(2):
+        report = gate(briefly(summed, 4), DECODE)
+        assert words in screen(report) and bool(report) == (words == "PASS"), report
+        assert ("Tuning" in screen(report)) == ("Tuning" in words)
 
 
 def test_a_cache_is_writable_only_in_a_call_that_appends():

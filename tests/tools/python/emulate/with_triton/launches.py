@@ -160,3 +160,51 @@ def test_an_autotuner_takes_one_config_and_keeps_its_rules():
         totals.append(target.item())
     assert totals == [-2, -4, -8, -8, -2] and set(hooked) == {1, 2, 3, 4}
     assert not tuned.cache and tuned.configs == configs
+
+
+@triton.jit
+def telling(target, length, SIZE: tl.constexpr):
+    tl.store(target, SIZE)
+
+
+def sizes(**options):
+    return triton.autotune([triton.Config({"SIZE": size}) for size in (2, 4)], [], **options)(telling)
+
+
+def told(tuned, length=0):
+    tuned[(1,)](target := torch.zeros(1, dtype=torch.int32), length)
+    return target
+
+
+def test_a_key_keeps_what_pruning_left_at_its_first_call(emulated):
+    tuned = sizes(prune_configs_by={"early_config_prune": lambda configs, named, **_: [configs[named["length"] > 2]]})
+    assert (told(tuned, 2), told(tuned, 3), tuned.best_config.kwargs) == (2, 2, {"SIZE": 2})
+
+
+def test_another_thread_keeps_its_config_during_a_launch(emulated):
+    def other():
+        with ap.emulate(config=1):
+            seen.append(told(tuned))
+
+    def meanwhile(_):
+        thread = threading.Thread(target=other)
+        thread.start()
+        thread.join()
+
+    tuned, seen = sizes(), []
+    tuned.configs[0].pre_hook = meanwhile
+    assert told(tuned) == 2 and set(map(int, seen)) == {4}
+
+
+def test_a_compiled_graph_takes_each_blocks_config(tmp_path, monkeypatch):
+    monkeypatch.setenv("TORCHINDUCTOR_CACHE_DIR", str(tmp_path))
+    tuned = sizes()
+
+    @torch.compile(fullgraph=True)
+    def compiled(target):
+        tuned[(1,)](target, 0)
+        return target
+
+    for config, size in [(1, 4), (0, 2), (3, 4)]:
+        with ap.emulate(config=config):
+            assert compiled(torch.zeros(1, dtype=torch.int32)) == size
