@@ -61,7 +61,7 @@ class PythonBackend final : public Backend {
     case_ = item.name;
     causal_beside_mask_ = item.has_causal_beside_mask;
     const nb::gil_scoped_acquire gil;
-    kernel_.attr("begin_case")(case_, origin_of(case_));
+    kernel_.attr("begin_case")(case_, origin_of(case_), static_cast<bool>(item.make_earlier));
   }
   /// The case after which the device failed every call, as a GPU does after an illegal or misaligned access.
   const std::optional<std::string>& fatal_case() const { return fatal_case_; }

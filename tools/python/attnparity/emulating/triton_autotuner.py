@@ -26,7 +26,7 @@ def _words(config: Any) -> str:
 
 
 def untimed(launch: Callable[[], object], *, quantiles: Sequence[float], **_: object) -> list[float]:
-    """One launch stands for the hundreds of a benchmark. A library's own tuner then takes its first config that fits."""
+    """One launch stands for a benchmark's hundreds. A library's own tuner then takes its first config that fits."""
     launch()
     return [1.0] * len(quantiles)
 

@@ -55,7 +55,7 @@ class EmulatedCalls:
 
     def __init__(self, device_name: str) -> None:
         self.device_name = device_name
-        self._case, self._turn = "", 0
+        self._case, self._turn, self._attempt = "", 0, 0
         self._emulation = Emulation()
         self._tuned: dict[object, list[Any]] = {}
         self.faulted: set[str] = set()
@@ -64,12 +64,16 @@ class EmulatedCalls:
         """By case, of those in which the function returned or launched."""
         self._choices: dict[Choice, set[str]] = defaultdict(set)
 
-    def begin_case(self, name: str, origin: str) -> None:
-        """The config follows from the name of the suite's case alone: a replay, a shard and a variation keep it.
+    def begin_case(self, name: str, origin: str, has_earlier_call: bool) -> None:
+        """The config follows from the name of the suite's case alone: a replay, a shard and a variation keep it."""
+        self._case, self._turn = name, zlib.crc32(origin.encode())
+        self._attempt = -int(has_earlier_call)
 
-        Each case tunes anew. So its first call is that of each key, and the gate's second call is a later one.
-        """
-        self._case, self._turn, self._tuned = name, zlib.crc32(origin.encode()), {}
+    def begin_attempt(self) -> None:
+        """The first that a case judges tunes every key anew, so the gate's second call is a later one of each."""
+        if self._attempt <= 0:
+            self._tuned = {}
+        self._attempt += 1
 
     def _begin(self, call: CaseCall, *, is_forward: bool) -> Emulation:
         case = call.case

@@ -105,9 +105,9 @@ class Kernel:
         self._device = callee.device
         self._recorded: _Forward | Exception | None = None
 
-    def begin_case(self, name: str, origin: str) -> None:
+    def begin_case(self, name: str, origin: str, has_earlier_call: bool) -> None:
         if self.emulated:
-            self.emulated.begin_case(name, origin)
+            self.emulated.begin_case(name, origin, has_earlier_call)
 
     def device_name(self) -> str:
         return self.callee.emulated_as or device_name(self._device)
@@ -122,6 +122,8 @@ class Kernel:
 
     def forward(self, problem: _core.Problem, causal_beside_mask: bool) -> tuple[_core.Tensor, _core.Tensor | None]:
         """Where there are gradients, the output that is judged is the one that they belong to."""
+        if self.emulated:
+            self.emulated.begin_attempt()
         forward = self._forward(problem, causal_beside_mask)
         out, lse = to_core(forward.padded_out, "its result"), forward.lse
         case = forward.call.case

@@ -169,8 +169,8 @@ def test_both_the_call_that_tunes_and_a_later_one_are_judged(begin, remedy, word
         tuned[(part.numel() // 64,)](total := begin(part), part)
         return total.to(q.dtype)
 
-    for _ in range(2):
-        report = gate(briefly(summed, 4), DECODE)
+    for overrides in (None, {"after": "other-mask"}):
+        report = gate(briefly(summed, 5), DECODE, overrides=overrides)
         assert words in screen(report) and bool(report) == (words == "PASS"), report
         assert ("Tuning" in screen(report)) == ("Tuning" in words)
 
