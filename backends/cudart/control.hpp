@@ -8,6 +8,7 @@ namespace attnparity::cudart {
 enum class Event {
   error,    ///< A call of the runtime returns an error, as it would on a GPU. The program may cope with it.
   fault,    ///< A kernel or a copy broke a rule. If the listener returns, every later call fails, as on a GPU.
+  hang,     ///< A fault that is an endless loop.
   refusal,  ///< The program needs what is not emulated. Likewise.
 };
 

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cstring>
 #include <utility>
 
@@ -41,7 +42,7 @@ void* Heap::allocate(std::size_t size_bytes, Place place) {
   const bool fits = allocated_bytes_ + size_bytes <= most_host_bytes();
   void* bytes = fits ? std::aligned_alloc(alignment_bytes, padded_bytes) : nullptr;
   if (bytes == nullptr) throw Unsupported(fmt::format("the host has no room for an allocation of {}", size));
-  std::memset(bytes, 0xFF, size_bytes);
+  std::fill_n(static_cast<std::byte*>(bytes), size_bytes, ptx::unwritten_fill);
   void* pointer = adopt({"the allocation of " + size, {static_cast<std::byte*>(bytes), size_bytes}}, place);
   blocks_.at(number_of(pointer)).owned.reset(bytes);
   allocated_bytes_ += size_bytes;
@@ -79,7 +80,9 @@ Place Heap::place_of(const void* pointer) const {
 }
 
 const std::byte* Heap::to_read(const void* pointer, std::size_t size_bytes, std::string_view user) const {
-  const ptx::Address address = number_of(pointer);
+  // What begins just past pinned memory may be any other variable of the host's.
+  const bool is_inside = mapped(number_of(pointer)) && mapped(number_of(pointer) + 1);
+  const ptx::Address address = is_inside ? *mapped(number_of(pointer)) : number_of(pointer);
   if (!is_on_device(address)) return static_cast<const std::byte*>(pointer);
   if (const std::byte* bytes = memory_.translate(address, size_bytes)) return bytes;
   const ptx::Region* region = memory_.nearest(address);

@@ -16,7 +16,7 @@ void tell(const Runtime& runtime, Event event, const char* text) {
 }
 
 void stop(Runtime& runtime, Event event, const char* reason) {
-  runtime.lasting_error = event == Event::fault ? Status::launch_failure : Status::not_supported;
+  runtime.lasting_error = event == Event::refusal ? Status::not_supported : Status::launch_failure;
   runtime.lasting_reason = reason;
   tell(runtime, event, reason);
 }
@@ -27,6 +27,8 @@ Status attempt(Runtime& runtime, const std::function<void(Runtime&)>& call) {
   } catch (const CallError& error) {
     tell(runtime, Event::error, error.what());
     return last_error() = error.status();
+  } catch (const ptx::KernelFault& fault) {
+    stop(runtime, fault.finding() == ptx::Finding::endless_loop ? Event::hang : Event::fault, fault.what());
   } catch (const BackendCrash& fault) {
     stop(runtime, Event::fault, fault.what());
   } catch (const std::bad_alloc&) {

@@ -122,6 +122,8 @@ protocol::Reply PluginHost::await_reply(Timing& timing) {
       remark_ = reason_in(reply);
       reply = worker_->receive<protocol::Reply>(timeout, start);
     }
+    timing.has_hung |= reply.has_hung;
+    if (reply.has_hung) return reply;
     timing.slowest_call =
         std::max(timing.slowest_call, std::chrono::ceil<std::chrono::milliseconds>(Clock::now() - start));
     return reply;

@@ -132,6 +132,7 @@ struct Reply {
   ap_status status = AP_ERROR;
   Message message;
   Kind kind = Kind::returned;
+  bool has_hung = false;
 };
 
 }  // namespace attnparity::protocol

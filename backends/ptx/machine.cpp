@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <atomic>
 #include <map>
 #include <mutex>
@@ -16,6 +17,8 @@ struct Module::State {
   struct Kernel {
     std::unique_ptr<const Program> program;
     std::atomic<unsigned> launches = 0;
+    std::atomic<std::uint64_t> longest_block = 0;  ///< In instructions.
+    std::atomic<bool> has_hung = false;
   };
 
   explicit State(std::string source) : text(std::move(source)), file(parse_file(text)), variables(file) {}
@@ -61,9 +64,16 @@ void Module::launch(std::string_view kernel, const simt::Launch& config, std::sp
     throw InputError(fmt::format("the kernel {} takes {} bytes of parameters, got {}", program.name,
                                  program.signature.parameter_bytes, parameters.size()));
   }
-  // Sums by atomics do not repeat on a GPU, so they must not seem to here. Blocks that wait need their order, though.
-  const bool is_reversed = program.interplay.adds_floats && !program.interplay.may_wait && found.launches++ % 2 == 1;
-  run_grid({program, state_->variables, memory, config, parameters, options}, is_reversed);
+  Grid grid{program, state_->variables, memory, config, parameters, options, found.launches++};
+  // A kernel that has hung has failed already. Were each further hang to cost as much, a suite would take hours.
+  const std::uint64_t after_hang = std::max(options.most_instructions / 64, 16 * found.longest_block);
+  if (found.has_hung) grid.options.most_instructions = std::min(options.most_instructions, after_hang);
+  try {
+    found.longest_block = std::max(run_grid(grid), found.longest_block.load());
+  } catch (const KernelFault& fault) {
+    if (fault.finding() == Finding::endless_loop) found.has_hung = true;
+    throw;
+  }
 }
 
 }  // namespace attnparity::ptx

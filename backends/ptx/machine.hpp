@@ -18,6 +18,7 @@
 namespace attnparity::ptx {
 
 inline constexpr std::size_t most_shared_bytes = std::size_t{163} * 1024;  ///< Of a block, on an A100.
+inline constexpr int multiprocessors = 108;
 
 struct Parameter {
   std::size_t offset_bytes;
@@ -35,8 +36,8 @@ struct Signature {
 
 struct Options {
   simt::TensorCore tensor_core = simt::TensorCore::a100;
-  /// A warp that runs more is in an endless loop.
-  std::uint64_t most_instructions = std::uint64_t{1} << 27;
+  /// A block whose warps run more is in an endless loop.
+  std::uint64_t most_instructions = std::uint64_t{1} << 28;
 };
 
 /// One PTX file, with its variables' memory. Any thread may call its methods.

@@ -45,6 +45,16 @@ enum class Flow : std::uint8_t {
   warp_barrier,  ///< To any warp_barrier.
 };
 
+/// What an access has to do with other threads. Those from `atomic` on do not race with each other.
+enum class Sharing : std::uint8_t {
+  none,
+  plain_read,
+  atomic,    ///< A volatile or ordered write, or an atomic whose result is not used.
+  updating,  ///< The first read and the swap of a loop that stands for an atomic, such as an addition of bf16.
+  signal,    ///< A volatile or ordered read, or an atomic whose result is used: the thread may be waiting for it.
+  swap,      ///< atom.cas, until it is known to be one of the last two.
+};
+
 inline constexpr int most_outputs = 8;
 
 struct Instruction {
@@ -57,13 +67,14 @@ struct Instruction {
   std::uint8_t inputs = 0;
   std::uint8_t variant = 0;  ///< For the handler, like `constant`.
   Flow flow = Flow::straight;
+  Sharing sharing = Sharing::none;
   bool is_guard_negated = false;
   bool is_simple = false;  ///< Straight, and with no guard.
 };
 
 /// How a kernel's blocks can affect each other.
 struct Interplay {
-  bool adds_floats = false;  ///< By atomics, so that their order shows in the result.
+  bool adds_floats = false;  ///< By atomics or loops of swaps, so that their order shows in the result.
   bool may_wait = false;
 };
 

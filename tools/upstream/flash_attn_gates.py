@@ -22,7 +22,15 @@ def built_plugin() -> Path:
 
 
 def _gate(backend: str, *known: KnownFault) -> Outcome:
-    command = [sys.executable, "-m", "attnparity", "gate", str(_FOLDER / "undrawn.json"), "--plugin", str(built_plugin())]
+    command = [
+        sys.executable,
+        "-m",
+        "attnparity",
+        "gate",
+        str(_FOLDER / "undrawn.json"),
+        "--plugin",
+        str(built_plugin()),
+    ]
     command += ["--backends", backend, "--device", DEVICE, "--json", "-"]
     finished = subprocess.run(command, stdout=subprocess.PIPE, text=True)
     if not finished.stdout:

@@ -38,7 +38,7 @@ constexpr auto properties = std::to_array<Property>({
     {12, 65536, {304, 304}},                           // regsPerBlock
     {13, 1410000, {348, 0}},                           // clockRate
     {14, 512, {368, 368}, 8},                          // textureAlignment
-    {16, 108, {388, 384}},                             // multiProcessorCount
+    {16, ptx::multiprocessors, {388, 384}},            // multiProcessorCount
     {17, 0, {}},                                       // kernelExecTimeoutEnabled
     {18, 0, {}},                                       // integrated
     {19, 1, {400, 392}},                               // canMapHostMemory

@@ -78,7 +78,8 @@ void pass_on(cudart::Event event, const char* text) {
     greeting.error = protocol::Sentence(text);
     send(greeting);
   } else {
-    send(protocol::Reply{event == cudart::Event::fault ? AP_ERROR : AP_UNSUPPORTED, Message(text), Kind::stopped});
+    send(protocol::Reply{event == cudart::Event::refusal ? AP_UNSUPPORTED : AP_ERROR, Message(text), Kind::stopped,
+                         event == cudart::Event::hang});
   }
   for (;;) ::pause();  // Until the loader has read that, and ends this process.
 }

@@ -4,6 +4,7 @@
 #include <stdexcept>
 #include <utility>
 
+#include "backends/ptx/decode/sharing.hpp"
 #include "backends/ptx/instructions/lanewise.hpp"
 
 namespace attnparity::ptx {
@@ -33,11 +34,14 @@ void Builder::begin(Site site, RowIndex guard, bool is_guard_negated) {
 }
 
 void Builder::emit(const Emission& emission) {
+  constexpr std::size_t most_steps = 4'000'000;
+  if (code_.size() == most_steps) throw Unsupported("the kernel is too large: it takes over 4 million steps");
   Instruction& instruction = code_.emplace_back(current_);
   instruction.run = emission.run;
   instruction.constant = emission.constant;
   instruction.variant = emission.variant;
   instruction.flow = emission.flow;
+  instruction.sharing = emission.sharing;
   instruction.outputs = static_cast<std::uint8_t>(emission.outputs.size());
   instruction.inputs = static_cast<std::uint8_t>(emission.inputs.size());
   instruction.is_simple = instruction.flow == Flow::straight && instruction.guard == no_row;
@@ -123,7 +127,6 @@ void Builder::pack_rows(Program& program) {
         visit(row[i], use + 1, block, instruction.guard == no_row || uses_[row[i]] == Use::temporary);
       }
       ++use;
-      instruction.rows = row;
       row += instruction.outputs + instruction.inputs;
     }
   };
@@ -157,10 +160,14 @@ void Builder::pack_rows(Program& program) {
 }
 
 void Builder::finish(Program& program) {
+  const RowIndex* rows = rows_.data();
   for (Instruction& instruction : code_) {
+    instruction.rows = rows;
+    rows += instruction.outputs + instruction.inputs;
     if (instruction.flow == Flow::branch)
       instruction.constant = static_cast<std::int64_t>(targets_[instruction.constant]);
   }
+  settle_sharing(code_, uses_.size(), program.interplay);
   pack_rows(program);
   program.code = std::move(code_);
   program.rows = std::move(rows_);

@@ -34,6 +34,7 @@ struct Emission {
   std::int64_t constant = 0;
   std::uint8_t variant = 0;
   Flow flow = Flow::straight;
+  Sharing sharing = Sharing::none;
 };
 
 /// Collects a program's instructions, on as many rows as they like, and then packs those.
@@ -64,7 +65,6 @@ class Builder {
   /// Where `condition` is `wanted`, whatever the guard.
   void branch_if(Value condition, bool wanted, Target target);
 
-  std::size_t size() const { return code_.size(); }
   void finish(Program& program);
 
  private:

@@ -48,8 +48,8 @@ class Decoder final : public Enclosing {
                                     fmt::join(lacking_, ", ")));
     }
     names_.finish();
-    builder_.finish(program_);
     program_.interplay = interplay;
+    builder_.finish(program_);
     if (program_.row_count > most_rows) too_large();
   }
 

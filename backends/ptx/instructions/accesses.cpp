@@ -44,7 +44,6 @@ struct Transfer {
 
 void decode_load(Form& form) {
   const Transfer load(form, 1, 0);
-  if (load.is_strong && load.reference.space != Space::shared) form.enclosing.interplay.may_wait = true;
   const std::vector<Value> words = load_words(form.builder, load.reference, load.size_bytes, load.is_strong);
   for (int i = 0; i < std::ssize(load.elements); ++i) {
     const Value value = load.type.bits == 64
@@ -94,11 +93,12 @@ void create_policy(Form& form) {
 
 }  // namespace
 
-Emission accessing(Handler run, const Reference& reference, int size_bytes, bool is_strong) {
+Emission accessing(Handler run, const Reference& reference, int size_bytes, Sharing sharing) {
   return {.run = run,
           .inputs = {reference.base.low, reference.base.high},
           .constant = reference.offset,
-          .variant = AccessKind{reference.space, size_bytes, is_strong}.encoded()};
+          .variant = AccessKind{reference.space, size_bytes}.encoded(),
+          .sharing = sharing};
 }
 
 ATTNPARITY_VECTORISED void add_addresses(const Row& low, const Row& high, std::int64_t offset, Access& access) {
@@ -109,7 +109,7 @@ ATTNPARITY_VECTORISED void add_addresses(const Row& low, const Row& high, std::i
 
 Access access_of(const Instruction& instruction, Warp& warp) {
   const AccessKind kind = AccessKind::of(instruction);
-  Access access{warp, instruction, warp.active, kind.size_bytes, kind.is_strong, {}};
+  Access access{warp, instruction, warp.active, kind.size_bytes, instruction.sharing >= Sharing::atomic, {}};
   add_addresses(warp.input(instruction, 0), warp.input(instruction, 1), instruction.constant, access);
   return access;
 }
@@ -129,7 +129,7 @@ void from_inputs(const Instruction& instruction, const Warp& warp, int first, La
 }
 
 std::vector<Value> load_words(Builder& builder, const Reference& reference, int size_bytes, bool is_strong) {
-  Emission emission = accessing(run_load, reference, size_bytes, is_strong);
+  Emission emission = accessing(run_load, reference, size_bytes, is_strong ? Sharing::signal : Sharing::plain_read);
   std::vector<Value> words((size_bytes + 3) / 4);
   for (Value& word : words) emission.outputs.push_back((word = builder.temporary()).low);
   builder.emit(emission);
@@ -138,7 +138,7 @@ std::vector<Value> load_words(Builder& builder, const Reference& reference, int 
 
 void store_words(Builder& builder, const Reference& reference, int size_bytes, std::span<const Value> words,
                  bool is_strong) {
-  Emission emission = accessing(run_store, reference, size_bytes, is_strong);
+  Emission emission = accessing(run_store, reference, size_bytes, is_strong ? Sharing::atomic : Sharing::none);
   for (const Value& word : words) emission.inputs.push_back(word.low);
   builder.emit(emission);
 }

@@ -11,19 +11,16 @@ namespace attnparity::ptx {
 struct AccessKind {
   Space space;
   int size_bytes;
-  bool is_strong = false;
 
   std::uint8_t encoded() const {
-    return static_cast<std::uint8_t>(static_cast<int>(space) | std::countr_zero<unsigned>(size_bytes) << 3 |
-                                     (is_strong ? 64 : 0));
+    return static_cast<std::uint8_t>(static_cast<int>(space) | std::countr_zero<unsigned>(size_bytes) << 3);
   }
   static AccessKind of(const Instruction& instruction) {
-    return {static_cast<Space>(instruction.variant & 7), 1 << (instruction.variant >> 3 & 7),
-            instruction.variant >= 64};
+    return {static_cast<Space>(instruction.variant & 7), 1 << (instruction.variant >> 3)};
   }
 };
 
-Emission accessing(Handler run, const Reference& reference, int size_bytes, bool is_strong = false);
+Emission accessing(Handler run, const Reference& reference, int size_bytes, Sharing sharing = Sharing::none);
 /// That of the instruction's active lanes.
 Access access_of(const Instruction& instruction, Warp& warp);
 void add_addresses(const Row& low, const Row& high, std::int64_t offset, Access& access);

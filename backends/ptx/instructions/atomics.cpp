@@ -85,16 +85,17 @@ void atomic(Form& form) {
   const std::array operands{operand(), name == "cas" ? operand() : form.constant(0)};
   if (form.take("L2::cache_hint")) form.read(next, b64);
   const Update operation = type.is_float() ? float_addition(form, type, place.space) : integer_update(name, type);
-  if (gives_old && !type.is_float() && place.space != Space::shared) form.enclosing.interplay.may_wait = true;
-  const Value old = emit_update(form.builder, place, type.bits / 8, operation, operands);
+  const Value old = emit_update(form.builder, place, type.bits / 8, operation, operands,
+                                name == "cas" ? Sharing::swap : Sharing::signal);
   if (gives_old) form.write(*form.parts(0, 1)[0], old);
 }
 
 }  // namespace
 
-Value emit_update(Builder& builder, Reference place, int size_bytes, Update operation, std::array<Value, 2> operands) {
+Value emit_update(Builder& builder, Reference place, int size_bytes, Update operation, std::array<Value, 2> operands,
+                  Sharing sharing) {
   if (place.offset != 0) place.base = sum(builder, place.base, builder.constant(place.offset));
-  Emission emission = accessing(run_atomic, place, size_bytes, true);
+  Emission emission = accessing(run_atomic, place, size_bytes, sharing);
   for (Value operand : operands) {
     if (!operand.is_wide()) operand = widened(builder, operand, false);
     emission.inputs.insert(emission.inputs.end(), {operand.low, operand.high});

@@ -36,11 +36,6 @@ Reference take_mbarrier(Form& form, std::size_t address) {
   return place;
 }
 
-/// Its input says which lanes' wait is over. Others would spend their turn in a loop, and so their allowance.
-void yield_unless_over(const Instruction& instruction, Warp& warp) {
-  if ((warp.active & ~lanes_where(warp.input(instruction, 0))) != 0) warp.end_of_turn = 0;
-}
-
 void test_wait(Form& form) {
   form.take("acquire");
   constexpr auto parity_of = [](u64 state) -> u32 { return std::bit_cast<Mbarrier>(state).parity; };
@@ -49,7 +44,6 @@ void test_wait(Form& form) {
   const std::vector<Value> words = load_words(form.builder, take_mbarrier(form, 1), 8, true);
   const Value parity = form.compute(lanewise<parity_of>, {{words[0].low, words[1].low}});
   const Value is_over = form.compute(lanewise<[](u32 a, u32 b) { return a != (b & 1); }>, {parity, awaited});
-  form.builder.emit({.run = yield_unless_over, .inputs = {is_over.low}});
   form.write(is_over);
 }
 

@@ -10,8 +10,6 @@
 namespace attnparity::ptx {
 namespace {
 
-constexpr int multiprocessors = 108;  // An A100's.
-
 /// What a special register is computed from.
 struct Thread {
   const Warp& warp;

@@ -15,6 +15,10 @@ struct Actor {
 struct alignas(64) LaneData {
   std::uint32_t word[warp_size][4];
 
+  /// Those of an atomic.
+  std::array<std::uint64_t, 2> operands(int lane) const {
+    return std::bit_cast<std::array<std::uint64_t, 2>>(word[lane]);
+  }
   std::byte* of(int lane) { return reinterpret_cast<std::byte*>(word[lane]); }
   const std::byte* of(int lane) const { return reinterpret_cast<const std::byte*>(word[lane]); }
 };

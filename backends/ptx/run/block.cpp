@@ -7,14 +7,14 @@
 #include <cstring>
 #include <utility>
 
+#include "backends/ptx/run/order.hpp"
 #include "framework/base/core/interruption.hpp"
-#include "framework/base/core/words.hpp"
 
 namespace attnparity::ptx {
 namespace {
 
 /// NaN in every floating-point type, which any sum or product keeps; and a large number, which a maximum keeps.
-constexpr std::byte usual_garbage{0xFF};
+constexpr std::byte usual_garbage = unwritten_fill;
 constexpr std::byte altered_garbage{0x58};
 
 int thread_of(const Actor& actor) { return actor.warp.index * warp_size + actor.lane; }
@@ -44,55 +44,55 @@ void Block::fault(Finding finding, const Actor& actor, std::string_view problem)
   throw_fault(finding, *grid_, index_, thread_of(actor), actor.instruction.site, problem);
 }
 
-void Block::report_endless_loop(const Actor& actor) const {
-  constexpr std::uint64_t longest_polling_loop = 64;
-  const bool is_last = index_ + 1 == grid_->block_count();
-  if (!is_last && actor.warp.polls * longest_polling_loop > actor.warp.executed) {
-    throw Unsupported(
-        fmt::format("{}: the kernel {} waits for another block, and the emulated sm_80 runs only a few at a time",
-                    program().source.place_of(actor.instruction.site), program().name));
-  }
-  fault(Finding::endless_loop, actor,
-        fmt::format("a loop has not ended after {} instructions of one warp",
-                    with_commas(static_cast<Index>(options().most_instructions))));
-}
-
-void Block::start() {
+void Block::start(const Grid& grid, std::int64_t index, const Rehearsal* rehearsal) {
+  grid_ = &grid;
+  index_ = index;
+  rehearsal_ = rehearsal;
   const std::int64_t threads = grid_->threads_per_block();
   const auto count = static_cast<std::size_t>((threads + warp_size - 1) / warp_size);
   const std::size_t rows = program().row_count;
   const std::size_t local_bytes = program().signature.local_bytes * warp_size;
-  registers_.assign(count * rows, Row{});
+  Row undefined_row;
+  std::ranges::fill(undefined_row.lane, UINT32_MAX);
+  registers_.assign(count * rows, undefined_row);
   local_memory_.assign(count * local_bytes, usual_garbage);
   warps_.assign(count, Warp{});
-  for (std::size_t index = 0; index < count; ++index) {
-    Warp& warp = warps_[index];
-    warp.registers = registers_.data() + index * rows;
+  for (std::size_t number = 0; number < count; ++number) {
+    Warp& warp = warps_[number];
+    warp.registers = registers_.data() + number * rows;
     warp.block = this;
-    warp.index = static_cast<int>(index);
-    warp.local_memory = std::span(local_memory_).subspan(index * local_bytes, local_bytes);
+    warp.index = static_cast<int>(number);
+    warp.local_memory = std::span(local_memory_).subspan(number * local_bytes, local_bytes);
     warp.alive = all_lanes >> std::max<std::int64_t>(0, (warp.index + 1) * warp_size - threads);
     for (const auto& [row, bits] : program().constants) std::ranges::fill(warp.registers[row].lane, bits);
   }
   shared_.reset(grid_->shared_bytes());
   barriers_ = {};
   regions_read_.clear();
+  global_signallers_ = 0;
   outcome_ = {};
+  if (rehearsal_ != nullptr) outcome_.signals = rehearsal_->signals;
 }
 
-BlockOutcome Block::run(const Grid& grid, std::int64_t index, const Rehearsal* rehearsal) {
-  grid_ = &grid;
-  index_ = index;
-  rehearsal_ = rehearsal;
-  start();
+std::optional<BlockOutcome> Block::advance(std::size_t resident) {
+  // A pass of a loop that waits takes about as long as this many instructions, and each resident block may make one.
+  constexpr std::uint64_t cost_of_waiting = 64;
+  const Order order(std::ssize(warps_), program().interplay.adds_floats ? grid_->number : Order::ascending);
   while (living_warps() != 0) {
     throw_if_interrupted();
     if (std::ranges::none_of(warps_, &Warp::can_run)) report_deadlock();
-    for (Warp& warp : warps_) {
+    bool waits_for_blocks = false;
+    for (Index turn = 0; turn < std::ssize(warps_); ++turn) {
+      Warp& warp = warps_[order(turn)];
       if (!warp.can_run()) continue;
+      const std::uint64_t before = warp.executed;
+      has_polled_global_ = false;
       warp.take_turn();
+      outcome_.executed += warp.executed - before + (warp.end_of_turn == 0 ? cost_of_waiting * resident : 0);
+      waits_for_blocks |= warp.end_of_turn == 0 && has_polled_global_;
       for (int id = 0; id < barrier_count && warp.alive == 0; ++id) release_if_complete(id);
     }
+    if (waits_for_blocks) return std::nullopt;
   }
   return std::move(outcome_);
 }
@@ -103,68 +103,18 @@ WarpMask Block::living_warps() const {
   return living;
 }
 
-void Block::arrive(Warp& warp, const Instruction& instruction, const Arrival& arrival) {
-  const Actor actor{warp, instruction, warp.first_active()};
-  if (arrival.barrier >= barrier_count || arrival.threads % warp_size != 0) {
-    fault(Finding::barrier, actor,
-          fmt::format("a barrier needs a number below {} and a count of whole warps, got {} and {}", barrier_count,
-                      arrival.barrier, arrival.threads));
-  }
-  Barrier& barrier = barriers_[arrival.barrier];
-  barrier.arrived |= 1U << warp.index;
-  barrier.threads = arrival.threads;
-  barrier.votes += arrival.votes;
-  const auto id = static_cast<int>(arrival.barrier);
-  if (arrival.waits) warp.waits_at = id;
-  release_if_complete(id);
+void Block::note_strong_write(const Access& access) {
+  if (!program().interplay.may_wait) return;
+  global_signallers_ |= 1U << access.warp.index;
+  shared_.clocks.signal(access.warp.index);
 }
 
-/// As on a GPU, a barrier does not wait for warps that have ended.
-void Block::release_if_complete(int id) {
-  const Barrier barrier = barriers_[id];
-  if (barrier.arrived == 0) return;
-  const WarpMask ended = ~living_warps();
-  const bool has_all = (barrier.arrived | ended) == every_warp;
-  const auto arrived_threads = static_cast<std::uint32_t>(std::popcount(barrier.arrived) * warp_size);
-  const bool is_of_block = barrier.threads == 0 || barrier.threads == warps_.size() * warp_size;
-  if (is_of_block ? !has_all : arrived_threads < barrier.threads) return;
-  WarpMask released = 0;
-  for (Warp& warp : warps_) {
-    if (warp.waits_at != id) continue;
-    warp.waits_at = Warp::no_barrier;
-    warp.barrier_votes = barrier.votes;
-    released |= 1U << warp.index;
-  }
-  shared_.order(is_of_block ? every_warp : barrier.arrived, released | ended);
-  barriers_[id] = {};
-}
-
-void Block::report_deadlock() const {
-  const std::vector<Instruction>& code = program().code;
-  const auto place = [&](const Warp& warp, int lane) { return program().source.place_of(code[warp.next[lane]].site); };
-  for (const Warp& warp : warps_) {
-    if (warp.stalled == 0) continue;
-    const int lane = std::countr_zero(warp.stalled);
-    const Instruction& instruction = code[warp.next[lane]];
-    LaneMask elsewhere = 0;
-    for_each_lane(warp.alive, [&](int other) { elsewhere |= warp.next[other] != warp.next[lane] ? 1U << other : 0; });
-    const int other = std::countr_zero(elsewhere) % warp_size;
-    if (instruction.flow == Flow::collective && code[warp.next[other]].flow == Flow::collective &&
-        code[warp.next[other]].run == instruction.run) {
-      throw Unsupported(fmt::format("the emulated sm_80 cannot join lanes that wait at two instructions: {} and {}",
-                                    place(warp, lane), place(warp, other)));
-    }
-    fault(Finding::barrier, {warp, instruction, lane},
-          fmt::format("a barrier or warp instruction cannot complete: lane {} of the warp never comes, and waits at {}",
-                      other, place(warp, other)));
-  }
-  const Warp& warp = *std::ranges::find_if(warps_, [](const Warp& each) { return each.alive != 0; });
-  const Barrier& barrier = barriers_[warp.waits_at];
-  const int lane = std::countr_zero(warp.alive);
-  fault(Finding::barrier, {warp, code[warp.next[lane] - 1], lane},
-        fmt::format("barrier {} cannot complete: {} of its {} threads have come, and no other can", warp.waits_at,
-                    std::popcount(barrier.arrived) * warp_size,
-                    barrier.threads == 0 ? grid_->threads_per_block() : barrier.threads));
+void Block::note_strong_read(const Access& access, LaneData& data) {
+  if (access.instruction.sharing != Sharing::signal) return;
+  has_polled_global_ = true;
+  shared_.clocks.receive(access.warp.index, global_signallers_);
+  if (rehearsal_ != nullptr) return outcome_.signals.replay(access, data);
+  outcome_.signals.record(access, data);
 }
 
 void Block::note_read(const Region& region) {

@@ -1,12 +1,14 @@
 #pragma once
 
 #include <array>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
 
 #include "backends/ptx/run/lost_updates.hpp"
 #include "backends/ptx/run/shared_memory.hpp"
+#include "backends/ptx/run/signal_log.hpp"
 #include "backends/ptx/variables.hpp"
 
 namespace attnparity::ptx {
@@ -19,6 +21,7 @@ struct Grid {
   simt::Launch config;
   std::span<const std::byte> parameters;
   Options options;
+  std::uint64_t number = 0;  ///< Among the kernel's launches. It chooses the order of the blocks.
 
   const Region* nearest(Address address) const {
     return address >> slot_bits >= first_region_slot ? memory.nearest(address) : variables.nearest(address);
@@ -45,12 +48,15 @@ struct UndefinedRead {
 /// A run that changes no global memory, to learn what a block's results depend on.
 struct Rehearsal {
   std::span<const UndefinedRead> altered;  ///< These get another value than in the real run.
+  const SignalLog& signals;
 };
 
 struct BlockOutcome {
   std::uint64_t digest = 0;  ///< Of all its writes to global memory, in any order.
   std::vector<UndefinedRead> undefined_reads;
   std::vector<Rewrite> rewrites;
+  SignalLog signals;
+  std::uint64_t executed = 0;  ///< Instructions, of all its warps.
 };
 
 /// Runs one block at a time, and keeps its memory from one to the next.
@@ -58,8 +64,10 @@ class Block {
  public:
   static constexpr int barrier_count = 16;
 
-  /// Throws KernelFault.
-  BlockOutcome run(const Grid& grid, std::int64_t index, const Rehearsal* rehearsal = nullptr);
+  void start(const Grid& grid, std::int64_t index, const Rehearsal* rehearsal = nullptr);
+  /// Runs until the block ends, and then gives its outcome; or until it seems to wait for one of `resident` blocks
+  /// that have started. Throws KernelFault.
+  std::optional<BlockOutcome> advance(std::size_t resident = 1);
 
   const Grid& grid() const { return *grid_; }
   const Program& program() const { return grid_->program; }
@@ -67,6 +75,9 @@ class Block {
   std::int64_t index() const { return index_; }
   SharedMemory& shared() { return shared_; }
 
+  /// After each access to global memory that is strong. A rehearsal reads the signals that the real run did.
+  void note_strong_write(const Access& access);
+  void note_strong_read(const Access& access, LaneData& data);
   void note_read(const Region& region);
   /// Takes note of a lane's write to global memory, and says whether to make it.
   bool will_write(const Access& access, int lane, const Region& region, std::span<const std::byte> bytes);
@@ -82,17 +93,22 @@ class Block {
   void arrive(Warp& warp, const Instruction& instruction, const Arrival& arrival);
 
   [[noreturn]] void fault(Finding finding, const Actor& actor, std::string_view problem) const;
-  /// Throws Unsupported instead if the loop may be waiting for a block that would be running on a GPU.
-  [[noreturn]] void report_endless_loop(const Actor& actor) const;
+  /// At the end of each pass of a loop. Throws KernelFault if the block has run too long.
+  void require_progress(const Actor& actor) const {
+    if (outcome_.executed > options().most_instructions) [[unlikely]] {
+      report_endless_loop(actor);
+    }
+  }
 
  private:
   struct Barrier {
     WarpMask arrived = 0;
     std::uint32_t threads = 0;
     std::uint32_t votes = 0;
+    Clock of_leavers;  ///< Of the warps that arrived and did not wait.
   };
 
-  void start();
+  [[noreturn]] void report_endless_loop(const Actor& actor) const;
   WarpMask living_warps() const;
   void release_if_complete(int id);
   [[noreturn]] void report_deadlock() const;
@@ -102,6 +118,8 @@ class Block {
   std::int64_t index_ = 0;
   BlockOutcome outcome_;
   std::vector<const Region*> regions_read_;
+  bool has_polled_global_ = false;
+  WarpMask global_signallers_ = 0;
   std::vector<Warp> warps_;
   std::vector<Row> registers_;
   std::vector<std::byte> local_memory_;

@@ -2,11 +2,15 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <cfenv>
+#include <functional>
+#include <list>
 #include <map>
 #include <mutex>
 #include <utility>
 
+#include "backends/ptx/run/order.hpp"
 #include "framework/base/core/parallel.hpp"
 
 namespace attnparity::ptx {
@@ -30,7 +34,60 @@ class DefaultArithmetic {
 BlockOutcome run_block(const Grid& grid, std::int64_t index, const Rehearsal* rehearsal = nullptr) {
   thread_local Block block;
   const DefaultArithmetic arithmetic;
-  return block.run(grid, index, rehearsal);
+  block.start(grid, index, rehearsal);
+  for (;;) {
+    if (std::optional<BlockOutcome> outcome = block.advance()) return std::move(*outcome);
+  }
+}
+
+using Finish = std::function<void(Index block, BlockOutcome outcome)>;
+
+/// A GPU may run these in any order, so theirs changes from launch to launch. The fault is still the first block's.
+void run_independent_blocks(const Grid& grid, const Finish& finish) {
+  const Index count = grid.block_count();
+  const Order order(count, grid.number);
+  try {
+    parallel_for(count, [&](Index task) { finish(order(task), run_block(grid, order(task))); });
+  } catch (const KernelFault& fault) {
+    if (fault.finding() == Finding::endless_loop) throw;
+    const SignalLog none;
+    const Rehearsal rehearsal{{}, none};  // Some blocks have made their writes already.
+    parallel_for(count, [&](Index index) { run_block(grid, index, &rehearsal); });
+    throw;
+  }
+}
+
+/// How many of its blocks an A100 holds at once, if registers are no limit; or fewer, to stay within 4 GiB.
+std::size_t most_resident(const Grid& grid) {
+  const std::size_t warps = (grid.threads_per_block() + warp_size - 1) / warp_size;
+  const std::size_t warp_bytes = grid.program.row_count * sizeof(Row) + grid.program.signature.local_bytes * warp_size;
+  const std::size_t on_one =
+      std::min({std::size_t{32}, 64 / warps, (most_shared_bytes + 1024) / (grid.shared_bytes() + 1024)});
+  return std::min(multiprocessors * on_one, (std::size_t{4} << 30) / (warps * warp_bytes + 1));
+}
+
+/// Blocks that may wait for each other start in order, on one thread, and more start while none can end.
+void run_waiting_blocks(const Grid& grid, const Finish& finish) {
+  const DefaultArithmetic arithmetic;
+  std::list<Block> resident;
+  std::list<Block> spare;
+  std::size_t wanted = 1;
+  for (Index next = 0; next < grid.block_count() || !resident.empty();) {
+    for (; next < grid.block_count() && resident.size() < wanted; ++next) {
+      if (spare.empty()) spare.emplace_back();
+      resident.splice(resident.end(), spare, spare.begin());
+      resident.back().start(grid, next);
+    }
+    const std::size_t count = resident.size();
+    for (auto each = resident.begin(); each != resident.end();) {
+      const auto block = each++;
+      std::optional<BlockOutcome> outcome = block->advance(count);
+      if (!outcome) continue;
+      finish(block->index(), std::move(*outcome));
+      spare.splice(spare.end(), resident, block);
+    }
+    if (resident.size() == count) wanted = std::min(2 * wanted, most_resident(grid));
+  }
 }
 
 void require_valid(const Grid& grid) {
@@ -57,7 +114,7 @@ void require_valid(const Grid& grid) {
 void require_independent(const Grid& grid, std::int64_t index, const BlockOutcome& real) {
   const std::span reads(real.undefined_reads);
   const auto digest_with = [&](std::size_t altered) -> std::optional<std::uint64_t> {
-    const Rehearsal rehearsal{reads.first(altered)};
+    const Rehearsal rehearsal{reads.first(altered), real.signals};
     try {
       return run_block(grid, index, &rehearsal).digest;
     } catch (const KernelFault&) {
@@ -80,19 +137,18 @@ void require_independent(const Grid& grid, std::int64_t index, const BlockOutcom
 
 }  // namespace
 
-void run_grid(const Grid& grid, bool is_reversed) {
+std::uint64_t run_grid(const Grid& grid) {
   require_valid(grid);
-  const Index count = grid.block_count();
+  std::uint64_t longest = 0;
   LostUpdates updates;
-  std::mutex mutex;
   std::map<Index, BlockOutcome> doubtful;
-  parallel_for(count, [&](Index task) {
-    const Index index = is_reversed ? count - 1 - task : task;
-    BlockOutcome outcome = run_block(grid, index);
-    if (!outcome.rewrites.empty()) updates.add(std::exchange(outcome.rewrites, {}));
-    if (outcome.undefined_reads.empty()) return;
+  std::mutex mutex;
+  const auto run_blocks = grid.program.interplay.may_wait ? run_waiting_blocks : run_independent_blocks;
+  run_blocks(grid, [&](Index index, BlockOutcome outcome) {
     const std::lock_guard lock(mutex);
-    doubtful[index] = std::move(outcome);
+    updates.add(std::exchange(outcome.rewrites, {}));
+    longest = std::max(longest, outcome.executed);
+    if (!outcome.undefined_reads.empty()) doubtful[index] = std::move(outcome);
   });
 
   // Now global memory stands still, so two runs of a block differ by their garbage alone.
@@ -101,6 +157,7 @@ void run_grid(const Grid& grid, bool is_reversed) {
   parallel_for(std::ssize(blocks),
                [&](Index task) { require_independent(grid, blocks[task].first, blocks[task].second); });
   updates.require_none(grid);
+  return longest;
 }
 
 }  // namespace attnparity::ptx

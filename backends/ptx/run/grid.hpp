@@ -4,7 +4,7 @@
 
 namespace attnparity::ptx {
 
-/// Spreads the blocks over the cores, from the last to the first if `is_reversed`. Throws KernelFault.
-void run_grid(const Grid& grid, bool is_reversed);
+/// Spreads the blocks over the cores, and returns the most instructions that one took. Throws KernelFault.
+std::uint64_t run_grid(const Grid& grid);
 
 }  // namespace attnparity::ptx

@@ -11,7 +11,6 @@
 namespace attnparity::ptx {
 
 void LostUpdates::add(const std::vector<Rewrite>& rewrites) {
-  const std::lock_guard lock(mutex_);
   if (rewrites_.size() < most_rewrites) rewrites_.insert(rewrites_.end(), rewrites.rbegin(), rewrites.rend());
 }
 

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <cstdint>
-#include <mutex>
 #include <vector>
 
 #include "backends/ptx/program.hpp"
@@ -25,13 +24,12 @@ class LostUpdates {
  public:
   static constexpr std::size_t most_rewrites = std::size_t{1} << 22;  ///< Those of later blocks go unchecked.
 
-  /// One block's, in its order. Any thread may call it.
+  /// One block's, in its order.
   void add(const std::vector<Rewrite>& rewrites);
   /// Throws KernelFault if two blocks left different values in one place.
   void require_none(const Grid& grid);
 
  private:
-  std::mutex mutex_;
   std::vector<Rewrite> rewrites_;
 };
 

@@ -54,26 +54,16 @@ void SharedMemory::reset(std::size_t size_bytes) {
   lines_.assign((size_bytes + line_bytes - 1) / line_bytes, fresh);
   signallers_.assign(lines_.size(), 0);
   size_bytes_ = size_bytes;
-  now_ = 1;
-  all_ordered_ = 0;
-  seen_ = {};
+  clocks = {};
 }
 
-void SharedMemory::order(WarpMask earlier, WarpMask later) {
-  if ((earlier & later) == every_warp) {
-    all_ordered_ = now_++;
-    return;
+bool SharedMemory::has_seen_all(const Touches& touches, int warp) const {
+  bool has_seen = true;
+  if (has_rival(touches, warp)) {
+    for_each_lane(touches.warps & ~(1U << warp),
+                  [&](int other) { has_seen &= clocks.has_seen(warp, other, touches.time); });
   }
-  std::array<Time, most_warps> known{};
-  const auto raise = [](auto& times, const auto& floor) {
-    for (int warp = 0; warp < most_warps; ++warp) times[warp] = std::max(times[warp], floor[warp]);
-  };
-  for_each_lane(earlier, [&](int warp) {
-    raise(known, seen_[warp]);
-    known[warp] = now_;
-  });
-  for_each_lane(later, [&](int warp) { raise(seen_[warp], known); });
-  ++now_;
+  return has_seen;
 }
 
 template <int Size>
@@ -90,10 +80,10 @@ void SharedMemory::record(Touches& touches, unsigned first, int warp, Site site,
   const auto me = static_cast<std::uint8_t>(warp + 1);
   const auto plain = static_cast<std::uint16_t>(is_strong ? 0 : ((1U << Size) - 1) << first);
   std::uint8_t* by = touches.by.data() + first;
-  if (touches.time != now_) {
+  if (touches.time != clocks.now() && has_seen_all(touches, warp)) {
     touches.by = {};
     std::memset(by, me, Size);
-    touches.time = now_;
+    touches.time = clocks.now();
     touches.warps = 1U << warp;
     touches.site = site;
     touches.plain = plain;
@@ -110,10 +100,11 @@ void SharedMemory::require_ordered(const Access& access, int lane, const Touches
   if (by == 0 || !has_rival(touches, warp)) return;
   const WarpMask others = (by == several ? touches.warps : 1U << (by - 1)) & ~(1U << warp);
   // A line does not say which of several warps touched a byte, so one that is ordered excuses all. Several that wrote
-  // it wrote one value, and a reader that is among them reads its own.
-  bool is_ordered = others == 0 || (by == several && !writes && has_lane(touches.warps, warp));
-  for_each_lane(others, [&](int other) { is_ordered = is_ordered || seen_[warp][other] >= touches.time; });
-  if (is_ordered || (access.is_strong && (touches.plain >> byte & 1) == 0)) return;
+  // it plainly wrote one value, and a reader that is among them reads its own.
+  const bool was_plain = (touches.plain >> byte & 1) != 0;
+  bool is_ordered = others == 0 || (by == several && !writes && was_plain && has_lane(touches.warps, warp));
+  for_each_lane(others, [&](int other) { is_ordered = is_ordered || clocks.has_seen(warp, other, touches.time); });
+  if (is_ordered || (access.is_strong && !was_plain)) return;
 
   const Block& block = *access.warp.block;
   const auto offset = static_cast<std::uint32_t>(access.address[lane]);
@@ -122,7 +113,7 @@ void SharedMemory::require_ordered(const Access& access, int lane, const Touches
       Finding::race, access.by(lane),
       fmt::format("a race on shared memory: warp {} {} byte {}, which warp {} {} at {}, with no barrier between", warp,
                   writes ? "writes" : "reads", offset / line_bytes * line_bytes + byte, std::countr_zero(others),
-                  they_read ? "reads" : "writes", block.program().source.place_of(touches.site)));
+                  they_read ? "uses" : "writes", block.program().source.place_of(touches.site)));
 }
 
 void SharedMemory::load_with_care(const Access& access, int lane, Place place, std::byte* data) {
@@ -140,19 +131,18 @@ void SharedMemory::load_with_care(const Access& access, int lane, Place place, s
   }
 }
 
-/// A strong read may be of a flag, so it comes after all that the line's strong writers have done.
+/// A strong read may be of a flag, so it comes after what the line's strong writers did before they signalled.
 void SharedMemory::acquire(const Access& access) {
-  const WarpMask me = 1U << access.warp.index;
   WarpMask writers = 0;
   for_each_lane(access.lanes, [&](int lane) {
     const auto offset = static_cast<std::uint32_t>(access.address[lane]);
     if (offset < size_bytes_) writers |= signallers_[offset / line_bytes];
   });
-  if ((writers & ~me) != 0) order(writers & ~me, me);
+  clocks.receive(access.warp.index, writers);
 }
 
 void SharedMemory::load(const Access& access, LaneData& data) {
-  if (access.is_strong) acquire(access);
+  if (access.instruction.sharing == Sharing::signal) acquire(access);
   const int warp = access.warp.index;
   with_constant_size(access.size_bytes, [&]<int Size>() {
     for_each_lane(access.lanes, [&](int lane) {
@@ -173,7 +163,12 @@ bool SharedMemory::prepare_write(const Access& access, int lane, Place place, co
   const int warp = access.warp.index;
   const bool is_same = as_words<Size>(line.bytes.data() + place.first) == as_words<Size>(data);
   const bool is_defined = are_all<Size>(line.state.data() + place.first, 0);
-  if (is_same && is_defined) return has_rival(line.writes, warp) || access.is_strong;
+  if (is_same && is_defined && !access.is_strong) {
+    // It joins those who have just written that value; or else, like a read, it races only with a change.
+    if (has_rival(line.writes, warp) && line.writes.by[place.first] != 0) return true;
+    record<Size>(line.reads, place.first, warp, access.instruction.site, false);
+    return false;
+  }
   if (!has_rival(line.reads, warp) && !has_rival(line.writes, warp) &&
       (is_defined || are_all<Size>(line.state.data() + place.first, unwritten))) {
     std::memset(line.state.data() + place.first, 0, Size);
@@ -202,6 +197,7 @@ void SharedMemory::store(const Access& access, const LaneData& data) {
       if (access.is_strong) signallers_[&place.line - lines_.data()] |= 1U << access.warp.index;
     });
   });
+  if (access.is_strong) clocks.signal(access.warp.index);
 }
 
 LaneMask SharedMemory::start_copy(const Access& access, const LaneData& data) {

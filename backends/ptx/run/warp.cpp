@@ -1,6 +1,7 @@
 #include "backends/ptx/run/warp.hpp"
 
 #include <algorithm>
+#include <utility>
 
 #include "backends/ptx/run/block.hpp"
 #include "framework/base/linalg/vectorised.hpp"
@@ -112,8 +113,9 @@ class Group {
   }
 
   void branch(std::uint32_t target, LaneMask taken) {
-    if (target <= at_ && warp_.executed > warp_.block->options().most_instructions) {
-      warp_.block->report_endless_loop({warp_, code_[at_], std::countr_zero(taken)});
+    if (target <= at_) {
+      warp_.block->require_progress({warp_, code_[at_], std::countr_zero(taken)});
+      if (std::exchange(warp_.has_polled, false)) warp_.end_of_turn = 0;
     }
     if (taken == lanes_) {
       at_ = target;
@@ -123,33 +125,41 @@ class Group {
     }
   }
 
-  void meet(const Instruction& instruction, LaneMask active) {
-    LaneMask present = active;
-    for_each_lane(warp_.stalled, [&](int lane) {
-      const bool both_barriers =
-          instruction.flow == Flow::warp_barrier && code_[warp_.next[lane]].flow == Flow::warp_barrier;
-      if (warp_.next[lane] == at_ || both_barriers) present |= 1U << lane;
+  /// Of the stalled lanes, those here or at another warp barrier for whom all that they name have come.
+  LaneMask complete_meetings(const Instruction& instruction) const {
+    const auto mask_of = [&](int lane) {
+      const Instruction& own = code_[warp_.next[lane]];
+      return warp_.input(own, own.inputs - 1).lane[lane];
+    };
+    const LaneMask here = lanes_at(at_, warp_.stalled);
+    LaneMask complete = 0;
+    for_each_lane(here, [&](int lane) {
+      const LaneMask mask = mask_of(lane);
+      LaneMask present = here;
+      if (instruction.flow == Flow::warp_barrier) {
+        for_each_lane(warp_.stalled & mask & ~here, [&](int other) {
+          if (code_[warp_.next[other]].flow == Flow::warp_barrier && mask_of(other) == mask) present |= 1U << other;
+        });
+      }
+      if ((mask & warp_.alive & ~present) == 0) complete |= (mask & present) | 1U << lane;
     });
-    LaneMask awaited = 0;
-    if (present != warp_.alive) {
-      for_each_lane(present, [&](int lane) {
-        const Instruction& own = has_lane(active, lane) ? instruction : code_[warp_.next[lane]];
-        awaited |= warp_.input(own, own.inputs - 1).lane[lane];
-      });
-    }
-    if ((awaited & warp_.alive & ~present) != 0) {
-      warp_.stalled |= active;
-      leave(active, at_);
-      leave(lanes_, at_ + 1);
+    return complete;
+  }
+
+  void meet(const Instruction& instruction, LaneMask active) {
+    if (active == warp_.alive) {
+      if (instruction.run != nullptr) execute(instruction, active);
+      ++at_;
       return;
     }
-    if (instruction.run != nullptr) execute(instruction, present);
-    ++at_;
-    if (present == active) return;
-    for_each_lane(present & ~active, [&](int lane) { ++warp_.next[lane]; });
-    warp_.stalled &= ~present;
-    warp_.rested &= ~present;
-    leave(lanes_, at_);
+    warp_.stalled |= active;
+    leave(active, at_);
+    leave(lanes_, at_ + 1);
+    const LaneMask complete = complete_meetings(instruction);
+    if (complete != 0 && instruction.run != nullptr) execute(instruction, complete);
+    for_each_lane(complete, [&](int lane) { ++warp_.next[lane]; });
+    warp_.stalled &= ~complete;
+    warp_.rested &= ~complete;
   }
 
   Warp& warp_;

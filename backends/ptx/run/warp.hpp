@@ -50,9 +50,9 @@ struct Warp {
   LaneMask rested = 0;   ///< They used up a turn, and may be waiting for the others in a loop.
   int waits_at = no_barrier;
   std::uint32_t barrier_votes = 0;  ///< Of the latest barrier: how many threads gave true.
-  std::uint64_t end_of_turn = 0;    ///< A count of `executed`. An instruction that waits for other warps lowers it.
   std::uint64_t executed = 0;
-  std::uint64_t polls = 0;  ///< Its atomic and volatile reads of global memory.
+  std::uint64_t end_of_turn = 0;  ///< A count of `executed`, or 0 once it seems to wait in a loop.
+  bool has_polled = false;  ///< It has read a signal in this pass of a loop, and so may be waiting for another thread.
 };
 
 }  // namespace attnparity::ptx

@@ -3,6 +3,7 @@
 #include <catch2/matchers/catch_matchers_string.hpp>
 #include <set>
 
+#include "framework/base/core/parallel.hpp"
 #include "tests/backends/ptx/support.hpp"
 
 namespace attnparity::ptx::testing {
@@ -170,6 +171,60 @@ TEST_CASE("a named barrier orders only its own warps") {
                         read_other_warp + give})[0] == 4);
 }
 
+TEST_CASE("an atomic, an early arrival or another warp's barrier hides no race") {
+  const std::string start =
+      "st.shared.u32 [smem], 0; st.shared.u32 [smem+512], 0; bar.sync 0; setp.lt.u32 %p1, %t, 32;" + line_7;
+  const std::string race = "@%p1 st.shared.u32 [smem], 1; @!%p1 ld.shared.u32 %r2, [smem];";
+  require_finding({start + "atom.shared.add.u32 %r1, [smem+512], 1; add.u32 %r3, %r1, 1;" + race}, Finding::race,
+                  "byte 0");
+  require_finding({start + "atom.shared.add.u32 %r1, [smem], 1; @%p1 ld.shared.u32 %r2, [smem];"}, Finding::race,
+                  "byte 0");
+  require_finding({start + "@%p1 bar.arrive 1, 64; @!%p1 bar.sync 1, 64;" + race}, Finding::race, "byte 0");
+  require_finding({start + "@%p1 ld.shared.u32 %r2, [smem]; @%p1 bar.sync 1, 32; @!%p1 bar.sync 2, 32;"
+                           "@!%p1 ld.shared.u32 %r2, [smem]; @!%p1 st.shared.u32 [smem], 1;"},
+                  Finding::race, "byte 0");
+  require_finding({start + "@%p1 st.shared.u32 [smem], 0; @!%p1 st.shared.u32 [smem], 5;"}, Finding::race, "byte 0");
+  require_finding({start + "@!%p1 st.shared.u32 [smem], 0; @%p1 st.shared.u32 [smem], 5;"}, Finding::race, "byte 0");
+}
+
+TEST_CASE("a loop of swaps is an atomic, also on a word that sticks out of its tensor") {
+  const auto add = [](const std::string& place, const std::string& amount) {
+    return line_7 + "ld" + place + " %r1, [%rd1]; again: add.u32 %r3, %r1, " + amount + "; atom.cas" + place +
+           " %r4, [%rd1], %r1, %r3; setp.ne.u32 %p1, %r4, %r1; mov.u32 %r1, %r4; @%p1 bra again; bar.sync 0;";
+  };
+  CHECK(require_honest({"st.shared.u32 [smem], 0; bar.sync 0; mov.u64 %rd1, smem;" + add(".shared.b32", "1") +
+                        "ld.shared.u32 %r2, [smem];" + give})[0] == 64);
+  const std::string last_half = "mov.u64 %rd1, halves+4;";
+  const std::string halves = ".global .align 4 .u16 halves[3];";
+  CHECK(require_honest({.body = last_half + add(".global.b32", "1") + "ld.global.u16 %r2, [halves+4];" + give,
+                        .prelude = halves})[0] == 64);
+  require_finding({.body = last_half + add(".global.b32", "65536"), .prelude = halves}, Finding::out_of_bounds,
+                  "2 bytes past");
+}
+
+TEST_CASE("a barrier of half a warp lets no other lane go") {
+  CHECK(
+      require_honest({"setp.ge.u32 %p1, %t, 16; @%p1 bra upper; back: bar.warp.sync -1; ld.shared.u32 %r2, [smem+64];" +
+                          give + "ret; upper: bar.warp.sync 0xFFFF0000; st.shared.u32 [%s], %t; bra back;",
+                      32})[0] == 16);
+}
+
+TEST_CASE("a second run of a block gets the tickets of the first") {
+  const std::string ticket = "atom.global.add.u32 %r1, [next], 1; setp.ne.u32 %p1, %r1, 0; @%p1 ret;";
+  require_finding(
+      {.body = ticket + line_7 + "ld.shared.u32 %r2, [%s];" + give, .threads = 1, .prelude = ".global .u32 next;"},
+      Finding::undefined_value, "before it is written");
+  CHECK(require_honest(
+            {.body = "ld.shared.u32 %r3, [%s]; wait: ld.volatile.global.u32 %r1, [next]; setp.ne.u32 %p1, %r1, %b;"
+                     "@%p1 bra wait; mov.u32 %r2, %b;" +
+                     give + "red.global.add.u32 [next], 1;",
+             .threads = 1,
+             .blocks = 3,
+             .prelude = ".global .u32 next;"})[0] == 2);
+}
+
+TEST_CASE("a register starts as NaN") { CHECK(require_honest({give})[0] == UINT32_MAX); }
+
 TEST_CASE("a barrier that cannot complete is found, but threads that have ended are not waited for") {
   const std::string half = "setp.lt.u32 %p1, %t, 16;";
   require_finding({line_7 + "bar.sync 1, 96;"}, Finding::barrier, "64 of its 96 threads");
@@ -200,18 +255,43 @@ TEST_CASE("lanes that part come together again, wherever the compiler put their 
                         .prelude = ".global .u32 lock;"})[0] == 4);
 }
 
-TEST_CASE("an endless loop and a trap are found, and a wait for a later block is unsupported") {
+TEST_CASE("an endless loop and a trap are found, and so is a lock that is never released") {
   require_finding({"again: add.u32 %r1, %r1, 1;" + line_7 + "bra again;"}, Finding::endless_loop,
                   "262,144 instructions");
   require_finding({"again: bar.sync 0;" + line_7 + "bra again;"}, Finding::endless_loop, "a loop has not ended");
   require_finding({line_7 + "trap;"}, Finding::trap, "traps");
-  Trial waits{.body =
-                  "red.global.add.u32 [come], 1; wait: ld.volatile.global.u32 %r1, [come];"
-                  "setp.lt.u32 %p1, %r1, 5000; @%p1 bra wait;",
-              .threads = 1,
-              .blocks = 5000,
-              .prelude = ".global .u32 come;"};
-  CHECK_THROWS_AS(waits.run(), Unsupported);
+  require_finding(
+      {.body = line_7 + "spin: atom.global.cas.b32 %r1, [lock], 0, 1; setp.ne.u32 %p1, %r1, 0; @%p1 bra spin;",
+       .threads = 1,
+       .blocks = 5,
+       .prelude = ".global .u32 lock;"},
+      Finding::endless_loop, "block 1");
+}
+
+TEST_CASE("blocks may wait for later ones, as many as an A100 holds") {
+  const auto all_meet = [](int blocks) {
+    return Trial{.body = line_7 +
+                         "setp.ne.u32 %p1, %t, 0; @%p1 ret; red.global.add.u32 [come], 1; mov.u32 %r2, %nctaid.x;"
+                         "wait: ld.volatile.global.u32 %r1, [come]; setp.lt.u32 %p1, %r1, %r2; @%p1 bra wait;" +
+                         give,
+                 .threads = 1024,
+                 .blocks = blocks,
+                 .prelude = ".global .u32 come;"};
+  };
+  CHECK(require_honest(all_meet(216))[0] == 216);
+  require_finding(all_meet(217), Finding::endless_loop, "a loop has not ended");
+}
+
+TEST_CASE("the order of independent blocks changes from launch to launch") {
+  const Module module(header + ".global .u32 last; .entry k() { st.global.u32 [last], %ctaid.x; }");
+  set_thread_count(1);
+  std::vector<int> lasts;
+  for (int launch = 0; launch < 2; ++launch) {
+    module.launch("k", {{9}, {1}}, {}, {});
+    lasts.push_back(std::to_integer<int>(module.variable("last")->front()));
+  }
+  set_thread_count(0);
+  CHECK(lasts == std::vector{0, 8});
 }
 
 TEST_CASE("the fault is that of the first block, and has the user's line of an inlined call") {
@@ -232,16 +312,18 @@ TEST_CASE("a launch that a GPU refuses is a fault") {
 }
 
 TEST_CASE("a sum by atomics does not repeat, as on a GPU") {
-  const Module module(header + R"(.global .f32 sum;
-    .entry k() { .reg .b32 %r; mov.u32 %r, %ctaid.x; add.u32 %r, %r, 1; cvt.rn.f32.u32 %r, %r; rcp.rn.f32 %r, %r;
-                 red.global.add.f32 [sum], %r; })");
+  const Module module(header + R"(.global .f32 sum; .global .u32 count;
+    .entry k() { .reg .b32 %r, %old; mov.u32 %r, %ctaid.x; add.u32 %r, %r, 1; cvt.rn.f32.u32 %r, %r; rcp.rn.f32 %r, %r;
+                 atom.global.add.f32 %old, [sum], %r; atom.global.add.u32 %old, [count], 1; })");
   auto& sum = *reinterpret_cast<float*>(module.variable("sum")->data());
   std::set<float> sums;
+  set_thread_count(1);
   for (int launch = 0; launch < 6; ++launch) {
     sum = 0;
-    module.launch("k", {{20000}, {1}}, {}, {});
+    module.launch("k", {{2000}, {1}}, {}, {});
     sums.insert(sum);
   }
+  set_thread_count(0);
   CHECK(sums.size() > 1);
 }
 

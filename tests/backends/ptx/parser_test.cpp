@@ -54,7 +54,7 @@ TEST_CASE("what the machine lacks is unsupported, by name, before anything runs"
     const std::string call = "call f" + std::to_string(level - 1) + ";";
     doubling.append(".func f").append(std::to_string(level)).append("() {").append(call).append(call).append("}");
   }
-  require_refused<Unsupported>(Trial{.body = "call f40;", .prelude = doubling}.text(), "statements");
+  require_refused<Unsupported>(Trial{.body = "call f40;", .prelude = doubling}.text(), "over 4");
 }
 
 TEST_CASE("a signature has each parameter's place") {

@@ -24,6 +24,7 @@ EXPECTED = {
     "overruns-on-a-thread": ("crashed", AT_THE_COPY),
     "writes-v": ("crashed", AT_THE_COPY, "input"),
     "fills-v": ("crashed", "cudaMemset writes to the input v"),
+    "overfills-managed": ("crashed", "cudaMemset goes out of bounds"),
     "stops-short": ("crashed", "1 element of out unwritten", "out[0, 0, 0, 15]"),
     "copies-fresh-memory": ("crashed", "16 elements of out unwritten"),
     "no-opt-in": ("crashed", "last launch failed", "cudaFuncSetAttribute"),

@@ -51,6 +51,7 @@ const ap_backend* const backends[] = {
     BACKEND("overruns-on-a-thread", std::thread([&] { run(v, out, dim + 1); }).join(); return AP_OK),
     BACKEND("writes-v", run(v, out); return run(out, v)),
     BACKEND("fills-v", return cudaMemset(v, 0, 4)),
+    BACKEND("overfills-managed", cudaMallocManaged(&v, 16); return cudaMemset(v, 0, 200)),
     BACKEND("stops-short", return run(v, out, dim - 1)),
     BACKEND("copies-fresh-memory", cudaMalloc(&v, sizeof(float) * dim); return run(v, out)),
     BACKEND("no-opt-in", cudaMemset(out, 0, sizeof(float) * dim); return run(v, out, dim, too_much_shared)),
