@@ -21,7 +21,7 @@ inline constexpr Address first_region_slot = 0x10000;
 inline constexpr std::byte unwritten_fill{0xFF};
 
 struct Region {
-  std::string name;  ///< As a finding words it: "k", "the allocation of 4,096 bytes".
+  std::string name;  ///< As a finding words it: "k", "an allocation".
   std::span<std::byte> bytes;
   bool is_writable = true;
 };

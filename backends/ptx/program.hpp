@@ -72,12 +72,6 @@ struct Instruction {
   bool is_simple = false;  ///< Straight, and with no guard.
 };
 
-/// How a kernel's blocks can affect each other.
-struct Interplay {
-  bool adds_floats = false;  ///< By atomics or loops of swaps, so that their order shows in the result.
-  bool may_wait = false;
-};
-
 struct Program {
   Program() = default;
   Program(const Program&) = delete;  // The instructions point into `rows`.
@@ -87,7 +81,7 @@ struct Program {
   Signature signature;
   std::optional<std::array<std::int64_t, 3>> required_threads;
   std::size_t dynamic_shared_offset_bytes = 0;
-  Interplay interplay;
+  bool may_wait = false;  ///< Its blocks read signals in global memory, and so may wait for each other.
 
   std::vector<Instruction> code;  ///< Ends with an exit.
   std::vector<RowIndex> rows;

@@ -10,7 +10,8 @@ namespace attnparity::ptx {
 namespace {
 
 bool is_in_library(const SourceLine& line) {
-  constexpr std::array folders{"/triton/language/", "-linux/include/",   "/cuda/include/",    "/nvidia/cu",
+  constexpr std::array folders{"/triton/language/", "/include/cccl/",    "/include/cub/",     "/include/cuda/",
+                               "/usr/local/cuda",   "-linux/include/",   "/cuda/include/",    "/nvidia/cu",
                                "/include/cute/",    "/include/cutlass/", "/attnparity/simt/", "/usr/include/"};
   const std::string path = std::filesystem::path(line.file).lexically_normal().string();
   return std::ranges::any_of(folders, [&](const char* folder) { return path.find(folder) != std::string::npos; });

@@ -14,6 +14,10 @@ namespace attnparity::ptx {
 /// The generic address of a space's byte 0. Only the four spaces before `global` have one. Its low 32 bits are 0.
 constexpr Address window_of(Space space) { return (0x8000 + static_cast<Address>(space)) << slot_bits | slot_middle; }
 
+/// The shared memory that CUDA keeps for cooperative groups. Unoptimised code takes its address, and large tiles use
+/// it.
+inline constexpr std::int32_t reserved_shared_offset = 0x7FFF0000;
+
 constexpr Space space_of(Address generic) {
   const Address index = (generic >> slot_bits) - (window_of(Space::shared) >> slot_bits);
   return index < static_cast<Address>(Space::global) ? static_cast<Space>(index) : Space::global;

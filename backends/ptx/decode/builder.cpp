@@ -167,7 +167,7 @@ void Builder::finish(Program& program) {
     if (instruction.flow == Flow::branch)
       instruction.constant = static_cast<std::int64_t>(targets_[instruction.constant]);
   }
-  settle_sharing(code_, uses_.size(), program.interplay);
+  program.may_wait = settle_sharing(code_, uses_.size());
   pack_rows(program);
   program.code = std::move(code_);
   program.rows = std::move(rows_);

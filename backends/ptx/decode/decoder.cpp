@@ -48,7 +48,6 @@ class Decoder final : public Enclosing {
                                     fmt::join(lacking_, ", ")));
     }
     names_.finish();
-    program_.interplay = interplay;
     builder_.finish(program_);
     if (program_.row_count > most_rows) too_large();
   }

@@ -18,7 +18,6 @@ class Enclosing {
                     const std::vector<Symbol>& arguments) = 0;
   virtual void leave_function() = 0;
 
-  Interplay interplay;
   Value carry;  ///< The flag of add.cc and its kin.
 };
 

@@ -41,7 +41,12 @@ Symbol Names::shared_symbol(const Declaration& declaration) {
     return {Space::shared, dynamic_shared_};
   }
   const auto [offset, is_new] = shared_offsets_.try_emplace(&declaration);
-  if (is_new) offset->second = place(declaration, program_.signature.static_shared_bytes);
+  if (is_new) {
+    // Kernels read arrays by 16 bytes without asking for that alignment. Only ptxas knows its own order of variables.
+    std::size_t& used_bytes = program_.signature.static_shared_bytes;
+    if (declaration.size_bytes >= 16) used_bytes += -used_bytes % 16;
+    offset->second = place(declaration, used_bytes);
+  }
   if (program_.signature.static_shared_bytes > most_shared_bytes) {
     malformed(declaration.line, fmt::format("a block may have {} bytes of shared memory", most_shared_bytes));
   }

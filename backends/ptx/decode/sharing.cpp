@@ -54,8 +54,8 @@ class DataFlow {
 
 }  // namespace
 
-void settle_sharing(std::span<Instruction> code, std::size_t row_count, Interplay& interplay) {
-  if (std::ranges::none_of(code, [](const Instruction& each) { return each.sharing >= Sharing::signal; })) return;
+bool settle_sharing(std::span<Instruction> code, std::size_t row_count) {
+  if (std::ranges::none_of(code, [](const Instruction& each) { return each.sharing >= Sharing::signal; })) return false;
   const DataFlow flow(code, row_count);
   bool has_lost_track = false;
   for (Instruction& instruction : code) {
@@ -64,7 +64,6 @@ void settle_sharing(std::span<Instruction> code, std::size_t row_count, Interpla
     // A loop of swaps compares with what it last got, and a lock with a value of its own.
     const std::vector<Instruction*> reads = flow.reads_behind(inputs_of(instruction)[2]);
     const bool is_loop = std::ranges::count(reads, &instruction) > 0;
-    interplay.adds_floats |= is_loop;
     for (Instruction* read : reads) {
       if (is_loop) read->sharing = Sharing::updating;
       has_lost_track |= !is_loop && (space_read_by(*read) == Space::local || space_read_by(*read) == Space::generic);
@@ -76,8 +75,10 @@ void settle_sharing(std::span<Instruction> code, std::size_t row_count, Interpla
     if (has_lost_track && instruction.sharing == Sharing::plain_read && space_read_by(instruction) == Space::generic) {
       instruction.sharing = Sharing::atomic;
     }
-    interplay.may_wait |= instruction.sharing == Sharing::signal && space_read_by(instruction) != Space::shared;
   }
+  return std::ranges::any_of(code, [](const Instruction& each) {
+    return each.sharing == Sharing::signal && space_read_by(each) != Space::shared;
+  });
 }
 
 }  // namespace attnparity::ptx

@@ -7,7 +7,7 @@
 namespace attnparity::ptx {
 
 /// Tells locks and flags from sums, by where the results of atomics go: compilers write both with the same
-/// instructions. Each register must still have rows of its own.
-void settle_sharing(std::span<Instruction> code, std::size_t row_count, Interplay& interplay);
+/// instructions. Each register must still have rows of its own. Returns whether blocks may wait for each other.
+bool settle_sharing(std::span<Instruction> code, std::size_t row_count);
 
 }  // namespace attnparity::ptx

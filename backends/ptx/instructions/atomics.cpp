@@ -29,7 +29,6 @@ u64 add_halves(u64 old, u64 b, u64 /*c*/) {
 }
 
 Update float_addition(Form& form, Type type, Space space) {
-  form.enclosing.interplay.adds_floats = true;
   if (type == f64) {
     return
         [](u64 old, u64 b, u64) { return std::bit_cast<u64>(std::bit_cast<double>(old) + std::bit_cast<double>(b)); };

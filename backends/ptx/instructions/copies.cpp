@@ -2,7 +2,8 @@
 
 #include <fmt/format.h>
 
-#include <cstring>
+#include <optional>
+#include <utility>
 
 #include "backends/ptx/instructions/accesses.hpp"
 #include "backends/ptx/instructions/integers.hpp"
@@ -63,19 +64,30 @@ void commit_copies(const Instruction& /*instruction*/, Warp& warp) {
   for_each_lane(warp.active, [&](int lane) { ++warp.copies.committed[lane]; });
 }
 
-/// Its constant is how many of the latest groups may stay pending.
-void wait_for_copies(const Instruction& instruction, Warp& warp) {
-  PendingCopies& pending = warp.copies;
-  for (PendingCopies::Copy& copy : pending.copies) {
+/// Those for which is_done(lane, group) holds.
+template <class IsDone>
+void finish_copies(Warp& warp, bool is_for_all, const IsDone& is_done) {
+  for (PendingCopies::Copy& copy : warp.copies.copies) {
     LaneMask done = 0;
-    for (int lane = 0; lane < warp_size; ++lane) {
-      done |= pending.committed[lane] - copy.group[lane] > instruction.constant ? 1U << lane : 0;
-    }
-    done &= copy.lanes & warp.active;
-    warp.block->shared().finish_copy(warp, copy, done);
+    for (int lane = 0; lane < warp_size; ++lane) done |= is_done(lane, copy.group[lane]) ? 1U << lane : 0;
+    warp.block->shared().finish_copy(warp, copy, done & copy.lanes, is_for_all);
     copy.lanes &= ~done;
   }
-  std::erase_if(pending.copies, [](const PendingCopies::Copy& copy) { return copy.lanes == 0; });
+  std::erase_if(warp.copies.copies, [](const PendingCopies::Copy& copy) { return copy.lanes == 0; });
+}
+
+/// Its constant is how many of the latest groups may stay pending.
+void wait_for_copies(const Instruction& instruction, Warp& warp) {
+  finish_copies(warp, /*is_for_all=*/false, [&](int lane, u32 group) {
+    return has_lane(warp.active, lane) && warp.copies.committed[lane] - group > instruction.constant;
+  });
+}
+
+void track_copies(const Instruction& instruction, Warp& warp) {
+  const Access mbarrier = access_of(instruction, warp);
+  for_each_lane(warp.active, [&](int lane) {
+    warp.copies.tracked[static_cast<u32>(mbarrier.address[lane])][lane] = ++warp.copies.committed[lane];
+  });
 }
 
 void decode_copy(Form& form) {
@@ -99,12 +111,11 @@ void decode_copy(Form& form) {
   builder.emit(emission);
 }
 
-/// The thread waits at once. So the machine misses it if that thread reads its own bytes before the phase is over.
+/// The arrival is made at once, but the bytes stay undefined until some thread's wait on the mbarrier is over.
 void arrive_after_copies(Form& form) {
   form.need("arrive");
-  form.builder.emit({.run = commit_copies});
-  form.builder.emit({.run = wait_for_copies});
   arrive_at_mbarrier(form, 0, form.constant(form.take("noinc") ? 1 : 0), false);
+  form.builder.emit(accessing(track_copies, form.reference(0, Space::shared), 8));
 }
 
 void copy_async(Form& form) {
@@ -118,6 +129,20 @@ void copy_async(Form& form) {
 }
 
 }  // namespace
+
+void finish_tracked_copies(const Instruction& instruction, Warp& warp) {
+  const Access mbarrier = access_of(instruction, warp);
+  std::optional<u32> latest;
+  for_each_lane(warp.active & lanes_where(warp.input(instruction, 2)), [&](int waiter) {
+    const auto offset = static_cast<u32>(mbarrier.address[waiter]);
+    if (std::exchange(latest, offset) == offset) return;
+    for (Warp& copier : warp.block->warps()) {
+      const auto tracked = copier.copies.tracked.find(offset);
+      if (tracked == copier.copies.tracked.end()) continue;
+      finish_copies(copier, /*is_for_all=*/true, [&](int lane, u32 group) { return group < tracked->second[lane]; });
+    }
+  });
+}
 
 Family copy_instructions() { return {{"cp", copy_async}}; }
 

@@ -41,9 +41,13 @@ void test_wait(Form& form) {
   constexpr auto parity_of = [](u64 state) -> u32 { return std::bit_cast<Mbarrier>(state).parity; };
   const Value awaited =
       form.take("parity") ? form.read(2, b32) : form.compute(lanewise<parity_of>, {form.read(2, b64)});
-  const std::vector<Value> words = load_words(form.builder, take_mbarrier(form, 1), 8, true);
+  const Reference place = take_mbarrier(form, 1);
+  const std::vector<Value> words = load_words(form.builder, place, 8, true);
   const Value parity = form.compute(lanewise<parity_of>, {{words[0].low, words[1].low}});
   const Value is_over = form.compute(lanewise<[](u32 a, u32 b) { return a != (b & 1); }>, {parity, awaited});
+  Emission finishing = accessing(finish_tracked_copies, place, 8);
+  finishing.inputs.push_back(is_over.low);
+  form.builder.emit(finishing);
   form.write(is_over);
 }
 

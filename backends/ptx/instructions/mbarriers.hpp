@@ -8,4 +8,7 @@ namespace attnparity::ptx {
 /// are not expected in later phases.
 Value arrive_at_mbarrier(Form& form, std::size_t address, Value count, bool drops);
 
+/// Of copies.cpp. Its inputs are an mbarrier's address, and whether the lane's wait on that is over.
+void finish_tracked_copies(const Instruction& instruction, Warp& warp);
+
 }  // namespace attnparity::ptx

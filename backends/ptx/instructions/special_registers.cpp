@@ -49,6 +49,7 @@ const std::map<std::string_view, Handler> without_axes{
     {"%lanemask_ge", fill<[](Thread t) { return all_lanes << t.lane; }>},
     // A cycle, and a nanosecond, is an instruction of the warp, so that runs repeat.
     {"%clock", fill<[](Thread t) { return t.warp.executed; }>},
+    {"%reserved_smem_offset_1", fill<[](Thread) { return reserved_shared_offset; }>},
     {"%dynamic_smem_size", fill<[](Thread t) { return t.grid.config.shared_bytes; }>}};
 
 constexpr std::array lacking{"%clock", "%globaltimer", "%gridid", "%envreg", "%pm", "%total_smem", "%reserved_smem"};

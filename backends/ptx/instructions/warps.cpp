@@ -50,11 +50,14 @@ constexpr auto source_lane = [](s32 lane, s32 operand, s32 limits) {
 void run_shuffle(const Instruction& instruction, Warp& warp) {
   const Row values = warp.input(instruction, 0);
   const Row sources = warp.input(instruction, 1);
+  const Row masks = warp.input(instruction, 2);
   Row& result = warp.output(instruction, 0);
   for (int lane = 0; lane < warp_size; ++lane) result.lane[lane] = values.lane[sources.lane[lane] % warp_size];
-  if (warp.active == all_lanes) return;
+  LaneMask named_by_all = warp.active;
+  for (const LaneMask mask : masks.lane) named_by_all &= mask;
+  if (named_by_all == all_lanes) return;
   for_each_lane(warp.active, [&](int lane) {
-    if (has_lane(warp.active, static_cast<int>(sources.lane[lane] % warp_size))) return;
+    if (has_lane(warp.active & masks.lane[lane], static_cast<int>(sources.lane[lane] % warp_size))) return;
     const std::byte garbage =
         warp.block->undefined({warp, instruction, lane}, "a shuffle from a lane that takes no part");
     result.lane[lane] = std::to_integer<u32>(garbage) * 0x01010101;

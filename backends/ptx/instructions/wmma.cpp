@@ -1,10 +1,13 @@
 // nvcuda::wmma for tiles of 16 by 16, as sm_80 runs it: two mma side by side, on mma's fragments.
 
+#include <fmt/format.h>
+
 #include "backends/ptx/instructions/accesses.hpp"
 #include "backends/ptx/instructions/integers.hpp"
 #include "backends/ptx/instructions/matrices.hpp"
 #include "backends/ptx/instructions/special_registers.hpp"
 #include "backends/ptx/instructions/table.hpp"
+#include "backends/ptx/run/block.hpp"
 
 namespace attnparity::ptx {
 namespace {
@@ -24,6 +27,19 @@ void take_shape(Form& form, Type type) {
   }
 }
 
+/// Its inputs are the tile's address and its stride. CUDA asks 32 bytes of the address, but a GPU needs only 16.
+void require_aligned_tile(const Instruction& instruction, Warp& warp) {
+  const Access tile = access_of(instruction, warp);
+  const int lane = warp.first_active();
+  const u32 stride = warp.input(instruction, 2).lane[lane];
+  if (tile.address[lane] % 16 == 0 && stride * tile.size_bytes % 16 == 0) return;
+  warp.block->fault(
+      Finding::misaligned, tile.by(lane),
+      fmt::format("a wmma tile is misaligned: its start and its stride must be multiples of 16 bytes, and "
+                  "they are {} past one, and {}",
+                  tile.address[lane] % 16, stride * tile.size_bytes));
+}
+
 /// Where a lane's elements of a fragment lie in memory.
 class Elements {
  public:
@@ -35,7 +51,10 @@ class Elements {
     lines_are_apart_ = (form.need_one_of({"row", "col"}) == "row") != (matrix == 'b');
     const bool is_shallow = type.kind == Type::Kind::tf32 && lines_are_apart_;
     stride_ = form.operand_count() > 2 ? form.read(2, b32) : form.constant(is_shallow ? 8 : 16);
-    form.builder.emit({.inputs = {form.constant(all_lanes).low}, .flow = Flow::aligned});
+    Emission check = accessing(require_aligned_tile, start_, type.bits / 8);
+    check.inputs.insert(check.inputs.end(), {stride_.low, form.constant(all_lanes).low});
+    check.flow = Flow::aligned;
+    form.builder.emit(check);
     lane_ = *read_special_register("%laneid", form.builder);
   }
 

@@ -77,7 +77,7 @@ void Block::start(const Grid& grid, std::int64_t index, const Rehearsal* rehears
 std::optional<BlockOutcome> Block::advance(std::size_t resident) {
   // A pass of a loop that waits takes about as long as this many instructions, and each resident block may make one.
   constexpr std::uint64_t cost_of_waiting = 64;
-  const Order order(std::ssize(warps_), program().interplay.adds_floats ? grid_->number : Order::ascending);
+  const Order order(std::ssize(warps_), rehearsal_ != nullptr ? rehearsal_->warp_order : grid_->number);
   while (living_warps() != 0) {
     throw_if_interrupted();
     if (std::ranges::none_of(warps_, &Warp::can_run)) report_deadlock();
@@ -104,7 +104,7 @@ WarpMask Block::living_warps() const {
 }
 
 void Block::note_strong_write(const Access& access) {
-  if (!program().interplay.may_wait) return;
+  if (!program().may_wait) return;
   global_signallers_ |= 1U << access.warp.index;
   shared_.clocks.signal(access.warp.index);
 }
@@ -127,10 +127,10 @@ bool Block::will_write(const Access& access, int lane, const Region& region, std
   const std::uint64_t digest = scramble(scramble(scramble(access.address[lane]) + words[0]) + words[1]);
   outcome_.digest += digest;
   // Blocks that wait for each other may be taking turns.
-  if (!access.is_strong && !program().interplay.may_wait && std::ranges::count(regions_read_, &region) > 0 &&
+  if (!access.is_strong && !program().may_wait && std::ranges::count(regions_read_, &region) > 0 &&
       outcome_.rewrites.size() < LostUpdates::most_rewrites) {
-    outcome_.rewrites.push_back(
-        {access.address[lane], digest, index_, access.instruction.site, thread_of(access.by(lane))});
+    outcome_.rewrites.push_back({access.address[lane], digest, index_, shared_.clocks.now(), access.instruction.site,
+                                 thread_of(access.by(lane))});
   }
   return rehearsal_ == nullptr;
 }

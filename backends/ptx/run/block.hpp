@@ -21,7 +21,7 @@ struct Grid {
   simt::Launch config;
   std::span<const std::byte> parameters;
   Options options;
-  std::uint64_t number = 0;  ///< Among the kernel's launches. It chooses the order of the blocks.
+  std::uint64_t number = 0;  ///< Among the kernel's launches. It chooses the order of the blocks and of the warps.
 
   const Region* nearest(Address address) const {
     return address >> slot_bits >= first_region_slot ? memory.nearest(address) : variables.nearest(address);
@@ -49,6 +49,7 @@ struct UndefinedRead {
 struct Rehearsal {
   std::span<const UndefinedRead> altered;  ///< These get another value than in the real run.
   const SignalLog& signals;
+  std::uint64_t warp_order;
 };
 
 struct BlockOutcome {
@@ -73,6 +74,7 @@ class Block {
   const Program& program() const { return grid_->program; }
   const Options& options() const { return grid_->options; }
   std::int64_t index() const { return index_; }
+  std::span<Warp> warps() { return warps_; }
   SharedMemory& shared() { return shared_; }
 
   /// After each access to global memory that is strong. A rehearsal reads the signals that the real run did.

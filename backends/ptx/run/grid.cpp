@@ -51,7 +51,7 @@ void run_independent_blocks(const Grid& grid, const Finish& finish) {
   } catch (const KernelFault& fault) {
     if (fault.finding() == Finding::endless_loop) throw;
     const SignalLog none;
-    const Rehearsal rehearsal{{}, none};  // Some blocks have made their writes already.
+    const Rehearsal rehearsal{{}, none, Order::ascending};  // Some blocks have made their writes already.
     parallel_for(count, [&](Index index) { run_block(grid, index, &rehearsal); });
     throw;
   }
@@ -114,7 +114,7 @@ void require_valid(const Grid& grid) {
 void require_independent(const Grid& grid, std::int64_t index, const BlockOutcome& real) {
   const std::span reads(real.undefined_reads);
   const auto digest_with = [&](std::size_t altered) -> std::optional<std::uint64_t> {
-    const Rehearsal rehearsal{reads.first(altered), real.signals};
+    const Rehearsal rehearsal{reads.first(altered), real.signals, grid.number};
     try {
       return run_block(grid, index, &rehearsal).digest;
     } catch (const KernelFault&) {
@@ -143,7 +143,7 @@ std::uint64_t run_grid(const Grid& grid) {
   LostUpdates updates;
   std::map<Index, BlockOutcome> doubtful;
   std::mutex mutex;
-  const auto run_blocks = grid.program.interplay.may_wait ? run_waiting_blocks : run_independent_blocks;
+  const auto run_blocks = grid.program.may_wait ? run_waiting_blocks : run_independent_blocks;
   run_blocks(grid, [&](Index index, BlockOutcome outcome) {
     const std::lock_guard lock(mutex);
     updates.add(std::exchange(outcome.rewrites, {}));

@@ -2,6 +2,7 @@
 
 #include <array>
 #include <cstdint>
+#include <map>
 #include <vector>
 
 #include "backends/ptx/program.hpp"
@@ -20,6 +21,8 @@ struct PendingCopies {
 
   std::vector<Copy> copies;
   std::array<std::uint32_t, warp_size> committed{};
+  /// By an mbarrier's offset: each lane's groups before this one are done when a wait on it ends.
+  std::map<std::uint32_t, std::array<std::uint32_t, warp_size>> tracked;
 };
 
 }  // namespace attnparity::ptx

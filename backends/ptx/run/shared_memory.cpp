@@ -70,7 +70,7 @@ template <int Size>
 SharedMemory::Place SharedMemory::locate(const Access& access, int lane, const char* verb) {
   const auto offset = static_cast<std::uint32_t>(access.address[lane]);
   if (offset % Size != 0 || std::size_t{offset} + Size > size_bytes_) [[unlikely]] {
-    report_bad_access(access, lane, verb, "shared memory", static_cast<std::int32_t>(offset), size_bytes_);
+    report_bad_access(access, lane, verb, shared_memory_name, static_cast<std::int32_t>(offset), size_bytes_);
   }
   return {lines_[offset / line_bytes], offset % line_bytes};
 }
@@ -215,14 +215,14 @@ LaneMask SharedMemory::start_copy(const Access& access, const LaneData& data) {
   return pending;
 }
 
-void SharedMemory::finish_copy(const Warp& warp, const PendingCopies::Copy& copy, LaneMask lanes) {
+void SharedMemory::finish_copy(const Warp& warp, const PendingCopies::Copy& copy, LaneMask lanes, bool is_for_all) {
   with_constant_size(copy.size_bytes, [&]<int Size>() {
     for_each_lane(lanes, [&](int lane) {
       Line& line = lines_[copy.offset[lane] / line_bytes];
       const unsigned first = copy.offset[lane] % line_bytes / Size * Size;
       change_bytes<Size>(line.state.data() + first,
                          [](std::uint8_t state) { return state - ((state & pending_count) != 0 ? 1 : 0); });
-      record<Size>(line.writes, first, warp.index, copy.site, false);
+      if (!is_for_all) record<Size>(line.writes, first, warp.index, copy.site, false);
     });
   });
 }

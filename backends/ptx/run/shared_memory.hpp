@@ -20,7 +20,8 @@ class SharedMemory {
   void store(const Access& access, const LaneData& data);
   /// The bytes are undefined until finish_copy. Returns the lanes that need it.
   LaneMask start_copy(const Access& access, const LaneData& data);
-  void finish_copy(const Warp& warp, const PendingCopies::Copy& copy, LaneMask lanes);
+  /// Other warps still need a barrier, unless it `is_for_all`.
+  void finish_copy(const Warp& warp, const PendingCopies::Copy& copy, LaneMask lanes, bool is_for_all);
 
   Clocks clocks;
 

@@ -61,6 +61,9 @@ void update_shared(Access access, Update operation, LaneData& data) {
 
 void report_bad_access(const Access& access, int lane, std::string_view verb, std::string_view what,
                        std::int64_t offset, std::size_t size_bytes) {
+  if (offset / 1024 == reserved_shared_offset / 1024 && what == shared_memory_name) {
+    throw Unsupported("the emulated sm_80 lacks cooperative groups' tiles of over 32 threads");
+  }
   const auto size = static_cast<std::int64_t>(size_bytes);
   const std::string act = fmt::format("a {} of {}", verb, counted(access.size_bytes, "byte"));
   const Block& block = *access.warp.block;

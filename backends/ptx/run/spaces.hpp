@@ -17,6 +17,8 @@ using Update = std::uint64_t (*)(std::uint64_t old, std::uint64_t b, std::uint64
 /// Each lane's data is b and c, of 64 bits each, and becomes the old value.
 void update(Space space, const Access& access, Update operation, LaneData& data);
 
+inline constexpr std::string_view shared_memory_name = "shared memory";
+
 /// For an access that is misaligned, or outside the `size_bytes` of `what`.
 [[noreturn]] void report_bad_access(const Access& access, int lane, std::string_view verb, std::string_view what,
                                     std::int64_t offset, std::size_t size_bytes);

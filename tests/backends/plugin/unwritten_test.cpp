@@ -1,5 +1,7 @@
 #include "backends/plugin/unwritten.hpp"
 
+#include "backends/ptx/memory.hpp"
+
 #include <catch2/catch_test_macros.hpp>
 #include <catch2/matchers/catch_matchers_string.hpp>
 #include <cstring>
@@ -15,7 +17,8 @@ using Catch::Matchers::ContainsSubstring;
 
 void leave_unwritten(const Tensor& tensor, std::initializer_list<Index> index) {
   const std::size_t item_bytes = size_bytes(tensor.dtype());
-  std::memset(tensor.bytes() + tensor.offset_elems(index) * item_bytes, static_cast<int>(unwritten_fill), item_bytes);
+  std::memset(tensor.bytes() + tensor.offset_elems(index) * item_bytes, static_cast<int>(ptx::unwritten_fill),
+              item_bytes);
 }
 
 TEST_CASE("a kernel owes every element, but the LSE of a row that sees no key") {

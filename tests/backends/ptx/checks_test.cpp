@@ -223,6 +223,37 @@ TEST_CASE("a second run of a block gets the tickets of the first") {
              .prelude = ".global .u32 next;"})[0] == 2);
 }
 
+TEST_CASE("warps that update one place of global memory need a barrier between") {
+  const std::string add = "ld.global.u32 %r1, [%rd1]; add.u32 %r1, %r1, 1; st.global.u32 [%rd1], %r1;";
+  const std::string start = line_7 + "ld.param.u64 %rd1, [out]; setp.lt.u32 %p1, %t, 32;";
+  require_finding({start + add}, Finding::race, "two warps read out");
+  CHECK(require_honest({start + "@%p1 bra one;" + add + "one: bar.sync 0; @!%p1 ret;" + add})[0] == 2);
+}
+
+TEST_CASE("a copy that an mbarrier tracks is defined once a wait on that is over") {
+  const std::string start =
+      "mbarrier.init.shared.b64 [smem+512], 64; bar.sync 0; cp.async.ca.shared.global [%s], [%in], 4;"
+      "cp.async.mbarrier.arrive.noinc.shared.b64 [smem+512];";
+  const std::string wait = "wait: mbarrier.test_wait.parity.shared.b64 %p1, [smem+512], 0; @!%p1 bra wait;";
+  CHECK(require_honest({start + wait + read_other_warp + give})[0] == 132);
+  require_finding({start + "bar.sync 0;" + line_7 + read_other_warp + give}, Finding::undefined_value, "waited for");
+}
+
+TEST_CASE("a wmma tile needs whole 16 bytes, and a shuffle its source in the mask") {
+  const std::string load = line_7 + "wmma.load.a.sync.aligned.row.m16n16k16.shared.bf16 {%r1, %r2, %r3, %r4}, ";
+  require_honest({load + "[smem+16], 24;"});
+  require_finding({load + "[smem], 18;"}, Finding::misaligned, "0 past one, and 36");
+  require_finding({load + "[smem+4], 16;"}, Finding::misaligned, "4 past one");
+  require_finding({line_7 + "shfl.sync.bfly.b32 %r2, %t, 16, 31, 0xFFFF;" + give}, Finding::undefined_value,
+                  "takes no part");
+}
+
+TEST_CASE("CUDA's own shared memory is unsupported only where it is used") {
+  const std::string take = "mov.u32 %r1, %reserved_smem_offset_1;";
+  require_honest({take});
+  CHECK_THROWS_AS(Trial{take + "ld.shared.u32 %r2, [%r1+4];"}.run(), Unsupported);
+}
+
 TEST_CASE("a register starts as NaN") { CHECK(require_honest({give})[0] == UINT32_MAX); }
 
 TEST_CASE("a barrier that cannot complete is found, but threads that have ended are not waited for") {
