@@ -113,8 +113,8 @@ class _NoGraph:
 
 
 _DOING_NOTHING = (
-    "init _lazy_init set_per_process_memory_fraction synchronize set_stream empty_cache ipc_collect reset_peak_memory_stats "
-    "reset_max_memory_allocated set_sync_debug_mode"
+    "init _lazy_init set_per_process_memory_fraction synchronize set_stream empty_cache ipc_collect "
+    "reset_peak_memory_stats reset_max_memory_allocated set_sync_debug_mode"
 )
 _ZERO = "current_device current_device_index memory_allocated memory_reserved max_memory_allocated max_memory_reserved"
 _STAND_INS: dict[str, object] = {
