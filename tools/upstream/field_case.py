@@ -30,6 +30,8 @@ def _attend_from_host() -> Callable[..., bytes | None]:
 
 
 def _flash_attention(q: Tensor, k: Tensor, v: Tensor, is_causal: bool) -> Tensor:
+    if q.dtype != torch.bfloat16:
+        raise NotImplementedError(f"it takes bf16, got {q.dtype}")
     q, k, v = q.contiguous(), k.contiguous(), v.contiguous()
     out, (_, heads, queries, dim) = torch.empty_like(q), q.shape
     pointers = [x.data_ptr() for x in (q, k, v, out)]

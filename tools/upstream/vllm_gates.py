@@ -12,6 +12,11 @@ from vllm_stand_ins import import_kernels
 
 _LARGEST_TILE = 32
 _SEGMENTS = 16  # As vLLM's engine gives.
+# In fp32 it has no large logits, where TF32 would explain any error.
+_DENSE = """
+    plain/*16/* one/*16/* one/fp32/three-tiles one/fp32/gqa-6-on-2 one/fp32/window dim-256 dim-33 view-*
+    two-sided-window huge-logits below-mask-value-* attention-sink
+"""
 _UNMASKED_TABLE = KnownFault("it reads past the end of the block table", r"crashed: .*triton_unified_attention.py:571")
 
 
@@ -83,7 +88,7 @@ def _gate(function: Callable[..., Any], cases: str, *known: KnownFault, conventi
 
 
 def prefill() -> Outcome:
-    cases = "plain/* one/bf16/* packed/* two-sided-window huge-logits below-mask-value-* far/bf16/logits-*"
+    cases = f"{_DENSE} packed/* paths/bf16/packed/*"
     return _gate(vllm_prefill, cases, convention="flash_attn_varlen")
 
 
@@ -92,7 +97,7 @@ def paged() -> Outcome:
 
 
 def paged_with_a_wide_table() -> Outcome:
-    cases = "plain/*/d64/* one/fp16/* paged/* packed-paged/* paths/bf16/paged/* quantised/* far/bf16/logits-*"
+    cases = f"{_DENSE} paged/* packed-paged/* paths/bf16/paged/* quantised/*"
     return _gate(_unified(_wide_table), cases)
 
 
