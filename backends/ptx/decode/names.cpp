@@ -18,6 +18,7 @@ namespace {
 Names::Names(const File& file, const Variables& variables, Builder& builder, Program& program)
     : variables_(variables), builder_(builder), program_(program), dynamic_shared_(builder.late_constant()) {
   for (const Declaration& variable : file.variables) file_scope_[variable.name] = &variable;
+  for (const auto& [name, function] : file.functions) file_scope_[name] = nullptr;
   dynamic_layout_.alignment_bytes = 16;
 }
 
@@ -89,14 +90,15 @@ std::optional<Meaning> Names::find_in(Scope& scope, std::string_view name) {
 }
 
 std::optional<Meaning> Names::find(std::string_view name) {
-  for (auto scope = scopes_.rbegin(); scope != scopes_.rend(); ++scope) {
-    if (const auto meaning = find_in(*scope, name)) return meaning;
-    if (scope->is_function) break;
+  for (std::size_t depth = scopes_.size(); depth-- > 0;) {
+    if (const auto meaning = find_in(scopes_[depth], name)) return meaning;
+    if (scopes_[depth].is_function) break;
   }
   if (const auto* variable = variables_.find(name))
     return Symbol{variable->space, builder_.constant(variable->address)};
   const auto declared = file_scope_.find(name);
   if (declared == file_scope_.end()) return std::nullopt;
+  if (declared->second == nullptr) throw Lacking{"the address of a function"};
   if (declared->second->space != Space::shared) throw Lacking{fmt::format("the variable {} of another file", name)};
   return shared_symbol(*declared->second);
 }

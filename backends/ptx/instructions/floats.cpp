@@ -88,13 +88,23 @@ void rounded(Form& form) {
   Form::only_if(!arithmetic.type.is_half());
   const std::string_view mode = form.need_one_of({"rn", "rz", "rm", "rp", "approx", "full"});
   const std::string_view rounding = mode.starts_with('r') ? mode : "";
-  arithmetic.write(Count, [&](const Operands& x) { return arithmetic.apply<Count, Function>(x, rounding); });
+  const auto flush = [&](Value x) {  // Only rcp and rsqrt have .ftz for f64.
+    constexpr auto of_double = [](u64 bits) { return bits << 1 >> 53 == 0 ? bits >> 63 << 63 : bits; };
+    return x.is_wide() && arithmetic.flushes ? form.compute(lanewise<of_double>, {x}) : x;
+  };
+  arithmetic.write(Count, [&](const Operands& x) {
+    return flush(arithmetic.apply<Count, Function>({flush(x[0]), x[1]}, rounding));
+  });
 }
 
 void divide(Form& form) {
   if (!form.take("approx")) return rounded<2, [](auto a, auto b) { return a / b; }>(form);
-  // A GPU multiplies by the reciprocal, and flushes that.
-  exact<2, []<class T>(T a, T b) { return a * (std::abs(b) > T{0x1p126} ? std::copysign(T{0}, b) : 1 / b); }>(form);
+  // A GPU multiplies by the reciprocal, and flushes that. The scale keeps a subnormal's reciprocal finite.
+  constexpr auto by_reciprocal = []<class T>(T a, T b) {
+    const T scale = std::abs(b) < T{0x1p-126} ? 0x1p24 : 1;
+    return a * scale * (std::abs(b) > T{0x1p126} ? std::copysign(T{0}, b) : 1 / (b * scale));
+  };
+  exact<2, by_reciprocal>(form);
 }
 
 template <auto Function>
@@ -118,7 +128,7 @@ constexpr auto extreme = []<class T>(T a, T b) {
   using Bits = std::conditional_t<sizeof(T) == 8, u64, u32>;
   const auto x = std::bit_cast<Bits>(a);
   const auto y = std::bit_cast<Bits>(b);
-  const bool takes_b = (IsMax ? b > a : b < a) | (KeepsNan ? b != b : a != a);
+  const bool takes_b = (IsMax ? b > a : b < a) | std::isnan(KeepsNan ? b : a);
   return std::bit_cast<T>(a == b ? (IsMax ? x & y : x | y) : (takes_b ? y : x));
 };
 
@@ -198,7 +208,7 @@ Family float_instructions() {
           {"max", min_or_max<true>},
           {"ex2", approximate<power_of_two>},
           {"lg2", approximate<[](float x) { return simt::log2(x); }>},
-          {"tanh", approximate<[](float x) { return simt::tanh(x); }>},
+          {"tanh", approximate<[](float x) { return std::copysign(simt::tanh(x), x); }>},
           {"sin", approximate<[](float x) { return std::sin(x); }>},
           {"cos", approximate<[](float x) { return std::cos(x); }>}};
 }

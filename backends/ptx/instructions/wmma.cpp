@@ -9,8 +9,10 @@
 namespace attnparity::ptx {
 namespace {
 
-/// A fragment of fp16 holds its four registers twice.
-std::size_t register_count(Type type) { return type.kind == Type::Kind::ieee ? 8 : 4; }
+/// Of A or B. A fragment of fp16 holds its four registers twice.
+std::size_t register_count(Type type) { return type == f16 ? 8 : 4; }
+/// Of C or D, which have eight elements.
+std::size_t sum_register_count(Type type) { return type.bits / 4; }
 
 void take_shape(Form& form, Type type) {
   form.need("sync");
@@ -28,7 +30,7 @@ class Elements {
   Elements(Form& form, char matrix, Type type, std::size_t address)
       : form_(form), matrix_(matrix), type_(type), start_(form.reference(address, form.take_space())) {
     take_shape(form, type);
-    Form::only_if((matrix == 'c') == (type == f32));
+    Form::only_if(type == f16 || (matrix == 'c') == (type == f32));
     // A line is a row of A or C, or a column of B.
     lines_are_apart_ = (form.need_one_of({"row", "col"}) == "row") != (matrix == 'b');
     const bool is_shallow = type.kind == Type::Kind::tf32 && lines_are_apart_;
@@ -39,6 +41,7 @@ class Elements {
 
   Reference of(int index, int half) const {
     const int per_lane = type_.kind == Type::Kind::tf32 ? 1 : 2;
+    if (matrix_ == 'c' && type_ == f16) index = 2 * index + half;
     const int line = (matrix_ == 'a' ? index % 2 : index / 2 % 2) * 8;
     int along = (matrix_ == 'a' ? index / 2 : index % 2) * 4 * per_lane + half;
     if (matrix_ == 'c') along = index / 4 * 8 + index % 2;
@@ -70,8 +73,9 @@ void load_fragment(Form& form) {
   const char matrix = form.need_one_of({"a", "b", "c"})[0];
   const Type type = form.take_type();
   const Elements elements(form, matrix, type, 1);
-  const std::vector<const Operand*> targets = form.parts(0, register_count(type));
-  std::vector<Value> words(matrix == 'c' ? 8 : 4);
+  const std::vector<const Operand*> targets =
+      form.parts(0, matrix == 'c' ? sum_register_count(type) : register_count(type));
+  std::vector<Value> words(matrix == 'c' ? targets.size() : 4);
   for (int index = 0; index < std::ssize(words); ++index) {
     std::vector<Value> halves(32 / type.bits);
     for (int half = 0; half < std::ssize(halves); ++half) {
@@ -84,34 +88,42 @@ void load_fragment(Form& form) {
 
 void store_fragment(Form& form) {
   form.need("d");
-  const Elements elements(form, 'c', form.take_type(), 0);
-  const std::vector<RowIndex> rows = rows_to_read(form, 1, 8);
-  for (int index = 0; index < 8; ++index)
-    store_words(form.builder, elements.of(index, 0), 4, std::array{Value{rows[index]}});
+  const Type type = form.take_type();
+  const Elements elements(form, 'c', type, 0);
+  const std::vector<RowIndex> rows = rows_to_read(form, 1, sum_register_count(type));
+  for (int index = 0; index < std::ssize(rows); ++index) {
+    for (int half = 0; half < 32 / type.bits; ++half) {
+      const Value element = extracted(form.builder, {rows[index]}, {Type::Kind::untyped, type.bits}, half);
+      store_words(form.builder, elements.of(index, half), type.bits / 8, std::array{element});
+    }
+  }
 }
 
 void multiply_fragments(Form& form) {
   form.need_one_of({"row", "col"});
   form.need_one_of({"row", "col"});
-  Form::only_if(form.take_type() == f32);
+  const Type sum = form.take_type();
   Type type = form.take_type();
-  if (type == f32) {
-    type = *type_named("f16");  // It goes unsaid.
+  if (type == sum) {
+    Form::only_if(sum == f32 || sum == f16);
+    type = f16;  // It goes unsaid.
   } else {
-    Form::only_if(form.take_type() == type && form.take_type() == f32);
+    Form::only_if(sum == f32 && form.take_type() == type && form.take_type() == f32);
   }
   take_shape(form, type);
   const std::vector<RowIndex> a = rows_to_read(form, 1, register_count(type));
   const std::vector<RowIndex> b = rows_to_read(form, 2, register_count(type));
-  const std::vector<RowIndex> c = rows_to_read(form, 3, 8);
-  std::vector<RowIndex> d(8);
+  const std::vector<RowIndex> c = rows_to_read(form, 3, sum_register_count(sum));
+  const std::size_t per_side = c.size() / 2;
+  std::vector<RowIndex> d(c.size());
   for (RowIndex& row : d) row = form.builder.temporary().low;
   for (std::size_t side = 0; side < 2; ++side) {
-    emit_product(form.builder, {operand_type(type), std::span(d).subspan(4 * side, 4), std::span(a).first(4),
-                                std::span(b).subspan(2 * side, 2), std::span(c).subspan(4 * side, 4)});
+    emit_product(form.builder,
+                 {operand_type(type), std::span(d).subspan(per_side * side, per_side), std::span(a).first(4),
+                  std::span(b).subspan(2 * side, 2), std::span(c).subspan(per_side * side, per_side)});
   }
-  const std::vector<const Operand*> targets = form.parts(0, 8);
-  for (std::size_t index = 0; index < 8; ++index) form.write(*targets[index], {d[index]});
+  const std::vector<const Operand*> targets = form.parts(0, d.size());
+  for (std::size_t index = 0; index < d.size(); ++index) form.write(*targets[index], {d[index]});
 }
 
 void warp_matrix(Form& form) {

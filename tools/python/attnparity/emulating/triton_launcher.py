@@ -5,19 +5,22 @@ from __future__ import annotations
 import functools
 import math
 import operator
+import re
 import struct
 from collections.abc import Iterator
 from typing import Any
 
 from torch import Tensor
-from triton.backends.driver import decompose_descriptor
+from triton.backends.nvidia import driver as cuda_driver
 from triton.runtime import _allocation
 
 from attnparity import _core
-from attnparity.emulating.emulation import Bounds, KernelFault, current
+from attnparity.emulating.emulation import INSTALL_TRITON, Bounds, KernelFault, current
 
 _FLOAT_FORMATS = {"fp16": "<e", "fp32": "<f", "f32": "<f", "fp64": "<d"}
 _KEPT_KERNELS = 256
+_INLINE_ASM = re.compile(r"// begin inline asm.*?// end inline asm", re.DOTALL)
+_PLACE = re.compile(r"^\s*\.loc\s.*$", re.MULTILINE)
 
 _Argument = tuple[int, int | None]
 """A scalar's bits; or with a region's number, an offset into that."""
@@ -25,7 +28,9 @@ _Argument = tuple[int, int | None]
 
 @functools.lru_cache(_KEPT_KERNELS)
 def _parsed(name: str, ptx: bytes) -> _core.PtxKernel:
-    return _core.PtxKernel(ptx.decode(errors="replace"), name)
+    """LLVM numbers the lines of an `asm` as if the source had them, and so gives a load the line after its own."""
+    text = _INLINE_ASM.sub(lambda asm: _PLACE.sub("", asm[0]), ptx.decode(errors="replace"))
+    return _core.PtxKernel(text, name)
 
 
 def load(name: str, ptx: bytes) -> _core.PtxKernel:
@@ -43,7 +48,9 @@ def _flattened(name: str, kind: Any, value: Any) -> Iterator[tuple[str, str, Any
         for place, (inner, item) in enumerate(zip(kind, value, strict=True)):
             yield from _flattened(f"{name}[{place}]", inner, item)
     elif kind.startswith("tensordesc"):  # Before sm_90 it is a pointer and some integers.
-        base, *numbers = decompose_descriptor(value)
+        if not hasattr(cuda_driver, "decompose_descriptor"):
+            current().stop(NotImplementedError(f"a TensorDescriptor needs a later Triton: {INSTALL_TRITON}"))
+        base, *numbers = cuda_driver.decompose_descriptor(value)
         yield name, "*", base
         yield from ((name, "i64", number) for number in numbers)
     elif kind != "constexpr":

@@ -105,9 +105,9 @@ class Kernel:
         self._device = callee.device
         self._recorded: _Forward | Exception | None = None
 
-    def begin_case(self, name: str) -> None:
+    def begin_case(self, name: str, origin: str) -> None:
         if self.emulated:
-            self.emulated.begin_case(name)
+            self.emulated.begin_case(name, origin)
 
     def device_name(self) -> str:
         return self.callee.emulated_as or device_name(self._device)
@@ -195,7 +195,7 @@ class Kernel:
     def _padded(self, call: CaseCall, operand: str, result: Tensor, name: str) -> Tensor:
         padded = call.padded(operand, result)
         if self.emulated:
-            self.emulated.require_written(name, result, padded)
+            self.emulated.require_written(call.problem, name, result, padded)
         return padded
 
     def explain(self, error: BaseException) -> tuple[bool, str]:
