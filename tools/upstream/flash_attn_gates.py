@@ -9,6 +9,9 @@ import attnparity as ap
 from outcome import BUILD, DEVICE, KnownFault, Outcome
 
 _FOLDER = Path(__file__).with_name("flash_attn")
+_UNMASKED_LSE = KnownFault(
+    "it writes past the end of the LSE", r"crashed: .*flash_fwd_kernel.h:1206: a write .* out of bounds"
+)
 
 
 @cache
@@ -21,9 +24,18 @@ def built_plugin() -> Path:
     return folder / "libflash_attn.so"
 
 
-def _gate(backend: str, *known: KnownFault) -> Outcome:
-    command = [sys.executable, "-m", "attnparity", "gate", str(_FOLDER / "undrawn.json"), "--plugin", str(built_plugin())]
+def _gate(backend: str, cases: str = "", *known: KnownFault) -> Outcome:
+    command = [
+        sys.executable,
+        "-m",
+        "attnparity",
+        "gate",
+        str(_FOLDER / "undrawn.json"),
+        "--plugin",
+        str(built_plugin()),
+    ]
     command += ["--backends", backend, "--device", DEVICE, "--json", "-"]
+    command += [f"--case={pattern}" for pattern in cases.split()]
     finished = subprocess.run(command, stdout=subprocess.PIPE, text=True)
     if not finished.stdout:
         sys.exit(f"the gate gave no report, and exited with {finished.returncode}")
@@ -35,4 +47,9 @@ def whole_rows() -> Outcome:
 
 
 def split_rows() -> Outcome:
-    return _gate("flash-attn-split")
+    return _gate("flash-attn-split", "plain/bf16/d64/*", _UNMASKED_LSE)
+
+
+def split_rows_with_a_spare_lse() -> Outcome:
+    cases = "plain/bf16/d64/* one/bf16/* lengths/bf16/* paths/bf16/lengths/* paged/bf16/*256* far/bf16/8200-keys"
+    return _gate("flash-attn-split-spare-lse", cases)

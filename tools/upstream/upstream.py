@@ -17,6 +17,7 @@ from outcome import BUILD, Outcome
 RUNS: dict[str, Callable[[], Outcome]] = {
     "flash-attn": flash_attn_gates.whole_rows,
     "flash-attn-split": flash_attn_gates.split_rows,
+    "flash-attn-split-spare-lse": flash_attn_gates.split_rows_with_a_spare_lse,
     "flex": flex_gate.run,
     "vllm-prefill": vllm_gates.prefill,
     "vllm-paged": vllm_gates.paged,

@@ -17,7 +17,9 @@ _DENSE = """
     plain/*16/* one/*16/* one/fp32/three-tiles one/fp32/gqa-6-on-2 one/fp32/window dim-256 dim-33 view-*
     two-sided-window huge-logits below-mask-value-* attention-sink
 """
-_UNMASKED_TABLE = KnownFault("it reads past the end of the block table", r"crashed: .*triton_unified_attention.py:571")
+_UNMASKED_TABLE = KnownFault(
+    "it reads past the end of the block table", r"crashed: .*triton_unified_attention.py:571: a read .* out of bounds"
+)
 
 
 @functools.cache
@@ -93,7 +95,7 @@ def prefill() -> Outcome:
 
 
 def paged() -> Outcome:
-    return _gate(_unified(lambda q, table: {}), "paged/bf16/*", _UNMASKED_TABLE)
+    return _gate(_unified(lambda q, table: {}), "plain/bf16/d64/* paged/bf16/*", _UNMASKED_TABLE)
 
 
 def paged_with_a_wide_table() -> Outcome:

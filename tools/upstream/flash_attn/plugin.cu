@@ -4,6 +4,7 @@
 
 #include <cmath>
 #include <cstdio>
+#include <iterator>
 #include <vector>
 
 #include "passes.cuh"
@@ -12,6 +13,7 @@
 namespace {
 
 constexpr int row_tile = 128;  // The backward pass pads each sequence's rows of its sums to a multiple of this.
+constexpr int merge_tile = 8;  // The rows that a block merges, at a head dim of 64.
 constexpr int splits = 3;      // Its API chooses by how busy the GPU would be, and lets a caller say otherwise.
 
 int round_up(int64_t count, int step) { return static_cast<int>((count + step - 1) / step * step); }
@@ -208,13 +210,20 @@ ap_status forward(const ap_call* call, ap_message* message) {
   });
 }
 
+// The merging kernel writes the LSE in whole tiles. Spare room hides that, as PyTorch's allocator does.
+template <bool has_spare_lse>
 ap_status forward_in_splits(const ap_call* call, ap_message* message) {
   return run(*call, *message, [&](Scratch& scratch, cudaStream_t stream) {
     auto params = params_of<flash::Flash_fwd_params>(*call, scratch);
+    const int64_t rows = element_count(call->lse);
     params.num_splits = splits;
-    params.softmax_lseaccum_ptr = scratch.take<float>(splits * element_count(call->lse));
-    params.oaccum_ptr = scratch.take<float>(splits * element_count(call->lse) * params.d_rounded);
+    params.softmax_lseaccum_ptr = scratch.take<float>(splits * rows);
+    params.oaccum_ptr = scratch.take<float>(splits * rows * params.d_rounded);
+    if (has_spare_lse) params.softmax_lse_ptr = scratch.take<float>(round_up(rows, merge_tile));
     launch_split(params, stream);
+    if (!has_spare_lse) return;
+    throw_unless_success(
+        cudaMemcpy(call->lse.data, params.softmax_lse_ptr, rows * sizeof(float), cudaMemcpyDeviceToDevice));
   });
 }
 
@@ -247,8 +256,8 @@ ap_backend whole_rows() {
   return backend;
 }
 
-ap_backend split_rows() {
-  ap_backend backend{sizeof(ap_backend), AP_CUDA, "flash-attn-split", both_can, forward_in_splits};
+ap_backend split_rows(const char* name, decltype(ap_backend::forward) pass) {
+  ap_backend backend{sizeof(ap_backend), AP_CUDA, name, both_can, pass};
   backend.features = AP_FEATURE_PAGED | AP_FEATURE_KV_LENGTHS;
   return backend;
 }
@@ -256,8 +265,10 @@ ap_backend split_rows() {
 }  // namespace
 
 const ap_plugin* attnparity_plugin() {
-  static const ap_backend whole = whole_rows(), split = split_rows();
-  static const ap_backend* const backends[] = {&whole, &split};
-  static const ap_plugin plugin{AP_ABI_VERSION, sizeof(ap_plugin), 2, backends};
+  static const ap_backend whole = whole_rows();
+  static const ap_backend split = split_rows("flash-attn-split", forward_in_splits<false>);
+  static const ap_backend spare = split_rows("flash-attn-split-spare-lse", forward_in_splits<true>);
+  static const ap_backend* const backends[] = {&whole, &split, &spare};
+  static const ap_plugin plugin{AP_ABI_VERSION, sizeof(ap_plugin), std::size(backends), backends};
   return &plugin;
 }
