@@ -6,6 +6,7 @@ Exits 1 on anything but their known faults. The reports go to build/upstream/rep
 import argparse
 import sys
 import time
+import warnings
 from collections.abc import Callable
 
 import field_case
@@ -38,6 +39,7 @@ def print_table(rows: list[dict[str, object]]) -> None:
 def main() -> int:
     parser = argparse.ArgumentParser(prog="./dev upstream", description=__doc__)
     parser.add_argument("names", nargs="*", choices=list(RUNS), metavar="NAME", help=f"some of {', '.join(RUNS)}")
+    warnings.filterwarnings("ignore", "TRITON_DEFAULT_FP_FUSION is unset")  # It is left as users have it.
     reports = BUILD / "reports"
     reports.mkdir(parents=True, exist_ok=True)
     rows, remarks, is_as_known = [], [], True

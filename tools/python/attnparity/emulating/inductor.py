@@ -69,7 +69,10 @@ def _flex_lowered_for_a_gpu(stack: ExitStack) -> None:
         if torch._inductor.config.cpu_backend != "triton":
             return lower_cpu(query, *others)
         query.get_device = lambda: vars(query).pop("get_device") and _ON_A_GPU.device
-        return lowering.flex_attention(query, *others)
+        try:
+            return lowering.flex_attention(query, *others)
+        except NotImplementedError as refusal:  # Inductor would wrap it, and the gate then take it for a crash.
+            current().stop(refusal)
 
     stack.enter_context(replaced(lowering, "lower_cpu", lower))
     stack.enter_context(replaced(decoding, "get_split_k", _asking_an_a100(decoding.get_split_k)))

@@ -38,9 +38,18 @@ def test_both_passes_run_the_gpu_template_and_are_right(monkeypatch):
         flex_attention(q, k, v)
 
 
+def refusal_of(case):
+    torch.compiler.reset()
+    report = ap.gate(torch.compile(flex_attention), device="host:sm80", convention="flex", case=case)
+    (result,) = report.to_dict()["results"]
+    assert result["verdict"] == "unsupported"
+    return result["reason"]
+
+
+def test_a_head_dim_that_the_template_refuses_is_unsupported():
+    assert "at least 16" in refusal_of("far/bf16/dim-8")
+
+
 def test_under_another_pytorch_it_is_unsupported_and_not_compiled_for_the_cpu(monkeypatch):
     monkeypatch.setattr(inductor, "_FITTING_TORCH", "1.0")
-    torch.compiler.reset()
-    report = ap.gate(torch.compile(flex_attention), device="host:sm80", convention="flex", case="one/bf16/one-token")
-    (result,) = report.to_dict()["results"]
-    assert result["verdict"] == "unsupported" and "only under PyTorch 1.0" in result["reason"]
+    assert "only under PyTorch 1.0" in refusal_of("one/bf16/one-token")
