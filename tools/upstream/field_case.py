@@ -41,7 +41,7 @@ def _flash_attention(q: Tensor, k: Tensor, v: Tensor, is_causal: bool) -> Tensor
 
 
 def _segments(visible: Tensor) -> Iterator[tuple[slice, slice, bool]]:
-    """Runs of rows that see the same keys, or each one more. Gives the rows, their keys, and whether it is the latter."""
+    """Runs of rows that see the same keys, or each one more. Gives the rows, their keys, and whether they grow."""
     starts = visible.int().argmax(1)
     spans = list(zip(starts.tolist(), (starts + visible.sum(1)).tolist(), strict=True))
     first = 0
@@ -72,6 +72,7 @@ def run() -> Outcome:
     torch.manual_seed(0)
     model, x = example["Stack"](_LAYERS).bfloat16(), torch.randn(1, _LENGTH, example["WIDTH"]).bfloat16()
     mask_mod, sizes = example["mixed_causal"](_LENGTH), (None, None, _LENGTH, _LENGTH)
+    torch.compiler.reset()  # The gate's compilations would count against its limit.
     compiled = torch.compile(flex_attention, fullgraph=True, dynamic=False)
     flex = partial(compiled, block_mask=create_block_mask(mask_mod, *sizes, device="cpu"))
     flash = partial(flash_attention_2, attn_mask=create_mask(mask_mod, *sizes, device="cpu"))
