@@ -25,15 +25,8 @@ def built_plugin() -> Path:
 
 
 def _gate(backend: str, cases: str = "", *known: KnownFault) -> Outcome:
-    command = [
-        sys.executable,
-        "-m",
-        "attnparity",
-        "gate",
-        str(_FOLDER / "undrawn.json"),
-        "--plugin",
-        str(built_plugin()),
-    ]
+    command = [sys.executable, "-m", "attnparity", "gate", str(_FOLDER / "undrawn.json")]
+    command += ["--plugin", str(built_plugin())]
     command += ["--backends", backend, "--device", DEVICE, "--json", "-"]
     command += [f"--case={pattern}" for pattern in cases.split()]
     finished = subprocess.run(command, stdout=subprocess.PIPE, text=True)

@@ -49,7 +49,6 @@ class Decoder final : public Enclosing {
     }
     names_.finish();
     builder_.finish(program_);
-    program_.interplay = interplay;
     if (program_.row_count > most_rows) too_large();
   }
 

@@ -29,7 +29,6 @@ u64 add_halves(u64 old, u64 b, u64 /*c*/) {
 }
 
 Update float_addition(Form& form, Type type, Space space) {
-  form.enclosing.interplay.adds_floats = true;
   if (type == f64) {
     return
         [](u64 old, u64 b, u64) { return std::bit_cast<u64>(std::bit_cast<double>(old) + std::bit_cast<double>(b)); };
@@ -85,16 +84,17 @@ void atomic(Form& form) {
   const std::array operands{operand(), name == "cas" ? operand() : form.constant(0)};
   if (form.take("L2::cache_hint")) form.read(next, b64);
   const Update operation = type.is_float() ? float_addition(form, type, place.space) : integer_update(name, type);
-  if (gives_old && !type.is_float() && place.space != Space::shared) form.enclosing.interplay.may_wait = true;
-  const Value old = emit_update(form.builder, place, type.bits / 8, operation, operands);
+  const Value old = emit_update(form.builder, place, type.bits / 8, operation, operands,
+                                name == "cas" ? Sharing::swap : Sharing::signal);
   if (gives_old) form.write(*form.parts(0, 1)[0], old);
 }
 
 }  // namespace
 
-Value emit_update(Builder& builder, Reference place, int size_bytes, Update operation, std::array<Value, 2> operands) {
+Value emit_update(Builder& builder, Reference place, int size_bytes, Update operation, std::array<Value, 2> operands,
+                  Sharing sharing) {
   if (place.offset != 0) place.base = sum(builder, place.base, builder.constant(place.offset));
-  Emission emission = accessing(run_atomic, place, size_bytes, true);
+  Emission emission = accessing(run_atomic, place, size_bytes, sharing);
   for (Value operand : operands) {
     if (!operand.is_wide()) operand = widened(builder, operand, false);
     emission.inputs.insert(emission.inputs.end(), {operand.low, operand.high});

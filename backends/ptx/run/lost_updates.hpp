@@ -1,10 +1,9 @@
 #pragma once
 
 #include <cstdint>
-#include <mutex>
 #include <vector>
 
-#include "backends/ptx/program.hpp"
+#include "backends/ptx/run/clocks.hpp"
 
 namespace attnparity::ptx {
 
@@ -15,23 +14,23 @@ struct Rewrite {
   Address address;
   std::uint64_t digest;  ///< Of the value.
   std::int64_t block;
+  Time time;  ///< It advances at every barrier of the block.
   Site site;
   int thread;
 };
 
-/// Finds blocks that update one place without atomics. Few blocks run at a time here, so their sum would often be
-/// right.
+/// Finds blocks or warps that update one place without atomics. Few of them run at a time here, so their sum would
+/// often be right.
 class LostUpdates {
  public:
   static constexpr std::size_t most_rewrites = std::size_t{1} << 22;  ///< Those of later blocks go unchecked.
 
-  /// One block's, in its order. Any thread may call it.
+  /// One block's, in its order.
   void add(const std::vector<Rewrite>& rewrites);
-  /// Throws KernelFault if two blocks left different values in one place.
+  /// Throws KernelFault if two of them left different values in one place.
   void require_none(const Grid& grid);
 
  private:
-  std::mutex mutex_;
   std::vector<Rewrite> rewrites_;
 };
 
