@@ -30,6 +30,8 @@ def _attend_from_host() -> Callable[..., bytes | None]:
 
 
 def _flash_attention(q: Tensor, k: Tensor, v: Tensor, is_causal: bool) -> Tensor:
+    if q.dtype != torch.bfloat16:
+        raise NotImplementedError(f"it takes bf16, got {q.dtype}")
     q, k, v = q.contiguous(), k.contiguous(), v.contiguous()
     out, (_, heads, queries, dim) = torch.empty_like(q), q.shape
     pointers = [x.data_ptr() for x in (q, k, v, out)]
@@ -39,7 +41,7 @@ def _flash_attention(q: Tensor, k: Tensor, v: Tensor, is_causal: bool) -> Tensor
 
 
 def _segments(visible: Tensor) -> Iterator[tuple[slice, slice, bool]]:
-    """Runs of rows that see the same keys, or each one more. Gives the rows, their keys, and whether it is the latter."""
+    """Runs of rows that see the same keys, or each one more. Gives the rows, their keys, and whether they grow."""
     starts = visible.int().argmax(1)
     spans = list(zip(starts.tolist(), (starts + visible.sum(1)).tolist(), strict=True))
     first = 0
@@ -70,6 +72,7 @@ def run() -> Outcome:
     torch.manual_seed(0)
     model, x = example["Stack"](_LAYERS).bfloat16(), torch.randn(1, _LENGTH, example["WIDTH"]).bfloat16()
     mask_mod, sizes = example["mixed_causal"](_LENGTH), (None, None, _LENGTH, _LENGTH)
+    torch.compiler.reset()  # The gate's compilations would count against its limit.
     compiled = torch.compile(flex_attention, fullgraph=True, dynamic=False)
     flex = partial(compiled, block_mask=create_block_mask(mask_mod, *sizes, device="cpu"))
     flash = partial(flash_attention_2, attn_mask=create_mask(mask_mod, *sizes, device="cpu"))
