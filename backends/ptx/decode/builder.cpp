@@ -75,7 +75,8 @@ void Builder::assign(Value target, Value value) {
            (!value.is_wide() || outputs[1] == value.high);
   };
   if (!is_fresh()) {
-    value = compute(target.is_wide() ? lanewise<[](u64 x) { return x; }> : lanewise<[](u32 x) { return x; }>, {value});
+    value =
+        compute(target.is_wide() ? lanewise<[](Words x) { return x; }> : lanewise<[](u32 x) { return x; }>, {value});
   }
   // The last instruction made the value, and may as well put it in its place.
   const auto outputs = rows_.end() - code_.back().inputs - code_.back().outputs;

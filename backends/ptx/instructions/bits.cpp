@@ -21,7 +21,8 @@ void logical(Form& form) {
   const Type type = form.take_type();
   Form::only_if(!type.is_float());
   const Value b = form.name() == "not" ? form.constant(UINT64_MAX) : form.read(2, type);
-  form.write(form.compute(of_width<Function>(type), {form.read(1, type), b}));
+  constexpr auto of_words = [](Words x, Words y) { return Words{Function(x.low, y.low), Function(x.high, y.high)}; };
+  form.write(form.compute(type.bits == 64 ? lanewise<of_words> : binary_of<Function, u32>, {form.read(1, type), b}));
 }
 
 constexpr auto exclusive_or = [](auto a, auto b) { return a ^ b; };

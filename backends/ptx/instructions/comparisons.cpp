@@ -83,6 +83,9 @@ class Comparison {
   Lanewise operation() const {
     switch (test_->relation) {
       case Relation::equal:
+        if (type_.bits == 64 && !type_.is_float()) {
+          return lanewise<[](Words a, Words b) { return ((a.low ^ b.low) | (a.high ^ b.high)) == 0; }>;
+        }
         return of_type<[](auto a, auto b) { return a == b; }>();
       case Relation::less:
         return of_type<[](auto a, auto b) { return a < b; }>();

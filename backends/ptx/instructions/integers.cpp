@@ -31,10 +31,18 @@ constexpr auto modulus = []<class T>(T a, T b) -> T {
   return b == 0 ? T(-1) : (std::is_signed_v<T> && b == T(-1) ? 0 : a % b);
 };
 
+Lanewise addition(Type type) {
+  constexpr auto with_carry = [](Words a, Words b) {
+    const u32 low = a.low + b.low;
+    return Words{low, a.high + b.high + (low < a.low ? 1 : 0)};
+  };
+  return type.bits == 64 ? lanewise<with_carry> : binary_of<plus, u32>;
+}
+
 /// a + b or a - b, with the carry in if the opcode ends in c, and out for .cc. After a subtraction the flag is set
 /// if there was no borrow. The manual says the opposite, but nvcc's division of 128 bits reads it so, by an addc.
 Value add_with_carry(Form& form, Type type, Value a, Value b, bool subtracts) {
-  const Lanewise operation = subtracts ? of_width<minus>(type) : of_width<plus>(type);
+  const Lanewise operation = subtracts ? of_width<minus>(type) : addition(type);
   const bool carries_out = form.take("cc");
   const bool carries_in = form.name().ends_with('c');
   Form::only_if(type.bits >= 32 || (!carries_in && !carries_out));
@@ -160,9 +168,7 @@ void dot_product_with_bytes(Form& form) {
 
 }  // namespace
 
-Value sum(Builder& builder, Value a, Value b) {
-  return builder.compute(of_width<plus>(a.is_wide() ? b64 : b32), {a, b});
-}
+Value sum(Builder& builder, Value a, Value b) { return builder.compute(addition(a.is_wide() ? b64 : b32), {a, b}); }
 
 Value widened(Builder& builder, Value value, bool is_signed) {
   if (is_signed) return builder.compute(lanewise<[](s32 x) { return s64{x}; }>, {value});

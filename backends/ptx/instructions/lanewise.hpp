@@ -19,6 +19,12 @@ using u64 = std::uint64_t;
 using s32 = std::int32_t;
 using s64 = std::int64_t;
 
+/// 64 bits as their two rows have them. Where a step can work on these, it saves joining and parting the halves.
+struct Words {
+  u32 low;
+  u32 high;
+};
+
 /// What every fp32 instruction of a GPU gives for NaN.
 inline constexpr u32 only_nan = 0x7FFFFFFF;
 
@@ -37,6 +43,8 @@ T lane_value(const u32* const* rows, int lane) {
   const u32 low = rows[0][lane];
   if constexpr (std::is_same_v<T, bool>) {
     return low != 0;
+  } else if constexpr (std::is_same_v<T, Words>) {
+    return {low, rows[1][lane]};
   } else if constexpr (sizeof(T) == 8) {
     return std::bit_cast<T>(low | u64{rows[1][lane]} << 32);
   } else {
@@ -51,8 +59,12 @@ auto lane_bits(T value) {
   } else if constexpr (std::is_same_v<T, float>) {
     const auto bits = std::bit_cast<u32>(value);
     return std::isnan(value) ? only_nan : (Mode == Subnormals::flushed ? flushed(bits) : bits);
+  } else if constexpr (std::is_same_v<T, Words>) {
+    return value;
+  } else if constexpr (sizeof(T) == 8) {
+    return Words{static_cast<u32>(std::bit_cast<u64>(value)), static_cast<u32>(std::bit_cast<u64>(value) >> 32)};
   } else {
-    return std::bit_cast<std::conditional_t<sizeof(T) == 8, u64, u32>>(value);
+    return std::bit_cast<u32>(value);
   }
 }
 
@@ -75,11 +87,15 @@ struct Lanes<Function, Mode, Result (Closure::*)(Arguments...) const> {
     for (int i = 0; i < inputs; ++i) rows[i] = warp.output(instruction, rows_of<Result> + i).lane;
     u32* low = warp.output(instruction, 0).lane;
     u32* high = warp.output(instruction, rows_of<Result> - 1).lane;
-#pragma omp simd
+#pragma GCC ivdep
     for (int lane = 0; lane < warp_size; ++lane) {
       const auto bits = lane_bits<Mode>(Function(lane_value<Arguments, Mode>(rows + first[Index], lane)...));
-      low[lane] = static_cast<u32>(bits);
-      if constexpr (rows_of<Result> == 2) high[lane] = static_cast<u32>(bits >> 32);
+      if constexpr (rows_of<Result> == 2) {
+        low[lane] = bits.low;
+        high[lane] = bits.high;
+      } else {
+        low[lane] = bits;
+      }
     }
   }
 

@@ -123,7 +123,8 @@ void Block::note_read(const Region& region) {
 
 bool Block::will_write(const Access& access, int lane, const Region& region, std::span<const std::byte> bytes) {
   std::array<std::uint64_t, 2> words{};
-  std::memcpy(words.data(), bytes.data(), bytes.size());
+  with_constant_size(static_cast<int>(bytes.size()),
+                     [&]<int Size>() { std::memcpy(words.data(), bytes.data(), Size); });
   const std::uint64_t digest = scramble(scramble(scramble(access.address[lane]) + words[0]) + words[1]);
   outcome_.digest += digest;
   // Blocks that wait for each other may be taking turns.

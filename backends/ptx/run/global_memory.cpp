@@ -106,7 +106,7 @@ bool update_edge(const Access& access, int lane, const Change& change) {
   if (after == before) return true;
   const std::span changed = std::span(after).subspan(first - offset, count);
   std::ranges::copy(changed, before.begin() + (first - offset));
-  if (after == before && block.will_write(access, lane, *region, changed)) std::ranges::copy(changed, inside.begin());
+  if (after == before && block.will_write(access, lane, *region, after)) std::ranges::copy(changed, inside.begin());
   return after == before;
 }
 

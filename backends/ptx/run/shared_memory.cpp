@@ -76,7 +76,8 @@ SharedMemory::Place SharedMemory::locate(const Access& access, int lane, const c
 }
 
 template <int Size>
-void SharedMemory::record(Touches& touches, unsigned first, int warp, Site site, bool is_strong) const {
+[[gnu::always_inline]] inline void SharedMemory::record(Touches& touches, unsigned first, int warp, Site site,
+                                                        bool is_strong) const {
   const auto me = static_cast<std::uint8_t>(warp + 1);
   const auto plain = static_cast<std::uint16_t>(is_strong ? 0 : ((1U << Size) - 1) << first);
   std::uint8_t* by = touches.by.data() + first;
