@@ -67,7 +67,7 @@ TEST_CASE("a kernel or a copy that leaves its memory stops the device") {
   int* numbers = allocated(4);
   const auto fault = [](cudaError_t status) { return stopped_by(status, cudaErrorLaunchFailure); };
   CHECK_THAT(fault(scale(1, 5, numbers, numbers, 1)), ContainsSubstring("an allocation, which has 16 bytes"));
-  CHECK_THAT(fault(cudaMemset(numbers + 1, 0, 16)), ContainsSubstring("16 bytes from byte 4 of the allocation"));
+  CHECK_THAT(fault(cudaMemset(numbers + 1, 0, 16)), ContainsSubstring("16 bytes from byte 4 of an allocation"));
   ok(cudaFree(numbers));
   CHECK_THAT(fault(cudaMemset(numbers, 0, 4)), ContainsSubstring("freed"));
   Numbers pageable(4);
