@@ -49,7 +49,7 @@ void Block::start(const Grid& grid, std::int64_t index, const Rehearsal* rehears
   index_ = index;
   rehearsal_ = rehearsal;
   const std::int64_t threads = grid_->threads_per_block();
-  const auto count = static_cast<std::size_t>((threads + warp_size - 1) / warp_size);
+  const std::size_t count = grid_->warps_per_block();
   const std::size_t rows = program().row_count;
   const std::size_t local_bytes = program().signature.local_bytes * warp_size;
   Row undefined_row;

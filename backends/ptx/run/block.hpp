@@ -28,6 +28,7 @@ struct Grid {
   }
   std::int64_t block_count() const { return config.blocks.x * config.blocks.y * config.blocks.z; }
   std::int64_t threads_per_block() const { return config.threads.x * config.threads.y * config.threads.z; }
+  std::size_t warps_per_block() const { return (threads_per_block() + warp_size - 1) / warp_size; }
   std::size_t shared_bytes() const {
     return config.shared_bytes == 0 ? program.signature.static_shared_bytes
                                     : program.dynamic_shared_offset_bytes + config.shared_bytes;

@@ -59,7 +59,7 @@ void run_independent_blocks(const Grid& grid, const Finish& finish) {
 
 /// How many of its blocks an A100 holds at once, if registers are no limit; or fewer, to stay within 4 GiB.
 std::size_t most_resident(const Grid& grid) {
-  const std::size_t warps = (grid.threads_per_block() + warp_size - 1) / warp_size;
+  const std::size_t warps = grid.warps_per_block();
   const std::size_t warp_bytes = grid.program.row_count * sizeof(Row) + grid.program.signature.local_bytes * warp_size;
   const std::size_t on_one =
       std::min({std::size_t{32}, 64 / warps, (most_shared_bytes + 1024) / (grid.shared_bytes() + 1024)});
