@@ -7,15 +7,15 @@
 
 namespace attnparity {
 
-void BackwardHead::pack(const Problem& problem, Index b, Index kv_head, bool with_fp32_forms) {
+void BackwardHead::pack(const Problem& problem, Index b, Index kv_head, bool with_fp32) {
   const Index group = problem.shape().q_heads / problem.shape().kv_heads;
   forward.pack(problem, b, kv_head);
   values.pack(keys_in_use(problem, problem.v(), b), b, kv_head, value_factor(problem));
   keys.pack(keys_in_use(problem, problem.k(), b), b, kv_head);
   queries.pack(problem.q(), b, kv_head * group, group);
   douts.pack(*problem.dout(), b, kv_head * group, group);
-  if (!with_fp32_forms) return;
-  for (PackedRows* rows : {&keys, &queries, &douts}) rows->add_fp32_forms();
+  if (!with_fp32) return;
+  for (PackedRows* rows : {&keys, &queries, &douts}) rows->add_fp32();
 }
 
 void BackwardStrip::start(const Problem& problem, const NoiseModel& model, const BackwardHead& head,

@@ -17,7 +17,7 @@ struct BackwardHead {
   PackedRows queries;
   PackedRows douts;
 
-  void pack(const Problem& problem, Index b, Index kv_head, bool with_fp32_forms);
+  void pack(const Problem& problem, Index b, Index kv_head, bool with_fp32);
   /// A power of two near the size of dP, by which the fp32 forms of dS are divided.
   double ds_unit() const { return douts.unit() * forward.values.unit(); }
 };

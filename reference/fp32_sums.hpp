@@ -20,10 +20,10 @@ class SumErrors {
   /// Each addition is off by up to e of the sum so far. `squares` adds up the squares of those sums, of the output's
   /// and of the softmax's. z deviations need not reach past the worst case.
   double variance(const ValueSums& sums, double squares) const {
-    const double worst = 2 * row_.keys * sums.accumulator() / model_.z;
+    const double worst = 2 * row_.keys / model_.z * sums.accumulator();
     // A narrow sum cuts each product by up to an ulp, with the product's own sign.
     const double cut = model_.narrow_sum_ulp * sums.accumulator();
-    return nearest_ * fp32_roundoff * fp32_roundoff * std::min(squares / 3, worst * worst) + row_.keys * cut * cut / 3;
+    return nearest_ * fp32_roundoff * fp32_roundoff * std::min(squares * (1.0 / 3), worst * worst) + row_.keys / 3 * cut * cut;
   }
 
   /// The errors that can all have one sign, and are added in full.

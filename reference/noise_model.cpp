@@ -87,13 +87,15 @@ NoiseModel noise_model(const Problem& problem, const BudgetSpec& spec) {
   model.truncated_keys = profile.step(Site::truncated_sums);
   if (model.rounds_dropout) ++model.weight_roundings;
   add_quantised_sites(problem, profile, model);
+  // The rounding of P is then the one large term.
+  model.is_sparing = !spec.pools_every_row && model.weight_roundoff > 0 && !model.stores_sums() && model.narrow_sum_ulp == 0;
   return model;
 }
 
 NoiseModel backward_noise_model(const Problem& problem, const BudgetSpec& spec) {
   NoiseModel model = noise_model(problem, spec);
   const Profile& profile = spec.profile;
-  model.tests_tilt = false;
+  model.tests_tilt = model.is_sparing = false;
   if (!is_16_bit_float(problem.dtype())) return model;
   model.rounds_backward_steps = profile.has(Site::rounded_scores) || model.weights_normalised;
   model.rounds_dp = profile.has(Site::rounded_dp);

@@ -30,6 +30,7 @@ struct NoiseModel {
   Replay replay = {};
   double z = 0;
   bool tests_tilt = false;    ///< Whether rounded scores are a fault to look for.
+  bool is_sparing = false;    ///< Whether only a sample of a long head is pooled.
   double dot_width = 0;       ///< The half-width of the error of q.k, over |q| |k|.
   double dot_truncation = 0;  ///< The most by which truncating tensor cores bias q.k, in such half-widths.
   double operand_error = 0;   ///< The most by which TF32 changes an operand, relatively.
@@ -152,14 +153,16 @@ struct ElementBudget {
   double slack;
 };
 
-inline ElementBudget element_budget(const NoiseModel& model, const ElementTerms& terms) {
+/// A loop that knows the stored terms to be 0 saves a root.
+inline ElementBudget element_budget(const NoiseModel& model, const ElementTerms& terms, bool has_stored = true) {
   const double rest = terms.exp_variance + terms.other_variance;
   const auto with_weights = [&](double others) {
     return std::min(model.z * std::sqrt(terms.weights_variance + others),
                     terms.weights_worst_case + model.z * std::sqrt(others));
   };
+  const double unstored = with_weights(rest);
   const double random =
-      std::min(with_weights(rest + terms.stored_variance), with_weights(rest) + terms.stored_worst_case);
+      has_stored ? std::min(with_weights(rest + terms.stored_variance), unstored + terms.stored_worst_case) : unstored;
   // Pooled tests sample the 16-bit roundings alone, so all else must fit in the slack. An exp error that is smaller
   // than P's rounding hides its tails in the rounding's, and needs room only for a bias of its amplitude.
   const double exp_reach2 = 2 * model.exp_error <= model.weight_roundoff ? 2 : model.z * model.z;

@@ -1,119 +1,97 @@
 #include "reference/packed_head.hpp"
 
 #include <algorithm>
+#include <array>
 #include <bit>
 #include <cmath>
 
 #include "framework/base/core/interruption.hpp"
 #include "framework/base/core/parallel.hpp"
+#include "reference/row_math.hpp"
+#include "reference/scratch.hpp"
 
 namespace attnparity {
 namespace {
 
-void read_times(const Tensor& tensor, std::initializer_list<Index> index, double factor, std::span<double> row) {
-  tensor.read(index, row);
-  if (factor == 1) return;
-  for (double& x : row) x *= factor;
+/// Some tokens of one head, from `first` on, times `factor`. What the head lacks is 0.
+void read_rows(const Tensor& tensor, Index b, Index head, Index first, double factor, MatrixView<double> rows) {
+  for (Index i = 0; i < rows.rows; ++i) {
+    const std::span<double> row(rows.row(i), first + i < tensor.size(2) ? tensor.size(3) : 0);
+    if (!row.empty()) tensor.read({b, head, first + i}, row);
+    std::fill(rows.row(i) + row.size(), rows.row(i) + rows.cols, 0);
+    for (std::size_t j = 0; j < row.size() && factor != 1; ++j) row[j] *= factor;
+  }
 }
 
 }  // namespace
 
 void PackedColumns::pack(const Tensor& tensor, Index b, Index head, double factor) {
-  const Index length = tensor.size(2);
   dim_ = tensor.size(3);
-  norms_.resize(round_up(length, chunk_keys));
-  resize_in_pieces(columns_, norms_.size() * dim_);
-  parallel_for(ceil_div(length, chunk_keys), [&](Index c) {
-    std::vector<double> row(dim_);
-    for (Index token = c * chunk_keys; token < (c + 1) * chunk_keys; ++token) {
-      token < length ? read_times(tensor, {b, head, token}, factor, row) : void(std::ranges::fill(row, 0));
-      double* column = &columns_[c * dim_ * chunk_keys + token % chunk_keys];
-      double norm2 = 0;
-      for (Index i = 0; i < dim_; ++i) {
-        column[i * chunk_keys] = row[i];
-        norm2 += row[i] * row[i];
-      }
-      norms_[token] = std::sqrt(norm2);
+  const Index chunks = ceil_div(tensor.size(2), chunk_keys);
+  norms_.resize(chunks * chunk_keys);
+  resize_in_pieces(columns_, chunks * dim_ * stride);
+  parallel_for(chunks, [&](Index c) {
+    constexpr Index line = 8;  // So many tokens fill a cache line of each column, and their rows stay in the cache.
+    thread_local Scratch<double> rows;
+    rows.reshape(line, dim_);
+    for (Index token = 0; token < chunk_keys; token += line) {
+      read_rows(tensor, b, head, c * chunk_keys + token, factor, rows.view());
+      transpose(rows.view(), MatrixView<double>{&columns_[c * dim_ * stride + token], dim_, line, stride});
     }
+    row_math::column_norms(chunk(c), &norms_[c * chunk_keys]);
   });
 }
 
-void Fp32Forms::resize(Index chunks, Index channels) {
-  channels_ = channels;
-  for (auto* form : {&linear_, &squared_, &absolute_, &transposed_}) {
-    resize_in_pieces(*form, chunks * chunk_keys * channels);
-  }
-}
-
-void Fp32Forms::fill(Index c, MatrixView<const double> rows, double unit) {
-  const double factor = 1 / unit;
-  const Index first = c * chunk_keys * channels_;
-  for (Index token = 0; token < chunk_keys; ++token) {
-    for (Index channel = 0; channel < channels_; ++channel) {
-      const Index i = first + token * channels_ + channel;
-      const auto x = static_cast<float>(std::clamp(rows.row(token)[channel] * factor, -0x1p40, 0x1p40));
-      linear_[i] = transposed_[first + channel * chunk_keys + token] = x;
-      squared_[i] = x * x;
-      absolute_[i] = std::abs(x);
-    }
-  }
-}
-
-Fp32Chunk Fp32Forms::chunk(Index c) const {
-  const auto view = [&](const AlignedVector<float>& form, Index rows, Index cols) {
-    return MatrixView<const float>{&form[c * rows * cols], rows, cols, cols};
-  };
-  return {view(linear_, chunk_keys, channels_), view(squared_, chunk_keys, channels_),
-          view(absolute_, chunk_keys, channels_), view(transposed_, channels_, chunk_keys)};
-}
-
 void PackedRows::pack(const Tensor& tensor, Index b, Index first_head, Index head_count, double factor) {
-  const Index length = tensor.size(2);
-  const Index head_chunks = ceil_div(length, chunk_keys);
+  const Index head_chunks = ceil_div(tensor.size(2), chunk_keys);
   const Index chunks = head_count * head_chunks;
   channels_ = round_up(tensor.size(3), 16);
-  resize_in_pieces(rows_, chunks * chunk_keys * channels_);
-  peaks_.assign(chunks * chunk_keys, 0);
+  const Index stride = padded_stride<double>(channels_);
+  resize_in_pieces(rows_, chunks * chunk_keys * stride);
+  peaks_.resize(chunks * chunk_keys);
   sign_sums_.assign(chunks * channels_, 0);
   non_finite_.assign(chunks, {});
   parallel_for(chunks, [&](Index c) {
-    const Index first = c % head_chunks * chunk_keys;
-    const Index tokens = std::min(chunk_keys, length - first);
-    std::fill_n(rows_.begin() + (c * chunk_keys + tokens) * channels_, (chunk_keys - tokens) * channels_, 0);
-    for (Index i = 0; i < tokens; ++i) {
+    for (Index i = 0; i < chunk_keys; ++i) {
       const Index token = c * chunk_keys + i;
-      read_times(tensor, {b, first_head + c / head_chunks, first + i}, factor,
-                 std::span(&rows_[token * channels_], tensor.size(3)));
-      survey_row(token);
+      read_rows(tensor, b, first_head + c / head_chunks, c % head_chunks * chunk_keys + i, factor,
+                {&rows_[token * stride], 1, channels_, stride});
+      survey(token);
     }
   });
   largest_ = std::ranges::max(peaks_);
   // The median row sets the unit, so that junk under a mask does not push the real values out of fp32's range.
-  std::vector<double> peaks = peaks_;
-  std::erase(peaks, 0.0);
-  const auto median = peaks.begin() + std::ssize(peaks) / 2;
-  std::ranges::nth_element(peaks, median);
-  unit_ = peaks.empty() ? 1 : std::exp2(std::logb(*median));
-}
-
-void PackedRows::survey_row(Index token) {
-  double* row = &rows_[token * channels_];
-  double* signs = &sign_sums_[token / chunk_keys * channels_];
-  double peak = 0;
-  for (Index channel = 0; channel < channels_; ++channel) {
-    if (!std::isfinite(row[channel])) {
-      non_finite_[token / chunk_keys].push_back({token, channel});
-      row[channel] = 0;
-    }
-    peak = std::max(peak, std::abs(row[channel]));
-    signs[channel] += static_cast<int>(row[channel] > 0) - static_cast<int>(row[channel] < 0);
+  std::array<Index, 2048> by_exponent{};
+  Index count = 0;
+  for (const double peak : peaks_) {
+    by_exponent[std::bit_cast<std::uint64_t>(peak) >> 52] += peak > 0 ? 1 : 0;
+    count += peak > 0 ? 1 : 0;
   }
-  peaks_[token] = peak;
+  std::uint64_t median = 1;
+  for (Index below = by_exponent[0]; count > 0 && (below += by_exponent[median]) <= count / 2;) ++median;
+  unit_ = count > 0 ? std::bit_cast<double>(median << 52) : 1;
 }
 
-void PackedRows::add_fp32_forms() {
-  fp32_forms_.resize(std::ssize(non_finite_), channels_);
-  parallel_for(std::ssize(non_finite_), [&](Index c) { fp32_forms_.fill(c, chunk(c), unit_); });
+void PackedRows::survey(Index token) {
+  const std::span<double> row(&rows_[token * padded_stride<double>(channels_)], channels_);
+  const std::span<double> signs(&sign_sums_[token / chunk_keys * channels_], channels_);
+  peaks_[token] = row_math::peak(row);
+  for (Index channel = 0; channel < channels_ && !std::isfinite(peaks_[token]); ++channel) {
+    if (std::isfinite(row[channel])) continue;
+    non_finite_[token / chunk_keys].push_back({token, channel});
+    row[channel] = 0;
+    peaks_[token] = row_math::peak(row);
+  }
+  row_math::add_signs(row, signs);
+}
+
+void PackedRows::add_fp32() {
+  const Index stride = padded_stride<float>(channels_);
+  resize_in_pieces(fp32_rows_, peaks_.size() * stride);
+  parallel_for(std::ssize(non_finite_), [&](Index c) {
+    for (Index token = c * chunk_keys; token < (c + 1) * chunk_keys; ++token)
+      row_math::to_fp32({row(token), static_cast<std::size_t>(channels_)}, 1 / unit_, &fp32_rows_[token * stride]);
+  });
 }
 
 void PackedHead::pack(const Problem& problem, Index b, Index kv_head) {
@@ -121,40 +99,16 @@ void PackedHead::pack(const Problem& problem, Index b, Index kv_head) {
   values.pack(keys_in_use(problem, problem.v(), b), b, kv_head, 1, value_factor(problem));
 }
 
-std::vector<RowRange> row_ranges(const Shape& shape, Index first_head, Index head_count, Queries queries) {
-  // 32 rows pay for reading K and V. Very long rows come fewer at a time, to bound the memory of their scores.
-  const auto rows =
-      static_cast<Index>(std::bit_floor<std::uint64_t>(std::clamp<Index>((1 << 20) / shape.kv_len, 1, 32)));
-  std::vector<RowRange> ranges;
-  for (Index head = first_head; head < first_head + head_count; ++head) {
-    for (Index i = 0; i < (queries.empty() ? shape.q_len : std::ssize(queries)); ++i) {
-      const Index q = queries.empty() ? i : queries[i];
-      if (q >= shape.queries(head / shape.q_heads)) break;
-      if (i > 0 && q % rows != 0 && q == ranges.back().q_begin + ranges.back().count) {
-        ++ranges.back().count;
-      } else {
-        ranges.push_back({head / shape.q_heads, head % shape.q_heads, q, 1});
-      }
-    }
-  }
-  return ranges;
-}
-
-std::vector<RowRange> single_rows(const Shape& shape, std::span<const Index> rows) {
-  std::vector<RowRange> ranges;
-  for (const Index row : rows) {
-    const Index head = row / shape.q_len;
-    ranges.push_back({head / shape.q_heads, head % shape.q_heads, row % shape.q_len, 1});
-  }
-  return ranges;
-}
-
-void for_each_range(const Problem& problem, std::span<const RowRange> ranges, bool with_fp32_forms,
+void for_each_range(const Problem& problem, std::span<const RowRange> ranges, bool with_fp32,
                     const std::function<void(Index, const PackedHead&)>& work) {
   const Shape& shape = problem.shape();
-  // As many heads as stay in a shared cache: about 16 bytes for each element of K and V, in 8 MB.
+  // As many heads as stay in a shared cache, at about 10 bytes for each element of K and V. Threads pack a head each
+  // if that takes under 80 MB, and else one together.
   const Index head_elements = round_up(shape.kv_len, chunk_keys) * (shape.head_dim + shape.value_dim);
-  std::vector<PackedHead> heads(std::clamp<Index>((Index{1} << 19) / head_elements, 1, shape.batch * shape.kv_heads));
+  const Index threads = thread_count();
+  const Index rounds = std::max<Index>((Index{1} << 19) / (threads * head_elements), 1);
+  const Index at_once = threads * head_elements <= (Index{1} << 23) ? rounds * threads : 1;
+  std::vector<PackedHead> heads(std::min(at_once, shape.batch * shape.kv_heads));
   for (Index begin = 0, end = 0; begin < std::ssize(ranges); begin = end) {
     std::vector<std::pair<Index, Index>> packed;
     std::vector<Index> head_of;
@@ -168,7 +122,7 @@ void for_each_range(const Problem& problem, std::span<const RowRange> ranges, bo
     }
     parallel_for(std::ssize(packed), [&](Index i) {
       heads[i].pack(problem, packed[i].first, packed[i].second);
-      if (with_fp32_forms) heads[i].values.add_fp32_forms();
+      if (with_fp32) heads[i].values.add_fp32();
     });
     // Last rows first: under a causal mask they are the longest, and the threads then finish together.
     parallel_for(end - begin, [&](Index i) { work(end - 1 - i, heads[head_of[end - begin - 1 - i]]); });

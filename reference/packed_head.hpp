@@ -9,6 +9,7 @@
 #include "framework/base/linalg/gemm.hpp"
 #include "framework/call/problem/problem.hpp"
 #include "framework/call/score/row.hpp"
+#include "reference/row_ranges.hpp"
 
 namespace attnparity {
 
@@ -21,39 +22,16 @@ class PackedColumns {
 
   /// [dim, chunk_keys].
   MatrixView<const double> chunk(Index c) const {
-    return {&columns_[c * dim_ * chunk_keys], dim_, chunk_keys, chunk_keys};
+    return {&columns_[c * dim_ * stride], dim_, chunk_keys, stride};
   }
   std::span<const double> norms(Index c) const { return {&norms_[c * chunk_keys], chunk_keys}; }
 
  private:
+  static constexpr Index stride = padded_stride<double>(chunk_keys);
+
   Index dim_ = 0;
   AlignedVector<double> columns_;
   AlignedVector<double> norms_;
-};
-
-/// One chunk of rows in the fp32 forms that budgets are summed from. They hold x / unit, clamped so that its square is
-/// finite.
-struct Fp32Chunk {
-  MatrixView<const float> linear;  ///< These three are [chunk_keys, channels].
-  MatrixView<const float> squared;
-  MatrixView<const float> absolute;
-  MatrixView<const float> transposed;
-};
-
-/// Room for such chunks. Each form's chunks are consecutive.
-class Fp32Forms {
- public:
-  void resize(Index chunks, Index channels);
-  void fill(Index c, MatrixView<const double> rows, double unit);
-  Fp32Chunk chunk(Index c) const;
-  bool empty() const { return linear_.empty(); }
-
- private:
-  Index channels_ = 0;
-  AlignedVector<float> linear_;
-  AlignedVector<float> squared_;
-  AlignedVector<float> absolute_;
-  AlignedVector<float> transposed_;
 };
 
 /// Heads with a row for each token, as V is in P V; one head's chunks follow another's. NaN and infinity are stored
@@ -61,12 +39,14 @@ class Fp32Forms {
 class PackedRows {
  public:
   void pack(const Tensor& tensor, Index b, Index first_head, Index head_count = 1, double factor = 1);
-  void add_fp32_forms();
+  void add_fp32();
 
   Index channels() const { return channels_; }  ///< The dim, padded to whole vectors.
   /// [chunk_keys, channels].
-  MatrixView<const double> chunk(Index c) const { return {row(c * chunk_keys), chunk_keys, channels_, channels_}; }
-  const double* row(Index token) const { return &rows_[token * channels_]; }
+  MatrixView<const double> chunk(Index c) const { return chunk_of(rows_, c); }
+  /// After add_fp32(), what budgets are summed from: x / unit, clamped so that its square is finite.
+  MatrixView<const float> fp32_chunk(Index c) const { return chunk_of(fp32_rows_, c); }
+  const double* row(Index token) const { return chunk(0).row(token); }
   /// The largest magnitude in each row.
   std::span<const double> peaks(Index c) const { return {&peaks_[c * chunk_keys], chunk_keys}; }
   /// sum sign(x) over a chunk's rows, by channel.
@@ -81,11 +61,13 @@ class PackedRows {
   /// A power of two near a typical row's peak.
   double unit() const { return unit_; }
   double largest() const { return largest_; }
-  /// Empty until add_fp32_forms().
-  const Fp32Forms& fp32_forms() const { return fp32_forms_; }
 
  private:
-  void survey_row(Index token);
+  template <class T>
+  MatrixView<const T> chunk_of(const AlignedVector<T>& rows, Index c) const {
+    return {&rows[c * chunk_keys * padded_stride<T>(channels_)], chunk_keys, channels_, padded_stride<T>(channels_)};
+  }
+  void survey(Index token);
 
   Index channels_ = 0;
   AlignedVector<double> rows_;
@@ -94,7 +76,7 @@ class PackedRows {
   std::vector<std::vector<Position>> non_finite_;
   double unit_ = 1;
   double largest_ = 0;
-  Fp32Forms fp32_forms_;
+  AlignedVector<float> fp32_rows_;
 };
 
 /// One KV head.
@@ -113,28 +95,9 @@ inline Tensor keys_in_use(const Problem& problem, const Tensor& tensor, Index b)
 /// What dropout multiplies the kept weights by.
 inline double value_factor(const Problem& problem) { return problem.dropout() ? problem.dropout()->factor() : 1; }
 
-/// Consecutive queries of one head, within one tile of the mask.
-struct RowRange {
-  Index b;
-  Index h;
-  Index q_begin;
-  Index count;
-
-  Index first_row(const Shape& shape) const { return (b * shape.q_heads + h) * shape.q_len + q_begin; }
-};
-
-/// Some ascending queries of each head; none stands for all.
-using Queries = std::span<const Index>;
-
-/// The queries of `head_count` heads, numbered b * Hq + h, in ranges that suit the cache. Padding is left out.
-std::vector<RowRange> row_ranges(const Shape& shape, Index first_head, Index head_count, Queries queries = {});
-
-/// A range for each of these rows, numbered (b * Hq + h) * Lq + q_idx.
-std::vector<RowRange> single_rows(const Shape& shape, std::span<const Index> rows);
-
 /// Calls work(i, the head of ranges[i]) on every thread, with only a few heads packed at a time. A head is packed
 /// once for each run of ranges that use it.
-void for_each_range(const Problem& problem, std::span<const RowRange> ranges, bool with_fp32_forms,
+void for_each_range(const Problem& problem, std::span<const RowRange> ranges, bool with_fp32,
                     const std::function<void(Index, const PackedHead&)>& work);
 
 }  // namespace attnparity

@@ -35,7 +35,7 @@ class TermCollector {
       const Index c = std::ranges::find(chunks, key / chunk_keys) - chunks.begin();
       for (Index i = 0; i < range.count && c < std::ssize(chunks); ++i) {
         if (((strip_.strip().visible(i, c) >> (key % chunk_keys)) & 1) == 0) continue;
-        const QueryStats& query = queries_[range.first_row(shape_) + i];
+        const QueryStats& query = queries_[range.number(shape_) + i];
         const Index token = range.h % group * round_up(shape_.q_len, chunk_keys) + range.q_begin + i;
         add(strip_.pairs(i, query), i, c * chunk_keys + key % chunk_keys, query, operand.row(token), range.h,
             range.q_begin + i);

@@ -45,7 +45,7 @@ void for_each_parameter_term(const ParameterGradient& gradient,
         throw_if_interrupted();
         QueryStats query;
         const PairRow pairs = strip.survey(i, query);
-        const Index row = range.first_row(shape) + i;
+        const Index row = range.number(shape) + i;
         if (out && query.keys > 0) query.delta_shift = strip.delta_shift(*out, i, query.delta);
         if (is_sinks && query.sink_p > 0) {
           visit({element_of(range.h), row, query, query.sink_p, 0, {std::log(query.sink_p), query.sink_width}, {1}});

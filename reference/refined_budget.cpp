@@ -21,7 +21,7 @@ class RowRefiner {
     scale_ = strip_.row_scale(0);
     p_.resize(products.size());
     vector_math::scale(strip_.cells(0), softmax_.normaliser, p_);
-    strip_.attend(false);
+    strip_.attend();
     out_.assign(strip_.out(0).begin(), strip_.out(0).end());
     collect_keys(range, products);
   }

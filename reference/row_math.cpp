@@ -1,5 +1,10 @@
 #include "reference/row_math.hpp"
 
+#include <array>
+#include <numbers>
+
+#include "framework/base/core/interruption.hpp"
+#include "framework/base/linalg/prefetch.hpp"
 #include "framework/base/linalg/simd_targets.hpp"
 
 #undef HWY_TARGET_INCLUDE
@@ -8,9 +13,6 @@
 #include <hwy/highway.h>
 
 // After highway.h, once for each target.
-#include <hwy/contrib/math/math-inl.h>
-
-#include "framework/base/core/interruption.hpp"
 #include "framework/base/linalg/doubles-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
@@ -18,28 +20,121 @@ namespace attnparity::row_math::HWY_NAMESPACE {
 
 using namespace doubles::HWY_NAMESPACE;
 
+/// A step of a loop takes 16 numbers, in so many vectors that do not wait for each other.
+constexpr std::size_t ways = 16 / hn::MaxLanes(d);
+
+/// The greatest of value(i), over the vectors of `size` numbers, and of `least`.
+HWY_INLINE double greatest(std::size_t size, double least, auto value) {
+  Vector tops[ways];
+  for (Vector& top : tops) top = all(least);
+  for (std::size_t i = 0; i < size; i += 16) {
+#pragma GCC unroll 8
+    for (std::size_t k = 0; k < ways; ++k) tops[k] = hn::Max(tops[k], value(i + k * hn::Lanes(d)));
+  }
+#pragma GCC unroll 8
+  for (std::size_t k = 1; k < ways; ++k) tops[0] = hn::Max(tops[0], tops[k]);
+  return hn::GetLane(hn::MaxOfLanes(d, tops[0]));
+}
+
 double largest(In x) {
-  Vector top = all(-infinity);
-  for (std::size_t i = 0; i < x.size(); i += hn::Lanes(d)) top = hn::Max(top, load(x, i));
-  return hn::GetLane(hn::MaxOfLanes(d, top));
+  return greatest(x.size(), -infinity, [&](std::size_t i) HWY_ATTR { return load(x, i); });
+}
+
+double peak(In x) {
+  return greatest(x.size(), 0, [&](std::size_t i) HWY_ATTR {
+    return hn::IfThenElse(hn::Eq(load(x, i), load(x, i)), hn::Abs(load(x, i)), all(infinity));
+  });
+}
+
+void add_signs(In x, Out sums) {
+  for (std::size_t i = 0; i < x.size(); i += hn::Lanes(d)) {
+    const Vector sign = hn::IfThenZeroElse(hn::Eq(load(x, i), hn::Zero(d)), hn::CopySignToAbs(all(1), load(x, i)));
+    store(hn::Add(load(sums, i), sign), sums, i);
+  }
+}
+
+void to_fp32(In x, double factor, float* out) {
+  for (std::size_t i = 0; i < x.size(); i += hn::Lanes(d))
+    store_fp32(hn::Clamp(hn::Mul(load(x, i), all(factor)), all(-0x1p40), all(0x1p40)), out + i);
+}
+
+double norm(In x) {
+  Vector sum = hn::Zero(d);
+  for (std::size_t i = 0; i < x.size(); i += hn::Lanes(d)) sum = hn::MulAdd(load(x, i), load(x, i), sum);
+  return std::sqrt(total(sum));
+}
+
+void column_norms(MatrixView<const double> matrix, double* norms) {
+  for (Index first = 0; first < matrix.cols; first += 16) {
+    Vector sums[ways];
+    for (Vector& sum : sums) sum = hn::Zero(d);
+    for (Index i = 0; i < matrix.rows; ++i) {
+#pragma GCC unroll 8
+      for (std::size_t k = 0; k < ways; ++k) {
+        const Vector x = hn::LoadU(d, matrix.row(i) + first + k * hn::Lanes(d));
+        sums[k] = hn::MulAdd(x, x, sums[k]);
+      }
+    }
+#pragma GCC unroll 8
+    for (std::size_t k = 0; k < ways; ++k) hn::StoreU(hn::Sqrt(sums[k]), d, norms + first + k * hn::Lanes(d));
+  }
 }
 
 double largest_weighted(In x, In weights) {
-  Vector top = hn::Zero(d);
-  for (std::size_t i = 0; i < x.size(); i += hn::Lanes(d)) {
-    top = hn::Max(top, hn::IfThenElseZero(hn::Gt(load(weights, i), hn::Zero(d)), load(x, i)));
-  }
-  return hn::GetLane(hn::MaxOfLanes(d, top));
+  return greatest(x.size(), 0, [&](std::size_t i) HWY_ATTR {
+    return hn::IfThenElseZero(hn::Gt(load(weights, i), hn::Zero(d)), load(x, i));
+  });
 }
 
+void hide(std::uint64_t visible, Out scores) {
+  const hn::RebindToUnsigned<Doubles> bits;
+  auto own_bits = hn::Shl(hn::Set(bits, 1), hn::Iota(bits, 0));
+  for (std::size_t i = 0; i < scores.size(); i += hn::Lanes(d), own_bits = hn::ShiftLeftSame(own_bits, hn::Lanes(d))) {
+    const auto sees = hn::RebindMask(d, hn::TestBit(hn::Set(bits, visible), own_bits));
+    store(hn::IfThenElse(sees, load(scores, i), all(-infinity)), scores, i);
+  }
+}
+
+/// exp(x) = 2^n exp(r), with |r| <= ln(2) / 2, where Taylor's series to r^12 is good to 2^-52. Highway's own Exp also
+/// serves subnormal results, and takes over twice as long.
 double exponentiate(In scores, double top, Out weights) {
-  const Vector lowest = all(-690);  // Below it, weights and their products would be subnormal, and slow.
+  constexpr auto terms = [] {
+    std::array<double, 13> inverse_factorials{1};
+    double factorial = 1;
+    for (std::size_t k = 1; k < inverse_factorials.size(); ++k) inverse_factorials[k] = 1 / (factorial *= k);
+    return inverse_factorials;
+  }();
+  constexpr double ln2_high = 0x1.62e42fefa38p-1;  // Its product with n is exact.
+  constexpr double ln2_low = 0x1.ef35793c7673p-45;
+  constexpr double shift = 0x1.8p52 + 1023;  // The low bits of its sum with n are those of the exponent of 2^n.
+  const hn::RebindToUnsigned<Doubles> bits;
   Vector sum = hn::Zero(d);
-  for (std::size_t i = 0; i < scores.size(); i += hn::Lanes(d)) {
-    const Vector x = hn::Sub(load(scores, i), all(top));
-    const Vector weight = keep_nan(x, hn::IfThenElseZero(hn::Gt(x, lowest), hn::Exp(d, hn::Max(x, lowest))));
-    store(weight, weights, i);
-    sum = hn::Add(sum, weight);
+  for (std::size_t first = 0; first < scores.size(); first += 16) {
+    Vector powers[ways];
+    Vector rests[ways];
+    Vector series[ways];
+#pragma GCC unroll 8
+    for (std::size_t k = 0; k < ways; ++k) {
+      const Vector x = hn::Sub(load(scores, first + k * hn::Lanes(d)), all(top));
+      // Below it, weights and their products would be subnormal, and slow.
+      const auto vanishes = hn::Le(x, all(-690));
+      const Vector shifted = hn::MulAdd(hn::Min(x, all(709)), all(std::numbers::log2e), all(shift));
+      const Vector n = hn::Sub(shifted, all(shift));
+      rests[k] = hn::IfThenZeroElse(vanishes, hn::NegMulAdd(n, all(ln2_low), hn::NegMulAdd(n, all(ln2_high), x)));
+      powers[k] = hn::IfThenZeroElse(vanishes, hn::BitCast(d, hn::ShiftLeft<52>(hn::BitCast(bits, shifted))));
+      series[k] = all(terms.back());
+    }
+#pragma GCC unroll 12
+    for (std::size_t degree = terms.size() - 1; degree > 0; --degree) {
+#pragma GCC unroll 8
+      for (std::size_t k = 0; k < ways; ++k) series[k] = hn::MulAdd(series[k], rests[k], all(terms[degree - 1]));
+    }
+#pragma GCC unroll 8
+    for (std::size_t k = 0; k < ways; ++k) {
+      const Vector weight = hn::Mul(series[k], powers[k]);
+      store(weight, weights, first + k * hn::Lanes(d));
+      sum = hn::Add(sum, weight);
+    }
   }
   return total(sum);
 }
@@ -52,31 +147,95 @@ void add_softmax_width(In scores, double lse, double factor, Out width) {
   }
 }
 
-WeightSums weight_factors(In weights, double normaliser, In scores, In width, In early_tilts, const FloatFormat& input,
-                          const WeightFactors& factors) {
-  const FloatFormat format = input;
-  const auto [p_out, p2_out, tilt_out] = factors;
+WeightSums weight_factors(In weights, double normaliser, In width, float* p_out) {
   Vector p2_sum = hn::Zero(d);
   Vector moved_sum = hn::Zero(d);
   Vector moved2_sum = hn::Zero(d);
-  Vector tilt_sum = hn::Zero(d);
   for (std::size_t i = 0; i < weights.size(); i += hn::Lanes(d)) {
     const Vector exact_p = hn::Mul(load(weights, i), all(normaliser));
-    const auto kept = hn::Gt(exact_p, all(0x1p-30));  // Keeps fp32's products normal; it only narrows the budget.
-    const Vector p = hn::IfThenElseZero(kept, exact_p);
-    const Vector s = hn::IfThenElseZero(kept, load(scores, i));
+    // This keeps fp32's products normal, and only narrows the budget.
+    const Vector p = hn::IfThenElseZero(hn::Gt(exact_p, all(0x1p-30)), exact_p);
     const Vector moved = hn::Mul(p, hn::Min(load(width, i), all(1)));
-    const Vector early = early_tilts.empty() ? hn::Zero(d) : hn::IfThenElseZero(kept, load(early_tilts, i));
-    const Vector tilt = hn::Mul(p, hn::Add(hn::Sub(rounded(s, format), s), early));
     store_fp32(p, p_out + i);
-    store_fp32(hn::Mul(p, p), p2_out + i);
-    store_fp32(tilt, tilt_out + i);
     p2_sum = hn::MulAdd(p, p, p2_sum);
     moved_sum = hn::Add(moved_sum, moved);
     moved2_sum = hn::MulAdd(moved, moved, moved2_sum);
-    tilt_sum = hn::Add(tilt_sum, tilt);
   }
-  return {total(p2_sum), total(moved_sum), total(moved2_sum), total(tilt_sum)};
+  return {total(p2_sum), total(moved_sum), total(moved2_sum)};
+}
+
+double tilt_factors(const float* p_in, In scores, In early_tilts, const FloatFormat& input, float* tilts) {
+  const FloatFormat format = input;
+  Vector sum = hn::Zero(d);
+  for (std::size_t i = 0; i < scores.size(); i += hn::Lanes(d)) {
+    const Vector p = hn::PromoteTo(d, hn::LoadU(hn::Rebind<float, Doubles>(), p_in + i));
+    const Vector s = load(scores, i);
+    const Vector moved = hn::Add(hn::Sub(rounded(s, format), s), early_tilts.empty() ? hn::Zero(d) : load(early_tilts, i));
+    const Vector tilt = hn::IfThenElseZero(hn::Gt(p, hn::Zero(d)), hn::Mul(p, moved));
+    store_fp32(tilt, tilts + i);
+    sum = hn::Add(sum, tilt);
+  }
+  return total(sum);
+}
+
+void select_keys(std::span<const float> p, std::span<const Index> chunks, float least, SelectedKeys& selected) {
+  const hn::CappedTag<float, 16> floats;
+  const hn::RebindToSigned<decltype(floats)> integers;
+  selected.p.resize(std::max(selected.p.size(), p.size()));
+  selected.rows.resize(selected.p.size());
+  float* kept_p = selected.p.data();
+  std::int32_t* kept_rows = selected.rows.data();
+  std::size_t count = 0;
+  for (std::size_t i = 0; i < p.size(); i += hn::Lanes(floats)) {
+    const auto own = hn::LoadU(floats, p.data() + i);
+    const auto is_kept = hn::Gt(own, hn::Set(floats, least));
+    const auto row = static_cast<std::int32_t>((chunks[i / 64] - chunks[0]) * 64 + i % 64);
+    hn::StoreU(hn::Compress(own, is_kept), floats, kept_p + count);
+    hn::StoreU(hn::Compress(hn::Add(hn::Iota(integers, 0), hn::Set(integers, row)), hn::RebindMask(integers, is_kept)),
+               integers, kept_rows + count);
+    count += hn::CountTrue(floats, is_kept);
+  }
+  selected.count = static_cast<Index>(count);
+}
+
+/// For as many groups of `Vectors` vectors as fit from `channel` on. Returns the first channel left.
+template <int Vectors>
+Index sum_selected_from(Index channel, std::uintptr_t& next, std::span<const SelectedKeys> rows, MatrixView<const float> values,
+                        MatrixView<float> magnitudes, MatrixView<float> squares) {
+  const hn::CappedTag<float, 16> floats;
+  const auto lanes = static_cast<Index>(hn::Lanes(floats));
+  std::uintptr_t ahead = next;
+  for (; channel + Vectors * lanes <= values.cols; channel += Vectors * lanes) {
+    for (Index row = 0; const SelectedKeys& keys : rows) {
+      hn::Vec<decltype(floats)> sums[2][Vectors];
+      const std::array targets{magnitudes.row(row) + channel, squares.row(row) + channel};
+#pragma GCC unroll 8
+      for (int j = 0; j < 2 * Vectors; ++j) sums[j % 2][j / 2] = hn::LoadU(floats, targets[j % 2] + j / 2 * lanes);
+      for (Index k = 0; k < keys.count; ++k) {
+        prefetch(ahead);
+        ahead += Vectors * lanes / 2;
+        const float* value = values.row(keys.rows[k]) + channel;
+#pragma GCC unroll 4
+        for (int j = 0; j < Vectors; ++j) {
+          const auto x = hn::Mul(hn::Set(floats, keys.p[k]), hn::LoadU(floats, value + j * lanes));
+          sums[0][j] = hn::Add(sums[0][j], hn::Abs(x));
+          sums[1][j] = hn::MulAdd(x, x, sums[1][j]);
+        }
+      }
+#pragma GCC unroll 8
+      for (int j = 0; j < 2 * Vectors; ++j) hn::StoreU(sums[j % 2][j / 2], floats, targets[j % 2] + j / 2 * lanes);
+      ++row;
+    }
+  }
+  next = ahead;
+  return channel;
+}
+
+void sum_selected(std::span<const SelectedKeys> rows, MatrixView<const float> values, MatrixView<float> magnitudes,
+                  MatrixView<float> squares) {
+  auto next = reinterpret_cast<std::uintptr_t>(values.row(values.rows));
+  const Index channel = sum_selected_from<4>(0, next, rows, values, magnitudes, squares);
+  sum_selected_from<1>(channel, next, rows, values, magnitudes, squares);
 }
 
 Moments moments(std::span<const float> w, const float* x) {
@@ -159,10 +318,19 @@ HWY_AFTER_NAMESPACE();
 namespace attnparity::row_math {
 
 HWY_EXPORT(largest);
+HWY_EXPORT(peak);
+HWY_EXPORT(add_signs);
+HWY_EXPORT(to_fp32);
+HWY_EXPORT(norm);
+HWY_EXPORT(column_norms);
 HWY_EXPORT(largest_weighted);
+HWY_EXPORT(hide);
 HWY_EXPORT(exponentiate);
 HWY_EXPORT(add_softmax_width);
 HWY_EXPORT(weight_factors);
+HWY_EXPORT(tilt_factors);
+HWY_EXPORT(select_keys);
+HWY_EXPORT(sum_selected);
 HWY_EXPORT(moments);
 HWY_EXPORT(rounding_errors);
 HWY_EXPORT(widen_range);
@@ -171,7 +339,19 @@ HWY_EXPORT(sum_remainders);
 
 double largest(In x) { return HWY_DYNAMIC_DISPATCH(largest)(x); }
 
+double peak(In x) { return HWY_DYNAMIC_DISPATCH(peak)(x); }
+
+void add_signs(In x, Out sums) { HWY_DYNAMIC_DISPATCH(add_signs)(x, sums); }
+
+void to_fp32(In x, double factor, float* out) { HWY_DYNAMIC_DISPATCH(to_fp32)(x, factor, out); }
+
+double norm(In x) { return HWY_DYNAMIC_DISPATCH(norm)(x); }
+
+void column_norms(MatrixView<const double> matrix, double* norms) { HWY_DYNAMIC_DISPATCH(column_norms)(matrix, norms); }
+
 double largest_weighted(In x, In weights) { return HWY_DYNAMIC_DISPATCH(largest_weighted)(x, weights); }
+
+void hide(std::uint64_t visible, Out scores) { HWY_DYNAMIC_DISPATCH(hide)(visible, scores); }
 
 double exponentiate(In scores, double top, Out weights) {
   return HWY_DYNAMIC_DISPATCH(exponentiate)(scores, top, weights);
@@ -181,9 +361,21 @@ void add_softmax_width(In scores, double lse, double factor, Out width) {
   HWY_DYNAMIC_DISPATCH(add_softmax_width)(scores, lse, factor, width);
 }
 
-WeightSums weight_factors(In weights, double normaliser, In scores, In width, In early_tilts, const FloatFormat& input,
-                          const WeightFactors& factors) {
-  return HWY_DYNAMIC_DISPATCH(weight_factors)(weights, normaliser, scores, width, early_tilts, input, factors);
+WeightSums weight_factors(In weights, double normaliser, In width, float* p) {
+  return HWY_DYNAMIC_DISPATCH(weight_factors)(weights, normaliser, width, p);
+}
+
+double tilt_factors(const float* p, In scores, In early_tilts, const FloatFormat& input, float* tilts) {
+  return HWY_DYNAMIC_DISPATCH(tilt_factors)(p, scores, early_tilts, input, tilts);
+}
+
+void select_keys(std::span<const float> p, std::span<const Index> chunks, float least, SelectedKeys& selected) {
+  HWY_DYNAMIC_DISPATCH(select_keys)(p, chunks, least, selected);
+}
+
+void sum_selected(std::span<const SelectedKeys> rows, MatrixView<const float> values, MatrixView<float> magnitudes,
+                  MatrixView<float> squares) {
+  HWY_DYNAMIC_DISPATCH(sum_selected)(rows, values, magnitudes, squares);
 }
 
 Moments moments(std::span<const float> w, const float* x) { return HWY_DYNAMIC_DISPATCH(moments)(w, x); }

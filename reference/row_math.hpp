@@ -1,8 +1,11 @@
 #pragma once
 
+#include <cstdint>
 #include <span>
+#include <vector>
 
 #include "framework/base/core/index.hpp"
+#include "framework/base/linalg/gemm.hpp"
 #include "framework/base/linalg/vector_math.hpp"
 #include "framework/base/numeric/rounding.hpp"
 
@@ -13,27 +16,45 @@ using vector_math::In;
 using vector_math::Out;
 
 double largest(In x);
+/// The largest magnitude; infinity if one is not finite.
+double peak(In x);
+/// sums += sign(x).
+void add_signs(In x, Out sums);
+/// out = factor * x, within 2^40.
+void to_fp32(In x, double factor, float* out);
+/// In L2, of x and of each column.
+double norm(In x);
+void column_norms(MatrixView<const double> matrix, double* norms);
 /// The largest x whose weight is above 0, and at least 0.
 double largest_weighted(In x, In weights);
+/// Makes -inf of the 64 scores whose bit is 0.
+void hide(std::uint64_t visible, Out scores);
 /// weights = exp(scores - top); returns their sum. NaN is kept.
 double exponentiate(In scores, double top, Out weights);
 /// width += factor * (|s| + |s - lse| + 2), and 0 where s is -inf.
 void add_softmax_width(In scores, double lse, double factor, Out width);
 
-/// One row's normalised weights p, as the fp32 factors of the streamed budget.
-struct WeightFactors {
-  float* p;
-  float* p2;
-  float* tilt;  ///< p * (s rounded to the input type - s + the early tilt, if any).
-};
 struct WeightSums {
   double p2;
   double p_width;    ///< sum p min(h, 1).
   double p2_width2;  ///< sum p^2 min(h, 1)^2.
-  double tilt;
 };
-WeightSums weight_factors(In weights, double normaliser, In scores, In width, In early_tilts, const FloatFormat& input,
-                          const WeightFactors& factors);
+/// One row's normalised weights p, as the fp32 factors of the streamed budget.
+WeightSums weight_factors(In weights, double normaliser, In width, float* p);
+/// tilts = p * (s rounded to the input type - s + the early tilt, if any). Returns their sum.
+double tilt_factors(const float* p, In scores, In early_tilts, const FloatFormat& input, float* tilts);
+
+/// Some keys of one row.
+struct SelectedKeys {
+  std::vector<float> p;
+  std::vector<std::int32_t> rows;  ///< Of V, from the first chunk on.
+  Index count = 0;
+};
+/// Those whose p is above `least`. The p are those of `chunks`, one after another.
+void select_keys(std::span<const float> p, std::span<const Index> chunks, float least, SelectedKeys& selected);
+/// Adds sum p |v| and sum p^2 v^2 over the keys of each row. `values` begins at their first chunk, and what follows it is fetched.
+void sum_selected(std::span<const SelectedKeys> rows, MatrixView<const float> values, MatrixView<float> magnitudes,
+                  MatrixView<float> squares);
 
 struct Moments {
   double first;

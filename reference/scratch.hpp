@@ -13,8 +13,7 @@ class Scratch {
  public:
   /// The contents are left undefined.
   void reshape(Index rows, Index cols) {
-    // A cache line more, so that rows whose length is a power of two do not compete for the same cache sets.
-    const Index stride = cols + 64 / Index{sizeof(T)};
+    const Index stride = padded_stride<T>(cols);
     if (std::ssize(data_) < rows * stride) data_.resize(rows * stride);
     view_ = {data_.data(), rows, cols, stride};
   }

@@ -94,7 +94,7 @@ class HeadPasses {
     auto& [strip, ds, unused_p, sums, unused_dv] = workspace();
     strip.start(problem_, model_, head_, range, out_ != nullptr);
     ds.reshape(range.count, strip.strip().columns());
-    QueryStats* stats = &result_.queries[range.first_row(shape_)];
+    QueryStats* stats = &result_.queries[range.number(shape_)];
     for (Index row = 0; row < range.count; ++row) {
       const PairRow pairs = strip.survey(row, stats[row]);
       gradient_math::score_gradients(pairs, stats[row].delta, ds.exact.row(row));
@@ -108,15 +108,15 @@ class HeadPasses {
       const Index chunk = strip.strip().chunks()[c];
       multiply_add(ds.exact.chunk(c), head_.keys.chunk(chunk), sums.exact.view());
       if (out_ == nullptr) continue;
-      multiply_add(ds.rounding.chunk(c), head_.keys.fp32_forms().chunk(chunk).squared, sums.rounding.view());
-      multiply_add(ds.other.chunk(c), head_.keys.fp32_forms().chunk(chunk).squared, sums.other.view());
-      multiply_add(ds.shift.chunk(c), head_.keys.fp32_forms().chunk(chunk).linear, sums.shift.view());
+      multiply_add(ds.rounding.chunk(c), head_.keys.fp32_chunk(chunk), sums.rounding.view(), Form::squared);
+      multiply_add(ds.other.chunk(c), head_.keys.fp32_chunk(chunk), sums.other.view(), Form::squared);
+      multiply_add(ds.shift.chunk(c), head_.keys.fp32_chunk(chunk), sums.shift.view());
     }
     for (Index row = 0; row < range.count; ++row) {
       const QueryStats& query = stats[row];
       const double delta_error =
           std::abs(query.delta_shift) + model_.half_widths() * query.delta_width + query.delta_bias;
-      store(Gradient::dq, range.first_row(shape_) + row, sums, row,
+      store(Gradient::dq, range.number(shape_) + row, sums, row,
             {query.keys, model_.half_widths() * query.weight_width + query.weight_bias, delta_error});
     }
   }
@@ -153,7 +153,7 @@ class HeadPasses {
     ds.reshape(range.count, strip.columns());
     p.reshape(range.count, strip.columns());
     for (Index row = 0; row < range.count; ++row) {
-      const QueryStats& stats = result_.queries[range.first_row(shape_) + row];
+      const QueryStats& stats = result_.queries[range.number(shape_) + row];
       const PairRow pairs = space.strip.pairs(row, stats);
       gradient_math::score_gradients(pairs, stats.delta, ds.exact.row(row));
       if (out_ != nullptr) {
@@ -164,17 +164,17 @@ class HeadPasses {
       strip.drop(row, strip.cells(row).data());
     }
     for (Index c = 0; c < std::ssize(strip.chunks()); ++c) {
-      const auto add = [&, first = strip.chunks()[c] * chunk_keys % task_keys](auto x, auto y, const auto& sum) {
-        multiply_add_transposed(x, y.block(0, 0, range.count, y.cols), sum.view().block(first, 0, chunk_keys, y.cols));
+      const auto add = [&, first = strip.chunks()[c] * chunk_keys % task_keys](auto x, auto y, const auto& sum, auto... form) {
+        multiply_add_transposed(x, y.block(0, 0, range.count, y.cols), sum.view().block(first, 0, chunk_keys, y.cols), form...);
       };
       add(ds.exact.chunk(c), head_.queries.chunk(chunk), space.first.exact);
       add(strip.chunk_cells(c), head_.douts.chunk(chunk), space.dv.exact);
       if (out_ == nullptr) continue;
-      add(ds.rounding.chunk(c), head_.queries.fp32_forms().chunk(chunk).squared, space.first.rounding);
-      add(ds.other.chunk(c), head_.queries.fp32_forms().chunk(chunk).squared, space.first.other);
-      add(ds.shift.chunk(c), head_.queries.fp32_forms().chunk(chunk).linear, space.first.shift);
-      add(p.rounding.chunk(c), head_.douts.fp32_forms().chunk(chunk).squared, space.dv.rounding);
-      add(p.other.chunk(c), head_.douts.fp32_forms().chunk(chunk).squared, space.dv.other);
+      add(ds.rounding.chunk(c), head_.queries.fp32_chunk(chunk), space.first.rounding, Form::squared);
+      add(ds.other.chunk(c), head_.queries.fp32_chunk(chunk), space.first.other, Form::squared);
+      add(ds.shift.chunk(c), head_.queries.fp32_chunk(chunk), space.first.shift);
+      add(p.rounding.chunk(c), head_.douts.fp32_chunk(chunk), space.dv.rounding, Form::squared);
+      add(p.other.chunk(c), head_.douts.fp32_chunk(chunk), space.dv.other, Form::squared);
     }
   }
 
@@ -252,7 +252,7 @@ class HeadPasses {
       // As if the channels' errors were fully correlated: to know better would take another pass.
       const double centre = model.factor * size;
       gain_sigma +=
-          std::abs(gain_weight(centre, spread(centre, expectation.sigma[i], expectation.slack[i], model_.input))) *
+          std::abs(gain_weight(centre, expectation.sigma[i], expectation.slack[i], model_.input)) *
           expectation.sigma[i];
     }
     expectation.rows[row].gain_sigma = gain_sigma;

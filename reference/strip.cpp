@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <ranges>
 
 #include "framework/base/core/error.hpp"
 #include "reference/row_math.hpp"
@@ -25,6 +26,7 @@ void Strip::start(const Problem& problem, const NoiseModel& model, const PackedH
   model_ = &model;
   head_ = &head;
   range_ = range;
+  rows_ = range.rows();
   program_ = ScoreProgram(problem);
   row_.arithmetic = {.input = model.input,
                      .operand_error = model.operand_error,
@@ -39,50 +41,66 @@ void Strip::start(const Problem& problem, const NoiseModel& model, const PackedH
   chunks_.clear();
   visible_.clear();
   select_chunks(options.first_tile, options.end_tile > 0 ? options.end_tile : problem.mask().kv_tiles());
+  used_columns_ = 0;
+  for (Index row = 0; row < rows_ && !chunks_.empty(); ++row) {
+    const Index unseen = std::countl_zero(visible(row, std::ssize(chunks_) - 1));
+    used_columns_ = std::max(used_columns_, round_up(columns() - unseen, 16));
+  }
   if (!chunks_.empty()) load_queries();
   load_dropout();
 
-  cells_.reshape(range.count, columns());
+  cells_.reshape(rows_, columns());
   for (auto* buffer : {&key_norms_, &value_peaks_, &row_.scores, &row_.widths}) buffer->resize(columns());
   row_.b = range.b;
-  row_.h = range.h;
   row_.chunks = chunks_;
   row_.key_norms = key_norms_;
   row_.visible.resize(chunks_.size());
   row_.clear_details();
-  softmaxes_.assign(range.count, {});
+  softmaxes_.assign(rows_, {});
   const Index dim = problem.shape().head_dim;
   for (Index c = 0; c < std::ssize(chunks_); ++c) {
-    multiply_small({queries_.data(), range.count, dim, dim}, scaled_keys(chunks_[c]), cells_.chunk(c));
+    const Index keys = used_keys(c);
+    multiply_small(queries_.view().block(0, 0, rows_, dim), scaled_keys(chunks_[c]).block(0, 0, dim, keys),
+                   cells_.chunk(c).block(0, 0, rows_, keys));
     vector_math::scale(head.keys.norms(chunks_[c]), std::abs(key_factor_), {&key_norms_[c * chunk_keys], chunk_keys});
     std::ranges::copy(head.values.peaks(chunks_[c]), &value_peaks_[c * chunk_keys]);
   }
+  for (Index row = 0; row < rows_; ++row) std::ranges::fill(cells(row).subspan(used_columns_), 0);
 }
 
 /// Halves the run of tiles until the mask proves it empty or one tile is left, so long hidden runs cost little.
 void Strip::select_chunks(Index first_tile, Index end_tile) {
+  if (end_tile - first_tile == 1) return select_in_tile(first_tile);
   const Mask& mask = problem_->mask();
-  const auto& [b, h, q_begin, count] = range_;
-  const Index kv_len = mask.shape().kv_len;
-  if (end_tile - first_tile > 1) {
-    const MaskRegion region{
-        b, h, q_begin, q_begin + count, first_tile * mask_tile, std::min(end_tile * mask_tile, kv_len)};
-    if (mask.rule().bound(region) == Coverage::empty) return;
-    select_chunks(first_tile, (first_tile + end_tile) / 2);
-    select_chunks((first_tile + end_tile) / 2, end_tile);
-    return;
-  }
-  const Coverage coverage = mask.tile(b, h, q_begin / mask_tile, first_tile, tile_bits_);
-  if (coverage == Coverage::empty) return;
-  for (Index word = 0; word < mask_tile / chunk_keys; ++word) {
-    const Index chunk = first_tile * (mask_tile / chunk_keys) + word;
-    std::uint64_t seen = 0;
-    for (Index row = 0; row < count; ++row) {
-      seen |= visible_.emplace_back(coverage == Coverage::full ? lowest_bits(kv_len - chunk * chunk_keys)
-                                                               : tile_bits_.rows[q_begin % mask_tile + row][word]);
+  const Index q_end = range_.query(range_.count - 1) + 1;
+  const Index kv_end = std::min(end_tile * mask_tile, mask.shape().kv_len);
+  const auto is_empty = [&](Index h) {
+    return mask.rule().bound({range_.b, h, range_.q_begin, q_end, first_tile * mask_tile, kv_end}) == Coverage::empty;
+  };
+  if (std::ranges::all_of(std::views::iota(range_.h, range_.h + range_.heads), is_empty)) return;
+  select_chunks(first_tile, (first_tile + end_tile) / 2);
+  select_chunks((first_tile + end_tile) / 2, end_tile);
+}
+
+void Strip::select_in_tile(Index tile) {
+  constexpr Index words = mask_tile / chunk_keys;
+  const Mask& mask = problem_->mask();
+  const auto& [b, first_head, q_begin, count, heads, offsets] = range_;
+  tile_rows_.assign(rows_, {});
+  Coverage coverage = Coverage::empty;
+  for (Index h = 0; h < heads; ++h) {
+    if (h == 0 || mask.rule().varies_by_head())
+      coverage = mask.tile(b, first_head + h, q_begin / mask_tile, tile, tile_bits_);
+    for (Index word = 0; word < words && coverage != Coverage::empty; ++word) {
+      const std::uint64_t all = lowest_bits(mask.shape().kv_len - (tile * words + word) * chunk_keys);
+      for (Index i = 0; i < count; ++i)
+        tile_rows_[h * count + i][word] = coverage == Coverage::full ? all : tile_bits_.rows[range_.query(i) % mask_tile][word];
     }
-    if (seen != 0) chunks_.push_back(chunk);
-    visible_.resize(chunks_.size() * count);
+  }
+  for (Index word = 0; word < words; ++word) {
+    if (std::ranges::all_of(tile_rows_, [&](const auto& row) { return row[word] == 0; })) continue;
+    chunks_.push_back(tile * words + word);
+    for (const auto& row : tile_rows_) visible_.push_back(row[word]);
   }
 }
 
@@ -99,20 +117,15 @@ void Strip::load_queries() {
   const double prescale = (operands == ScaledOperands::both ? std::copysign(key_factor_, scale) : scale * base) *
                           (1 + 4 * e * row_.arithmetic.nudge);
   if (operands != ScaledOperands::none) row_.arithmetic.scale = 1 / base;
-  queries_.resize(range_.count * dim);
-  dot_widths_.resize(range_.count);
-  for (Index row = 0; row < range_.count; ++row) {
-    const std::span<double> query(&queries_[row * dim], dim);
-    problem_->q().read({range_.b, range_.h, range_.q_begin + row}, query);
-    double norm2 = 0;
-    double peak = 0;
-    for (double& x : query) {
-      if (prescaled) x = round_to(x * prescale, model_->input);
-      norm2 += x * x;
-      peak = std::max(peak, std::abs(x));
-    }
+  queries_.clear(rows_, round_up(dim, 16));
+  dot_widths_.resize(rows_);
+  for (Index row = 0; row < rows_; ++row) {
+    const std::span<double> query = queries_.span(row);
+    problem_->q().read({range_.b, range_.head(row), range_.query(row)}, query.first(dim));
+    for (Index i = 0; i < dim && prescaled; ++i) query[i] = round_to(query[i] * prescale, model_->input);
+    dot_widths_[row] = model_->dot_width * row_math::norm(query);
     // TF32's random part has the variance of a half-width operand_error * sqrt(sum q^2 k^2) at most.
-    dot_widths_[row] = model_->dot_width * std::sqrt(norm2) + model_->operand_error * peak;
+    if (model_->operand_error > 0) dot_widths_[row] += model_->operand_error * row_math::peak(query);
   }
 }
 
@@ -123,9 +136,9 @@ void Strip::load_dropout() {
   if (!kept) throw InputError("a call with dropout needs its mask");
   for (const Index chunk : chunks_) {
     const Index keys = std::min(chunk_keys, kept->size(3) - chunk * chunk_keys);
-    for (Index row = 0; row < range_.count; ++row) {
+    for (Index row = 0; row < rows_; ++row) {
       const std::uint8_t* first = kept->data<std::uint8_t>() +
-                                  kept->offset_elems({range_.b, range_.h, range_.q_begin + row, chunk * chunk_keys});
+                                  kept->offset_elems({range_.b, range_.head(row), range_.query(row), chunk * chunk_keys});
       std::uint64_t& word = dropped_.emplace_back(0);
       for (Index j = 0; j < keys; ++j) word |= std::uint64_t{first[j * kept->stride(3)] == 0} << j;
     }
@@ -136,27 +149,26 @@ void Strip::load_dropout() {
 MatrixView<const double> Strip::scaled_keys(Index chunk) {
   const MatrixView<const double> keys = head_->keys.chunk(chunk);
   if (key_factor_ == 1) return keys;
-  keys_.resize(keys.rows * chunk_keys);
+  keys_.resize(keys.rows * keys.stride_elems);
   vector_math::scale({keys.row(0), keys_.size()}, key_factor_ * (1 + 4 * e * row_.arithmetic.nudge), keys_);
   vector_math::round_as_stored(keys_, model_->input, 0);
-  return {keys_.data(), keys.rows, chunk_keys, chunk_keys};
+  return {keys_.data(), keys.rows, chunk_keys, keys.stride_elems};
 }
 
 /// Scores the row, and returns the number of keys that it sees.
 Index Strip::mask_scores(Index row) {
   if (chunks_.empty()) return 0;
-  row_.q_idx = range_.q_begin + row;
+  row_.h = range_.head(row);
+  row_.q_idx = range_.query(row);
   row_.products = cells(row);
   row_.product_width = dot_widths_[row];
   for (Index c = 0; c < std::ssize(chunks_); ++c) row_.visible[c] = visible(row, c);
   program_.run(row_);
   Index visible_keys = 0;
   for (Index c = 0; c < std::ssize(chunks_); ++c) {
-    visible_[c * range_.count + row] = row_.visible[c];
+    visible_[c * rows_ + row] = row_.visible[c];
     visible_keys += ~visible(row, c) == 0 ? chunk_keys : std::popcount(visible(row, c));
-    for (std::uint64_t hidden = ~visible(row, c); hidden != 0; hidden &= hidden - 1) {
-      row_.scores[c * chunk_keys + std::countr_zero(hidden)] = -infinity;
-    }
+    if (~visible(row, c) != 0) row_math::hide(visible(row, c), {&row_.scores[c * chunk_keys], chunk_keys});
   }
   return visible_keys;
 }
@@ -169,17 +181,26 @@ double Strip::round_distances(double top, double sink) {
   return rounded(sink);
 }
 
+double Strip::exponentiate(Index row, double offset) {
+  return row_math::exponentiate(std::span(row_.scores).first(used_columns_), offset, cells(row));
+}
+
+void Strip::add_softmax_widths(double lse) {
+  row_math::add_softmax_width(std::span(row_.scores).first(used_columns_), lse, softmax_width, row_.widths);
+  std::fill(row_.widths.begin() + used_columns_, row_.widths.end(), 0);
+}
+
 void Strip::weigh_against(Index row, double lse, double top) {
   const double offset = mask_scores(row) > 0 ? lse : 0;  // The LSE of a row without keys is -inf.
   round_distances(top, 0);
-  row_math::exponentiate(row_.scores, offset, cells(row));
-  row_math::add_softmax_width(row_.scores, offset, softmax_width, row_.widths);
+  exponentiate(row, offset);
+  add_softmax_widths(offset);
 }
 
 Strip::Softmax Strip::weigh(Index row) {
   Softmax& softmax = softmaxes_[row];
   softmax.visible_keys = mask_scores(row);
-  double sink = problem_->terms().sinks ? problem_->terms().sinks->at({range_.h}) : -infinity;
+  double sink = problem_->terms().sinks ? problem_->terms().sinks->at({range_.head(row)}) : -infinity;
   if (softmax.visible_keys == 0) {
     std::ranges::fill(cells(row), 0);
     std::ranges::fill(row_.widths, 0);
@@ -189,18 +210,19 @@ Strip::Softmax Strip::weigh(Index row) {
   const double top = std::max(row_math::largest(row_.scores), sink);
   softmax.top = top;
   sink = round_distances(top, sink);
-  const double sum = row_math::exponentiate(row_.scores, top, cells(row)) + std::exp(sink - top);
+  const double sink_weight = sink == -infinity ? 0 : std::exp(sink - top);
+  const double sum = exponentiate(row, top) + sink_weight;
   softmax.lse = top + std::log(sum);
   softmax.normaliser = 1 / sum;
-  softmax.sink_p = std::exp(sink - top) / sum;
-  if (model_->z > 0) row_math::add_softmax_width(row_.scores, softmax.lse, softmax_width, row_.widths);
+  softmax.sink_p = sink_weight / sum;
+  if (model_->z > 0) add_softmax_widths(softmax.lse);
   if (softmax.sink_p > 0) softmax.sink_width = softmax_width * (std::abs(sink) + std::abs(sink - softmax.lse) + 2);
   return softmax;
 }
 
 /// Half of what one chunk adds to the mean of the running sum, by the trapezoid rule.
 void Strip::add_area(Index position) {
-  for (Index row = 0; row < range_.count && !area_.empty(); ++row) {
+  for (Index row = 0; row < rows_ && !area_.empty(); ++row) {
     const Softmax& softmax = softmaxes_[row];
     if (softmax.visible_keys == 0) continue;
     const double share = std::popcount(visible(row, position)) / (2.0 * static_cast<double>(softmax.visible_keys));
@@ -209,30 +231,52 @@ void Strip::add_area(Index position) {
   }
 }
 
-void Strip::attend(bool track_reach) {
+void Strip::attend(Index reach_step) {
   const Index channels = head_->values.channels();
-  for (auto* buffer : {&out_, &low_, &high_}) buffer->assign(range_.count * channels, 0);
-  area_.assign(track_reach && model_->measures_truncation ? out_.size() : 0, 0);
-  for (Index row = 0; row < range_.count && !chunks_.empty(); ++row) drop(row, cells(row).data());
-  for (Index c = 0; c < std::ssize(chunks_); ++c) {
-    add_area(c);
-    multiply_add(cells_.chunk(c), head_->values.chunk(chunks_[c]), {out_.data(), range_.count, channels, channels});
-    if (track_reach) row_math::widen_range(out_, low_, high_);
-    add_area(c);
+  const Index chunks = std::ssize(chunks_);
+  for (auto* buffer : {&out_, &low_, &high_}) {
+    buffer->resize(rows_ * channels);
+    std::fill_n(buffer->data(), buffer->size(), 0.0);
   }
-  for (Index row = 0; row < range_.count; ++row) {
-    for (Index i = row * channels; i < (row + 1) * channels; ++i) {
-      out_[i] *= softmaxes_[row].normaliser;
-      high_[i] = (high_[i] - low_[i]) * softmaxes_[row].normaliser;
+  area_.assign(reach_step > 0 && model_->measures_truncation ? out_.size() : 0, 0);
+  for (Index row = 0; row < rows_ && chunks > 0; ++row) drop(row, cells(row).data());
+  // A longer product loads and stores the sums less often.
+  const Index longest = reach_step > 0 ? std::min<Index>(reach_step, 4) : 4;
+  for (Index first = 0, end = 0, last_reach = 0; first < chunks; first = end) {
+    end = first + 1;
+    while (end < std::min(first + longest, chunks) && chunks_[end] == chunks_[end - 1] + 1) ++end;
+    const Index keys = std::min(end * chunk_keys, used_columns_) - first * chunk_keys;
+    add_area(first);
+    multiply_add(cells_.chunk(first).block(0, 0, rows_, keys),
+                 head_->values.chunk(chunks_[first]).block(0, 0, keys, channels), {out_.data(), rows_, channels, channels});
+    add_area(first);
+    if (reach_step == 0 || (end < chunks && end - last_reach < reach_step)) continue;
+    row_math::widen_range(out_, low_, high_);
+    last_reach = end;
+  }
+  vector_math::add_scaled(low_, -1, high_);
+  for (Index row = 0; row < rows_; ++row) {
+    for (auto* sums : {&out_, &high_}) {
+      const std::span<double> own(&(*sums)[row * channels], channels);
+      vector_math::scale(own, softmaxes_[row].normaliser, own);
     }
   }
   mark_non_finite_values();
 }
 
+void Strip::store(const Tensor& all_out, const Tensor& all_lse) const {
+  const Shape& shape = problem_->shape();
+  for (Index row = 0; row < rows_; ++row) {
+    const Index number = range_.number(shape, row);
+    std::copy_n(out(row).data(), shape.value_dim, all_out.data<double>() + number * shape.value_dim);
+    all_lse.data<double>()[number] = softmaxes_[row].lse;
+  }
+}
+
 void Strip::mark_non_finite_values() {
   for (Index c = 0; c < std::ssize(chunks_); ++c) {
     for (const auto [key, channel] : head_->values.non_finite(chunks_[c])) {
-      for (Index row = 0; row < range_.count; ++row) {
+      for (Index row = 0; row < rows_; ++row) {
         if (((visible(row, c) >> (key % chunk_keys)) & 1) == 0) continue;
         out_[row * head_->values.channels() + channel] = std::numeric_limits<double>::quiet_NaN();
       }

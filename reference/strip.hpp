@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <bit>
 #include <cstdint>
 #include <span>
@@ -38,31 +39,38 @@ class Strip {
   };
   /// Turns a row's products into weights, exp(s - max s). Call it once for each row.
   Softmax weigh(Index row);
+  const Softmax& softmax(Index row) const { return softmaxes_[row]; }
   /// Instead, for a row whose LSE and largest score are known: turns its products into p.
   void weigh_against(Index row, double lse, double top);
   /// The row last weighed. Its scores are -inf where hidden, and their widths hold the softmax's errors too.
   const ScoreRow& scored() const { return row_; }
 
-  /// Zeroes the weights that dropout drops, and multiplies those of every row with V. With `track_reach`, also the
-  /// range of that sum from chunk to chunk.
-  void attend(bool track_reach);
+  /// Zeroes the weights that dropout drops, and multiplies those of every row with V. With a `reach_step`, it finds the
+  /// range of that sum, as it stands after every so many chunks.
+  void attend(Index reach_step = 0);
   std::span<const double> out(Index row) const { return channels_of(out_, row); }
+  /// Writes its rows of the whole call's tensors, which are contiguous and fp64.
+  void store(const Tensor& out, const Tensor& lse) const;
   std::span<const double> reach(Index row) const { return channels_of(high_, row); }
   /// As Expectation::running_mean, where the model measures truncation.
   std::span<const double> running_mean(Index row) const { return channels_of(area_, row); }
 
   const std::vector<Index>& chunks() const { return chunks_; }
   Index columns() const { return std::ssize(chunks_) * chunk_keys; }
+  /// A multiple of 16. No row sees a column past these, and their weights are 0.
+  Index used_columns() const { return used_columns_; }
+  /// Those of one chunk.
+  Index used_keys(Index position) const { return std::min(chunk_keys, used_columns_ - position * chunk_keys); }
   Index key_at(Index column) const { return chunks_[column / chunk_keys] * chunk_keys + column % chunk_keys; }
-  std::uint64_t visible(Index row, Index chunk_position) const { return visible_[chunk_position * range_.count + row]; }
+  std::uint64_t visible(Index row, Index chunk_position) const { return visible_[chunk_position * rows_ + row]; }
   /// Whether dropout drops that column of a row. The others' factor is in the packed V.
   bool is_dropped(Index row, Index column) const {
     return !dropped_.empty() &&
-           ((dropped_[column / chunk_keys * range_.count + row] >> (column % chunk_keys)) & 1) != 0;
+           ((dropped_[column / chunk_keys * rows_ + row] >> (column % chunk_keys)) & 1) != 0;
   }
   /// Zeroes those of one chunk's numbers, or of a whole row's.
   void drop(Index row, Index chunk_position, auto* numbers) const {
-    std::uint64_t keys = dropped_.empty() ? 0 : dropped_[chunk_position * range_.count + row];
+    std::uint64_t keys = dropped_.empty() ? 0 : dropped_[chunk_position * rows_ + row];
     for (; keys != 0; keys &= keys - 1) numbers[std::countr_zero(keys)] = 0;
   }
   void drop(Index row, auto* numbers) const {
@@ -75,7 +83,10 @@ class Strip {
 
  private:
   void select_chunks(Index first_tile, Index end_tile);
+  void select_in_tile(Index tile);
   void load_queries();
+  double exponentiate(Index row, double offset);
+  void add_softmax_widths(double lse);
   void load_dropout();
   MatrixView<const double> scaled_keys(Index chunk);
   void add_area(Index position);
@@ -90,6 +101,9 @@ class Strip {
   const NoiseModel* model_ = nullptr;
   const PackedHead* head_ = nullptr;
   RowRange range_{};
+  Index rows_ = 0;
+  Index used_columns_ = 0;
+  std::vector<std::array<std::uint64_t, mask_tile / chunk_keys>> tile_rows_;
   ScoreProgram program_;
   ScoreRow row_;
   std::vector<Index> chunks_;
@@ -98,7 +112,7 @@ class Strip {
   std::vector<Softmax> softmaxes_;
   std::vector<double> dot_widths_;  ///< By row: the half-width of the error of q.k, over |k|.
   TileBits tile_bits_;
-  AlignedVector<double> queries_;
+  Scratch<double> queries_;
   double key_factor_ = 1;
   AlignedVector<double> keys_;
   Scratch<double> cells_;

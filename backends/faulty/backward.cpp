@@ -118,10 +118,10 @@ class Strip {
   }
 
   /// A tile's product is summed on its own first, so no chain of additions is longer than a tile.
-  void accumulate(void (*multiply)(MatrixView<const float>, MatrixView<const float>, MatrixView<float>),
+  void accumulate(void (*multiply)(MatrixView<const float>, MatrixView<const float>, MatrixView<float>, Form),
                   MatrixView<const float> a, MatrixView<const float> b, MatrixView<float> sums) {
     product_.assign(sums.rows * sums.cols, 0);
-    multiply(a, b, {product_.data(), sums.rows, sums.cols, sums.cols});
+    multiply(a, b, {product_.data(), sums.rows, sums.cols, sums.cols}, Form::plain);
     add_to(sums.data, product_);
   }
 

@@ -6,6 +6,7 @@
 #include <cmath>
 
 #include "framework/base/core/parallel.hpp"
+#include "framework/base/linalg/vectorised.hpp"
 #include "framework/judge/confirm.hpp"
 #include "framework/judge/row_view.hpp"
 
@@ -36,14 +37,7 @@ class Head {
     for (Index row = pool * length; row < end; ++row) {
       if (evidence.expectation.rows[row].visible_keys > 0) rows_.push_back(row);
     }
-    const double* centre = evidence.expectation.centre.data<double>();
-    for (const Index row : rows_) {
-      for (Index i = row * evidence.dim(); i < (row + 1) * evidence.dim(); ++i) {
-        const double reach = std::abs(centre[i] - exact(i)) + evidence.expectation.allowance[i];
-        size2_ += exact(i) * exact(i);
-        reach2_ += reach * reach;
-      }
-    }
+    for (const Index row : rows_) add_sizes(row * evidence.dim());
   }
 
   /// Whether its budget admits anything far away: by its streamed width, or as the output that passed shows.
@@ -94,6 +88,23 @@ class Head {
   }
 
  private:
+  ATTNPARITY_VECTORISED void add_sizes(Index first) {
+    const double* centre = evidence_.expectation.centre.data<double>() + first;
+    const double* exact = evidence_.exact.data<double>() + first;
+    const float* allowance = &evidence_.expectation.allowance[first];
+    const Index dim = evidence_.dim();
+    double size2 = 0;
+    double reach2 = 0;
+#pragma omp simd reduction(+ : size2, reach2)
+    for (Index c = 0; c < dim; ++c) {
+      const double reach = std::abs(centre[c] - exact[c]) + allowance[c];
+      size2 += exact[c] * exact[c];
+      reach2 += reach * reach;
+    }
+    size2_ += size2;
+    reach2_ += reach2;
+  }
+
   double exact(Index element) const { return evidence_.exact.data<double>()[element]; }
 
   const Evidence& evidence_;

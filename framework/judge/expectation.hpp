@@ -64,6 +64,7 @@ struct BudgetSpec {
   double z = 0;  ///< How many standard deviations of a random term are allowed.
   Replay replay = {};
   TruncationShares truncation = {};
+  bool pools_every_row = false;  ///< A verdict does not need that, and is quicker without.
 };
 
 struct RowExpectation {
@@ -72,6 +73,8 @@ struct RowExpectation {
   double lse_allowance = 0;
   /// The standard deviation that the rounding of P gives to sum_d gain_weight_d * error_d.
   double gain_sigma = 0;
+  /// Else it is outside its head's pool_sample(), has no gain_sigma or score_tilt, and may have a narrower budget.
+  bool is_pooled = true;
   bool left_out = false;  ///< It is padding, or outside a sample of the rows, so nothing is known of it.
 };
 
@@ -145,13 +148,20 @@ struct Budgets {
   RowRefinement refine;
 };
 
+/// The square of spread().
+inline double spread2(double centre, double sigma, double slack, const FloatFormat& output) {
+  const double step = ulp(centre, output);
+  return sigma * sigma + slack * slack + step * step * (1.0 / 12);
+}
+
 /// The size of an element's honest error, its own rounding included.
 inline double spread(double centre, double sigma, double slack, const FloatFormat& output) {
-  const double step = ulp(centre, output);
-  return std::sqrt(sigma * sigma + slack * slack + step * step / 12);
+  return std::sqrt(spread2(centre, sigma, slack, output));
 }
 
 /// The weight of an element's error in the least-squares estimate of its row's gain.
-inline double gain_weight(double centre, double spread) { return centre / (spread * spread); }
+inline double gain_weight(double centre, double sigma, double slack, const FloatFormat& input) {
+  return centre / spread2(centre, sigma, slack, input);
+}
 
 }  // namespace attnparity::inline judge

@@ -5,15 +5,12 @@
 #include <optional>
 
 #include "framework/base/core/parallel.hpp"
-#include "framework/base/core/random.hpp"
 #include "framework/judge/confirm.hpp"
 #include "framework/judge/pool.hpp"
+#include "framework/judge/pool_sample.hpp"
 
 namespace attnparity::inline judge {
 namespace {
-
-/// A pooled failure is confirmed on this many rows at most. They show a bias of z / 16 of a row's noise.
-constexpr Index sampled_rows = 256;
 
 struct PooledTest {
   std::string_view name;
@@ -28,18 +25,6 @@ constexpr std::array<PooledTest, Pool::test_count> pooled_tests{{
     {"gain-energy", "whole rows are scaled by slightly wrong factors, as a softmax sum in low precision makes them"},
     {"rounded-scores", "the errors follow the rounding of the scores to the input type"},
 }};
-
-/// One row from each of sampled_rows equal parts.
-std::vector<Index> sample_of(const std::vector<Index>& rows) {
-  const Index count = std::ssize(rows);
-  if (count <= sampled_rows) return rows;
-  std::vector<Index> sample;
-  for (Index i = 0; i < sampled_rows; ++i) {
-    const Index begin = i * count / sampled_rows;
-    sample.push_back(rows[begin + Random(0).below(i, (i + 1) * count / sampled_rows - begin)]);
-  }
-  return sample;
-}
 
 class OutputTests {
  public:
@@ -83,7 +68,7 @@ class OutputTests {
     Pool alone;
     alone.add(measures, evidence_.dim());
     alone.add_replicas(replicas);
-    return {measures, alone.shares(row_limits_)[Pool::energy], view.allowed(measures.worst_channel)};
+    return {measures, alone.energy_share(row_limits_), view.allowed(measures.worst_channel)};
   }
 
   /// Calls visit(i, view, refined) for rows[i] under its full budget, on every thread.
@@ -102,7 +87,7 @@ class OutputTests {
     std::vector<double> shares;
     shares.reserve(rows_.size());
     for (const auto& row : rows_) shares.push_back(row ? row->share() : -1);
-    const Index worst = confirm(shares, sampled_rows, [&](std::span<const Index> rows) {
+    const Index worst = confirm(shares, pooled_rows, [&](std::span<const Index> rows) {
       std::vector<double> refined_shares(rows.size());
       refine(rows, [&](Index i, const RowView& view, const RefinedRow& refined) {
         std::optional<Row>& row = rows_[rows[i]];
@@ -158,13 +143,13 @@ class OutputTests {
     }
   }
 
-  /// The tested rows of each head, then, if there are several heads, all of them.
+  /// The pooled rows of each head, then, if there are several heads, all of them.
   std::vector<std::vector<Index>> pools() const {
     const Index length = evidence_.out.size(2);
     const Index heads = evidence_.row_count() / length;
     std::vector<std::vector<Index>> members(heads > 1 ? heads + 1 : 1);
     for (Index row = 0; row < evidence_.row_count(); ++row) {
-      if (!rows_[row]) continue;
+      if (!rows_[row] || !evidence_.expectation.rows[row].is_pooled) continue;
       members[row / length].push_back(row);
       if (heads > 1) members.back().push_back(row);
     }
@@ -172,7 +157,7 @@ class OutputTests {
   }
 
   Pool refined_pool(const std::vector<Index>& members) const {
-    const std::vector<Index> rows = sample_of(members);
+    const std::vector<Index> rows = pool_sample(members);
     std::vector<std::pair<RowMeasures, std::vector<ReplicaSums>>> parts(rows.size());
     refine(rows, [&](Index i, const RowView& view, const RefinedRow& refined) {
       parts[i] = {view.measure(), view.replicas(refined)};

@@ -81,6 +81,10 @@ double Pool::sampled_energy_limit(const Limits& limits, double ReplicaSums::* fi
   return limit * (1 + own_rounding);
 }
 
+double Pool::energy_share(const Limits& limits) const {
+  return std::sqrt(share_of(energy_, std::max(limits.energy(elements_), sampled_energy_limit(limits, &ReplicaSums::energy))));
+}
+
 Pool::Shares Pool::shares(const Limits& limits) const {
   const auto sampled = [&](double ReplicaSums::* field) { return sampled_energy_limit(limits, field); };
   const double sampled_gain_energy =
@@ -91,13 +95,13 @@ Pool::Shares Pool::shares(const Limits& limits) const {
   const double total_limit =
       (1 + least_effect) * (1 + least_effect) * std::max(limits.energy(elements_), sampled_total);
   Shares shares{};
-  shares[energy] = share_of(energy_, std::max(limits.energy(elements_), sampled(&ReplicaSums::energy)));
+  shares[energy] = energy_share(limits);
   shares[total_energy] = share_of(total_energy_, total_limit);
   shares[gain] = share_of(std::abs(gain_.value), along_limit(limits, gain_.slack, &ReplicaSums::gain));
   shares[gain_energy] = share_of(gain_energy_, std::max(limits.energy(rows_), sampled_gain_energy));
   shares[rounded_scores] = share_of(tilt_.value, along_limit(limits, tilt_.slack, &ReplicaSums::tilt));
   // As ratios of amplitudes, like the others.
-  for (const Test test : {energy, total_energy, gain_energy}) shares[test] = std::sqrt(shares[test]);
+  for (const Test test : {total_energy, gain_energy}) shares[test] = std::sqrt(shares[test]);
   return shares;
 }
 

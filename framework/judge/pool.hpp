@@ -20,8 +20,9 @@ class Pool {
   /// Without, they take all as independent, and are never wider.
   void add_replicas(const std::vector<ReplicaSums>& row);
 
-  Index rows() const { return static_cast<Index>(rows_); }
   Shares shares(const Limits& limits) const;
+  /// Just the first of them.
+  double energy_share(const Limits& limits) const;
 
  private:
   double along_limit(const Limits& limits, double slack, ReplicaSums::Along ReplicaSums::* direction) const;

@@ -1,6 +1,7 @@
 #include "framework/judge/row_view.hpp"
 
 #include <algorithm>
+#include <tuple>
 
 #include "framework/base/linalg/vectorised.hpp"
 #include "framework/judge/limits.hpp"
@@ -40,6 +41,9 @@ double round_finite(double x, const FloatFormat& format) {
   return std::copysign((magnitude + shift) - shift, x);
 }
 
+/// Under `omp simd`, GCC reads a member vector's address again for each element, and gathers them one by one.
+auto data_of(auto&... vectors) { return std::tuple(vectors.data()...); }
+
 double square(double x) { return x * x; }
 double positive_part(double x) { return x > 0 ? x : 0; }
 
@@ -57,54 +61,68 @@ ReplicaSums& ReplicaSums::operator+=(const ReplicaSums& other) {
 }
 
 RowView::RowView(const Evidence& evidence) : evidence_(evidence) {
-  for (auto* buffer : {&got_, &allowance_, &slack_, &sigma_, &tilt_, &shares_, &energy_weights_, &total_weights_,
+  for (auto* buffer : {&got_, &allowance_, &slack_, &tilt_slack_, &shares_, &energy_weights_, &total_weights_,
                        &gain_weights_, &tilt_weights_, &ups_, &downs_}) {
     buffer->resize(evidence.dim());
   }
 }
 
 bool RowView::load(Index row) {
-  const Expectation& expectation = evidence_.expectation;
-  if (expectation.rows[row].visible_keys == 0) return false;
+  const RowExpectation& expected = evidence_.expectation.rows[row];
+  if (expected.visible_keys == 0) return false;
   read_row(evidence_.out, row, got_);
   centre_ = evidence_.centre(row);
-  const Index first = row * evidence_.dim();
-  std::copy_n(&expectation.allowance[first], evidence_.dim(), allowance_.begin());
-  std::copy_n(&expectation.slack[first], evidence_.dim(), slack_.begin());
-  tilt_slack_ = slack_;
-  std::copy_n(&expectation.sigma[first], evidence_.dim(), sigma_.begin());
-  if (!expectation.score_tilt.empty()) std::copy_n(&expectation.score_tilt[first], evidence_.dim(), tilt_.begin());
-  return weigh(expectation.rows[row].gain_sigma);
+  is_pooled_ = expected.is_pooled;
+  if (!weigh(row * evidence_.dim())) return false;
+  if (is_pooled_) weigh_for_pools(row * evidence_.dim(), expected.gain_sigma);
+  return true;
 }
 
-ATTNPARITY_VECTORISED bool RowView::weigh(double gain_sigma) {
+ATTNPARITY_VECTORISED bool RowView::weigh(Index first) {
+  const Index dim = evidence_.dim();
+  const float* allowance = &evidence_.expectation.allowance[first];
+  const float* slack = &evidence_.expectation.slack[first];
+  const float* sigma = &evidence_.expectation.sigma[first];
+  std::copy_n(allowance, dim, allowance_.begin());
+  std::copy_n(slack, dim, slack_.begin());
+  Index not_finite = 0;
+  for (Index c = 0; c < dim; ++c) {
+    energy_weights_[c] = 1 / (sigma[c] + slack_[c]);
+    not_finite += (got_[c] - centre_[c]) * 0 + allowance_[c] >= 0 ? 0 : 1;
+  }
+  return not_finite == 0;
+}
+
+ATTNPARITY_VECTORISED void RowView::weigh_for_pools(Index first, double gain_sigma) {
+  const Expectation& expectation = evidence_.expectation;
   const FloatFormat input = evidence_.input;
   const FloatFormat format = evidence_.format;
   const Index dim = evidence_.dim();
+  const float* sigma = &expectation.sigma[first];
+  const bool has_tilt = !expectation.score_tilt.empty();
+  const float* tilt = has_tilt ? &expectation.score_tilt[first] : sigma;
+  tilt_slack_ = slack_;
   double gain_variance = square(gain_sigma);
   double tilt_variance = 0;
-  double not_finite = 0;
-#pragma omp simd reduction(+ : gain_variance, tilt_variance, not_finite)
+  const auto [centre, slack, total_weights, gain_weights, tilt_weights] = data_of(centre_, slack_, total_weights_, gain_weights_, tilt_weights_);
+#pragma omp simd reduction(+ : gain_variance, tilt_variance)
   for (Index c = 0; c < dim; ++c) {
-    const double size = spread(centre_[c], sigma_[c], slack_[c], input);
-    const double rounding_variance = square(ulp(centre_[c], format)) * (1.0 / 12);
-    energy_weights_[c] = 1 / (sigma_[c] + slack_[c]);
-    total_weights_[c] = 1 / std::sqrt(square(sigma_[c]) + square(slack_[c]) + rounding_variance);
-    gain_weights_[c] = gain_weight(centre_[c], size);
-    tilt_weights_[c] = gain_weight(tilt_[c], size);
-    gain_variance += square(gain_weights_[c]) * rounding_variance;
-    tilt_variance += square(tilt_weights_[c]) * (square(sigma_[c]) + rounding_variance);
-    not_finite += (got_[c] - centre_[c]) * 0 + (allowance_[c] >= 0 ? 0 : 1);
+    const double precision = 1 / spread2(centre[c], sigma[c], slack[c], input);
+    const double rounding_variance = square(ulp(centre[c], format)) * (1.0 / 12);
+    total_weights[c] = 1 / spread2(centre[c], sigma[c], slack[c], format);
+    gain_weights[c] = centre[c] * precision;  // As gain_weight(), with one division for both.
+    tilt_weights[c] = tilt[c] * precision;
+    gain_variance += square(gain_weights[c]) * rounding_variance;
+    tilt_variance += square(tilt_weights[c]) * (square(sigma[c]) + rounding_variance);
   }
   normalise(gain_weights_, gain_variance);
-  normalise(tilt_weights_, tilt_variance);
-  return not_finite == 0;
+  has_tilt ? normalise(tilt_weights_, tilt_variance) : void(std::ranges::fill(tilt_weights_, 0));
 }
 
 void RowView::use(const RefinedRow& refined) {
   allowance_ = refined.allowance;
   slack_ = tilt_slack_ = refined.slack;
-  if (refined.approximation.empty()) return;
+  if (refined.approximation.empty() || !is_pooled_) return;
   // The function is no further off than this row is. Its errors may have either sign whatever their size, so the test
   // may be given that size, and may weigh all rows alike.
   const Index dim = evidence_.dim();
@@ -112,9 +130,9 @@ void RowView::use(const RefinedRow& refined) {
   double promised = 0;
   for (Index c = 0; c < dim; ++c) {
     tilt_slack_[c] -= refined.approximation[c];
-    shown += square((got_[c] - centre_[c]) * total_weights_[c]);
+    shown += square(got_[c] - centre_[c]) * total_weights_[c];
     for (Index m = 0; m < RefinedRow::replicas; ++m)
-      promised += square(refined.approximation_noise[m * dim + c] * total_weights_[c]) / RefinedRow::replicas;
+      promised += square(refined.approximation_noise[m * dim + c]) * total_weights_[c] / RefinedRow::replicas;
   }
   approximation_share_ = shown < promised ? std::sqrt(shown / promised) : 1;
   normalise(tilt_weights_, std::max(1.0, std::min(shown, promised) / static_cast<double>(dim)));
@@ -128,41 +146,59 @@ ATTNPARITY_VECTORISED RowMeasures RowView::measure() const {
   const FloatFormat format = evidence_.format;
   const Index dim = evidence_.dim();
   double energy = 0;
+  double element = 0;
+  double largest_allowance = 0;
+  const auto [got, centre, allowance, slack, shares, energy_weights] = data_of(got_, centre_, allowance_, slack_, shares_, energy_weights_);
+#pragma omp simd reduction(+ : energy) reduction(max : element, largest_allowance)
+  for (Index c = 0; c < dim; ++c) {
+    // The least by which the kernel's fp32 result must have been off.
+    const double excess = std::abs(got[c] - centre[c]) - rounding_room(got[c], centre[c], format);
+    const double share = share_of(excess, allowance[c]);
+    shares[c] = share;
+    element = share > element ? share : element;
+    largest_allowance = allowance[c] > largest_allowance ? allowance[c] : largest_allowance;
+    energy += square(positive_part(excess - slack[c]) * energy_weights[c]);
+  }
+  RowMeasures measures{.element = element,
+                       .worst_channel = std::ranges::find(shares_, element) - shares_.begin(),
+                       .largest_allowance = largest_allowance,
+                       .histogram = histogram(element),
+                       .energy = energy};
+  if (is_pooled_) measure_for_pools(measures);
+  return measures;
+}
+
+ATTNPARITY_VECTORISED void RowView::measure_for_pools(RowMeasures& measures) const {
+  const Index dim = evidence_.dim();
   double total_energy = 0;
   double gain = 0;
-  double gain_slack = 0;
+  double gain_room = 0;
   double tilt = 0;
-  double tilt_slack = 0;
-#pragma omp simd reduction(+ : energy, total_energy, gain, gain_slack, tilt, tilt_slack)
+  double tilt_room = 0;
+  const auto [got, centre, slack, tilt_slack, total_weights, gain_weights, tilt_weights] = data_of(got_, centre_, slack_, tilt_slack_, total_weights_, gain_weights_, tilt_weights_);
+#pragma omp simd reduction(+ : total_energy, gain, gain_room, tilt, tilt_room)
   for (Index c = 0; c < dim; ++c) {
-    const double error = got_[c] - centre_[c];
-    // The least by which the kernel's fp32 result must have been off.
-    const double excess = std::abs(error) - rounding_room(got_[c], centre_[c], format);
-    shares_[c] = share_of(excess, allowance_[c]);
-    energy += square(positive_part(excess - slack_[c]) * energy_weights_[c]);
-    total_energy += square(positive_part(std::abs(error) - slack_[c]) * total_weights_[c]);
-    gain += gain_weights_[c] * error;
-    gain_slack += std::abs(gain_weights_[c]) * slack_[c];
-    tilt += tilt_weights_[c] * error;
-    tilt_slack += std::abs(tilt_weights_[c]) * tilt_slack_[c];
+    total_energy += square(positive_part(std::abs(got[c] - centre[c]) - slack[c])) * total_weights[c];
+    gain += gain_weights[c] * (got[c] - centre[c]);
+    gain_room += std::abs(gain_weights[c]) * slack[c];
+    tilt += tilt_weights[c] * (got[c] - centre[c]);
+    tilt_room += std::abs(tilt_weights[c]) * tilt_slack[c];
   }
-  const auto worst = std::ranges::max_element(shares_);
-  RowMeasures measures{.element = *worst,
-                       .worst_channel = worst - shares_.begin(),
-                       .largest_allowance = std::ranges::max(allowance_),
-                       .energy = energy,
-                       .total_energy = total_energy,
-                       .gain = {gain, gain_slack},
-                       .tilt = {tilt, tilt_slack}};
-  auto above = static_cast<std::int32_t>(dim);
+  measures.total_energy = total_energy;
+  measures.gain = {gain, gain_room};
+  measures.tilt = {tilt, tilt_room};
+}
+
+ATTNPARITY_VECTORISED std::array<std::int32_t, 11> RowView::histogram(double largest) const {
+  std::array<std::int32_t, 11> counts{};
+  Index above = evidence_.dim();
   for (int bin = 0; above > 0; ++bin) {
     const double edge = bin < 10 ? (bin + 1) / 10.0 : infinity;
-    const auto still_above =
-        static_cast<std::int32_t>(std::ranges::count_if(shares_, [&](double share) { return share > edge; }));
-    measures.histogram[bin] = above - still_above;
+    const Index still_above = largest > edge ? std::ranges::count_if(shares_, [&](double x) { return x > edge; }) : 0;
+    counts[bin] = static_cast<std::int32_t>(above - still_above);
     above = still_above;
   }
-  return measures;
+  return counts;
 }
 
 ATTNPARITY_VECTORISED void RowView::round_with(std::span<const double> noise, std::span<const double> slack) const {
@@ -182,19 +218,20 @@ ATTNPARITY_VECTORISED ReplicaSums RowView::replica(std::span<const double> noise
                                                    const RowMeasures& own) const {
   ReplicaSums sums;
   round_with(noise, slack_);
-  sums.gain = along(gain_weights_, ups_, downs_, noise);
   double energy = 0;
   double total = 0;
   double unrounded_total = 0;
+  const auto [slack, energy_weights, total_weights, ups, downs] = data_of(slack_, energy_weights_, total_weights_, ups_, downs_);
 #pragma omp simd reduction(+ : energy, total, unrounded_total)
   for (std::size_t c = 0; c < noise.size(); ++c) {
-    energy += square(noise[c] * energy_weights_[c]);
-    total += square(positive_part(std::max(ups_[c], -downs_[c]) - slack_[c]) * total_weights_[c]);
-    unrounded_total += square(noise[c] * total_weights_[c]);
+    energy += square(noise[c] * energy_weights[c]);
+    total += square(positive_part(std::max(ups[c], -downs[c]) - slack[c])) * total_weights[c];
+    unrounded_total += square(noise[c]) * total_weights[c];
   }
   sums.energy = energy;
   sums.total_energy = total;
   sums.unrounded_total_energy = unrounded_total;
+  sums.gain = along(gain_weights_, ups_, downs_, noise);
   if (!tilt_noise.empty()) round_with(tilt_noise, tilt_slack_);
   sums.tilt = along(tilt_weights_, ups_, downs_, tilt_noise.empty() ? noise : tilt_noise);
   sums.gain_energy = Projection{std::max(sums.gain.high, -sums.gain.low), own.gain.slack}.energy();

@@ -26,9 +26,10 @@ struct RowMeasures {
   double largest_allowance = 0;
   std::array<std::int32_t, 11> histogram{};  ///< As Stats::budget_histogram.
   double energy = 0;  ///< The sum of squares, in standard deviations, of what only the rounding of P could explain.
+  // The rest are 0 in a row that is not pooled.
   double total_energy = 0;  ///< The same for the whole error, against that of P and the output together.
-  Projection gain;
-  Projection tilt;
+  Projection gain = {};
+  Projection tilt = {};
 };
 
 /// The sums over a set of rows that the pooled tests look at, as one honest replica would give them.
@@ -66,7 +67,10 @@ class RowView {
   std::vector<ReplicaSums> replicas(const RefinedRow& refined) const;
 
  private:
-  bool weigh(double gain_sigma);
+  bool weigh(Index first);
+  void weigh_for_pools(Index first, double gain_sigma);
+  void measure_for_pools(RowMeasures& measures) const;
+  std::array<std::int32_t, 11> histogram(double largest) const;
   /// Fills ups_ and downs_.
   void round_with(std::span<const double> noise, std::span<const double> slack) const;
   /// `tilt_noise` also holds an approximate function's, and is empty without one.
@@ -80,13 +84,12 @@ class RowView {
   /// An approximate function does not err in step with the rounding of the scores, so along the tilt it is noise.
   std::vector<double> tilt_slack_;
   double approximation_share_ = 1;
-  std::vector<double> sigma_;
-  std::vector<double> tilt_;
+  bool is_pooled_ = true;
   mutable std::vector<double> shares_;
   mutable std::vector<double> ups_;  ///< A replica's errors, with all the slack used upwards.
   mutable std::vector<double> downs_;
   std::vector<double> energy_weights_;
-  std::vector<double> total_weights_;
+  std::vector<double> total_weights_;  ///< Of squares.
   std::vector<double> gain_weights_;
   std::vector<double> tilt_weights_;
 };

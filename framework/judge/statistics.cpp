@@ -14,10 +14,11 @@ namespace {
 /// Counts errors in ULPs in 32 bins an octave, so that percentiles are right to 3% without keeping the errors.
 class UlpCounts {
  public:
-  void add(double ulps) {
-    const std::int64_t above_least = std::bit_cast<std::int64_t>(ulps) - std::bit_cast<std::int64_t>(least);
-    ++counts_[std::clamp<Index>((above_least + bin_width - 1) >> bin_shift, 0, bins - 1)];
+  static std::uint64_t bin_of(double ulps) {
+    const double within = ulps > least ? ulps < last_edge ? ulps : last_edge : least;
+    return (std::bit_cast<std::uint64_t>(within) - std::bit_cast<std::uint64_t>(least) + bin_width - 1) >> bin_shift;
   }
+  void add(std::uint64_t bin) { ++counts_[bin]; }
 
   void merge(const UlpCounts& other) {
     for (Index bin = 0; bin < bins; ++bin) counts_[bin] += other.counts_[bin];
@@ -32,20 +33,28 @@ class UlpCounts {
       if (2 * below < total) result.p50 = value;
       if (100 * below < 99 * total) result.p99 = value;
       if (1000 * below < 999 * total) result.p999 = value;
-      const auto octave = static_cast<int>(std::ceil(std::log2(edge)));
-      result.histogram[std::clamp(octave + 1, 0, UlpDistribution::bins - 1)] += counts_[bin];
+      const Index octave = ceil_div(bin, 32) + least_octave;
+      result.histogram[std::clamp<Index>(octave + 1, 0, UlpDistribution::bins - 1)] += counts_[bin];
     }
     return result;
   }
 
  private:
-  static constexpr double least = 0x1p-12;
+  static constexpr int least_octave = -12;
+  static constexpr double least = 1.0 / (1 << -least_octave);
   static constexpr int bin_shift = 47;
   static constexpr std::int64_t bin_width = std::int64_t{1} << bin_shift;  // In the bits of a double.
   static constexpr Index bins = 32 * 40;
+  static constexpr auto last_edge = std::bit_cast<double>(std::bit_cast<std::int64_t>(least) + (bins - 1) * bin_width);
 
   std::array<Index, bins> counts_{};
 };
+
+ATTNPARITY_VECTORISED bool all_finite(std::span<const double> got, std::span<const double> exact) {
+  Index count = 0;
+  for (std::size_t i = 0; i < got.size(); ++i) count += std::abs(got[i] - exact[i]) < infinity ? 0 : 1;
+  return count == 0;
+}
 
 /// Sums over some rows, in a form that adds up.
 struct Totals {
@@ -75,8 +84,8 @@ struct Totals {
   /// `got` and `exact` are overwritten.
   void add_row(std::vector<double>& got, std::vector<double>& exact, Index first_element, const FloatFormat& format,
                double typical) {
-    std::size_t kept = 0;
-    for (std::size_t i = 0; i < got.size(); ++i) {
+    std::size_t kept = all_finite(got, exact) ? got.size() : 0;
+    for (std::size_t i = kept; i < got.size(); ++i) {
       if (std::isfinite(got[i] - exact[i])) {
         got[kept] = got[i];
         exact[kept++] = exact[i];
@@ -121,9 +130,19 @@ struct Totals {
     }
     // A row that cancels to nothing, as dQ does where a query sees one key, has no scale of its own.
     const double per_row_ulp = 1 / ulp(largest > 0x1p-40 * typical ? largest : typical, format);
-    for (Index i = 0; i < count; ++i) {
-      ulps.add(exact[i]);
-      row_ulps.add(got[i] * per_row_ulp);
+    constexpr Index block = 64;
+    for (Index first = 0; first < count; first += block) {
+      std::array<std::uint64_t, block> own_bins;  // NOLINT(*-member-init)
+      std::array<std::uint64_t, block> row_bins;  // NOLINT(*-member-init)
+      const Index size = std::min(block, count - first);
+      for (Index i = 0; i < size; ++i) {
+        own_bins[i] = UlpCounts::bin_of(exact[first + i]);
+        row_bins[i] = UlpCounts::bin_of(got[first + i] * per_row_ulp);
+      }
+      for (Index i = 0; i < size; ++i) {
+        ulps.add(own_bins[i]);
+        row_ulps.add(row_bins[i]);
+      }
     }
     Stats& stats = survey.stats;
     stats.elements += count;

@@ -26,14 +26,28 @@ void multiply(MatrixView<const double> a, MatrixView<const double> b, MatrixView
 // The products below are meant for a walk along a long matrix, and fetch the next step's operands into the cache as
 // they go: what follows b in memory, and the block to the right of a (when adding) or of c.
 
+/// What is taken of each element of b.
+enum class Form { plain, squared, absolute };
+
 /// c += a b on the calling thread, with the same chains, for operands that fit in its cache.
 void multiply_add(MatrixView<const double> a, MatrixView<const double> b, MatrixView<double> c);
-void multiply_add(MatrixView<const float> a, MatrixView<const float> b, MatrixView<float> c);
+void multiply_add(MatrixView<const float> a, MatrixView<const float> b, MatrixView<float> c, Form form = Form::plain);
 /// c += a' b, likewise.
 void multiply_add_transposed(MatrixView<const double> a, MatrixView<const double> b, MatrixView<double> c);
-void multiply_add_transposed(MatrixView<const float> a, MatrixView<const float> b, MatrixView<float> c);
+void multiply_add_transposed(MatrixView<const float> a, MatrixView<const float> b, MatrixView<float> c,
+                             Form form = Form::plain);
 /// c = a b, likewise.
 void multiply_small(MatrixView<const double> a, MatrixView<const double> b, MatrixView<double> c);
 void multiply_small(MatrixView<const float> a, MatrixView<const float> b, MatrixView<float> c);
+
+/// to = from'.
+void transpose(MatrixView<const double> from, MatrixView<double> to);
+void transpose(MatrixView<const float> from, MatrixView<float> to);
+
+/// A cache line more than `cols`, so that rows whose length is a power of two do not compete for the same cache sets.
+template <class T>
+constexpr Index padded_stride(Index cols) {
+  return cols + 64 / Index{sizeof(T)};
+}
 
 }  // namespace attnparity::inline base

@@ -8,6 +8,7 @@
 #include <limits>
 
 #include "framework/base/core/error.hpp"
+#include "framework/base/linalg/vectorised.hpp"
 #include "framework/base/numeric/rounding.hpp"
 
 namespace attnparity::inline base {
@@ -76,13 +77,16 @@ void with_codec(DType dtype, Visitor visit) {
 
 }  // namespace
 
-void load_elements(DType dtype, const std::byte* first, Index stride_elems, std::span<double> values) {
+ATTNPARITY_VECTORISED void load_elements(DType dtype, const std::byte* first, Index stride_elems, std::span<double> values) {
   with_codec(dtype, [&]<class Codec>(Codec) {
-    typename Codec::Stored stored;
-    for (Index i = 0; i < std::ssize(values); ++i) {
-      std::memcpy(&stored, first + i * stride_elems * Index{sizeof stored}, sizeof stored);
-      values[i] = Codec::decode(stored);
-    }
+    const auto load = [first, values](Index stride) {
+      for (Index i = 0; i < std::ssize(values); ++i) {
+        typename Codec::Stored stored;
+        std::memcpy(&stored, first + i * stride * Index{sizeof stored}, sizeof stored);
+        values[i] = Codec::decode(stored);
+      }
+    };
+    stride_elems == 1 ? load(1) : load(stride_elems);  // A constant stride is vectorised.
   });
 }
 

@@ -62,8 +62,8 @@ Symptoms symptoms_of(const Evidence& evidence) {
         const RowMeasures measures = view.measure();
         Pool alone;
         alone.add(measures, evidence.dim());
-        pool.add(measures, evidence.dim());
-        symptoms.rows[row] = std::max(measures.element, std::sqrt(alone.shares(row_limits)[Pool::energy]));
+        if (evidence.expectation.rows[row].is_pooled) pool.add(measures, evidence.dim());
+        symptoms.rows[row] = std::max(measures.element, std::sqrt(alone.energy_share(row_limits)));
       } else if (has_reference(evidence, row)) {
         symptoms.rows[row] = infinity;
       }

@@ -20,6 +20,7 @@ constexpr double typical_share_of_sigma = 0.736;
 BudgetSpec tolerance_spec(const Problem& problem, Profile profile) {
   profile.tanh_error = profile.measured_tanh_error;
   BudgetSpec spec = budget_spec(problem, profile);
+  spec.pools_every_row = true;
   spec.truncation.by_octave.fill(1);
   spec.replay.dequantised = ways_to_dequantise(problem, profile).back();
   return spec;

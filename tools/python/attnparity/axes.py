@@ -10,7 +10,7 @@ _CORE_LAYOUT = "bhsd"
 
 
 def _rearranged(tensor: _core.Tensor, source: str, target: str) -> _core.Tensor:
-    return tensor.permuted([source.index(axis) for axis in target])
+    return tensor if source == target else tensor.permuted([source.index(axis) for axis in target])
 
 
 class Axes:
@@ -35,7 +35,8 @@ class Axes:
 
     def input_to_core(self, tensor: _core.Tensor, name: str) -> _core.Tensor:
         tensor = self.one_batch(tensor, name)
-        tensor = tensor.broadcast_to([1] * len(self._absent) + tensor.shape)
+        if self._absent:
+            tensor = tensor.broadcast_to([1] * len(self._absent) + tensor.shape)
         return _rearranged(tensor, self._absent + self._present(self.layout), _CORE_LAYOUT)
 
     def shape_of(self, dims: Sequence[int], layout: str | None = None) -> list[int]:
@@ -65,4 +66,4 @@ class Axes:
         return _core.reshaped(stored, self.shape_of(result.shape))
 
     def _present(self, layout: str) -> str:
-        return "".join(axis for axis in layout if axis not in self._absent)
+        return "".join(axis for axis in layout if axis not in self._absent) if self._absent else layout

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import os
 from collections.abc import Mapping
-from typing import Any, Literal
+from typing import Any, Literal, cast
 
 from attnparity import _core
 
@@ -30,8 +30,7 @@ class Report:
 
     @property
     def verdict(self) -> Verdict:
-        verdict: Verdict = self.to_dict()["verdict"]
-        return verdict
+        return cast(Verdict, self._core.verdict)
 
     def to_dict(self) -> dict[str, Any]:
         """The JSON report, as docs/reference/reports.md describes it."""

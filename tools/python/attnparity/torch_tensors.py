@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import mmap
+import operator
 from collections.abc import Sequence
 
 import torch
@@ -35,21 +36,20 @@ def stored_once(strides: Sequence[int]) -> tuple[slice, ...]:
 
 def on_the_host(tensor: Tensor) -> Tensor:
     """A plain tensor of the same values, in memory that holds them. Raises ValueError if there is none."""
-    tensor = unwrapped(tensor)
-    if _redefines_operations(type(tensor)):
+    if type(tensor) is not Tensor and _redefines_operations(type(tensor := unwrapped(tensor))):
         raise ValueError(f"a {type(tensor).__name__} may not mean what its memory holds: give a plain torch.Tensor")
     if tensor.layout != torch.strided or tensor.is_nested or tensor.is_meta:
         raise ValueError("a sparse, nested or meta tensor cannot be read")
     tensor = tensor.detach().resolve_neg()
     if tensor._is_zerotensor():
         return torch.zeros((), dtype=tensor.dtype, device="cpu").expand(tensor.shape)
-    last = tensor.storage_offset() + sum(
-        (size - 1) * step for size, step in zip(tensor.shape, tensor.stride(), strict=True)
-    )
-    if tensor.numel() > 0 and tensor.is_cpu and last * tensor.element_size() >= tensor.untyped_storage().nbytes():
+    shape, strides = tensor.shape, tensor.stride()
+    if not tensor.is_cpu:  # A copy to the host would write out every broadcast axis.
+        return tensor[stored_once(strides)].cpu().expand(shape)
+    last = int(tensor.storage_offset()) + sum(map(operator.mul, shape, strides)) - sum(strides)
+    if 0 not in shape and last * tensor.element_size() >= tensor.untyped_storage().nbytes():
         raise ValueError("its memory has been freed, as FSDP frees a weight's")
-    # A copy to the host would write out every broadcast axis.
-    return tensor[stored_once(tensor.stride())].cpu().expand(tensor.shape)
+    return tensor
 
 
 def entries_in_use(table: Tensor, lengths: Tensor, page_size: int) -> Tensor:

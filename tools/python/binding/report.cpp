@@ -9,6 +9,8 @@
 #include <nanobind/stl/vector.h>
 
 #include "framework/base/core/error.hpp"
+#include "framework/record/names.hpp"
+#include "framework/record/outcome.hpp"
 #include "reports/html.hpp"
 #include "reports/json.hpp"
 #include "reports/terminal.hpp"
@@ -58,6 +60,7 @@ void add_mask_audit(Report& report, const std::string& case_name, const std::str
 void bind_report(nb::module_& module) {
   nb::class_<Report>(module, "Report")
       .def_static("from_json", parse_json_report, "text"_a)
+      .def_prop_ro("verdict", [](const Report& self) { return verdict_name(overall_verdict(self)); })
       .def("to_json", [](const Report& self) { return render_json(self); })
       .def("to_html_fragment", render_html_fragment)
       .def("to_text", [](const Report& self) { return render_terminal(self); })

@@ -1,0 +1,65 @@
+#include "reference/row_ranges.hpp"
+
+#include <algorithm>
+#include <bit>
+#include <numeric>
+
+namespace attnparity {
+namespace {
+
+/// Very long rows come fewer at a time, to bound the memory of their scores.
+Index rows_in_memory(const Shape& shape) { return std::max<Index>((1 << 20) / shape.kv_len, 1); }
+
+}  // namespace
+
+std::vector<RowRange> row_ranges(const Shape& shape, Index first_head, Index head_count, Queries queries) {
+  const auto rows = static_cast<Index>(std::bit_floor<std::uint64_t>(std::min<Index>(rows_in_memory(shape), 32)));
+  std::vector<RowRange> ranges;
+  for (Index head = first_head; head < first_head + head_count; ++head) {
+    for (Index i = 0; i < (queries.empty() ? shape.q_len : std::ssize(queries)); ++i) {
+      const Index q = queries.empty() ? i : queries[i];
+      if (q >= shape.queries(head / shape.q_heads)) break;
+      if (i > 0 && q % rows != 0 && q == ranges.back().q_begin + ranges.back().count) {
+        ++ranges.back().count;
+      } else {
+        ranges.push_back({head / shape.q_heads, head % shape.q_heads, q, 1});
+      }
+    }
+  }
+  return ranges;
+}
+
+void gather_ranges(const Shape& shape, Index first_head, Index head_count, Queries queries,
+                   std::vector<RowRange>& ranges) {
+  const Index b = first_head / shape.q_heads;
+  std::vector<Index> all(queries.empty() ? shape.queries(b) : 0);
+  std::iota(all.begin(), all.end(), 0);
+  if (queries.empty()) queries = all;
+  // More rows pay better for reading K and V, and fewer waste less beside a causal diagonal.
+  const Index most = std::min(rows_in_memory(shape), std::clamp<Index>(shape.kv_len / 16, 24, 48));
+  for (auto begin = queries.begin(); begin != queries.end() && *begin < shape.queries(b);) {
+    const auto tile_end = std::lower_bound(begin, queries.end(), std::min(round_up(*begin + 1, mask_tile), shape.queries(b)));
+    const Index left = tile_end - begin;
+    // Equal parts, in the sixes that a product takes at a time.
+    const Index count = std::min({round_up(ceil_div(left, ceil_div(left, most)), 6), most, left});
+    RowRange range{b, 0, *begin, count};
+    for (Index i = 0; i < count; ++i) range.offsets.push_back(static_cast<std::uint8_t>(begin[i] - *begin));
+    for (Index head = 0; head < head_count; head += range.heads) {
+      range.h = first_head % shape.q_heads + head;
+      range.heads = std::min(most / count, head_count - head);
+      ranges.push_back(range);
+    }
+    begin += count;
+  }
+}
+
+std::vector<RowRange> single_rows(const Shape& shape, std::span<const Index> rows) {
+  std::vector<RowRange> ranges;
+  for (const Index row : rows) {
+    const Index head = row / shape.q_len;
+    ranges.push_back({head / shape.q_heads, head % shape.q_heads, row % shape.q_len, 1});
+  }
+  return ranges;
+}
+
+}  // namespace attnparity
