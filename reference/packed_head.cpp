@@ -4,6 +4,7 @@
 #include <array>
 #include <bit>
 #include <cmath>
+#include <utility>
 
 #include "framework/base/core/interruption.hpp"
 #include "framework/base/core/parallel.hpp"
@@ -21,6 +22,42 @@ void read_rows(const Tensor& tensor, Index b, Index head, Index first, double fa
     std::fill(rows.row(i) + row.size(), rows.row(i) + rows.cols, 0);
     for (std::size_t j = 0; j < row.size() && factor != 1; ++j) row[j] *= factor;
   }
+}
+
+/// At about 10 bytes each, so many elements of K and V stay in a shared cache.
+constexpr Index cached_elements = Index{1} << 20;
+
+Index head_elements(const Shape& shape, Index keys) {
+  return round_up(keys, chunk_keys) * (shape.head_dim + shape.value_dim);
+}
+
+/// Consecutive ranges that use one KV head.
+struct Run {
+  Index begin;
+  Index end;
+  Index pairs;
+};
+
+/// The light ones, then the others. A light run is a small part of the work, and reads its head so seldom that the
+/// thread which packs it should do it all.
+std::array<std::vector<Run>, 2> runs_of(const Shape& shape, std::span<const RowRange> ranges) {
+  const auto head_of = [&](Index i) { return std::pair(ranges[i].b, shape.kv_head(ranges[i].h)); };
+  std::vector<Run> runs;
+  Index pairs = 0;
+  for (Index i = 0; i < std::ssize(ranges); ++i) {
+    if (i == 0 || head_of(i) != head_of(i - 1)) runs.push_back({i, i, 0});
+    ++runs.back().end;
+    runs.back().pairs += ranges[i].rows() * shape.keys(ranges[i].b);
+    pairs += ranges[i].rows() * shape.keys(ranges[i].b);
+  }
+  std::array<std::vector<Run>, 2> sorted;
+  for (const Run& run : runs) {
+    const Index count = run.end - run.begin;
+    const bool is_light = count <= 16 && (count == 1 || run.pairs <= pairs / (2 * Index{thread_count()})) &&
+                          head_elements(shape, shape.keys(ranges[run.begin].b)) <= 2 * cached_elements;
+    sorted[is_light ? 0 : 1].push_back(run);
+  }
+  return sorted;
 }
 
 }  // namespace
@@ -102,30 +139,26 @@ void PackedHead::pack(const Problem& problem, Index b, Index kv_head) {
 void for_each_range(const Problem& problem, std::span<const RowRange> ranges, bool with_fp32,
                     const std::function<void(Index, const PackedHead&)>& work) {
   const Shape& shape = problem.shape();
-  // As many heads as stay in a shared cache, at about 10 bytes for each element of K and V. Threads pack a head each
-  // if that takes under 80 MB, and else one together.
-  const Index head_elements = round_up(shape.kv_len, chunk_keys) * (shape.head_dim + shape.value_dim);
-  const Index threads = thread_count();
-  const Index rounds = std::max<Index>((Index{1} << 19) / (threads * head_elements), 1);
-  const Index at_once = threads * head_elements <= (Index{1} << 23) ? rounds * threads : 1;
-  std::vector<PackedHead> heads(std::min(at_once, shape.batch * shape.kv_heads));
-  for (Index begin = 0, end = 0; begin < std::ssize(ranges); begin = end) {
-    std::vector<std::pair<Index, Index>> packed;
-    std::vector<Index> head_of;
-    for (; end < std::ssize(ranges); ++end) {
-      const std::pair wanted(ranges[end].b, shape.kv_head(ranges[end].h));
-      if (packed.empty() || packed.back() != wanted) {
-        if (packed.size() == heads.size()) break;
-        packed.push_back(wanted);
-      }
-      head_of.push_back(std::ssize(packed) - 1);
-    }
-    parallel_for(std::ssize(packed), [&](Index i) {
-      heads[i].pack(problem, packed[i].first, packed[i].second);
-      if (with_fp32) heads[i].values.add_fp32();
-    });
+  const auto pack = [&](PackedHead& head, const Run& run) {
+    head.pack(problem, ranges[run.begin].b, shape.kv_head(ranges[run.begin].h));
+    if (with_fp32) head.values.add_fp32();
+  };
+  const auto [light, heavy] = runs_of(shape, ranges);
+  parallel_for(std::ssize(light), [&, &runs = light](Index i) {
+    thread_local PackedHead head;
+    pack(head, runs[i]);
+    for (Index range = runs[i].begin; range < runs[i].end; ++range) work(range, head);
+  });
+  std::vector<PackedHead> heads(std::min(std::max<Index>(cached_elements / head_elements(shape, shape.kv_len), 1), std::ssize(heavy)));
+  for (std::size_t first = 0; first < heavy.size(); first += heads.size()) {
+    const auto runs = std::span(heavy).subspan(first, std::min(heads.size(), heavy.size() - first));
+    parallel_for(std::ssize(runs), [&](Index i) { pack(heads[i], runs[i]); });
     // Last rows first: under a causal mask they are the longest, and the threads then finish together.
-    parallel_for(end - begin, [&](Index i) { work(end - 1 - i, heads[head_of[end - begin - 1 - i]]); });
+    std::vector<std::pair<Index, const PackedHead*>> tasks;
+    for (std::size_t i = 0; i < runs.size(); ++i) {
+      for (Index range = runs[i].end - 1; range >= runs[i].begin; --range) tasks.emplace_back(range, &heads[i]);
+    }
+    parallel_for(std::ssize(tasks), [&](Index i) { work(tasks[i].first, *tasks[i].second); });
   }
 }
 

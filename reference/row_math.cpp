@@ -95,8 +95,8 @@ void hide(std::uint64_t visible, Out scores) {
   }
 }
 
-/// exp(x) = 2^n exp(r), with |r| <= ln(2) / 2, where Taylor's series to r^12 is good to 2^-52. Highway's own Exp also
-/// serves subnormal results, and takes over twice as long.
+/// exp(x) = 2^n exp(r), with |r| <= ln(2) / 2, where Taylor's series to r^12 is good to 2^-52. The rounding of ln(2) moves r by
+/// less than that of x has. Highway's own Exp also serves subnormal results, and takes over twice as long.
 double exponentiate(In scores, double top, Out weights) {
   constexpr auto terms = [] {
     std::array<double, 13> inverse_factorials{1};
@@ -104,8 +104,6 @@ double exponentiate(In scores, double top, Out weights) {
     for (std::size_t k = 1; k < inverse_factorials.size(); ++k) inverse_factorials[k] = 1 / (factorial *= k);
     return inverse_factorials;
   }();
-  constexpr double ln2_high = 0x1.62e42fefa38p-1;  // Its product with n is exact.
-  constexpr double ln2_low = 0x1.ef35793c7673p-45;
   constexpr double shift = 0x1.8p52 + 1023;  // The low bits of its sum with n are those of the exponent of 2^n.
   const hn::RebindToUnsigned<Doubles> bits;
   Vector sum = hn::Zero(d);
@@ -120,7 +118,7 @@ double exponentiate(In scores, double top, Out weights) {
       const auto vanishes = hn::Le(x, all(-690));
       const Vector shifted = hn::MulAdd(hn::Min(x, all(709)), all(std::numbers::log2e), all(shift));
       const Vector n = hn::Sub(shifted, all(shift));
-      rests[k] = hn::IfThenZeroElse(vanishes, hn::NegMulAdd(n, all(ln2_low), hn::NegMulAdd(n, all(ln2_high), x)));
+      rests[k] = hn::IfThenZeroElse(vanishes, hn::NegMulAdd(n, all(std::numbers::ln2), x));
       powers[k] = hn::IfThenZeroElse(vanishes, hn::BitCast(d, hn::ShiftLeft<52>(hn::BitCast(bits, shifted))));
       series[k] = all(terms.back());
     }
@@ -213,7 +211,7 @@ Index sum_selected_from(Index channel, std::uintptr_t& next, std::span<const Sel
       for (int j = 0; j < 2 * Vectors; ++j) sums[j % 2][j / 2] = hn::LoadU(floats, targets[j % 2] + j / 2 * lanes);
       for (Index k = 0; k < keys.count; ++k) {
         prefetch(ahead);
-        ahead += Vectors * lanes / 2;
+        ahead += Vectors * lanes * 5 / 4;
         const float* value = values.row(keys.rows[k]) + channel;
 #pragma GCC unroll 4
         for (int j = 0; j < Vectors; ++j) {

@@ -7,13 +7,15 @@
 namespace attnparity {
 namespace {
 
-/// Very long rows come fewer at a time, to bound the memory of their scores.
-Index rows_in_memory(const Shape& shape) { return std::max<Index>((1 << 20) / shape.kv_len, 1); }
+/// 32 rows pay for reading K and V. Very long rows come fewer at a time, to bound the memory of their scores.
+Index most_rows(const Shape& shape) {
+  return static_cast<Index>(std::bit_floor<std::uint64_t>(std::clamp<Index>((1 << 20) / shape.kv_len, 1, 32)));
+}
 
 }  // namespace
 
 std::vector<RowRange> row_ranges(const Shape& shape, Index first_head, Index head_count, Queries queries) {
-  const auto rows = static_cast<Index>(std::bit_floor<std::uint64_t>(std::min<Index>(rows_in_memory(shape), 32)));
+  const Index rows = most_rows(shape);
   std::vector<RowRange> ranges;
   for (Index head = first_head; head < first_head + head_count; ++head) {
     for (Index i = 0; i < (queries.empty() ? shape.q_len : std::ssize(queries)); ++i) {
@@ -35,8 +37,7 @@ void gather_ranges(const Shape& shape, Index first_head, Index head_count, Queri
   std::vector<Index> all(queries.empty() ? shape.queries(b) : 0);
   std::iota(all.begin(), all.end(), 0);
   if (queries.empty()) queries = all;
-  // More rows pay better for reading K and V, and fewer waste less beside a causal diagonal.
-  const Index most = std::min(rows_in_memory(shape), std::clamp<Index>(shape.kv_len / 16, 24, 48));
+  const Index most = most_rows(shape);
   for (auto begin = queries.begin(); begin != queries.end() && *begin < shape.queries(b);) {
     const auto tile_end = std::lower_bound(begin, queries.end(), std::min(round_up(*begin + 1, mask_tile), shape.queries(b)));
     const Index left = tile_end - begin;

@@ -67,10 +67,10 @@ ATTNPARITY_VECTORISED void StripBudget::sum_all_keys() {
   }
 }
 
-/// The sums over the keys whose p exceeds half of sum p^2, which leave out under half of that. With unit-normal logits
-/// a fifth of the keys hold 88% of it. Returns whether they may stand for the whole.
+/// The sums over the keys whose p exceeds 3/4 of sum p^2, which leave out less than that much of it. With unit-normal
+/// logits a ninth of the keys hold 78%. Returns whether they may stand for the whole.
 bool StripBudget::sum_heavy_keys() {
-  constexpr Index block_chunks = 2;  // Whose values stay in the first-level cache.
+  constexpr Index block_chunks = 4;  // Whose values stay in the cache from row to row.
   const Index rows = std::ssize(rows_);
   const Index chunks = std::ssize(strip_.chunks());
   for (Scratch<float>* sums : {&p_abs_v_, &p2_v_, &p2_v2_}) sums->clear(rows, values_->channels());
@@ -80,7 +80,7 @@ bool StripBudget::sum_heavy_keys() {
     const Index columns = std::min(block_chunks * chunk_keys, strip_.used_columns() - first * chunk_keys);
     for (Index row = 0; row < rows; ++row) {
       row_math::select_keys(p_.span(row).subspan(first * chunk_keys, columns), block,
-                            static_cast<float>(rows_[row].sums.p2 / 2), heavy_[row]);
+                            static_cast<float>(rows_[row].sums.p2 * 0.75), heavy_[row]);
     }
     row_math::sum_selected(heavy_, values_->fp32_chunk(block[0]).block(0, 0, (block.back() + 1 - block[0]) * chunk_keys, values_->channels()), p_abs_v_.view(), p2_v2_.view());
   }

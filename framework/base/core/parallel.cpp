@@ -107,6 +107,15 @@ class Job {
   std::exception_ptr failure_;
 };
 
+/// Waking a thread takes longer than many a loop does, so a thread looks out for a while before it sleeps.
+void spin_until(std::unique_lock<std::mutex>& lock, const auto& is_ready) {
+  using Clock = std::chrono::steady_clock;
+  lock.unlock();
+  const Clock::time_point end = Clock::now() + std::chrono::microseconds(200);
+  while (!is_ready() && Clock::now() < end) std::this_thread::yield();
+  lock.lock();
+}
+
 class Pool {
  public:
   /// False, with nothing done, if another job has the pool.
@@ -121,6 +130,7 @@ class Pool {
     job.work();
     lock.lock();
     vacancies_ = 0;
+    spin_until(lock, [this] { return working_ == 0; });
     while (!finished_.wait_for(lock, Watch::period, [this] { return working_ == 0; })) {
       lock.unlock();
       interrupted();  // On behalf of the helpers, whose tasks may hold loops of their own.
@@ -134,6 +144,7 @@ class Pool {
   [[noreturn]] void serve() {
     std::unique_lock lock(mutex_);
     while (true) {
+      spin_until(lock, [this] { return vacancies_ > 0; });
       posted_.wait(lock, [this] { return vacancies_ > 0; });
       --vacancies_;
       ++working_;
@@ -150,8 +161,8 @@ class Pool {
   std::condition_variable finished_;
   Job* job_ = nullptr;
   int threads_ = 0;
-  int vacancies_ = 0;
-  int working_ = 0;
+  std::atomic<int> vacancies_ = 0;  ///< These two change under the mutex.
+  std::atomic<int> working_ = 0;
 };
 
 /// Never destroyed, since its threads outlive main. A forked child has none of them, and starts a pool of its own.

@@ -29,16 +29,6 @@ struct Product {
   Index a_inner_stride;
 };
 
-/// Fetches the block of the same size to the right of these rows.
-template <class T>
-HWY_INLINE void fetch_right_of(MatrixView<const T> matrix, Index first_row, Index rows) {
-  const std::uintptr_t bytes = matrix.cols * sizeof(T);
-  for (Index i = first_row; i < first_row + rows; ++i) {
-    const auto next = reinterpret_cast<std::uintptr_t>(matrix.row(i)) + bytes;
-    for (std::uintptr_t offset = 0; offset < bytes; offset += 64) prefetch(next + offset);
-  }
-}
-
 template <Form form, class V>
 HWY_INLINE V in_form(V x) {
   return form == Form::squared ? hn::Mul(x, x) : form == Form::absolute ? hn::Abs(x) : x;
@@ -56,14 +46,13 @@ HWY_NOINLINE void block(D d, const Product<T>& product, Index row, Index col, st
 #pragma GCC unroll 8
     for (int j = 0; j < Vectors; ++j) sums[i][j] = add ? hn::LoadU(d, c.row(row + i) + col + j * lanes) : hn::Zero(d);
   }
-  if (0 && Rows > 1 && col == 0 && a_inner_stride == 1) fetch_right_of<T>(add ? a : c, row, Rows);
   const T* left = a.data + row * a_row_stride;
   const T* right_row = b.data + col;
   std::uintptr_t next = ahead;
 #pragma GCC unroll 4
   for (Index k = b.rows; k > 0; --k, left += a_inner_stride, right_row += b.stride_elems) {
-    if constexpr (Rows < 6 || HWY_TARGET != HWY_AVX2) prefetch(next);
-    next += Vectors * lanes * sizeof(T) * Rows / 28;
+    prefetch(next);
+    next += Vectors * lanes * sizeof(T) * Rows / 32;
     hn::Vec<D> right[Vectors];
 #pragma GCC unroll 8
     for (int j = 0; j < Vectors; ++j) right[j] = in_form<form>(hn::LoadU(d, right_row + j * lanes));

@@ -23,8 +23,8 @@ struct MatrixView {
 /// depend on the thread count or, among CPUs that have FMA, on the vector width.
 void multiply(MatrixView<const double> a, MatrixView<const double> b, MatrixView<double> c);
 
-// The products below are meant for a walk along a long matrix, and fetch the next step's operands into the cache as
-// they go: what follows b in memory, and the block to the right of a (when adding) or of c.
+// The products below are meant for a walk along a long matrix, and fetch what follows b in memory into the cache
+// as they go.
 
 /// What is taken of each element of b.
 enum class Form { plain, squared, absolute };
