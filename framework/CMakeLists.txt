@@ -21,4 +21,6 @@ set_source_files_properties(base/core/version.cpp PROPERTIES
   COMPILE_DEFINITIONS ATTNPARITY_VERSION="${PROJECT_VERSION}")
 file(GLOB steps call/score/steps/*.cpp)  # Each has private functions of the same names.
 set_source_files_properties(${steps} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
-attnparity_vectorise(base/tensor/elements.cpp judge/blind_budget.cpp judge/row_view.cpp judge/statistics.cpp)
+attnparity_vectorise(base/tensor/elements.cpp judge/blind_budget.cpp judge/row_view.cpp judge/statistics.cpp
+  explain/diagnosis/key_fit.cpp explain/diagnosis/row_call.cpp explain/diagnosis/hypotheses/online_softmax.cpp
+  explain/diagnosis/hypotheses/rounded_scores.cpp)

@@ -3,6 +3,7 @@
 #include <ranges>
 
 #include "framework/base/core/random.hpp"
+#include "framework/base/linalg/vectorised.hpp"
 
 namespace attnparity {
 namespace {
@@ -13,7 +14,7 @@ constexpr Index ulp_samples = 16;
 
 /// Of the running sum of p v, the mean square over the keys: in their order, against it, or in an order that the
 /// values do not decide.
-Channels accumulator_squares(const RowKeys& row, const std::vector<KeyTerm>& weights, const Sums& plain) {
+ATTNPARITY_VECTORISED Channels accumulator_squares(const RowKeys& row, const std::vector<KeyTerm>& weights, const Sums& plain) {
   const std::size_t channels = row.out.size();
   Channels prefix(channels);
   Channels forwards(channels);
@@ -106,7 +107,7 @@ AlikeSums alike_sums(const NoiseModel& model, const RowKeys& row, const std::vec
 
 // a is the output of the keys that came before: from the first key or the last, or of a block between them. The weights
 // of all the merges add up to 1 at most, so the largest a bounds them together.
-Channels merge_errors(const RowKeys& row) {
+ATTNPARITY_VECTORISED Channels merge_errors(const RowKeys& row) {
   constexpr std::size_t least_block = 16;
   Channels peaks(row.out.size());
   raise_to_outputs(row.keys, true, peaks);

@@ -211,11 +211,7 @@ class RowRefiner {
   Channels sign_sums() const {
     Channels signs(origin_.size());
     if (model_.truncated_keys <= 1 && model_.narrow_sum_ulp == 0) return signs;
-    for (const RowKey& key : keys_) {
-      for (std::size_t i = 0; i < signs.size(); ++i) {
-        signs[i] += static_cast<int>(key.value[i] > 0) - static_cast<int>(key.value[i] < 0);
-      }
-    }
+    for (const RowKey& key : keys_) row_math::add_signs({key.value, signs.size()}, signs);
     return signs;
   }
 

@@ -1,7 +1,6 @@
 #include "reference/row_math.hpp"
 
 #include <array>
-#include <numbers>
 
 #include "framework/base/core/interruption.hpp"
 #include "framework/base/linalg/prefetch.hpp"
@@ -19,26 +18,6 @@ HWY_BEFORE_NAMESPACE();
 namespace attnparity::row_math::HWY_NAMESPACE {
 
 using namespace doubles::HWY_NAMESPACE;
-
-/// A step of a loop takes 16 numbers, in so many vectors that do not wait for each other.
-constexpr std::size_t ways = 16 / hn::MaxLanes(d);
-
-/// The greatest of value(i), over the vectors of `size` numbers, and of `least`.
-HWY_INLINE double greatest(std::size_t size, double least, auto value) {
-  Vector tops[ways];
-  for (Vector& top : tops) top = all(least);
-  for (std::size_t i = 0; i < size; i += 16) {
-#pragma GCC unroll 8
-    for (std::size_t k = 0; k < ways; ++k) tops[k] = hn::Max(tops[k], value(i + k * hn::Lanes(d)));
-  }
-#pragma GCC unroll 8
-  for (std::size_t k = 1; k < ways; ++k) tops[0] = hn::Max(tops[0], tops[k]);
-  return hn::GetLane(hn::MaxOfLanes(d, tops[0]));
-}
-
-double largest(In x) {
-  return greatest(x.size(), -infinity, [&](std::size_t i) HWY_ATTR { return load(x, i); });
-}
 
 double peak(In x) {
   return greatest(x.size(), 0, [&](std::size_t i) HWY_ATTR {
@@ -93,48 +72,6 @@ void hide(std::uint64_t visible, Out scores) {
     const auto sees = hn::RebindMask(d, hn::TestBit(hn::Set(bits, visible), own_bits));
     store(hn::IfThenElse(sees, load(scores, i), all(-infinity)), scores, i);
   }
-}
-
-/// exp(x) = 2^n exp(r), with |r| <= ln(2) / 2, where Taylor's series to r^12 is good to 2^-52. The rounding of ln(2) moves r by
-/// less than that of x has. Highway's own Exp also serves subnormal results, and takes over twice as long.
-double exponentiate(In scores, double top, Out weights) {
-  constexpr auto terms = [] {
-    std::array<double, 13> inverse_factorials{1};
-    double factorial = 1;
-    for (std::size_t k = 1; k < inverse_factorials.size(); ++k) inverse_factorials[k] = 1 / (factorial *= k);
-    return inverse_factorials;
-  }();
-  constexpr double shift = 0x1.8p52 + 1023;  // The low bits of its sum with n are those of the exponent of 2^n.
-  const hn::RebindToUnsigned<Doubles> bits;
-  Vector sum = hn::Zero(d);
-  for (std::size_t first = 0; first < scores.size(); first += 16) {
-    Vector powers[ways];
-    Vector rests[ways];
-    Vector series[ways];
-#pragma GCC unroll 8
-    for (std::size_t k = 0; k < ways; ++k) {
-      const Vector x = hn::Sub(load(scores, first + k * hn::Lanes(d)), all(top));
-      // Below it, weights and their products would be subnormal, and slow.
-      const auto vanishes = hn::Le(x, all(-690));
-      const Vector shifted = hn::MulAdd(hn::Min(x, all(709)), all(std::numbers::log2e), all(shift));
-      const Vector n = hn::Sub(shifted, all(shift));
-      rests[k] = hn::IfThenZeroElse(vanishes, hn::NegMulAdd(n, all(std::numbers::ln2), x));
-      powers[k] = hn::IfThenZeroElse(vanishes, hn::BitCast(d, hn::ShiftLeft<52>(hn::BitCast(bits, shifted))));
-      series[k] = all(terms.back());
-    }
-#pragma GCC unroll 12
-    for (std::size_t degree = terms.size() - 1; degree > 0; --degree) {
-#pragma GCC unroll 8
-      for (std::size_t k = 0; k < ways; ++k) series[k] = hn::MulAdd(series[k], rests[k], all(terms[degree - 1]));
-    }
-#pragma GCC unroll 8
-    for (std::size_t k = 0; k < ways; ++k) {
-      const Vector weight = hn::Mul(series[k], powers[k]);
-      store(weight, weights, first + k * hn::Lanes(d));
-      sum = hn::Add(sum, weight);
-    }
-  }
-  return total(sum);
 }
 
 void add_softmax_width(In scores, double lse, double factor, Out width) {
@@ -260,6 +197,16 @@ double rounding_errors(In p, In weights, double multiplier, const FloatFormat& f
   return total(sum);
 }
 
+void add_and_round(In part, double factor, const FloatFormat& format, Out sums, double weight, Out errors) {
+  const FloatFormat own_format = format;
+  for (std::size_t i = 0; i < part.size(); i += hn::Lanes(d)) {
+    const Vector sum = hn::MulAdd(load(part, i), all(factor), load(sums, i));
+    const Vector stored = rounded(rounded(sum, fp32_format), own_format);
+    store(stored, sums, i);
+    store(hn::MulAdd(hn::Sub(stored, sum), all(weight), load(errors, i)), errors, i);
+  }
+}
+
 void widen_range(In x, Out low, Out high) {
   for (std::size_t i = 0; i < x.size(); i += hn::Lanes(d)) {
     store(hn::Min(load(low, i), load(x, i)), low, i);
@@ -268,34 +215,38 @@ void widen_range(In x, Out low, Out high) {
 }
 
 void sum_keys(std::span<const KeyTerm> terms, In centre, const KeySums& sums) {
-  for (std::size_t channel = 0; channel < centre.size(); channel += hn::Lanes(d)) {
+  constexpr std::size_t block = 32;  // Of keys, whose values stay in the cache from channel to channel.
+  enum Sum { squares, group_squares, magnitudes, in_group, prefix, low, high, count };
+  std::vector<double> state(count * centre.size());
+  for (std::size_t first = 0; first < terms.size(); first += block) {
     throw_if_interrupted();
-    Vector squares = hn::Zero(d);
-    Vector group_squares = hn::Zero(d);
-    Vector magnitudes = hn::Zero(d);
-    Vector in_group = hn::Zero(d);
-    Vector prefix = hn::Zero(d);
-    Vector low = hn::Zero(d);
-    Vector high = hn::Zero(d);
-    for (std::size_t j = 0; j < terms.size(); ++j) {
-      const Vector x =
-          hn::Mul(all(terms[j].weight), hn::Sub(hn::LoadU(d, terms[j].value + channel), load(centre, channel)));
-      squares = hn::MulAdd(x, x, squares);
-      magnitudes = hn::Add(magnitudes, hn::Abs(x));
-      prefix = hn::Add(prefix, x);
-      low = hn::Min(low, prefix);
-      high = hn::Max(high, prefix);
-      in_group = hn::Add(in_group, x);
-      if (j + 1 == terms.size() || terms[j + 1].group != terms[j].group) {
-        group_squares = hn::MulAdd(in_group, in_group, group_squares);
-        in_group = hn::Zero(d);
+    for (std::size_t channel = 0; channel < centre.size(); channel += hn::Lanes(d)) {
+      Vector own[count];
+#pragma GCC unroll 7
+      for (std::size_t k = 0; k < count; ++k) own[k] = load(state, k * centre.size() + channel);
+      for (std::size_t j = first; j < std::min(first + block, terms.size()); ++j) {
+        const Vector x =
+            hn::Mul(all(terms[j].weight), hn::Sub(hn::LoadU(d, terms[j].value + channel), load(centre, channel)));
+        own[squares] = hn::MulAdd(x, x, own[squares]);
+        own[magnitudes] = hn::Add(own[magnitudes], hn::Abs(x));
+        own[prefix] = hn::Add(own[prefix], x);
+        own[low] = hn::Min(own[low], own[prefix]);
+        own[high] = hn::Max(own[high], own[prefix]);
+        own[in_group] = hn::Add(own[in_group], x);
+        if (j + 1 == terms.size() || terms[j + 1].group != terms[j].group) {
+          own[group_squares] = hn::MulAdd(own[in_group], own[in_group], own[group_squares]);
+          own[in_group] = hn::Zero(d);
+        }
       }
+#pragma GCC unroll 7
+      for (std::size_t k = 0; k < count; ++k) store(own[k], state, k * centre.size() + channel);
     }
-    hn::StoreU(squares, d, sums.squares + channel);
-    hn::StoreU(group_squares, d, sums.group_squares + channel);
-    hn::StoreU(magnitudes, d, sums.magnitudes + channel);
-    hn::StoreU(hn::Sub(high, low), d, sums.reach + channel);
   }
+  const auto of = [&](Sum sum) { return &state[sum * centre.size()]; };
+  std::copy_n(of(squares), centre.size(), sums.squares);
+  std::copy_n(of(group_squares), centre.size(), sums.group_squares);
+  std::copy_n(of(magnitudes), centre.size(), sums.magnitudes);
+  std::transform(of(high), of(high) + centre.size(), of(low), sums.reach, std::minus{});
 }
 
 void sum_remainders(std::span<const KeyTerm> terms, In units, Out sums) {
@@ -315,7 +266,6 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace attnparity::row_math {
 
-HWY_EXPORT(largest);
 HWY_EXPORT(peak);
 HWY_EXPORT(add_signs);
 HWY_EXPORT(to_fp32);
@@ -323,7 +273,6 @@ HWY_EXPORT(norm);
 HWY_EXPORT(column_norms);
 HWY_EXPORT(largest_weighted);
 HWY_EXPORT(hide);
-HWY_EXPORT(exponentiate);
 HWY_EXPORT(add_softmax_width);
 HWY_EXPORT(weight_factors);
 HWY_EXPORT(tilt_factors);
@@ -331,11 +280,10 @@ HWY_EXPORT(select_keys);
 HWY_EXPORT(sum_selected);
 HWY_EXPORT(moments);
 HWY_EXPORT(rounding_errors);
+HWY_EXPORT(add_and_round);
 HWY_EXPORT(widen_range);
 HWY_EXPORT(sum_keys);
 HWY_EXPORT(sum_remainders);
-
-double largest(In x) { return HWY_DYNAMIC_DISPATCH(largest)(x); }
 
 double peak(In x) { return HWY_DYNAMIC_DISPATCH(peak)(x); }
 
@@ -350,10 +298,6 @@ void column_norms(MatrixView<const double> matrix, double* norms) { HWY_DYNAMIC_
 double largest_weighted(In x, In weights) { return HWY_DYNAMIC_DISPATCH(largest_weighted)(x, weights); }
 
 void hide(std::uint64_t visible, Out scores) { HWY_DYNAMIC_DISPATCH(hide)(visible, scores); }
-
-double exponentiate(In scores, double top, Out weights) {
-  return HWY_DYNAMIC_DISPATCH(exponentiate)(scores, top, weights);
-}
 
 void add_softmax_width(In scores, double lse, double factor, Out width) {
   HWY_DYNAMIC_DISPATCH(add_softmax_width)(scores, lse, factor, width);
@@ -381,6 +325,10 @@ Moments moments(std::span<const float> w, const float* x) { return HWY_DYNAMIC_D
 double rounding_errors(In p, In weights, double multiplier, const FloatFormat& format, Out errors) {
   throw_if_interrupted();
   return HWY_DYNAMIC_DISPATCH(rounding_errors)(p, weights, multiplier, format, errors);
+}
+
+void add_and_round(In part, double factor, const FloatFormat& format, Out sums, double weight, Out errors) {
+  HWY_DYNAMIC_DISPATCH(add_and_round)(part, factor, format, sums, weight, errors);
 }
 
 void widen_range(In x, Out low, Out high) { HWY_DYNAMIC_DISPATCH(widen_range)(x, low, high); }

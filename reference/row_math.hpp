@@ -15,7 +15,6 @@ namespace attnparity::row_math {
 using vector_math::In;
 using vector_math::Out;
 
-double largest(In x);
 /// The largest magnitude; infinity if one is not finite.
 double peak(In x);
 /// sums += sign(x).
@@ -29,8 +28,6 @@ void column_norms(MatrixView<const double> matrix, double* norms);
 double largest_weighted(In x, In weights);
 /// Makes -inf of the 64 scores whose bit is 0.
 void hide(std::uint64_t visible, Out scores);
-/// weights = exp(scores - top); returns their sum. NaN is kept.
-double exponentiate(In scores, double top, Out weights);
 /// width += factor * (|s| + |s - lse| + 2), and 0 where s is -inf.
 void add_softmax_width(In scores, double lse, double factor, Out width);
 
@@ -66,6 +63,9 @@ Moments moments(std::span<const float> w, const float* x);
 /// The relative error of rounding multiplier * weights, stretched to the half-width u at any mantissa, times p.
 /// Returns the sum of the errors.
 double rounding_errors(In p, In weights, double multiplier, const FloatFormat& format, Out errors);
+
+/// sums += factor * part, as vector_math::round_as_stored leaves it; and errors += weight * that rounding's error.
+void add_and_round(In part, double factor, const FloatFormat& format, Out sums, double weight, Out errors);
 
 /// low = min(low, x) and high = max(high, x).
 void widen_range(In x, Out low, Out high);

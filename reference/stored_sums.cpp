@@ -88,10 +88,7 @@ void StoredSum::add(std::span<const double> part) {
   for (std::size_t m = 0; m < factors_.size(); ++m) {
     const auto sum = std::span(sums_).subspan(m * part.size(), part.size());
     const auto error = noise_.subspan(m * part.size(), part.size());
-    vector_math::add_scaled(part, factors_[m], sum);
-    vector_math::add_scaled(sum, -stretch / factors_[m], error);
-    vector_math::round_as_stored(sum, format_, 0);
-    vector_math::add_scaled(sum, stretch / factors_[m], error);
+    row_math::add_and_round(part, factors_[m], format_, sum, stretch / factors_[m], error);
   }
 }
 

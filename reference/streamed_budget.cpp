@@ -76,9 +76,12 @@ std::vector<std::vector<double>> replay_rows(const Problem& problem, std::span<c
   const std::vector<RowRange> ranges = single_rows(problem.shape(), rows);
   for_each_range(problem, ranges, false, [&](Index i, const PackedHead& head) {
     thread_local Strip strip;
+    std::vector<double> products;
     for (std::size_t r = 0; r < replays.size(); ++r) {
       const NoiseModel model{.input = float_format(problem.dtype()), .replay = replays[r]};
-      strip.start(problem, model, head, ranges[i]);
+      if (r == 0 || replays[r].operands != replays[r - 1].operands) products.clear();
+      strip.start(problem, model, head, ranges[i], {.products = products});
+      if (products.empty()) products.assign(strip.cells(0).begin(), strip.cells(0).end());
       double* centre = &centres[r][i * (dim + 1)];
       centre[dim] = strip.weigh(0).lse;
       strip.attend();

@@ -60,11 +60,12 @@ void Strip::start(const Problem& problem, const NoiseModel& model, const PackedH
   const Index dim = problem.shape().head_dim;
   for (Index c = 0; c < std::ssize(chunks_); ++c) {
     const Index keys = used_keys(c);
-    multiply_small(queries_.view().block(0, 0, rows_, dim), scaled_keys(chunks_[c]).block(0, 0, dim, keys),
+    if (options.products.empty()) multiply_small(queries_.view().block(0, 0, rows_, dim), scaled_keys(chunks_[c]).block(0, 0, dim, keys),
                    cells_.chunk(c).block(0, 0, rows_, keys));
     vector_math::scale(head.keys.norms(chunks_[c]), std::abs(key_factor_), {&key_norms_[c * chunk_keys], chunk_keys});
     std::ranges::copy(head.values.peaks(chunks_[c]), &value_peaks_[c * chunk_keys]);
   }
+  std::ranges::copy(options.products, cells(0).begin());
   for (Index row = 0; row < rows_; ++row) std::ranges::fill(cells(row).subspan(used_columns_), 0);
 }
 
@@ -182,7 +183,7 @@ double Strip::round_distances(double top, double sink) {
 }
 
 double Strip::exponentiate(Index row, double offset) {
-  return row_math::exponentiate(std::span(row_.scores).first(used_columns_), offset, cells(row));
+  return vector_math::exponentiate(std::span(row_.scores).first(used_columns_), offset, cells(row));
 }
 
 void Strip::add_softmax_widths(double lse) {
@@ -207,7 +208,7 @@ Strip::Softmax Strip::weigh(Index row) {
     softmax.lse = sink;
     return softmax;
   }
-  const double top = std::max(row_math::largest(row_.scores), sink);
+  const double top = std::max(vector_math::largest(row_.scores), sink);
   softmax.top = top;
   sink = round_distances(top, sink);
   const double sink_weight = sink == -infinity ? 0 : std::exp(sink - top);

@@ -18,16 +18,20 @@ namespace attnparity {
 class Strip {
  public:
   struct Options {
-    int nudge;  ///< As in ScoreArithmetic, like the last two.
+    int nudge = 0;  ///< As in ScoreArithmetic, like `finds_details` and `parameter`.
     /// The mask's tiles of keys to take; 0 and 0 for all.
-    Index first_tile;
-    Index end_tile;
-    bool finds_details;
-    std::string_view parameter;
+    Index first_tile = 0;
+    Index end_tile = 0;
+    bool finds_details = false;
+    std::string_view parameter = {};
+    std::span<const double> products = {};  ///< Of a single row, if they are known.
   };
   /// Computes q.k.
   void start(const Problem& problem, const NoiseModel& model, const PackedHead& head, const RowRange& range,
-             const Options& options = {});
+             const Options& options);
+  void start(const Problem& problem, const NoiseModel& model, const PackedHead& head, const RowRange& range) {
+    start(problem, model, head, range, {});
+  }
 
   struct Softmax {
     Index visible_keys = 0;

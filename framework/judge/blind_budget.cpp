@@ -73,7 +73,7 @@ class Head {
     std::vector<double> shares(rows_.size());
     std::ranges::transform(rows_, shares.begin(),
                            [&](Index row) { return view.load(row) ? view.measure().element : 0; });
-    const Index worst = confirm(shares, 256, [&](std::span<const Index> suspects) {
+    const Index worst = confirm(shares, evidence_.batches(), [&](std::span<const Index> suspects) {
       std::vector<Index> rows(suspects.size());
       std::ranges::transform(suspects, rows.begin(), [&](Index i) { return rows_[i]; });
       std::vector<double> refined_shares;

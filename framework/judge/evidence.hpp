@@ -3,6 +3,7 @@
 #include <span>
 #include <vector>
 
+#include "framework/judge/confirm.hpp"
 #include "framework/judge/expectation.hpp"
 
 namespace attnparity::inline judge {
@@ -20,6 +21,11 @@ struct Evidence {
   Index row_count() const { return std::ssize(expectation.rows); }
   Index dim() const { return out.size(3); }
 
+  /// In which to refine its rows. One that fails usually does so in its worst row, and long rows are dear.
+  Batches batches() const {
+    const Index keys = std::ranges::max(expectation.rows, {}, &RowExpectation::visible_keys).visible_keys;
+    return {std::clamp<Index>((1 << 13) / std::max<Index>(keys, 1), 1, 8), 256};
+  }
   /// (b, h, position).
   std::vector<Index> row_index(Index row) const {
     return {row / out.size(2) / out.size(1), row / out.size(2) % out.size(1), row % out.size(2)};

@@ -87,7 +87,7 @@ class OutputTests {
     std::vector<double> shares;
     shares.reserve(rows_.size());
     for (const auto& row : rows_) shares.push_back(row ? row->share() : -1);
-    const Index worst = confirm(shares, pooled_rows, [&](std::span<const Index> rows) {
+    const Index worst = confirm(shares, evidence_.batches(), [&](std::span<const Index> rows) {
       std::vector<double> refined_shares(rows.size());
       refine(rows, [&](Index i, const RowView& view, const RefinedRow& refined) {
         std::optional<Row>& row = rows_[rows[i]];
@@ -180,7 +180,7 @@ class OutputTests {
       for (const Index row : rows) pool.add(rows_[row]->measures, evidence_.dim());
       shares.push_back(std::ranges::max(by_test.emplace_back(pool.shares(limits))));
     }
-    const Index worst = confirm(shares, 1, [&](std::span<const Index> pool) {
+    const Index worst = confirm(shares, {1, 1}, [&](std::span<const Index> pool) {
       by_test[pool[0]] = refined_pool(members[pool[0]]).shares(limits);
       return std::vector{std::ranges::max(by_test[pool[0]])};
     });

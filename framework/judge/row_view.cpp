@@ -4,6 +4,7 @@
 #include <tuple>
 
 #include "framework/base/linalg/vectorised.hpp"
+#include "framework/base/numeric/round_finite.hpp"
 #include "framework/judge/limits.hpp"
 
 namespace attnparity::inline judge {
@@ -32,13 +33,6 @@ ATTNPARITY_VECTORISED ReplicaSums::Along along(std::span<const double> weights, 
     unrounded += weights[c] * noise[c];
   }
   return {high, low, unrounded};
-}
-
-/// As round_to, but it saturates, and has no branch.
-double round_finite(double x, const FloatFormat& format) {
-  const double magnitude = std::min(std::abs(x), format.max_finite);
-  const double shift = format.epsilon > fp64_format.epsilon ? ulp(magnitude, format) * 0x1p52 : 0;
-  return std::copysign((magnitude + shift) - shift, x);
 }
 
 /// Under `omp simd`, GCC reads a member vector's address again for each element, and gathers them one by one.

@@ -113,7 +113,7 @@ void judge_lse(Result& result, const Evidence& evidence, const Tensor& lse, cons
     if (expectation.rows[row].visible_keys == 0 || !std::isfinite(got[row] - centre[row])) continue;
     shares[row] = share_with(row, expectation.rows[row].lse_allowance);
   }
-  Index worst = confirm(shares, 256, [&](std::span<const Index> rows) {
+  Index worst = confirm(shares, evidence.batches(), [&](std::span<const Index> rows) {
     const std::vector<RefinedRow> refined = evidence.refine(rows);
     std::vector<double> refined_shares(rows.size());
     for (std::size_t i = 0; i < rows.size(); ++i) refined_shares[i] = share_with(rows[i], refined[i].lse_allowance);

@@ -30,6 +30,22 @@ HWY_INLINE void store_fp32(Vector x, float* out) {
   hn::StoreU(hn::DemoteTo(floats, x), floats, out);
 }
 
+/// A step of a loop takes 16 numbers, in so many vectors that do not wait for each other.
+inline constexpr std::size_t ways = 16 / hn::MaxLanes(d);
+
+/// The greatest of value(i), over the vectors of `size` numbers, and of `least`.
+HWY_INLINE double greatest(std::size_t size, double least, auto value) {
+  Vector tops[ways];
+  for (Vector& top : tops) top = all(least);
+  for (std::size_t i = 0; i < size; i += 16) {
+#pragma GCC unroll 8
+    for (std::size_t k = 0; k < ways; ++k) tops[k] = hn::Max(tops[k], value(i + k * hn::Lanes(d)));
+  }
+#pragma GCC unroll 8
+  for (std::size_t k = 1; k < ways; ++k) tops[0] = hn::Max(tops[0], tops[k]);
+  return hn::GetLane(hn::MaxOfLanes(d, tops[0]));
+}
+
 HWY_INLINE Vector keep_nan(Vector x, Vector result) { return hn::IfThenElse(hn::Eq(x, x), result, x); }
 
 /// As the scalar round_to, without overflow. Beside 1.5 * 2^52 ulps, fp64's spacing is one ulp on either side.

@@ -20,4 +20,11 @@ void round_as_stored(Out x, const FloatFormat& format, double nudge);
 /// x = tanh(x), and width = width * (1 - x^2) + error.
 void tanh_with_width(Out x, Out width, double error);
 
+// These take any size.
+
+double largest(In x);
+/// weights = exp(scores - top), or 0 below e^-690; they may be one span. Returns their sum. NaN is kept.
+double exponentiate(In scores, double top, Out weights);
+void tanh(Out x);
+
 }  // namespace attnparity::inline base::vector_math

@@ -60,6 +60,9 @@ Explanation diagnose_out(Result& result, Search& search) {
   result.where.keys = found.keys;
   if (result.causes.empty() && !rest_is_noise) {
     remark_unexplained(result, place);
+    if (search.effort.is_used_up()) {
+      result.remarks.push_back({RemarkTag::cut_short, "Rare faults and pairs of faults were not all tried, as that takes long on a call of this size. A shorter one may name the cause."});
+    }
     if (!found.resemblance.empty()) result.remarks.push_back({RemarkTag::partial_cause, found.resemblance});
   }
   add_empty_rows(result, empty_rows, failure.shape(), rest_is_noise);

@@ -6,13 +6,15 @@
 #include <map>
 
 #include "framework/explain/diagnosis/location.hpp"
-#include "framework/explain/diagnosis/sample.hpp"
 
 namespace attnparity::inline explain {
 namespace {
 
 using Stage = Hypothesis::Stage;
 using Guesses = std::vector<Guess>;
+
+/// What it takes to confirm a guess or two.
+double last_rows(const Search& search) { return 8 * static_cast<double>(search.sample().size()); }
 
 /// Whether `guess` is named before `other`, which was found first. A free number gets no credit for fitting the noise,
 /// and loses a tie to a guess without one.
@@ -44,7 +46,7 @@ Guesses catalogued(Search& search) {
   Guesses found;
   try_each(search, found,
            [](Stage stage) { return stage != Stage::keys && stage != Stage::tiling && stage != Stage::lse; });
-  if (found.empty() && search.allowance() > 0) {
+  if (found.empty() && search.effort.is_left()) {
     if (search.key_runs.empty()) search.fit_keys();
     if (!search.key_runs.empty())
       try_each(search, found, [](Stage stage) { return stage == Stage::mask || stage == Stage::tail; });
@@ -94,10 +96,10 @@ Guesses beside(Search& search, const Guess& assumed, bool may_fit_keys) {
 /// plainer fault may take the place of the first.
 Guesses pair_of_faults(Search& search, const Guesses& firsts, bool may_fit_keys) {
   for (Guess first : firsts) {
-    for (int turn = 0; turn < 4 && search.allowance() > 0; ++turn) {
+    for (int turn = 0; turn < 4 && search.effort.is_left(); ++turn) {
       if (const Guesses seconds = beside(search, first, may_fit_keys); !seconds.empty()) {
         first.covers_lse = seconds[0].covers_lse;
-        search.allow(infinity);
+        search.effort.grant(last_rows(search));
         const bool is_tiling = first.hypothesis->stage == Stage::tiling;
         const Guesses plainer = is_tiling ? Guesses{} : beside(search, seconds[0], may_fit_keys);
         return {plainer.empty() ? first : plainer[0], seconds[0]};
@@ -191,20 +193,19 @@ Explanation explanation_by(const Search& search, Guesses causes, bool joint) {
 Explanation explain_failure(Search& search) {
   Guesses found = catalogued(search);
   // A check costs about 256 rows however small it is: it refines 8 rows, with 64 replicas of each. Each further phase
-  // may cost some checks, and at most 2^31 multiplications, which take about a second.
+  // may cost some checks.
   const auto check = static_cast<double>(check_rows(search.failure) + 256);
-  const double second = 0x1p31 / static_cast<double>(search.shape.kv_len * search.shape.value_dim);
-  search.allow(std::min(6 * check, second));
+  search.effort.begin_phase(6 * check, 0.25);
   search.widened = true;
   try_each(search, found, [&](Stage stage) { return stage == Stage::tiling && found.empty(); });
   search.widened = false;
   if (!found.empty()) return explanation_by(search, found, false);
 
-  search.allow(infinity);
+  search.effort.grant(last_rows(search));
   found = of_keys(search);
   Explanation explanation = found.empty() ? Explanation{} : explanation_by(search, found, false);
   if (search.symptoms.faint() || (!found.empty() && search.key_runs.size() < 2)) return explanation;
-  search.allow(std::min(64 * check, 2 * second));
+  search.effort.begin_phase(64 * check);
   search.assume({});
   Guesses none;
   try_each(search, none, [](Stage stage) { return stage != Stage::lse; });

@@ -7,6 +7,8 @@
 #include <numeric>
 #include <utility>
 
+#include "framework/base/core/zeroed.hpp"
+#include "framework/base/linalg/vectorised.hpp"
 #include "framework/explain/diagnosis/key_runs.hpp"
 
 namespace attnparity::inline explain {
@@ -19,11 +21,13 @@ struct KeyEquations {
   const RowCall& call;
   KeySpan seen;
   std::vector<double> error;
-  double energy;
+  double energy = 0;
   /// Of the visible keys and the hidden, [Lk + 1, Dv + 1]: the sums of the terms before each key, and of the weights.
-  std::array<std::vector<double>, 2> sums;
+  std::array<ZeroedVector<double>, 2> sums;
 
-  KeyEquations(const WeighedRow& row, const KeyRuns& runs) : call(row.call), seen(span_of(call.visible)) {
+  KeyEquations(const WeighedRow& row, const KeyRuns& runs) : call(row.call), seen(span_of(call.visible)) { fill(row, runs); }
+
+  ATTNPARITY_VECTORISED void fill(const WeighedRow& row, const KeyRuns& runs) {
     RowCall edited = call;
     reweigh(edited, runs);
     Misfit misfit;
@@ -42,6 +46,10 @@ struct KeyEquations {
         const double weight = counts ? std::exp(scores[j] - misfit.prediction.lse) : 0;
         const double* before = &sums[hidden][j * (dim + 1)];
         double* after = &sums[hidden][(j + 1) * (dim + 1)];
+        if (weight == 0) {
+          std::copy_n(before, dim + 1, after);
+          continue;
+        }
         const std::span<const double> value = call.value(j);
         const double factor = call.value_factor(j);
         for (std::size_t c = 0; c < dim; ++c)
@@ -77,11 +85,15 @@ class KeyFit {
 
   /// Any run holds an aligned block of a quarter of its length, from which polish() finds the rest.
   Candidate best_new_run() {
-    std::vector<Candidate> seeds;
+    std::vector<Candidate> seeds(8);  // The best so far. Their number trades time for reach: the judge decides.
     const auto seed = [&](KeyRun run) {
-      seeds.push_back(tried(run));
-      run.hidden = true;
-      seeds.push_back(tried(run));
+      for (const bool hidden : {false, true}) {
+        run.hidden = hidden;
+        const Candidate own = tried(run);
+        if (!(own.saved_nats > seeds.back().saved_nats)) continue;
+        seeds.insert(std::ranges::upper_bound(seeds, own.saved_nats, std::greater{}, &Candidate::saved_nats), own);
+        seeds.pop_back();
+      }
     };
     const auto [top, bottom] =
         std::ranges::minmax_element(rows_, {}, [](const auto& row) { return row.call.diagonal; });
@@ -111,8 +123,6 @@ class KeyFit {
       seed({0, at});
       seed({at, KeyRun::open});
     }
-    std::ranges::stable_sort(seeds, std::greater{}, &Candidate::saved_nats);
-    seeds.resize(8);  // This trades time for reach: the judge decides.
     for (Candidate& candidate : seeds) candidate = polish(candidate.run);
     return std::ranges::max(seeds, {}, &Candidate::saved_nats);
   }
@@ -169,8 +179,8 @@ class KeyFit {
   }
 
   /// False if the run has no weight in the row.
-  bool project(const KeyEquations& row, const KeyRun& run) {
-    const std::vector<double>& sums = row.sums[run.hidden ? 1 : 0];
+  ATTNPARITY_VECTORISED bool project(const KeyEquations& row, const KeyRun& run) {
+    const ZeroedVector<double>& sums = row.sums[run.hidden ? 1 : 0];
     if (sums.empty()) return false;
     const Index width = dim_ + 1;
     double mass = 0;
@@ -178,12 +188,21 @@ class KeyFit {
       const double own = sums[to * width + dim_] - sums[from * width + dim_];
       if (!(own > 0)) return;
       if (mass == 0) std::ranges::fill(sum_, 0);
-      for (Index c = 0; c < dim_; ++c) sum_[c] += sums[to * width + c] - sums[from * width + c];
+      for (Index c = 0; c < width - 1; ++c) sum_[c] += sums[to * width + c] - sums[from * width + c];
       mass += own;
     });
     if (mass == 0) return false;
-    const double along = std::transform_reduce(sum_.begin(), sum_.end() - 1, row.error.begin(), 0.0);
-    projections_.push_back({row.energy, along, sum_of_squares(sum_), mass});
+    const double* sum = sum_.data();
+    const double* error = row.error.data();
+    const Index dim = dim_;
+    double along = 0;
+    double size = 0;
+#pragma omp simd reduction(+ : along, size)
+    for (Index c = 0; c < dim; ++c) {
+      along += sum[c] * error[c];
+      size += sum[c] * sum[c];
+    }
+    projections_.push_back({row.energy, along, size, mass});
     return true;
   }
 
@@ -202,16 +221,17 @@ class KeyFit {
 
 }  // namespace
 
-KeyRuns fit_key_runs(std::vector<WeighedRow> rows) {
-  // A row that holds 0 has lost every key, or none was stored. The sums take at most 128 MB, or one row's.
+KeyRuns fit_key_runs(std::vector<WeighedRow> rows, Effort& effort) {
+  // A row that holds 0 has lost every key, or none was stored. The sums take at most 32 MB, or one row's.
   std::erase_if(rows, [](const WeighedRow& row) { return sum_of_squares(row.call.got) == 0; });
   if (rows.empty()) return {};
-  const Index in_memory = (Index{1} << 23) / (rows[0].call.key_count() * std::ssize(rows[0].call.got));
+  const Index in_memory = (Index{1} << 21) / (rows[0].call.key_count() * std::ssize(rows[0].call.got));
   rows.resize(std::clamp<Index>(in_memory, 1, std::ssize(rows)));
   constexpr double five_sigma_nats = 5.0 * 5 / 2;
   const auto equations = static_cast<double>(rows.size() * rows[0].call.got.size());
   KeyRuns runs;
-  for (int round = 0; round < 6; ++round) {  // More would not be read.
+  for (int round = 0; round < 6 && (round == 0 || effort.is_left()); ++round) {  // More would not be read.
+    effort.spend(static_cast<double>(rows.size() * (150 + 40 * runs.size())));
     const auto [run, saved_nats] = KeyFit(rows, runs).best_new_run();
     // It must beat chance, and remove a share of the energy like that of each of 6 runs, of which half is found.
     if (!(saved_nats > std::max(five_sigma_nats, equations / 2 / 12))) break;

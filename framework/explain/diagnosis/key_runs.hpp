@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "framework/explain/diagnosis/effort.hpp"
 #include "framework/explain/diagnosis/misfit.hpp"
 
 namespace attnparity::inline explain {
@@ -43,7 +44,7 @@ std::string describe_keys(const KeyRun& run, const Shape& shape);
 std::string describe(const KeyRuns& runs, const Shape& shape);
 
 /// The fewest and plainest runs that explain most of the rows' errors; none where no run does better than chance.
-KeyRuns fit_key_runs(std::vector<WeighedRow> rows);
+KeyRuns fit_key_runs(std::vector<WeighedRow> rows, Effort& effort);
 
 /// The few adjacent keys, if any, whose weights, free in each row, bring each row's misfit down to `noise`.
 std::optional<KeySpan> fit_key_span(const std::vector<WeighedRow>& suspects, double noise);

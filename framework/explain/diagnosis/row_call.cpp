@@ -1,45 +1,61 @@
 #include "framework/explain/diagnosis/row_call.hpp"
 
 #include <algorithm>
-#include <numeric>
+#include <cstring>
+#include <string_view>
 
 #include "framework/base/core/interruption.hpp"
-#include "framework/base/linalg/gemm.hpp"
+#include "framework/base/linalg/vector_math.hpp"
+#include "framework/base/linalg/vectorised.hpp"
+#include "framework/base/tensor/row_products.hpp"
 
 namespace attnparity::inline explain {
 namespace {
 
-void convert(HeadMatrix& head) {
-  const Index count = head.source.size(2);
-  const Index dim = head.source.size(3);
-  resize_in_pieces(head.elements, count * dim);
-  head.norms.resize(count);
-  std::vector<double> row(dim);
-  for (Index j = 0; j < count; ++j) {
-    head.source.read({0, 0, j}, row);
-    const double norm = std::sqrt(std::transform_reduce(row.begin(), row.end(), row.begin(), 0.0));
-    head.norms[j] = std::isfinite(norm) ? norm : std::numeric_limits<double>::quiet_NaN();
-    if (!std::isfinite(norm)) continue;
-    head.largest_norm = std::max(head.largest_norm, norm);
-    for (Index c = 0; c < dim; ++c) head.elements[head.transposed ? c * count + j : j * dim + c] = row[c];
-  }
-}
-
 /// Turns scores into weights, and returns their LSE.
-double softmax(std::vector<double>& scores, double sink) {
-  const double top = std::max(std::ranges::max(scores), sink);
-  double sum = std::exp(sink - top);
-  for (double& x : scores) sum += x = x == -infinity ? 0 : std::exp(x - top);
+ATTNPARITY_VECTORISED double softmax(std::span<double> scores, double sink) {
+  const double top = std::max(vector_math::largest(scores), sink);
+  const double sum = std::exp(sink - top) + vector_math::exponentiate(scores, top, scores);
   for (double& x : scores) x *= 1 / sum;
   return top + std::log(sum);
 }
 
+ATTNPARITY_VECTORISED double norm_of(std::span<const double> row) {
+  double sum = 0;
+#pragma omp simd reduction(+ : sum)
+  for (std::size_t c = 0; c < row.size(); ++c) sum += row[c] * row[c];
+  return std::sqrt(sum);
+}
+
 }  // namespace
 
-HeadMatrix head_matrix(Tensor source, bool transposed) {
-  HeadMatrix head{std::move(source), transposed};
-  convert(head);
-  return head;
+HeadMatrix::HeadMatrix(const Tensor& head) : source(head.stride(3) == 1 ? head : head.clone()), norms(head.size(2)) {
+  std::vector<double> values(head.size(3));
+  for (Index j = 0; j < std::ssize(norms); ++j) {
+    source.read({0, 0, j}, values);
+    norms[j] = norm_of(values);
+    if (std::isfinite(norms[j])) {
+      largest_norm = std::max(largest_norm, norms[j]);
+    } else {
+      norms[j] = std::numeric_limits<double>::quiet_NaN();
+      is_finite = false;
+    }
+  }
+}
+
+std::span<const double> HeadMatrix::row(Index j) const {
+  thread_local std::vector<double> values;
+  values.resize(source.size(3));
+  std::isnan(norms[j]) ? void(std::ranges::fill(values, 0)) : source.read({0, 0, j}, values);
+  return values;
+}
+
+void HeadMatrix::sum(Index first, std::span<const double> weights, std::span<double> out, bool is_rough) const {
+  std::vector<double> kept(weights.begin(), is_finite ? weights.begin() : weights.end());
+  for (Index j = 0; j < std::ssize(kept); ++j) kept[j] = std::isnan(norms[first + j]) ? 0 * kept[j] : kept[j];
+  // fp32 must neither overflow, nor lose a small weight on a huge value.
+  const bool in_fp32 = is_rough && is_16_bit_float(source.dtype()) && largest_norm > 0x1p-30 && largest_norm < 0x1p30;
+  sum_rows(source, first, is_finite ? weights : kept, out, in_fp32);
 }
 
 Descales descales_of(const Problem& problem, Index b, Index kv_head) {
@@ -56,10 +72,24 @@ double log_add(double a, double b) {
   return low == -infinity ? high : high + std::log1p(std::exp(low - high));
 }
 
-std::vector<double> RowCall::scores(std::span<double> later_slopes) const {
+ATTNPARITY_VECTORISED void RowCall::cap_and_add(std::span<double> scaled) const {
+  if (const double limit = cap; limit > 0) {
+    for (double& x : scaled) x /= limit;
+    vector_math::tanh(scaled);
+    for (double& x : scaled) x *= limit;
+  }
+  const auto from = static_cast<int>(diagonal);
+  const double per_key = slope;
+  const double* terms = bias.data();
+  for (int j = 0; j < static_cast<int>(scaled.size()); ++j) scaled[j] += terms[j] - per_key * std::abs(from - j);
+}
+
+ATTNPARITY_VECTORISED std::vector<double> RowCall::scores(std::span<double> later_slopes) const {
   throw_if_interrupted();
   std::vector<double> all(dots.size());
-  for (Index j = 0; j < key_count(); ++j) all[j] = visible[j] != 0 ? score(j) : -infinity;
+  std::ranges::transform(dots, all.begin(), [factor = scale](double dot) { return factor * dot; });
+  cap_and_add(all);
+  std::ranges::transform(all, visible, all.begin(), [](double x, std::uint8_t seen) { return seen != 0 ? x : -infinity; });
   std::ranges::fill(later_slopes, 1);
   if (later_steps == nullptr || later_effect == 0) return all;
   std::vector<double> modified = all;
@@ -78,10 +108,8 @@ void RowCall::attend_to(const HeadMatrix& new_keys, const HeadMatrix& new_values
   keys = &new_keys;
   values = &new_values;
   const Index count = std::ssize(keys->norms);
-  const Index dim = std::ssize(query);
   dots.resize(count);
-  multiply_small({query.data(), 1, dim, dim}, {keys->elements.data(), dim, count, count},
-                 {dots.data(), 1, count, count});
+  dot_rows(keys->source, query, dots);
   for (Index j = 0; j < count; ++j) dots[j] += 0 * (keys->norms[j] + values->norms[j]);
 }
 
@@ -95,27 +123,21 @@ void Prediction::compute(const RowCall& call) {
   weights = call.weights.empty() ? call.scores() : call.weights;
   lse = call.weights.empty() ? softmax(weights, call.sink) : call.weights_lse;
   const Index count = last + 1 - first;
-  const bool has_factors = !call.kept.empty() || call.value_factor(0) != 1;
+  const bool has_factors = call.has_value_factors();
   applied_.resize(has_factors ? weights.size() : 0);
   for (Index j = first; j <= last && has_factors; ++j) applied_[j] = weights[j] * call.value_factor(j);
-  multiply_small({&(has_factors ? applied_ : weights)[first], 1, count, count},
-                 {call.value(first).data(), count, dim, dim}, {out.data(), 1, dim, dim});
+  call.values->sum(first, std::span(has_factors ? applied_ : weights).subspan(first, count), out, true);
   for (Index c = 0; c < std::ssize(call.shift); ++c) out[c] += call.shift[c];
 }
 
-const HeadMatrix& CallReader::matrix(const Tensor& tensor, Index b, Index head, bool transposed) {
-  const std::byte* first = tensor.bytes() + tensor.offset_elems({b, head}) * size_bytes(tensor.dtype());
-  for (const HeadMatrix& known : heads_) {
-    if (known.source.bytes() == first && known.transposed == transposed && known.source.strides() == tensor.strides()) {
-      return known;
-    }
-  }
-  return heads_.emplace_back(head_matrix(tensor.sliced(0, b, b + 1).sliced(1, head, head + 1), transposed));
+const HeadMatrix& CallReader::head(const Tensor& tensor, Index b, Index number) {
+  const Tensor view = tensor.sliced(0, b, b + 1).sliced(1, number, number + 1);
+  return heads_.try_emplace({view.bytes(), view.strides(), view.shape()}, view).first->second;
 }
 
-void CallReader::use_kv_head(RowCall& call, Index head) {
-  call.attend_to(keys(problem_.k(), call.at.b, head), values(problem_.v(), call.at.b, head));
-  call.descales = descales_of(problem_, call.at.b, head);
+void CallReader::use_kv_head(RowCall& call, Index number) {
+  call.attend_to(head(problem_.k(), call.at.b, number), head(problem_.v(), call.at.b, number));
+  call.descales = descales_of(problem_, call.at.b, number);
   call.descales[0] = descales_of(problem_, call.at.b, problem_.shape().kv_head(call.at.h))[0];
 }
 
@@ -154,8 +176,9 @@ RowCall CallReader::read(const RowId& at) {
 }
 
 KeySpan span_of(const std::vector<std::uint8_t>& visible) {
-  return {std::ranges::find(visible, 1) - visible.begin(),
-          visible.rend() - std::find(visible.rbegin(), visible.rend(), 1) - 1};
+  const std::string_view keys(reinterpret_cast<const char*>(visible.data()), visible.size());
+  const auto* last = static_cast<const char*>(memrchr(keys.data(), 1, keys.size()));
+  return last == nullptr ? KeySpan{std::ssize(keys), -1} : KeySpan{static_cast<Index>(keys.find(1)), last - keys.data()};
 }
 
 std::vector<std::uint8_t> mask_row(const Mask& mask, const RowId& at, Index queries, Index keys) {

@@ -2,8 +2,9 @@
 
 #include <array>
 #include <cstdint>
-#include <list>
+#include <map>
 #include <span>
+#include <tuple>
 #include <vector>
 
 #include "framework/call/score/program.hpp"
@@ -11,15 +12,20 @@
 
 namespace attnparity::inline explain {
 
-/// One head of K or V in fp64, with NaN and infinity replaced by 0.
+/// One head of K or V. A key that holds NaN or infinity counts as 0.
 struct HeadMatrix {
-  Tensor source;            ///< [1, 1, Lk, dim].
-  bool transposed = false;  ///< Keys are held as [D, Lk], values as [Lk, Dv].
-  std::vector<double> elements = {};
-  std::vector<double> norms = {};  ///< [Lk]; NaN where the key holds NaN or infinity.
+  explicit HeadMatrix(const Tensor& head);
+
+  /// Valid until this thread's next call.
+  std::span<const double> row(Index j) const;
+  /// The sum of the rows from `first` on, weighted. A rough sum is made in fp32 if the head has 16 bits.
+  void sum(Index first, std::span<const double> weights, std::span<double> out, bool is_rough) const;
+
+  Tensor source;              ///< [1, 1, Lk, dim].
+  std::vector<double> norms;  ///< [Lk]; NaN where the key holds NaN or infinity.
   double largest_norm = 0;
+  bool is_finite = true;
 };
-HeadMatrix head_matrix(Tensor source, bool transposed);
 
 /// In the order of operand_fields; 1 where the call has none.
 using Descales = std::array<double, 3>;
@@ -62,12 +68,15 @@ struct RowCall {
   double added(Index j) const { return bias[j] - slope * static_cast<double>(std::abs(diagonal - j)); }
   /// Before the later steps, and whether the key is visible or not.
   double score(Index j) const { return capped(scale * dots[j]) + added(j); }
+  /// Turns scale x q.k of every key into that.
+  void cap_and_add(std::span<double> scaled) const;
   /// -inf where hidden. `later_slopes`, unless it is empty, gets the derivatives of the later steps.
   std::vector<double> scores(std::span<double> later_slopes = {}) const;
-  std::span<const double> value(Index j) const { return {&values->elements[j * got.size()], got.size()}; }
+  std::span<const double> value(Index j) const { return values->row(j); }
   bool keeps(Index j) const { return kept.empty() || kept[j] != 0; }
   /// What multiplies a key's value, beside its weight.
   double value_factor(Index j) const { return keeps(j) ? kept_factor * descale_factors[2] : 0; }
+  bool has_value_factors() const { return !kept.empty() || value_factor(0) != 1; }
   void hide_padding() { std::fill(visible.begin() + std::min(used_keys, std::ssize(visible)), visible.end(), 0); }
   bool got_finite() const;
   /// Makes the row read these keys and values, with its present query.
@@ -76,7 +85,7 @@ struct RowCall {
   bool operator==(const RowCall&) const = default;
 };
 
-/// What a RowCall gives in fp64.
+/// What a RowCall gives, to far less than the noise of its type.
 struct Prediction {
   std::vector<double> weights;
   std::vector<double> out;
@@ -94,24 +103,21 @@ struct Prediction {
 /// ln(e^a + e^b).
 double log_add(double a, double b);
 
-/// Reads rows of a failed call. It owns the heads that they point to, and converts each once.
+/// Reads rows of a failed call. It owns the heads that they point to, and surveys each once.
 class CallReader {
  public:
   CallReader(const Problem& problem, const Outputs& outputs)
       : problem_(problem), outputs_(outputs), later_steps_(ScoreProgram(problem).after(alibi_step)) {}
 
   RowCall read(const RowId& at);
-  void use_kv_head(RowCall& call, Index head);
-  const HeadMatrix& keys(const Tensor& k, Index b, Index head) { return matrix(k, b, head, true); }
-  const HeadMatrix& values(const Tensor& v, Index b, Index head) { return matrix(v, b, head, false); }
+  void use_kv_head(RowCall& call, Index number);
+  const HeadMatrix& head(const Tensor& tensor, Index b, Index number);
 
  private:
-  const HeadMatrix& matrix(const Tensor& tensor, Index b, Index head, bool transposed);
-
   const Problem& problem_;
   const Outputs& outputs_;
   ScoreProgram later_steps_;
-  std::list<HeadMatrix> heads_;
+  std::map<std::tuple<const std::byte*, Dims, Dims>, HeadMatrix> heads_;  ///< By address, strides and shape.
 };
 
 /// The first and last key that a row sees. `first` > `last` if it sees none.

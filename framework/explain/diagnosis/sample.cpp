@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "framework/base/core/random.hpp"
+#include "framework/explain/diagnosis/effort.hpp"
 
 // The counts here trade time for evidence, and decide nothing: the judge does.
 namespace attnparity::inline explain {
@@ -42,20 +43,14 @@ std::vector<Index> choose_rows(const Symptoms& symptoms, Index first, Index end,
 
 }  // namespace
 
-Index check_rows(const Failure& failure) {
-  Index keys = 0;
-  for (const RowExpectation& row : failure.evidence().expectation.rows) keys += row.visible_keys;
-  return keys / failure.shape().kv_len;
-}
-
 std::vector<WeighedRow> read_sample(const Failure& failure, const Symptoms& symptoms, CallReader& reader) {
   // A sampled row is dense, and costs about four of the check's. The judge's pooled tests take 256 rows of a head to
-  // see a faint error. Rows and heads are held in fp64, in at most some 70 MB and 128 MB.
+  // see a faint error. The rows take some 40 bytes a key, and the judge reads each head anew.
   const Shape& shape = failure.shape();
   const bool faint = symptoms.faint();
-  const Index count = std::min(std::clamp<Index>(check_rows(failure) / 4, faint ? 512 : 192, 1024),
-                               std::max<Index>((Index{1} << 22) / shape.kv_len, 32));
-  const Index heads_in_memory = (Index{1} << 24) / (shape.kv_len * (shape.head_dim + shape.value_dim));
+  const Index count = std::clamp<Index>((Index{1} << (faint ? 20 : 19)) / shape.kv_len, 16,
+                                        std::clamp<Index>(check_rows(failure) / 4, faint ? 512 : 192, 1024));
+  const Index heads_in_memory = (Index{1} << 22) / (shape.kv_len * (shape.head_dim + shape.value_dim));
   const Index head_count =
       std::clamp<Index>(std::min(heads_in_memory, count / std::min<Index>(shape.q_len, faint ? 256 : 12)), 2, 64);
   std::vector<Index> all(symptoms.heads.size());

@@ -12,7 +12,4 @@ std::vector<WeighedRow> read_sample(const Failure& failure, const Symptoms& symp
 /// The few of `rows` on which a guess is tried first, the worst first. A `faint` error takes more of them to see.
 std::vector<const WeighedRow*> choose_screen(const std::vector<WeighedRow>& rows, bool faint);
 
-/// The work of the check itself, in rows that see every key.
-Index check_rows(const Failure& failure);
-
 }  // namespace attnparity::inline explain

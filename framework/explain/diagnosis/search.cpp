@@ -26,6 +26,7 @@ Search::Search(const Failure& failed, const Symptoms& seen)
       problem(failed.problem()),
       shape(failed.shape()),
       reader(problem, failed.outputs),
+      effort(failed),
       rows_(read_sample(failed, seen, reader)),
       screen_(choose_screen(rows_, seen.faint())) {}
 
@@ -42,6 +43,7 @@ void Search::assume(std::optional<Guess> fault) {
   key_runs.clear();
   fitted_suspects_ = 0;
   const double noise = noise_limit();
+  effort.spend(static_cast<double>(rows_.size()));
   double worst = 0;
   for (WeighedRow& row : rows_) {
     edited_ = row.call;
@@ -67,7 +69,7 @@ std::vector<WeighedRow> Search::suspects() const {
 bool Search::fit_keys() {
   std::vector<WeighedRow> rows = suspects();
   if (std::exchange(fitted_suspects_, rows.size()) == rows.size()) return false;
-  key_runs = fit_key_runs(std::move(rows));
+  key_runs = fit_key_runs(std::move(rows), effort);
   return true;
 }
 
@@ -91,7 +93,7 @@ bool Search::apply(const Guess& guess, const RowCall& call) {
 }
 
 double Search::left_by(const Guess& guess, const WeighedRow& row) {
-  --allowance_;
+  effort.spend(1);
   if (!apply(guess, row.call)) return row.baseline;
   const double misfit = misfit_.of(row, edited_);
   if (!confined || row.wrong || misfit < row.baseline) return misfit;
@@ -106,7 +108,7 @@ double Search::fit(const Parametrised& edit, std::span<const double> starts) {
     residuals.clear();
     for (std::size_t i = 0; i < std::min(rows, screen_.size()) && sum_of_squares(residuals) < limit; ++i) {
       if (!screen_[i]->call.got_finite()) continue;
-      --allowance_;
+      effort.spend(1);
       apply(guess, screen_[i]->call);
       misfit_.of(*screen_[i], edited_);
       std::ranges::copy(misfit_.residuals, std::back_inserter(residuals));
@@ -122,7 +124,8 @@ double Search::fit(const Parametrised& edit, std::span<const double> starts) {
     if (const double misfit = residuals_at(start, residuals, 3, best); misfit < best)
       std::tie(x, best) = std::pair(start, misfit);
   }
-  const double nudge = std::cbrt(fp64_format.epsilon);  // Far above fp64's noise, and far below any curvature.
+  // Far above the noise of a prediction, and far below any curvature.
+  const double nudge = is_16_bit_float(problem.dtype()) ? 0x1p-10 : std::cbrt(fp64_format.epsilon);
   const std::size_t rows = symptoms.faint() ? screen_.size() : screen_.size() / 2 + 1;
   best = residuals_at(x, residuals, rows, infinity);
   while (std::isfinite(best) && std::isfinite(residuals_at(x + nudge, moved, rows, infinity))) {
@@ -172,7 +175,7 @@ bool Search::screen(Guess& guess) {
 }
 
 void Search::offer(std::string text, Edit edit, Proof proof) {
-  if (allowance_ < 0) return;
+  if (!effort.is_left()) return;
   Guess guess{hypothesis_, std::move(text), within_lengths(std::move(edit)), proof};
   if (screen(guess)) survivors_.push_back(guess);
   if (!keeps_closest_ || !(guess.gain > 0)) return;
@@ -209,6 +212,7 @@ bool Search::confirm(Guess& guess) {
   if (shown && clearly_better(guess.misfit, baseline, rows_.size()) && guess.misfit <= 1.1 * least_judged_ &&
       may_be_noise(guess, guess.misfit, guess.proof == Proof::replay ? baseline : infinity, rows_.size())) {
     if (calls.empty()) return guess.covers_lse = true;
+    effort.spend(judging_effort(calls));
     const std::vector<Result> results = judge_rows(failure, calls);
     if (guess.proof != Proof::blanks) least_judged_ = std::min(least_judged_, guess.misfit);
     guess.covers_lse = results.size() > 1 && results[1].verdict != Verdict::fail;
@@ -228,7 +232,7 @@ bool Search::confirm(Guess& guess) {
 }
 
 std::optional<Guess> Search::test(const Hypothesis& hypothesis) {
-  if (screen_.empty() || allowance_ < 0 || (assumed_ && assumed_->hypothesis == &hypothesis)) return std::nullopt;
+  if (screen_.empty() || !effort.is_left() || (assumed_ && assumed_->hypothesis == &hypothesis)) return std::nullopt;
   hypothesis_ = &hypothesis;
   hypothesis.propose(*this);
   std::vector<Guess> left = std::exchange(survivors_, {});

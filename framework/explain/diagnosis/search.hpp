@@ -42,6 +42,7 @@ class Search {
   const Problem& problem;
   const Shape& shape;
   CallReader reader;
+  Effort effort;  ///< Offers are dropped once none is left.
   KeyRuns key_runs;       ///< Empty until they have been fitted.
   bool widened = false;   ///< Whether to offer unusual tile sizes instead of the usual ones.
   bool confined = false;  ///< Whether a guess is left out of the right rows that it would harm.
@@ -64,9 +65,6 @@ class Search {
   void assume(std::optional<Guess> fault);
   /// The best first.
   const std::vector<Guess>& closest() const { return closest_; }
-  /// Offers are dropped once this many more rows have been computed.
-  void allow(double rows) { allowance_ = rows; }
-  double allowance() const { return allowance_; }
   /// The misfit that the guess leaves in a row.
   double left_by(const Guess& guess, const WeighedRow& row);
   /// Whether `misfit` is below `other` by more than chance, in this many rows.
@@ -93,7 +91,6 @@ class Search {
   bool keeps_closest_ = false;
   std::size_t fitted_suspects_ = 0;
   double least_judged_ = infinity;  ///< The least misfit that the judge has been given.
-  double allowance_ = infinity;
   Misfit misfit_;
   RowCall edited_;
 };

@@ -11,5 +11,7 @@ namespace attnparity::inline explain {
 /// every position keeps its meaning. `calls` must not be empty; they share their scale, cap and dropout's factor, and
 /// each sees a key.
 std::vector<Result> judge_rows(const Failure& failure, std::span<const RowCall> calls);
+/// In the rows of Effort.
+double judging_effort(std::span<const RowCall> calls);
 
 }  // namespace attnparity::inline explain

@@ -77,6 +77,7 @@ class SiteSearch {
     for (const auto& [site, id] : {std::pair(rounded_dp, "low-precision-dp"), {rounded_lse, "low-precision-lse"}}) {
       if (names_cause(diagnosed_, true, id) && !profile().has(site)) found_[site_name(site, 0)] = 1;
     }
+    if (!has_gradients(failure_.outputs)) return found_;
     std::vector<Role> failing;
     for (const Result& result : judged(profile(), failure_.outputs)) {
       if (result.verdict != Verdict::fail) continue;
@@ -293,6 +294,12 @@ class SiteSearch {
 };
 
 }  // namespace
+
+bool has_gradients(const Outputs& outputs) {
+  bool found = false;
+  for_each_tensor(outputs, [&](const TensorId& id, const Tensor&) { found = found || id.is_gradient(); });
+  return found;
+}
 
 bool has_failure(const std::vector<Result>& results) {
   return std::ranges::count(results, Verdict::fail, &Result::verdict) > 0;

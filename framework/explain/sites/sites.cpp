@@ -5,6 +5,8 @@
 #include <algorithm>
 
 #include "framework/base/core/words.hpp"
+#include "framework/call/problem/cut.hpp"
+#include "framework/explain/diagnosis/effort.hpp"
 #include "framework/explain/sites/site_search.hpp"
 
 namespace attnparity::inline explain {
@@ -62,6 +64,26 @@ bool passes_with(const Failure& failure, const SiteCosts& sites, const std::vect
   });
 }
 
+/// The search judges its call many times. Of a large one it gets the head that is worst, with others of its sequence
+/// if that has few rows.
+std::optional<SiteCosts> find_sites_in_part(const Failure& failure, const std::vector<Result>& results) {
+  const std::vector<Index>& worst = results[0].stats.worst.index;
+  if (check_cycles(failure) < quick_cycles / 4 || has_gradients(failure.outputs) || worst.empty())
+    return find_sites(failure, results);
+  const Shape& shape = failure.shape();
+  const Index group = shape.q_heads / shape.kv_heads;
+  const Index wanted = ceil_div(16, shape.queries(worst[0]));
+  const Index heads = wanted == 1 ? 1 : std::min(round_up(wanted, group), shape.q_heads);
+  Cut cut = Cut::whole(shape);
+  cut.batches = {worst[0], worst[0] + 1};
+  cut.heads.begin = heads == 1 ? worst[1] : std::min(worst[1] / group * group, shape.q_heads - heads);
+  cut.heads.end = cut.heads.begin + heads;
+  const Problem part = cut_problem(failure.problem(), cut);
+  Outputs outputs = outputs_of_part(failure.outputs, part, worst[0]);
+  for_each_tensor(outputs, [&](const TensorId&, Tensor& tensor) { tensor = tensor.sliced(1, cut.heads.begin, cut.heads.end); });
+  return find_sites({*failure.make_oracle(part), failure.make_oracle, failure.profile, outputs, failure.options}, results);
+}
+
 }  // namespace
 
 bool may_be_rounding(const std::vector<Result>& results) {
@@ -74,7 +96,7 @@ void name_rounding_sites(const Failure& failure, std::vector<Result>& results) {
   if (!may_be_rounding(results) || results[0].stats.elements == 0) return;
   // No site stands for these.
   if (names_cause(results, true, "low-precision-delta") || names_cause(results, true, "low-precision-scores")) return;
-  const std::optional<SiteCosts> sites = find_sites(failure, results);
+  const std::optional<SiteCosts> sites = find_sites_in_part(failure, results);
   if (!sites || sites->empty() || !passes_with(failure, *sites, results)) return;
   name_gradient_sums(with_sites(Profile(), *sites), results);
   say_so(failure.profile, *sites, "It is rounding noise for a kernel in which", results);

@@ -3,6 +3,7 @@
 #include <numeric>
 
 #include "framework/base/linalg/gemm.hpp"
+#include "framework/base/tensor/row_products.hpp"
 #include "framework/explain/diagnosis/misfit.hpp"
 
 namespace attnparity::inline explain {
@@ -45,10 +46,9 @@ BackwardRow BackwardReplay::run(const RowId& at, const BackwardVariant& variant)
   call.hide_padding();
   if (row.kv_head != problem.shape().kv_head(at.h)) reader_.use_kv_head(call, row.kv_head);
   row.dp = row.ds = std::vector<double>(keys);
-  // The backward pass multiplies by V' and by K, so each is read the way the other is in forward.
-  multiply_small({row.dout.data(), 1, dim, dim},
-                 {reader_.keys(problem.v(), at.b, row.kv_head).elements.data(), dim, keys, keys},
-                 {row.dp.data(), 1, keys, keys});
+  const HeadMatrix& v = reader_.head(problem.v(), at.b, row.kv_head);
+  dot_rows(v.source, row.dout, row.dp);
+  for (Index j = 0; j < keys && !v.is_finite; ++j) row.dp[j] = std::isnan(v.norms[j]) ? 0 : row.dp[j];
   for (Index j = 0; j < std::ssize(call.kept); ++j) row.dp[j] *= call.keeps(j) ? row.kept_factors[0] : 0;
   std::vector<double> later_slopes(keys);
   row.p = call.scores(later_slopes);
@@ -63,12 +63,12 @@ BackwardRow BackwardReplay::run(const RowId& at, const BackwardVariant& variant)
 }
 
 PredictedRows BackwardReplay::dq(const BackwardRow& row) {
-  const HeadMatrix& k = reader_.values(failure_.problem().k(), row.call.at.b, row.kv_head);
+  const HeadMatrix& k = reader_.head(failure_.problem().k(), row.call.at.b, row.kv_head);
   const Index keys = std::ssize(row.ds);
   const Index dim = failure_.shape().head_dim;
   const double factor = row.factors[0] * row.call.scale;
   std::vector<double> dq(dim);
-  multiply_small({row.ds.data(), 1, keys, keys}, {k.elements.data(), keys, dim, dim}, {dq.data(), 1, dim, dim});
+  k.sum(0, row.ds, dq, false);
   for (double& x : dq) x *= factor;
   double squares = 0;
   for (Index j = 0; j < keys; ++j) squares += row.ds[j] == 0 ? 0 : std::pow(factor * row.ds[j] * k.norms[j], 2);

@@ -70,32 +70,63 @@ Index best_kv_head(Search& search, const WeighedRow& row) {
   return best.second;
 }
 
-std::optional<Tensor> without_strides(const Tensor& tensor) {
-  if (tensor.is_contiguous() || tensor.extent().end_elems < tensor.numel()) return std::nullopt;
-  return Tensor(std::make_shared<Tensor>(tensor), tensor.bytes(), tensor.dtype(), tensor.shape(),
-                row_major_strides(tensor.shape()));
+void copy_row(const Tensor& from, const RowId& at, const Tensor& head, Index j) {
+  const auto item = static_cast<Index>(size_bytes(from.dtype()));
+  const std::byte* source = from.bytes() + from.offset_elems({at.b, at.h, at.i}) * item;
+  std::byte* target = head.bytes() + j * head.size(3) * item;
+  const Index run = from.stride(3) == 1 ? from.size(3) : 1;
+  for (Index c = 0; c < from.size(3); c += run) std::copy_n(source + c * from.stride(3) * item, run * item, target + c * item);
 }
 
-std::optional<Tensor> with_unit_stride(const Tensor& tensor) {
+/// A tensor as a backend addresses it: token j of head h is row h * per_head + j * per_token of a sequence of `source`.
+struct View {
+  Tensor source;
+  Index per_head = source.size(2);
+  Index per_token = 1;
+  std::shared_ptr<std::map<std::pair<Index, Index>, HeadMatrix>> heads = std::make_shared<decltype(heads)::element_type>();
+
+  void read(const RowId& at, std::span<double> row) const {
+    const Index number = at.h * per_head + at.i * per_token;
+    source.read({at.b, number / source.size(2), number % source.size(2)}, row);
+  }
+
+  const HeadMatrix& head(Index b, Index h, Index length) const {
+    if (const auto known = heads->find({b, h}); known != heads->end()) return known->second;
+    const Tensor copy = Tensor::zeros(source.dtype(), {1, 1, length, source.size(3)});
+    for (Index j = 0, number = h * per_head; j < length; ++j, number += per_token)
+      copy_row(source, {b, number / source.size(2), number % source.size(2)}, copy, j);
+    return heads->try_emplace({b, h}, copy).first->second;
+  }
+};
+
+View with_strides(const Tensor& tensor, const Dims& strides) {
+  return {Tensor(std::make_shared<Tensor>(tensor), tensor.bytes(), tensor.dtype(), tensor.shape(), strides)};
+}
+
+std::optional<View> without_strides(const Tensor& tensor) {
+  if (tensor.is_contiguous() || tensor.extent().end_elems < tensor.numel()) return std::nullopt;
+  return with_strides(tensor, row_major_strides(tensor.shape()));
+}
+
+std::optional<View> with_unit_stride(const Tensor& tensor) {
   if (tensor.stride(3) <= 1) return std::nullopt;  // A smaller stride stays inside the view's extent.
-  return Tensor(std::make_shared<Tensor>(tensor), tensor.bytes(), tensor.dtype(), tensor.shape(),
-                {tensor.stride(0), tensor.stride(1), tensor.stride(2), 1});
+  return with_strides(tensor, {tensor.stride(0), tensor.stride(1), tensor.stride(2), 1});
 }
 
 bool has_both_axes(const Tensor& tensor) { return tensor.size(1) > 1 && tensor.size(2) > 1; }
 
-std::optional<Tensor> as_bshd(const Tensor& tensor) {
+std::optional<View> as_bshd(const Tensor& tensor) {
   if (!has_both_axes(tensor)) return std::nullopt;
-  return tensor.reshaped({tensor.size(0), tensor.size(2), tensor.size(1), tensor.size(3)}).permuted({0, 2, 1, 3});
+  return View{tensor, 1, tensor.size(1)};
 }
 
-std::optional<Tensor> from_bshd(const Tensor& tensor) {
+std::optional<View> from_bshd(const Tensor& tensor) {
   if (!has_both_axes(tensor) || tensor.size(1) == tensor.size(2)) return std::nullopt;
-  return tensor.permuted({0, 2, 1, 3}).reshaped(tensor.shape());
+  return View{tensor.permuted({0, 2, 1, 3}), tensor.size(2)};
 }
 
 /// Addresses those of q, k, v and out whose bits are set in `chosen` through their `views`.
-void offer_views(Search& search, const std::array<std::optional<Tensor>, 4>& views, unsigned chosen,
+void offer_views(Search& search, const std::array<std::optional<View>, 4>& views, unsigned chosen,
                  std::string_view how) {
   const auto moved = [=](std::size_t i) { return (chosen >> i & 1) != 0; };
   std::vector<std::string_view> names;
@@ -105,10 +136,10 @@ void offer_views(Search& search, const std::array<std::optional<Tensor>, 4>& vie
   const auto edit = [=, &search](RowCall& call) {
     const auto [b, h, i] = call.at;
     const Index head = search.shape.kv_head(h);
-    if (moved(0)) views[0]->read({b, h, i}, call.query);
-    if (moved(3)) views[3]->read({b, h, i}, call.got);
-    call.attend_to(moved(1) ? search.reader.keys(*views[1], b, head) : *call.keys,
-                   moved(2) ? search.reader.values(*views[2], b, head) : *call.values);
+    if (moved(0)) views[0]->read(call.at, call.query);
+    if (moved(3)) views[3]->read(call.at, call.got);
+    call.attend_to(moved(1) ? views[1]->head(b, head, search.shape.kv_len) : *call.keys,
+                   moved(2) ? views[2]->head(b, head, search.shape.kv_len) : *call.values);
   };
   search.offer(fmt::format("The memory of {} is addressed {}.", fmt::join(names, ", "), how), edit, Proof::blanks);
 }
@@ -120,8 +151,8 @@ void offer_swapped_axes(Search& search) {
   const auto edit = [&](RowCall& call, bool masked) {
     const auto [b, h, i] = call.at;
     const Index token = i / (shape.q_len / shape.kv_len);
-    call.attend_to(search.reader.keys(search.problem.k().permuted({0, 2, 1, 3}), b, token),
-                   search.reader.values(search.problem.v().permuted({0, 2, 1, 3}), b, token));
+    call.attend_to(search.reader.head(search.problem.k().permuted({0, 2, 1, 3}), b, token),
+                   search.reader.head(search.problem.v().permuted({0, 2, 1, 3}), b, token));
     call.bias.assign(shape.kv_heads, 0);
     call.visible.resize(shape.kv_heads);
     for (Index j = 0; j < shape.kv_heads; ++j)

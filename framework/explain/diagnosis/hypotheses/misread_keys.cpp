@@ -55,7 +55,7 @@ std::vector<HeadMatrix> MisreadKeys::read(Index b, Index kv_head, Index first, I
       }
       for (double& x : row) x *= descale;
     }
-    heads.push_back(head_matrix(values, heads.empty()));
+    heads.emplace_back(values);
   }
   return heads;
 }

@@ -7,7 +7,9 @@
 #include <utility>
 
 #include "framework/base/core/interruption.hpp"
-#include "framework/base/linalg/gemm.hpp"
+#include "framework/base/linalg/vector_math.hpp"
+#include "framework/base/linalg/vectorised.hpp"
+#include "framework/base/numeric/round_finite.hpp"
 #include "framework/explain/diagnosis/search.hpp"
 
 namespace attnparity::inline explain {
@@ -56,11 +58,13 @@ struct OnlineRow {
     for (Index tile = 0; tile < tiles; ++tile) {
       const Index begin = (tiling.backwards ? tiles - 1 - tile : tile) * tiling.keys;
       const std::span<double> keys(&p[begin], std::min(tiling.keys, call.key_count() - begin));
-      const double own = std::ranges::max(keys);
+      const double own = vector_math::largest(keys);
+      if (own == -infinity) continue;
       top = std::max(top, own);
-      for (double& x : keys) x = x == -infinity ? 0 : std::exp(x - top);
-      if (own > -infinity) steps.push_back({begin, begin + std::ssize(keys), top});
+      for (double& x : keys) x -= top;
+      steps.push_back({begin, begin + std::ssize(keys), top});
     }
+    vector_math::exponentiate(p, 0, p);
   }
 
   double mass(const Step& step) const { return std::reduce(p.begin() + step.begin, p.begin() + step.end); }
@@ -95,19 +99,19 @@ double truncated(double x, const FloatFormat& format) { return std::trunc(x / ul
 
 /// What was kept in 16 bits between tiles.
 struct Accumulator {
-  DType type;
+  FloatFormat format;
   bool output;
   bool sum;
   bool every_operation;  ///< The rescaled total and the tile's own part are rounded too, before they are added.
 
   double add(double total, double part) const {
-    return round_to(every_operation ? round_to(total, type) + round_to(part, type) : total + part, type);
+    return round_finite(every_operation ? round_finite(total, format) + round_finite(part, format) : total + part, format);
   }
 };
 
 /// Shifts the row by what the accumulator's roundings do to it. P's own rounding is replayed only because it decides
 /// theirs; its effect is left in, as the noise that it is.
-void replay_accumulator(RowCall& call, const Tiling& tiling, const Accumulator& kept, DType input) {
+ATTNPARITY_VECTORISED void replay_accumulator(RowCall& call, const Tiling& tiling, Accumulator kept, FloatFormat input) {
   OnlineRow row(call, tiling);
   const Index dim = std::ssize(call.got);
   std::vector<double> exact(dim);
@@ -116,6 +120,7 @@ void replay_accumulator(RowCall& call, const Tiling& tiling, const Accumulator& 
   double exact_sum = 0;
   double rounded_sum = 0;
   double top = -infinity;
+  const bool has_factors = call.has_value_factors();
   for (const OnlineRow::Step& step : row.steps) {
     throw_if_interrupted();
     const double rescale = std::exp(std::exchange(top, step.top) - step.top);
@@ -123,14 +128,13 @@ void replay_accumulator(RowCall& call, const Tiling& tiling, const Accumulator& 
     exact_sum = exact_sum * rescale + mass;
     rounded_sum = kept.sum ? kept.add(rounded_sum * rescale, mass) : exact_sum;
     const Index count = step.end - step.begin;
-    for (Index j = step.begin; j < step.end; ++j) row.p[j] = round_to(row.p[j], input) * call.value_factor(j);
-    multiply_small({&row.p[step.begin], 1, count, count}, {call.value(step.begin).data(), count, dim, dim},
-                   {part.data(), 1, dim, dim});
-    for (Index c = 0; c < dim; ++c) {
-      exact[c] = exact[c] * rescale + part[c];
-      rounded[c] = kept.output ? kept.add(rounded[c] * rescale, part[c]) : exact[c];
-    }
+    for (Index j = step.begin; j < step.end; ++j) row.p[j] = round_finite(row.p[j], input);
+    for (Index j = step.begin; j < step.end && has_factors; ++j) row.p[j] *= call.value_factor(j);
+    call.values->sum(step.begin, std::span(row.p).subspan(step.begin, count), part, true);
+    for (Index c = 0; c < dim; ++c) exact[c] = exact[c] * rescale + part[c];
+    for (Index c = 0; c < dim && kept.output; ++c) rounded[c] = kept.add(rounded[c] * rescale, part[c]);
   }
+  if (!kept.output) rounded = exact;
   const double sink = std::exp(call.sink - top);
   call.shift.resize(dim);
   for (Index c = 0; c < dim; ++c) call.shift[c] = rounded[c] / (rounded_sum + sink) - exact[c] / (exact_sum + sink);
@@ -181,10 +185,10 @@ void merge_splits(RowCall& call, const Splits& splits, const Merge& merge) {
   double total = -infinity;
   for (std::size_t split = 0; split + 1 < splits.size(); ++split) {
     const std::span<double> keys(&call.weights[splits[split]], splits[split + 1] - splits[split]);
-    const double top = std::ranges::max(keys);
-    double sum = 0;
-    for (double& x : keys) sum += x = x == -infinity ? 0 : std::exp(x - top);
-    for (double& x : keys) x *= sum > 0 ? 1 / sum : 0;
+    const double top = vector_math::largest(keys);
+    const double sum = vector_math::exponentiate(keys, top == -infinity ? 0 : top, keys);
+    const double normaliser = sum > 0 ? 1 / sum : 0;
+    for (double& x : keys) x *= normaliser;
     lses.push_back(top + std::log(sum));
     lse = log_add(lse, lses.back());
     if (sum > 0 || merge.counts_empty_splits) total = log_add(total, sum > 0 ? merge.power * lses.back() : 0);
@@ -291,12 +295,16 @@ void propose_low_precision_accumulator(Search& search) {
   for (const Tiling& tiling : walks) {
     for (const DType type : narrow_types(input)) {
       if (input == DType::bf16 && type == DType::fp16) continue;  // It would be lost in bf16's own noise.
-      for (const Accumulator kept : {Accumulator{type, true, false, false}, Accumulator{type, false, true, false},
-                                     Accumulator{type, true, true, false}, Accumulator{type, true, false, true}}) {
+      const FloatFormat format = float_format(type);
+      for (const Accumulator kept : {Accumulator{format, true, false, false}, Accumulator{format, false, true, false},
+                                     Accumulator{format, true, true, false}, Accumulator{format, true, false, true}}) {
         const std::string_view what = !kept.sum ? "output is" : kept.output ? "output and sum are" : "sum is";
         search.offer(
             fmt::format("The running {} kept in {} between {}.", what, dtype_name(type), tiling.describe()),
-            [=](RowCall& call) { replay_accumulator(call, tiling, kept, input); }, Proof::replay);
+            [=, &search](RowCall& call) {
+              search.effort.spend(2 + 24 / static_cast<double>(tiling.keys));
+              replay_accumulator(call, tiling, kept, float_format(input));
+            }, Proof::replay);
       }
     }
   }
