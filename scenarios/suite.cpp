@@ -99,8 +99,10 @@ void exclude(std::vector<Draft>& drafts, Settings& suite) {
   }
 }
 
-Settings open_suite(const std::string& name_or_path) {
-  Settings suite = Settings::parse(builtin_or_file("suite", builtin_suite_files(), name_or_path), {}, name_or_path);
+Settings open_suite(const std::string& name_or_path, SuiteFiles& files) {
+  if (!files.contains(name_or_path))
+    files.emplace(name_or_path, builtin_or_file("suite", builtin_suite_files(), name_or_path));
+  Settings suite = Settings::parse(files.at(name_or_path), {}, name_or_path);
   suite.require_format(suite_format);
   suite.text("name");
   suite.text("description");
@@ -113,11 +115,11 @@ std::string locate(const std::string& base, const std::string& source) {
   return is_builtin ? base : (fs::path(source).parent_path() / base).string();
 }
 
-std::vector<Draft> read_drafts(const std::string& source, int depth) {
-  Settings suite = open_suite(source);
+std::vector<Draft> read_drafts(const std::string& source, int depth, SuiteFiles& files) {
+  Settings suite = open_suite(source, files);
   const auto base = suite.text("extends");
   if (depth > most_extensions) suite.fail("extends", "suites extend one another in a circle, or over 8 deep");
-  std::vector<Draft> drafts = base ? read_drafts(locate(*base, source), depth + 1) : std::vector<Draft>{};
+  std::vector<Draft> drafts = base ? read_drafts(locate(*base, source), depth + 1, files) : std::vector<Draft>{};
   const Settings defaults = suite.group("defaults");
   if (defaults.has(Settings::shorthand)) suite.fail("defaults", "defaults must be an object of scenario keys");
   for (Settings& entry : suite.objects("cases")) {
@@ -165,15 +167,21 @@ bool is_searched_name(const std::string& name) {
 std::vector<ScenarioInfo> builtin_suites() { return describe_builtins(builtin_suite_files()); }
 
 Suite load_suite(const std::string& name_or_path, const CaseChoice& choice) {
+  SuiteFiles files;
+  return load_suite(name_or_path, choice, files);
+}
+
+Suite load_suite(const std::string& name_or_path, const CaseChoice& choice, SuiteFiles& files) {
   for (const std::string& text : choice.overrides) {
     if (!text.starts_with("backends=")) continue;
     throw InputError(fmt::format("--set {}: the gate's backends are not its cases'; give --backends", text));
   }
-  Suite suite{open_suite(name_or_path).text("name").value_or(fs::path(name_or_path).stem().string()), {}, case_axes()};
+  Suite suite{
+      open_suite(name_or_path, files).text("name").value_or(fs::path(name_or_path).stem().string()), {}, case_axes()};
   std::vector<std::string> origins(choice.patterns.size());
   std::ranges::transform(choice.patterns, origins.begin(), origin_of);
   std::set<std::string> names;
-  for (const Draft& draft : read_drafts(name_or_path, 0)) {
+  for (const Draft& draft : read_drafts(name_or_path, 0, files)) {
     if (!names.insert(draft.name).second) {
       throw InputError(fmt::format("{}: two cases are named '{}'", draft.source, draft.name));
     }

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <functional>
 #include <map>
 #include <memory>
 #include <set>
@@ -20,11 +21,16 @@ void append(std::vector<T>& items, const std::vector<T>& more) {
   items.insert(items.end(), more.begin(), more.end());
 }
 
+/// Keeps the first of those that are equal. Only items of one `key` can be.
 template <class T>
-void append_new(std::vector<T>& items, const std::vector<T>& more) {
-  for (const T& item : more) {
-    if (std::ranges::count(items, item) == 0) items.push_back(item);
-  }
+void drop_repeats(std::vector<T>& items, auto key) {
+  std::map<std::string, std::vector<T>> seen;
+  std::erase_if(items, [&](const T& item) {
+    std::vector<T>& alike = seen[std::invoke(key, item)];
+    if (std::ranges::count(alike, item) > 0) return true;
+    alike.push_back(item);
+    return false;
+  });
 }
 
 void append_report(Report& whole, const Report& part) {
@@ -34,7 +40,7 @@ void append_report(Report& whole, const Report& part) {
   append(whole.amplifications, part.amplifications);
   append(whole.mask_audits, part.mask_audits);
   append(whole.findings, part.findings);
-  append_new(whole.notes, part.notes);
+  append(whole.notes, part.notes);
 }
 
 void require_distinct_results(const std::vector<NamedReport>& parts) {
@@ -69,6 +75,7 @@ Report concatenate(const std::vector<NamedReport>& parts) {
     carry_items(whole, part);
     titles.push_back(part.report.provenance.title);
   }
+  drop_repeats(whole.notes, std::identity{});
   whole.provenance.version = parts.front().report.provenance.version;
   whole.provenance.title = listed(titles);
   return whole;
@@ -146,9 +153,9 @@ std::vector<Common> joined_common(std::vector<Common> parts, const std::vector<s
       whole.push_back(part);
     } else {
       append(same->cases, part.cases);
-      std::ranges::stable_sort(same->cases.begin() + 1, same->cases.end(), {}, position);
     }
   }
+  for (Common& common : whole) std::ranges::stable_sort(common.cases.begin() + 1, common.cases.end(), {}, position);
   std::ranges::stable_sort(whole, std::greater{}, [](const Common& common) { return common.cases.size(); });
   return whole;
 }
@@ -165,35 +172,46 @@ void join_kinds(std::vector<KindTally>& whole, const std::vector<KindTally>& par
 Report join_shards(const std::vector<NamedReport>& parts) {
   const Report& first = parts.front().report;
   Report whole;
-  GateRecord gate{.suite = first.gate->suite,
-                  .run_hash = first.gate->run_hash,
-                  .replay = first.gate->replay,
-                  .cases = interleaved_cases(parts),
-                  .demands = first.gate->demands,
-                  .against = first.gate->against};
+  GateRecord& gate = whole.gate.emplace(GateRecord{.suite = first.gate->suite,
+                                                   .run_hash = first.gate->run_hash,
+                                                   .replay = first.gate->replay,
+                                                   .demands = first.gate->demands,
+                                                   .against = first.gate->against});
   for (const NamedReport& part : parts) {
-    append_report(whole, part.report);
-    append(gate.consistency, part.report.gate->consistency);
-    append(gate.measurements, part.report.gate->measurements);
-    append(gate.comparisons, part.report.gate->comparisons);
-    append(gate.objections, part.report.gate->objections);
-    append(gate.witnesses, part.report.gate->witnesses);
-    append(gate.accepted_failures, part.report.gate->accepted_failures);
+    append_cases(whole, part.report);
     append(gate.common, part.report.gate->common);
     join_kinds(gate.kinds, part.report.gate->kinds);
-    append_new(whole.asked, part.report.asked);
+    append(whole.asked, part.report.asked);
   }
+  gate.cases = interleaved_cases(parts);
   sort_by_case(gate.cases, whole.results, gate.consistency, gate.measurements, gate.comparisons, gate.objections,
                gate.witnesses, gate.accepted_failures);
   gate.common = joined_common(gate.common, gate.cases);
-  std::set<std::string> witnessed;
-  std::erase_if(gate.witnesses, [&](const Witness& witness) { return !witnessed.insert(witness.backend).second; });
+  drop_repeats(whole.asked, &Asked::name);
+  drop_repeats_of_cases(whole);
   whole.provenance = {.version = first.provenance.version, .title = gate_title(gate), .replay = gate.replay};
-  whole.gate = std::move(gate);
   return whole;
 }
 
 }  // namespace
+
+void append_cases(Report& whole, const Report& part) {
+  append_report(whole, part);
+  append(whole.gate->cases, part.gate->cases);
+  append(whole.gate->consistency, part.gate->consistency);
+  append(whole.gate->measurements, part.gate->measurements);
+  append(whole.gate->comparisons, part.gate->comparisons);
+  append(whole.gate->objections, part.gate->objections);
+  append(whole.gate->witnesses, part.gate->witnesses);
+  append(whole.gate->accepted_failures, part.gate->accepted_failures);
+}
+
+void drop_repeats_of_cases(Report& whole) {
+  drop_repeats(whole.notes, std::identity{});
+  std::set<std::string> witnessed;
+  std::erase_if(whole.gate->witnesses,
+                [&](const Witness& witness) { return !witnessed.insert(witness.backend).second; });
+}
 
 Report merge_reports(std::vector<NamedReport> parts) {
   if (parts.empty()) throw InputError("there must be at least one report to merge");

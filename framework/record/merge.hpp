@@ -16,4 +16,9 @@ struct NamedReport {
 /// Throws InputError for a shard that is missing, repeated or of another run, and for a result that occurs twice.
 Report merge_reports(std::vector<NamedReport> parts);
 
+/// Adds what a part of a gate's run has recorded of each of its cases. Both reports must be of the gate.
+void append_cases(Report& whole, const Report& part);
+/// Of the notes and witnesses that several parts gave, keeps the first.
+void drop_repeats_of_cases(Report& whole);
+
 }  // namespace attnparity::inline record

@@ -71,8 +71,9 @@ bool match_names(Baseline& baseline, const std::vector<Backend*>& backends, Repo
 }  // namespace
 
 Baseline BaselineFile::load() const {
-  if (updates) require_writable(path);
-  return !updates || std::filesystem::exists(path) ? load_baseline(path) : Baseline{};
+  if (updates && !copy) require_writable(path);
+  const std::string file = copy.value_or(path);
+  return !updates || std::filesystem::exists(file) ? load_baseline(file) : Baseline{};
 }
 
 void BaselineFile::open(const std::vector<Backend*>& backends, const std::vector<std::string>& whole_plugins,
@@ -101,13 +102,21 @@ std::string BaselineFile::update(const Report& report) const {
 
 void OtherBuild::open(const Suite& suite, const std::vector<Backend*>& new_backends,
                       const std::vector<std::string>& whole_plugins, GateOptions& new_options, Report& part) const {
+  open(*run_gate(suite, backends, make_oracle, own_options()).gate, new_backends, whole_plugins, new_options, part);
+}
+
+GateOptions OtherBuild::own_options() const {
   GateOptions own = options;
   own.demands = {};
   own.standard = Standard{.baseline = {}, .accepted = {"*"}, .build = name};
-  const GateRecord gate = *run_gate(suite, backends, make_oracle, own).gate;
+  return own;
+}
+
+void OtherBuild::open(const GateRecord& run, const std::vector<Backend*>& new_backends,
+                      const std::vector<std::string>& whole_plugins, GateOptions& new_options, Report& part) const {
   Standard& standard = new_options.standard.emplace(Standard{.baseline = {}, .build = name});
-  add_measurements(standard.baseline, gate.measurements);
-  add_measurements(standard.baseline, gate.accepted_failures);
+  add_measurements(standard.baseline, run.measurements);
+  add_measurements(standard.baseline, run.accepted_failures);
   Report of_renaming;
   if (!standard.baseline.empty() && !match_names(standard.baseline, new_backends, of_renaming)) {
     throw InputError(fmt::format("{} has no kernel {} to compare with", name, new_backends.at(0)->name()));

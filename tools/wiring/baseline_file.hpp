@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -15,6 +16,8 @@ struct BaselineFile {
   std::string_view how_to_update;  ///< In the user's terms: a flag or a keyword.
   std::string_view how_to_accept;
   std::vector<std::string> accepted = {};  ///< See Standard. With any, `updates` is true.
+  /// Where it is read instead, on a machine that was sent it. There is no such file if an update is to make it.
+  std::optional<std::string> copy = {};
 
   /// Its entries; none if an update is to make the file. Throws InputError.
   Baseline load() const;
@@ -35,6 +38,10 @@ struct OtherBuild {
 
   /// Runs it, and does what BaselineFile::open() does.
   void open(const Suite& suite, const std::vector<Backend*>& new_backends,
+            const std::vector<std::string>& whole_plugins, GateOptions& new_options, Report& part) const;
+  /// The two halves of open(), for a caller that makes the run.
+  GateOptions own_options() const;
+  void open(const GateRecord& run, const std::vector<Backend*>& new_backends,
             const std::vector<std::string>& whole_plugins, GateOptions& new_options, Report& part) const;
 };
 

@@ -35,9 +35,10 @@ void apply_common_sites(const Runner& runner, const std::vector<GateCase>& cases
   const Backend& backend = runner.backend;
   const SiteCosts sites = common_sites(backend, results);
   if (sites.empty()) return;
+  auto first = results.begin();
   for (const GateCase& item : cases) {
     const auto is_its = [&](const Result& of) { return of.case_name == item.name && of.backend == backend.name(); };
-    const auto first = std::ranges::find_if(results, is_its);
+    first = std::find_if(first, results.end(), is_its);  // The cases are in the order of their results.
     std::vector<Result> own(first, std::find_if_not(first, results.end(), is_its));
     if (!may_be_rounding(own) || std::ranges::any_of(own, [](const Result& of) { return !sites_of(of).empty(); }))
       continue;

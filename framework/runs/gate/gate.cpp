@@ -10,6 +10,7 @@
 #include "framework/base/core/error.hpp"
 #include "framework/base/core/names.hpp"
 #include "framework/base/core/version.hpp"
+#include "framework/record/merge.hpp"
 #include "framework/record/names.hpp"
 #include "framework/runs/gate/measurement.hpp"
 #include "framework/runs/gate/recorder.hpp"
@@ -82,6 +83,88 @@ void require_usable(const GateOptions& options, const std::vector<GateCase>& cas
   }
 }
 
+/// A run, from the choice of its cases to its report.
+class GateRun {
+ public:
+  GateRun(const Suite& suite, const std::vector<Backend*>& backends, const OracleFactory& make_oracle,
+          const GateOptions& options, bool is_part = false)
+      : options_(options),
+        backends_(backends),
+        names_(names_of(backends)),
+        cases_(cases_for(backends, select_cases(suite, options.case_patterns))) {
+    require_usable(options, cases_);
+    GateRecord& gate = report_.gate.emplace(GateRecord{.suite = suite.name,
+                                                       .run_hash = run_hash(cases_, backends, options),
+                                                       .replay = options.replay,
+                                                       .shard = options.shard,
+                                                       .demands = options.demands,
+                                                       .against = options.standard ? options.standard->build : ""});
+    if (options.standard) regression_ = std::make_unique<Regression>(*options.standard, gate);
+    for (Backend* backend : backends) {
+      recorders_.emplace_back(Runner{*backend, make_oracle, options.prepare}, suite.axes, options, regression_.get(),
+                              report_, is_part);
+    }
+  }
+
+  /// Of its shard.
+  Index size() const { return ceil_div(std::ssize(cases_) - (options_.shard.index - 1), options_.shard.count); }
+
+  void run_cases(Index first, Index count) {
+    for (Index done = 0; done < count; ++done) {
+      const GateCase& item = case_at(first + done);
+      options_.progress(item.name, done, count);
+      report_.gate->cases.push_back(item.name);
+      const bool is_for_any = std::ranges::any_of(backends_, [&](const Backend* of) { return is_for(of, item); });
+      std::shared_ptr<Oracle> oracle;
+      for (Recorder& recorder : recorders_) {
+        if (!is_for_any || is_for(&recorder.backend(), item)) recorder.run_case(item, oracle);
+      }
+      if (regression_) regression_->compare_gone_backends(item.name);
+    }
+  }
+
+  GatePart part() && { return {std::move(report_), recorders_.front().traces()}; }
+
+  void adopt(const std::vector<GatePart>& parts, const std::set<std::string>& deadly) {
+    std::vector<CaseTrace> traces;
+    for (const GatePart& part : parts) {
+      append_cases(report_, part.report);
+      traces.insert(traces.end(), part.traces.begin(), part.traces.end());
+    }
+    drop_repeats_of_cases(report_);
+    std::vector<GateCase> own;
+    for (Index number = 0; number < size(); ++number) own.push_back(case_at(number));
+    if (!std::ranges::equal(report_.gate->cases, own, {}, {}, &GateCase::name)) {
+      throw InputError("the parts of a run must hold each of its cases once, and in order");
+    }
+    recorders_.front().adopt(own, traces, deadly);
+  }
+
+  Report finish() && {
+    GateRecord& gate = *report_.gate;
+    for (Recorder& recorder : recorders_) recorder.finish();
+    std::ranges::stable_sort(gate.common, std::greater{}, [](const Common& common) { return common.cases.size(); });
+    if (regression_ && options_.case_patterns.empty() && options_.shard.index == 1) {
+      regression_->compare_suite(cases_, names_);
+    }
+    report_.provenance = {.version = std::string(version()), .title = gate_title(gate), .replay = gate.replay};
+    return std::move(report_);
+  }
+
+ private:
+  const GateCase& case_at(Index number) const {
+    return cases_.at(options_.shard.index - 1 + number * options_.shard.count);
+  }
+
+  const GateOptions& options_;
+  std::vector<Backend*> backends_;
+  std::vector<std::string> names_;
+  std::vector<GateCase> cases_;
+  Report report_;
+  std::unique_ptr<Regression> regression_;
+  std::list<Recorder> recorders_;
+};
+
 }  // namespace
 
 std::vector<Demand> parse_demands(const std::vector<std::string>& names) {
@@ -98,41 +181,29 @@ std::vector<Demand> parse_demands(const std::vector<std::string>& names) {
 
 Report run_gate(const Suite& suite, const std::vector<Backend*>& backends, const OracleFactory& make_oracle,
                 const GateOptions& options) {
-  const std::vector<std::string> names = names_of(backends);
-  const std::vector<GateCase> cases = cases_for(backends, select_cases(suite, options.case_patterns));
-  require_usable(options, cases);
-  const Shard& shard = options.shard;
-  Report report;
-  GateRecord& gate = report.gate.emplace(GateRecord{.suite = suite.name,
-                                                    .run_hash = run_hash(cases, backends, options),
-                                                    .replay = options.replay,
-                                                    .shard = shard,
-                                                    .demands = options.demands,
-                                                    .against = options.standard ? options.standard->build : ""});
-  const auto regression = options.standard ? std::make_unique<Regression>(*options.standard, gate) : nullptr;
-  std::list<Recorder> recorders;
-  for (Backend* backend : backends) {
-    recorders.emplace_back(Runner{*backend, make_oracle, options.prepare}, suite.axes, options, regression.get(),
-                           report);
-  }
-  const Index total = ceil_div(std::ssize(cases) - (shard.index - 1), shard.count);
-  for (Index done = 0; done < total; ++done) {
-    const GateCase& item = cases[shard.index - 1 + done * shard.count];
-    options.progress(item.name, done, total);
-    gate.cases.push_back(item.name);
-    const bool is_for_any =
-        std::ranges::any_of(backends, [&](const Backend* backend) { return is_for(backend, item); });
-    std::shared_ptr<Oracle> oracle;
-    for (Recorder& recorder : recorders) {
-      if (!is_for_any || is_for(&recorder.backend(), item)) recorder.run_case(item, oracle);
-    }
-    if (regression) regression->compare_gone_backends(item.name);
-  }
-  for (Recorder& recorder : recorders) recorder.finish();
-  std::ranges::stable_sort(gate.common, std::greater{}, [](const Common& common) { return common.cases.size(); });
-  if (regression && options.case_patterns.empty() && shard.index == 1) regression->compare_suite(cases, names);
-  report.provenance = {.version = std::string(version()), .title = gate_title(gate), .replay = gate.replay};
-  return report;
+  GateRun run(suite, backends, make_oracle, options);
+  run.run_cases(0, run.size());
+  return std::move(run).finish();
+}
+
+Index count_gate_cases(const Suite& suite, Backend& backend, const GateOptions& options) {
+  const OracleFactory no_oracle;
+  return GateRun(suite, {&backend}, no_oracle, options).size();
+}
+
+GatePart run_gate_part(const Suite& suite, Backend& backend, const OracleFactory& make_oracle,
+                       const GateOptions& options, Index first, Index count) {
+  GateRun run(suite, {&backend}, make_oracle, options, /*is_part=*/true);
+  run.run_cases(first, count);
+  return std::move(run).part();
+}
+
+Report join_gate_parts(const Suite& suite, Backend& backend, const OracleFactory& make_oracle,
+                       const GateOptions& options, const std::vector<GatePart>& parts,
+                       const std::set<std::string>& deadly) {
+  GateRun run(suite, {&backend}, make_oracle, options);
+  run.adopt(parts, deadly);
+  return std::move(run).finish();
 }
 
 }  // namespace attnparity::inline runs

@@ -41,17 +41,23 @@ void count_as_untested(Result& result) {
   result.tests = {};
 }
 
+bool needs_cause(const Trial& trial) {
+  const auto is_of_first_call = [](const Result& of) { return is_failure(of) && !of.has(RemarkTag::later_call); };
+  return has_wrong_outputs(trial) && std::ranges::any_of(trial.results, is_of_first_call);
+}
+
 }  // namespace
 
 Recorder::Recorder(Runner runner, const std::vector<Axis>& axes, const GateOptions& options, Regression* regression,
-                   Report& report)
+                   Report& report, bool is_part)
     : runner_(runner),
       axes_(axes),
       options_(options),
       regression_(regression),
       report_(report),
       gate_(*report.gate),
-      fitter_(runner_, axes) {}
+      fitter_(runner_, axes),
+      is_part_(is_part) {}
 
 void Recorder::run_case(const GateCase& item, std::shared_ptr<Oracle>& oracle) {
   CaseRun run = runner_.run(item, oracle);
@@ -85,7 +91,8 @@ void Recorder::record(const GateCase& item, CaseRun run) {
     regression_->compare_case(run, measurements);
   }
   object_to_shortfalls(item, run);
-  explain(item, run);
+  CaseTrace trace{.name = item.name, .needs_cause = needs_cause(run.trial), .seconds = run.time.count()};
+  if (trace.needs_cause) explain(run, is_part_ ? least_depth(item) : next_depth(item));
   if (results.front().verdict == Verdict::pass &&
       std::ranges::count(gate_.witnesses, backend().name(), &Witness::backend) == 0 &&
       could_show_basic_faults(*run.oracle, runner_.make_oracle, backend().profile_for(run.oracle->problem()))) {
@@ -93,12 +100,20 @@ void Recorder::record(const GateCase& item, CaseRun run) {
   }
   if (std::optional<Observed> observed = observe(item, run);
       observed && (observed->failure || results.front().verdict == Verdict::pass)) {
+    trace.traits = observed->traits;
     observed_.push_back(std::move(*observed));
   }
+  if (is_part_) traces_.push_back(std::move(trace));
   if (std::ranges::any_of(results, is_failure)) failing_cases_.push_back(item);
 
+  for (Objection& objection : std::span(gate_.objections).subspan(earlier_objections))
+    objection.replay = replay({item.name});
+  settle(item, results);
+  std::ranges::move(results, std::back_inserter(report_.results));
+}
+
+void Recorder::settle(const GateCase& item, std::span<Result> results) {
   const std::string command = replay({item.name});
-  for (Objection& objection : std::span(gate_.objections).subspan(earlier_objections)) objection.replay = command;
   for (Result& result : results) {
     if (result.replay.empty()) result.replay = command;
     if (result.verdict == Verdict::pass && result.has(RemarkTag::blind_spots) && result.tensor == Role::out) {
@@ -106,8 +121,48 @@ void Recorder::record(const GateCase& item, CaseRun run) {
                 report_);
     }
     if (shows_nothing(result, item)) count_as_untested(result);
-    report_.results.push_back(std::move(result));
   }
+}
+
+void Recorder::adopt(const std::vector<GateCase>& cases, const std::vector<CaseTrace>& traces,
+                     const std::set<std::string>& deadly) {
+  deadly_ = deadly;
+  const bool may_call = options_.investigation.probed_failures > 0;
+  auto origin = cases.begin();
+  auto next = report_.results.begin();
+  for (const CaseTrace& trace : traces) {
+    if (origin->name != trace.name && origin->name != origin_of(trace.name)) ++origin;
+    const GateCase item = origin->name == trace.name ? *origin : fitted_case_named(trace.name, *origin, axes_);
+    const auto end =
+        std::find_if(next + 1, report_.results.end(), [](const Result& of) { return of.tensor == Role::out; });
+    const std::span<Result> results(std::exchange(next, end), end);
+    if (const Depth depth = trace.needs_cause && may_call ? next_depth(item) : Depth::none; depth > least_depth(item)) {
+      explain_again(item, depth, results);
+    }
+    const auto failure = std::ranges::find_if(results, is_failure);
+    const bool has_failed = failure != results.end();
+    if (trace.traits) {
+      observed_.push_back({item, *trace.traits, has_failed ? std::optional(*failure) : std::nullopt,
+                           std::chrono::duration<double>(trace.seconds)});
+    }
+    if (has_failed && may_call && !deadly.contains(item.name)) failing_cases_.push_back(item);
+  }
+}
+
+/// The part's outputs are gone, so the call is made again. If it ends otherwise, as a race may, the part's results
+/// stay.
+void Recorder::explain_again(const GateCase& item, Depth depth, std::span<Result> results) {
+  CaseRun run = runner_.run(item);
+  std::vector<Result>& again = run.trial.results;
+  const auto is_same = [&](const Result& first, const Result& second) {
+    return first.tensor == second.tensor && ((first.verdict == Verdict::unsupported && shows_nothing(second, item)) ||
+                                             (first.verdict == second.verdict && first.reason == second.reason));
+  };
+  if (!std::ranges::equal(results, again, is_same)) return;
+  for (std::size_t i = 0; i < again.size(); ++i) again[i].is_known = results[i].is_known;
+  explain(run, depth);
+  settle(item, again);
+  std::ranges::move(again, results.begin());
 }
 
 Measurement Recorder::label_of(const GateCase& item) const {
@@ -134,15 +189,21 @@ std::vector<Measurement> Recorder::measure_passes(const GateCase& item, const Ca
   return measurements;
 }
 
-/// A pass gets no remark on what its inputs could not have shown: other cases of the suite are there for that.
-void Recorder::explain(const GateCase& item, CaseRun& run) {
-  const auto is_of_first_call = [](const Result& of) { return is_failure(of) && !of.has(RemarkTag::later_call); };
-  if (!has_wrong_outputs(run.trial) || std::ranges::none_of(run.trial.results, is_of_first_call)) return;
+Recorder::Depth Recorder::next_depth(const GateCase& item) {
   const bool is_small = item.is_required || work_of(item.traits) <= small_work;
   if ((is_small || probed_ == 0) && probed_ < options_.investigation.probed_failures) {
     ++probed_;
+    return Depth::probed;
+  }
+  if (!item.is_required && is_small && further_diagnoses_++ < most_further_diagnoses) return Depth::diagnosed;
+  return least_depth(item);
+}
+
+/// A pass gets no remark on what its inputs could not have shown: other cases of the suite are there for that.
+void Recorder::explain(CaseRun& run, Depth depth) {
+  if (depth == Depth::probed) {
     investigate(runner_.backend, *run.oracle, runner_.make_oracle, run.trial, options_.investigation);
-  } else if (item.is_required || (is_small && further_diagnoses_++ < most_further_diagnoses)) {
+  } else if (depth == Depth::diagnosed) {
     diagnose_trial(backend(), *run.oracle, runner_.make_oracle, run.trial);
   }
 }
@@ -174,6 +235,7 @@ void Recorder::finish() {
   apply_common_sites(runner_, failing_cases_, report_.results);
   std::ranges::move(tally_kinds(backend().name(), observed_, axes_), std::back_inserter(gate_.kinds));
   if (options_.investigation.probed_failures == 0) return;
+  std::erase_if(observed_, [&](const Observed& of) { return deadly_.contains(of.item.name); });
   std::vector<Common> groups;
   try {
     groups = find_common(runner_, observed_, axes_);

@@ -8,8 +8,10 @@ from torch import Tensor
 
 
 class LseGuesser:
-    def __init__(self) -> None:
-        self._has_tokens_first = False
+    def __init__(self, has_tokens_first: bool | None = None) -> None:
+        self.has_tokens_first = has_tokens_first
+        self.was_in_doubt = False
+        """Whether a shape fitted both orders before any call had shown which it is."""
 
     def guess(self, tensor: Tensor, dims: Sequence[int], value_dim: int) -> Tensor | None:
         """As [batch, heads, queries], if it has the shape of an LSE."""
@@ -22,7 +24,8 @@ class LseGuesser:
         if not (heads_first or tokens_first):
             return None
         if heads_first != tokens_first:
-            self._has_tokens_first = tokens_first
-        if tokens_first and self._has_tokens_first:  # With as many heads as queries, earlier calls decide.
+            self.has_tokens_first = tokens_first
+        self.was_in_doubt |= self.has_tokens_first is None
+        if tokens_first and self.has_tokens_first:  # With as many heads as queries, earlier calls decide.
             return tensor.reshape(shape).mT
         return tensor.reshape(batch, heads, queries)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import os
 import sys
 import threading
 import time
@@ -17,6 +18,7 @@ class _Shown(threading.local):
 
 
 _shown = _Shown()
+os.register_at_fork(after_in_child=lambda: setattr(_shown, "progress", None))  # It is the parent's to show.
 
 
 class Progress:

@@ -2,10 +2,13 @@
 
 #include <fmt/format.h>
 #include <nanobind/stl/array.h>
+#include <nanobind/stl/map.h>
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/set.h>
 #include <nanobind/stl/string.h>
+#include <nanobind/stl/tuple.h>
+#include <nanobind/stl/variant.h>
 #include <nanobind/stl/vector.h>
 
 #include "framework/base/core/error.hpp"
@@ -32,7 +35,8 @@ class PythonBackend final : public Backend {
         device_(nb::cast<std::string>(kernel.attr("device_name")())),
         features_(nb::cast<Features>(kernel.attr("features"))),
         profile_(std::move(profile)),
-        has_default_profile_(has_default_profile) {}
+        has_default_profile_(has_default_profile),
+        fatal_case_(nb::cast<std::optional<std::string>>(kernel.attr("seen").attr("fatal_case"))) {}
 
   std::string name() const override { return name_; }
   std::string device() const override { return device_; }
@@ -76,7 +80,8 @@ class PythonBackend final : public Backend {
     } catch (const nb::python_error& error) {
       if (!error.matches(PyExc_Exception) && !error.matches(PyExc_SystemExit)) throw;
       const auto [is_refusal, reason] = nb::cast<std::pair<bool, std::string>>(kernel_.attr("explain")(error.value()));
-      if (!nb::cast<bool>(kernel_.attr("device_works")())) fatal_case_ = case_;
+      if (!nb::cast<bool>(kernel_.attr("device_works")()))
+        kernel_.attr("seen").attr("fatal_case") = fatal_case_.emplace(case_);
       if (!fatal_case_ && is_refusal) throw Unsupported(reason);
       throw BackendCrash(reason);
     }
@@ -175,51 +180,138 @@ GateOptions options_of(nb::handle request, nb::handle replay, nb::handle progres
   return options;
 }
 
-void open_other_build(nb::handle kernel, const Suite& suite, Backend& backend, GateOptions& options, Report& part) {
-  const auto name = nb::cast<std::string>(kernel.attr("name"));
-  PythonBackend old(kernel, backend.name(), backend.profile(), backend.has_default_profile());
-  OtherBuild build{name, {&old}, options};
-  build.options.prepare = preparing_for(kernel, old);
-  run_without_gil([&] { build.open(suite, {&backend}, {}, options, part); });
-  add_lost_device(old, part);
+BaselineFile baseline_of(nb::handle request) {
+  return {field_of<MaybeText>(request, "baseline").value_or(""),
+          field_of<bool>(request, "updates_baseline"),
+          "update_baseline=True",
+          "accept=",
+          field_of<Texts>(request, "accept"),
+          field_of<MaybeText>(request, "baseline_copy")};
 }
 
-Report gate(nb::handle kernel, nb::handle old_kernel, nb::handle request, nb::handle replay, nb::handle progress) {
-  const auto baseline = field_of<MaybeText>(request, "baseline");
-  const BaselineFile file{baseline.value_or(""), field_of<bool>(request, "updates_baseline"), "update_baseline=True",
-                          "accept=", field_of<Texts>(request, "accept")};
-  const auto fingerprint = nb::cast<std::string>(kernel.attr("fingerprint"));
-  auto name = nb::cast<std::string>(kernel.attr("name"));
-  Report part;
-  if (baseline && !fingerprint.empty()) name = name_in(file, name, fingerprint, part);
-  PythonBackend backend(kernel, name, load_profile(field_of<std::string>(request, "profile")),
-                        field_of<bool>(request, "has_default_profile"));
-  GateOptions options = options_of(request, replay, progress);
-  options.sources = {{name, fingerprint.empty() ? "function" : "function " + fingerprint}};
-  options.prepare = preparing_for(kernel, backend);
-  part.asked.push_back(asked_backend(name, "Declare the keywords that its cases need, or fit them with overrides=."));
-  const Suite suite = load_suite(field_of<std::string>(request, "suite"),
-                                 {field_of<Texts>(request, "overrides"), options.case_patterns,
-                                  field_of<Index>(request, "search"), field_of<Index>(request, "seed")});
-  if (baseline) file.open({&backend}, {}, options, part);
-  if (!old_kernel.is_none()) open_other_build(old_kernel, suite, backend, options, part);
+Suite suite_of(nb::handle request, SuiteFiles& files) {
+  return load_suite(field_of<std::string>(request, "suite"),
+                    {field_of<Texts>(request, "overrides"), field_of<Texts>(request, "cases"),
+                     field_of<Index>(request, "search"), field_of<Index>(request, "seed")},
+                    files);
+}
 
-  Report report = without_gil([&] { return run_gate(suite, {&backend}, make_oracle, options); });
-  report.provenance.replay = nb::cast<std::string>(replay.attr("whole")(request.attr("shard")));
-  if (!nb::cast<bool>(kernel.attr("takes_grouped_heads")) &&
-      std::ranges::any_of(select_cases(suite, options.case_patterns), has_grouped_heads)) {
-    part.asked.push_back(repeated_heads(nb::cast<MaybeText>(kernel.attr("keyword_for_grouped_heads"))));
+/// What is wrong with a file is said here, by its own path, and not by a worker that was sent a copy.
+SuiteFiles read_gate_files(nb::handle request) {
+  load_profile(field_of<std::string>(request, "profile"));
+  SuiteFiles files;
+  suite_of(request, files);
+  if (const BaselineFile file = baseline_of(request); !file.path.empty()) file.load();
+  return files;
+}
+
+std::string name_of(nb::handle request, Report& part) {
+  const auto name = field_of<std::string>(request, "name");
+  const auto fingerprint = field_of<std::string>(request, "fingerprint");
+  const BaselineFile file = baseline_of(request);
+  return file.path.empty() || fingerprint.empty() ? name : name_in(file, name, fingerprint, part);
+}
+
+/// A GatePart as Python can pickle it.
+using TraceFields = std::tuple<std::string, bool, std::optional<Traits>, double>;
+using PartFields = std::pair<Report, std::vector<TraceFields>>;
+
+/// One function's run, to be made whole or in parts. With another build, it is that one's until it is given its report.
+class Gate {
+ public:
+  Gate(nb::handle kernel, nb::handle request, nb::handle replay, nb::handle progress, const Report* old)
+      : kernel_(kernel),
+        backend_(kernel, name_of(request, part_), load_profile(field_of<std::string>(request, "profile")),
+                 field_of<bool>(request, "has_default_profile")),
+        options_(options_of(request, replay, progress)),
+        files_(field_of<SuiteFiles>(request, "suite_files")),
+        suite_(suite_of(request, files_)),
+        replay_(nb::cast<std::string>(replay.attr("whole")(request.attr("shard")))) {
+    const auto fingerprint = field_of<std::string>(request, "fingerprint");
+    options_.sources = {{backend_.name(), fingerprint.empty() ? "function" : "function " + fingerprint}};
+    options_.prepare = preparing_for(kernel, backend_);
+    const auto against = field_of<MaybeText>(request, "against");
+    const OtherBuild build{against.value_or(""), {}, options_};
+    if (against && old == nullptr) {
+      options_ = build.own_options();
+      is_other_build_ = true;
+      return;
+    }
+    part_.asked.push_back(
+        asked_backend(backend_.name(), "Declare the keywords that its cases need, or fit them with overrides=."));
+    if (const BaselineFile file = baseline_of(request); !file.path.empty()) file.open({&backend_}, {}, options_, part_);
+    if (old == nullptr) return;
+    build.open(*old->gate, {&backend_}, {}, options_, part_);
+    part_.asked.insert(part_.asked.end(), old->asked.begin(), old->asked.end());
   }
-  add_items_and_notes(part, report);
-  add_lost_device(backend, report);
-  if (file.updates) update(file, report);
-  return report;
-}
+
+  Index count_cases() { return count_gate_cases(suite_, backend_, options_); }
+
+  Report run() {
+    return completed(without_gil([&] { return run_gate(suite_, {&backend_}, make_oracle, options_); }));
+  }
+
+  PartFields run_part(Index first, Index count) {
+    GatePart part = without_gil([&] { return run_gate_part(suite_, backend_, make_oracle, options_, first, count); });
+    PartFields fields{std::move(part.report), {}};
+    for (const CaseTrace& of : part.traces) fields.second.emplace_back(of.name, of.needs_cause, of.traits, of.seconds);
+    return fields;
+  }
+
+  Report join(std::vector<PartFields> fields, const std::set<std::string>& deadly, bool may_call) {
+    std::vector<GatePart> parts;
+    for (auto& [report, traces] : fields) {
+      GatePart& part = parts.emplace_back(GatePart{std::move(report), {}});
+      for (const TraceFields& trace : traces) part.traces.push_back(std::make_from_tuple<CaseTrace>(trace));
+    }
+    if (!may_call) options_.investigation.probed_failures = 0;
+    return completed(
+        without_gil([&] { return join_gate_parts(suite_, backend_, make_oracle, options_, parts, deadly); }));
+  }
+
+ private:
+  Report completed(Report report) {
+    report.provenance.replay = replay_;
+    if (!is_other_build_ && !nb::cast<bool>(kernel_.attr("takes_grouped_heads")) &&
+        std::ranges::any_of(select_cases(suite_, options_.case_patterns), has_grouped_heads)) {
+      part_.asked.push_back(repeated_heads(nb::cast<MaybeText>(kernel_.attr("keyword_for_grouped_heads"))));
+    }
+    add_items_and_notes(part_, report);
+    add_lost_device(backend_, report);
+    return report;
+  }
+
+  nb::handle kernel_;
+  Report part_;
+  PythonBackend backend_;
+  GateOptions options_;
+  SuiteFiles files_;
+  Suite suite_;
+  std::string replay_;
+  bool is_other_build_ = false;
+};
 
 }  // namespace
 
 void bind_gate(nb::module_& module) {
-  module.def("gate", gate, "kernel"_a, "old_kernel"_a.none(), "request"_a, "replay"_a, "progress"_a);
+  nb::class_<Gate>(module, "Gate")
+      .def(nb::init<nb::handle, nb::handle, nb::handle, nb::handle, const Report*>(), "kernel"_a, "request"_a,
+           "replay"_a, "progress"_a, "old"_a.none(), nb::keep_alive<1, 2>(), nb::keep_alive<1, 4>(),
+           nb::keep_alive<1, 5>())
+      .def("count_cases", &Gate::count_cases)
+      .def("run", &Gate::run)
+      .def("run_part", &Gate::run_part, "first"_a, "count"_a)
+      .def("join", &Gate::join, "parts"_a, "deadly"_a, "may_call"_a);
+  module.def(
+      "is_builtin_profile",
+      [](const std::string& name) {
+        return std::ranges::any_of(builtin_profiles(), [&](const ProfileInfo& of) { return of.profile.name == name; });
+      },
+      "name"_a);
+  module.def("read_gate_files", read_gate_files, "request"_a);
+  module.def(
+      "update_baseline", [](nb::handle request, Report& report) { update(baseline_of(request), report); }, "request"_a,
+      "report"_a);
 }
 
 }  // namespace attnparity::python

@@ -17,6 +17,7 @@ NB_MODULE(_core, module) {
 
   module.def("version", version);
   module.def("set_thread_count", set_thread_count, nb::arg("count"));
+  module.def("thread_count", thread_count);
   bind_tensor(module);
   bind_mask(module);
   bind_report(module);

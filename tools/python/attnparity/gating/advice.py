@@ -24,14 +24,14 @@ _TRIAL = (2, 4, 128)
 
 def _passes_in(layout: str, kernel: Kernel, profile: str | None) -> bool:
     """On one plain call, in the dtype and head dim of the first that it did not refuse."""
-    if kernel.first_taken is None:
+    if kernel.seen.first_taken is None:
         return False
-    dtype, head_dim = kernel.first_taken
+    dtype, head_dim = kernel.seen.first_taken
     values = torch.randn(3, *_TRIAL, head_dim, generator=torch.Generator().manual_seed(0), device="cpu").to(dtype)
     q, k, v = values if layout == "bhsd" else values.transpose(2, 3).contiguous().transpose(2, 3)
     callee = replace(kernel.callee, convention=kernel.callee.convention.but(layout, None))
     try:
-        out, _ = Kernel(callee, kernel.name, "").forward(Call(q, k, v, {}).problem(), False)
+        out, _ = Kernel(callee, kernel.name).forward(Call(q, k, v, {}).problem(), False)
         return bool(check(to_torch(out), q, k, v, profile=profile))
     except Exception:
         return False
@@ -44,8 +44,8 @@ def _on_layout(kernel: Kernel, results: list[dict[str, Any]], profile: str | Non
         return []
     other = "bshd" if layout == "bhsd" else "bhsd"
     remedy = f'If it takes {_AXES[other]}, pass layout="{other}".'
-    if kernel.wrong_shapes is not None:
-        out, q = kernel.wrong_shapes
+    if kernel.seen.wrong_shapes is not None:
+        out, q = kernel.seen.wrong_shapes
         if len(out) == 4 and out[:3] == [q[0], q[2], q[1]]:
             return [f"{kernel.name} returned {out} for q of {q}. {remedy}"]
     if _passes_in(other, kernel, profile) and not _passes_in(layout, kernel, profile):
@@ -69,9 +69,9 @@ def advice(kernel: Kernel, fn: Function, profile: str | None, report: Report) ->
     if kernel.emulated:
         notes += kernel.emulated.notes(kernel.name, results)
     a_gradient_failed = any(result["tensor"] != "out" and result["verdict"] == "fail" for result in results)
-    if kernel.used_cpu_flash_backward and profile != CPU_FLASH_PROFILE and a_gradient_failed:
+    if kernel.seen.used_cpu_flash_backward and profile != CPU_FLASH_PROFILE and a_gradient_failed:
         notes.append(f'{CPU_FLASH_FACT}, and {kernel.name} calls it. profile="{CPU_FLASH_PROFILE}" allows that.')
     crashed = {result["case"] for result in results if result["verdict"] == "crashed" and not result["known"]}
-    if crashed - (kernel.emulated.faulted if kernel.emulated else set()):
+    if crashed - kernel.seen.faulted:
         notes.append("To refuse a case, raise NotImplementedError: it is then fitted to the function.")
     return notes + _on_keywords(kernel, fn)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import zlib
-from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -12,10 +11,11 @@ from torch import Tensor
 
 from attnparity import _core
 from attnparity.adapter import NoOutput
-from attnparity.emulating.emulation import ARCHITECTURE, INSTALL_TRITON, Bounds, Choice, Emulation, KernelFault
+from attnparity.emulating.emulation import ARCHITECTURE, INSTALL_TRITON, Bounds, Emulation, KernelFault
 from attnparity.emulating.entering import emulating, has_triton
 from attnparity.emulating.placing import mark_unwritten
 from attnparity.gating.call import CaseCall
+from attnparity.gating.seen import Seen
 from attnparity.tensors import to_core
 
 DEVICE = f"host:{ARCHITECTURE}"
@@ -53,16 +53,12 @@ def _lack(error: BaseException | None) -> str | None:
 class EmulatedCalls:
     """Of one function."""
 
-    def __init__(self, device_name: str) -> None:
+    def __init__(self, device_name: str, seen: Seen) -> None:
         self.device_name = device_name
         self._case, self._turn, self._attempt = "", 0, 0
         self._emulation = Emulation()
         self._tuned: dict[object, list[Any]] = {}
-        self.faulted: set[str] = set()
-        """The cases that crashed by a kernel's doing, and not by an exception of the function's."""
-        self._launches: dict[str, int] = defaultdict(int)
-        """By case, of those in which the function returned or launched."""
-        self._choices: dict[Choice, set[str]] = defaultdict(set)
+        self._seen = seen
 
     def begin_case(self, name: str, origin: str, has_earlier_call: bool) -> None:
         """The config follows from the name of the suite's case alone: a replay, a shard and a variation keep it."""
@@ -91,7 +87,7 @@ class EmulatedCalls:
         try:
             with emulating(emulation):
                 yield
-            self._launches[self._case] += 0
+            self._seen.launches[self._case] += 0
         except Exception as error:
             if emulation.first_stop is None and (lack := _lack(error)):
                 raise NoOutput("unsupported", lack) from error
@@ -100,22 +96,22 @@ class EmulatedCalls:
         finally:
             self._count(emulation)
         if isinstance(emulation.first_stop, KernelFault):
-            self.faulted.add(self._case)
+            self._seen.faulted.add(self._case)
             raise NoOutput("crashed", str(emulation.first_stop))  # With a cause, it could pass for a library's refusal.
         if emulation.first_stop is not None:
             raise NoOutput("unsupported", str(emulation.first_stop)) from emulation.first_stop
 
     def _count(self, emulation: Emulation) -> None:
         if emulation.launches:
-            self._launches[self._case] += emulation.launches.total()
+            self._seen.launches[self._case] += emulation.launches.total()
         for choice in emulation.choices:
-            self._choices[choice].add(self._case)
+            self._seen.choices[choice].add(self._case)
 
     def require_written(self, problem: _core.Problem, name: str, result: Tensor, padded: Tensor) -> None:
         """Only in memory that was marked: PyTorch's casts on a CPU may set every bit of a NaN too."""
         is_marked = self._emulation.launches and result.untyped_storage() in self._emulation.fresh
         if is_marked and (finding := _core.find_unwritten(problem, name, to_core(padded, name))):
-            self.faulted.add(self._case)
+            self._seen.faulted.add(self._case)
             raise NoOutput("crashed", f"it {finding}")
 
     def leave_open(self, name: str, report: _core.Report) -> None:
@@ -125,21 +121,21 @@ class EmulatedCalls:
 
     def _has_launched_nothing(self) -> bool:
         """Though the function returned, as a wrapper does that falls back to PyTorch."""
-        return self.device_name == DEVICE and bool(self._launches) and not any(self._launches.values())
+        return self.device_name == DEVICE and bool(self._seen.launches) and not any(self._seen.launches.values())
 
     def notes(self, name: str, results: list[dict[str, Any]]) -> list[str]:
         """They count the report's cases, and not the variations that the gate tried besides."""
         judged = {x["case"] for x in results if x["verdict"] != "unsupported"}
         failed = {x["case"] for x in results if x["verdict"] in ("fail", "crashed")}
-        counts = [count for case, count in self._launches.items() if case in judged]
+        counts = [count for case, count in self._seen.launches.items() if case in judged]
         idle, cases = counts.count(0), len(counts)
         notes = []
         if self.device_name == DEVICE and idle and not self._has_launched_nothing():
             notes.append(f"{name} launched no kernel in {idle} of {cases} cases, which ran on the CPU, unemulated.")
         elif self.device_name != DEVICE and idle < cases:
             notes.append(f'{name} launched kernels, which were emulated. Give device="{DEVICE}" to record that.')
-        kernels = dict.fromkeys(choice.kernel for choice in self._choices)
-        spoiled = ((x.kernel, each) for x, cases in self._choices.items() if cases & failed for each in x.spoiled)
+        kernels = dict.fromkeys(choice.kernel for choice in self._seen.choices)
+        spoiled = ((x.kernel, each) for x, cases in self._seen.choices.items() if cases & failed for each in x.spoiled)
         notes += [
             f"Tuning spoils {argument}: Triton launches {kernel} many times at a key's first call, and each launch "
             f"changes it anew. List {argument} in the autotuner's reset_to_zero or restore_value."
@@ -148,7 +144,7 @@ class EmulatedCalls:
         return notes + [self._on_configs(kernel, judged, failed) for kernel in kernels]
 
     def _on_configs(self, kernel: str, judged: set[str], failed: set[str]) -> str:
-        choices = {choice: cases & judged for choice, cases in self._choices.items() if choice.kernel == kernel}
+        choices = {choice: cases & judged for choice, cases in self._seen.choices.items() if choice.kernel == kernel}
         configs = dict.fromkeys(config for choice in choices for config in choice.configs)
         ran = {
             config: {x for choice, cases in choices.items() if choice.taken == config for x in cases}

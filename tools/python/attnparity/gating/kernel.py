@@ -18,8 +18,8 @@ from attnparity.autograd import nodes_behind
 from attnparity.gating.call import Callee, CaseCall, Returned, WrongShape
 from attnparity.gating.emulated import EmulatedCalls
 from attnparity.gating.fresh_memory import fresh_memory_poisoned
+from attnparity.gating.seen import Seen
 from attnparity.known_kernels import is_cpu_flash
-from attnparity.lse import LseGuesser
 from attnparity.tensors import device_name, to_core, to_torch
 from attnparity.torch_tensors import autocast_dtype
 
@@ -81,27 +81,16 @@ class _Forward:
 class Kernel:
     """The core calls `forward`, and then `backward` if the case has a dout. Either may raise anything."""
 
-    def __init__(self, callee: Callee, name: str, fingerprint: str) -> None:
+    def __init__(self, callee: Callee, name: str, seen: Seen | None = None) -> None:
         convention, declared = callee.convention, callee.declared
         self.callee = callee
         self.name = name
-        self.fingerprint = fingerprint
+        self.seen = seen or Seen()
         self.takes_grouped_heads = convention.groups_heads is True or convention.groups_heads in declared
         self.keyword_for_grouped_heads = convention.groups_heads if isinstance(convention.groups_heads, str) else None
         features = convention.features
         self.features = _SAID_OR_REFUSED | set(features(declared) if callable(features) else features)
-        self.used_cpu_flash_backward = False
-        self.unjudged: set[str] = set()
-        self.written: set[str] = set()
-        """The keywords that its convention wrote, if only as off."""
-        self.turned_on: set[str] = set()
-        """Those that were on in a call that it did not refuse."""
-        self.first_taken: tuple[torch.dtype, int] | None = None
-        """The dtype and head dim of the first call that it did not refuse."""
-        self.wrong_shapes: tuple[list[int], list[int]] | None = None
-        """Of an output and its q."""
-        self.emulated = EmulatedCalls(callee.emulated_as) if callee.emulated_as else None
-        self._lse_guesser = LseGuesser()
+        self.emulated = EmulatedCalls(callee.emulated_as, self.seen) if callee.emulated_as else None
         self._device = callee.device
         self._recorded: _Forward | Exception | None = None
 
@@ -128,7 +117,7 @@ class Kernel:
         out, lse = to_core(forward.padded_out, "its result"), forward.lse
         case = forward.call.case
         if self.callee.asking_for_lse and case.lse_caveat:
-            self.unjudged.add(f"the LSE {case.lse_caveat}")
+            self.seen.unjudged.add(f"the LSE {case.lse_caveat}")
         elif self.callee.asking_for_lse and lse is None and not case.has("dropout_p"):
             out = to_core(forward.padded_out.clone(), "its result")  # The next call may reuse its memory.
             lse = self._asked_lse(problem, causal_beside_mask)
@@ -158,10 +147,10 @@ class Kernel:
             is_refusal = stop.verdict == "unsupported" or isinstance(stop.__cause__, AssertionError)
             if stop.__cause__ is None or not (is_refusal or self.callee.library) or not self.device_works():
                 raise NoOutput("crashed", f"with {keyword}, {stop.reason}") from stop
-            self.unjudged.add(f"the LSE where {self.name} raised for {keyword}")
+            self.seen.unjudged.add(f"the LSE where {self.name} raised for {keyword}")
             return None
         if forward.lse is None:
-            self.unjudged.add(f"the LSE where {self.name} gave none for {keyword}")
+            self.seen.unjudged.add(f"the LSE where {self.name} gave none for {keyword}")
         return forward.lse
 
     def backward(self) -> list[_core.Tensor]:
@@ -173,7 +162,7 @@ class Kernel:
             raise NoOutput("unsupported", "it is not differentiable: its result does not require grad")
         if not all(x.requires_grad for x in inputs):
             raise NoOutput("unsupported", "a quantised or paged input has no gradient")
-        self.used_cpu_flash_backward |= any(map(is_cpu_flash, nodes_behind(out)))
+        self.seen.used_cpu_flash_backward |= any(map(is_cpu_flash, nodes_behind(out)))
         unpadded = call.case.given["q"].unpadded
         assert unpadded is not None
         with (
@@ -207,20 +196,21 @@ class Kernel:
     def _call(
         self, problem: _core.Problem, causal_beside_mask: bool, *, with_grad: bool, more: dict[str, Any] | None = None
     ) -> _Forward:
+        seen = self.seen
         with _as_the_case_says(self._device, with_grad=with_grad):
             call = CaseCall(self.callee, problem, with_grad=with_grad, causal_beside_mask=causal_beside_mask)
-            known, self.first_taken = self.first_taken, self.first_taken or (call.case.dtype, call.case.head_dim)
-            self.written |= call.written
-            tried, self.turned_on = self.turned_on, self.turned_on | call.turned_on
+            known, seen.first_taken = seen.first_taken, seen.first_taken or (call.case.dtype, call.case.head_dim)
+            seen.written |= call.written
+            tried, seen.turned_on = seen.turned_on, seen.turned_on | call.turned_on
             try:
                 with self._running(call, is_forward=True):
                     returned = call.run(more)
             except WrongShape as wrong:
-                self.wrong_shapes = self.wrong_shapes or (list(wrong.out.shape), wrong.q_shape)
+                seen.wrong_shapes = seen.wrong_shapes or (list(wrong.out.shape), wrong.q_shape)
                 return _Forward(call, None, wrong.out, wrong.for_the_judge, None)
             except NoOutput as stop:
                 if stop.verdict == "unsupported":
-                    self.first_taken, self.turned_on = known, tried
+                    seen.first_taken, seen.turned_on = known, tried
                 raise
         lse = self._lse(call, returned, is_asked=bool(more))
         return _Forward(call, problem.dout, returned.out, self._padded(call, "q", returned.out, "out"), lse)
@@ -229,7 +219,7 @@ class Kernel:
         """The one that the convention names; else the second tensor, if it has an LSE's shape."""
         named, extras = returned.lse, returned.extras
         if named is not None and call.case.lse_caveat:
-            self.unjudged.add(f"the LSE {call.case.lse_caveat}")
+            self.seen.unjudged.add(f"the LSE {call.case.lse_caveat}")
             return None
         items = {place: item for place, item in enumerate(extras, 1) if item is not None}
         second = next((place for place, item in items.items() if isinstance(item, Tensor)), None)
@@ -238,11 +228,12 @@ class Kernel:
         if found is not None and found.is_floating_point():
             is_guessed = named is None and call.leaves[0].ndim == 4
             case = call.case
-            lse = self._lse_guesser.guess(found, case.shape, case.value_dim) if is_guessed else call.padded_lse(found)
+            lse = self.seen.lse.guess(found, case.shape, case.value_dim) if is_guessed else call.padded_lse(found)
         if lse is not None:
             call.require_wide(lse)
         elif is_asked and second is not None and items[second].numel() == call.leaves[0].shape[:-1].numel():
             raise NoOutput("crashed", f"its LSE has the shape {list(items[second].shape)}, which is not its library's")
         if not is_asked:
-            self.unjudged |= {f"item [{x}] of what {self.name} returns" for x in items if lse is None or x != second}
+            unread = [place for place in items if lse is None or place != second]
+            self.seen.unjudged |= {f"item [{place}] of what {self.name} returns" for place in unread}
         return lse

@@ -6,50 +6,28 @@ import json
 import operator
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
-from dataclasses import dataclass, replace
+from concurrent.futures import Executor
+from contextlib import nullcontext
+from dataclasses import replace
+from functools import partial
 from typing import SupportsIndex
 
 import torch
 
 from attnparity import _core
 from attnparity.call import name_or_path
-from attnparity.conventions import SDPA, Convention, convention_for, recognised
-from attnparity.conventions.jax import JAX
-from attnparity.conventions.stated import is_knob, is_off
+from attnparity.conventions import Convention
 from attnparity.emulating.emulation import of_this_thread
-from attnparity.emulating.entering import emulate
-from attnparity.gating.advice import advice
-from attnparity.gating.call import Callee
 from attnparity.gating.emulated import DEVICE as EMULATED_DEVICE
-from attnparity.gating.kernel import Kernel, try_out
+from attnparity.gating.job import Gated, Job, Request, usable
 from attnparity.gating.naming import fingerprint_of, name_of
 from attnparity.gating.replay import Replay
-from attnparity.gating.signature import Function, is_sdpa, keywords_of, parameters_of, without_partial
-from attnparity.jax_functions import JaxOrTorch
-from attnparity.known_kernels import CPU_FLASH_NOTE, CPU_FLASH_PROFILE, DEFAULT_PROFILE, profile_of_sdpa
+from attnparity.gating.shards import run_in_shards
+from attnparity.gating.signature import Function, is_sdpa, without_partial
+from attnparity.gating.workers import Workers
+from attnparity.known_kernels import DEFAULT_PROFILE, profile_of_sdpa
 from attnparity.progress import Progress
 from attnparity.report import Report
-
-_ALIGNMENTS = ("top-left", "bottom-right")
-
-
-@dataclass(frozen=True)
-class Request:
-    """What the core reads of the arguments of `gate`."""
-
-    suite: str
-    profile: str
-    has_default_profile: bool
-    cases: list[str]
-    overrides: list[str]
-    shard: str | None
-    require_all: bool
-    baseline: str | None
-    updates_baseline: bool
-    search: int
-    seed: int
-    require: list[str]
-    accept: list[str]
 
 
 def gate(
@@ -74,6 +52,7 @@ def gate(
     convention: str | Convention | None = None,
     layout: str | None = None,
     alignment: str | None = None,
+    executor: Executor | None = None,
 ) -> Report:
     """Calls `fn(q, k, v, ...)` on cases that are built to break kernels, and judges each result against fp64.
 
@@ -104,9 +83,12 @@ def gate(
             One is chosen unasked only from an unmistakable signature.
         layout: "bhsd", "bshd" or "sbhd", if `fn` does not take its convention's.
         alignment: "top-left" or "bottom-right": the diagonal of its causal masks and windows, likewise.
+        executor: Is given shards of the run, and `fn` is then called only by its workers. A case that kills one is
+            `crashed`, and the others are still judged.
 
     Raises:
         TypeError, ValueError: An argument cannot be used. What `fn` does is a verdict, never an exception.
+        RuntimeError: `executor` stopped taking work.
     """
     if not callable(fn):
         raise TypeError(f"fn must be a function of (q, k, v), got {type(fn).__name__}")
@@ -118,18 +100,24 @@ def gate(
         raise TypeError("against must be a function of (q, k, v), and takes the place of baseline")
     if not (name is None or (isinstance(name, str) and name.isprintable() and name)):
         raise TypeError(f"name must be some printable text, got {name!r}")
-    (place, emulated_as), listed = _usable(device), list(accepts) if isinstance(accepts, Iterator) else accepts
-    callee = replace(_callee(fn, listed, place, convention, layout, alignment), emulated_as=emulated_as)
-    kernel = Kernel(callee, name or name_of(fn), "" if name else fingerprint_of(fn))
-    old = None
+    workers = None if executor is None else Workers(executor)
+    (place, emulated_as), listed = _place(device, workers), list(accepts) if isinstance(accepts, Iterator) else accepts
+    where = place if emulated_as or workers is None else torch.device(device)  # "cuda" is each worker's own.
+    function = Gated(fn, name or name_of(fn), listed, where, emulated_as, convention, layout, alignment)
+    callee, old = function.callee(), None
+    if listed is not None:
+        function = replace(function, accepts=list(listed))
     if against is not None:
         listed_too = None if listed is None else list(callee.declared)
-        old_callee = _callee(against, listed_too, place, convention, layout, alignment)
-        old = Kernel(replace(old_callee, emulated_as=emulated_as), name_of(against), "")
+        old = replace(function, fn=against, name=name_of(against), accepts=listed_too)
+        old.callee()
     own_profile = callee.library.profile if callee.library else None
     default_profile = profile_of_sdpa(place) if is_sdpa(without_partial(fn)) else own_profile or DEFAULT_PROFILE
     chosen_profile = default_profile if profile is None else name_or_path(profile, "profile")
     request = Request(
+        name=function.name,
+        fingerprint="" if name else fingerprint_of(fn),
+        against=None if old is None else old.name,
         suite=name_or_path(suite, "suite"),
         profile=chosen_profile,
         has_default_profile=profile is None,
@@ -161,75 +149,27 @@ def gate(
         "seed": request.seed,
         "require": request.require,
     }
-    with Progress() as progress:
-        core = _core.gate(kernel, old, request, Replay(fn, against, arguments), progress.update)
-    for item in sorted(kernel.unjudged):
-        core.add_excused(item)
-    if kernel.emulated:
-        kernel.emulated.leave_open(kernel.name, core)
-    if untested := _untested(kernel, fn, is_whole=not (request.cases or request.shard)):
-        core.add_excused(f"what {kernel.name} does with {' or '.join(untested)}, which no case turned on")
-    if convention is None and callee.convention.name != SDPA.name:
-        core.add_note(f"{kernel.name} has the signature of the convention {callee.convention.name}, and was called so.")
-    if profile is None and chosen_profile == CPU_FLASH_PROFILE:
-        core.add_note(CPU_FLASH_NOTE)
-    elif profile is None and chosen_profile != DEFAULT_PROFILE:
-        core.add_note(f"No profile was given, so {chosen_profile} was used, which is that of its library.")
-    for note in advice(kernel, fn, chosen_profile, Report(core)):
-        core.add_note(note)
-    return Report(core)
+    job = Job(function, request, Replay(fn, against, arguments))
+    with Progress() as progress, workers or nullcontext():
+        if old is not None:
+            job = replace(job, old=_run(replace(job, function=old), workers, progress))
+        report = _run(job, workers, progress)
+    if workers is not None and workers.note:
+        report._core.add_note(workers.note)
+    if request.updates_baseline:
+        _core.update_baseline(request, report._core)
+    return report
 
 
-def _untested(kernel: Kernel, fn: Function, *, is_whole: bool) -> list[str]:
-    """Its parameters that may change the result. A part of a suite leaves out those that the rest may turn on."""
-    convention, declared = kernel.callee.convention, kernel.callee.declared
-    names = dict.fromkeys(declared)
-    if convention.libraries:  # A library has more parameters than its convention can write.
-        own = parameters_of(fn, convention.positional(declared))
-        names |= {name: None for name, x in own.items() if is_off(x) and not is_knob(name, x)}
-    done = {*(kernel.turned_on if is_whole else kernel.written), *convention.tuning, *convention.asks_for_lse}
-    return [name for name in names if name not in done and not name.startswith("return_")] if kernel.written else []
+def _run(job: Job, workers: Workers | None, progress: Progress) -> Report:
+    return job.run(progress) if workers is None else run_in_shards(job, workers, progress)
 
 
-def _callee(
-    fn: Function,
-    accepts: Iterable[str] | None,
-    device: torch.device,
-    choice: str | Convention | None,
-    layout: str | None,
-    alignment: str | None,
-) -> Callee:
-    """`accepts` without a convention lists keywords of SDPA's, whatever the others look like."""
-    for argument, value, known in [("layout", layout, _core.LAYOUTS), ("alignment", alignment, _ALIGNMENTS)]:
-        if value is not None and value not in known:
-            raise ValueError(f"{argument} must be one of {', '.join(known)}, got {value!r}")
-    if choice is None:
-        choice = (recognised(parameters_of(fn)) if accepts is None else None) or SDPA
-    convention = convention_for(choice, ())
-    if convention.write is None:
-        raise ValueError(f"the gate needs a convention that has `write`, and {convention.name} only reads calls")
-    declared = keywords_of(fn, accepts, convention)
-    if alignment is not None and "alignment" in declared:
-        raise ValueError("alignment is for a function that has one diagonal, but accepts lists that keyword")
-    called = JaxOrTorch(fn) if convention is JAX else fn
-    return Callee(called, convention.but(layout, alignment), declared, device, convention.library_of(fn))
-
-
-def _usable(device: str | torch.device) -> tuple[torch.device, str | None]:
-    """Where the tensors lie, and the report's name for that if the calls are emulated."""
-    is_inside = of_this_thread() is not None
-    if str(device).startswith("host:"):
-        with emulate(str(device).removeprefix("host:")):  # What keeps it from beginning is no fault of the function's.
-            return torch.device("cpu"), EMULATED_DEVICE
-    try:
-        place = try_out(device)
-        if is_inside and place.type == "cpu":
-            return place, "cpu" if str(device).startswith("cpu") else EMULATED_DEVICE
-        return place, None
-    except Exception as error:
-        lacks_a_gpu = str(device).startswith("cuda") and not torch.cuda.is_available()
-        remedy = f'\nTo emulate a GPU, give device="{EMULATED_DEVICE}".' if lacks_a_gpu else ""
-        raise ValueError(f"device must be one that PyTorch can use here, got {device!r}: {error}{remedy}") from None
+def _place(device: str | torch.device, workers: Workers | None) -> tuple[torch.device, str | None]:
+    """Only the workers need have the GPU, and a process that has touched one cannot fork them."""
+    if workers is None or of_this_thread() is not None or str(device).startswith(("cpu", "host:")):
+        return usable(device)
+    return workers.begin(partial(usable, device))
 
 
 def _names(given: object, argument: str) -> list[str]:
