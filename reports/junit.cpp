@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <string_view>
+#include <utility>
 
 #include "framework/record/names.hpp"
 #include "reports/coverage.hpp"
@@ -39,8 +40,7 @@ std::string outcome(const Result& result, const Report& report) {
   }
   std::string body = markup_text(result.reason);
   for (const std::string& sentence : evidence_of(result)) body += '\n' + markup_text(sentence);
-  if (const std::string& replay = replay_of(result, report); !replay.empty())
-    body += "\nReplay: " + markup_text(replay);
+  if (const std::string replay = replay_of(result, report); !replay.empty()) body += "\nReplay: " + markup_text(replay);
   return fmt::format(R"(<{0} type="{1}" message="{2}">{3}</{0}>)", element_for(result), verdict_name(result.verdict),
                      markup_text(result.reason), body);
 }
@@ -78,14 +78,13 @@ std::vector<Result> open_tests(const Report& report) {
   return tests;
 }
 
+std::string property(std::string_view name, const std::string& value) {
+  return fmt::format("      <property name=\"{}\" value=\"{}\"/>\n", name, markup_text(value));
+}
+
 std::string properties(const Report& report) {
-  std::string xml = "    <properties>\n";
-  for (const auto& [name, value] : {std::pair("verdict", std::string(verdict_name(overall_verdict(report)))),
-                                    {"headline", headline(report)},
-                                    {"covers", coverage(report)}}) {
-    xml += fmt::format("      <property name=\"{}\" value=\"{}\"/>\n", name, markup_text(value));
-  }
-  return xml + "    </properties>\n";
+  return property("verdict", std::string(verdict_name(overall_verdict(report)))) +
+         property("headline", headline(report)) + property("covers", coverage(report));
 }
 
 }  // namespace
@@ -98,9 +97,11 @@ std::string render_junit(const Report& report) {
       "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<!-- attnparity report -->\n<testsuites name=\"{}\" {}>\n",
       markup_text(report.provenance.title), counts(all_of(results)));
   const std::string of_the_run = properties(report);
+  std::string replay = has_long_replay(report) ? property("replay", report.provenance.replay) : "";
   for (const auto& group : group_by(all_of(results), [](const Result& result) { return result.backend; })) {
-    xml += fmt::format("  <testsuite name=\"{}\" {} skipped=\"{}\">\n{}", markup_text(group.front()->backend),
-                       counts(group), count_of(group, "skipped"), of_the_run);
+    xml += fmt::format("  <testsuite name=\"{}\" {} skipped=\"{}\">\n", markup_text(group.front()->backend),
+                       counts(group), count_of(group, "skipped"));
+    xml += fmt::format("    <properties>\n{}{}    </properties>\n", of_the_run, std::exchange(replay, ""));
     for (const Result* result : group) xml += test_case(*result, report);
     xml += "  </testsuite>\n";
   }

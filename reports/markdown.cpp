@@ -98,7 +98,7 @@ void add_results(Document& document, const Report& report, std::string_view titl
   for (const Result* result : those_of(report.results, keep)) {
     const std::string name =
         fmt::format("{}: {}, {}.", verdict_name(result->verdict), result->backend, place_of(*result));
-    const std::string& replay = replay_of(*result, report);
+    const std::string replay = replay_of(*result, report);
     items.push_back(fmt::format(
         "{}\n\n{}", labelled(name, fmt::format("{} {}", result->reason, fmt::join(evidence_of(*result), " "))),
         replay.empty() ? "" : command_block(replay)));

@@ -46,10 +46,11 @@ std::vector<std::string> remarks_of_passes(const Report& report) {
 }
 
 std::string describe_further(const Group<Result>& failures, const Report& report) {
+  const auto label_of = layer_labels(report);
   std::vector<std::string> others;
   for (const Result* other : std::span(failures).subspan(1)) {
     const std::string place = other->case_name == failures.front()->case_name ? "" : other->case_name + " ";
-    others.push_back(place + layer_label(*other, report, " ") + other->tensor.name());
+    others.push_back(place + label_of(*other, " ") + other->tensor.name());
   }
   return others.empty() ? "" : fmt::format("It also fails at {}.", listed(others));
 }

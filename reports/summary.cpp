@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <cmath>
 #include <functional>
+#include <set>
 #include <tuple>
 
 #include "framework/base/core/error.hpp"
@@ -212,10 +213,19 @@ std::string place_of(const Result& result) {
 }
 
 std::string layer_label(const Result& result, const Report& report, std::string_view after) {
-  if (is_of_a_run(result)) return "";  // Its reason names the place.
-  const auto is_deeper = [&](const Result& other) { return other.layer > 0 && other.case_name == result.case_name; };
-  if (std::ranges::none_of(report.results, is_deeper)) return "";
-  return (report.model ? layer_name(result.layer, *report.model) : layer_name(result.layer, "")).append(after);
+  return layer_labels(report)(result, after);
+}
+
+std::function<std::string(const Result&, std::string_view)> layer_labels(const Report& report) {
+  std::set<std::string_view> stacks;
+  for (const Result& result : report.results) {
+    if (result.layer > 0) stacks.insert(result.case_name);
+  }
+  return [&report, stacks = std::move(stacks)](const Result& result, std::string_view after) -> std::string {
+    if (is_of_a_run(result)) return "";  // Its reason names the place.
+    if (!stacks.contains(result.case_name)) return "";
+    return (report.model ? layer_name(result.layer, *report.model) : layer_name(result.layer, "")).append(after);
+  };
 }
 
 std::vector<std::string> evidence_of(const Result& result) {
@@ -228,8 +238,13 @@ std::vector<std::string> evidence_of(const Result& result) {
   return sentences;
 }
 
-const std::string& replay_of(const Result& result, const Report& report) {
-  return result.replay.empty() ? report.provenance.replay : result.replay;
+std::string replay_of(const Result& result, const Report& report) {
+  return result.replay.empty() && !has_long_replay(report) ? report.provenance.replay : result.replay;
+}
+
+bool has_long_replay(const Report& report) {
+  constexpr std::size_t most_repeated_chars = 2000;
+  return report.provenance.replay.size() > most_repeated_chars;
 }
 
 std::vector<BackendSummary> summarise_backends(const Report& report) {

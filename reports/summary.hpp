@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <map>
 #include <string>
 #include <vector>
@@ -68,10 +69,14 @@ std::string place_of(const Result& result);
 
 /// "layer 3", with its module in a model, and then `after`, or nothing if the result's case has no other layer.
 std::string layer_label(const Result& result, const Report& report, std::string_view after);
+/// The same for many results, with one pass over the report.
+std::function<std::string(const Result&, std::string_view after)> layer_labels(const Report& report);
 /// A sentence each: the problem, the causes, the remarks and the worst element.
 std::vector<std::string> evidence_of(const Result& result);
-/// The result's own command, or else the whole run's; empty if there is neither.
-const std::string& replay_of(const Result& result, const Report& report);
+/// The result's own command, or else the whole run's; empty if there is neither, or if that one is long.
+std::string replay_of(const Result& result, const Report& report);
+/// Whether the whole run's command is given only once. It may name thousands of files, each of which has results.
+bool has_long_replay(const Report& report);
 
 /// One tensor of one backend, over all cases and layers. The errors are the largest among its judged results.
 struct BackendSummary {

@@ -92,11 +92,12 @@ Markup place_table(const Report& report, const std::vector<Result>& results) {
   if (report.gate || std::ssize(places) > most_rows) put_urgent_first(places);
   const bool by_layer =
       std::ranges::count(results, results.front().case_name, &Result::case_name) == std::ssize(results);
+  const auto label_of = layer_labels(report);
   Table table{{by_layer ? "layer" : "case"}};
   for (const auto& column : columns) table.titles.push_back(short_name(column.front()->backend, widest_title));
   for (const Group<Result>& place : places | std::views::take(most_rows)) {
     const Result& first = *place.front();
-    const std::string layer = short_name(layer_label(first, report, ""));
+    const std::string layer = short_name(label_of(first, ""));
     auto& row = table.rows.emplace_back();
     row.emplace_back(by_layer && !layer.empty() ? layer
                                                 : short_name(first.case_name) + (layer.empty() ? "" : ", " + layer));

@@ -76,12 +76,14 @@ fs::path tidy(const fs::path& path) {
 /// Each is named by its file's name, or by its path where two names are the same.
 std::vector<Dump> read_parts(const std::vector<fs::path>& files) {
   const auto name_of = [](const fs::path& path) { return tidy(path).filename(); };
+  std::map<fs::path, Index> uses;
+  for (const fs::path& path : files) ++uses[name_of(path)];
   std::vector<Dump> parts;
   std::set<fs::path> seen;
   for (const fs::path& path : files) {
     if (!seen.insert(tidy(path)).second) throw InputError(fmt::format("{} is given twice", path.string()));
     TensorFile file = read_tensor_file(path);
-    const bool unique = std::ranges::count(files, name_of(path), name_of) == 1;
+    const bool unique = uses.at(name_of(path)) == 1;
     Dump& part = parts.emplace_back(Dump{(unique ? name_of(path) : path).string(), std::move(file.tensors)});
     adopt_metadata(std::move(file.metadata), part);
     part.is_format_2 |= file.strings.contains("format") && file.strings.at("format") == dump_format_2;

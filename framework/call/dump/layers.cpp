@@ -49,6 +49,17 @@ std::map<std::string, Layer> candidate_layers(const Dump& dump) {
   return candidates;
 }
 
+/// The names that begin with `prefix` and have no dot after it. It leaps over each group, such as all the layers.
+std::vector<std::string> undotted_after(const std::string& prefix, const auto& by_name) {
+  std::vector<std::string> names;
+  for (auto at = by_name.lower_bound(prefix); at != by_name.end() && at->first.starts_with(prefix);) {
+    const std::size_t dot = at->first.find('.', prefix.size());
+    if (dot == std::string::npos) names.push_back(at->first);
+    at = dot == std::string::npos ? std::next(at) : by_name.lower_bound(at->first.substr(0, dot) + char{'.' + 1});
+  }
+  return names;
+}
+
 [[noreturn]] void reject(const Dump& dump, const std::string& name, const Unreadable& value) {
   throw InputError(fmt::format(
       "{} must be bf16, fp16, fp32, fp64, e4m3, e5m2, bool, u8 or a signed integer in a plain tensor, and it is {}",
@@ -164,14 +175,13 @@ std::map<std::string, Tensor> LayerReader::undotted_tensors() const {
   std::map<std::string, Tensor> tensors;
   for (const std::string& prefix : {layer_.prefix, std::string()}) {
     const auto offer = [&](const std::string& name, const std::string& stored_name) {
-      if (!name.starts_with(prefix) || name.find('.', prefix.size()) != std::string::npos) return;
       const auto found = dump_.tensors.find(stored_name);
       if (found == dump_.tensors.end()) return;
       if (const auto* tensor = std::get_if<Tensor>(&found->second))
         tensors.emplace(name.substr(prefix.size()), *tensor);
     };
-    for (const auto& entry : dump_.tensors) offer(entry.first, entry.first);
-    for (const auto& [saved, name] : dump_.aliases) offer(saved, name);
+    for (const std::string& name : undotted_after(prefix, dump_.tensors)) offer(name, name);
+    for (const std::string& saved : undotted_after(prefix, dump_.aliases)) offer(saved, dump_.aliases.at(saved));
   }
   return tensors;
 }

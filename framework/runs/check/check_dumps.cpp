@@ -121,7 +121,7 @@ std::vector<std::string> check_call(const DumpedCall& call, const DumpOptions& o
                           .remedy = "Give --dtype fp32 if the kernel ran in that.",
                           .excused = true});
   }
-  for (const Asked& item : part.asked) ask_once(item, report);
+  for (const Asked& item : part.asked) call.ask_once(item, report);
   std::ranges::move(part.results, std::back_inserter(report.results));
   std::ranges::move(part.pairs, std::back_inserter(report.pairs));
   return part.notes;

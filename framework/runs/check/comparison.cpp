@@ -1,7 +1,12 @@
 #include "framework/runs/check/comparison.hpp"
 
+#include <fmt/format.h>
+
 namespace attnparity::inline runs {
 namespace {
+
+/// Their pairs grow with the square of their number, and decide no verdict.
+constexpr std::size_t most_paired_outputs = 64;
 
 std::vector<std::optional<Tensor>> outs_of(const std::vector<Trial>& trials) {
   std::vector<std::optional<Tensor>> outs(trials.size());
@@ -58,7 +63,10 @@ void compare_sampled(const Comparison& comparison, Oracle& oracle, Index sample_
 
 void add_pairs(const std::vector<BackendOutput>& outputs, const Closeness& closeness, const std::string& case_name,
                Index layer, Mode mode, Report& report) {
-  for (auto a = outputs.begin(); a != outputs.end(); ++a) {
+  const bool are_many = outputs.size() > most_paired_outputs;
+  if (are_many)
+    note_once(fmt::format("Of over {} outputs, each is compared only with the first.", most_paired_outputs), report);
+  for (auto a = outputs.begin(); a != (are_many ? outputs.begin() + 1 : outputs.end()); ++a) {
     for (auto b = a + 1; b != outputs.end(); ++b) {
       report.pairs.push_back({.case_name = case_name,
                               .a = a->backend,

@@ -35,7 +35,7 @@ struct BackendOutput {
   Tensor out;
 };
 
-/// A pair for every two of `outputs`.
+/// A pair for every two of `outputs`. Where they are many, only the first is paired with each, and a note says so.
 void add_pairs(const std::vector<BackendOutput>& outputs, const Closeness& closeness, const std::string& case_name,
                Index layer, Mode mode, Report& report);
 

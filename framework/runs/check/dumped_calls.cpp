@@ -56,10 +56,9 @@ class LayerNotes {
  public:
   void add(const std::string& case_name, Index layer, const std::string& text) {
     layers_of_case_[case_name].insert(layer);
-    auto entry =
-        std::ranges::find_if(entries_, [&](const Entry& e) { return e.case_name == case_name && e.text == text; });
-    if (entry == entries_.end()) entry = entries_.insert(entry, {case_name, text, {}});
-    entry->layers.insert(layer);
+    const auto [position, is_new] = positions_.try_emplace({case_name, text}, entries_.size());
+    if (is_new) entries_.push_back({case_name, text, {}});
+    entries_[position->second].layers.insert(layer);
   }
 
   std::vector<std::string> notes() const {
@@ -79,6 +78,7 @@ class LayerNotes {
     std::set<Index> layers;
   };
   std::vector<Entry> entries_;
+  std::map<std::pair<std::string, std::string>, std::size_t> positions_;
   std::map<std::string, std::set<Index>> layers_of_case_;
 };
 
@@ -90,8 +90,11 @@ void ask_about_files(const Dump& dump, const LayerReader::Used& used, Report& re
     }
     return used.tensors.contains(name) || used.settings.contains(name) || dump.excused.contains(name);
   };
+  if (dump.files.empty()) return;
+  std::set<std::string> asked;
+  for (const Asked& item : report.asked) asked.insert(item.name);
   for (const auto& [file, names] : dump.files) {
-    const bool is_asked = names.size() == 1 && std::ranges::count(report.asked, names[0], &Asked::name) > 0;
+    const bool is_asked = names.size() == 1 && asked.contains(names[0]);
     if (is_asked || std::ranges::any_of(names, was_read)) continue;
     report.asked.push_back({Asked::Kind::tensor, file, fmt::format("Nothing in {} was read.", file),
                             fmt::format("Say what it holds with --name, or give --ignore {}.", shell_quoted(file))});
@@ -104,12 +107,12 @@ void ask_about_input(const DumpedCall& call, const Unread& unread, Report& repor
   if (names_a_result(own) || names_a_variant(own)) return;
   const bool may_be_dout = !call.saved.problem.dout() && has_word(own, {"dout", "dy", "g", "go", "grad", "cotangent"});
   const bool is_open = may_be_dout || has_word(own, {"q", "k", "v", "query", "key", "value"});
-  ask_once({.name = unread.name,
-            .reason = fmt::format("{}: '{}' may be an input, and was not read.", call.dump.name, unread.name),
-            .remedy = fmt::format("To read it, give --name {}. If it does not count, give --ignore {}.",
-                                  shell_quoted((may_be_dout ? "dout=" : "NAME=") + own), shell_quoted(own)),
-            .excused = !is_open},
-           report);
+  call.ask_once({.name = unread.name,
+                 .reason = fmt::format("{}: '{}' may be an input, and was not read.", call.dump.name, unread.name),
+                 .remedy = fmt::format("To read it, give --name {}. If it does not count, give --ignore {}.",
+                                       shell_quoted((may_be_dout ? "dout=" : "NAME=") + own), shell_quoted(own)),
+                 .excused = !is_open},
+                report);
 }
 
 }  // namespace
@@ -124,8 +127,8 @@ Asked DumpedCall::asked(const Unread& item) const {
           fmt::format("{}: '{}' {}.", dump.name, item.name, item.reason), item.remedy};
 }
 
-void ask_once(const Asked& item, Report& report) {
-  if (std::ranges::count(report.asked, item.remedy, &Asked::remedy) == 0) report.asked.push_back(item);
+void DumpedCall::ask_once(const Asked& item, Report& report) const {
+  if (remedies_asked.insert(item.remedy).second) report.asked.push_back(item);
 }
 
 DumpedCalls::DumpedCalls(std::vector<Dump> dumps, CallSettings given, Needs needs)
@@ -154,6 +157,7 @@ Report DumpedCalls::report_on(const Visitor& visit, const Progress& progress) co
   Report report;
   std::vector<Asked> calls;
   std::set<std::string> excused;
+  std::set<std::string> remedies_asked;
   for (const auto& [dump, layers] : sources_) {
     const UnreadFinder finder(dump, layers);
     LayerReader::Used used;
@@ -168,7 +172,9 @@ Report DumpedCalls::report_on(const Visitor& visit, const Progress& progress) co
            .remedy = place.empty() ? "" : fmt::format("If it does not count, give --ignore {}.", shell_quoted(place)),
            .layer = label.layer});
       LayerReader::Used own;
-      const auto work = [&](const LayerReader& reader) { return visit_layer(reader, finder, label, visit, report); };
+      const auto work = [&](const LayerReader& reader) {
+        return visit_layer(reader, finder, label, visit, remedies_asked, report);
+      };
       for (const std::string& note : in_layer(dump, layer, own, work))
         layer_notes.add(label.case_name, label.layer, note);
       used.tensors.merge(own.tensors);
@@ -191,14 +197,15 @@ Report DumpedCalls::report_on(const Visitor& visit, const Progress& progress) co
 }
 
 std::vector<std::string> DumpedCalls::visit_layer(const LayerReader& reader, const UnreadFinder& finder,
-                                                  const CaseLabel& label, const Visitor& visit, Report& report) const {
-  DumpedCall call{read_call(reader, given_), label, reader.dump(), reader.layer(), given_};
+                                                  const CaseLabel& label, const Visitor& visit,
+                                                  std::set<std::string>& remedies_asked, Report& report) const {
+  DumpedCall call{read_call(reader, given_), label, reader.dump(), reader.layer(), given_, remedies_asked};
   const SavedCall& saved = call.saved;
   if (saved.outputs.empty()) call.profile = output_profile(given_, reader, "", saved.problem);
   call.unread = finder.in_layer(reader, saved, given_);
   for (const Unread& unread : call.unread) {
     if (unread.kind != Unread::Kind::result) {
-      ask_once(call.asked(unread), report);
+      call.ask_once(call.asked(unread), report);
     } else if (needs_ == Needs::inputs) {
       ask_about_input(call, unread, report);
     }

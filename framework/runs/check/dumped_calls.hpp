@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -18,16 +19,16 @@ struct DumpedCall {
   const Dump& dump;
   const Layer& layer;
   const CallSettings& given;
+  std::set<std::string>& remedies_asked;  ///< Of all the calls.
   std::vector<Unread> unread = {};
   Profile profile = {};  ///< What the dump says of its kernel, where it holds no output.
 
   /// The same layer under other settings. Throws InputError.
   SavedCall read_as(const CallSettings& settings) const;
   Asked asked(const Unread& item) const;
+  /// Adds `item`, unless one that the same flags settle was added, as from another layer or file.
+  void ask_once(const Asked& item, Report& report) const;
 };
-
-/// Adds `item`, unless one that the same flags settle is there, as from another layer or file.
-void ask_once(const Asked& item, Report& report);
 
 /// The attention calls of some dumps, one for each layer. Each dump is a case, or each stack of a dump that has
 /// several.
@@ -60,7 +61,8 @@ class DumpedCalls {
   };
 
   std::vector<std::string> visit_layer(const LayerReader& reader, const UnreadFinder& finder, const CaseLabel& label,
-                                       const Visitor& visit, Report& report) const;
+                                       const Visitor& visit, std::set<std::string>& remedies_asked,
+                                       Report& report) const;
   std::string title(const std::vector<Result>& results) const;
 
   std::vector<Source> sources_;

@@ -150,10 +150,12 @@ void CallLog::add(Result result) {
 }
 
 void CallLog::ask(const Asked& item) {
-  if (std::ranges::count(rest_.asked, item.name, &Asked::name) == 0) rest_.asked.push_back(item);
+  if (names_asked_.insert(item.name).second) rest_.asked.push_back(item);
 }
 
-void CallLog::note(const std::string& text) { note_once(text, rest_); }
+void CallLog::note(const std::string& text) {
+  if (noted_.insert(text).second) rest_.notes.push_back(text);
+}
 
 void CallLog::add_divergence(const Divergence& flip, StepLogits logits, const Tensor& a, const Tensor& b) {
   const auto is_in_doubt = [](const Result& result) {
