@@ -63,7 +63,11 @@ def crashes(report):
         (kernels.right, {"shard": "3/3", "require_all": True}, "fail"),
         (kernels.right, {"shard": "13/13"}, "inconclusive"),
         (kernels.right, {"device": "host:sm80", "case": "plain/*"}, "inconclusive"),
-        (kernels.right, {"convention": "sdpa", "layout": "bshd", "case": "plain/*"}, "fail"),
+        (
+            kernels.right,
+            {"convention": "sdpa", "layout": "bshd", "case": "plain/bf16", "overrides": {"seq_len": 3}},
+            "fail",
+        ),
         (kernels.right, {"against": kernels.one_key_too_many, "require": "same-bits"}, "fail"),
         (kernels.one_key_too_many, {"search": 8, "seed": 3, "overrides": {"seq_len": 20, "head_dim": 16}}, "fail"),
     ],
@@ -165,6 +169,27 @@ def test_a_death_while_failures_are_explained_loses_no_verdict(gate, pool):
     assert list(verdicts(report).values()) == ["fail"] * 5
     assert all(result["causes"] for result in report.to_dict()["results"])
     assert "died while the failures were being explained" in report.details()
+
+
+def test_a_device_that_a_case_left_unusable_blames_no_other(gate, monkeypatch):
+    zeros = torch.zeros
+
+    def fail(*args, **keywords):
+        raise RuntimeError("an illegal memory access was encountered")
+
+    def spoils(q, k, v, is_causal=False):
+        if k.shape[2] == kernels.DEADLY_KEYS:
+            monkeypatch.setattr(torch, "zeros", fail)
+            fail()
+        return kernels.right(q, k, v, is_causal)
+
+    whole = gate(spoils)
+    monkeypatch.setattr(torch, "zeros", zeros)
+    with ThreadPoolExecutor(1) as thread:
+        sharded = gate(spoils, executor=thread)
+    assert crashes(sharded) == ["deadly"]
+    assert sharded.to_dict() == whole.to_dict()
+    assert "left the device unusable" in sharded.to_dict()["open"][0]["reason"]
 
 
 def test_only_workers_call_the_function_and_each_on_one_thread(gate):

@@ -219,13 +219,13 @@ using PartFields = std::pair<Report, std::vector<TraceFields>>;
 /// One function's run, to be made whole or in parts. With another build, it is that one's until it is given its report.
 class Gate {
  public:
-  Gate(nb::handle kernel, nb::handle request, nb::handle replay, nb::handle progress, const Report* old)
+  Gate(nb::handle kernel, const Suite& suite, nb::handle request, nb::handle replay, nb::handle progress,
+       const Report* old)
       : kernel_(kernel),
         backend_(kernel, name_of(request, part_), load_profile(field_of<std::string>(request, "profile")),
                  field_of<bool>(request, "has_default_profile")),
         options_(options_of(request, replay, progress)),
-        files_(field_of<SuiteFiles>(request, "suite_files")),
-        suite_(suite_of(request, files_)),
+        suite_(suite),
         replay_(nb::cast<std::string>(replay.attr("whole")(request.attr("shard")))) {
     const auto fingerprint = field_of<std::string>(request, "fingerprint");
     options_.sources = {{backend_.name(), fingerprint.empty() ? "function" : "function " + fingerprint}};
@@ -285,8 +285,7 @@ class Gate {
   Report part_;
   PythonBackend backend_;
   GateOptions options_;
-  SuiteFiles files_;
-  Suite suite_;
+  const Suite& suite_;
   std::string replay_;
   bool is_other_build_ = false;
 };
@@ -294,10 +293,16 @@ class Gate {
 }  // namespace
 
 void bind_gate(nb::module_& module) {
+  nb::class_<Suite>(module, "Suite")
+      .def(nb::new_([](nb::handle request) {
+             auto files = field_of<SuiteFiles>(request, "suite_files");
+             return suite_of(request, files);
+           }),
+           "request"_a);
   nb::class_<Gate>(module, "Gate")
-      .def(nb::init<nb::handle, nb::handle, nb::handle, nb::handle, const Report*>(), "kernel"_a, "request"_a,
-           "replay"_a, "progress"_a, "old"_a.none(), nb::keep_alive<1, 2>(), nb::keep_alive<1, 4>(),
-           nb::keep_alive<1, 5>())
+      .def(nb::init<nb::handle, const Suite&, nb::handle, nb::handle, nb::handle, const Report*>(), "kernel"_a,
+           "suite"_a, "request"_a, "replay"_a, "progress"_a, "old"_a.none(), nb::keep_alive<1, 2>(),
+           nb::keep_alive<1, 3>(), nb::keep_alive<1, 5>(), nb::keep_alive<1, 6>())
       .def("count_cases", &Gate::count_cases)
       .def("run", &Gate::run)
       .def("run_part", &Gate::run_part, "first"_a, "count"_a)

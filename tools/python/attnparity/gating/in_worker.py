@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import os
 import tempfile
+import uuid
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -21,6 +22,8 @@ from attnparity.report import Report
 
 _fatal_cases: dict[str, str] = {}
 """By device: the case that left it unusable in this process."""
+_last_suite: dict[uuid.UUID, _core.Suite] = {}
+"""By its job. To load one takes longer than to judge a few small cases."""
 
 
 @dataclass(frozen=True)
@@ -43,7 +46,7 @@ class SentJob:
     """A job with the files that it reads, since a worker may not see the caller's."""
 
     def __init__(self, job: Job) -> None:
-        request = job.request
+        request, self._identity = job.request, uuid.uuid4()
         self._job = replace(job, request=replace(request, suite_files=_core.read_gate_files(request)))
         self._baseline = Path(request.baseline).read_bytes() if os.path.exists(request.baseline or "") else None
         path = _profile_path(request.profile)
@@ -53,14 +56,14 @@ class SentJob:
 
     def count_cases(self) -> int:
         with self._opened(Seen()) as (job, kernel):
-            return job.gate(kernel).count_cases()
+            return job.gate(kernel, self._suite()).count_cases()
 
     def run_shard(self, shard: Shard) -> Part | None:
         """None only if it is to be spared variations, and comes to one."""
         seen = Seen(lse=LseGuesser(shard.lse_has_tokens_first))
         try:
             with self._opened(seen, shard.spared) as (job, kernel):
-                core, traces = job.gate(kernel).run_part(shard.cases.start, len(shard.cases))
+                core, traces = job.gate(kernel, self._suite()).run_part(shard.cases.start, len(shard.cases))
         except VariationReached:
             return None
         deadly = shard.spared.cases_in(Report(core))
@@ -75,7 +78,10 @@ class SentJob:
         if deadly or not may_call:
             seen.first_taken = None  # The advice then tries no call in another layout.
         with self._opened(seen) as (job, kernel):
-            core = job.gate(kernel).join([(part.report._core, part.traces) for part in parts], deadly, may_call)
+            core = job.gate(kernel, self._suite()).join(
+                [(part.report._core, part.traces) for part in parts], deadly, may_call
+            )
+            _last_suite.clear()
             return job.report(kernel, core)
 
     @contextlib.contextmanager
@@ -93,6 +99,12 @@ class SentJob:
             yield job, SparedKernel(function.callee(), function.name, seen, spared)
         if seen.fatal_case and not is_known:
             _fatal_cases[device] = seen.fatal_case
+
+    def _suite(self) -> _core.Suite:
+        if self._identity not in _last_suite:
+            _last_suite.clear()
+            _last_suite[self._identity] = _core.Suite(self._job.request)
+        return _last_suite[self._identity]
 
     def _request_in(self, folder: Path) -> Request:
         request = replace(self._job.request, baseline_copy=str(folder / "baseline"))

@@ -92,12 +92,15 @@ class Job:
     old: Report | None = None
     """The other build's run. Until a request that names one has this, the job is that run."""
 
-    def gate(self, kernel: Kernel, progress: Callable[[str, int, int], None] = lambda *_: None) -> _core.Gate:
-        return _core.Gate(kernel, self.request, self.replay, progress, None if self.old is None else self.old._core)
+    def gate(
+        self, kernel: Kernel, suite: _core.Suite, progress: Callable[[str, int, int], None] = lambda *_: None
+    ) -> _core.Gate:
+        old = None if self.old is None else self.old._core
+        return _core.Gate(kernel, suite, self.request, self.replay, progress, old)
 
     def run(self, progress: Progress) -> Report:
         kernel = Kernel(self.function.callee(), self.function.name)
-        return self.report(kernel, self.gate(kernel, progress.update).run())
+        return self.report(kernel, self.gate(kernel, _core.Suite(self.request), progress.update).run())
 
     def report(self, kernel: Kernel, core: _core.Report) -> Report:
         """Adds what only the function's calls have shown."""

@@ -17,7 +17,7 @@ from attnparity.report import Report
 _MOST_SHARDS = 64
 """Enough for a large machine, and few enough for a cluster that queues a job for each."""
 _LEAST_CASES = 4
-"""Each shard reads the suite anew, which costs about as much as a few small cases."""
+"""Each shard learns anew what the function refuses, which costs about as much as a few small cases."""
 _STEPS = [
     (Spared.VARIATIONS, Spared.CASE),
     (Spared.NOTHING, None),

@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import runpy
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import attnparity as ap
@@ -112,6 +113,9 @@ def test_a_failing_config_is_named_and_replayed(edited):
     assert f"ROWS=128 KEYS=32 num_warps=4 num_stages=3 ({failed} of {failed} failed)" in screen(whole)
     shard = results(gate(attention, SEVERAL, shard="2/2"))
     assert shard and all(by_case[result["case"]] == result["verdict"] for result in shard)
+    with ThreadPoolExecutor(2) as threads:
+        sharded = gate(attention, SEVERAL, executor=threads).to_dict()
+    assert all(sharded[key] == whole.to_dict()[key] for key in ("results", "notes", "asked"))
 
 
 @triton.jit
