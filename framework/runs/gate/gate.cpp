@@ -132,8 +132,8 @@ class GateRun {
       traces.insert(traces.end(), part.traces.begin(), part.traces.end());
     }
     drop_repeats_of_cases(report_);
-    std::vector<GateCase> own;
-    for (Index number = 0; number < size(); ++number) own.push_back(case_at(number));
+    std::vector<GateCase> own(size());
+    for (Index number = 0; number < size(); ++number) own[number] = case_at(number);
     if (!std::ranges::equal(report_.gate->cases, own, {}, {}, &GateCase::name)) {
       throw InputError("the parts of a run must hold each of its cases once, and in order");
     }

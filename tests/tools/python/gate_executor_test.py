@@ -260,8 +260,9 @@ import attnparity as ap, dask, distributed, worker_kernels as kernels
 from distributed import Client, LocalCluster
 
 
-dask.config.set({"distributed.worker.multiprocessing-method": "forkserver", "distributed.scheduler.allowed-failures": 1})
-distributed.utils.get_mp_context().set_forkserver_preload(["attnparity", "attnparity.gating", "distributed"])  # For quick restarts.
+dask.config.set({"distributed.scheduler.allowed-failures": 1})
+dask.config.set({"distributed.worker.multiprocessing-method": "forkserver"})  # A worker then restarts quickly.
+distributed.utils.get_mp_context().set_forkserver_preload(["attnparity.gating", "distributed"])
 wrong = lambda q, k, v, is_causal=False: kernels.one_key_too_many(q, k, v, is_causal)
 cluster = LocalCluster(n_workers=2, threads_per_worker=2, host="127.0.0.1", dashboard_address=None)
 with cluster, Client(cluster) as client:

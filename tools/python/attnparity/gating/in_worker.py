@@ -48,7 +48,8 @@ class SentJob:
     def __init__(self, job: Job) -> None:
         request, self._identity = job.request, uuid.uuid4()
         self._job = replace(job, request=replace(request, suite_files=_core.read_gate_files(request)))
-        self._baseline = Path(request.baseline).read_bytes() if os.path.exists(request.baseline or "") else None
+        baseline = request.baseline
+        self._baseline = Path(baseline).read_bytes() if baseline and os.path.exists(baseline) else None
         path = _profile_path(request.profile)
         self._profile = (
             None if path is None else (Path(path).name, request.profile[len(path) :], Path(path).read_bytes())

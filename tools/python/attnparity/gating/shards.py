@@ -79,12 +79,12 @@ class _Run:
             (part,) = self._workers.attempt([partial(self._job.run_shard, replace(shard, spared=spared))])
             if isinstance(part, Death):
                 self._losses.append((part, [shard]))
-                part = blamed and self._workers.call(partial(self._job.run_shard, replace(shard, spared=blamed)))
-            if part is not None:
-                break
-        assert part is not None
-        self._count(part)
-        return part
+                if blamed is not None:
+                    part = self._workers.call(partial(self._job.run_shard, replace(shard, spared=blamed)))
+            if isinstance(part, Part):
+                self._count(part)
+                return part
+        raise AssertionError("the last step gives a record or raises")
 
     def _count(self, part: Part | None) -> None:
         self._done = min(self._done + (len(part.shard.cases) if part else 0), self._total)

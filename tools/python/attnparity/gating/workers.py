@@ -127,12 +127,12 @@ class Workers:
         self, works: Sequence[Callable[[], _T]], on_each: Callable[[_T], None] | None = None
     ) -> list[_T | Death]:
         """All at once. It raises what the first of them raises."""
-        values = []
+        values: list[_T | Death] = []
         with closing(self._outcomes(works)) as outcomes:
             for outcome in outcomes:
-                values.append(outcome if isinstance(outcome, Death) else _value_of(outcome))
-                if on_each is not None and not isinstance(outcome, Death):
-                    on_each(values[-1])
+                values.append(value := outcome if isinstance(outcome, Death) else _value_of(outcome))
+                if on_each is not None and not isinstance(value, Death):
+                    on_each(value)
         return values
 
     def _outcomes(self, works: Sequence[Callable[[], Any]]) -> Generator[Any, None, None]:
