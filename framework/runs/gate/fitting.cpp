@@ -54,11 +54,13 @@ Traits joined(Traits changes, const Traits& more) {
 
 }  // namespace
 
-std::optional<GateCase> Fitter::find_anchor(const GateCase& refused) const {
+/// It keeps what no axis sets of the case that it is made from, so every shard makes it from the same one.
+std::optional<GateCase> Fitter::find_anchor() const {
+  const GateCase& first = *std::ranges::find_if(cases_, &GateCase::may_be_fitted);
   Traits plain;
   for (const Axis& axis : axes_) plain[axis.name] = axis.plain();
   plain["batch"] = plain["kv_heads"] = Index{1};
-  plain["kv_heads"] = refused.changed(plain).traits.at("kv_heads");  // The user may have set them.
+  plain["kv_heads"] = first.changed(plain).traits.at("kv_heads");  // The user may have set them.
   const std::vector<std::vector<Traits>> choices = anchor_choices();
   for (std::size_t number = 0;; ++number) {
     std::size_t rest = number;
@@ -67,7 +69,7 @@ std::optional<GateCase> Fitter::find_anchor(const GateCase& refused) const {
       rest /= choice.size();
     }
     if (rest > 0) return std::nullopt;
-    if (GateCase anchor = refused.changed(plain); !runner_.refuses(anchor)) return anchor;
+    if (GateCase anchor = first.changed(plain); !runner_.refuses(anchor)) return anchor;
   }
 }
 
@@ -124,7 +126,7 @@ std::optional<Traits> Fitter::toward_anchor(const GateCase& refused, Traits chan
 }
 
 std::optional<std::pair<GateCase, CaseRun>> Fitter::fit(const GateCase& refused) {
-  if (!std::exchange(has_sought_anchor_, true)) anchor_ = find_anchor(refused);
+  if (!std::exchange(has_sought_anchor_, true)) anchor_ = find_anchor();
   if (!anchor_) return std::nullopt;
   Traits changes;
   GateCase item = refused;

@@ -13,13 +13,15 @@ namespace attnparity::inline runs {
 /// the cases before.
 class Fitter {
  public:
-  Fitter(const Runner& runner, const std::vector<Axis>& axes) : runner_(runner), axes_(axes) {}
+  /// `cases` are those of the whole run, of all its shards.
+  Fitter(const Runner& runner, const std::vector<Axis>& axes, const std::vector<GateCase>& cases)
+      : runner_(runner), axes_(axes), cases_(cases) {}
 
   /// The fitted case, and its run. Nothing if the backend takes no case like it.
   std::optional<std::pair<GateCase, CaseRun>> fit(const GateCase& refused);
 
  private:
-  std::optional<GateCase> find_anchor(const GateCase& refused) const;
+  std::optional<GateCase> find_anchor() const;
   /// Whether the backend takes the anchor with this change.
   bool takes(const Traits& change);
   Traits change_on(const Axis& axis, const GateCase& item);
@@ -27,6 +29,7 @@ class Fitter {
 
   const Runner& runner_;
   const std::vector<Axis>& axes_;
+  const std::vector<GateCase>& cases_;
   bool has_sought_anchor_ = false;
   std::optional<GateCase> anchor_;  ///< A small, plain case that the backend takes.
   std::map<Traits, bool> answers_;

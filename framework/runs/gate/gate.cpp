@@ -101,8 +101,8 @@ class GateRun {
                                                        .against = options.standard ? options.standard->build : ""});
     if (options.standard) regression_ = std::make_unique<Regression>(*options.standard, gate);
     for (Backend* backend : backends) {
-      recorders_.emplace_back(Runner{*backend, make_oracle, options.prepare}, suite.axes, options, regression_.get(),
-                              report_, is_part);
+      recorders_.emplace_back(Runner{*backend, make_oracle, options.prepare}, suite.axes, cases_, options,
+                              regression_.get(), report_, is_part);
     }
   }
 

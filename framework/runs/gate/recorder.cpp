@@ -48,15 +48,15 @@ bool needs_cause(const Trial& trial) {
 
 }  // namespace
 
-Recorder::Recorder(Runner runner, const std::vector<Axis>& axes, const GateOptions& options, Regression* regression,
-                   Report& report, bool is_part)
+Recorder::Recorder(Runner runner, const std::vector<Axis>& axes, const std::vector<GateCase>& cases,
+                   const GateOptions& options, Regression* regression, Report& report, bool is_part)
     : runner_(runner),
       axes_(axes),
       options_(options),
       regression_(regression),
       report_(report),
       gate_(*report.gate),
-      fitter_(runner_, axes),
+      fitter_(runner_, axes, cases),
       is_part_(is_part) {}
 
 void Recorder::run_case(const GateCase& item, std::shared_ptr<Oracle>& oracle) {

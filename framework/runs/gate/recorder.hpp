@@ -15,8 +15,8 @@ namespace attnparity::inline runs {
 class Recorder {
  public:
   /// `regression` is null without a baseline. A part of a run explains only what the other cases have no bearing on.
-  Recorder(Runner runner, const std::vector<Axis>& axes, const GateOptions& options, Regression* regression,
-           Report& report, bool is_part);
+  Recorder(Runner runner, const std::vector<Axis>& axes, const std::vector<GateCase>& cases, const GateOptions& options,
+           Regression* regression, Report& report, bool is_part);
   Recorder(const Recorder&) = delete;
   Recorder& operator=(const Recorder&) = delete;
 
