@@ -79,6 +79,14 @@ def test_the_report_is_that_of_one_whole_run(gate, pool, fn, options, verdict):
     assert whole.verdict == verdict
 
 
+def test_a_case_is_fitted_alike_whatever_was_refused_before_it(gate, pool):
+    small = {"q_len": 8, "kv_len": 8, "head_dim": 16, "value_dim": 16, "heads": 1, "kv_heads": 1}
+    options = {"case": "plain/bf16", "search": 56, "overrides": small}
+    sharded = verdicts(gate(kernels.right, **options, executor=pool))
+    assert sharded == verdicts(gate(kernels.right, **options))
+    assert any("@fitted:mask" in case for case, _ in sharded)
+
+
 def test_threads_leave_the_random_state_alone(gate):
     state = torch.get_rng_state()
     options = {"suite": "quick", "case": "dropout/*", "overrides": {"seq_len": 24}}
