@@ -216,8 +216,13 @@ class SiteSearch {
   std::vector<Widening> widenings(const ErrorSample& sample, const ErrorSample::Model& own,
                                   std::span<const Option> options) const {
     const Field& base = own.variances;
+    const double excess = std::max(least_change, mean_energy(own.errors, base)) - 1;
+    const bool is_replayed = names_cause(diagnosed_, false, "low-precision-accumulator");
     std::vector<Widening> sets;
     for (const Option& option : options) {
+      // A step of one key is dear to sample, and adds 16 times what the last did. Over 8 times the errors is not shown.
+      const bool is_finest = option.site == rounded_accumulator && option.step == 0 && !is_replayed;
+      if (is_finest && !sets.empty() && sets.back().has(rounded_accumulator) && 2 * sets.back().ratio() > excess) continue;
       const Profile wide = profile().with(option.site, option.step);
       if (wide.step(option.site) == profile().step(option.site)) continue;
       // A first rounding of P has one size, before the division or after it.
@@ -238,7 +243,6 @@ class SiteSearch {
       sets.push_back({{option}, {ratio}, added});
     }
     // A row's variance varies by a factor of 2 with its mantissas, so a further site must fit better than that.
-    const double excess = std::max(least_change, mean_energy(own.errors, base)) - 1;
     std::ranges::stable_sort(sets, {}, [&](const Widening& set) {
       return std::abs(std::log2(set.ratio() / excess)) + 2 * static_cast<double>(set.options.size());
     });

@@ -12,6 +12,9 @@
 namespace attnparity::inline explain {
 namespace {
 
+/// The search refines 16 rows some 20 times, which on longer ones takes many times as long as the check.
+constexpr Index longest_head_elems = Index{1} << 21;
+
 bool is_bug(const Cause& cause) { return !cause.id.starts_with("low-precision-"); }
 
 void say_so(const Profile& profile, const SiteCosts& sites, std::string_view source, std::vector<Result>& results) {
@@ -96,6 +99,11 @@ void name_rounding_sites(const Failure& failure, std::vector<Result>& results) {
   if (!may_be_rounding(results) || results[0].stats.elements == 0) return;
   // No site stands for these.
   if (names_cause(results, true, "low-precision-delta") || names_cause(results, true, "low-precision-scores")) return;
+  if (failure.shape().kv_len * failure.shape().value_dim > longest_head_elems) {
+    std::ranges::find(results, Verdict::fail, &Result::verdict)
+        ->remarks.push_back({RemarkTag::cut_short, fmt::format("Whether it is only coarser rounding is not sought on over {} keys. Check a shorter call to learn that.", with_commas(longest_head_elems / failure.shape().value_dim))});
+    return;
+  }
   const std::optional<SiteCosts> sites = find_sites_in_part(failure, results);
   if (!sites || sites->empty() || !passes_with(failure, *sites, results)) return;
   name_gradient_sums(with_sites(Profile(), *sites), results);
