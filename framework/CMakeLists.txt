@@ -22,5 +22,5 @@ set_source_files_properties(base/core/version.cpp PROPERTIES
 file(GLOB steps call/score/steps/*.cpp)  # Each has private functions of the same names.
 set_source_files_properties(${steps} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 attnparity_vectorise(base/tensor/elements.cpp judge/blind_budget.cpp judge/row_view.cpp judge/statistics.cpp
-  explain/diagnosis/key_fit.cpp explain/diagnosis/row_call.cpp explain/diagnosis/hypotheses/online_softmax.cpp
+  explain/diagnosis/key_fit.cpp explain/diagnosis/key_span.cpp explain/diagnosis/row_call.cpp explain/diagnosis/hypotheses/online_softmax.cpp
   explain/diagnosis/hypotheses/rounded_scores.cpp)

@@ -195,7 +195,7 @@ Explanation explain_failure(Search& search) {
   // A check costs about 256 rows however small it is: it refines 8 rows, with 64 replicas of each. Each further phase
   // may cost some checks.
   const auto check = static_cast<double>(check_rows(search.failure) + 256);
-  search.effort.begin_phase(6 * check, 0.25);
+  search.effort.begin_phase(6 * check, 0.2);
   search.widened = true;
   try_each(search, found, [&](Stage stage) { return stage == Stage::tiling && found.empty(); });
   search.widened = false;

@@ -231,7 +231,7 @@ KeyRuns fit_key_runs(std::vector<WeighedRow> rows, Effort& effort) {
   const auto equations = static_cast<double>(rows.size() * rows[0].call.got.size());
   KeyRuns runs;
   for (int round = 0; round < 6 && (round == 0 || effort.is_left()); ++round) {  // More would not be read.
-    effort.spend(static_cast<double>(rows.size() * (150 + 40 * runs.size())));
+    effort.spend(static_cast<double>(200 + rows.size() * (50 + 8 * runs.size())));
     const auto [run, saved_nats] = KeyFit(rows, runs).best_new_run();
     // It must beat chance, and remove a share of the energy like that of each of 6 runs, of which half is found.
     if (!(saved_nats > std::max(five_sigma_nats, equations / 2 / 12))) break;

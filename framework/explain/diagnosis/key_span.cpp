@@ -1,8 +1,8 @@
 // Where K is stale, each row's weights change in a way of their own, and no factor fits. But the error is still a sum
 // of multiples of v_j - g over those keys. If they are fewer than Dv, no other error lies in so small a subspace.
 #include <algorithm>
-#include <numeric>
 
+#include "framework/base/linalg/vectorised.hpp"
 #include "framework/explain/diagnosis/key_runs.hpp"
 
 namespace attnparity::inline explain {
@@ -10,11 +10,16 @@ namespace {
 
 using Vector = std::vector<double>;
 
-double dot(const Vector& a, const Vector& b) { return std::transform_reduce(a.begin(), a.end(), b.begin(), 0.0); }
+ATTNPARITY_VECTORISED double dot(std::span<const double> a, std::span<const double> b) {
+  double sum = 0;
+#pragma omp simd reduction(+ : sum)
+  for (std::size_t c = 0; c < a.size(); ++c) sum += a[c] * b[c];
+  return sum;
+}
 
-/// Takes from `x` its part along `direction`.
-void remove_along(Vector& x, const Vector& direction) {
-  const double share = dot(x, direction) / dot(direction, direction);
+/// Takes from `x` its part along `direction`, whose norm is 1.
+ATTNPARITY_VECTORISED void remove_along(Vector& x, const Vector& direction) {
+  const double share = dot(x, direction);
   for (std::size_t c = 0; c < x.size(); ++c) x[c] -= share * direction[c];
 }
 
@@ -23,10 +28,12 @@ struct RowError {
   const WeighedRow& row;
   Vector error;
 
-  Vector direction(Index key) const {
+  ATTNPARITY_VECTORISED Vector direction(Index key) const {
     Vector pull(error.size());
-    for (std::size_t c = 0; c < pull.size() && row.call.visible[key] != 0; ++c)
-      pull[c] = (row.call.value_factor(key) * row.call.value(key)[c] - row.call.got[c]) * row.precision[c];
+    if (row.call.visible[key] == 0) return pull;
+    const double factor = row.call.value_factor(key);
+    const std::span<const double> value = row.call.value(key);
+    for (std::size_t c = 0; c < pull.size(); ++c) pull[c] = (factor * value[c] - row.call.got[c]) * row.precision[c];
     return pull;
   }
 
@@ -38,7 +45,9 @@ struct RowError {
       Vector pull = direction(key);
       const double size = dot(pull, pull);
       for (const Vector& known : basis) remove_along(pull, known);
-      if (!(dot(pull, pull) > size * fp64_format.epsilon)) continue;
+      const double rest = dot(pull, pull);
+      if (!(rest > size * fp64_format.epsilon)) continue;
+      for (double& x : pull) x *= 1 / std::sqrt(rest);
       remove_along(left, basis.emplace_back(std::move(pull)));
       if (dot(left, left) <= noise) return count;
     }

@@ -4,7 +4,7 @@
 
 #include <algorithm>
 #include <numeric>
-#include <set>
+#include <ranges>
 #include <utility>
 
 #include "framework/base/core/words.hpp"
@@ -51,7 +51,7 @@ Where where_rows_lie(const std::vector<Index>& rows, const Shape& shape) {
 
 /// Sets the channels that are out of budget. Returns words for them, and for a factor that explains the error.
 std::string locate_channels(Where& where, const Evidence& evidence, const std::vector<Index>& rows) {
-  std::set<Index> channels;
+  std::vector<char> is_wrong(evidence.dim());
   std::vector<double> got(evidence.dim());
   double along = 0;
   double size = 0;
@@ -62,13 +62,15 @@ std::string locate_channels(Where& where, const Evidence& evidence, const std::v
       const double centre = evidence.centre(row)[c];
       const double allowed =
           rounding_room(got[c], centre, evidence.format) + evidence.expectation.allowance[row * evidence.dim() + c];
-      if (!std::isfinite(got[c]) || std::abs(got[c] - centre) > allowed) channels.insert(c);
+      is_wrong[c] |= !std::isfinite(got[c]) || std::abs(got[c] - centre) > allowed ? 1 : 0;
       along += (got[c] - centre) * centre;
       size += centre * centre;
       error += (got[c] - centre) * (got[c] - centre);
     }
   }
-  where.channels = ranges_of({channels.begin(), channels.end()});
+  std::vector<Index> channels;
+  std::ranges::copy_if(std::views::iota(Index{0}, evidence.dim()), std::back_inserter(channels), [&](Index c) { return is_wrong[c] != 0; });
+  where.channels = ranges_of(channels);
   const bool is_a_factor = along * along > 0.9 * size * error;  // It leaves under a third of the error's size.
   return (channels.empty() ? "" : "; " + describe_axis(where.channels, evidence.dim(), "channel", "channels")) +
          (is_a_factor ? fmt::format(". Those rows are about {:.4g} times the reference", 1 + along / size) : "");

@@ -68,7 +68,9 @@ class SiteSearch {
   SiteSearch(const Failure& failure, const std::vector<Result>& diagnosed)
       : failure_(failure), forward_(failure, {Role::out}), diagnosed_(diagnosed) {}
 
-  std::optional<SiteCosts> run() {
+  std::optional<SiteCosts> run(bool is_of_large_call) {
+    // An accumulator with a step of one key is dearer to sample than all other sites together.
+    if (is_of_large_call && !names_cause(diagnosed_, false, "low-precision-accumulator")) forward_options_.pop_back();
     add_options_of_call();
     if (!forward_passes(widest(forward_options_), forward_.queries())) return std::nullopt;
     choose_reading();
@@ -216,13 +218,8 @@ class SiteSearch {
   std::vector<Widening> widenings(const ErrorSample& sample, const ErrorSample::Model& own,
                                   std::span<const Option> options) const {
     const Field& base = own.variances;
-    const double excess = std::max(least_change, mean_energy(own.errors, base)) - 1;
-    const bool is_replayed = names_cause(diagnosed_, false, "low-precision-accumulator");
     std::vector<Widening> sets;
     for (const Option& option : options) {
-      // A step of one key is dear to sample, and adds 16 times what the last did. Over 8 times the errors is not shown.
-      const bool is_finest = option.site == rounded_accumulator && option.step == 0 && !is_replayed;
-      if (is_finest && !sets.empty() && sets.back().has(rounded_accumulator) && 2 * sets.back().ratio() > excess) continue;
       const Profile wide = profile().with(option.site, option.step);
       if (wide.step(option.site) == profile().step(option.site)) continue;
       // A first rounding of P has one size, before the division or after it.
@@ -243,6 +240,7 @@ class SiteSearch {
       sets.push_back({{option}, {ratio}, added});
     }
     // A row's variance varies by a factor of 2 with its mantissas, so a further site must fit better than that.
+    const double excess = std::max(least_change, mean_energy(own.errors, base)) - 1;
     std::ranges::stable_sort(sets, {}, [&](const Widening& set) {
       return std::abs(std::log2(set.ratio() / excess)) + 2 * static_cast<double>(set.options.size());
     });
@@ -320,8 +318,8 @@ Profile with_sites(Profile profile, const SiteCosts& sites) {
   return profile;
 }
 
-std::optional<SiteCosts> find_sites(const Failure& failure, const std::vector<Result>& diagnosed) {
-  return SiteSearch(failure, diagnosed).run();
+std::optional<SiteCosts> find_sites(const Failure& failure, const std::vector<Result>& diagnosed, bool is_of_large_call) {
+  return SiteSearch(failure, diagnosed).run(is_of_large_call);
 }
 
 }  // namespace attnparity::inline explain

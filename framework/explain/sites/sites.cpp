@@ -72,7 +72,7 @@ bool passes_with(const Failure& failure, const SiteCosts& sites, const std::vect
 std::optional<SiteCosts> find_sites_in_part(const Failure& failure, const std::vector<Result>& results) {
   const std::vector<Index>& worst = results[0].stats.worst.index;
   if (check_cycles(failure) < quick_cycles / 4 || has_gradients(failure.outputs) || worst.empty())
-    return find_sites(failure, results);
+    return find_sites(failure, results, false);
   const Shape& shape = failure.shape();
   const Index group = shape.q_heads / shape.kv_heads;
   const Index wanted = ceil_div(16, shape.queries(worst[0]));
@@ -84,7 +84,7 @@ std::optional<SiteCosts> find_sites_in_part(const Failure& failure, const std::v
   const Problem part = cut_problem(failure.problem(), cut);
   Outputs outputs = outputs_of_part(failure.outputs, part, worst[0]);
   for_each_tensor(outputs, [&](const TensorId&, Tensor& tensor) { tensor = tensor.sliced(1, cut.heads.begin, cut.heads.end); });
-  return find_sites({*failure.make_oracle(part), failure.make_oracle, failure.profile, outputs, failure.options}, results);
+  return find_sites({*failure.make_oracle(part), failure.make_oracle, failure.profile, outputs, failure.options}, results, true);
 }
 
 }  // namespace
