@@ -19,7 +19,7 @@ double check_cycles(const Failure& failure) {
   const auto channels = static_cast<double>(shape.head_dim + shape.value_dim);
   double keys = 0;
   for (Index b = 0; b < shape.batch; ++b) keys += static_cast<double>(shape.kv_heads * shape.keys(b));
-  return static_cast<double>(check_rows(failure) * shape.kv_len) * (16 + channels / 5) + 10 * keys * channels;
+  return static_cast<double>(check_rows(failure) * shape.kv_len) * (16 + channels / 5) + 8 * keys * channels;
 }
 
 }  // namespace attnparity::inline explain

@@ -65,6 +65,8 @@ class Search {
   void assume(std::optional<Guess> fault);
   /// The best first.
   const std::vector<Guess>& closest() const { return closest_; }
+  /// Whether a guess has removed enough of the error to be judged, since the last assume().
+  bool has_come_close() const { return least_judged_ < infinity; }
   /// The misfit that the guess leaves in a row.
   double left_by(const Guess& guess, const WeighedRow& row);
   /// Whether `misfit` is below `other` by more than chance, in this many rows.

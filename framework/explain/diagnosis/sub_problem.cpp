@@ -72,7 +72,7 @@ Operands quantised_like(const Problem& failed, const Operands& values, const std
 }  // namespace
 
 double judging_effort(std::span<const RowCall> calls) {
-  return static_cast<double>(4 * calls.size() + 60 * group_by_head(calls).size());
+  return static_cast<double>(4 * calls.size() + 100 * group_by_head(calls).size());
 }
 
 std::vector<Result> judge_rows(const Failure& failure, std::span<const RowCall> calls) {
