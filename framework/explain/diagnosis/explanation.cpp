@@ -206,7 +206,7 @@ Explanation explain_failure(Search& search) {
   Explanation explanation = found.empty() ? Explanation{} : explanation_by(search, found, false);
   if (search.symptoms.faint() || (!found.empty() && search.key_runs.size() < 2)) return explanation;
   if (search.has_come_close()) search.effort = Effort(search.failure);  // A second fault is then likely.
-  search.effort.begin_phase(64 * check);
+  search.effort.begin_phase(192 * check);
   search.assume({});
   Guesses none;
   try_each(search, none, [](Stage stage) { return stage != Stage::lse; });
