@@ -10,7 +10,7 @@ macro(attnparity_add_layer layer)
 endmacro()
 
 attnparity_add_layer(base
-  Boost::headers fmt::fmt nlohmann_json::nlohmann_json Threads::Threads PRIVATE hwy::hwy ZLIB::ZLIB)
+  Boost::headers fmt::fmt nlohmann_json::nlohmann_json Threads::Threads PRIVATE hwy::hwy ZLIB::ZLIB ${CMAKE_DL_LIBS})
 attnparity_add_layer(call)
 attnparity_add_layer(judge)
 attnparity_add_layer(record)

@@ -59,10 +59,10 @@ void column_norms(MatrixView<const double> matrix, double* norms) {
   }
 }
 
+HWY_INLINE Vector if_weighted(Vector x, Vector weight) { return hn::IfThenElseZero(hn::Gt(weight, hn::Zero(d)), x); }
+
 double largest_weighted(In x, In weights) {
-  return greatest(x.size(), 0, [&](std::size_t i) HWY_ATTR {
-    return hn::IfThenElseZero(hn::Gt(load(weights, i), hn::Zero(d)), load(x, i));
-  });
+  return greatest(x.size(), 0, [&](std::size_t i) HWY_ATTR { return if_weighted(load(x, i), load(weights, i)); });
 }
 
 void hide(std::uint64_t visible, Out scores) {
@@ -74,29 +74,37 @@ void hide(std::uint64_t visible, Out scores) {
   }
 }
 
-void add_softmax_width(In scores, double lse, double factor, Out width) {
+HWY_INLINE Vector with_softmax_width(Vector width, Vector s, double lse) {
+  const Vector magnitude = hn::Add(hn::Add(hn::Abs(s), hn::Abs(hn::Sub(s, all(lse)))), all(2));
+  return hn::MulAdd(magnitude, all(softmax_width), width);
+}
+
+void add_softmax_width(In scores, double lse, Out width) {
   for (std::size_t i = 0; i < scores.size(); i += hn::Lanes(d)) {
     const Vector s = load(scores, i);
-    const Vector magnitude = hn::Add(hn::Add(hn::Abs(s), hn::Abs(hn::Sub(s, all(lse)))), all(2));
-    store(hn::IfThenElseZero(hn::Gt(s, all(-infinity)), hn::MulAdd(magnitude, all(factor), load(width, i))), width, i);
+    store(hn::IfThenElseZero(hn::Gt(s, all(-infinity)), with_softmax_width(load(width, i), s, lse)), width, i);
   }
 }
 
-WeightSums weight_factors(In weights, double normaliser, In width, float* p_out) {
+WeightSums weight_factors(const WeighedKeys& keys, float* p_out) {
+  const auto [weights, scores, widths, value_peaks, normaliser, lse] = keys;
   Vector p2_sum = hn::Zero(d);
   Vector moved_sum = hn::Zero(d);
   Vector moved2_sum = hn::Zero(d);
+  Vector top = hn::Zero(d);
   for (std::size_t i = 0; i < weights.size(); i += hn::Lanes(d)) {
     const Vector exact_p = hn::Mul(load(weights, i), all(normaliser));
-    // This keeps fp32's products normal, and only narrows the budget.
-    const Vector p = hn::IfThenElseZero(hn::Gt(exact_p, all(0x1p-30)), exact_p);
-    const Vector moved = hn::Mul(p, hn::Min(load(width, i), all(1)));
+    const auto kept = hn::Gt(exact_p, all(0x1p-30));  // Keeps fp32's products normal; it only narrows the budget.
+    const Vector p = hn::IfThenElseZero(kept, exact_p);
+    const Vector width = hn::Min(with_softmax_width(load(widths, i), load(scores, i), lse), all(1));
+    const Vector moved = hn::IfThenElseZero(kept, hn::Mul(exact_p, width));
     store_fp32(p, p_out + i);
     p2_sum = hn::MulAdd(p, p, p2_sum);
     moved_sum = hn::Add(moved_sum, moved);
     moved2_sum = hn::MulAdd(moved, moved, moved2_sum);
+    top = hn::Max(top, if_weighted(load(value_peaks, i), load(weights, i)));
   }
-  return {total(p2_sum), total(moved_sum), total(moved2_sum)};
+  return {total(p2_sum), total(moved_sum), total(moved2_sum), hn::GetLane(hn::MaxOfLanes(d, top))};
 }
 
 double tilt_factors(const float* p_in, In scores, In early_tilts, const FloatFormat& input, float* tilts) {
@@ -299,13 +307,9 @@ double largest_weighted(In x, In weights) { return HWY_DYNAMIC_DISPATCH(largest_
 
 void hide(std::uint64_t visible, Out scores) { HWY_DYNAMIC_DISPATCH(hide)(visible, scores); }
 
-void add_softmax_width(In scores, double lse, double factor, Out width) {
-  HWY_DYNAMIC_DISPATCH(add_softmax_width)(scores, lse, factor, width);
-}
+void add_softmax_width(In scores, double lse, Out width) { HWY_DYNAMIC_DISPATCH(add_softmax_width)(scores, lse, width); }
 
-WeightSums weight_factors(In weights, double normaliser, In width, float* p) {
-  return HWY_DYNAMIC_DISPATCH(weight_factors)(weights, normaliser, width, p);
-}
+WeightSums weight_factors(const WeighedKeys& keys, float* p) { return HWY_DYNAMIC_DISPATCH(weight_factors)(keys, p); }
 
 double tilt_factors(const float* p, In scores, In early_tilts, const FloatFormat& input, float* tilts) {
   return HWY_DYNAMIC_DISPATCH(tilt_factors)(p, scores, early_tilts, input, tilts);

@@ -28,16 +28,27 @@ void column_norms(MatrixView<const double> matrix, double* norms);
 double largest_weighted(In x, In weights);
 /// Makes -inf of the 64 scores whose bit is 0.
 void hide(std::uint64_t visible, Out scores);
-/// width += factor * (|s| + |s - lse| + 2), and 0 where s is -inf.
-void add_softmax_width(In scores, double lse, double factor, Out width);
+/// Of |s| + |s - lse| + 2: a score is rounded twice, so is its distance from the maximum, and exp is good to 4e.
+inline constexpr double softmax_width = 2 * fp32_roundoff;
+/// Adds that to each width, which is 0 where s is -inf.
+void add_softmax_width(In scores, double lse, Out width);
 
+struct WeighedKeys {
+  In weights;
+  In scores;
+  In widths;  ///< Without the softmax's.
+  In value_peaks;
+  double normaliser;
+  double lse;
+};
 struct WeightSums {
   double p2;
   double p_width;    ///< sum p min(h, 1).
   double p2_width2;  ///< sum p^2 min(h, 1)^2.
+  double largest_value;
 };
 /// One row's normalised weights p, as the fp32 factors of the streamed budget.
-WeightSums weight_factors(In weights, double normaliser, In width, float* p);
+WeightSums weight_factors(const WeighedKeys& keys, float* p);
 /// tilts = p * (s rounded to the input type - s + the early tilt, if any). Returns their sum.
 double tilt_factors(const float* p, In scores, In early_tilts, const FloatFormat& input, float* tilts);
 

@@ -93,7 +93,7 @@ std::vector<std::vector<double>> replay_rows(const Problem& problem, std::span<c
 
 Expectation stream_expectation(const Problem& problem, const NoiseModel& model, Queries queries) {
   const Shape& shape = problem.shape();
-  Expectation expectation(shape.out_dims());
+  Expectation expectation(shape.out_dims(), queries.empty() && !shape.lengths ? Contents::unset : Contents::zeros);
   expectation.leave_out_all_but(queries);
   expectation.leave_out_padding([&](Index b) { return shape.queries(b); });
   if (model.tests_tilt) expectation.score_tilt.resize(expectation.sigma.size());

@@ -5,14 +5,11 @@
 #include <ranges>
 
 #include "framework/base/core/error.hpp"
-#include "reference/row_math.hpp"
 
 namespace attnparity {
 namespace {
 
 constexpr double e = fp32_roundoff;
-/// Of |s| + |s - lse| + 2: a score is rounded twice, so is its distance from the maximum, and exp is good to 4e.
-constexpr double softmax_width = 2 * e;
 
 std::uint64_t lowest_bits(Index count) {
   return count >= 64 ? ~std::uint64_t{0} : (std::uint64_t{1} << std::max<Index>(count, 0)) - 1;
@@ -187,7 +184,7 @@ double Strip::exponentiate(Index row, double offset) {
 }
 
 void Strip::add_softmax_widths(double lse) {
-  row_math::add_softmax_width(std::span(row_.scores).first(used_columns_), lse, softmax_width, row_.widths);
+  row_math::add_softmax_width(std::span(row_.scores).first(used_columns_), lse, row_.widths);
   std::fill(row_.widths.begin() + used_columns_, row_.widths.end(), 0);
 }
 
@@ -199,14 +196,27 @@ void Strip::weigh_against(Index row, double lse, double top) {
 }
 
 Strip::Softmax Strip::weigh(Index row) {
+  find_softmax(row);
+  if (model_->z > 0) add_softmax_widths(softmaxes_[row].lse);
+  return softmaxes_[row];
+}
+
+row_math::WeightSums Strip::weigh_into(Index row, float* p) {
+  find_softmax(row);
+  const Softmax& softmax = softmaxes_[row];
+  return row_math::weight_factors(
+      {cells(row).first(used_columns_), row_.scores, row_.widths, value_peaks_, softmax.normaliser, softmax.lse}, p);
+}
+
+void Strip::find_softmax(Index row) {
   Softmax& softmax = softmaxes_[row];
   softmax.visible_keys = mask_scores(row);
   double sink = problem_->terms().sinks ? problem_->terms().sinks->at({range_.head(row)}) : -infinity;
   if (softmax.visible_keys == 0) {
     std::ranges::fill(cells(row), 0);
-    std::ranges::fill(row_.widths, 0);
+    std::ranges::fill(row_.scores, -infinity);
     softmax.lse = sink;
-    return softmax;
+    return;
   }
   const double top = std::max(vector_math::largest(row_.scores), sink);
   softmax.top = top;
@@ -216,9 +226,7 @@ Strip::Softmax Strip::weigh(Index row) {
   softmax.lse = top + std::log(sum);
   softmax.normaliser = 1 / sum;
   softmax.sink_p = sink_weight / sum;
-  if (model_->z > 0) add_softmax_widths(softmax.lse);
-  if (softmax.sink_p > 0) softmax.sink_width = softmax_width * (std::abs(sink) + std::abs(sink - softmax.lse) + 2);
-  return softmax;
+  if (softmax.sink_p > 0) softmax.sink_width = row_math::softmax_width * (std::abs(sink) + std::abs(sink - softmax.lse) + 2);
 }
 
 /// Half of what one chunk adds to the mean of the running sum, by the trapezoid rule.
@@ -285,10 +293,12 @@ void Strip::mark_non_finite_values() {
   }
 }
 
-RowScale Strip::row_scale(Index row) const {
+RowScale Strip::row_scale(Index row) const { return row_scale(row, row_math::largest_weighted(value_peaks_, cells(row))); }
+
+RowScale Strip::row_scale(Index row, double largest_value) const {
   const Softmax& softmax = softmaxes_[row];
   return {static_cast<double>(softmax.visible_keys), std::abs(softmax.lse) - std::log(softmax.normaliser),
-          row_math::largest_weighted(value_peaks_, cells(row)), softmax.sink_p};
+largest_value, softmax.sink_p};
 }
 
 void add_flips(const ScoreRow& row, const ScoreRow& nudged, std::span<double> flips, std::vector<Jump>& jumps) {

@@ -9,6 +9,7 @@
 #include "framework/call/score/program.hpp"
 #include "reference/noise_model.hpp"
 #include "reference/packed_head.hpp"
+#include "reference/row_math.hpp"
 #include "reference/scratch.hpp"
 
 namespace attnparity {
@@ -43,6 +44,8 @@ class Strip {
   };
   /// Turns a row's products into weights, exp(s - max s). Call it once for each row.
   Softmax weigh(Index row);
+  /// The same, and p in fp32, up to used_columns(). The row's widths do not get the softmax's errors.
+  row_math::WeightSums weigh_into(Index row, float* p);
   const Softmax& softmax(Index row) const { return softmaxes_[row]; }
   /// Instead, for a row whose LSE and largest score are known: turns its products into p.
   void weigh_against(Index row, double lse, double top);
@@ -84,6 +87,7 @@ class Strip {
   std::span<double> cells(Index row) const { return cells_.span(row); }
   MatrixView<const double> chunk_cells(Index position) const { return cells_.chunk(position); }
   RowScale row_scale(Index row) const;
+  RowScale row_scale(Index row, double largest_value) const;
 
  private:
   void select_chunks(Index first_tile, Index end_tile);
@@ -95,6 +99,7 @@ class Strip {
   MatrixView<const double> scaled_keys(Index chunk);
   void add_area(Index position);
   void mark_non_finite_values();
+  void find_softmax(Index row);
   Index mask_scores(Index row);
   double round_distances(double top, double sink);
   std::span<const double> channels_of(const AlignedVector<double>& matrix, Index row) const {

@@ -22,7 +22,7 @@ void StripBudget::run(const Problem& problem, const NoiseModel& model, const Pac
   if (has_all_keys_) sum_all_keys();
   count_signs();
   for (Index row = 0; row < range.rows(); ++row) {
-    if (rows_[row].scale.keys > 0) budget_row(row);
+    rows_[row].scale.keys > 0 ? budget_row(row) : clear_row(row);
   }
   if (!is_pooled_) return;
   if (model.tests_tilt) find_tilts();
@@ -35,10 +35,9 @@ void StripBudget::weigh_rows(const Shape& shape, const RowRange& range) {
   for (Scratch<float>* factors : {&p_, &p2_, &by_key_}) factors->reshape(range.rows(), strip_.columns());
   rows_.resize(range.rows());
   for (Index i = 0; i < range.rows(); ++i) {
-    const double normaliser = strip_.weigh(i).normaliser;
+    const row_math::WeightSums sums = strip_.weigh_into(i, p_.row(i));
     const ScoreRow& scored = strip_.scored();
-    rows_[i] = {range.number(shape, i), strip_.row_scale(i),
-                row_math::weight_factors(strip_.cells(i).first(used), normaliser, scored.widths, p_.row(i)), 0};
+    rows_[i] = {range.number(shape, i), strip_.row_scale(i, sums.largest_value), sums, 0};
     if (is_pooled_ && model_->tests_tilt) {
       rows_[i].tilt_sum = row_math::tilt_factors(p_.row(i), std::span(scored.scores).first(used), scored.early_tilts,
                                                  model_->input, by_key_.row(i));
@@ -111,6 +110,12 @@ void StripBudget::count_signs() {
     if (hidden != 0) continue;
     keys_in_signs_ += chunk_keys;
     vector_math::add_scaled({values_->sign_sums(strip_.chunks()[c]), signs_.size()}, 1, signs_);
+  }
+}
+
+void StripBudget::clear_row(Index row) {
+  for (ZeroedVector<float>* budget : {&expectation_->allowance, &expectation_->slack, &expectation_->sigma, &expectation_->running_mean}) {
+    if (!budget->empty()) std::fill_n(&(*budget)[rows_[row].number * value_dim_], value_dim_, 0);
   }
 }
 

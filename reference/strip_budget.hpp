@@ -27,6 +27,7 @@ class StripBudget {
   bool sum_heavy_keys();
   void count_signs();
   bool outputs_are_small() const;
+  void clear_row(Index row);
   void budget_row(Index row);
   void find_tilts();
   void find_gain_sigmas();

@@ -81,14 +81,8 @@ struct RowExpectation {
 /// What a kernel of one profile should give. These budgets are streamed with the reference, and take every key's
 /// rounding as independent. So they are the narrow ones: a row that exceeds them must be refined before it fails.
 struct Expectation {
-  /// Zeros, for a tensor [B, H, L, channels].
-  explicit Expectation(const Dims& shape)
-      : centre(Tensor::zeros(DType::fp64, shape)),
-        lse_centre(Tensor::zeros(DType::fp64, {shape[0], shape[1], shape[2]})),
-        rows(lse_centre.numel()),
-        allowance(centre.numel()),
-        sigma(allowance.size()),
-        slack(allowance.size()) {}
+  /// For a tensor [B, H, L, channels]. The `contents` are those of every array that has a number for each element.
+  explicit Expectation(const Dims& shape, Contents contents = Contents::zeros);
 
   /// Of each head, if there are any.
   void leave_out_all_but(std::span<const Index> queries) {
@@ -112,7 +106,7 @@ struct Expectation {
   ZeroedVector<float> allowance;  ///< The most that an element may be off.
   ZeroedVector<float> sigma;      ///< The standard deviation from 16-bit roundings, which average out.
   ZeroedVector<float> slack;      ///< The rest, which need not average out.
-  /// How the output would move if the scores were rounded to the input type. Empty where that is no fault.
+  /// In pooled rows, how the output would move if the scores were rounded to the input type. Empty where that is no fault.
   ZeroedVector<float> score_tilt;
   /// The mean, over a row's keys in their order, of the running sum of p v. Empty unless TruncationShares apply.
   ZeroedVector<float> running_mean;

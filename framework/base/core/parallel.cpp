@@ -11,11 +11,13 @@
 #include <ctime>
 #include <exception>
 #include <mutex>
+#include <system_error>
 #include <thread>
 #include <utility>
 
 #include "framework/base/core/error.hpp"
 #include "framework/base/core/interruption.hpp"
+#include "framework/base/core/openmp_team.hpp"
 
 namespace attnparity::inline base {
 namespace {
@@ -118,17 +120,39 @@ void spin_until(std::unique_lock<std::mutex>& lock, const auto& is_ready) {
 
 class Pool {
  public:
+  explicit Pool(bool may_borrow) : may_borrow_(may_borrow) {}
+
   /// False, with nothing done, if another job has the pool.
   bool run(Job& job, int helpers) {
     std::unique_lock lock(mutex_);
     if (job_ != nullptr) return false;
-    for (; threads_ < helpers; ++threads_) std::thread([this] { serve(); }).detach();
     job_ = &job;
     vacancies_ = helpers;
     lock.unlock();
+    const auto take_part = [&, owner = std::this_thread::get_id()] {
+      if (std::this_thread::get_id() == owner) return lead();
+      std::unique_lock own_lock(mutex_);
+      if (job_ == &job && vacancies_ > 0) help(own_lock);
+    };
+    if (may_borrow_ && run_on_openmp_team(thread_count(), take_part)) return true;
+    while (threads_ < helpers && start_thread()) ++threads_;
     posted_.notify_all();
-    job.work();
-    lock.lock();
+    lead();
+    return true;
+  }
+
+ private:
+  /// The job is done without the threads that the system refuses.
+  bool start_thread() try {
+    std::thread([this] { serve(); }).detach();
+    return true;
+  } catch (const std::system_error&) {
+    return false;
+  }
+
+  void lead() {
+    job_->work();
+    std::unique_lock lock(mutex_);
     vacancies_ = 0;
     spin_until(lock, [this] { return working_ == 0; });
     while (!finished_.wait_for(lock, Watch::period, [this] { return working_ == 0; })) {
@@ -137,30 +161,33 @@ class Pool {
       lock.lock();
     }
     job_ = nullptr;
-    return true;
   }
 
- private:
+  void help(std::unique_lock<std::mutex>& lock) {
+    --vacancies_;
+    ++working_;
+    Job* job = job_;
+    lock.unlock();
+    job->work();
+    lock.lock();
+    if (--working_ == 0) finished_.notify_one();
+  }
+
   [[noreturn]] void serve() {
     std::unique_lock lock(mutex_);
     while (true) {
       spin_until(lock, [this] { return vacancies_ > 0; });
       posted_.wait(lock, [this] { return vacancies_ > 0; });
-      --vacancies_;
-      ++working_;
-      Job* job = job_;
-      lock.unlock();
-      job->work();
-      lock.lock();
-      if (--working_ == 0) finished_.notify_one();
+      help(lock);
     }
   }
 
+  bool may_borrow_;
   std::mutex mutex_;
   std::condition_variable posted_;
   std::condition_variable finished_;
   Job* job_ = nullptr;
-  int threads_ = 0;
+  int threads_ = 0;  ///< Only the job's owner reads it.
   std::atomic<int> vacancies_ = 0;  ///< These two change under the mutex.
   std::atomic<int> working_ = 0;
 };
@@ -168,8 +195,8 @@ class Pool {
 /// Never destroyed, since its threads outlive main. A forked child has none of them, and starts a pool of its own.
 Pool& pool() {
   static Pool* instance = [] {
-    pthread_atfork(nullptr, nullptr, [] { instance = new Pool; });
-    return new Pool;
+    pthread_atfork(nullptr, nullptr, [] { instance = new Pool(/*may_borrow=*/false); });
+    return new Pool(/*may_borrow=*/true);
   }();
   return *instance;
 }

@@ -3,6 +3,7 @@
 #include "framework/base/core/error.hpp"
 #include "framework/base/core/parallel.hpp"
 #include "framework/base/core/version.hpp"
+#include "framework/base/linalg/simd_limit.hpp"
 #include "tools/python/binding/bindings.hpp"
 #include "tools/python/binding/without_gil.hpp"
 
@@ -18,6 +19,7 @@ NB_MODULE(_core, module) {
   module.def("version", version);
   module.def("set_thread_count", set_thread_count, nb::arg("count"));
   module.def("thread_count", thread_count);
+  module.def("hold_to_avx2", hold_to_avx2);
   bind_tensor(module);
   bind_mask(module);
   bind_report(module);

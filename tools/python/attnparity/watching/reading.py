@@ -117,9 +117,8 @@ class Reader:
 def _distance_in_fp64(seen: Seen) -> float:
     """Of the function from the reference, on seeded inputs: the call's own may be 0, or NaN."""
     generator = torch.Generator().manual_seed(0)
-    q, k, v = (
-        torch.randn(x.shape, generator=generator, dtype=torch.float64, device="cpu").to(x.device) for x in seen.inputs
-    )
+    drawn = (torch.randn(x.shape, generator=generator, dtype=torch.float32, device="cpu") for x in seen.inputs)
+    q, k, v = (x.to(seen.inputs[0].device, torch.float64) for x in drawn)  # To draw in fp64 takes far longer.
     wide = seen.with_inputs(q * 4, k, v)  # Large enough scores for a softcap to show.
     if "dropout" in wide.kwargs:
         wide = replace(wide, kwargs={**wide.kwargs, "dropout": 0.0})

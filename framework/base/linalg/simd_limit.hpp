@@ -1,0 +1,9 @@
+#pragma once
+
+namespace attnparity::inline base {
+
+/// For benchmarks: the matrix products and Highway's other loops use no more than AVX2 from now on. The loops that
+/// the compiler vectorises are chosen when the program starts, and stay as they are.
+void hold_to_avx2();
+
+}  // namespace attnparity::inline base
