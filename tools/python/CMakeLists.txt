@@ -7,7 +7,7 @@ if(NOT nanobind_FOUND)
 endif()
 
 file(GLOB sources CONFIGURE_DEPENDS binding/*.cpp)
-nanobind_add_module(attnparity_python STABLE_ABI NOSTRIP NB_STATIC NB_SUPPRESS_WARNINGS NB_DOMAIN attnparity ${sources})
+nanobind_add_module(attnparity_python STABLE_ABI NB_STATIC NB_SUPPRESS_WARNINGS NB_DOMAIN attnparity ${sources})
 attnparity_compile_together(attnparity_python)
 target_link_libraries(attnparity_python PRIVATE attnparity_wiring attnparity_ptx)
 target_link_options(attnparity_python PRIVATE -Wl,--exclude-libs,ALL)  # Other modules bring their own CUDA runtime.
