@@ -14,7 +14,8 @@ constexpr Index ulp_samples = 16;
 
 /// Of the running sum of p v, the mean square over the keys: in their order, against it, or in an order that the
 /// values do not decide.
-ATTNPARITY_VECTORISED Channels accumulator_squares(const RowKeys& row, const std::vector<KeyTerm>& weights, const Sums& plain) {
+ATTNPARITY_VECTORISED Channels accumulator_squares(const RowKeys& row, const std::vector<KeyTerm>& weights,
+                                                   const Sums& plain) {
   const std::size_t channels = row.out.size();
   Channels prefix(channels);
   Channels forwards(channels);

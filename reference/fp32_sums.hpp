@@ -23,7 +23,8 @@ class SumErrors {
     const double worst = 2 * row_.keys / model_.z * sums.accumulator();
     // A narrow sum cuts each product by up to an ulp, with the product's own sign.
     const double cut = model_.narrow_sum_ulp * sums.accumulator();
-    return nearest_ * fp32_roundoff * fp32_roundoff * std::min(squares * (1.0 / 3), worst * worst) + row_.keys / 3 * cut * cut;
+    return nearest_ * fp32_roundoff * fp32_roundoff * std::min(squares * (1.0 / 3), worst * worst) +
+           row_.keys / 3 * cut * cut;
   }
 
   /// The errors that can all have one sign, and are added in full.

@@ -88,7 +88,8 @@ NoiseModel noise_model(const Problem& problem, const BudgetSpec& spec) {
   if (model.rounds_dropout) ++model.weight_roundings;
   add_quantised_sites(problem, profile, model);
   // The rounding of P is then the one large term.
-  model.is_sparing = !spec.pools_every_row && model.weight_roundoff > 0 && !model.stores_sums() && model.narrow_sum_ulp == 0;
+  model.is_sparing =
+      !spec.pools_every_row && model.weight_roundoff > 0 && !model.stores_sums() && model.narrow_sum_ulp == 0;
   return model;
 }
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <atomic>
 #include <bit>
 #include <cmath>
 #include <utility>
@@ -117,8 +118,8 @@ void PackedRows::survey(Index token) {
     if (std::isfinite(row[channel])) continue;
     non_finite_[token / chunk_keys].push_back({token, channel});
     row[channel] = 0;
-    peaks_[token] = row_math::peak(row);
   }
+  if (!std::isfinite(peaks_[token])) peaks_[token] = row_math::peak(row);
   row_math::add_signs(row, signs);
 }
 
@@ -143,13 +144,21 @@ void for_each_range(const Problem& problem, std::span<const RowRange> ranges, bo
     head.pack(problem, ranges[run.begin].b, shape.kv_head(ranges[run.begin].h));
     if (with_fp32) head.values.add_fp32();
   };
-  const auto [light, heavy] = runs_of(shape, ranges);
-  parallel_for(std::ssize(light), [&, &runs = light](Index i) {
-    thread_local PackedHead head;
-    pack(head, runs[i]);
-    for (Index range = runs[i].begin; range < runs[i].end; ++range) work(range, head);
+  const std::array<std::vector<Run>, 2> sorted = runs_of(shape, ranges);
+  const std::vector<Run>& light = sorted[0];
+  const std::vector<Run>& heavy = sorted[1];
+  std::atomic<std::size_t> next = 0;
+  parallel_for(std::min<Index>(thread_count(), std::ssize(light)), [&](Index /*thread*/) {
+    thread_local PackedHead kept;  // A small call would spend a tenth of its time on new memory.
+    PackedHead own;
+    PackedHead& head = head_elements(shape, shape.kv_len) <= cached_elements / 8 ? kept : own;
+    for (std::size_t i = next++; i < light.size(); i = next++) {
+      pack(head, light[i]);
+      for (Index range = light[i].begin; range < light[i].end; ++range) work(range, head);
+    }
   });
-  std::vector<PackedHead> heads(std::min(std::max<Index>(cached_elements / head_elements(shape, shape.kv_len), 1), std::ssize(heavy)));
+  std::vector<PackedHead> heads(
+      std::min(std::max<Index>(cached_elements / head_elements(shape, shape.kv_len), 1), std::ssize(heavy)));
   for (std::size_t first = 0; first < heavy.size(); first += heads.size()) {
     const auto runs = std::span(heavy).subspan(first, std::min(heads.size(), heavy.size() - first));
     parallel_for(std::ssize(runs), [&](Index i) { pack(heads[i], runs[i]); });

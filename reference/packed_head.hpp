@@ -21,9 +21,7 @@ class PackedColumns {
   void pack(const Tensor& tensor, Index b, Index head, double factor = 1);
 
   /// [dim, chunk_keys].
-  MatrixView<const double> chunk(Index c) const {
-    return {&columns_[c * dim_ * stride], dim_, chunk_keys, stride};
-  }
+  MatrixView<const double> chunk(Index c) const { return {&columns_[c * dim_ * stride], dim_, chunk_keys, stride}; }
   std::span<const double> norms(Index c) const { return {&norms_[c * chunk_keys], chunk_keys}; }
 
  private:

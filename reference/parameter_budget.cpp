@@ -201,7 +201,8 @@ Budgets budgets_of(const ParameterGradient& gradient) {
     RowExpectation& row = expectation->rows[i / channels];
     row.visible_keys = 1;
     row.largest_value = largest;
-    row.gain_sigma = std::hypot(row.gain_sigma, gain_weight(elements[i].sum, sigma, budget.slack, gradient.model.input) * sigma);
+    row.gain_sigma =
+        std::hypot(row.gain_sigma, gain_weight(elements[i].sum, sigma, budget.slack, gradient.model.input) * sigma);
   }
   return {expectation, [gradient, channels](std::span<const Index> rows) { return refine(gradient, channels, rows); }};
 }

@@ -113,7 +113,8 @@ double tilt_factors(const float* p_in, In scores, In early_tilts, const FloatFor
   for (std::size_t i = 0; i < scores.size(); i += hn::Lanes(d)) {
     const Vector p = hn::PromoteTo(d, hn::LoadU(hn::Rebind<float, Doubles>(), p_in + i));
     const Vector s = load(scores, i);
-    const Vector moved = hn::Add(hn::Sub(rounded(s, format), s), early_tilts.empty() ? hn::Zero(d) : load(early_tilts, i));
+    const Vector moved =
+        hn::Add(hn::Sub(rounded(s, format), s), early_tilts.empty() ? hn::Zero(d) : load(early_tilts, i));
     const Vector tilt = hn::IfThenElseZero(hn::Gt(p, hn::Zero(d)), hn::Mul(p, moved));
     store_fp32(tilt, tilts + i);
     sum = hn::Add(sum, tilt);
@@ -143,8 +144,8 @@ void select_keys(std::span<const float> p, std::span<const Index> chunks, float 
 
 /// For as many groups of `Vectors` vectors as fit from `channel` on. Returns the first channel left.
 template <int Vectors>
-Index sum_selected_from(Index channel, std::uintptr_t& next, std::span<const SelectedKeys> rows, MatrixView<const float> values,
-                        MatrixView<float> magnitudes, MatrixView<float> squares) {
+Index sum_selected_from(Index channel, std::uintptr_t& next, std::span<const SelectedKeys> rows,
+                        MatrixView<const float> values, MatrixView<float> magnitudes, MatrixView<float> squares) {
   const hn::CappedTag<float, 16> floats;
   const auto lanes = static_cast<Index>(hn::Lanes(floats));
   std::uintptr_t ahead = next;
@@ -307,7 +308,9 @@ double largest_weighted(In x, In weights) { return HWY_DYNAMIC_DISPATCH(largest_
 
 void hide(std::uint64_t visible, Out scores) { HWY_DYNAMIC_DISPATCH(hide)(visible, scores); }
 
-void add_softmax_width(In scores, double lse, Out width) { HWY_DYNAMIC_DISPATCH(add_softmax_width)(scores, lse, width); }
+void add_softmax_width(In scores, double lse, Out width) {
+  HWY_DYNAMIC_DISPATCH(add_softmax_width)(scores, lse, width);
+}
 
 WeightSums weight_factors(const WeighedKeys& keys, float* p) { return HWY_DYNAMIC_DISPATCH(weight_factors)(keys, p); }
 

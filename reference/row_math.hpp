@@ -9,7 +9,7 @@
 #include "framework/base/linalg/vector_math.hpp"
 #include "framework/base/numeric/rounding.hpp"
 
-// The reference's vectorised loops. Every span here has a size that is a multiple of 16.
+// The reference's vectorised loops. Every span of numbers here has a size that is a multiple of 16.
 namespace attnparity::row_math {
 
 using vector_math::In;
@@ -60,7 +60,8 @@ struct SelectedKeys {
 };
 /// Those whose p is above `least`. The p are those of `chunks`, one after another.
 void select_keys(std::span<const float> p, std::span<const Index> chunks, float least, SelectedKeys& selected);
-/// Adds sum p |v| and sum p^2 v^2 over the keys of each row. `values` begins at their first chunk, and what follows it is fetched.
+/// Adds sum p |v| and sum p^2 v^2 over the keys of each row. `values` begins at their first chunk, and what follows it
+/// is fetched.
 void sum_selected(std::span<const SelectedKeys> rows, MatrixView<const float> values, MatrixView<float> magnitudes,
                   MatrixView<float> squares);
 

@@ -39,7 +39,8 @@ void gather_ranges(const Shape& shape, Index first_head, Index head_count, Queri
   if (queries.empty()) queries = all;
   const Index most = most_rows(shape);
   for (auto begin = queries.begin(); begin != queries.end() && *begin < shape.queries(b);) {
-    const auto tile_end = std::lower_bound(begin, queries.end(), std::min(round_up(*begin + 1, mask_tile), shape.queries(b)));
+    const auto tile_end =
+        std::lower_bound(begin, queries.end(), std::min(round_up(*begin + 1, mask_tile), shape.queries(b)));
     const Index left = tile_end - begin;
     // Equal parts, in the sixes that a product takes at a time.
     const Index count = std::min({round_up(ceil_div(left, ceil_div(left, most)), 6), most, left});

@@ -164,8 +164,10 @@ class HeadPasses {
       strip.drop(row, strip.cells(row).data());
     }
     for (Index c = 0; c < std::ssize(strip.chunks()); ++c) {
-      const auto add = [&, first = strip.chunks()[c] * chunk_keys % task_keys](auto x, auto y, const auto& sum, auto... form) {
-        multiply_add_transposed(x, y.block(0, 0, range.count, y.cols), sum.view().block(first, 0, chunk_keys, y.cols), form...);
+      const auto add = [&, first = strip.chunks()[c] * chunk_keys % task_keys](auto x, auto y, const auto& sum,
+                                                                               auto... form) {
+        multiply_add_transposed(x, y.block(0, 0, range.count, y.cols), sum.view().block(first, 0, chunk_keys, y.cols),
+                                form...);
       };
       add(ds.exact.chunk(c), head_.queries.chunk(chunk), space.first.exact);
       add(strip.chunk_cells(c), head_.douts.chunk(chunk), space.dv.exact);
@@ -251,9 +253,8 @@ class HeadPasses {
       expectation.sigma[i] = static_cast<float>(std::abs(model.factor) * std::sqrt(terms.rounding_variance));
       // As if the channels' errors were fully correlated: to know better would take another pass.
       const double centre = model.factor * size;
-      gain_sigma +=
-          std::abs(gain_weight(centre, expectation.sigma[i], expectation.slack[i], model_.input)) *
-          expectation.sigma[i];
+      gain_sigma += std::abs(gain_weight(centre, expectation.sigma[i], expectation.slack[i], model_.input)) *
+                    expectation.sigma[i];
     }
     expectation.rows[row].gain_sigma = gain_sigma;
   }

@@ -57,8 +57,9 @@ void Strip::start(const Problem& problem, const NoiseModel& model, const PackedH
   const Index dim = problem.shape().head_dim;
   for (Index c = 0; c < std::ssize(chunks_); ++c) {
     const Index keys = used_keys(c);
-    if (options.products.empty()) multiply_small(queries_.view().block(0, 0, rows_, dim), scaled_keys(chunks_[c]).block(0, 0, dim, keys),
-                   cells_.chunk(c).block(0, 0, rows_, keys));
+    if (options.products.empty())
+      multiply_small(queries_.view().block(0, 0, rows_, dim), scaled_keys(chunks_[c]).block(0, 0, dim, keys),
+                     cells_.chunk(c).block(0, 0, rows_, keys));
     vector_math::scale(head.keys.norms(chunks_[c]), std::abs(key_factor_), {&key_norms_[c * chunk_keys], chunk_keys});
     std::ranges::copy(head.values.peaks(chunks_[c]), &value_peaks_[c * chunk_keys]);
   }
@@ -92,7 +93,8 @@ void Strip::select_in_tile(Index tile) {
     for (Index word = 0; word < words && coverage != Coverage::empty; ++word) {
       const std::uint64_t all = lowest_bits(mask.shape().kv_len - (tile * words + word) * chunk_keys);
       for (Index i = 0; i < count; ++i)
-        tile_rows_[h * count + i][word] = coverage == Coverage::full ? all : tile_bits_.rows[range_.query(i) % mask_tile][word];
+        tile_rows_[h * count + i][word] =
+            coverage == Coverage::full ? all : tile_bits_.rows[range_.query(i) % mask_tile][word];
     }
   }
   for (Index word = 0; word < words; ++word) {
@@ -135,8 +137,9 @@ void Strip::load_dropout() {
   for (const Index chunk : chunks_) {
     const Index keys = std::min(chunk_keys, kept->size(3) - chunk * chunk_keys);
     for (Index row = 0; row < rows_; ++row) {
-      const std::uint8_t* first = kept->data<std::uint8_t>() +
-                                  kept->offset_elems({range_.b, range_.head(row), range_.query(row), chunk * chunk_keys});
+      const std::uint8_t* first =
+          kept->data<std::uint8_t>() +
+          kept->offset_elems({range_.b, range_.head(row), range_.query(row), chunk * chunk_keys});
       std::uint64_t& word = dropped_.emplace_back(0);
       for (Index j = 0; j < keys; ++j) word |= std::uint64_t{first[j * kept->stride(3)] == 0} << j;
     }
@@ -226,7 +229,8 @@ void Strip::find_softmax(Index row) {
   softmax.lse = top + std::log(sum);
   softmax.normaliser = 1 / sum;
   softmax.sink_p = sink_weight / sum;
-  if (softmax.sink_p > 0) softmax.sink_width = row_math::softmax_width * (std::abs(sink) + std::abs(sink - softmax.lse) + 2);
+  if (softmax.sink_p > 0)
+    softmax.sink_width = row_math::softmax_width * (std::abs(sink) + std::abs(sink - softmax.lse) + 2);
 }
 
 /// Half of what one chunk adds to the mean of the running sum, by the trapezoid rule.
@@ -257,7 +261,8 @@ void Strip::attend(Index reach_step) {
     const Index keys = std::min(end * chunk_keys, used_columns_) - first * chunk_keys;
     add_area(first);
     multiply_add(cells_.chunk(first).block(0, 0, rows_, keys),
-                 head_->values.chunk(chunks_[first]).block(0, 0, keys, channels), {out_.data(), rows_, channels, channels});
+                 head_->values.chunk(chunks_[first]).block(0, 0, keys, channels),
+                 {out_.data(), rows_, channels, channels});
     add_area(first);
     if (reach_step == 0 || (end < chunks && end - last_reach < reach_step)) continue;
     row_math::widen_range(out_, low_, high_);
@@ -293,12 +298,14 @@ void Strip::mark_non_finite_values() {
   }
 }
 
-RowScale Strip::row_scale(Index row) const { return row_scale(row, row_math::largest_weighted(value_peaks_, cells(row))); }
+RowScale Strip::row_scale(Index row) const {
+  return row_scale(row, row_math::largest_weighted(value_peaks_, cells(row)));
+}
 
 RowScale Strip::row_scale(Index row, double largest_value) const {
   const Softmax& softmax = softmaxes_[row];
   return {static_cast<double>(softmax.visible_keys), std::abs(softmax.lse) - std::log(softmax.normaliser),
-largest_value, softmax.sink_p};
+          largest_value, softmax.sink_p};
 }
 
 void add_flips(const ScoreRow& row, const ScoreRow& nudged, std::span<double> flips, std::vector<Jump>& jumps) {

@@ -72,8 +72,7 @@ class Strip {
   std::uint64_t visible(Index row, Index chunk_position) const { return visible_[chunk_position * rows_ + row]; }
   /// Whether dropout drops that column of a row. The others' factor is in the packed V.
   bool is_dropped(Index row, Index column) const {
-    return !dropped_.empty() &&
-           ((dropped_[column / chunk_keys * rows_ + row] >> (column % chunk_keys)) & 1) != 0;
+    return !dropped_.empty() && ((dropped_[column / chunk_keys * rows_ + row] >> (column % chunk_keys)) & 1) != 0;
   }
   /// Zeroes those of one chunk's numbers, or of a whole row's.
   void drop(Index row, Index chunk_position, auto* numbers) const {

@@ -51,7 +51,8 @@ void StripBudget::add_product(const Scratch<float>& factors, Index position, For
                               const Scratch<float>& sums) const {
   const Index keys = strip_.used_keys(position);
   multiply_add(factors.chunk(position).block(0, 0, std::ssize(rows_), keys),
-               values_->fp32_chunk(strip_.chunks()[position]).block(0, 0, keys, values_->channels()), sums.view(), form);
+               values_->fp32_chunk(strip_.chunks()[position]).block(0, 0, keys, values_->channels()), sums.view(),
+               form);
 }
 
 ATTNPARITY_VECTORISED void StripBudget::sum_all_keys() {
@@ -66,8 +67,8 @@ ATTNPARITY_VECTORISED void StripBudget::sum_all_keys() {
   }
 }
 
-/// The sums over the keys whose p exceeds 3/4 of sum p^2, which leave out less than that much of it. With unit-normal
-/// logits a ninth of the keys hold 78%. Returns whether they may stand for the whole.
+/// The sums over the keys whose p is over twice the mean, or over 3/4 of sum p^2. The others hold less than that much
+/// of it: with unit-normal logits, a ninth of the keys hold 78%. Returns whether they may stand for the whole.
 bool StripBudget::sum_heavy_keys() {
   constexpr Index block_chunks = 4;  // Whose values stay in the cache from row to row.
   const Index rows = std::ssize(rows_);
@@ -78,10 +79,14 @@ bool StripBudget::sum_heavy_keys() {
     const auto block = std::span(strip_.chunks()).subspan(first, std::min(block_chunks, chunks - first));
     const Index columns = std::min(block_chunks * chunk_keys, strip_.used_columns() - first * chunk_keys);
     for (Index row = 0; row < rows; ++row) {
+      const double least = std::min(2 / rows_[row].scale.keys, 0.75 * rows_[row].sums.p2);
       row_math::select_keys(p_.span(row).subspan(first * chunk_keys, columns), block,
-                            static_cast<float>(rows_[row].sums.p2 * 0.75), heavy_[row]);
+                            static_cast<float>(least), heavy_[row]);
     }
-    row_math::sum_selected(heavy_, values_->fp32_chunk(block[0]).block(0, 0, (block.back() + 1 - block[0]) * chunk_keys, values_->channels()), p_abs_v_.view(), p2_v2_.view());
+    row_math::sum_selected(
+        heavy_,
+        values_->fp32_chunk(block[0]).block(0, 0, (block.back() + 1 - block[0]) * chunk_keys, values_->channels()),
+        p_abs_v_.view(), p2_v2_.view());
   }
   return outputs_are_small();
 }
@@ -114,7 +119,8 @@ void StripBudget::count_signs() {
 }
 
 void StripBudget::clear_row(Index row) {
-  for (ZeroedVector<float>* budget : {&expectation_->allowance, &expectation_->slack, &expectation_->sigma, &expectation_->running_mean}) {
+  for (ZeroedVector<float>* budget :
+       {&expectation_->allowance, &expectation_->slack, &expectation_->sigma, &expectation_->running_mean}) {
     if (!budget->empty()) std::fill_n(&(*budget)[rows_[row].number * value_dim_], value_dim_, 0);
   }
 }
@@ -173,7 +179,8 @@ ATTNPARITY_VECTORISED void StripBudget::budget_row(Index row) {
       const ElementBudget budget = element_budget(model, terms, stores);
       allowance[c] = static_cast<float>(budget.allowance);
       slack[c] = static_cast<float>(budget.slack);
-      sigma[c] = static_cast<float>(std::sqrt(stores ? terms.weights_variance + stored.variance(values, o) : terms.weights_variance));
+      sigma[c] = static_cast<float>(
+          std::sqrt(stores ? terms.weights_variance + stored.variance(values, o) : terms.weights_variance));
     }
   };
   model.stores_sums() ? fill(true) : fill(false);

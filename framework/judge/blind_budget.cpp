@@ -61,7 +61,7 @@ class Head {
     return std::sqrt(distance2 / size2_);
   }
 
-  bool admits(const Tensor& out) const {
+  bool admits(const Tensor& out, const Batches& batches) const {
     const Evidence other{out,
                          evidence_.exact,
                          evidence_.expectation,
@@ -73,7 +73,7 @@ class Head {
     std::vector<double> shares(rows_.size());
     std::ranges::transform(rows_, shares.begin(),
                            [&](Index row) { return view.load(row) ? view.measure().element : 0; });
-    const Index worst = confirm(shares, evidence_.batches(), [&](std::span<const Index> suspects) {
+    const Index worst = confirm(shares, batches, [&](std::span<const Index> suspects) {
       std::vector<Index> rows(suspects.size());
       std::ranges::transform(suspects, rows.begin(), [&](Index i) { return rows_[i]; });
       std::vector<double> refined_shares;
@@ -122,11 +122,12 @@ std::optional<std::string> blind_budget(const Evidence& evidence, double max_abs
   parallel_for(heads, [&](Index head) { suspect[head] = Head(evidence, head).reaches_far(max_abs) ? 1 : 0; });
   if (std::ranges::count(suspect, 1) == 0) return std::nullopt;
   const Tensor flat = without_scores().to(evidence.out.dtype());
+  const Batches batches = evidence.batches();
   for (Index number = 0; number < heads; ++number) {
     if (suspect[number] == 0) continue;
     const Head head(evidence, number);
     const double distance = head.distance(flat);
-    if (!(distance > far && std::isfinite(distance)) || !head.admits(flat)) continue;
+    if (!(distance > far && std::isfinite(distance)) || !head.admits(flat, batches)) continue;
     const Index first = number * heads_per_pool(evidence);
     return fmt::format(
         "In batch {}, head {}, the budget would also admit an output that ignores the scores, with a relative error "

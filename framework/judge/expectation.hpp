@@ -106,7 +106,8 @@ struct Expectation {
   ZeroedVector<float> allowance;  ///< The most that an element may be off.
   ZeroedVector<float> sigma;      ///< The standard deviation from 16-bit roundings, which average out.
   ZeroedVector<float> slack;      ///< The rest, which need not average out.
-  /// In pooled rows, how the output would move if the scores were rounded to the input type. Empty where that is no fault.
+  /// In pooled rows, how the output would move if the scores were rounded to the input type. Empty where that is no
+  /// fault.
   ZeroedVector<float> score_tilt;
   /// The mean, over a row's keys in their order, of the running sum of p v. Empty unless TruncationShares apply.
   ZeroedVector<float> running_mean;

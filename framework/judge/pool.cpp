@@ -82,7 +82,8 @@ double Pool::sampled_energy_limit(const Limits& limits, double ReplicaSums::* fi
 }
 
 double Pool::energy_share(const Limits& limits) const {
-  return std::sqrt(share_of(energy_, std::max(limits.energy(elements_), sampled_energy_limit(limits, &ReplicaSums::energy))));
+  return std::sqrt(
+      share_of(energy_, std::max(limits.energy(elements_), sampled_energy_limit(limits, &ReplicaSums::energy))));
 }
 
 Pool::Shares Pool::shares(const Limits& limits) const {

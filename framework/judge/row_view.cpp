@@ -98,7 +98,8 @@ ATTNPARITY_VECTORISED void RowView::weigh_for_pools(Index first, double gain_sig
   tilt_slack_ = slack_;
   double gain_variance = square(gain_sigma);
   double tilt_variance = 0;
-  const auto [centre, slack, total_weights, gain_weights, tilt_weights] = data_of(centre_, slack_, total_weights_, gain_weights_, tilt_weights_);
+  const auto [centre, slack, total_weights, gain_weights, tilt_weights] =
+      data_of(centre_, slack_, total_weights_, gain_weights_, tilt_weights_);
 #pragma omp simd reduction(+ : gain_variance, tilt_variance)
   for (Index c = 0; c < dim; ++c) {
     const double precision = 1 / spread2(centre[c], sigma[c], slack[c], input);
@@ -142,7 +143,8 @@ ATTNPARITY_VECTORISED RowMeasures RowView::measure() const {
   double energy = 0;
   double element = 0;
   double largest_allowance = 0;
-  const auto [got, centre, allowance, slack, shares, energy_weights] = data_of(got_, centre_, allowance_, slack_, shares_, energy_weights_);
+  const auto [got, centre, allowance, slack, shares, energy_weights] =
+      data_of(got_, centre_, allowance_, slack_, shares_, energy_weights_);
 #pragma omp simd reduction(+ : energy) reduction(max : element, largest_allowance)
   for (Index c = 0; c < dim; ++c) {
     // The least by which the kernel's fp32 result must have been off.
@@ -169,7 +171,8 @@ ATTNPARITY_VECTORISED void RowView::measure_for_pools(RowMeasures& measures) con
   double gain_room = 0;
   double tilt = 0;
   double tilt_room = 0;
-  const auto [got, centre, slack, tilt_slack, total_weights, gain_weights, tilt_weights] = data_of(got_, centre_, slack_, tilt_slack_, total_weights_, gain_weights_, tilt_weights_);
+  const auto [got, centre, slack, tilt_slack, total_weights, gain_weights, tilt_weights] =
+      data_of(got_, centre_, slack_, tilt_slack_, total_weights_, gain_weights_, tilt_weights_);
 #pragma omp simd reduction(+ : total_energy, gain, gain_room, tilt, tilt_room)
   for (Index c = 0; c < dim; ++c) {
     total_energy += square(positive_part(std::abs(got[c] - centre[c]) - slack[c])) * total_weights[c];
@@ -215,7 +218,8 @@ ATTNPARITY_VECTORISED ReplicaSums RowView::replica(std::span<const double> noise
   double energy = 0;
   double total = 0;
   double unrounded_total = 0;
-  const auto [slack, energy_weights, total_weights, ups, downs] = data_of(slack_, energy_weights_, total_weights_, ups_, downs_);
+  const auto [slack, energy_weights, total_weights, ups, downs] =
+      data_of(slack_, energy_weights_, total_weights_, ups_, downs_);
 #pragma omp simd reduction(+ : energy, total, unrounded_total)
   for (std::size_t c = 0; c < noise.size(); ++c) {
     energy += square(noise[c] * energy_weights[c]);

@@ -6,8 +6,10 @@
 #include <catch2/generators/catch_generators.hpp>
 
 #include "framework/base/core/parallel.hpp"
+#include "framework/call/problem/cut.hpp"
 #include "framework/judge/judge.hpp"
 #include "framework/judge/mismatch.hpp"
+#include "framework/judge/pool_sample.hpp"
 #include "scenarios/scenario.hpp"
 
 namespace attnparity {
@@ -30,6 +32,7 @@ TEST_CASE("the tiled reference agrees with the plain one on every instruction se
       R"({"heads": 3, "q_len": 150, "kv_len": 70, "head_dim": 300, "dtype": "fp32", "mask": "causal", "sinks": 2})",
       R"({"heads": 3, "q_len": 90, "kv_len": 140, "softcap": 3, "alibi": true, "bias": 1, "scale": -0.2})",
       R"({"heads": 1, "seq_len": 700, "inputs": "peaked", "mask": {"preset": "sliding-window", "window": 9}})",
+      R"({"heads": 4, "kv_heads": 2, "q_len": 270, "kv_len": 900, "head_dim": 8, "value_dim": 88})",
       R"({"batch": 2, "heads": 2, "seq_len": 130, "mask": "padding", "inputs": {"junk": 1e30}})");
   CAPTURE(json);
   const Problem problem = problem_of(json);
@@ -45,7 +48,9 @@ TEST_CASE("the tiled reference agrees with the plain one on every instruction se
 }
 
 TEST_CASE("the reference, its budgets and the statistics have the same bits on any thread count") {
-  const Problem problem = problem_of(R"({"batch": 2, "heads": 4, "seq_len": 333, "mask": "documents"})");
+  const Problem problem = problem_of(GENERATE(R"({"batch": 2, "heads": 4, "seq_len": 333, "mask": "documents"})",
+                                              R"({"heads": 2, "kv_heads": 1, "q_len": 300, "kv_len": 1200})",
+                                              R"({"batch": 3, "heads": 8, "kv_heads": 2, "q_len": 1, "kv_len": 900})"));
   const BudgetSpec spec = budget_spec(problem, {});
   set_thread_count(1);
   const auto single = make_oracle(problem);
@@ -89,18 +94,82 @@ TEST_CASE("refining changes an ordinary budget little, and widens one with repea
   if (profile != "exact") CHECK(repeated[repeated.size() / 2] > 2);
 }
 
-TEST_CASE("a long cache gets the same budget whether its fp32 forms are stored or made as they are needed") {
-  const Problem many = problem_of(R"({"heads": 17, "kv_heads": 1, "q_len": 1, "kv_len": 65536})");
-  const Problem one(many.q().sliced(1, 0, 1), many.k(), many.v());
+TEST_CASE("heads that share a strip get what each gets alone") {
+  const std::string json =
+      GENERATE(R"({"heads": 6, "kv_heads": 1, "q_len": 1, "kv_len": 700, "alibi": true, "sinks": 1, "bias": 1})",
+               R"({"heads": 17, "kv_heads": 1, "q_len": 3, "kv_len": 400, "mask": "(kv_idx // 64 + h) % 3 > 0"})",
+               R"({"heads": 4, "kv_heads": 1, "seq_len": 300, "mask": "q_idx >= kv_idx + 40 * h"})");
+  CAPTURE(json);
+  const Problem many = problem_of(json);
+  Cut last = Cut::whole(many.shape());
+  last.heads.begin = last.heads.end - 1;
+  const Problem one = cut_problem(many, last);
   const auto of_many = make_oracle(many);
   const auto of_one = make_oracle(one);
   const BudgetSpec spec = budget_spec(one, {});
-  const Expectation& stored = of_many->expectation(spec);
-  const Expectation& made = of_one->expectation(spec);
-  CHECK(made.rows[0].gain_sigma > 0);
-  CHECK(made.rows[0].gain_sigma == stored.rows[0].gain_sigma);
-  CHECK(std::equal(made.allowance.begin(), made.allowance.end(), stored.allowance.begin()));
-  CHECK(std::equal(made.score_tilt.begin(), made.score_tilt.end(), stored.score_tilt.begin()));
+  const Expectation& shared = of_many->expectation(spec);
+  const Expectation& alone = of_one->expectation(spec);
+  CHECK(relative_difference(shared.centre.sliced(1, last.heads.begin, last.heads.end), alone.centre) < 1e-13);
+  const auto own_sigmas = std::span(shared.sigma).last(alone.sigma.size());
+  CHECK(std::ranges::equal(own_sigmas, alone.sigma, [](float a, float b) { return std::abs(a - b) <= 1e-4F * b; }));
+  CHECK(
+      std::ranges::equal(std::span(shared.rows).last(alone.rows.size()), alone.rows, [](const auto& a, const auto& b) {
+        return a.visible_keys == b.visible_keys && a.is_pooled == b.is_pooled &&
+               std::abs(a.gain_sigma - b.gain_sigma) <= 1e-4 * b.gain_sigma;
+      }));
+}
+
+/// Of each element of the rows that are pooled, or of the others: its allowance, over that where all are pooled.
+std::vector<double> narrowings(const Problem& problem, bool is_pooled) {
+  const auto oracle = make_oracle(problem);
+  BudgetSpec spec = budget_spec(problem, {});
+  const Expectation& spared = oracle->expectation(spec);
+  spec.pools_every_row = true;
+  const Expectation& whole = oracle->expectation(spec);
+  std::vector<double> ratios;
+  for (std::size_t i = 0; i < whole.allowance.size(); ++i) {
+    if (spared.rows[i / 64].is_pooled == is_pooled && whole.allowance[i] > 0)
+      ratios.push_back(spared.allowance[i] / whole.allowance[i]);
+  }
+  std::ranges::sort(ratios);
+  return ratios;
+}
+
+TEST_CASE("a row outside the pooled sample gets a budget that is never wider, and seldom much narrower") {
+  const std::string settings =
+      GENERATE("seed=1", "dtype=fp16", "inputs=peaked", "sinks=6", "scale=0.01", "mask=documents");
+  CAPTURE(settings);
+  const Problem problem = make_problem(parse_scenario(R"({"heads": 1, "q_len": 600, "kv_len": 1500})", {settings}));
+  const std::vector<double> others = narrowings(problem, false);
+  REQUIRE(others.size() == (600 - pooled_rows) * 64);
+  CHECK(others.back() < 1.001);
+  CHECK(others[others.size() / 2] > 0.8);
+  CHECK(others.front() > 0.5);
+  if (settings == "seed=1") CHECK(others[others.size() / 2] < 0.95);
+  const std::vector<double> pooled = narrowings(problem, true);
+  CHECK(pooled.front() > 0.99);
+  CHECK(pooled.back() < 1.01);
+}
+
+TEST_CASE("a light key with a large value keeps its part in the budget") {
+  const Problem plain = problem_of(R"({"heads": 1, "q_len": 600, "kv_len": 1500})");
+  const Tensor v = plain.v().clone();
+  v.set({0, 0, 700, 5}, 2000);
+  CHECK(narrowings(Problem(plain.q(), plain.k(), v), false).front() > 0.4);
+}
+
+TEST_CASE("the pooled sample is drawn from the rows that see a key, and the others have no budget") {
+  const Problem problem =
+      problem_of(R"({"heads": 2, "seq_len": 900, "mask": "(kv_idx < 70) * q_idx >= 200 + 600 * h"})");
+  const auto oracle = make_oracle(problem);
+  const Expectation& expectation = oracle->expectation(budget_spec(problem, {}));
+  const auto pooled_in = [&](Index h) {
+    return std::ranges::count_if(std::span(expectation.rows).subspan(h * 900, 900),
+                                 [](const RowExpectation& row) { return row.is_pooled && row.visible_keys > 0; });
+  };
+  CHECK(pooled_in(0) == pooled_rows);
+  CHECK(pooled_in(1) == 100);
+  CHECK(std::ranges::count(std::span(expectation.allowance).first(200 * std::size_t{64}), 0.0F) == 200 * Index{64});
 }
 
 }  // namespace

@@ -19,13 +19,12 @@ class Cost:
     megabytes: float
 
 
-def ours(work: str, *keys: str, threads: int = THREADS, repeats: int = REPEATS, avx2: bool = False) -> Cost:
+def ours(work: str, *keys: str, threads: int = THREADS, repeats: int = REPEATS) -> Cost:
     """Runs bench_timer on the standard causal problem, changed by `keys`."""
     scenario = dict(heads=HEADS, seq_len=LENGTH, head_dim=DIM, mask="causal") | dict(key.split("=", 1) for key in keys)
     command = [str(PROGRAMS / "bench_timer"), work, str(threads), str(repeats)]
     command += [f"{key}={value}" for key, value in scenario.items()]
-    environment = dict(os.environ) | ({"ATTNPARITY_BENCH_AVX2": "1"} if avx2 else {})
-    return Cost(*map(float, subprocess.check_output(command, env=environment).split()))
+    return Cost(*map(float, subprocess.check_output(command).split()))
 
 
 def best_seconds(work: Callable[[], object], repeats: int = REPEATS) -> float:
@@ -49,5 +48,5 @@ class Targets:
         print(f"{label:58}{figure}{goal}", flush=True)
 
     def ratio(self, label: str, seconds: float, baseline: float, least: float | None = None) -> None:
-        figure = f"{seconds:6.3f} s against {baseline:6.3f} s, {baseline / seconds:5.2f} times as fast"
+        figure = f"{seconds:#7.3g} s against {baseline:#7.3g} s, {baseline / seconds:5.2f} times as fast"
         self.show(label, figure, f"{least:g}" if least else "", least is None or baseline / seconds >= least)

@@ -2,9 +2,7 @@
 // one piece of work on the scenario that the keys describe. WORK is a word of prepare(), or a backend.
 
 #include <fmt/format.h>
-#include <hwy/targets.h>
 
-#include <cstdlib>
 #include <fstream>
 #include <functional>
 
@@ -22,7 +20,6 @@ namespace {
 
 std::function<void()> prepare(const std::string& work, const Problem& problem) {
   if (work == "reference") return [&] { make_oracle(problem)->exact(); };
-  if (work == "budget") return [&] { make_oracle(problem)->expectation(budget_spec(problem, {})); };
   if (work == "block-mask") return [&] { block_mask(problem.mask()); };
   if (work == "gradients") {
     return [problem = problem.with_dout(problem.q()), out = make_reference_backend()->run(problem).out] {
@@ -63,7 +60,6 @@ int main(int argc, char** argv) try {
   if (argc < 4) throw std::runtime_error("usage: bench_timer WORK THREADS REPEATS [KEY=VALUE]...");
   set_thread_count(std::stoi(argv[2]));
   const Problem problem = make_problem(parse_scenario("{}", {argv + 4, argv + argc}));
-  if (std::getenv("ATTNPARITY_BENCH_AVX2") != nullptr) hwy::DisableTargets(HWY_AVX2 - 1);
   const double seconds = best_seconds(prepare(argv[1], problem), std::stoi(argv[3]));
   fmt::print("{} {}\n", seconds, peak_megabytes());
   return 0;

@@ -11,7 +11,6 @@
 #include <ctime>
 #include <exception>
 #include <mutex>
-#include <system_error>
 #include <thread>
 #include <utility>
 
@@ -146,7 +145,7 @@ class Pool {
   bool start_thread() try {
     std::thread([this] { serve(); }).detach();
     return true;
-  } catch (const std::system_error&) {
+  } catch (const std::exception&) {
     return false;
   }
 
@@ -187,7 +186,7 @@ class Pool {
   std::condition_variable posted_;
   std::condition_variable finished_;
   Job* job_ = nullptr;
-  int threads_ = 0;  ///< Only the job's owner reads it.
+  int threads_ = 0;                 ///< Only the job's owner reads it.
   std::atomic<int> vacancies_ = 0;  ///< These two change under the mutex.
   std::atomic<int> working_ = 0;
 };

@@ -9,7 +9,8 @@ namespace attnparity::inline base {
 
 void* allocate_zeroed(std::size_t count, std::size_t item_bytes, Contents contents) {
   constexpr std::size_t huge_page = std::size_t{1} << 21;
-  void* data = contents == Contents::zeros ? std::calloc(count, item_bytes) : ::reallocarray(nullptr, count, item_bytes);
+  void* data =
+      contents == Contents::zeros ? std::calloc(count, item_bytes) : ::reallocarray(nullptr, count, item_bytes);
   if (data == nullptr) throw std::bad_alloc();
   void* first = data;
   std::size_t bytes = count * item_bytes;

@@ -4,6 +4,7 @@
 
 namespace attnparity::inline base {
 
-void hold_to_avx2() { hwy::DisableTargets(HWY_AVX2 - 1); }  // The better a target, the lower its bit.
+// The better a target, the lower its bit.
+void hold_to_avx2(bool is_held) { hwy::DisableTargets(is_held ? HWY_AVX2 - 1 : 0); }
 
 }  // namespace attnparity::inline base

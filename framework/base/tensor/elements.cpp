@@ -77,7 +77,8 @@ void with_codec(DType dtype, Visitor visit) {
 
 }  // namespace
 
-ATTNPARITY_VECTORISED void load_elements(DType dtype, const std::byte* first, Index stride_elems, std::span<double> values) {
+ATTNPARITY_VECTORISED void load_elements(DType dtype, const std::byte* first, Index stride_elems,
+                                         std::span<double> values) {
   with_codec(dtype, [&]<class Codec>(Codec) {
     const auto load = [first, values](Index stride) {
       for (Index i = 0; i < std::ssize(values); ++i) {

@@ -49,6 +49,13 @@ void add_empty_rows(Result& result, const std::vector<Index>& rows, const Shape&
   result.causes.push_back({"empty-row-nan", text});
 }
 
+void remark_if_short(Result& result, const Search& search) {
+  if (!search.effort.was_short()) return;
+  result.remarks.push_back({RemarkTag::cut_short,
+                            "Rare faults and pairs of faults were not all tried, as that takes long on a call of this "
+                            "size. A shorter one may name the cause."});
+}
+
 /// Its guesses refer to `search`.
 Explanation diagnose_out(Result& result, Search& search) {
   const Failure& failure = search.failure;
@@ -60,9 +67,7 @@ Explanation diagnose_out(Result& result, Search& search) {
   result.where.keys = found.keys;
   if (result.causes.empty() && !rest_is_noise) {
     remark_unexplained(result, place);
-    if (search.effort.is_used_up()) {
-      result.remarks.push_back({RemarkTag::cut_short, "Rare faults and pairs of faults were not all tried, as that takes long on a call of this size. A shorter one may name the cause."});
-    }
+    remark_if_short(result, search);
     if (!found.resemblance.empty()) result.remarks.push_back({RemarkTag::partial_cause, found.resemblance});
   }
   add_empty_rows(result, empty_rows, failure.shape(), rest_is_noise);
@@ -75,13 +80,13 @@ void diagnose_lse(Result& result, const Failure& failure, const Explanation* of_
   const std::string place = locate(result, failure.evidence(), symptoms);
   Explanation found = of_out != nullptr ? *of_out : Explanation{};
   std::erase_if(found.causes, [](const Guess& guess) { return !guess.covers_lse; });
-  if (found.causes.empty()) {
-    Search search(failure, symptoms);
-    found = explain_lse(search, of_out);
-  }
+  std::optional<Search> search;
+  if (found.causes.empty()) found = explain_lse(search.emplace(failure, symptoms), of_out);
   name_causes(result, found);
   result.where.keys = found.keys;
-  if (found.causes.empty()) remark_unexplained(result, place);
+  if (!found.causes.empty()) return;
+  remark_unexplained(result, place);
+  if (search) remark_if_short(result, *search);
 }
 
 void add_causes(const Failure& failure, std::vector<Result>& results, bool with_blind_spots) {

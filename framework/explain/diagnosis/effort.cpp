@@ -2,11 +2,16 @@
 
 namespace attnparity::inline explain {
 
-Effort::Effort(const Failure& failure) {
-  const Shape& shape = failure.shape();
-  const double row_cycles = static_cast<double>(shape.kv_len) * (12 + static_cast<double>(shape.value_dim) / 6);
-  in_all_ = std::max(quick_cycles, 0.7 * check_cycles(failure)) / row_cycles;
+namespace {
+
+double row_cycles(const Shape& shape) {
+  return static_cast<double>(shape.kv_len) * (12 + static_cast<double>(shape.value_dim) / 6);
 }
+
+}  // namespace
+
+Effort::Effort(const Failure& failure)
+    : whole_(std::max(quick_cycles, 0.7 * check_cycles(failure)) / row_cycles(failure.shape())), left_(whole_) {}
 
 Index check_rows(const Failure& failure) {
   Index keys = 0;

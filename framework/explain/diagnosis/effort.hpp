@@ -7,26 +7,36 @@
 namespace attnparity::inline explain {
 
 /// What the search for a cause may still do. It is counted in predictions of one row, never by the clock, so a cause
-/// does not depend on the machine. Running out admits no guess.
+/// does not depend on the machine. The first phase has no limit, and the later ones get what it leaves.
 class Effort {
  public:
   /// About as long as the check took on two cores, or a quarter of a second.
   explicit Effort(const Failure& failure);
 
   void spend(double rows) {
-    in_all_ -= rows;
+    left_ -= rows;
     in_phase_ -= rows;
   }
-  bool is_left() const { return std::min(in_all_, in_phase_) > 0; }
-  bool is_used_up() const { return !(in_all_ > 0); }
-  /// The next phase may take so many rows, and that share of what is left.
-  void begin_phase(double rows, double share = 1) { in_phase_ = std::min(rows, share * in_all_); }
-  /// It takes little to finish what has been found, or to test one guess.
-  void grant(double rows) { in_phase_ = in_all_ = std::max(in_all_, rows); }
+  /// Whoever is told no drops some work.
+  bool is_left() {
+    was_short_ = was_short_ || (is_short_ && !(in_phase_ > 0));
+    return in_phase_ > 0;
+  }
+  /// It may take the `most` rows that are of use, or that share of what is left, but at least `least`.
+  void begin_phase(double most, double share, double least = 0) {
+    in_phase_ = std::clamp(share * left_, least, most);
+    is_short_ = in_phase_ < most;
+  }
+  void renew() { left_ = whole_; }
+  /// Whether work was dropped that a smaller call would have had.
+  bool was_short() const { return was_short_; }
 
  private:
-  double in_all_;
+  double whole_;
+  double left_;
   double in_phase_ = infinity;
+  bool is_short_ = false;
+  bool was_short_ = false;
 };
 
 /// The check's own work, in rows that see every key.

@@ -13,8 +13,10 @@ namespace {
 using Stage = Hypothesis::Stage;
 using Guesses = std::vector<Guess>;
 
-/// What it takes to confirm a guess or two.
-double last_rows(const Search& search) { return 8 * static_cast<double>(search.sample().size()); }
+/// For a phase that is worth its time: it gets enough to screen the masks' guesses, and to confirm one or two.
+void allow_the_rest(Search& search) {
+  search.effort.begin_phase(infinity, 1, 300 + 8 * static_cast<double>(search.sample().size()));
+}
 
 /// Whether `guess` is named before `other`, which was found first. A free number gets no credit for fitting the noise,
 /// and loses a tie to a guess without one.
@@ -99,7 +101,7 @@ Guesses pair_of_faults(Search& search, const Guesses& firsts, bool may_fit_keys)
     for (int turn = 0; turn < 4 && search.effort.is_left(); ++turn) {
       if (const Guesses seconds = beside(search, first, may_fit_keys); !seconds.empty()) {
         first.covers_lse = seconds[0].covers_lse;
-        search.effort.grant(last_rows(search));
+        allow_the_rest(search);
         const bool is_tiling = first.hypothesis->stage == Stage::tiling;
         const Guesses plainer = is_tiling ? Guesses{} : beside(search, seconds[0], may_fit_keys);
         return {plainer.empty() ? first : plainer[0], seconds[0]};
@@ -201,12 +203,12 @@ Explanation explain_failure(Search& search) {
   search.widened = false;
   if (!found.empty()) return explanation_by(search, found, false);
 
-  search.effort.grant(last_rows(search));
+  allow_the_rest(search);
   found = of_keys(search);
   Explanation explanation = found.empty() ? Explanation{} : explanation_by(search, found, false);
   if (search.symptoms.faint() || (!found.empty() && search.key_runs.size() < 2)) return explanation;
-  if (search.has_come_close()) search.effort = Effort(search.failure);  // A second fault is then likely.
-  search.effort.begin_phase(192 * check);
+  if (search.has_come_close()) search.effort.renew();  // A second fault is then likely.
+  search.effort.begin_phase(192 * check, 1);
   search.assume({});
   Guesses none;
   try_each(search, none, [](Stage stage) { return stage != Stage::lse; });

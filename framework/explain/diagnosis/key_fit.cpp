@@ -25,7 +25,9 @@ struct KeyEquations {
   /// Of the visible keys and the hidden, [Lk + 1, Dv + 1]: the sums of the terms before each key, and of the weights.
   std::array<ZeroedVector<double>, 2> sums;
 
-  KeyEquations(const WeighedRow& row, const KeyRuns& runs) : call(row.call), seen(span_of(call.visible)) { fill(row, runs); }
+  KeyEquations(const WeighedRow& row, const KeyRuns& runs) : call(row.call), seen(span_of(call.visible)) {
+    fill(row, runs);
+  }
 
   ATTNPARITY_VECTORISED void fill(const WeighedRow& row, const KeyRuns& runs) {
     RowCall edited = call;
@@ -222,11 +224,12 @@ class KeyFit {
 }  // namespace
 
 KeyRuns fit_key_runs(std::vector<WeighedRow> rows, Effort& effort) {
-  // A row that holds 0 has lost every key, or none was stored. The sums take at most 32 MB, or one row's.
+  // A row that holds 0 has lost every key, or none was stored. The sums take at most 32 MB, or 128 MB for the first
+  // four rows, or one row's.
   std::erase_if(rows, [](const WeighedRow& row) { return sum_of_squares(row.call.got) == 0; });
   if (rows.empty()) return {};
-  const Index in_memory = (Index{1} << 21) / (rows[0].call.key_count() * std::ssize(rows[0].call.got));
-  rows.resize(std::clamp<Index>(in_memory, 1, std::ssize(rows)));
+  const Index in_memory = (Index{1} << 23) / (rows[0].call.key_count() * std::ssize(rows[0].call.got));
+  rows.resize(std::clamp<Index>(std::max(in_memory / 4, std::min<Index>(in_memory, 4)), 1, std::ssize(rows)));
   constexpr double five_sigma_nats = 5.0 * 5 / 2;
   const auto equations = static_cast<double>(rows.size() * rows[0].call.got.size());
   KeyRuns runs;

@@ -10,13 +10,6 @@ namespace {
 
 using Vector = std::vector<double>;
 
-ATTNPARITY_VECTORISED double dot(std::span<const double> a, std::span<const double> b) {
-  double sum = 0;
-#pragma omp simd reduction(+ : sum)
-  for (std::size_t c = 0; c < a.size(); ++c) sum += a[c] * b[c];
-  return sum;
-}
-
 /// Takes from `x` its part along `direction`, whose norm is 1.
 ATTNPARITY_VECTORISED void remove_along(Vector& x, const Vector& direction) {
   const double share = dot(x, direction);

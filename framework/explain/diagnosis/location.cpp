@@ -69,7 +69,8 @@ std::string locate_channels(Where& where, const Evidence& evidence, const std::v
     }
   }
   std::vector<Index> channels;
-  std::ranges::copy_if(std::views::iota(Index{0}, evidence.dim()), std::back_inserter(channels), [&](Index c) { return is_wrong[c] != 0; });
+  std::ranges::copy_if(std::views::iota(Index{0}, evidence.dim()), std::back_inserter(channels),
+                       [&](Index c) { return is_wrong[c] != 0; });
   where.channels = ranges_of(channels);
   const bool is_a_factor = along * along > 0.9 * size * error;  // It leaves under a third of the error's size.
   return (channels.empty() ? "" : "; " + describe_axis(where.channels, evidence.dim(), "channel", "channels")) +

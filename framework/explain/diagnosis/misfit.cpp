@@ -16,10 +16,6 @@ double compare_row(const WeighedRow& row, const RowCall& call, const double* out
 
 }  // namespace
 
-double sum_of_squares(std::span<const double> values) {
-  return std::transform_reduce(values.begin(), values.end(), values.begin(), 0.0);
-}
-
 WeighedRow weigh(const Failure& failure, const Symptoms& symptoms, RowCall call, Index row) {
   const Evidence evidence = failure.evidence();
   const Expectation& expectation = evidence.expectation;

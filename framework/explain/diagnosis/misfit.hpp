@@ -29,6 +29,4 @@ struct Misfit {
   double of(const WeighedRow& row, const RowCall& edited);
 };
 
-double sum_of_squares(std::span<const double> values);
-
 }  // namespace attnparity::inline explain

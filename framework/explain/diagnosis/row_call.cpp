@@ -20,20 +20,20 @@ ATTNPARITY_VECTORISED double softmax(std::span<double> scores, double sink) {
   return top + std::log(sum);
 }
 
-ATTNPARITY_VECTORISED double norm_of(std::span<const double> row) {
+}  // namespace
+
+ATTNPARITY_VECTORISED double dot(std::span<const double> a, std::span<const double> b) {
   double sum = 0;
 #pragma omp simd reduction(+ : sum)
-  for (std::size_t c = 0; c < row.size(); ++c) sum += row[c] * row[c];
-  return std::sqrt(sum);
+  for (std::size_t c = 0; c < a.size(); ++c) sum += a[c] * b[c];
+  return sum;
 }
-
-}  // namespace
 
 HeadMatrix::HeadMatrix(const Tensor& head) : source(head.stride(3) == 1 ? head : head.clone()), norms(head.size(2)) {
   std::vector<double> values(head.size(3));
   for (Index j = 0; j < std::ssize(norms); ++j) {
     source.read({0, 0, j}, values);
-    norms[j] = norm_of(values);
+    norms[j] = std::sqrt(sum_of_squares(values));
     if (std::isfinite(norms[j])) {
       largest_norm = std::max(largest_norm, norms[j]);
     } else {
@@ -89,7 +89,8 @@ ATTNPARITY_VECTORISED std::vector<double> RowCall::scores(std::span<double> late
   std::vector<double> all(dots.size());
   std::ranges::transform(dots, all.begin(), [factor = scale](double dot) { return factor * dot; });
   cap_and_add(all);
-  std::ranges::transform(all, visible, all.begin(), [](double x, std::uint8_t seen) { return seen != 0 ? x : -infinity; });
+  std::ranges::transform(all, visible, all.begin(),
+                         [](double x, std::uint8_t seen) { return seen != 0 ? x : -infinity; });
   std::ranges::fill(later_slopes, 1);
   if (later_steps == nullptr || later_effect == 0) return all;
   std::vector<double> modified = all;
@@ -178,7 +179,8 @@ RowCall CallReader::read(const RowId& at) {
 KeySpan span_of(const std::vector<std::uint8_t>& visible) {
   const std::string_view keys(reinterpret_cast<const char*>(visible.data()), visible.size());
   const auto* last = static_cast<const char*>(memrchr(keys.data(), 1, keys.size()));
-  return last == nullptr ? KeySpan{std::ssize(keys), -1} : KeySpan{static_cast<Index>(keys.find(1)), last - keys.data()};
+  return last == nullptr ? KeySpan{std::ssize(keys), -1}
+                         : KeySpan{static_cast<Index>(keys.find(1)), last - keys.data()};
 }
 
 std::vector<std::uint8_t> mask_row(const Mask& mask, const RowId& at, Index queries, Index keys) {

@@ -12,6 +12,9 @@
 
 namespace attnparity::inline explain {
 
+double dot(std::span<const double> a, std::span<const double> b);
+inline double sum_of_squares(std::span<const double> values) { return dot(values, values); }
+
 /// One head of K or V. A key that holds NaN or infinity counts as 0.
 struct HeadMatrix {
   explicit HeadMatrix(const Tensor& head);

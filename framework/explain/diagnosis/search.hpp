@@ -42,7 +42,7 @@ class Search {
   const Problem& problem;
   const Shape& shape;
   CallReader reader;
-  Effort effort;  ///< Offers are dropped once none is left.
+  Effort effort;          ///< Offers are dropped once none is left.
   KeyRuns key_runs;       ///< Empty until they have been fitted.
   bool widened = false;   ///< Whether to offer unusual tile sizes instead of the usual ones.
   bool confined = false;  ///< Whether a guess is left out of the right rows that it would harm.

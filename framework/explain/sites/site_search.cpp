@@ -70,7 +70,9 @@ class SiteSearch {
 
   std::optional<SiteCosts> run(bool is_of_large_call) {
     // An accumulator with a step of one key is dearer to sample than all other sites together.
-    if (is_of_large_call && !names_cause(diagnosed_, false, "low-precision-accumulator")) forward_options_.pop_back();
+    if (is_of_large_call && !names_cause(diagnosed_, false, "low-precision-accumulator"))
+      std::erase_if(forward_options_,
+                    [](const Option& own) { return own.site == rounded_accumulator && own.step == 0; });
     add_options_of_call();
     if (!forward_passes(widest(forward_options_), forward_.queries())) return std::nullopt;
     choose_reading();
@@ -318,7 +320,8 @@ Profile with_sites(Profile profile, const SiteCosts& sites) {
   return profile;
 }
 
-std::optional<SiteCosts> find_sites(const Failure& failure, const std::vector<Result>& diagnosed, bool is_of_large_call) {
+std::optional<SiteCosts> find_sites(const Failure& failure, const std::vector<Result>& diagnosed,
+                                    bool is_of_large_call) {
   return SiteSearch(failure, diagnosed).run(is_of_large_call);
 }
 

@@ -8,7 +8,8 @@
 namespace attnparity::inline explain {
 
 /// The least set of sites that the errors show, if no result fails with them.
-std::optional<SiteCosts> find_sites(const Failure& failure, const std::vector<Result>& diagnosed, bool is_of_large_call);
+std::optional<SiteCosts> find_sites(const Failure& failure, const std::vector<Result>& diagnosed,
+                                    bool is_of_large_call);
 
 Profile with_sites(Profile profile, const SiteCosts& sites);
 constexpr Site sums_of(Role gradient) { return gradient == Role::dq ? Site::rounded_dq_sums : Site::rounded_dkv_sums; }

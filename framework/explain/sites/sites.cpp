@@ -67,6 +67,15 @@ bool passes_with(const Failure& failure, const SiteCosts& sites, const std::vect
   });
 }
 
+/// A small call is searched all the same where a cause of precision has been named.
+bool is_too_long(const Failure& failure, const std::vector<Result>& results) {
+  const Shape& shape = failure.shape();
+  const std::vector<Index>& worst = results[0].stats.worst.index;
+  if ((worst.empty() ? shape.kv_len : shape.keys(worst[0])) * shape.value_dim <= longest_head_elems) return false;
+  return check_cycles(failure) > quick_cycles ||
+         std::ranges::all_of(results, [](const Result& result) { return result.causes.empty(); });
+}
+
 /// The search judges its call many times. Of a large one it gets the head that is worst, with others of its sequence
 /// if that has few rows.
 std::optional<SiteCosts> find_sites_in_part(const Failure& failure, const std::vector<Result>& results) {
@@ -83,8 +92,10 @@ std::optional<SiteCosts> find_sites_in_part(const Failure& failure, const std::v
   cut.heads.end = cut.heads.begin + heads;
   const Problem part = cut_problem(failure.problem(), cut);
   Outputs outputs = outputs_of_part(failure.outputs, part, worst[0]);
-  for_each_tensor(outputs, [&](const TensorId&, Tensor& tensor) { tensor = tensor.sliced(1, cut.heads.begin, cut.heads.end); });
-  return find_sites({*failure.make_oracle(part), failure.make_oracle, failure.profile, outputs, failure.options}, results, true);
+  for_each_tensor(outputs,
+                  [&](const TensorId&, Tensor& tensor) { tensor = tensor.sliced(1, cut.heads.begin, cut.heads.end); });
+  return find_sites({*failure.make_oracle(part), failure.make_oracle, failure.profile, outputs, failure.options},
+                    results, true);
 }
 
 }  // namespace
@@ -99,9 +110,11 @@ void name_rounding_sites(const Failure& failure, std::vector<Result>& results) {
   if (!may_be_rounding(results) || results[0].stats.elements == 0) return;
   // No site stands for these.
   if (names_cause(results, true, "low-precision-delta") || names_cause(results, true, "low-precision-scores")) return;
-  if (failure.shape().kv_len * failure.shape().value_dim > longest_head_elems) {
+  if (is_too_long(failure, results)) {
     std::ranges::find(results, Verdict::fail, &Result::verdict)
-        ->remarks.push_back({RemarkTag::cut_short, fmt::format("Whether it is only coarser rounding is not sought on over {} keys. Check a shorter call to learn that.", with_commas(longest_head_elems / failure.shape().value_dim))});
+        ->remarks.push_back(
+            {RemarkTag::cut_short, fmt::format("No rounding site was sought, as that takes long on over {} keys.",
+                                               with_commas(longest_head_elems / failure.shape().value_dim))});
     return;
   }
   const std::optional<SiteCosts> sites = find_sites_in_part(failure, results);

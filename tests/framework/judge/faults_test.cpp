@@ -56,6 +56,15 @@ TEST_CASE("rounded scores are found by their direction where they are too small 
   CHECK(share_of_test(result, "rounded-scores") > 1);
 }
 
+TEST_CASE("the pooled tests find as much in a long head, and in one that is mostly padding") {
+  const std::string mask = GENERATE("mask=causal", "mask=q_idx >= 1300");
+  const Problem problem = problem_of({"heads=1", "seq_len=1500", "scale=0.06", mask});
+  CAPTURE(mask);
+  CHECK(judged(problem, {})[0].verdict == Verdict::pass);
+  CHECK(share_of_test(judged(problem, {.round_scores = true})[0], "rounded-scores") > 1);
+  CHECK(share_of_test(judged(problem, {.truncate_weights = true})[0], "gain") > 1);
+}
+
 TEST_CASE("a rounding passes under the profile that declares it, and under no stricter one") {
   const auto [settings, declared, stricter] = GENERATE(table<std::vector<std::string>, Emulation, std::string>({
       {{}, {}, "exact"},

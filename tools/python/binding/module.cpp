@@ -19,7 +19,7 @@ NB_MODULE(_core, module) {
   module.def("version", version);
   module.def("set_thread_count", set_thread_count, nb::arg("count"));
   module.def("thread_count", thread_count);
-  module.def("hold_to_avx2", hold_to_avx2);
+  module.def("hold_to_avx2", hold_to_avx2, nb::arg("is_held"));
   bind_tensor(module);
   bind_mask(module);
   bind_report(module);

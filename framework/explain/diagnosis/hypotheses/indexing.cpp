@@ -75,7 +75,8 @@ void copy_row(const Tensor& from, const RowId& at, const Tensor& head, Index j) 
   const std::byte* source = from.bytes() + from.offset_elems({at.b, at.h, at.i}) * item;
   std::byte* target = head.bytes() + j * head.size(3) * item;
   const Index run = from.stride(3) == 1 ? from.size(3) : 1;
-  for (Index c = 0; c < from.size(3); c += run) std::copy_n(source + c * from.stride(3) * item, run * item, target + c * item);
+  for (Index c = 0; c < from.size(3); c += run)
+    std::copy_n(source + c * from.stride(3) * item, run * item, target + c * item);
 }
 
 /// A tensor as a backend addresses it: token j of head h is row h * per_head + j * per_token of a sequence of `source`.
@@ -83,7 +84,8 @@ struct View {
   Tensor source;
   Index per_head = source.size(2);
   Index per_token = 1;
-  std::shared_ptr<std::map<std::pair<Index, Index>, HeadMatrix>> heads = std::make_shared<decltype(heads)::element_type>();
+  std::shared_ptr<std::map<std::pair<Index, Index>, HeadMatrix>> heads =
+      std::make_shared<decltype(heads)::element_type>();
 
   void read(const RowId& at, std::span<double> row) const {
     const Index number = at.h * per_head + at.i * per_token;

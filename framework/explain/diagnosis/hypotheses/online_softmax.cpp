@@ -105,13 +105,15 @@ struct Accumulator {
   bool every_operation;  ///< The rescaled total and the tile's own part are rounded too, before they are added.
 
   double add(double total, double part) const {
-    return round_finite(every_operation ? round_finite(total, format) + round_finite(part, format) : total + part, format);
+    return round_finite(every_operation ? round_finite(total, format) + round_finite(part, format) : total + part,
+                        format);
   }
 };
 
 /// Shifts the row by what the accumulator's roundings do to it. P's own rounding is replayed only because it decides
 /// theirs; its effect is left in, as the noise that it is.
-ATTNPARITY_VECTORISED void replay_accumulator(RowCall& call, const Tiling& tiling, Accumulator kept, FloatFormat input) {
+ATTNPARITY_VECTORISED void replay_accumulator(RowCall& call, const Tiling& tiling, Accumulator kept,
+                                              FloatFormat input) {
   OnlineRow row(call, tiling);
   const Index dim = std::ssize(call.got);
   std::vector<double> exact(dim);
@@ -304,7 +306,8 @@ void propose_low_precision_accumulator(Search& search) {
             [=, &search](RowCall& call) {
               search.effort.spend(2 + 24 / static_cast<double>(tiling.keys));
               replay_accumulator(call, tiling, kept, float_format(input));
-            }, Proof::replay);
+            },
+            Proof::replay);
       }
     }
   }

@@ -27,7 +27,8 @@ ATTNPARITY_VECTORISED std::vector<double> rounded_scores(const RowCall& call, do
     for (double& x : std::span(scores).first(wanted ? scores.size() : 0))
       x = round_finite(x * roundings.unit, format) / roundings.unit;
   };
-  std::ranges::transform(call.dots, call.keys->norms, scores.begin(), [=](double dot, double norm) { return dot + width * norm; });
+  std::ranges::transform(call.dots, call.keys->norms, scores.begin(),
+                         [=](double dot, double norm) { return dot + width * norm; });
   round_if(roundings.product);
   for (double& x : scores) x *= call.scale;
   round_if(roundings.scaled);
@@ -89,9 +90,9 @@ void propose_low_precision_scores(Search& search) {
          }) {
       search.offer(fmt::format("The scores are rounded to {} {}.", dtype_name(type), roundings.when),
                    [=, &search](RowCall& call) {
- search.effort.spend(2);
- round_scores(call, roundings, float_format(type));
- });
+                     search.effort.spend(2);
+                     round_scores(call, roundings, float_format(type));
+                   });
     }
   }
 }

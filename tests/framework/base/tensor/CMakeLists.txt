@@ -1,1 +1,1 @@
-attnparity_add_tests(tensor)
+attnparity_add_tests(tensor hwy::hwy)

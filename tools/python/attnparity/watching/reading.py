@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import weakref
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -23,6 +23,7 @@ from attnparity.tensors import from_core, to_core
 NO_DROPOUT = "Call model.eval() first."
 _SAME_FUNCTION = 2**-20
 """In fp64. It is above a constant that was typed in fp32, and below what the judge could see."""
+_TRIED_QUERIES = 32
 
 
 class Unreadable(Exception):
@@ -110,8 +111,17 @@ class Reader:
         module = seen.args[0]
         if module not in self._is_plain:
             with _disable_current_modes(), torch.no_grad(), torch.autocast(seen.stated.q.device.type, enabled=False):
-                self._is_plain[module] = _distance_in_fp64(seen) <= _SAME_FUNCTION
+                self._is_plain[module] = any(_distance_in_fp64(call) <= _SAME_FUNCTION for call in _trials(seen))
         return self._is_plain[module]
+
+
+def _trials(seen: Seen) -> Iterator[Seen]:
+    """A long call's last queries are quick to try, and see the most. Only some functions take them alone."""
+    q, k, v = seen.inputs
+    if (length := q.shape[-2]) > 4 * _TRIED_QUERIES:
+        last = seen.changed(lambda x: x[..., -_TRIED_QUERIES:, :] if x.ndim == 4 and x.shape[-2] == length else x)
+        yield last.with_inputs(last.inputs[0], k, v)
+    yield seen
 
 
 def _distance_in_fp64(seen: Seen) -> float:
