@@ -80,8 +80,8 @@ bool StripBudget::sum_heavy_keys() {
     const Index columns = std::min(block_chunks * chunk_keys, strip_.used_columns() - first * chunk_keys);
     for (Index row = 0; row < rows; ++row) {
       const double least = std::min(2 / rows_[row].scale.keys, 0.75 * rows_[row].sums.p2);
-      row_math::select_keys(p_.span(row).subspan(first * chunk_keys, columns), block,
-                            static_cast<float>(least), heavy_[row]);
+      row_math::select_keys(p_.span(row).subspan(first * chunk_keys, columns), block, static_cast<float>(least),
+                            heavy_[row]);
     }
     row_math::sum_selected(
         heavy_,

@@ -27,7 +27,8 @@ class Effort {
     in_phase_ = std::clamp(share * left_, least, most);
     is_short_ = in_phase_ < most;
   }
-  void renew() { left_ = whole_; }
+  /// For a search that is likely to succeed.
+  void renew() { left_ = 4 * whole_; }
   /// Whether work was dropped that a smaller call would have had.
   bool was_short() const { return was_short_; }
 

@@ -76,12 +76,9 @@ bool is_too_long(const Failure& failure, const std::vector<Result>& results) {
          std::ranges::all_of(results, [](const Result& result) { return result.causes.empty(); });
 }
 
-/// The search judges its call many times. Of a large one it gets the head that is worst, with others of its sequence
-/// if that has few rows.
+/// In the head that is worst, with others of its sequence if that has few rows.
 std::optional<SiteCosts> find_sites_in_part(const Failure& failure, const std::vector<Result>& results) {
   const std::vector<Index>& worst = results[0].stats.worst.index;
-  if (check_cycles(failure) < quick_cycles / 4 || has_gradients(failure.outputs) || worst.empty())
-    return find_sites(failure, results, false);
   const Shape& shape = failure.shape();
   const Index group = shape.q_heads / shape.kv_heads;
   const Index wanted = ceil_div(16, shape.queries(worst[0]));
@@ -96,6 +93,23 @@ std::optional<SiteCosts> find_sites_in_part(const Failure& failure, const std::v
                   [&](const TensorId&, Tensor& tensor) { tensor = tensor.sliced(1, cut.heads.begin, cut.heads.end); });
   return find_sites({*failure.make_oracle(part), failure.make_oracle, failure.profile, outputs, failure.options},
                     results, true);
+}
+
+/// With which the whole call passes. The search judges its call many times, so of a large one it first gets a part.
+/// The whole is searched only if that, or a cause, speaks for rounding.
+std::optional<SiteCosts> confirmed_sites(const Failure& failure, const std::vector<Result>& results) {
+  const auto is_enough = [&](const std::optional<SiteCosts>& sites) {
+    return sites && !sites->empty() && passes_with(failure, *sites, results);
+  };
+  const bool is_large = check_cycles(failure) > quick_cycles / 4 && !has_gradients(failure.outputs) &&
+                        !results[0].stats.worst.index.empty();
+  if (is_large) {
+    std::optional<SiteCosts> sites = find_sites_in_part(failure, results);
+    if (is_enough(sites)) return sites;
+    if (!sites && results[0].causes.empty()) return std::nullopt;
+  }
+  const std::optional<SiteCosts> sites = find_sites(failure, results, is_large);
+  return is_enough(sites) ? sites : std::nullopt;
 }
 
 }  // namespace
@@ -117,8 +131,8 @@ void name_rounding_sites(const Failure& failure, std::vector<Result>& results) {
                                                with_commas(longest_head_elems / failure.shape().value_dim))});
     return;
   }
-  const std::optional<SiteCosts> sites = find_sites_in_part(failure, results);
-  if (!sites || sites->empty() || !passes_with(failure, *sites, results)) return;
+  const std::optional<SiteCosts> sites = confirmed_sites(failure, results);
+  if (!sites) return;
   name_gradient_sums(with_sites(Profile(), *sites), results);
   say_so(failure.profile, *sites, "It is rounding noise for a kernel in which", results);
 }

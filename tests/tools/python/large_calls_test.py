@@ -54,6 +54,18 @@ def test_coarser_rounding_is_found_in_one_sequence_and_must_hold_in_all():
     assert not result["reason"].startswith("Less precise")
 
 
+def test_sites_that_only_some_heads_show_are_all_found():
+    q, k, v = inputs(1, 4, 4, 512, 2000, 128)
+    q *= torch.tensor([0.1, 1, 3, 10])[:, None, None]
+    top, total, out = torch.full((1, 4, 512, 1), -1e30), 0, 0
+    for scores, values in zip((q.float() @ k.float().mT * 128**-0.5).split(128, -1), v.split(128, -2), strict=True):
+        before, top = top, torch.maximum(top, scores.amax(-1, keepdim=True))
+        p, rescale = (scores - top).exp(), (before - top).exp()
+        total = (total * rescale + p.sum(-1, keepdim=True)).bfloat16().float()
+        out = out * rescale + p.bfloat16().float() @ values.float()
+    assert result_of((out / total).bfloat16(), q, k, v)["reason"].startswith("Less precise, not wrong")
+
+
 def test_a_long_eager_call_is_read_by_its_last_queries_or_else_whole():
     from transformers import LlamaConfig, LlamaModel
     from transformers.models.llama import modeling_llama

@@ -198,7 +198,8 @@ void propose_tail_keys_dropped(Search& search) {
   // The usual sizes, and then the multiples of 8 that divide the number of keys that the fit keeps.
   std::vector<Index> tiles{128, 64, 32, 16, 256, 8, 512, 1024, 4, 2};
   for (const KeyRun& run : search.key_runs) {
-    for (Index tile = round_up(keys - run.begin + 1, 8); tile <= 256 && run.begin > 0 && run.end >= keys; tile += 8) {
+    if (run.begin <= 0 || run.begin >= keys || run.end < keys) continue;
+    for (Index tile = round_up(keys - run.begin + 1, 8); tile <= 256; tile += 8) {
       if (run.begin % tile == 0) tiles.push_back(tile);
     }
   }

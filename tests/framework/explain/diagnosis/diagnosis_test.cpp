@@ -8,6 +8,7 @@
 #include "backends/faulty/faulty_backends.hpp"
 #include "framework/base/numeric/rounding.hpp"
 #include "framework/call/mask/presets.hpp"
+#include "framework/explain/diagnosis/search.hpp"
 #include "reference/reference.hpp"
 #include "scenarios/scenario.hpp"
 #include "tests/support/emulated_kernel.hpp"
@@ -234,6 +235,19 @@ TEST_CASE("a pass says what its inputs could not have shown, and no more") {
   }
   const Problem hard = problem_of({"q_len=70", "softcap=5", "scale=0.5", "kv_heads=2", "mask=sliding-window"});
   CHECK(said(diagnosed(hard, run(hard))).empty());
+}
+
+TEST_CASE("a fitted run that begins past the last key names no tail") {
+  const Problem problem = problem_of({});
+  const Outputs outputs = run(problem, {.scale_factor = 1.1});
+  const auto oracle = make_oracle(problem);
+  const OracleFactory factory = make_oracle;
+  const Profile profile;
+  const Failure failure{*oracle, factory, profile, outputs, {}};
+  const Symptoms symptoms = symptoms_of(failure.evidence());
+  Search search(failure, symptoms);
+  search.key_runs = {{.begin = 203, .end = KeyRun::open}};
+  CHECK(!search.test(*std::ranges::find(hypotheses(), "tail-keys-dropped", &Hypothesis::id)));
 }
 
 }  // namespace
