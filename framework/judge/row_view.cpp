@@ -1,12 +1,12 @@
 #include "framework/judge/row_view.hpp"
 
 #include <algorithm>
-#include <tuple>
 
 #include "framework/base/linalg/vectorised.hpp"
 #include "framework/base/numeric/round_finite.hpp"
 #include "framework/judge/limits.hpp"
 
+// The loops take spans of the members: under `omp simd`, GCC reads a vector's address again for each element.
 namespace attnparity::inline judge {
 namespace {
 
@@ -34,9 +34,6 @@ ATTNPARITY_VECTORISED ReplicaSums::Along along(std::span<const double> weights, 
   }
   return {high, low, unrounded};
 }
-
-/// Under `omp simd`, GCC reads a member vector's address again for each element, and gathers them one by one.
-auto data_of(auto&... vectors) { return std::tuple(vectors.data()...); }
 
 double square(double x) { return x * x; }
 double positive_part(double x) { return x > 0 ? x : 0; }
@@ -98,8 +95,11 @@ ATTNPARITY_VECTORISED void RowView::weigh_for_pools(Index first, double gain_sig
   tilt_slack_ = slack_;
   double gain_variance = square(gain_sigma);
   double tilt_variance = 0;
-  const auto [centre, slack, total_weights, gain_weights, tilt_weights] =
-      data_of(centre_, slack_, total_weights_, gain_weights_, tilt_weights_);
+  const std::span centre(centre_);
+  const std::span slack(slack_);
+  const std::span total_weights(total_weights_);
+  const std::span gain_weights(gain_weights_);
+  const std::span tilt_weights(tilt_weights_);
 #pragma omp simd reduction(+ : gain_variance, tilt_variance)
   for (Index c = 0; c < dim; ++c) {
     const double precision = 1 / spread2(centre[c], sigma[c], slack[c], input);
@@ -143,8 +143,12 @@ ATTNPARITY_VECTORISED RowMeasures RowView::measure() const {
   double energy = 0;
   double element = 0;
   double largest_allowance = 0;
-  const auto [got, centre, allowance, slack, shares, energy_weights] =
-      data_of(got_, centre_, allowance_, slack_, shares_, energy_weights_);
+  const std::span got(got_);
+  const std::span centre(centre_);
+  const std::span allowance(allowance_);
+  const std::span slack(slack_);
+  const std::span shares(shares_);
+  const std::span energy_weights(energy_weights_);
 #pragma omp simd reduction(+ : energy) reduction(max : element, largest_allowance)
   for (Index c = 0; c < dim; ++c) {
     // The least by which the kernel's fp32 result must have been off.
@@ -171,8 +175,13 @@ ATTNPARITY_VECTORISED void RowView::measure_for_pools(RowMeasures& measures) con
   double gain_room = 0;
   double tilt = 0;
   double tilt_room = 0;
-  const auto [got, centre, slack, tilt_slack, total_weights, gain_weights, tilt_weights] =
-      data_of(got_, centre_, slack_, tilt_slack_, total_weights_, gain_weights_, tilt_weights_);
+  const std::span got(got_);
+  const std::span centre(centre_);
+  const std::span slack(slack_);
+  const std::span tilt_slack(tilt_slack_);
+  const std::span total_weights(total_weights_);
+  const std::span gain_weights(gain_weights_);
+  const std::span tilt_weights(tilt_weights_);
 #pragma omp simd reduction(+ : total_energy, gain, gain_room, tilt, tilt_room)
   for (Index c = 0; c < dim; ++c) {
     total_energy += square(positive_part(std::abs(got[c] - centre[c]) - slack[c])) * total_weights[c];
@@ -218,8 +227,11 @@ ATTNPARITY_VECTORISED ReplicaSums RowView::replica(std::span<const double> noise
   double energy = 0;
   double total = 0;
   double unrounded_total = 0;
-  const auto [slack, energy_weights, total_weights, ups, downs] =
-      data_of(slack_, energy_weights_, total_weights_, ups_, downs_);
+  const std::span slack(slack_);
+  const std::span energy_weights(energy_weights_);
+  const std::span total_weights(total_weights_);
+  const std::span ups(ups_);
+  const std::span downs(downs_);
 #pragma omp simd reduction(+ : energy, total, unrounded_total)
   for (std::size_t c = 0; c < noise.size(); ++c) {
     energy += square(noise[c] * energy_weights[c]);

@@ -11,7 +11,7 @@ from torch.nn.functional import scaled_dot_product_attention as sdpa
 DOCUMENTS = 8
 DGEMM_SIZE = 2048
 KERNELS = ("flash", "flex", "math", "eager")
-ROUNDS = 5
+ROUNDS = 3
 
 
 def torch_seconds(backend: SDPBackend, mask: torch.Tensor | None = None, backward: bool = False) -> float:
