@@ -73,6 +73,10 @@ bool StripBudget::sum_heavy_keys() {
   constexpr Index block_chunks = 4;  // Whose values stay in the cache from row to row.
   const Index rows = std::ssize(rows_);
   const Index chunks = std::ssize(strip_.chunks());
+  for (Index row = 0; row < rows; ++row) {  // What the largest |V| in every key would not allow, no sum will.
+    const double most = largest_output(row) * std::sqrt(rows_[row].sums.p2) * rows_[row].scale.largest_value;
+    if (row_math::peak(strip_.out(row)) > most) return false;
+  }
   for (Scratch<float>* sums : {&p_abs_v_, &p2_v_, &p2_v2_}) sums->clear(rows, values_->channels());
   heavy_.resize(rows);
   for (Index first = 0; first < chunks; first += block_chunks) {
@@ -80,10 +84,10 @@ bool StripBudget::sum_heavy_keys() {
     const Index columns = std::min(block_chunks * chunk_keys, strip_.used_columns() - first * chunk_keys);
     for (Index row = 0; row < rows; ++row) {
       const double least = std::min(2 / rows_[row].scale.keys, 0.75 * rows_[row].sums.p2);
-      row_math::select_keys(p_.span(row).subspan(first * chunk_keys, columns), block, static_cast<float>(least),
-                            heavy_[row]);
+      selection::select_keys(p_.span(row).subspan(first * chunk_keys, columns), block, static_cast<float>(least),
+                             heavy_[row]);
     }
-    row_math::sum_selected(
+    selection::sum_selected(
         heavy_,
         values_->fp32_chunk(block[0]).block(0, 0, (block.back() + 1 - block[0]) * chunk_keys, values_->channels()),
         p_abs_v_.view(), p2_v2_.view());
@@ -91,14 +95,18 @@ bool StripBudget::sum_heavy_keys() {
   return outputs_are_small();
 }
 
-/// A light key with a large value, or values that share a sign, would take the output beyond z deviations of a sum
-/// with random signs. And the root of sum p^2 (v - o)^2, which is within |o| sqrt(sum p^2) of that of sum p^2 v^2, must
-/// be known to a third.
+/// Over the root of sum p^2 v^2. A light key with a large value, or values that share a sign, would take the output
+/// beyond z deviations of a sum with random signs. And the root of sum p^2 (v - o)^2, which is within |o| sqrt(sum p^2)
+/// of that of sum p^2 v^2, must be known to a third.
+double StripBudget::largest_output(Index row) const {
+  return 1 / std::max(1 / model_->z, 3 * std::sqrt(rows_[row].sums.p2));
+}
+
 ATTNPARITY_VECTORISED bool StripBudget::outputs_are_small() const {
   for (Index row = 0; row < std::ssize(rows_); ++row) {
     const double* out = strip_.out(row).data();
     const float* p2_v2 = p2_v2_.row(row);
-    const double factor = std::max(1 / model_->z, 3 * std::sqrt(rows_[row].sums.p2)) / values_->unit();
+    const double factor = 1 / (largest_output(row) * values_->unit());
     Index large = 0;
     for (Index c = 0; c < value_dim_; ++c) large += (out[c] * factor) * (out[c] * factor) <= p2_v2[c] ? 0 : 1;
     if (large > 0) return false;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "reference/row_math.hpp"
+#include "reference/selected_keys.hpp"
 #include "reference/strip.hpp"
 
 namespace attnparity {
@@ -26,6 +27,7 @@ class StripBudget {
   void sum_all_keys();
   bool sum_heavy_keys();
   void count_signs();
+  double largest_output(Index row) const;
   bool outputs_are_small() const;
   void clear_row(Index row);
   void budget_row(Index row);
@@ -43,7 +45,7 @@ class StripBudget {
   std::vector<Row> rows_;
   bool is_pooled_ = true;
   bool has_all_keys_ = true;
-  std::vector<row_math::SelectedKeys> heavy_;
+  std::vector<selection::SelectedKeys> heavy_;
   AlignedVector<double> signs_;  ///< sum sign v over the chunks that every row sees whole.
   double keys_in_signs_ = 0;
   Scratch<float> p_;  ///< These two are [rows, keys].

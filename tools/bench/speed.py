@@ -36,12 +36,13 @@ class Shape:
 class Call:
     """In bf16, and causal unless it decodes."""
 
-    def __init__(self, shape: Shape) -> None:
+    def __init__(self, shape: Shape, value_mean: float = 0) -> None:
         generator = torch.Generator().manual_seed(0)
         sizes = [(shape.heads, shape.q_len), *[(shape.kv_heads, shape.kv_len)] * 2]
         self.q, self.k, self.v = (
             torch.randn(shape.batch, *size, shape.dim, generator=generator, dtype=torch.bfloat16) for size in sizes
         )
+        self.v += value_mean
         self.keywords: dict[str, Any] = {"is_causal": shape.q_len > 1, "enable_gqa": shape.heads > shape.kv_heads}
         self.out = sdpa(self.q, self.k, self.v, **self.keywords)
 
@@ -95,6 +96,9 @@ def beside_the_usual_test(targets: Targets, *, has_targets: bool) -> None:
         call = Call(shape)
         ours, usual = in_turn(call.check, call.usual_test, rounds=100 * ROUNDS if shape == SMALL else ROUNDS)
         targets.ratio(f"  {shape}", ours, usual, least if has_targets else None)
+    call = Call(PREFILL, value_mean=1)
+    ours, usual = in_turn(call.check, call.usual_test)
+    targets.ratio(f"  {PREFILL}, V off zero", ours, usual)
 
 
 def failing(targets: Targets, shape: Shape) -> None:

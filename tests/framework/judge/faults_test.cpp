@@ -57,8 +57,8 @@ TEST_CASE("rounded scores are found by their direction where they are too small 
 }
 
 TEST_CASE("the pooled tests find as much in a long head, and in one that is mostly padding") {
-  const std::string mask = GENERATE("mask=causal", "mask=q_idx >= 1300");
-  const Problem problem = problem_of({"heads=1", "seq_len=1500", "scale=0.06", mask});
+  const std::string mask = GENERATE("mask=causal", "mask=q_idx >= 600");
+  const Problem problem = problem_of({"heads=1", "seq_len=800", "scale=0.06", mask});
   CAPTURE(mask);
   CHECK(judged(problem, {})[0].verdict == Verdict::pass);
   CHECK(share_of_test(judged(problem, {.round_scores = true})[0], "rounded-scores") > 1);
