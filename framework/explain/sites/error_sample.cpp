@@ -4,7 +4,7 @@
 #include <functional>
 #include <set>
 
-#include "framework/base/core/random.hpp"
+#include "framework/judge/pool_sample.hpp"
 
 namespace attnparity::inline explain {
 namespace {
@@ -108,12 +108,8 @@ ErrorSample::ErrorSample(const Failure& failure, std::vector<Role> tensors)
       const bool is_real_key = failure.shape().queries(b) > 0 && row % tensor.size(2) < failure.shape().keys(b);
       if (role == Role::dk || role == Role::dv ? is_real_key : queries[row].visible_keys > 0) live.push_back(row);
     }
-    std::vector<Index>& rows = rows_.emplace_back();
-    const Index count = std::min(wanted, std::ssize(live));
-    for (Index i = 0; i < count; ++i) {
-      const Index first = i * std::ssize(live) / count;
-      rows.push_back(live[first + Random(0).below(i, (i + 1) * std::ssize(live) / count - first)]);
-      read_row(tensor, rows.back(), values_.emplace_back(tensor.size(3)));
+    for (const Index row : rows_.emplace_back(pool_sample(live, wanted))) {
+      read_row(tensor, row, values_.emplace_back(tensor.size(3)));
     }
   }
 }
