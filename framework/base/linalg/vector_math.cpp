@@ -43,7 +43,7 @@ double largest(In x) {
 }
 
 /// exp(x) = 2^n exp(r), with |r| <= ln(2) / 2, where Taylor's series to r^12 is good to 2^-52. The rounding of ln(2)
-/// moves r by less than that of x has. Highway's own Exp also serves subnormal results, and takes over twice as long.
+/// moves r by less than that of x has. Highway's own Exp does more work, as it also serves subnormal results.
 double exponentiate(In scores, double top, Out weights) {
   constexpr auto terms = [] {
     std::array<double, 13> inverse_factorials{1};

@@ -194,8 +194,8 @@ Explanation explanation_by(const Search& search, Guesses causes, bool joint) {
 
 Explanation explain_failure(Search& search) {
   Guesses found = catalogued(search);
-  // A check costs about 256 rows however small it is: it refines 8 rows, with 64 replicas of each. Each further phase
-  // may cost some checks.
+  // A check costs about 256 rows however small it is: it refines up to 8 rows, with 64 replicas of each. Each further
+  // phase may cost some checks.
   const auto check = static_cast<double>(check_rows(search.failure) + 256);
   search.effort.begin_phase(6 * check, 0.2);
   search.widened = true;
