@@ -22,18 +22,16 @@ Index count_calls(const Group<Result>& results) {
   return std::ssize(group_by(results, [](const Result& result) { return std::pair(result.case_name, result.layer); }));
 }
 
-std::vector<Group<Result>> by_tensor(const Group<Result>& results) {
-  return group_by(results, [](const Result& result) { return result.tensor; });
-}
+std::vector<Group<Result>> by_tensor(const Group<Result>& results) { return group_by(results, &Result::tensor); }
 
-/// "out, dq of flash and flex; out of math". A lone saved output has no name but its own.
+/// "out, dq of flash and flex; out of math".
 std::string tensors_of_backends(const Group<Result>& results) {
   std::map<std::string, std::string> tensors;
   for (const Group<Result>& own : by_backend(results)) {
     std::string& names = tensors[own[0]->backend];
     for (const Group<Result>& group : by_tensor(own)) names += (names.empty() ? "" : ", ") + group[0]->tensor.name();
   }
-  if (tensors.size() == 1 && tensors.contains("out")) return tensors.at("out");
+  if (tensors.size() == 1 && is_unnamed(tensors.begin()->first)) return tensors.begin()->second;
   std::vector<std::string> parts;
   for (const auto& alike : group_by(results, [&](const Result& result) { return tensors.at(result.backend); })) {
     parts.push_back(fmt::format("{} of {}", tensors.at(alike[0]->backend), listed(backends_of(alike))));
@@ -60,8 +58,8 @@ void add_unsupported(const Report& report, std::vector<std::string>& parts) {
 
 /// A backend that has an output in only some layers of a dump.
 void add_absent(const Report& report, std::vector<std::string>& parts) {
-  const auto outs = those_of(report.results, [](const Result& result) { return result.tensor == Role::out; });
-  for (const auto& stack : group_by(outs, [](const Result& result) { return result.case_name; })) {
+  const auto outs = results_of(report, Role::out);
+  for (const auto& stack : group_by(outs, &Result::case_name)) {
     const Index layers = count_calls(stack);
     for (const auto& group : by_backend(stack)) {
       if (const Index absent = layers - count_calls(group); absent > 0) {
@@ -74,7 +72,7 @@ void add_absent(const Report& report, std::vector<std::string>& parts) {
 
 /// An LSE or a gradient that a backend has in only some of its calls. In a suite, most cases ask for no gradients.
 void add_partial(const Report& report, std::vector<std::string>& parts) {
-  for (const Group<Result>& own : by_backend(those_of(report.results, [](const Result&) { return true; }))) {
+  for (const Group<Result>& own : by_backend(all_of(report.results))) {
     std::map<Index, Group<Result>> by_gap;
     for (const Group<Result>& group : by_tensor(own)) {
       std::ranges::copy(group, std::back_inserter(by_gap[count_calls(own) - count_calls(group)]));
@@ -147,7 +145,7 @@ std::string coverage(const Report& report) {
 
 std::string tested_cases(const Report& report) {
   if (!report.gate) return "";
-  const auto outs = those_of(report.results, [](const Result& result) { return result.tensor == Role::out; });
+  const auto outs = results_of(report, Role::out);
   std::vector<std::string> counts;
   for (const auto& group : by_backend(outs)) {
     const auto count = [&](bool fitted, bool only_tested) {

@@ -9,39 +9,37 @@
 #include "framework/base/core/words.hpp"
 #include "reports/gate_summary.hpp"
 #include "reports/summary.hpp"
+#include "reports/text.hpp"
 
 namespace attnparity {
 namespace {
 
 void add_line(GateProblem& problem, const std::string& label, const std::string& text) {
-  if (!text.empty()) problem.lines.push_back({label, text, label == "Replay"});
+  if (!text.empty()) problem.lines.push_back({label, text});
 }
 
-std::string remarks_tagged(const Result& result, std::initializer_list<RemarkTag> tags) {
-  std::vector<std::string> texts;
-  for (const Remark& remark : result.remarks) {
-    if (std::ranges::count(tags, remark.tag) > 0) texts.push_back(remark.text);
-  }
-  return fmt::format("{}", fmt::join(texts, " "));
+void add_replay_line(GateProblem& problem, const std::string& command) {
+  if (!command.empty()) problem.lines.push_back({.label = "Replay", .text = command, .is_command = true});
 }
+
+const char* label_of_reason(const Result& failure) { return failure.verdict == Verdict::crashed ? "Crash" : "Error"; }
 
 /// `first` is the failure that was experimented on.
 GateProblem problem_of(const Common& common, const Result& first) {
   GateProblem problem{fmt::format("{}: {}", common.backend, counted(std::ssize(common.cases), "case")), {}};
-  std::vector<std::string> causes;
-  std::ranges::transform(common.causes, std::back_inserter(causes), &Cause::text);
-  add_line(
-      problem, "Cause",
-      causes.empty() ? remarks_tagged(first, {RemarkTag::looser_profile}) : fmt::format("{}", fmt::join(causes, " ")));
+  std::string causes;
+  for (const Cause& cause : common.causes) append_sentence(causes, cause.text);
+  const std::string sites = remarks_of(first, [](RemarkTag tag) { return tag == RemarkTag::looser_profile; });
+  add_line(problem, "Cause", causes.empty() ? sites : causes);
   if (causes.empty() || first.verdict == Verdict::crashed) {
-    const std::string where = remarks_tagged(first, {RemarkTag::later_call, RemarkTag::location});
-    add_line(problem, first.verdict == Verdict::crashed ? "Crash" : "Error",
+    const std::string where = remarks_of(first, tells_where);
+    add_line(problem, label_of_reason(first),
              fmt::format("In {}: {} {}", place_of(first), sentence(first.reason), where));
   }
   add_line(problem, "When", common.text);
   const std::string element = common.worst.index.empty() ? "" : ": " + describe_element(common.tensor, common.worst);
   add_line(problem, "Smallest", common.smallest + element);
-  add_line(problem, "Replay", common.replay);
+  add_replay_line(problem, common.replay);
   return problem;
 }
 
@@ -50,9 +48,8 @@ GateProblem problem_of(const Group<Result>& failures, bool are_further) {
   const Result& first = *failures.front();
   GateProblem problem{
       fmt::format("{}: {}", first.backend, counted(count_cases(failures), are_further ? "other case" : "case")), {}};
-  add_line(problem, first.verdict == Verdict::crashed ? "Crash" : "Error",
-           fmt::format("In {}: {}", place_of(first), first.reason));
-  add_line(problem, "Replay", first.replay);
+  add_line(problem, label_of_reason(first), fmt::format("In {}: {}", place_of(first), first.reason));
+  add_replay_line(problem, first.replay);
   return problem;
 }
 
@@ -73,19 +70,19 @@ std::vector<GateProblem> problems_of(Group<Result> failures, const GateRecord& g
 
 GateProblem problem_of(const Group<Objection>& objections) {
   const Objection& first = *objections.front();
-  const auto cases = group_by(objections, [](const Objection& of) { return of.case_name; });
+  const auto cases = group_by(objections, &Objection::case_name);
   GateProblem problem{fmt::format("{}: {}", first.backend, counted(std::ssize(cases), "case")), {}};
   add_line(problem, first.demand ? "Bits" : "Loss", first.reason);
   add_line(problem, "Where",
            fmt::format("{} {}{}", first.case_name, first.tensor,
                        objections.size() > 1 ? fmt::format(", and {} more", objections.size() - 1) : ""));
-  add_line(problem, "Replay", first.replay);
+  add_replay_line(problem, first.replay);
   return problem;
 }
 
 /// "flash and flex: a; math: b", or "a" where all backends have that text.
 std::string side_by_side(const std::vector<BackendLine>& lines, const Report& report) {
-  const auto alike = group_by(all_of(lines), [](const BackendLine& line) { return line.text; });
+  const auto alike = group_by(all_of(lines), &BackendLine::text);
   if (alike.size() == 1 && lines.size() == backends_of(all_of(report.results)).size()) return lines.front().text;
   std::vector<std::string> parts;
   for (const Group<BackendLine>& group : alike) {
@@ -114,7 +111,7 @@ std::vector<BackendLine> main_refusals(const Report& report) {
 
 std::vector<GateProblem> gate_problems(const Report& report) {
   std::vector<std::pair<std::size_t, GateProblem>> ranked;
-  for (const Group<Result>& failures : by_backend(those_of(report.results, is_failure))) {
+  for (const Group<Result>& failures : failures_by_backend(report.results)) {
     std::size_t rank = 0;
     for (GateProblem& problem : problems_of(failures, *report.gate)) ranked.emplace_back(rank++, std::move(problem));
   }

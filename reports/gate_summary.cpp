@@ -89,7 +89,7 @@ std::vector<BackendLine> baseline_lines(const GateRecord& gate) {
 
 std::vector<BackendLine> known_lines(const Report& report) {
   std::vector<BackendLine> lines;
-  for (const auto& group : by_backend(those_of(report.results, [](const Result& result) { return result.is_known; }))) {
+  for (const auto& group : by_backend(those_of(report.results, &Result::is_known))) {
     const Index cases = count_cases(group);
     lines.push_back({group.front()->backend,
                      fmt::format("It fails {}{}.", origin_of(group.front()->case_name),
@@ -111,7 +111,7 @@ std::vector<BackendLine> consistency_lines(const GateRecord& gate) {
 std::vector<BackendLine> untested_lines(const Report& report) {
   std::vector<BackendLine> lines;
   for (const auto& group : by_backend(results_with(report, Verdict::unsupported))) {
-    auto reasons = group_by(group, [](const Result& result) { return result.reason; });
+    auto reasons = group_by(group, &Result::reason);
     std::ranges::stable_sort(reasons, std::greater{}, count_cases);
     const std::string& backend = group.front()->backend;
     for (std::size_t i = 0; i < std::min(reasons.size(), most_gate_reasons); ++i) {

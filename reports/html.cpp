@@ -8,6 +8,7 @@
 #include "framework/record/names.hpp"
 #include "reports/coverage.hpp"
 #include "reports/gate_summary.hpp"
+#include "reports/headline.hpp"
 #include "reports/html/layout.hpp"
 #include "reports/html/sections.hpp"
 #include "reports/html/style.hpp"
@@ -59,7 +60,7 @@ Markup findings_section(const Report& report) {
 std::string devices_of(const Report& report) {
   const auto ran = those_of(report.results, [](const Result& result) { return !result.device.empty(); });
   std::vector<std::string> devices;
-  for (const auto& group : group_by(ran, [](const Result& result) { return result.device; })) {
+  for (const auto& group : group_by(ran, &Result::device)) {
     devices.push_back(fmt::format("{} ({})", group.front()->device, listed(backends_of(group))));
   }
   return listed(devices);

@@ -9,6 +9,7 @@
 #include "framework/record/names.hpp"
 #include "reports/coverage.hpp"
 #include "reports/gate_summary.hpp"
+#include "reports/headline.hpp"
 #include "reports/summary.hpp"
 #include "reports/text.hpp"
 
@@ -98,7 +99,7 @@ std::string render_junit(const Report& report) {
       markup_text(report.provenance.title), counts(all_of(results)));
   const std::string of_the_run = properties(report);
   std::string replay = has_long_replay(report) ? property("replay", report.provenance.replay) : "";
-  for (const auto& group : group_by(all_of(results), [](const Result& result) { return result.backend; })) {
+  for (const auto& group : by_backend(all_of(results))) {
     xml += fmt::format("  <testsuite name=\"{}\" {} skipped=\"{}\">\n", markup_text(group.front()->backend),
                        counts(group), count_of(group, "skipped"));
     xml += fmt::format("    <properties>\n{}{}    </properties>\n", of_the_run, std::exchange(replay, ""));

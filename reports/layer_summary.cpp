@@ -7,6 +7,7 @@
 #include <set>
 
 #include "framework/base/core/words.hpp"
+#include "reports/summary.hpp"
 
 namespace attnparity {
 namespace {
@@ -16,9 +17,8 @@ std::string figure(const std::vector<double>& by_layer, Index layer) {
 }
 
 std::set<Index> chosen_layers(Index count, Index most, const RunsRecord& runs) {
-  std::set<Index> layers;
-  for (Index row = 0, rows = std::min(count, most); row < rows; ++row)
-    layers.insert(row == 0 ? 0 : row * (count - 1) / (rows - 1));
+  const std::vector<Index> spaced = evenly_spaced(count, most);
+  std::set<Index> layers(spaced.begin(), spaced.end());
   if (runs.first_difference && runs.first_difference->layer.value_or(count) < count)
     layers.insert(*runs.first_difference->layer);
   return layers;

@@ -10,9 +10,11 @@
 
 #include "framework/base/core/words.hpp"
 #include "framework/record/names.hpp"
+#include "reports/backend_summary.hpp"
 #include "reports/coverage.hpp"
 #include "reports/gate_answer.hpp"
 #include "reports/gate_summary.hpp"
+#include "reports/headline.hpp"
 #include "reports/layer_summary.hpp"
 #include "reports/summary.hpp"
 #include "reports/text.hpp"

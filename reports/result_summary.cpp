@@ -27,7 +27,7 @@ void add_axis(std::vector<std::string>& axes, const Ranges& ranges, const char* 
 std::vector<std::string> refusal_sentences(const Report& report) {
   std::vector<std::string> sentences;
   for (const Group<Result>& group : by_backend(results_with(report, Verdict::unsupported))) {
-    const auto reasons = group_by(group, [](const Result& result) { return result.reason; });
+    const auto reasons = group_by(group, &Result::reason);
     sentences.push_back(fmt::format("{} ({}{}): {}", group.front()->backend, counted(std::ssize(group), "result"),
                                     reasons.size() > 1 ? ", the first" : "", group.front()->reason));
   }

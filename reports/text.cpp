@@ -45,12 +45,6 @@ std::size_t offset_of_column(std::string_view text, Index column) {
   return text.size();
 }
 
-std::string replaced(std::string_view text, char letter, std::string_view replacement) {
-  std::string result;
-  for (const char& byte : text) result += byte == letter ? replacement : std::string_view(&byte, 1);
-  return result;
-}
-
 std::string shell_word(const std::string& word) {
   if (printable(word) == word) return shell_quoted(word);
   // Inside $'...' the shell turns \xNN back into the byte, so the command stays one line that is safe to print.
@@ -58,6 +52,12 @@ std::string shell_word(const std::string& word) {
 }
 
 }  // namespace
+
+std::string replaced(std::string_view text, char letter, std::string_view replacement) {
+  std::string result;
+  for (const char& byte : text) result += byte == letter ? replacement : std::string_view(&byte, 1);
+  return result;
+}
 
 std::string printable(std::string_view text) {
   std::string result;
@@ -98,6 +98,10 @@ std::vector<std::string> wrapped(std::string_view text, Index width) {
     text.remove_prefix(std::min(text.find_first_not_of(' ', end), text.size()));
   }
   return lines;
+}
+
+void append_sentence(std::string& text, const std::string& more) {
+  text += (text.empty() || more.empty() ? "" : " ") + more;
 }
 
 std::vector<std::string> sentences_in(const std::string& text) {

@@ -8,6 +8,8 @@
 
 namespace attnparity {
 
+std::string replaced(std::string_view text, char letter, std::string_view replacement);
+
 /// Valid UTF-8 that only shows itself: each byte of a control character, of a change of writing direction or of a
 /// broken sequence is spelt out, as \x1b.
 std::string printable(std::string_view text);
@@ -23,6 +25,8 @@ std::string clipped(std::string_view text, Index width);
 /// Broken at spaces; a word longer than a line is clipped.
 std::vector<std::string> wrapped(std::string_view text, Index width);
 
+/// Adds `more` to `text`, with a space between them if both have words.
+void append_sentence(std::string& text, const std::string& more);
 /// Broken after each full stop that a space follows.
 std::vector<std::string> sentences_in(const std::string& text);
 

@@ -7,6 +7,7 @@
 
 #include "framework/base/core/words.hpp"
 #include "reports/summary.hpp"
+#include "reports/text.hpp"
 
 namespace attnparity {
 namespace {
@@ -31,9 +32,9 @@ std::vector<TrainingSetting> training_settings(const TrainingRecord& training) {
   std::size_t steps = 0;
   for (const TrainingRun& run : training.runs) steps = std::max(steps, run.loss.size());
   std::vector<TrainingSetting> settings;
-  for (const auto& runs : group_by(all_of(training.runs), [](const TrainingRun& run) { return run.accumulation; })) {
+  for (const auto& runs : group_by(all_of(training.runs), &TrainingRun::accumulation)) {
     TrainingSetting setting{runs.front()->accumulation};
-    for (const auto& own : group_by(runs, [](const TrainingRun& run) { return run.implementation; })) {
+    for (const auto& own : group_by(runs, &TrainingRun::implementation)) {
       setting.means.push_back(mean_of(own, steps));
     }
     std::ranges::copy_if(training.differences, std::back_inserter(setting.differences),
@@ -50,6 +51,14 @@ std::string setting_title(const TrainingSetting& setting) {
 
 std::string measure_text(const TrainingDifference& difference) {
   return std::string(training_measure_names[static_cast<std::size_t>(difference.measure)]);
+}
+
+std::vector<std::string> difference_figures(const TrainingDifference& difference) {
+  std::vector<std::string> figures{std::to_string(difference.seeds)};
+  for (const double value : {difference.mean, difference.low, difference.high, difference.noise}) {
+    figures.push_back(std::isnan(value) ? "-" : short_number(value));
+  }
+  return figures;
 }
 
 std::string answer_text(const TrainingDifference& difference) {

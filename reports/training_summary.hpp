@@ -29,6 +29,8 @@ std::vector<TrainingSetting> training_settings(const TrainingRecord& training);
 /// "Without gradient accumulation", "Accumulating 4 batches a step".
 std::string setting_title(const TrainingSetting& setting);
 std::string measure_text(const TrainingDifference& difference);
+/// The seeds, the difference, the two ends of its interval, and the noise.
+std::vector<std::string> difference_figures(const TrainingDifference& difference);
 /// "-" for the control, which is the yardstick.
 std::string answer_text(const TrainingDifference& difference);
 /// How to read the differences.

@@ -5,6 +5,7 @@
 #include <tuple>
 
 #include "framework/record/names.hpp"
+#include "reports/backend_summary.hpp"
 #include "reports/html/layout.hpp"
 #include "reports/html/sections.hpp"
 #include "reports/summary.hpp"
@@ -85,7 +86,7 @@ Markup place_table(const Report& report, const std::vector<Result>& results) {
   auto places =
       group_by(all_of(results), [](const Result& result) { return std::tie(result.case_name, result.layer); });
   if (places.size() < 2) return {};
-  auto backends = group_by(all_of(results), [](const Result& result) { return result.backend; });
+  auto backends = by_backend(all_of(results));
   put_urgent_first(backends);
   const auto columns = backends | std::views::take(most_columns);
   const Index most_rows = most_cells / std::ssize(columns);

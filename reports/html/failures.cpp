@@ -51,7 +51,7 @@ Markup failure_card(const Group<Result>& failures, const Report& report, Index m
 }  // namespace
 
 Markup failures_section(const Report& report, const std::vector<Result>& results) {
-  const auto groups = group_by(those_of(results, is_failure), [](const Result& result) { return result.backend; });
+  const auto groups = failures_by_backend(results);
   const auto shown = groups | std::views::take(most_backends);
   Markup cards;
   for (const Group<Result>& group : shown)

@@ -39,7 +39,7 @@ Markup kind_cell(const KindTally& kind) {
 
 Markup kind_map(const Group<KindTally>& kinds) {
   Table map{.titles = {}, .text_columns = 2};
-  for (const Group<KindTally>& axis : group_by(kinds, [](const KindTally& kind) { return kind.axis; })) {
+  for (const Group<KindTally>& axis : group_by(kinds, &KindTally::axis)) {
     Markup cells;
     for (const KindTally* kind : axis) {
       if (kind->level != "other" || kind->passed + kind->failed > 0) cells += kind_cell(*kind);

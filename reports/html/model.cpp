@@ -3,12 +3,12 @@
 #include <cmath>
 #include <ranges>
 
-#include "framework/base/core/words.hpp"
 #include "framework/record/layer_name.hpp"
 #include "reports/html/charts.hpp"
 #include "reports/html/layout.hpp"
 #include "reports/html/sections.hpp"
 #include "reports/layer_summary.hpp"
+#include "reports/model_summary.hpp"
 #include "reports/text.hpp"
 
 namespace attnparity::html {
@@ -20,7 +20,11 @@ constexpr Index widest_layer = 72;
 
 std::string versus(const auto& sides) { return short_name(sides.a) + " vs " + short_name(sides.b); }
 
-std::string loss_text(double loss) { return std::isnan(loss) ? "-" : fmt::format("{:.6f}", loss); }
+Table table_of_sides(const auto& columns) {
+  Table table{{"a vs b"}};
+  table.titles.insert(table.titles.end(), columns.begin(), columns.end());
+  return table;
+}
 
 Markup first_failure(const ImplementationRecord& record, const ModelRecord& model) {
   if (!record.first_bad_layer) return "-";
@@ -42,9 +46,9 @@ Markup implementations(const ModelRecord& model) {
   for (const ImplementationRecord& record : model.implementations | std::views::take(most_rows)) {
     table.rows.push_back({short_name(record.name), first_failure(record, model),
                           record.masks_probed > 0 ? yes_or_alarming_no(!record.mask_misreading) : "-",
-                          record.repeatable ? yes_or_alarming_no(*record.repeatable) : "-", loss_text(record.loss)});
+                          record.repeatable ? yes_or_alarming_no(*record.repeatable) : "-", loss_figure(record.loss)});
   }
-  if (!std::isnan(model.reference_loss)) table.rows.push_back({"fp64", "", "", "", loss_text(model.reference_loss)});
+  if (!std::isnan(model.reference_loss)) table.rows.push_back({"fp64", "", "", "", loss_figure(model.reference_loss)});
   return draw(table) + omitted(std::ssize(model.implementations) - most_rows, "implementation");
 }
 
@@ -53,12 +57,12 @@ Markup logits(const ModelRecord& model) {
   IntervalChart differences{"Difference of the logits, from mean (○) to largest",
                             {"absolute difference (log scale)", Spacing::log}};
   IntervalChart divergences{"KL divergence of a token, from mean (○) to largest", {"nats (log scale)", Spacing::log}};
-  Table table{{"a vs b", "max abs", "mean abs", "same top-1", "mean KL", "max KL"}};
+  Table table = table_of_sides(logit_columns);
   const auto add = [&](const LogitComparison& pair) {
     differences.intervals.push_back({versus(pair), pair.mean_abs, pair.mean_abs, pair.max_abs});
     divergences.intervals.push_back({versus(pair), pair.mean_kl, pair.mean_kl, pair.max_kl});
-    table.rows.push_back({versus(pair), short_number(pair.max_abs), short_number(pair.mean_abs),
-                          percentage(pair.top1_agreement), short_number(pair.mean_kl), short_number(pair.max_kl)});
+    std::vector<Markup>& row = table.rows.emplace_back(1, versus(pair));
+    for (const std::string& figure : logit_figures(pair)) row.emplace_back(figure);
   };
   for (const LogitComparison& pair : model.logits | std::views::take(most_rows)) add(pair);
   Markup legend;
@@ -68,9 +72,8 @@ Markup logits(const ModelRecord& model) {
     divergences.reference = model.noise_logits->mean_kl;
     legend = remark("The last row is two runs that differ by harmless rounding alone; the dashed line is its mean.");
   }
-  return element("h3", "Logits at " + counted(model.logits.front().tokens, "token") + ", without padding") + legend +
-         side_by_side(draw(differences) + draw(divergences)) + draw(table) +
-         omitted(std::ssize(model.logits) - most_rows, "comparison");
+  return element("h3", logits_title(model)) + legend + side_by_side(draw(differences) + draw(divergences)) +
+         draw(table) + omitted(std::ssize(model.logits) - most_rows, "comparison");
 }
 
 std::string token_text(Index token, const std::string& text) {
@@ -81,7 +84,7 @@ Markup decoding(const ModelRecord& model) {
   if (model.divergences.empty()) return {};
   IntervalChart margins{"The margin (○) against what rounding can move it by", {"fp64 logit of a's token, less b's"}};
   margins.reference = 0;
-  Table table{{"a vs b", "sequence", "step", "a's token", "b's token", "margin", "noise", "near tie"}};
+  Table table = table_of_sides(divergence_columns);
   for (const Divergence& flip : model.divergences | std::views::take(most_rows)) {
     margins.intervals.push_back(
         {fmt::format("{} #{}", versus(flip), flip.sequence), flip.margin, -flip.noise, flip.noise});

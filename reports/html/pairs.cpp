@@ -19,7 +19,7 @@ constexpr Index most_couples = 10;
 constexpr Index most_paired_layers = 128;
 
 std::vector<Group<Pair>> by_mode(const Group<Pair>& pairs) {
-  auto modes = group_by(pairs, [](const Pair& pair) { return pair.mode; });
+  auto modes = group_by(pairs, &Pair::mode);
   if (modes.front().front()->mode != Mode::isolated) std::ranges::reverse(modes);
   return modes;
 }
@@ -52,7 +52,7 @@ void append_cells(std::vector<Markup>& row, const Group<Pair>& layer, Mode mode)
 
 Markup couple_in_detail(const Group<Pair>& pairs, Fold fold) {
   const auto modes = by_mode(pairs);
-  const auto layers = group_by(pairs, [](const Pair& pair) { return pair.layer; });
+  const auto layers = group_by(pairs, &Pair::layer);
   Table table{.titles = {"layer"}, .groups = {{"", 1}}};
   for (const Group<Pair>& mode : modes) {
     table.groups.push_back({mode_name(mode.front()->mode), 4});

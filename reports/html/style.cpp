@@ -3,6 +3,8 @@
 #include <string>
 #include <string_view>
 
+#include "reports/text.hpp"
+
 namespace attnparity::html {
 namespace {
 
@@ -121,9 +123,7 @@ Markup style_sheet() {
   // Each & stands for the root. Naming it also as an id gives it an id's weight, above a notebook's own rules.
   const std::string root = std::string(":is(.") + root_class + ",#" + root_class + ")";
   std::string sheet;
-  for (const std::string_view part : {palette, isolation, text, tables, charts}) {
-    for (const char& letter : part) sheet += letter == '&' ? std::string_view(root) : std::string_view(&letter, 1);
-  }
+  for (const std::string_view part : {palette, isolation, text, tables, charts}) sheet += replaced(part, '&', root);
   return element("style", Markup::verbatim(sheet));
 }
 

@@ -34,7 +34,7 @@ Markup faults_let_through(const Tolerance& tolerance) {
 Markup needed(const Tolerance& tolerance) {
   if (!tolerance.needed_atol) return "-";
   const Markup figure = short_number(*tolerance.needed_atol);
-  return *tolerance.needed_atol <= tolerance.atol ? figure : alarming(figure);
+  return is_met(tolerance) ? figure : alarming(figure);
 }
 
 Markup layer_table(const Group<Tolerance>& layers) {

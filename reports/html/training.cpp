@@ -1,10 +1,8 @@
-#include <cmath>
 #include <ranges>
 
 #include "reports/html/charts.hpp"
 #include "reports/html/layout.hpp"
 #include "reports/html/sections.hpp"
-#include "reports/text.hpp"
 #include "reports/training_summary.hpp"
 
 namespace attnparity::html {
@@ -39,11 +37,8 @@ Markup answers(const TrainingSetting& setting) {
   for (const TrainingDifference& each : setting.differences | std::views::take(most_differences)) {
     const bool is_grave = each.implementation != TrainingRecord::control && each.answer >= TrainingAnswer::diverged;
     std::vector<Markup> row{short_name(each.implementation), measure_text(each),
-                            is_grave ? alarming(answer_text(each)) : Markup(answer_text(each)),
-                            std::to_string(each.seeds)};
-    for (const double value : {each.mean, each.low, each.high, each.noise}) {
-      row.emplace_back(std::isnan(value) ? "-" : short_number(value));
-    }
+                            is_grave ? alarming(answer_text(each)) : Markup(answer_text(each))};
+    for (const std::string& figure : difference_figures(each)) row.emplace_back(figure);
     table.rows.push_back(row);
   }
   return draw(table) + omitted(std::ssize(setting.differences) - most_differences, "difference");

@@ -5,7 +5,9 @@
 #include <array>
 
 #include "framework/base/core/words.hpp"
+#include "reports/backend_summary.hpp"
 #include "reports/coverage.hpp"
+#include "reports/headline.hpp"
 #include "reports/result_summary.hpp"
 #include "reports/terminal.hpp"
 #include "reports/terminal/sections.hpp"
@@ -15,16 +17,16 @@ namespace attnparity {
 namespace {
 
 /// Evidence gives way before open items and notes do. The last fits whatever the report holds.
-constexpr std::array<Room, 10> rooms{{{3, 12, 8, 5, true},
-                                      {2, 12, 8, 3, true},
-                                      {1, 12, 8, 2, true},
-                                      {1, 12, 8, 2, false},
-                                      {1, 8, 5, 0, false},
-                                      {1, 4, 4, 0, false},
-                                      {1, 2, 3, 0, false},
-                                      {1, 1, 3, 0, false},
-                                      {1, 1, 2, 0, false},
-                                      {1, 1, 1, 0, false}}};
+constexpr std::array<Room, 10> brief_rooms{{{3, 12, 8, 5, true},
+                                            {2, 12, 8, 3, true},
+                                            {1, 12, 8, 2, true},
+                                            {1, 12, 8, 2, false},
+                                            {1, 8, 5, 0, false},
+                                            {1, 4, 4, 0, false},
+                                            {1, 2, 3, 0, false},
+                                            {1, 1, 3, 0, false},
+                                            {1, 1, 2, 0, false},
+                                            {1, 1, 1, 0, false}}};
 
 /// The refusals that no open item gives as its reason.
 std::vector<std::string> other_refusals(const Report& report) {
@@ -62,7 +64,7 @@ void add_largest_error(Page& page, const Report& report) {
                                       short_number(largest.max_abs), short_number(largest.rel_l2))});
 }
 
-void lay_out(Page& page, const Report& report, const Room& room) {
+void lay_out_brief(Page& page, const Report& report, const Room& room) {
   page.paragraph(badge(overall_verdict(report)), {headline(report), Tone::strong}, room.lines + 1);
   page.paragraph({"  "}, {report.provenance.title}, room.lines);
   page.paragraph({"  "}, {coverage(report)}, room.lines + 1);
@@ -108,13 +110,18 @@ void add_list(Page& page, std::string_view label, const std::vector<std::string>
   add_count_of_rest(page, std::ssize(texts) - room.items, noun);
 }
 
-void add_brief(Page& page, const Report& report) {
+void fit_to_screen(Page& page, const Report& report, std::span<const Room> rooms, Index most_lines,
+                   void (*lay_out)(Page&, const Report&, const Room&)) {
   const Page empty = page;
   for (const Room& room : rooms) {
     page = empty;
     lay_out(page, report, room);
-    if (page.lines() <= Page::screen_lines) return;
+    if (page.lines() <= most_lines) return;
   }
+}
+
+void add_brief(Page& page, const Report& report) {
+  fit_to_screen(page, report, brief_rooms, Page::screen_lines, lay_out_brief);
 }
 
 }  // namespace attnparity

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -19,6 +20,10 @@ struct Room {
   Index answer_lines = 0;  ///< Of each finding; 0 leaves them out.
   bool has_curve = false;
 };
+
+/// Lays the report out in the first of `rooms` in which it takes at most `most_lines`, or else in the last.
+void fit_to_screen(Page& page, const Report& report, std::span<const Room> rooms, Index most_lines,
+                   void (*lay_out)(Page&, const Report&, const Room&));
 
 /// "... and 3 more notes", if `count` is above 0.
 void add_count_of_rest(Page& page, Index count, std::string_view noun);

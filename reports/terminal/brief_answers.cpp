@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <span>
 
+#include "reports/headline.hpp"
 #include "reports/terminal/brief.hpp"
 #include "reports/text.hpp"
 
@@ -29,7 +30,7 @@ std::string gist_of(const Finding& finding, const std::string& said, Index lines
 std::string said_before(const Report& report) {
   std::string said = headline(report);
   for (const Asked& item : open_items(report)) said += item.reason;
-  for (const Group<Result>& failures : by_backend(those_of(report.results, is_failure))) said += failures[0]->reason;
+  for (const Group<Result>& failures : failures_by_backend(report.results)) said += failures[0]->reason;
   return said;
 }
 

@@ -4,6 +4,7 @@
 
 #include "framework/base/core/words.hpp"
 #include "framework/call/problem/wording.hpp"
+#include "reports/headline.hpp"
 #include "reports/result_summary.hpp"
 #include "reports/terminal.hpp"
 #include "reports/terminal/brief.hpp"
@@ -20,6 +21,7 @@ constexpr std::size_t probe_chars = 180;  ///< Two lines.
 enum class Part { cause, where, probes, smallest, note };
 
 Part part_for(RemarkTag tag) {
+  if (tells_where(tag)) return Part::where;
   switch (tag) {
     case RemarkTag::looser_profile:
     case RemarkTag::output_first:
@@ -28,9 +30,6 @@ Part part_for(RemarkTag tag) {
     case RemarkTag::rival_causes:
     case RemarkTag::joint_causes:
       return Part::cause;
-    case RemarkTag::location:
-    case RemarkTag::later_call:
-      return Part::where;
     case RemarkTag::probes:
       return Part::probes;
     case RemarkTag::shrunk:
@@ -41,26 +40,24 @@ Part part_for(RemarkTag tag) {
   }
 }
 
-void append_sentence(std::string& text, const std::string& more) {
-  text += (text.empty() || more.empty() ? "" : " ") + more;
-}
-
-/// Probes say what they found, and then give long readings.
-std::string start_of_probe(const std::string& remark) {
-  std::string text;
-  for (const std::string& next : sentences_in(remark)) {
-    if (!text.empty() && text.size() + next.size() > probe_chars) break;
-    append_sentence(text, next);
-  }
-  return text;
-}
-
 std::string remarks_in(const Result& result, Part part) {
+  // A saved case is named by its command.
+  return remarks_of(result, [&](RemarkTag tag) {
+    return part_for(tag) == part && (tag != RemarkTag::saved_case || result.replay.empty());
+  });
+}
+
+/// Each probe says what it found, and then gives long readings.
+std::string starts_of_probes(const Result& result) {
   std::string text;
   for (const Remark& remark : result.remarks) {
-    // A saved case is named by its command.
-    if (part_for(remark.tag) != part || (remark.tag == RemarkTag::saved_case && !result.replay.empty())) continue;
-    append_sentence(text, part == Part::probes ? start_of_probe(remark.text) : remark.text);
+    if (part_for(remark.tag) != Part::probes) continue;
+    std::string start;
+    for (const std::string& next : sentences_in(remark.text)) {
+      if (!start.empty() && start.size() + next.size() > probe_chars) break;
+      append_sentence(start, next);
+    }
+    append_sentence(text, start);
   }
   return text;
 }
@@ -74,7 +71,7 @@ void add_causes(Page& page, const Result& result, const Room& room) {
 /// What the title does not say of the place. A failure that no fault explains has its rows in a remark, and one in a
 /// model its module.
 std::string place_on_screen(const Result& result, const Report& report) {
-  if (is_of_a_run(result)) return report.model && report.model->training ? fmt::format("In {}.", result.case_name) : "";
+  if (is_of_a_run(result)) return is_of_training(report) ? fmt::format("In {}.", result.case_name) : "";
   const auto in_other_case = [&](const Result& other) { return other.case_name != result.case_name; };
   std::string place = result.tensor.name();
   if (!layer_label(result, report, "").empty()) place += fmt::format(" at layer {}", result.layer);
@@ -100,7 +97,7 @@ void add_explanation(Page& page, const Group<Result>& failures, const Report& re
   append_sentence(where, remarks_in(first, Part::where));
   append_sentence(where, describe_further(failures, report));
   page.labelled("Where", {where}, room.lines);
-  page.labelled("Probes", {remarks_in(first, Part::probes)}, room.lines);
+  page.labelled("Probes", {starts_of_probes(first)}, room.lines);
   page.labelled("Smallest", {remarks_in(first, Part::smallest)}, room.lines);
   page.labelled("Note", {remarks_in(first, Part::note)}, room.lines);
   if (!first.replay.empty()) page.command("Replay", first.replay);
@@ -118,7 +115,7 @@ void add_next_step(Page& page, const Result& first, const Report& report) {
 }  // namespace
 
 void add_brief_failures(Page& page, const Report& report, const Room& room) {
-  const std::vector<Group<Result>> groups = by_backend(those_of(report.results, is_failure));
+  const std::vector<Group<Result>> groups = failures_by_backend(report.results);
   const auto shown = leading(groups, room.failures);
   for (const Group<Result>& failures : shown) {
     Page own(Colour::off);

@@ -6,8 +6,10 @@
 #include "framework/base/core/words.hpp"
 #include "framework/call/problem/wording.hpp"
 #include "framework/record/names.hpp"
+#include "reports/backend_summary.hpp"
 #include "reports/coverage.hpp"
 #include "reports/gate_summary.hpp"
+#include "reports/headline.hpp"
 #include "reports/result_summary.hpp"
 #include "reports/summary.hpp"
 #include "reports/terminal.hpp"
@@ -91,7 +93,7 @@ bool needs_whole_replay(const std::vector<Result>& results) {
 
 void add_failures(Page& page, const Report& report) {
   const std::vector<Result> results = results_with_objections(report);
-  const auto groups = group_by(those_of(results, is_failure), [](const Result& result) { return result.backend; });
+  const auto groups = failures_by_backend(results);
   for (const Group<Result>& group : leading(groups, most_failures)) add_failure(page, group, report);
   page.omitted(std::ssize(groups) - most_failures, "failing backend");
   if (needs_whole_replay(results)) add_replay(page, report, "  Replay: ");

@@ -16,7 +16,7 @@ void add_replays(Page& page, const Report& report) {
   const auto needs_replay = [](const Result& result) {
     return !result.replay.empty() && (is_failure(result) || result.verdict == Verdict::inconclusive);
   };
-  const auto replays = group_by(those_of(results, needs_replay), [](const Result& result) { return result.replay; });
+  const auto replays = group_by(those_of(results, needs_replay), &Result::replay);
   if (replays.empty()) return;
   page.heading("Replay each case that failed or is inconclusive");
   for (const Group<Result>& group : replays) page.line({{"  " + group.front()->replay}});

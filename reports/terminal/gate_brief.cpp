@@ -5,6 +5,7 @@
 #include "framework/base/core/words.hpp"
 #include "reports/coverage.hpp"
 #include "reports/gate_answer.hpp"
+#include "reports/headline.hpp"
 #include "reports/terminal.hpp"
 #include "reports/terminal/brief.hpp"
 #include "reports/terminal/sections.hpp"
@@ -55,12 +56,8 @@ void lay_out_gate(Page& page, const Report& report, const Room& room) {
 }  // namespace
 
 void add_gate_brief(Page& page, const Report& report) {
-  const Page empty = page;
-  for (const Room& room : gate_rooms) {
-    page = empty;
-    lay_out_gate(page, report, room);
-    if (page.lines() <= (overall_verdict(report) == Verdict::pass ? lines_of_a_pass : Page::screen_lines)) return;
-  }
+  const bool passed = overall_verdict(report) == Verdict::pass;
+  fit_to_screen(page, report, gate_rooms, passed ? lines_of_a_pass : Page::screen_lines, lay_out_gate);
 }
 
 }  // namespace attnparity

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
-#include "framework/base/core/words.hpp"
 #include "reports/layer_summary.hpp"
+#include "reports/model_summary.hpp"
 #include "reports/summary.hpp"
 #include "reports/terminal/sections.hpp"
 #include "reports/text.hpp"
@@ -15,13 +15,11 @@ namespace {
 constexpr Index most_rows = 10;
 constexpr Index most_layers = 6;
 
-Table table_of(const char* subject, std::initializer_list<const char*> figures) {
+Table table_of(const char* subject, std::span<const char* const> figures) {
   Table table{{{subject}}};
   for (const char* title : figures) table.columns.push_back({title, Align::right});
   return table;
 }
-
-std::string loss_figure(double loss) { return std::isnan(loss) ? "-" : fmt::format("{:.6f}", loss); }
 
 Span answer(bool yes) { return {yes ? "yes" : "no", yes ? Tone::plain : Tone::bad}; }
 
@@ -35,7 +33,8 @@ std::vector<Span> implementation_row(const ImplementationRecord& record) {
 
 void add_implementations(Page& page, const ModelRecord& model) {
   if (model.implementations.empty()) return;
-  Table table = table_of("implementation", {"first bad layer", "mask as intended", "repeats its bits", "loss"});
+  Table table =
+      table_of("implementation", std::array{"first bad layer", "mask as intended", "repeats its bits", "loss"});
   for (const auto& record : leading(model.implementations, most_rows)) table.rows.push_back(implementation_row(record));
   if (!std::isnan(model.reference_loss))
     table.rows.push_back({{"fp64"}, {}, {}, {}, {loss_figure(model.reference_loss)}});
@@ -45,24 +44,24 @@ void add_implementations(Page& page, const ModelRecord& model) {
 }
 
 std::vector<Span> logits_row(const LogitComparison& logits) {
-  return {
-      {fmt::format("{} vs {}", logits.a, logits.b)}, {short_number(logits.max_abs)}, {short_number(logits.mean_abs)},
-      {percentage(logits.top1_agreement)},           {short_number(logits.mean_kl)}, {short_number(logits.max_kl)}};
+  std::vector<Span> row{{fmt::format("{} vs {}", logits.a, logits.b)}};
+  for (const std::string& figure : logit_figures(logits)) row.push_back({figure});
+  return row;
 }
 
 void add_logits(Page& page, const ModelRecord& model) {
   if (model.logits.empty()) return;
-  Table table = table_of("a vs b", {"max abs", "mean abs", "same top-1", "mean KL", "max KL"});
+  Table table = table_of("a vs b", logit_columns);
   for (const LogitComparison& logits : leading(model.logits, most_rows)) table.rows.push_back(logits_row(logits));
   if (model.noise_logits) table.rows.push_back(logits_row(*model.noise_logits));
-  page.heading(fmt::format("Logits at {}, without padding", counted(model.logits.front().tokens, "token")));
+  page.heading(logits_title(model));
   page.table(table);
   page.omitted(std::ssize(model.logits) - most_rows, "comparison");
 }
 
 void add_divergences(Page& page, const ModelRecord& model) {
   if (model.divergences.empty()) return;
-  Table table = table_of("a vs b", {"sequence", "step", "a's token", "b's token", "margin", "noise", "near tie"});
+  Table table = table_of("a vs b", divergence_columns);
   for (const Divergence& flip : leading(model.divergences, most_rows)) {
     table.rows.push_back({{fmt::format("{} vs {}", flip.a, flip.b)},
                           {std::to_string(flip.sequence)},
@@ -81,17 +80,16 @@ void add_divergences(Page& page, const ModelRecord& model) {
 /// The largest error of dq, dk and dv at evenly spaced layers, from the first to the last.
 void add_gradients(Page& page, const ModelRecord& model) {
   if (model.gradients.empty()) return;
-  const Index depth = std::ssize(model.gradients.front().layers);
-  const Index shown = std::min(depth, most_layers);
-  const auto layer_in = [&](Index column) { return column == 0 ? 0 : column * (depth - 1) / (shown - 1); };
+  const std::vector<Index> shown = evenly_spaced(std::ssize(model.gradients.front().layers), most_layers);
   Table table{{{"attention"}, {"norm", Align::right, "of the weights"}, {"rel L2", Align::right}}};
-  for (Index column = 0; column < shown; ++column) {
-    table.columns.push_back({std::to_string(layer_in(column)), Align::right, column == 0 ? "rel L2 at layer" : ""});
+  for (const Index layer : shown) {
+    table.columns.push_back({std::to_string(layer), Align::right, layer == 0 ? "rel L2 at layer" : ""});
   }
   for (const ModelGradients& pass : leading(model.gradients, most_rows)) {
     std::vector<Span> row{{pass.name}, {fmt::format("{:#.6g}", pass.norm)}, {fmt::format("{:.1e}", pass.rel_l2)}};
-    for (Index column = 0; column < shown && layer_in(column) < std::ssize(pass.layers); ++column) {
-      const LayerGradients& layer = pass.layers[layer_in(column)];
+    for (const Index number : shown) {
+      if (number >= std::ssize(pass.layers)) break;
+      const LayerGradients& layer = pass.layers[number];
       row.push_back({fmt::format("{:.1e}", worse(layer.dq_rel_l2, worse(layer.dk_rel_l2, layer.dv_rel_l2)))});
     }
     row.resize(table.columns.size());

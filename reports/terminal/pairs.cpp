@@ -82,7 +82,7 @@ enum class Detail { by_layer, worst_only };
 
 void add_couple(PairTable& table, const Group<Pair>& pairs, Detail detail) {
   std::string name = fmt::format("{} vs {}", pairs.front()->a, pairs.front()->b);
-  auto layers = group_by(pairs, [](const Pair& pair) { return pair.layer; });
+  auto layers = group_by(pairs, &Pair::layer);
   std::ranges::sort(layers, {}, [](const Group<Pair>& layer) { return layer.front()->layer; });
   std::set<Index> positions;
   if (detail == Detail::by_layer || layers.size() == 1) positions = chosen_positions(std::ssize(layers));

@@ -12,6 +12,8 @@ constexpr Index most_comparisons = 6;
 constexpr Index most_tolerance_layers = 32;
 constexpr Index most_faults = 16;
 
+Tone tone_of(const Tolerance& tolerance) { return is_met(tolerance) ? Tone::plain : Tone::bad; }
+
 /// One tensor of two sides, over the layers of a case.
 class Series {
  public:
@@ -27,11 +29,10 @@ class Series {
 
   /// The figures alone, on one line.
   void add_figures(Page& page, std::string_view label, bool with_case) const {
-    const bool is_met = !(widest_.needed_atol > widest_.atol);
     page.labelled(label,
                   {fmt::format("{}: atol={:g}, rtol={:g}{}", subject(with_case), widest_.atol, widest_.rtol,
-                               is_met ? "" : ", which these outputs do not meet"),
-                   is_met ? Tone::plain : Tone::bad},
+                               is_met(widest_) ? "" : ", which these outputs do not meet"),
+                   tone_of(widest_)},
                   1);
   }
 
@@ -46,7 +47,7 @@ class Series {
   void add_evidence(Page& page) const {
     if (widest_.needed_atol) {
       page.detail({fmt::format("These outputs need atol={} at that rtol.", short_number(*widest_.needed_atol)),
-                   widest_.needed_atol <= widest_.atol ? Tone::plain : Tone::bad});
+                   tone_of(widest_)});
     }
     const std::string misses = describe_misses(first_);
     if (misses.empty()) return;
@@ -93,8 +94,7 @@ class Series {
   static void add_cells(std::vector<Span>& row, const Tolerance* tolerance) {
     row.push_back({tolerance != nullptr ? fmt::format("{:g}", tolerance->atol) : "-"});
     if (tolerance == nullptr || !tolerance->needed_atol) return row.push_back({"-"});
-    row.push_back(
-        {short_number(*tolerance->needed_atol), tolerance->needed_atol <= tolerance->atol ? Tone::plain : Tone::bad});
+    row.push_back({short_number(*tolerance->needed_atol), tone_of(*tolerance)});
   }
 
   const Tolerance& first_;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "reports/summary.hpp"
 #include "reports/terminal/sections.hpp"
 #include "reports/text.hpp"
 #include "reports/training_summary.hpp"
@@ -15,18 +16,10 @@ constexpr Index most_implementations = 6;
 constexpr Index most_differences = 3 * most_implementations;
 constexpr Index most_steps = 4;
 
-/// Evenly spaced, from the first to the last.
-std::vector<Index> shown_steps(Index steps) {
-  const Index count = std::min(steps, most_steps);
-  std::vector<Index> shown(count);
-  for (Index i = 1; i < count; ++i) shown[i] = i * (steps - 1) / (count - 1);
-  return shown;
-}
-
 Span figure(double value) { return {std::isnan(value) ? "NaN" : fmt::format("{:#.5g}", value)}; }
 
 Table curves_table(const TrainingSetting& setting, bool has_metric) {
-  const std::vector<Index> steps = shown_steps(std::ssize(setting.means.front().loss));
+  const std::vector<Index> steps = evenly_spaced(std::ssize(setting.means.front().loss), most_steps);
   Table table{{{"mean of seeds"}}};
   for (const char* group : {"loss at step", "gradient norm at step"}) {
     for (const Index step : steps)
@@ -55,10 +48,8 @@ Table differences_table(const TrainingSetting& setting) {
     table.columns.push_back({title, Align::right});
   }
   for (const TrainingDifference& each : leading(setting.differences, most_differences)) {
-    std::vector<Span> row{{each.implementation}, {measure_text(each)}, {std::to_string(each.seeds)}};
-    for (const double value : {each.mean, each.low, each.high, each.noise}) {
-      row.push_back({std::isnan(value) ? "-" : short_number(value)});
-    }
+    std::vector<Span> row{{each.implementation}, {measure_text(each)}};
+    for (const std::string& text : difference_figures(each)) row.push_back({text});
     row.push_back({answer_text(each), tone_of(each)});
     table.rows.push_back(row);
   }
