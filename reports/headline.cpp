@@ -15,6 +15,20 @@
 namespace attnparity {
 namespace {
 
+/// The backends of `results`. Where the unnamed one's output is not among them, its name would mislead: its tensors
+/// stand for it.
+std::vector<std::string> subjects_of(const Group<Result>& results) {
+  std::vector<std::string> subjects;
+  for (const Group<Result>& own : by_backend(results)) {
+    if (!is_unnamed(own.front()->backend) || std::ranges::count(own, TensorId(Role::out), &Result::tensor) > 0) {
+      subjects.push_back(own.front()->backend);
+      continue;
+    }
+    for (const Group<Result>& alike : group_by(own, &Result::tensor)) subjects.push_back(alike.front()->tensor.name());
+  }
+  return subjects;
+}
+
 std::string objections_headline(const GateRecord& gate) {
   const auto count = [&](Change change) {
     return std::ranges::count_if(gate.comparisons,
@@ -66,7 +80,7 @@ std::string inconclusive_headline(const Report& report) {
     return "Nothing failed, but not all that was asked could be judged.";
   }
   return fmt::format("Nothing failed, but for {} a bug cannot be told from rounding.",
-                     listed(backends_of(results_with(report, Verdict::inconclusive))));
+                     listed(subjects_of(results_with(report, Verdict::inconclusive))));
 }
 
 /// Of one backend's failures, if rounding sites explain them all.
@@ -77,8 +91,11 @@ std::optional<std::string> only_less_precise(const Group<Result>& failures) {
     if (remark == result->remarks.end() || remark->figures.empty()) return std::nullopt;
     for (const auto& [site, cost] : remark->figures) sites.push_back(site);
   }
+  const std::vector<std::string> subjects = subjects_of(failures);
+  const bool is_one = subjects.size() == 1;
   try {
-    return fmt::format("{} is less precise, not wrong. If it is meant to round so, {}.", failures.front()->backend,
+    return fmt::format("{} {} less precise, not wrong. If {} meant to round so, {}.", listed(subjects),
+                       is_one ? "is" : "are", is_one ? "it is" : "they are",
                        how_to_add(failures.front()->profile, sites));
   } catch (const InputError&) {  // A later version saved the report, and knows more sites.
     return std::nullopt;
@@ -109,7 +126,7 @@ std::string failure_headline(const Report& report) {
     } else if (report.gate) {
       sentences.push_back(fmt::format("{} is wrong in {}.", group.front()->backend, share_of_cases(group, report)));
     } else {
-      failed.push_back(group.front()->backend);
+      std::ranges::move(subjects_of(group), std::back_inserter(failed));
     }
   }
   if (!failed.empty()) {

@@ -13,6 +13,7 @@
 
 using namespace attnparity;
 using Catch::Matchers::ContainsSubstring;
+using Catch::Matchers::StartsWith;
 
 namespace {
 
@@ -86,6 +87,18 @@ TEST_CASE("a pass says why a backend did not run, and no format counts that agai
     CHECK_THAT(text,
                ContainsSubstring("1/1") && ContainsSubstring("not run") && ContainsSubstring("often come near 1"));
   }
+}
+
+TEST_CASE("the headline does not blame an output that is right, whose backend has no other name") {
+  Report report;
+  for (const Role role : {Role::out, Role::dq, Role::dk}) {
+    Result& result = report.results.emplace_back(testing::sample_result("out"));
+    result.tensor = role;
+    if (role != Role::out) result.verdict = Verdict::fail;
+  }
+  CHECK_THAT(render_terminal(report), StartsWith("FAIL  dq and dk differ from fp64"));
+  report.results[0].verdict = Verdict::fail;
+  CHECK_THAT(render_terminal(report), StartsWith("FAIL  out differs from fp64"));
 }
 
 TEST_CASE("a stack that stopped has no loss to be off by") {
