@@ -53,7 +53,8 @@ void write_output(std::string_view text) {
 void write_status(std::string_view text) { write_to(stderr, text); }
 
 void write_notice(std::string_view message) {
-  write_status(std::string(can_draw_progress() ? erase_line : "").append("attnparity: ").append(message) + '\n');
+  write_status(std::string(can_draw_progress() ? erase_line : "").append("attnparity: ").append(printable(message)) +
+               '\n');
 }
 
 std::optional<std::string> try_write(const std::function<void()>& write) {
@@ -68,7 +69,7 @@ std::optional<std::string> try_write(const std::function<void()>& write) {
 
 bool report_failed_writes() {
   const std::scoped_lock lock(failed_writes().mutex);
-  for (const std::string& message : failed_writes().messages) write_notice(printable(message));
+  for (const std::string& message : failed_writes().messages) write_notice(message);
   return !failed_writes().messages.empty();
 }
 

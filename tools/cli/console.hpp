@@ -19,7 +19,7 @@ void write_output(std::string_view text);
 /// Writes standard error, where a failure has nowhere to be reported.
 void write_status(std::string_view text);
 
-/// A line on standard error, in place of any progress bar.
+/// A printable line on standard error, in place of any progress bar.
 void write_notice(std::string_view message);
 
 /// Calls `write`. If that throws, it returns the message and keeps it for report_failed_writes(), so that one failure

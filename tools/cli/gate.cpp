@@ -56,14 +56,11 @@ std::string replay_of_cases(const Invocation& whole, const std::vector<std::stri
                             const std::vector<Demand>& demands, bool is_compared) {
   Invocation few = whole.without({"--search", "--seed", "--case", "--require"});
   if (!is_compared) few = few.without({"--baseline"});
-  const auto add = [&](const std::string& option, const std::string& value) {
-    few.arguments.push_back(Invocation{}.with(option, value).arguments.front());
-  };
   for (const Demand demand : demands) {
     if (is_compared || demand != Demand::same_bits)
-      add("--require", std::string(demand_names[static_cast<std::size_t>(demand)]));
+      few = few.also("--require", std::string(demand_names[static_cast<std::size_t>(demand)]));
   }
-  for (const std::string& name : cases) add("--case", name);
+  for (const std::string& name : cases) few = few.also("--case", name);
   return few.text();
 }
 

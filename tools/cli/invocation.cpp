@@ -11,10 +11,14 @@ Invocation::Argument positional(const std::string& value) {
   return {"", {value.starts_with('-') ? "./" + value : value}};
 }
 
-Invocation Invocation::with(const std::string& option, const std::string& value) const {
-  Invocation changed = without({option});
+Invocation Invocation::also(const std::string& option, const std::string& value) const {
+  Invocation changed = *this;
   changed.arguments.push_back({option, {option, value}});
   return changed;
+}
+
+Invocation Invocation::with(const std::string& option, const std::string& value) const {
+  return without({option}).also(option, value);
 }
 
 Invocation Invocation::without(std::initializer_list<std::string_view> options) const {

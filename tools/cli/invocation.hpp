@@ -17,6 +17,8 @@ struct Invocation {
   std::string command;
   std::vector<Argument> arguments = {};
 
+  /// With `value` after those that the option has.
+  Invocation also(const std::string& option, const std::string& value) const;
   /// With `value` in place of whatever the option had.
   Invocation with(const std::string& option, const std::string& value) const;
   Invocation without(std::initializer_list<std::string_view> options) const;

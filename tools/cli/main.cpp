@@ -2,7 +2,6 @@
 #include <new>
 #include <stdexcept>
 
-#include "reports/text.hpp"
 #include "tools/cli/command_line.hpp"
 #include "tools/cli/console.hpp"
 
@@ -10,7 +9,7 @@ namespace attnparity::cli {
 namespace {
 
 ExitCode refuse(std::string_view message) {
-  write_status("attnparity: " + printable(message) + '\n');
+  write_notice(message);
   return ExitCode::bad_input;
 }
 
