@@ -10,7 +10,6 @@
 #include <array>
 #include <atomic>
 #include <cerrno>
-#include <charconv>
 #include <cstdlib>
 #include <system_error>
 #include <vector>
@@ -18,6 +17,7 @@
 #include "framework/base/core/error.hpp"
 #include "framework/base/core/interruption.hpp"
 #include "framework/base/core/memory.hpp"
+#include "framework/base/core/words.hpp"
 
 namespace attnparity::inline base {
 namespace {
@@ -95,12 +95,10 @@ std::optional<ProcessDescriptor> descriptor_in_proc(const fs::path& path) {
   for (const fs::path& step : link_chain(path)) {
     const std::vector<std::string> parts(step.begin(), step.end());
     if (parts.size() < 5 || parts[1] != "proc" || parts[parts.size() - 2] != "fd") continue;
-    const std::string& name = parts.back();
-    int number = 0;
-    const auto [end, error] = std::from_chars(name.data(), name.data() + name.size(), number);
-    if (error != std::errc{} || end != name.data() + name.size()) continue;
+    const std::optional<int> number = to_number<int>(parts.back());
+    if (!number) continue;
     std::error_code ignored;  // Not getpid(): /proc may number the processes of another namespace.
-    return ProcessDescriptor{fs::read_symlink("/proc/self", ignored) == parts[2], number};
+    return ProcessDescriptor{fs::read_symlink("/proc/self", ignored) == parts[2], *number};
   }
   return std::nullopt;
 }

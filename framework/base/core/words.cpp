@@ -4,7 +4,6 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
-#include <charconv>
 
 namespace attnparity::inline base {
 
@@ -34,11 +33,7 @@ std::string listed(const std::vector<std::string>& names) {
                      rest == 1 ? names.back() : fmt::format("{} more", rest));
 }
 
-double four_digits(double value) {
-  const std::string digits = fmt::format("{:.3e}", value);
-  std::from_chars(digits.data(), digits.data() + digits.size(), value);  // Unlike stod, it ignores the locale.
-  return value;
-}
+double four_digits(double value) { return to_number<double>(fmt::format("{:.3e}", value)).value_or(value); }
 
 std::string lower_case(std::string text) {
   for (char& letter : text) letter = letter >= 'A' && letter <= 'Z' ? static_cast<char>(letter - 'A' + 'a') : letter;
@@ -69,6 +64,12 @@ std::vector<std::string> split(std::string_view text, char separator) {
   }
   for (std::string& part : parts) part.erase(part.find_last_not_of(' ') + 1);
   return parts;
+}
+
+std::vector<std::string> items_of_list(std::string_view text) {
+  std::string bare = lower_case(std::string(text));
+  std::erase_if(bare, [](char letter) { return std::string_view("()[]").find(letter) != std::string_view::npos; });
+  return split(bare, ',');
 }
 
 }  // namespace attnparity::inline base

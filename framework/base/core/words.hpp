@@ -4,6 +4,8 @@
 #include <string_view>
 #include <vector>
 
+#include <charconv>
+#include <optional>
 #include "framework/base/core/index.hpp"
 
 namespace attnparity::inline base {
@@ -30,5 +32,16 @@ std::string shell_quoted(const std::string& word);
 
 /// The parts between separators, empty ones too, each without the spaces around it.
 std::vector<std::string> split(std::string_view text, char separator);
+
+/// The items of "(8, None)", "[8,none]" or "8, none", in lower case.
+std::vector<std::string> items_of_list(std::string_view text);
+
+/// Nothing unless all of `text` is one number that fits the type. It ignores the locale.
+template <class Number>
+std::optional<Number> to_number(std::string_view text) {
+  Number number{};
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
+  return error == std::errc{} && end == text.data() + text.size() ? std::optional(number) : std::nullopt;
+}
 
 }  // namespace attnparity::inline base

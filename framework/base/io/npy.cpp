@@ -4,12 +4,12 @@
 
 #include <algorithm>
 #include <array>
-#include <charconv>
 #include <numeric>
 #include <optional>
 #include <vector>
 
 #include "framework/base/core/error.hpp"
+#include "framework/base/core/words.hpp"
 #include "framework/base/io/byte_reader.hpp"
 
 namespace attnparity::inline base {
@@ -107,8 +107,9 @@ Dims parse_shape(std::string_view text) {
   if (!tuple) reject(rule, text);
   Dims shape;
   for (const std::string_view item : split_items(*tuple, ',')) {
-    const auto [end, error] = std::from_chars(item.data(), item.data() + item.size(), shape.emplace_back());
-    if (error != std::errc{} || end != item.data() + item.size() || shape.size() > max_stored_rank) reject(rule, text);
+    const std::optional<Index> size = to_number<Index>(item);
+    if (!size || shape.size() == max_stored_rank) reject(rule, text);
+    shape.push_back(*size);
   }
   return shape;
 }

@@ -6,7 +6,6 @@
 #include <memory>
 #include <numeric>
 
-#include "framework/base/core/error.hpp"
 #include "framework/base/io/npy.hpp"
 #include "framework/base/io/pickled_values.hpp"
 
@@ -14,10 +13,6 @@ namespace attnparity::inline base {
 namespace {
 
 using Kind = Pickled::Kind;
-
-[[noreturn]] void lacks_valid(std::string_view what) {
-  throw InputError(fmt::format("damaged: the pickle gives no valid {}", what));
-}
 
 /// Protocol 2 has no bytes: it writes them as a call that encodes text, each letter of which is one byte.
 std::string decoded(const Pickled& call) {

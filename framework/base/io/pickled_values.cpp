@@ -70,9 +70,13 @@ std::string global_name(const Pickled& value) {
   return fmt::format("{}.{:.100}", imported_name(*parts[0]), parts[1]->text);
 }
 
+void lacks_valid(std::string_view what) {
+  throw InputError(fmt::format("damaged: the pickle gives no valid {}", what));
+}
+
 const Pickled& item_at(const Pickled& parent, std::size_t index, Kind kind, std::string_view what) {
   if (index < parent.items.size() && parent.items[index]->kind == kind) return *parent.items[index];
-  throw InputError(fmt::format("damaged: the pickle gives no valid {}", what));
+  lacks_valid(what);
 }
 
 Dims sizes_at(const Pickled& parent, std::size_t index, std::string_view what) {

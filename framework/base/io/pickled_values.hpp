@@ -14,7 +14,10 @@ void mark_cycles(Pickle& pickle);
 /// "argparse.Namespace", for a class or a function, in Python 3's spelling. Empty for any other value.
 std::string global_name(const Pickled& value);
 
-/// The item at `index`. Throws InputError, which names `what`, unless there is one of that kind.
+/// Throws InputError, which names `what`.
+[[noreturn]] void lacks_valid(std::string_view what);
+
+/// The item at `index`. Throws so unless there is one of that kind.
 const Pickled& item_at(const Pickled& parent, std::size_t index, Pickled::Kind kind, std::string_view what);
 
 /// Likewise for a tuple of sizes.

@@ -67,8 +67,8 @@ std::string_view header_text(std::string_view file) {
   if (!begins_with_our_format(text)) {
     throw InputError(fmt::format("a header may have at most {} bytes, got {}", max_header_bytes, length));
   }
-  require_memory("its header",
-                 16.0 * static_cast<double>(length));  // Parsed, a small value takes far more than its text.
+  // Parsed, a small value takes far more than its text.
+  require_memory("its header", 16.0 * static_cast<double>(length));
   return text;
 }
 

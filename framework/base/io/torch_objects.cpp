@@ -21,19 +21,13 @@ constexpr int max_wrappers = 8;  // PyTorch nests three at most: a Parameter, wi
 
 /// By the name of a storage class, or of a torch.dtype.
 std::optional<DType> dtype_of(std::string_view name) {
-  static const std::map<std::string_view, DType> dtypes{{"BoolStorage", DType::boolean},  {"bool", DType::boolean},
-                                                        {"ByteStorage", DType::u8},       {"uint8", DType::u8},
-                                                        {"CharStorage", DType::i8},       {"int8", DType::i8},
-                                                        {"ShortStorage", DType::i16},     {"int16", DType::i16},
-                                                        {"IntStorage", DType::i32},       {"int32", DType::i32},
-                                                        {"LongStorage", DType::i64},      {"int64", DType::i64},
-                                                        {"HalfStorage", DType::fp16},     {"float16", DType::fp16},
-                                                        {"BFloat16Storage", DType::bf16}, {"bfloat16", DType::bf16},
-                                                        {"FloatStorage", DType::fp32},    {"float32", DType::fp32},
-                                                        {"DoubleStorage", DType::fp64},   {"float64", DType::fp64},
-                                                        {"float8_e4m3fn", DType::e4m3},   {"float8_e5m2", DType::e5m2}};
-  const auto found = dtypes.find(name);
-  return found == dtypes.end() ? std::nullopt : std::optional(found->second);
+  static const std::map<std::string_view, DType> storages{
+      {"BoolStorage", DType::boolean}, {"ByteStorage", DType::u8},       {"CharStorage", DType::i8},
+      {"ShortStorage", DType::i16},    {"IntStorage", DType::i32},       {"LongStorage", DType::i64},
+      {"HalfStorage", DType::fp16},    {"BFloat16Storage", DType::bf16}, {"FloatStorage", DType::fp32},
+      {"DoubleStorage", DType::fp64}};
+  const auto found = storages.find(name);
+  return found == storages.end() ? dtype_named(name) : found->second;
 }
 
 /// Whether a view that is not empty lies within `storage_elems`.

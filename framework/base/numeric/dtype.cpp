@@ -34,12 +34,18 @@ std::size_t size_bytes(DType dtype) { return entries[static_cast<std::size_t>(dt
 
 std::string_view dtype_name(DType dtype) { return entries[static_cast<std::size_t>(dtype)].name; }
 
-DType parse_dtype(std::string_view name) {
-  std::vector<std::string> known;
+std::optional<DType> dtype_named(std::string_view name) {
   for (std::size_t i = 0; i < entries.size(); ++i) {
     if (name == entries[i].name || name == entries[i].torch_name) return static_cast<DType>(i);
-    known.emplace_back(entries[i].name);
   }
+  return std::nullopt;
+}
+
+DType parse_dtype(std::string_view name) {
+  if (const auto dtype = dtype_named(name)) return *dtype;
+  std::vector<std::string> known;
+  known.reserve(entries.size());
+  for (const Entry& entry : entries) known.emplace_back(entry.name);
   throw InputError(unknown_name_message("dtype", name, known));
 }
 

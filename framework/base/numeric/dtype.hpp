@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <optional>
 #include <string_view>
 
 namespace attnparity::inline base {
@@ -15,7 +16,9 @@ constexpr bool is_16_bit_float(DType dtype) { return dtype == DType::fp16 || dty
 
 std::size_t size_bytes(DType dtype);
 std::string_view dtype_name(DType dtype);
-/// Takes our names (bf16) and PyTorch's (bfloat16). Throws InputError.
+/// By our name (bf16) or PyTorch's (bfloat16).
+std::optional<DType> dtype_named(std::string_view name);
+/// The same, but it throws InputError.
 DType parse_dtype(std::string_view name);
 
 }  // namespace attnparity::inline base

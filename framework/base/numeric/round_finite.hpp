@@ -4,11 +4,10 @@
 
 namespace attnparity::inline base {
 
-/// As round_to, but it saturates, and has no branch.
+/// As round_to, but it saturates. No branch depends on x, so a loop over it is vectorised.
 inline double round_finite(double x, const FloatFormat& format) {
   const double magnitude = std::min(std::abs(x), format.max_finite);
-  const double shift = format.epsilon > fp64_format.epsilon ? ulp(magnitude, format) * 0x1p52 : 0;
-  return std::copysign((magnitude + shift) - shift, x);
+  return std::copysign(format.epsilon > fp64_format.epsilon ? round_magnitude(magnitude, format) : magnitude, x);
 }
 
 }  // namespace attnparity::inline base

@@ -50,13 +50,17 @@ inline double ulp(double x, const FloatFormat& format) {
   return std::max(binade, format.min_normal) * format.epsilon;
 }
 
+/// Ties to even, with no upper limit, for a format narrower than fp64. Beside 2^52 ulps, fp64's own spacing is one ulp
+/// of the format, so fp64's addition does the rounding.
+inline double round_magnitude(double magnitude, const FloatFormat& format) {
+  const double shift = ulp(magnitude, format) * 0x1p52;
+  return (magnitude + shift) - shift;
+}
+
 /// The nearest value of the format, ties to even, in one rounding. Overflow gives infinity; NaN stays NaN.
 inline double round_to(double x, const FloatFormat& format) {
   if (format.epsilon == fp64_format.epsilon || std::isnan(x)) return x;
-  // Beside 2^52 ulps, fp64's own spacing is one ulp of the format, so fp64's addition does the rounding.
-  const double magnitude = std::min(std::abs(x), 2 * format.max_finite);
-  const double shift = ulp(magnitude, format) * 0x1p52;
-  const double rounded = (magnitude + shift) - shift;
+  const double rounded = round_magnitude(std::min(std::abs(x), 2 * format.max_finite), format);
   return std::copysign(rounded > format.max_finite ? infinity : rounded, x);
 }
 

@@ -10,7 +10,6 @@
 
 #include "framework/base/core/error.hpp"
 #include "framework/base/core/interruption.hpp"
-#include "framework/base/core/zeroed.hpp"
 #include "framework/base/tensor/elements.hpp"
 
 namespace attnparity::inline base {
@@ -38,6 +37,19 @@ void for_each_run(const Tensor& a, const Tensor& b, Visitor visit) {
 
 Index run_length(const Tensor& tensor) { return tensor.rank() == 0 ? 1 : tensor.shape().back(); }
 Index run_stride(const Tensor& tensor) { return tensor.rank() == 0 ? 1 : tensor.strides().back(); }
+
+/// Between runs along the last axis of two tensors of one dtype, which start at those addresses.
+void copy_run(const Tensor& target, std::byte* to, const Tensor& source, const std::byte* from) {
+  const Index length = run_length(target);
+  const Index item = item_bytes(target);
+  const Index to_stride = run_stride(target);
+  const Index from_stride = run_stride(source);
+  if (to_stride == 1 && from_stride == 1) {
+    std::memcpy(to, from, length * item);
+  } else {
+    for (Index i = 0; i < length; ++i) std::memcpy(to + i * to_stride * item, from + i * from_stride * item, item);
+  }
+}
 
 }  // namespace
 
@@ -67,14 +79,15 @@ Tensor::Tensor(std::shared_ptr<const void> owner, void* data, DType dtype, Dims 
       shape_(std::move(shape)),
       strides_(std::move(strides_elems)) {}
 
-Tensor Tensor::zeros(DType dtype, const Dims& shape) {
-  void* data = allocate_zeroed(std::max<Index>(element_count(shape), 1), size_bytes(dtype));
+Tensor Tensor::allocated(DType dtype, const Dims& shape, Contents contents) {
+  void* data = allocate_zeroed(std::max<Index>(element_count(shape), 1), size_bytes(dtype), contents);
   return {std::shared_ptr<void>(data, std::free), data, dtype, shape, row_major_strides(shape)};
 }
 
 Tensor Tensor::sparse_zeros(DType dtype, const Dims& shape) {
+  constexpr std::size_t least_mapped_bytes = 1 << 18;
   const std::size_t bytes = element_count(shape) * size_bytes(dtype);
-  if (bytes < (1 << 18)) return zeros(dtype, shape);
+  if (bytes < least_mapped_bytes) return zeros(dtype, shape);
   const std::shared_ptr<void> memory = reserve_zeroed(bytes);
   return {memory, memory.get(), dtype, shape, row_major_strides(shape)};
 }
@@ -145,21 +158,18 @@ void Tensor::assign(const Tensor& source) const {
     throw InputError(fmt::format("cannot fill shape {} from {}", format_dims(shape_), format_dims(source.shape_)));
   }
   if (numel() == 0) return;  // Its last axis may still be too long to buffer.
-  const Index length = run_length(*this);
-  const Index item = item_bytes(*this);
-  const Index to_stride = run_stride(*this);
-  const Index from_stride = run_stride(source);
-  std::vector<double> run(source.dtype_ == dtype_ ? 0 : length);
+  std::vector<double> run(source.dtype_ == dtype_ ? 0 : run_length(*this));
   for_each_run(*this, source, [&](std::byte* to, const std::byte* from) {
-    if (source.dtype_ != dtype_) {
-      load_elements(source.dtype_, from, from_stride, run);
-      store_elements(dtype_, to, to_stride, run);
-    } else if (to_stride == 1 && from_stride == 1) {
-      std::memcpy(to, from, length * item);
-    } else {
-      for (Index i = 0; i < length; ++i) std::memcpy(to + i * to_stride * item, from + i * from_stride * item, item);
-    }
+    if (source.dtype_ == dtype_) return copy_run(*this, to, source, from);
+    load_elements(source.dtype_, from, run_stride(source), run);
+    store_elements(dtype_, to, run_stride(*this), run);
   });
+}
+
+void Tensor::assign_row(std::initializer_list<Index> index, const Tensor& source,
+                        std::initializer_list<Index> source_index) const {
+  const Index item = item_bytes(*this);
+  copy_run(*this, data_ + offset_elems(index) * item, source, source.data_ + source.offset_elems(source_index) * item);
 }
 
 Tensor Tensor::permuted(const std::vector<int>& axes) const {

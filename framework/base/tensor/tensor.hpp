@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "framework/base/core/index.hpp"
+#include "framework/base/core/zeroed.hpp"
 #include "framework/base/numeric/dtype.hpp"
 
 namespace attnparity::inline base {
@@ -28,7 +29,8 @@ class Tensor {
   /// A view of memory that `owner` keeps alive; `data` is the address of element (0, ..., 0).
   Tensor(std::shared_ptr<const void> owner, void* data, DType dtype, Dims shape, Dims strides_elems);
 
-  static Tensor zeros(DType dtype, const Dims& shape);
+  static Tensor allocated(DType dtype, const Dims& shape, Contents contents);
+  static Tensor zeros(DType dtype, const Dims& shape) { return allocated(dtype, shape, Contents::zeros); }
   /// Zeros that take memory only where they are written, however many they are.
   static Tensor sparse_zeros(DType dtype, const Dims& shape);
   static Tensor full(DType dtype, const Dims& shape, double value);
@@ -69,6 +71,9 @@ class Tensor {
   std::vector<double> values() const;
   /// Fills this view from a tensor of the same shape; bit for bit if the dtypes are equal.
   void assign(const Tensor& source) const;
+  /// The same for one whole run along the last axis, from a tensor of the same dtype.
+  void assign_row(std::initializer_list<Index> index, const Tensor& source,
+                  std::initializer_list<Index> source_index) const;
 
   Tensor permuted(const std::vector<int>& axes) const;
   Tensor sliced(int axis, Index begin, Index end, Index step = 1) const;

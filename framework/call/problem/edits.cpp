@@ -1,28 +1,11 @@
 #include "framework/call/problem/edits.hpp"
 
 #include <algorithm>
-#include <cstdint>
-#include <cstdlib>
-#include <cstring>
-#include <numeric>
 
 #include "framework/call/storage/pages.hpp"
 
 namespace attnparity::inline call {
 namespace {
-
-/// The widest load of a GPU, or of SSE.
-constexpr Index alignment_bytes = 16;
-
-/// Zeros in new memory, whose first element has the alignment of `like`'s.
-Tensor aligned_like(const Tensor& like, const Dims& shape, const Dims& strides) {
-  const auto [begin, end] = Tensor(nullptr, nullptr, like.dtype(), shape, strides).extent();
-  const auto item_bytes = static_cast<Index>(size_bytes(like.dtype()));
-  const auto memory = std::make_shared<std::vector<std::byte>>((end - begin) * item_bytes + alignment_bytes);
-  const auto address = [](const std::byte* byte) { return reinterpret_cast<std::uintptr_t>(byte); };
-  std::byte* first = memory->data() - begin * item_bytes;
-  return {memory, first + (address(like.bytes()) - address(first)) % alignment_bytes, like.dtype(), shape, strides};
-}
 
 Tensor repeated_along(const Tensor& tensor, int axis, Index repeats) {
   Dims shape = tensor.shape();
@@ -103,41 +86,6 @@ Problem with_repeated_kv_heads(const Problem& problem) {
     }
   }
   return problem.with_operands(std::move(operands));
-}
-
-bool has_gaps(const Tensor& view) {
-  const auto [begin, end] = view.extent();
-  return end - begin > view.unbroadcast().numel();
-}
-
-std::vector<int> memory_order(const Tensor& view) {
-  std::vector<int> order(view.rank());
-  std::iota(order.begin(), order.end(), 0);
-  std::ranges::stable_sort(order, std::greater{}, [&](int axis) { return std::abs(view.stride(axis)); });
-  return order;
-}
-
-Tensor packed(const Tensor& values, const std::vector<int>& order) {
-  std::vector<int> inverse(order.size());
-  for (int place = 0; const int axis : order) inverse[axis] = place++;
-  return values.permuted(order).clone().permuted(inverse);
-}
-
-Tensor stored_like(const Tensor& view, const Tensor& values, Gaps gaps) {
-  const auto [begin, end] = view.extent();
-  const auto item_bytes = static_cast<Index>(size_bytes(view.dtype()));
-  const Tensor stored = aligned_like(view, view.shape(), view.strides());
-  if (gaps == Gaps::kept) {
-    std::memcpy(stored.bytes() + begin * item_bytes, view.bytes() + begin * item_bytes, (end - begin) * item_bytes);
-  }
-
-  const Tensor wanted = values.to(view.dtype()).broadcast_to(view.shape());
-  Tensor part = wanted;
-  for (int axis = 0; axis < part.rank(); ++axis) {
-    if (stored.stride(axis) == 0) part = part.sliced(axis, 0, 1);
-  }
-  stored.unbroadcast().assign(part);
-  return bit_identical(stored, wanted) ? stored : wanted.clone();
 }
 
 }  // namespace attnparity::inline call

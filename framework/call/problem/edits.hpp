@@ -3,6 +3,7 @@
 #include <optional>
 #include <vector>
 
+#include "framework/base/tensor/strides.hpp"
 #include "framework/call/problem/problem.hpp"
 
 // Ways to change one thing about a call and keep the rest, its place in memory included.
@@ -25,17 +26,5 @@ Problem with_dtype(const Problem& problem, DType dtype);
 Problem with_packed_inputs(const Problem& problem, const std::vector<int>& order);
 /// With a copy of its KV head for each query head. The axes keep their order in memory, their gaps and alignment.
 Problem with_repeated_kv_heads(const Problem& problem);
-
-/// Whether memory that is no element of the view lies between its elements.
-bool has_gaps(const Tensor& view);
-/// The axes, from the largest stride to the smallest.
-std::vector<int> memory_order(const Tensor& view);
-/// A copy without gaps, whose axes lie in memory in `order`.
-Tensor packed(const Tensor& values, const std::vector<int>& order);
-
-enum class Gaps { kept, zeroed };
-/// `values`, broadcast and rounded, in new memory with the strides and alignment of `view`. Where the view's elements
-/// share memory and the values differ there, the result is contiguous instead.
-Tensor stored_like(const Tensor& view, const Tensor& values, Gaps gaps = Gaps::kept);
 
 }  // namespace attnparity::inline call

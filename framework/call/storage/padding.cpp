@@ -4,7 +4,7 @@
 
 #include "framework/base/core/memory.hpp"
 #include "framework/base/numeric/rounding.hpp"
-#include "framework/call/problem/edits.hpp"
+#include "framework/base/tensor/strides.hpp"
 #include "framework/call/storage/pages.hpp"
 
 namespace attnparity::inline call {

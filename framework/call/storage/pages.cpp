@@ -4,7 +4,7 @@
 #include <numeric>
 #include <set>
 
-#include "framework/call/problem/edits.hpp"
+#include "framework/base/tensor/strides.hpp"
 #include "framework/call/storage/padding.hpp"
 
 namespace attnparity::inline call {
@@ -17,10 +17,11 @@ std::vector<Index> pages_of(const Resolved& call, Index b) {
 }
 
 std::vector<Index> live_pages(const Resolved& call) {
+  constexpr Index small_pool_elems = 1 << 23;
   const Tensor& pool = call.operands.k;
   if (!call.operands.storage.block_table) return {};
   std::vector<Index> pages;
-  if (pool.numel() <= (1 << 23)) {
+  if (pool.numel() <= small_pool_elems) {
     pages.resize(pool.size(0));
     std::iota(pages.begin(), pages.end(), 0);
     return pages;
@@ -33,9 +34,7 @@ std::vector<Index> live_pages(const Resolved& call) {
 
 Tensor copy_of_pool(const Resolved& call, const Tensor& pool, DType dtype) {
   const std::vector<int> order = memory_order(pool);
-  std::vector<int> inverse(order.size());
-  for (int place = 0; const int axis : order) inverse[axis] = place++;
-  Tensor copy = Tensor::sparse_zeros(dtype, pool.permuted(order).shape()).permuted(inverse);
+  Tensor copy = Tensor::sparse_zeros(dtype, pool.permuted(order).shape()).permuted(inverse_order(order));
   for (const Index page : live_pages(call)) copy.sliced(0, page, page + 1).assign(pool.sliced(0, page, page + 1));
   return copy;
 }
