@@ -6,9 +6,6 @@
 
 #include "framework/base/core/error.hpp"
 #include "framework/base/io/torch_file.hpp"
-#include "framework/call/dump/common_names.hpp"
-#include "framework/call/dump/libraries.hpp"
-#include "framework/call/dump/result_names.hpp"
 #include "framework/call/dump/unread.hpp"
 
 namespace attnparity {
@@ -45,10 +42,7 @@ void read_as_dump(const FileBytes& bytes) {
   Dump dump{.name = "dump", .tensors = std::move(file.tensors), .settings = std::move(file.strings)};
   dump.settings.merge(file.metadata);
   dump.is_format_2 = dump.settings.contains("format");
-  adopt_common_names(dump, {});
-  adopt_caches(dump);
-  adopt_scalars(dump);
-  adopt_result_names(dump);
+  adopt_names(dump, {});
   const std::vector<Layer> layers = find_layers(dump);
   const UnreadFinder finder(dump, layers);
   for (const Layer& layer : layers) {

@@ -23,8 +23,7 @@ constexpr auto storage_features = std::to_array<StorageFeature>({
     {"kv_lengths", "a length for each sequence",
      [](const Operands& x) { return x.storage.kv_lengths && !x.storage.block_table; }},
     {"quantised_q", "a quantised Q", [](const Operands& x) { return is_scaled(x, operand_fields[0]); }},
-    {"quantised_kv", "quantised K and V",
-     [](const Operands& x) { return is_scaled(x, operand_fields[1]) || is_scaled(x, operand_fields[2]); }},
+    {"quantised_kv", "quantised K and V", has_scaled_kv},
 });
 
 }  // namespace

@@ -15,11 +15,9 @@ Dims shape_of(const TensorId& id, const Problem& problem) {
   const Shape& shape = problem.shape();
   if (id == Role::out) return shape.out_dims();
   if (id == Role::lse) return shape.lse_dims();
-  if (id == Role::dq) return {shape.batch, shape.q_heads, shape.q_len, shape.head_dim};
-  return {shape.batch, shape.kv_heads, shape.kv_len, id == Role::dk ? shape.head_dim : shape.value_dim};
+  if (id == Role::dq) return shape.q_dims();
+  return id == Role::dk ? shape.k_dims() : shape.v_dims();
 }
-
-Tokens tokens_of(Role role) { return role == Role::dk || role == Role::dv ? Tokens::keys : Tokens::queries; }
 
 /// A gradient is a sum only along axes over which its parameter is broadcast.
 std::optional<std::string> misfit(const std::string& name, const Tensor& gradient, const Tensor& parameter) {

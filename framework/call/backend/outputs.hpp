@@ -34,6 +34,8 @@ struct Outputs {
 /// tensor of a call, such as a training run's.
 enum class Role { out, lse, dq, dk, dv, parameter, other };
 
+constexpr Tokens tokens_of(Role role) { return role == Role::dk || role == Role::dv ? Tokens::keys : Tokens::queries; }
+
 /// Which tensor a result is of. Its name is what files and reports call it.
 class TensorId {
  public:

@@ -4,10 +4,10 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
-#include <charconv>
 
 #include "framework/base/core/error.hpp"
 #include "framework/base/core/names.hpp"
+#include "framework/base/core/words.hpp"
 #include "framework/call/problem/problem.hpp"
 
 namespace attnparity::inline call {
@@ -63,9 +63,8 @@ Profile with_named_site(const Profile& profile, std::string_view name) {
     if (name == info.name) return profile.with(info.site);
     known.emplace_back(info.name);
     if (info.default_step == 0 || !name.starts_with(fmt::format("{}-", info.name))) continue;
-    int step = 0;
-    const char* end = name.data() + name.size();
-    if (std::from_chars(name.data() + info.name.size() + 1, end, step).ptr != end || step < 1) {
+    const int step = to_number<int>(name.substr(info.name.size() + 1)).value_or(0);
+    if (step < 1) {
       throw InputError(fmt::format("the step of {} must be a whole number from 1, got '{}'", info.name, name));
     }
     return profile.with(info.site, step);
@@ -125,6 +124,10 @@ const std::vector<ProfileInfo>& builtin_profiles() {
   return profiles;
 }
 
+bool is_builtin_profile(std::string_view name) {
+  return std::ranges::any_of(builtin_profiles(), [&](const ProfileInfo& info) { return info.profile.name == name; });
+}
+
 Profile default_profile(const Problem& problem) {
   return is_fp8(problem.stored().q.dtype()) ? named_profile("fp8") : Profile();
 }
@@ -157,8 +160,7 @@ std::string how_to_add(const std::string& name, std::span<const std::string> sit
   std::string suffix;
   for (const SiteInfo& info : sites)
     suffix += added.has(info.site) ? "+" + site_name(info.site, added.step(info.site)) : "";
-  const auto is_its_base = [&](const ProfileInfo& info) { return info.profile.name == name.substr(0, name.find('+')); };
-  if (std::ranges::none_of(builtin_profiles(), is_its_base))
+  if (!is_builtin_profile(name.substr(0, name.find('+'))))
     return fmt::format("add \"{}\" to the profile's path", suffix);
   return fmt::format("use profile=\"{}{}\"", name, suffix);
 }

@@ -79,8 +79,7 @@ class Profile {
   /// The relative errors of `approximate-exp` and `approximate-tanh`. The second is what PTX promises for tanh.approx.
   double exp_error = 1e-4;
   double tanh_error = 0x1p-11;
-  /// The error that a tolerance expects of that tanh: the largest over all inputs on sm_75, as Norbert Juffa measured
-  /// it.
+  /// What a tolerance expects of that tanh: its largest error over all inputs on sm_75, as Norbert Juffa measured it.
   double measured_tanh_error = 1.1e-5;
 
  private:
@@ -92,6 +91,7 @@ struct ProfileInfo {
   std::string description;
 };
 const std::vector<ProfileInfo>& builtin_profiles();
+bool is_builtin_profile(std::string_view name);
 
 class Problem;
 /// `fused`, or `fp8` where Q is fp8.

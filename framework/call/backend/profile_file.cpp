@@ -21,10 +21,6 @@ using Json = nlohmann::json;
 constexpr const char* profile_format = "attnparity.profile/1";
 constexpr int max_count = 1 << 20;
 
-bool is_builtin(const std::string& name) {
-  return std::ranges::any_of(builtin_profiles(), [&](const ProfileInfo& info) { return info.profile.name == name; });
-}
-
 /// One key of the file, read as the type that its field has.
 struct Field {
   const std::string& key;
@@ -68,7 +64,7 @@ void apply(const Field& field, Profile& profile) {
   const auto turn = [&](Site site, bool on) { profile.set(site, on ? 1 : 0); };
   if (key == "name") {
     profile.name = field.text();
-    field.require(!profile.name.empty() && !is_builtin(profile.name), "neither empty nor a built-in profile's");
+    field.require(!profile.name.empty() && !is_builtin_profile(profile.name), "neither empty nor a built-in profile's");
   } else if (key == "scores") {
     const auto scores = field.choice({"fp32", "prescaled", "input_type"});
     turn(Site::rounded_query, scores > 0);
@@ -129,7 +125,7 @@ Profile load_profile(const std::string& name_or_path) {
     return with_named_sites(load_profile(name_or_path.substr(0, plus)), name_or_path.substr(plus));
   }
   const bool is_path = name_or_path.find_first_of("./") != std::string::npos ||
-                       (!is_builtin(name_or_path) && std::filesystem::is_regular_file(name_or_path, ignored));
+                       (!is_builtin_profile(name_or_path) && std::filesystem::is_regular_file(name_or_path, ignored));
   if (!is_path) return named_profile(name_or_path);
   const std::string text = read_text_file(name_or_path);
   try {

@@ -39,8 +39,8 @@ bool names_a_result(const std::string& name) {
   const bool names_gradient = has_word(name, {"grad", "grads"}) &&
                               (has_word(name, {"q", "k", "v", "qkv", "kv", "bias", "sinks"}) || name == "grads");
   // Not by a group that it lies in: model_output.logits.
-  const std::string stem = lower_case(name.substr(0, name.find_last_not_of("0123456789.") + 1));
-  const std::string own = split_result_name(name) ? name : stem.substr(stem.rfind('.') + 1);
+  const std::string stem = lower_case(without_item_numbers(name));
+  const std::string own = split_result_name(name) ? name : last_part(stem);
   const bool has_result_word = has_word(own, {"out", "outs", "output", "outputs", "o", "lse", "logsumexp", "dq", "dk",
                                               "dv", "dqkv", "dkv", "dbias", "dsinks"});
   // In out_fused_rope the step belongs to a kernel's name; in mlp.out and out_proj it makes the tensor.

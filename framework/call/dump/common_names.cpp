@@ -96,33 +96,6 @@ bool is_group(const std::string& part) {
   return groups.contains(part);
 }
 
-}  // namespace
-
-std::vector<std::string> spellings_of(const std::string& word) {
-  const auto others = spellings_by_word().find(word);
-  return split(others == spellings_by_word().end() ? word : fmt::format("{} {}", word, others->second), ' ');
-}
-
-std::string common_name(const std::string& saved) {
-  constexpr std::ptrdiff_t most_dots = 64;
-  if (std::ranges::count(saved, '.') > most_dots) return saved;
-  const std::vector<std::string> parts = split(saved, '.');
-  std::string prefix;
-  for (std::span rest(parts); !rest.empty(); rest = rest.subspan(1)) {
-    const auto own = name_from(rest);
-    const auto grouped = is_group(rest[0]) ? name_from(rest.subspan(1)) : std::nullopt;
-    if (grouped && (!own || own->starts_with("out"))) return prefix + *grouped;
-    // The fields of a result: output.out, output.lse.
-    const auto field = own && own->starts_with("out.") ? name_from(rest.subspan(1)) : std::nullopt;
-    if (field == "lse" || (field == "out" && rest.size() == 2)) return prefix + *field;
-    if (own) return prefix + *own;
-    prefix += rest[0] + ".";
-  }
-  return saved;
-}
-
-namespace {
-
 bool has_fields(const Dump& dump, const std::string& name) {
   const auto next = dump.tensors.lower_bound(name + '.');
   return next != dump.tensors.end() && next->first.starts_with(name + '.');
@@ -193,12 +166,35 @@ std::map<std::string, std::set<Claim>> gather_claims(Dump& dump, const std::vect
 }
 
 bool hold_the_same(const Dump& dump, const std::string& a, const std::string& b) {
-  const auto* first = std::get_if<Tensor>(&dump.tensors.at(a));
-  const auto* second = std::get_if<Tensor>(&dump.tensors.at(b));
+  const Tensor* first = dump.find(a);
+  const Tensor* second = dump.find(b);
   return first != nullptr && second != nullptr && bit_identical(*first, *second);
 }
 
 }  // namespace
+
+std::vector<std::string> spellings_of(const std::string& word) {
+  const auto others = spellings_by_word().find(word);
+  return split(others == spellings_by_word().end() ? word : fmt::format("{} {}", word, others->second), ' ');
+}
+
+std::string common_name(const std::string& saved) {
+  constexpr std::ptrdiff_t most_dots = 64;
+  if (std::ranges::count(saved, '.') > most_dots) return saved;
+  const std::vector<std::string> parts = split(saved, '.');
+  std::string prefix;
+  for (std::span rest(parts); !rest.empty(); rest = rest.subspan(1)) {
+    const auto own = name_from(rest);
+    const auto grouped = is_group(rest[0]) ? name_from(rest.subspan(1)) : std::nullopt;
+    if (grouped && (!own || own->starts_with("out"))) return prefix + *grouped;
+    // The fields of a result: output.out, output.lse.
+    const auto field = own && own->starts_with("out.") ? name_from(rest.subspan(1)) : std::nullopt;
+    if (field == "lse" || (field == "out" && rest.size() == 2)) return prefix + *field;
+    if (own) return prefix + *own;
+    prefix += rest[0] + ".";
+  }
+  return saved;
+}
 
 Rename parse_rename(const std::string& text) {
   const std::vector<std::string> sides = split(text, '=');

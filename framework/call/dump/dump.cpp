@@ -11,10 +11,10 @@
 
 #include "framework/base/core/error.hpp"
 #include "framework/base/io/json.hpp"
+#include "framework/call/dump/caches.hpp"
 #include "framework/call/dump/common_names.hpp"
 #include "framework/call/dump/failures.hpp"
 #include "framework/call/dump/layers.hpp"
-#include "framework/call/dump/libraries.hpp"
 #include "framework/call/dump/notes.hpp"
 #include "framework/call/dump/result_names.hpp"
 #include "framework/call/dump/settings.hpp"
@@ -102,8 +102,7 @@ void drop_ignored(Dump& part, const std::string& pattern) {
   const auto matches = [](const std::string& wildcards, const std::string& name) {
     return wildcards == name || ::fnmatch(wildcards.c_str(), name.c_str(), 0) == 0;
   };
-  const auto own = part.tensors.find(pattern);
-  const bool groups = own == part.tensors.end() || !std::holds_alternative<Tensor>(own->second);
+  const bool groups = part.find(pattern) == nullptr;
   const bool is_one_result = !groups && split_result_name(common_name(pattern));  // And not those of the layers.
   const auto is_ignored = [&](const auto& entry) {
     const std::string& name = entry.first;
@@ -191,9 +190,28 @@ Dump merge(const std::vector<Dump>& parts) {
 
 }  // namespace
 
+const Tensor* Dump::find(const std::string& key) const {
+  const auto found = tensors.find(key);
+  return found == tensors.end() ? nullptr : std::get_if<Tensor>(&found->second);
+}
+
 void Dump::add_alias(const std::string& from, const std::string& to) {
   origins[to] = origins.contains(from) && !chosen.contains(to) ? origins.at(from) : from;
   aliases.emplace(from, to);
+}
+
+void Dump::rename(const std::string& from, const std::string& to) {
+  auto entry = tensors.extract(from);
+  if (!entry) return;
+  tensors.insert_or_assign(to, std::move(entry.mapped()));
+  add_alias(from, to);
+}
+
+void adopt_names(Dump& dump, const std::vector<Rename>& renames) {
+  adopt_common_names(dump, renames);
+  adopt_caches(dump);
+  adopt_scalars(dump);
+  adopt_result_names(dump);
 }
 
 std::vector<Dump> read_dumps(const std::vector<fs::path>& files, const Naming& naming) {
@@ -209,12 +227,7 @@ std::vector<Dump> read_dumps(const std::vector<fs::path>& files, const Naming& n
   }
   parts.front().excused.merge(ignored_files);
   for (const Rename& rename : naming.renames) require_effect(rename, parts);
-  for (Dump& part : parts) {
-    adopt_common_names(part, naming.renames);
-    adopt_caches(part);
-    adopt_scalars(part);
-    adopt_result_names(part);
-  }
+  for (Dump& part : parts) adopt_names(part, naming.renames);
   if (parts.size() == 1 || std::ranges::all_of(parts, is_complete)) return parts;
   name_results_by_file(parts);
   Dump merged = merge(parts);

@@ -31,7 +31,11 @@ struct Dump {
 
   bool is_format_2 = false;
 
+  /// Null unless `key` is a tensor that can be read.
+  const Tensor* find(const std::string& key) const;
   void add_alias(const std::string& from, const std::string& to);
+  /// Of a tensor, if it is there. It replaces any that is called `to`.
+  void rename(const std::string& from, const std::string& to);
   /// What the file calls the tensor or setting that is `key` here.
   std::string saved_name(const std::string& key) const { return origins.contains(key) ? origins.at(key) : key; }
 };
@@ -47,6 +51,9 @@ struct Naming {
   std::vector<Rename> renames = {};
   std::vector<std::string> ignored = {};  ///< Names of values, groups of them or files, with a shell's wildcards.
 };
+
+/// Gives the values of one file the names of docs/reference/dumps.md. Throws InputError.
+void adopt_names(Dump& dump, const std::vector<Rename>& renames);
 
 /// A dump per file or folder if each is complete, else one dump merged from them all. Throws InputError.
 std::vector<Dump> read_dumps(const std::vector<std::filesystem::path>& files, const Naming& naming = {});

@@ -36,7 +36,7 @@ bool is_among_options(const std::string& name) {
 }
 
 bool is_error_message(const std::string& name, const std::string& text) {
-  const std::string own = name.substr(name.rfind('.') + 1);
+  const std::string own = last_part(name);
   if (own == "status") return has_word(text, {"failed", "error", "crashed", "oom"});
   const bool is_prose = own == "error" || text.find(' ') != std::string::npos;  // Not error_metric="max_abs".
   return has_word(name, {"error", "errors", "exception", "traceback"}) && is_prose && !numbers_in(text);

@@ -141,24 +141,23 @@ std::optional<NamedTensor> LayerReader::tensor_in_full(const std::string& name) 
   return NamedTensor{found->first, std::get<Tensor>(found->second)};
 }
 
-const std::pair<const std::string, StoredTensor>* LayerReader::first_entry(std::string_view names) const {
+std::optional<std::string> LayerReader::first_name(std::string_view names) const {
   for (const std::string& prefix : {layer_.prefix, std::string()}) {
     for (const std::string& name : split(names, ' ')) {
-      const auto found = dump_.tensors.find(prefix + name);
-      if (found != dump_.tensors.end() && std::holds_alternative<Tensor>(found->second)) return &*found;
+      if (dump_.find(prefix + name) != nullptr) return prefix + name;
     }
   }
-  return nullptr;
+  return std::nullopt;
 }
 
 std::optional<NamedTensor> LayerReader::first_of(std::string_view names) const {
-  const auto* entry = first_entry(names);
-  return entry == nullptr ? std::nullopt : tensor_in_full(entry->first);
+  const auto name = first_name(names);
+  return name ? tensor_in_full(*name) : std::nullopt;
 }
 
 const Tensor* LayerReader::peek(std::string_view names) const {
-  const auto* entry = first_entry(names);
-  return entry == nullptr ? nullptr : &std::get<Tensor>(entry->second);
+  const auto name = first_name(names);
+  return name ? dump_.find(*name) : nullptr;
 }
 
 std::optional<LayerReader::Named<std::string>> LayerReader::setting(const std::string& name) const {
@@ -175,10 +174,7 @@ std::map<std::string, Tensor> LayerReader::undotted_tensors() const {
   std::map<std::string, Tensor> tensors;
   for (const std::string& prefix : {layer_.prefix, std::string()}) {
     const auto offer = [&](const std::string& name, const std::string& stored_name) {
-      const auto found = dump_.tensors.find(stored_name);
-      if (found == dump_.tensors.end()) return;
-      if (const auto* tensor = std::get_if<Tensor>(&found->second))
-        tensors.emplace(name.substr(prefix.size()), *tensor);
+      if (const Tensor* tensor = dump_.find(stored_name)) tensors.emplace(name.substr(prefix.size()), *tensor);
     };
     for (const std::string& name : undotted_after(prefix, dump_.tensors)) offer(name, name);
     for (const std::string& saved : undotted_after(prefix, dump_.aliases)) offer(saved, dump_.aliases.at(saved));

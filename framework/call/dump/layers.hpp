@@ -21,6 +21,13 @@ std::optional<DumpName> split_name(std::string_view name, const std::vector<std:
 /// For the words that may have a backend's name after them: out, lse, dq, dk and dv.
 std::optional<DumpName> split_result_name(std::string_view name);
 
+/// What follows the last dot.
+inline std::string last_part(const std::string& name) { return name.substr(name.rfind('.') + 1); }
+/// "out" for "out.0.1", and for "out2".
+inline std::string without_item_numbers(const std::string& name) {
+  return name.substr(0, name.find_last_not_of("0123456789.") + 1);
+}
+
 /// `name` with its last number replaced by a star: "layers.*.attn.". The layers of one stack share it.
 std::string name_pattern(std::string_view name);
 
@@ -72,7 +79,7 @@ class LayerReader {
   const Used& used() const { return used_; }
 
  private:
-  const std::pair<const std::string, StoredTensor>* first_entry(std::string_view names) const;
+  std::optional<std::string> first_name(std::string_view names) const;
   std::optional<Named<Tensor>> tensor_in_full(const std::string& name) const;
 
   const Dump& dump_;

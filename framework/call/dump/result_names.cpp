@@ -15,17 +15,12 @@
 namespace attnparity::inline call {
 namespace {
 
-const Tensor* tensor_named(const Dump& dump, const std::string& name) {
-  const auto found = dump.tensors.find(name);
-  return found == dump.tensors.end() ? nullptr : std::get_if<Tensor>(&found->second);
-}
-
 /// Whether `tensor` has as many elements as an output of that layer, in any layout and with its heads merged or not.
 bool has_size_of_output(const Dump& dump, const std::string& prefix, const Tensor& tensor) {
   std::vector<const Tensor*> inputs;
   for (const char* name : {"q", "k", "v"}) {
-    const Tensor* own = tensor_named(dump, prefix + name);
-    inputs.push_back(own != nullptr ? own : tensor_named(dump, name));
+    const Tensor* own = dump.find(prefix + name);
+    inputs.push_back(own != nullptr ? own : dump.find(name));
     if (inputs.back() == nullptr) return false;
   }
   return static_cast<double>(tensor.numel()) * inputs[1]->numel() ==
@@ -45,11 +40,8 @@ class Renamer {
  private:
   void rename(const std::string& from, const std::string& to, bool is_noted = true) {
     if (dump_.tensors.contains(to)) return;
-    auto entry = dump_.tensors.extract(from);
-    entry.key() = to;
-    dump_.tensors.insert(std::move(entry));
+    dump_.rename(from, to);
     if (is_noted) changes_.insert(fmt::format("{} as {}", in_any_layer(from), in_any_layer(to)));
-    dump_.add_alias(from, to);
   }
 
   static std::string in_any_layer(const std::string& name) {
@@ -75,8 +67,8 @@ class Renamer {
       const auto& [prefix, word, suffix] = variant;
       const std::string out = fmt::format("{}out{}", prefix, suffix);
       const bool follows_output = word == "out" ? is_later_item(out) : has_output(out);
-      const bool is_output = word == "out" && !with_output.contains(prefix) &&
-                             has_size_of_output(dump_, prefix, *tensor_named(dump_, name));
+      const bool is_output =
+          word == "out" && !with_output.contains(prefix) && has_size_of_output(dump_, prefix, *dump_.find(name));
       if (follows_output || is_output) rename(name, fmt::format("{}{}{}", prefix, word, suffix));
     }
   }
@@ -98,13 +90,14 @@ class Renamer {
     }
     for (const auto& [prefix, word, suffix] : tuples) {
       const std::string out = fmt::format("{}{}{}", prefix, word, suffix);
-      const Tensor* first = tensor_named(dump_, out + ".0");
+      const Tensor* first = dump_.find(out + ".0");
       std::vector<std::string> others;
       for (int item = 1; item < most_items; ++item) {
-        if (const std::string name = fmt::format("{}.{}", out, item); tensor_named(dump_, name)) others.push_back(name);
+        if (const std::string name = fmt::format("{}.{}", out, item); dump_.find(name) != nullptr)
+          others.push_back(name);
       }
       if (first == nullptr || first->rank() == 0 || others.empty()) continue;
-      const Tensor& second = *tensor_named(dump_, others[0]);
+      const Tensor& second = *dump_.find(others[0]);
       if (second.numel() == first->numel()) continue;
       if (is_float(second.dtype()) && second.numel() * first->shape().back() == first->numel()) {
         rename(others[0], fmt::format("{}lse{}", prefix, suffix));

@@ -81,7 +81,7 @@ class MaskReader {
     const MaskShape shape = call_.shape.mask_shape();
     std::optional<Alignment> causal = settings_.causal;
     if (settings_.causal_without_alignment) {
-      if (call_.shape.mask_shape().diagonals_differ()) {
+      if (shape.diagonals_differ()) {
         throw InputError(
             "causal is true, which is ambiguous where Lq and Lk differ: give --causal top-left for PyTorch's meaning, "
             "or --causal bottom-right for FlashAttention's");
@@ -110,9 +110,8 @@ class MaskReader {
   }
 
   const Tensor& broadcastable(const NamedTensor& tensor) const {
-    if (tensor.value.broadcasts_to(shape_.dims())) return tensor.value;
-    throw InputError(fmt::format("{} must broadcast to (batch, heads, Lq, Lk) = {}, got shape {}", tensor.name,
-                                 format_dims(shape_.dims()), format_dims(tensor.value.shape())));
+    broadcast_to_pairs(tensor.name, tensor.value, shape_);
+    return tensor.value;
   }
 
   void add_bias(const NamedTensor& bias) {

@@ -8,6 +8,7 @@
 #include "framework/base/core/memory.hpp"
 #include "framework/base/core/words.hpp"
 #include "framework/call/dump/libraries.hpp"
+#include "framework/call/dump/page_lists.hpp"
 #include "framework/call/dump/saved_scores.hpp"
 
 namespace attnparity::inline call {
@@ -22,7 +23,7 @@ class StorageReader {
         in_score_mod_(tensors_in_score_mod(reader, settings)) {}
 
   Storage read() && {
-    take(storage_.block_table, "block_table block_tables page_table");
+    take(storage_.block_table, page_table_names);
     if (const auto lists = storage_.block_table ? std::nullopt : read_page_lists(reader_)) {
       storage_.block_table = lists->first;
       if (!storage_.kv_lengths) storage_.kv_lengths = lists->second;

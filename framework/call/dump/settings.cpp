@@ -5,7 +5,6 @@
 
 #include <algorithm>
 #include <array>
-#include <charconv>
 #include <cmath>
 
 #include "framework/base/core/error.hpp"
@@ -17,12 +16,8 @@ namespace attnparity::inline call {
 namespace {
 
 double parse_number(const std::string& text) {
-  double number = 0;
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
-  if (error != std::errc{} || end != text.data() + text.size()) {
-    throw InputError(fmt::format("must be a number, got '{}'", text));
-  }
-  return number;
+  if (const auto number = to_number<double>(text)) return *number;
+  throw InputError(fmt::format("must be a number, got '{}'", text));
 }
 
 /// `given`, else the parsed `stored`. A layer undoes a shared setting with "none", or with Python's str(None).

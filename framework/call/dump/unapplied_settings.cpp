@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <array>
-#include <charconv>
 #include <cmath>
 #include <numbers>
 
@@ -10,7 +9,6 @@
 #include "framework/base/numeric/rounding.hpp"
 #include "framework/call/dump/bystanders.hpp"
 #include "framework/call/dump/common_names.hpp"
-#include "framework/call/dump/saved_mask.hpp"
 #include "framework/call/dump/suspect.hpp"
 #include "framework/call/dump/visible_pairs.hpp"
 
@@ -77,12 +75,7 @@ bool agrees_on_scale_in_base_2(const Values& values, const Suspect& suspect) {
   return agrees_on_scale({values[0] * std::numbers::ln2}, suspect);
 }
 
-/// Queries that come after earlier keys are not where the file's `is_causal` puts them.
-bool agrees_on_offset(const Values& values, const Suspect& suspect) {
-  const Shape& shape = suspect.call.problem.shape();
-  return std::ranges::min(values) <= 0 || suspect.given.causal || suspect.applied.causal != Alignment::top_left ||
-         (shape.lengths ? !shape.mask_shape().diagonals_differ() : shape.q_len >= shape.kv_len);
-}
+bool starts_at_zero(const Values& values, const Suspect& /*suspect*/) { return std::ranges::min(values) <= 0; }
 
 bool agrees_on_softcap(const Values& values, const Suspect& suspect) {
   const double applied = suspect.call.problem.terms().softcap.value_or(0);
@@ -164,8 +157,6 @@ bool agrees_on_quantisation(const Values& values, const Suspect& suspect) {
   return all_are(values, 1) || (all_are(values, 0) && !suspect.call.problem.stored().storage.k_descale);
 }
 
-bool agrees_on_score_mod(const Values& values, const Suspect& suspect) { return is_off(values, suspect); }
-
 /// Only the two words of ours say anything: to others it is a number of bytes.
 bool agrees_on_alignment(const Values& values, const Suspect& suspect) {
   const Shape& shape = suspect.call.problem.shape();
@@ -174,10 +165,23 @@ bool agrees_on_alignment(const Values& values, const Suspect& suspect) {
          suspect.given.alignment || applied.causal == Alignment::bottom_right || (!applied.causal && !applied.window);
 }
 
+// Each of these says whether a setting changes nothing, whatever it holds.
+
+bool mask_is_given(const Suspect& suspect) { return suspect.given.mask.has_value(); }
+bool score_mod_is_given(const Suspect& suspect) { return suspect.given.score_mod.has_value(); }
+
+/// Queries that come after earlier keys are not where the file's `is_causal` puts them.
+bool offset_is_moot(const Suspect& suspect) {
+  const Shape& shape = suspect.call.problem.shape();
+  return suspect.given.causal || suspect.applied.causal != Alignment::top_left ||
+         (shape.lengths ? !shape.mask_shape().diagonals_differ() : shape.q_len >= shape.kv_len);
+}
+
 struct Setting {
   std::string_view names;  ///< Ours, with their common spellings, and those of kernel libraries and transformers.
   bool (*changes_nothing)(const Values&, const Suspect&);
   std::string_view how_to_apply;  ///< Empty if it cannot be.
+  bool (*is_moot)(const Suspect&) = nullptr;
 };
 
 constexpr std::string_view by_expression = "state it with --mask EXPR";
@@ -189,13 +193,13 @@ constexpr std::array settings{
             "give --causal top-left or --causal bottom-right"},
     Setting{"mask bias mask_mod mask_fn mask_function block_mask mask_type attn_mask_type custom_mask_type custom_mask "
             "mask_mode",
-            agrees_on_mask, by_expression},
+            agrees_on_mask, by_expression, mask_is_given},
     Setting{"scale scale_factor attn_scale attention_scale qk_scale attention_multiplier bmm1_scale", agrees_on_scale,
             "give --scale X"},
     Setting{"scale_log2 softmax_scale_log2", agrees_on_scale_in_base_2, "give --scale X"},
     Setting{"q_offset query_offset q_start start_pos seqlen_offset seqlen_offsets past_length past_len "
             "past_key_values_length num_computed_tokens cache_position positions position_ids",
-            agrees_on_offset, "give --causal bottom-right, or state it with --mask EXPR"},
+            starts_at_zero, "give --causal bottom-right, or state it with --mask EXPR", offset_is_moot},
     Setting{"query_pre_attn_scalar", agrees_on_scalar, "give --scale X"},
     Setting{"scale_attn_weights", is_on, "give --scale X"},
     Setting{"softcap logit_cap attn_logits_soft_cap softcapping", agrees_on_softcap, "give --softcap X"},
@@ -225,7 +229,7 @@ constexpr std::array settings{
     Setting{"chunk_lookback", is_negative, by_expression},
     Setting{"cache_batch_idx", counts_up, "save the cache in the order of the sequences"},
     Setting{"dropout_p p_dropout", agrees_on_dropout, "give --dropout-p X, and save dropout_mask"},
-    Setting{"score_mod", agrees_on_score_mod, "give --score-mod EXPR"},
+    Setting{"score_mod", is_off, "give --score-mod EXPR", score_mod_is_given},
     Setting{"alignment", agrees_on_alignment, "give --alignment top-left or --alignment bottom-right"},
     Setting{"dropout_mask block_table block_tables page_table paged_kv_indices rotary_cos rotary_sin pos_encoding_mode "
             "qv cu_seqlens_k_new mm_prefix_range k_scale_cache v_scale_cache scale_attn_by_inverse_layer_idx",
@@ -235,8 +239,7 @@ constexpr std::array settings{
 /// By the last part of the name that is not the number of an item, in snake or camel case.
 const Setting* find_setting(const std::string& name) {
   const auto letters = [](const std::string& spelling) {
-    const std::string stem = spelling.substr(0, spelling.find_last_not_of("0123456789.") + 1);
-    std::string bare = lower_case(stem.substr(stem.rfind('.') + 1));
+    std::string bare = lower_case(last_part(without_item_numbers(spelling)));
     std::erase(bare, '_');
     return bare;
   };
@@ -273,13 +276,11 @@ Numbers numbers_in(const std::string& text) {
                                                    {"causal", 1},
                                                    {"top-left", top_left},
                                                    {"bottom-right", bottom_right}};
-  std::string bare = lower_case(text);
-  std::erase_if(bare, [](char letter) { return std::string_view("()[]").find(letter) != std::string_view::npos; });
   Values values;
-  for (const std::string& item : split(bare, ',')) {
-    double& value = values.emplace_back(words.contains(item) ? words.at(item) : 0);
-    const char* end = item.data() + item.size();
-    if (!words.contains(item) && std::from_chars(item.data(), end, value).ptr != end) return std::nullopt;
+  for (const std::string& item : items_of_list(text)) {
+    const std::optional<double> value = words.contains(item) ? words.at(item) : to_number<double>(item);
+    if (!value) return std::nullopt;
+    values.push_back(*value);
   }
   return values;
 }
@@ -288,10 +289,8 @@ bool is_setting(const Suspect& suspect) { return find_setting(suspect.name, susp
 
 std::optional<Unread> unapplied_setting(const Suspect& suspect, const Numbers& value, const std::string& meaning) {
   const Setting* setting = find_setting(meaning.empty() ? suspect.name : meaning, suspect);
-  if (setting == nullptr || (setting->changes_nothing == agrees_on_mask && suspect.given.mask)) return std::nullopt;
-  if (setting->changes_nothing == agrees_on_score_mod && suspect.given.score_mod) return std::nullopt;
+  if (setting == nullptr || (setting->is_moot != nullptr && setting->is_moot(suspect))) return std::nullopt;
   if (!value && setting->changes_nothing == agrees_on_alignment) return std::nullopt;
-  if (!value && setting->changes_nothing == agrees_on_offset && agrees_on_offset({1}, suspect)) return std::nullopt;
   if (value && (value->empty() || setting->changes_nothing(*value, suspect))) return std::nullopt;
   return suspect.item(Unread::Kind::setting, "is a setting that changes attention, and it was not applied",
                       setting->how_to_apply.empty() ? "" : fmt::format("To apply it, {}", setting->how_to_apply));

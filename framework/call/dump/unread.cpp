@@ -42,8 +42,7 @@ bool is_in_list_with_q(const Suspect& suspect) {
 bool is_switched_off(const Dump& dump, std::string name) {
   name.insert(name.rfind('.') + 1, "use_");
   if (dump.strings.contains(name)) return lower_case(dump.strings.at(name)) == "false";
-  const auto found = dump.tensors.find(name);
-  const auto* tensor = found == dump.tensors.end() ? nullptr : std::get_if<Tensor>(&found->second);
+  const Tensor* tensor = dump.find(name);
   return tensor != nullptr && tensor->rank() == 0 && tensor->at({}) == 0;
 }
 

@@ -92,6 +92,11 @@ std::string how_to_apply(const Suspect& suspect, const Tensor& tensor) {
   return word == "bias" ? "To apply it, save the sum of both as bias" : "To apply it too, state it with --mask EXPR";
 }
 
+void offsets_to_lengths(std::vector<double>& values) {
+  std::adjacent_difference(values.begin(), values.end(), values.begin());
+  values.erase(values.begin());
+}
+
 bool keeps_within_sequences(const Problem& problem, const std::vector<double>& lengths) {
   std::vector<double> ends(lengths.size());
   std::partial_sum(lengths.begin(), lengths.end(), ends.begin());
@@ -156,19 +161,14 @@ std::optional<Unread> unread_lengths(const Suspect& suspect, const Tensor& tenso
 
 bool is_of_queries(const Shape& shape, std::vector<double> values) {
   if (!shape.lengths) return false;
-  if (std::ssize(values) == shape.batch + 1 && values[0] == 0) {
-    std::adjacent_difference(values.begin(), values.end(), values.begin());
-    values.erase(values.begin());
-  }
+  if (std::ssize(values) == shape.batch + 1 && values[0] == 0) offsets_to_lengths(values);
   return std::ranges::equal(values, shape.lengths->queries);
 }
 
 bool keeps_within_lengths(const Problem& problem, std::vector<double> lengths) {
   const Shape& shape = problem.shape();
-  if (lengths.size() > 1 && std::ssize(lengths) != shape.batch && lengths[0] == 0 && std::ranges::is_sorted(lengths)) {
-    std::adjacent_difference(lengths.begin(), lengths.end(), lengths.begin());
-    lengths.erase(lengths.begin());
-  }
+  if (lengths.size() > 1 && std::ssize(lengths) != shape.batch && lengths[0] == 0 && std::ranges::is_sorted(lengths))
+    offsets_to_lengths(lengths);
   if (lengths.size() == 1) lengths.resize(shape.batch, lengths[0]);
   if (std::ssize(lengths) != shape.batch) return shape.batch == 1 && keeps_within_sequences(problem, lengths);
   if (std::ranges::min(lengths) >= shape.kv_len) return true;

@@ -64,7 +64,7 @@ std::string how_to_judge(const Suspect& suspect, const std::string& word) {
            suspect.flag_to_read(word);
   if (split_result_name(suspect.name))
     return "To judge it, save it under the prefix of its call and the name of its backend";
-  const std::string own = suspect.name.substr(suspect.name.rfind('.') + 1);
+  const std::string own = last_part(suspect.name);
   const auto parts = split_at_underscore(own);
   const std::string suffix = parts && parts->word == word ? parts->suffix : '.' + own;
   if (word == "out") return "If it is one, give " + suspect.flag_to_read(word + suffix);

@@ -11,7 +11,6 @@
 #include "framework/call/dump/dump.hpp"
 #include "framework/call/dump/settings.hpp"
 #include "framework/call/mask/dense.hpp"
-#include "framework/call/problem/edits.hpp"
 #include "framework/call/score/fields.hpp"
 #include "framework/call/storage/pages.hpp"
 
@@ -39,19 +38,20 @@ void compact_pool(const Resolved& call, DumpEntries& entries) {
       fmt::format("compacted to the {} pages in use of {}, in their order", pages.size(), call.operands.k.size(0));
 }
 
+void add_new(std::map<std::string, Tensor>& tensors, std::string_view name, const Tensor& tensor) {
+  if (tensors.emplace(name, tensor).second) return;
+  throw InputError(fmt::format("the score_mod's tensor '{}' has the name of another tensor of the call", name));
+}
+
 void add_terms(const ScoreTerms& terms, std::map<std::string, Tensor>& tensors, Metadata& metadata) {
-  const auto add = [&](std::string_view name, const Tensor& tensor) {
-    if (tensors.emplace(name, tensor).second) return;
-    throw InputError(fmt::format("the score_mod's tensor '{}' has the name of another tensor of the call", name));
-  };
   for (const ScoreField& field : score_fields()) {
     if (!field.is_in(terms)) continue;
     if (const auto number = field.as<ScoreField::Number>())
       metadata.emplace(field.name, fmt::to_string(*(terms.*number)));
-    if (const auto array = field.as<ScoreField::Array>()) add(field.name, (terms.*array)->unbroadcast());
+    if (const auto array = field.as<ScoreField::Array>()) add_new(tensors, field.name, (terms.*array)->unbroadcast());
     if (const auto expression = field.as<ScoreField::Expression>()) {
       metadata.emplace(field.name, (terms.*expression)->source());
-      for (const auto& [name, tensor] : (terms.*expression)->tensors()) add(name, tensor);
+      for (const auto& [name, tensor] : (terms.*expression)->tensors()) add_new(tensors, name, tensor);
     }
   }
 }
@@ -109,8 +109,7 @@ void write_dump(const std::filesystem::path& path, const std::map<std::string, T
 bool write_dump(const std::filesystem::path& path, const Problem& problem, const Outputs& outputs,
                 const Profile& profile) {
   auto [tensors, metadata] = entries_of(problem, outputs);
-  if (problem.stated_mask() && !tensors.emplace("mask", dense_mask(problem.mask())).second)
-    throw InputError("the score_mod's tensor 'mask' has the name of another tensor of the call");
+  if (problem.stated_mask()) add_new(tensors, "mask", dense_mask(problem.mask()));
   metadata.insert({{"layout", "bhsd"}, {"dtype", std::string(dtype_name(problem.dtype()))}});
   metadata.emplace("out_layout", problem.stored().storage.cu_seqlens_q ? "bshd" : "bhsd");
   const bool is_builtin = is_named(profile);

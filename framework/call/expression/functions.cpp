@@ -82,8 +82,8 @@ Term relu(Builder& builder, Terms x) {
   return builder.select(builder.binary(Op::less_equal, x[0], builder.integer(0)), builder.integer(0), x[0]);
 }
 Term clamp(Builder& builder, Terms x) {
-  if (builder.purpose() == Purpose::score &&
-      is_float(x[0].dtype)) {  // At a bound its slope is 1, and that of max a half.
+  // At a bound its slope is 1, and that of max a half.
+  if (builder.purpose() == Purpose::score && is_float(x[0].dtype)) {
     const Term raised = builder.select(builder.binary(Op::less, x[0], x[1]), x[1], x[0]);
     return builder.select(builder.binary(Op::less, x[2], raised), x[2], raised);
   }

@@ -56,14 +56,14 @@ class TensorRule final : public MaskRule {
   std::string description_;
 };
 
+}  // namespace
+
 Tensor broadcast_to_pairs(std::string_view name, const Tensor& tensor, const MaskShape& shape) {
   const Dims dims = shape.dims();
   if (tensor.broadcasts_to(dims)) return tensor.broadcast_to(dims);
   throw InputError(fmt::format("{} must broadcast to (batch, heads, Lq, Lk) = {}, got shape {}", name,
                                format_dims(dims), format_dims(tensor.shape())));
 }
-
-}  // namespace
 
 Mask mask_from_tensor(const MaskShape& shape, const Tensor& visible) {
   if (visible.dtype() != DType::boolean) {

@@ -4,10 +4,14 @@
 #include <optional>
 #include <span>
 
+#include <string_view>
 #include "framework/base/tensor/tensor.hpp"
 #include "framework/call/mask/mask.hpp"
 
 namespace attnparity::inline call {
+
+/// To [batch, heads, Lq, Lk]. Throws InputError, which calls it `name`.
+Tensor broadcast_to_pairs(std::string_view name, const Tensor& tensor, const MaskShape& shape);
 
 /// From a boolean tensor, true where visible, that broadcasts to [batch, heads, Lq, Lk]. Throws InputError.
 Mask mask_from_tensor(const MaskShape& shape, const Tensor& visible);

@@ -4,7 +4,6 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <charconv>
 #include <utility>
 
 #include "framework/base/core/error.hpp"
@@ -181,21 +180,11 @@ Mask window_mask(const MaskShape& shape, Index before, Index after, Alignment al
 }
 
 Window parse_window(std::string_view text) {
-  std::string bare = lower_case(std::string(text));
-  std::erase_if(bare, [](char letter) { return std::string_view("()[]").find(letter) != std::string_view::npos; });
-  const std::vector<std::string> sides = split(bare, ',');
-  const auto side = [&](std::size_t place) {
-    Index distance = -1;
-    if (sides.size() == 2) {
-      const std::string& word = sides[place];
-      const auto [end, error] = std::from_chars(word.data(), word.data() + word.size(), distance);
-      if (word == "none" || word == "null" || (error == std::errc{} && end == word.data() + word.size()))
-        return distance;
-    }
-    throw InputError(
-        fmt::format("a window must be two distances, LEFT,RIGHT, with -1 for an open side, got '{}'", text));
-  };
-  return {side(0), side(1)};
+  std::vector<std::optional<Index>> sides;
+  for (const std::string& word : items_of_list(text))
+    sides.push_back(word == "none" || word == "null" ? -1 : to_number<Index>(word));
+  if (sides.size() == 2 && sides[0] && sides[1]) return {*sides[0], *sides[1]};
+  throw InputError(fmt::format("a window must be two distances, LEFT,RIGHT, with -1 for an open side, got '{}'", text));
 }
 
 std::optional<Mask> band_mask(const MaskShape& shape, bool is_causal, Window window, Alignment alignment) {

@@ -97,12 +97,13 @@ Resolved cut_operands(const Resolved& call, const Cut& cut) {
   for (const OperandField& field : operand_fields) {
     Tensor& tensor = operands.*field.tensor;
     const std::vector<Stretch> box = box_of(field);
-    const auto offsets = field.tokens == Tokens::keys ? &Storage::cu_seqlens_k : &Storage::cu_seqlens_q;
     const bool was_whole = tensor.numel() > 0 && !has_gaps(tensor);
     if (!is_scattered(storage, field.tokens)) {
       tensor = cut_tensor(tensor, box);
-    } else if (storage.*offsets) {
-      const auto start = [&](const Storage& of, Index b) { return static_cast<Index>((of.*offsets)->at({b})); };
+    } else if (cu_seqlens(storage, field.tokens)) {
+      const auto start = [&](const Storage& of, Index b) {
+        return static_cast<Index>(cu_seqlens(of, field.tokens)->at({b}));
+      };
       const Index first = start(storage, cut.batches.begin);
       const Index end = first + start(operands.storage, cut.batches.size());
       tensor = sliced_to(tensor, {{first, end}, box[1], box[3]});

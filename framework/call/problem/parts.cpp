@@ -33,8 +33,6 @@ std::vector<Cut> affordable_parts(const Problem& problem) {
   const Shape& shape = problem.shape();
   const Load no_queries{static_cast<double>(shape.q_heads * shape.value_dim)};
   const Load no_keys{static_cast<double>(shape.kv_heads * (shape.head_dim + shape.value_dim))};
-  const bool has_scaled_keys =
-      is_scaled(problem.stored(), operand_fields[1]) || is_scaled(problem.stored(), operand_fields[2]);
   std::vector<Cut> parts{Cut::whole(shape)};
   Load queries = no_queries;
   Load keys = no_keys;
@@ -44,7 +42,7 @@ std::vector<Cut> affordable_parts(const Problem& problem) {
     // Only gradients have an element for a key of padding.
     const bool is_dear = queries.with(shape.queries(b)).is_mostly_padding() ||
                          (problem.dout() && more_keys.is_mostly_padding()) ||
-                         (has_scaled_keys && more_keys.real > most_scaled_elems);
+                         (has_scaled_kv(problem.stored()) && more_keys.real > most_scaled_elems);
     if (is_dear && queries.real > 0 && (shape.queries(b) > 0 || !problem.dout())) {
       parts.back().batches.end = b;
       parts.push_back(Cut::whole(shape));

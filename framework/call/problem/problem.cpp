@@ -80,10 +80,7 @@ Problem Problem::with_operands(Operands operands) const {
 }
 
 Problem Problem::with_inputs(const Tensor& q, const Tensor& k, const Tensor& v) const {
-  const Shape& own = shape();
-  if (q.shape() != Dims{own.batch, own.q_heads, own.q_len, own.head_dim} ||
-      k.shape() != Dims{own.batch, own.kv_heads, own.kv_len, own.head_dim} ||
-      v.shape() != Dims{own.batch, own.kv_heads, own.kv_len, own.value_dim}) {
+  if (q.shape() != shape().q_dims() || k.shape() != shape().k_dims() || v.shape() != shape().v_dims()) {
     throw InputError(fmt::format("q, k and v must keep the shapes of {}, got {}, {} and {}", describe(),
                                  format_dims(q.shape()), format_dims(k.shape()), format_dims(v.shape())));
   }

@@ -19,6 +19,9 @@ struct Shape {
   Index keys(Index b) const { return lengths ? lengths->keys[b] : kv_len; }
   Index kv_head(Index q_head) const { return q_head / (q_heads / kv_heads); }
   MaskShape mask_shape() const { return {batch, q_heads, q_len, kv_len, lengths}; }
+  Dims q_dims() const { return {batch, q_heads, q_len, head_dim}; }
+  Dims k_dims() const { return {batch, kv_heads, kv_len, head_dim}; }
+  Dims v_dims() const { return {batch, kv_heads, kv_len, value_dim}; }
   Dims out_dims() const { return {batch, q_heads, q_len, value_dim}; }
   Dims lse_dims() const { return {batch, q_heads, q_len}; }
 };

@@ -2,7 +2,6 @@
 
 #include <fmt/format.h>
 
-#include <charconv>
 #include <optional>
 #include <vector>
 
@@ -18,14 +17,11 @@ struct SizePair {
 };
 
 std::optional<SizePair> parse_size_pair(const std::string& text) {
-  std::vector<Index> sizes;
-  for (const std::string& part : split(text, '/')) {
-    const char* const end = part.data() + part.size();
-    const auto [stop, error] = std::from_chars(part.data(), end, sizes.emplace_back());
-    if (error != std::errc() || stop != end) return std::nullopt;
-  }
-  if (sizes.empty() || sizes.size() > 2) return std::nullopt;
-  return SizePair{sizes.front(), sizes.back()};
+  const std::vector<std::string> parts = split(text, '/');
+  const auto first = to_number<Index>(parts.front());
+  const auto second = to_number<Index>(parts.back());
+  if (parts.size() > 2 || !first || !second) return std::nullopt;
+  return SizePair{*first, *second};
 }
 
 }  // namespace

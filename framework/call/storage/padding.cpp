@@ -12,15 +12,11 @@ namespace {
 
 Index entry_of(const Tensor& table, std::initializer_list<Index> index) { return static_cast<Index>(table.at(index)); }
 
-const std::optional<Tensor>& offsets_of(const Storage& storage, Tokens tokens) {
-  return tokens == Tokens::queries ? storage.cu_seqlens_q : storage.cu_seqlens_k;
-}
-
 /// Calls visit(b, of `stored`, of `whole`) for each run of tokens, with two views of [1, heads, tokens, dim].
 template <class Visitor>
 void for_each_piece(const Resolved& call, Tokens tokens, const Tensor& stored, const Tensor& whole, Visitor visit) {
   const Storage& storage = call.operands.storage;
-  const std::optional<Tensor>& offsets = offsets_of(storage, tokens);
+  const std::optional<Tensor>& offsets = cu_seqlens(storage, tokens);
   for (Index b = 0; b < call.shape.batch; ++b) {
     const Index count = stored_tokens(call, tokens, b);
     const Tensor sequence = whole.sliced(0, b, b + 1);
@@ -80,7 +76,7 @@ Tensor writable_copy(const Resolved& call, Tokens tokens, const Tensor& like, DT
 
 Index stored_tokens(const Resolved& call, Tokens tokens, Index b) {
   if (is_paged(call.operands.storage, tokens)) return call.shape.keys(b);
-  if (const auto& offsets = offsets_of(call.operands.storage, tokens))
+  if (const auto& offsets = cu_seqlens(call.operands.storage, tokens))
     return entry_of(*offsets, {b + 1}) - entry_of(*offsets, {b});
   return tokens == Tokens::keys ? call.shape.kv_len : call.shape.q_len;
 }

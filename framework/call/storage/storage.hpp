@@ -56,16 +56,25 @@ inline bool is_scaled(const Operands& operands, const OperandField& field) {
   return is_quantised((operands.*field.tensor).dtype()) || operands.storage.*field.descale;
 }
 
+inline bool has_scaled_kv(const Operands& operands) {
+  return is_scaled(operands, operand_fields[1]) || is_scaled(operands, operand_fields[2]);
+}
 inline bool is_scaled(const Operands& operands) {
-  return std::ranges::any_of(operand_fields, [&](const OperandField& field) { return is_scaled(operands, field); });
+  return is_scaled(operands, operand_fields[0]) || has_scaled_kv(operands);
 }
 
+inline const std::optional<Tensor>& cu_seqlens(const Storage& storage, Tokens tokens) {
+  return tokens == Tokens::queries ? storage.cu_seqlens_q : storage.cu_seqlens_k;
+}
 inline bool is_paged(const Storage& storage, Tokens tokens) { return tokens == Tokens::keys && storage.block_table; }
 
 /// Whether such a tensor is packed or paged.
 inline bool is_scattered(const Storage& storage, Tokens tokens) {
-  return tokens == Tokens::queries ? storage.cu_seqlens_q.has_value() : storage.cu_seqlens_k || storage.block_table;
+  return cu_seqlens(storage, tokens) || is_paged(storage, tokens);
 }
+
+/// Why the operand `name` cannot have this dtype; nothing if it can.
+std::optional<std::string> bad_operand_dtype(std::string_view name, DType dtype, bool has_descale);
 
 /// Operands that have been validated, and their shape once each sequence is padded to the longest. The tables are int32
 /// and the descales fp64 [B, Hkv], in memory of their own. A block_table comes with kv_lengths, and without
