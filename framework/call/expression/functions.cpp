@@ -8,6 +8,7 @@
 #include <map>
 
 #include "framework/base/core/names.hpp"
+#include "framework/call/mask/integers.hpp"
 
 namespace attnparity::inline call::expression {
 namespace {
@@ -180,6 +181,15 @@ constexpr std::array presets{Preset{"causal", {0, 0}, causal}, Preset{"sliding_w
 constexpr std::string_view top_left = "_top_left";
 constexpr std::string_view bottom_right = "_bottom_right";
 
+/// The key on the diagonal of query 0. Each sequence has its own.
+Term first_diagonal(Builder& builder, const MaskShape& shape, Alignment alignment) {
+  if (!shape.lengths || alignment == Alignment::top_left) return builder.integer(shape.diagonal(0, alignment));
+  std::vector<Index> diagonals(shape.batch);
+  for (Index b = 0; b < shape.batch; ++b) diagonals[b] = shape.diagonal(b, alignment);
+  // No tensor of the user's can have this name.
+  return builder.element("the diagonals", integer_list(diagonals), std::array{builder.argument(Op::batch)});
+}
+
 Term call_preset(Builder& builder, const MaskShape& shape, const std::string& word, Terms arguments) {
   const Preset& preset = *std::ranges::find_if(presets, [&](const Preset& one) { return word.starts_with(one.stem); });
   if (builder.purpose() == Purpose::score) builder.reject(fmt::format("'{}' belongs in a mask", word));
@@ -190,7 +200,8 @@ Term call_preset(Builder& builder, const MaskShape& shape, const std::string& wo
         "as with PyTorch's is_causal) or {0}{4} (the last with the last, as in FlashAttention and with a KV cache)",
         word, shape.q_len, shape.kv_len, top_left, bottom_right));
   }
-  const Term offset = builder.integer(word.ends_with(bottom_right) ? shape.kv_len - shape.q_len : 0);
+  const Term offset =
+      first_diagonal(builder, shape, word.ends_with(bottom_right) ? Alignment::bottom_right : Alignment::top_left);
   const Term diagonal = builder.binary(Op::add, builder.argument(Op::query), offset);
   return preset.build(builder, builder.binary(Op::subtract, diagonal, builder.argument(Op::key)), arguments);
 }

@@ -95,6 +95,11 @@ def test_a_file_gets_the_result_of_check(attnparity, check, save, tmp_path, kind
     assert attnparity("tolerance", "dump.pt", "--skip-faults", cwd=tmp_path).returncode == 0
 
 
+@pytest.mark.parametrize("call", [PACKED | FORMAT_2, PAGED], ids=["packed", "paged"])
+def test_a_preset_word_takes_each_sequences_own_diagonal(check, save, call):
+    check("pass", save(call), "--mask", "causal_bottom_right")
+
+
 def test_flags_and_metadata_say_what_tensors_do(check, refused, save):
     codes = [(x * 4).to(torch.float8_e4m3fn) for x in VS]
     call = PAGED | CAUSAL | FORMAT_2 | {"v": paged(codes, codes, 4)[0]} | results(vs=[x.float() / 4 for x in codes])

@@ -135,6 +135,15 @@ TEST_CASE("presets can be written as words") {
              ContainsSubstring("causal_top_left") && ContainsSubstring("causal_bottom_right"));
 }
 
+TEST_CASE("a preset that is aligned bottom-right takes each sequence's own diagonal") {
+  const MaskShape ragged{2, 1, 2, 4, std::make_shared<Lengths>(Lengths{{2, 2}, {4, 2}})};
+  const Mask causal = expression_mask(ragged, "causal_bottom_right");
+  CHECK(picture(causal, 0) == "###. ####");
+  CHECK(picture(causal, 1) == "#... ##..");
+  CHECK(same_pairs(expression_mask(ragged, "sliding_window_bottom_right(1, 0)"),
+                   window_mask(ragged, 1, 0, Alignment::bottom_right)));
+}
+
 TEST_CASE("a bad expression gets its place and cause") {
   const auto [source, expected] = GENERATE(table<std::string, std::string>({
       {"", "column 1: expected a value, but the expression ends"},
