@@ -237,7 +237,8 @@ MASKS = {
 def test_masks(same, save, form):
     call = make_call(mask=PADDING[:, None, None])
     report = same(call | {"mask": PADDING[:, None, None]}, save("dump.pt", call | {"attention_mask": MASKS[form]}))
-    assert not said(report, "an additive bias")
+    assert said(report, "judged with")
+    assert not said(report, "judged with", "a bias")
 
 
 def test_ambiguous_masks(check, refused, save):

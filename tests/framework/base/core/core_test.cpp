@@ -1,4 +1,3 @@
-#include <sys/resource.h>
 
 #include <algorithm>
 #include <atomic>
@@ -6,84 +5,26 @@
 #include <catch2/generators/catch_generators.hpp>
 #include <catch2/matchers/catch_matchers_string.hpp>
 #include <cmath>
-#include <csignal>
 #include <latch>
 #include <numbers>
 #include <set>
 #include <thread>
 
 #include "framework/base/core/error.hpp"
-#include "framework/base/core/file.hpp"
 #include "framework/base/core/names.hpp"
 #include "framework/base/core/parallel.hpp"
 #include "framework/base/core/random.hpp"
 #include "framework/base/core/words.hpp"
-#include "tests/support/temporary_folder.hpp"
 
 namespace attnparity {
 namespace {
 
-namespace fs = std::filesystem;
 using Catch::Matchers::ContainsSubstring;
-using testing::TemporaryFolder;
 
 struct UseThreads {
   explicit UseThreads(int count) { set_thread_count(count); }
   ~UseThreads() { set_thread_count(0); }
 };
-
-/// Makes writes past `bytes` fail, as they do on a full disk.
-class FileSizeLimit {
- public:
-  explicit FileSizeLimit(rlim_t bytes) : handler_(std::signal(SIGXFSZ, SIG_IGN)) {
-    getrlimit(RLIMIT_FSIZE, &before_);
-    const rlimit limit{bytes, before_.rlim_max};
-    setrlimit(RLIMIT_FSIZE, &limit);
-  }
-  ~FileSizeLimit() {
-    setrlimit(RLIMIT_FSIZE, &before_);
-    std::signal(SIGXFSZ, handler_);
-  }
-
- private:
-  void (*handler_)(int);
-  rlimit before_{};
-};
-
-Index files_in(const TemporaryFolder& folder) { return std::distance(fs::directory_iterator(folder.path()), {}); }
-
-TEST_CASE("a file is replaced whole, through a link, and keeps its permissions") {
-  const TemporaryFolder folder;
-  write_file_atomically(folder / "report", "old");
-  fs::permissions(folder / "report", fs::perms::owner_all);
-  fs::create_symlink("report", folder / "link");
-  const std::string content = std::string(200'000, 'x') + '\0' + "end";
-  write_file_atomically(folder / "link", content);
-  CHECK((read_text_file(folder / "report") == content));
-  CHECK(fs::is_symlink(folder / "link"));
-  CHECK(fs::status(folder / "report").permissions() == fs::perms::owner_all);
-  CHECK(files_in(folder) == 2);
-}
-
-TEST_CASE("a write that fails part of the way leaves the old file, and nothing else") {
-  const TemporaryFolder folder;
-  write_file_atomically(folder / "report", "old");
-  const auto write_too_much = [&] {
-    const FileSizeLimit limit(100);
-    write_file_atomically(folder / "report", std::string(1000, 'x'));
-  };
-  CHECK_THROWS_AS(write_too_much(), InputError);
-  CHECK(read_text_file(folder / "report") == "old");
-  CHECK(files_in(folder) == 1);
-}
-
-TEST_CASE("a file error names the path and the reason") {
-  const TemporaryFolder folder;
-  CHECK_THROWS_WITH(read_text_file(folder / "absent"), ContainsSubstring("absent: No such file"));
-  CHECK_THROWS_WITH(read_text_file(folder.path()), ContainsSubstring("Is a directory"));
-  CHECK_THROWS_WITH(write_file_atomically(folder / "absent/report", ""), ContainsSubstring("report: No such file"));
-  CHECK_THROWS_WITH(write_file_atomically(folder.path(), ""), ContainsSubstring("Is a directory"));
-}
 
 TEST_CASE("an unknown name gets a suggestion only if one is close") {
   CHECK(unknown_name_message("backend", "falsh", {"math", "flash"}) ==
@@ -124,7 +65,7 @@ TEST_CASE("parallel_for stops after a failure, and rethrows that of the lowest i
   CHECK(started <= 10 + thread_count());
 }
 
-TEST_CASE("seeds and streams give different draws, and the same ones each time") {
+TEST_CASE("seeds and streams give different draws, and the same ones in every build") {
   std::set<std::uint64_t> draws;
   for (std::uint64_t seed = 0; seed < 10; ++seed) {
     const Random root(seed);
@@ -134,7 +75,7 @@ TEST_CASE("seeds and streams give different draws, and the same ones each time")
     }
   }
   CHECK(draws.size() == 10 * 8 * 100);
-  CHECK(Random(3).stream("q").normal(5) == Random(3).stream("q").normal(5));
+  CHECK(Random(3).stream("q").bits(5) == 0x6E42F1E6BD48C1E8);
 }
 
 /// The Kolmogorov-Smirnov statistic against the uniform distribution, times the root of the sample's size.
@@ -165,6 +106,13 @@ TEST_CASE("split keeps empty parts, and drops only the spaces around each") {
   using Parts = std::vector<std::string>;
   CHECK(split("flash, flex ,a b", ',') == Parts{"flash", "flex", "a b"});
   CHECK(split("a.. ", '.') == Parts{"a", "", ""});
+}
+
+TEST_CASE("text is a number only if all of it is one that fits") {
+  CHECK(to_number<int>("-12") == -12);
+  CHECK(to_number<double>("2.5e-1") == 0.25);
+  for (const char* text : {"", "12 ", "1.5", "4294967296"}) CHECK_FALSE(to_number<int>(text));
+  CHECK_FALSE(to_number<double>("1e999"));
 }
 
 }  // namespace

@@ -3,6 +3,10 @@
 #include <catch2/catch_test_macros.hpp>
 #include <catch2/matchers/catch_matchers_string.hpp>
 
+#include <sys/resource.h>
+#include <csignal>
+#include "framework/base/core/error.hpp"
+#include "framework/base/core/memory.hpp"
 #include "tests/support/temporary_folder.hpp"
 
 namespace attnparity {
@@ -11,6 +15,59 @@ namespace {
 namespace fs = std::filesystem;
 using Catch::Matchers::ContainsSubstring;
 using testing::TemporaryFolder;
+
+/// Makes writes past `bytes` fail, as they do on a full disk.
+class FileSizeLimit {
+ public:
+  explicit FileSizeLimit(rlim_t bytes) : handler_(std::signal(SIGXFSZ, SIG_IGN)) {
+    getrlimit(RLIMIT_FSIZE, &before_);
+    const rlimit limit{bytes, before_.rlim_max};
+    setrlimit(RLIMIT_FSIZE, &limit);
+  }
+  ~FileSizeLimit() {
+    setrlimit(RLIMIT_FSIZE, &before_);
+    std::signal(SIGXFSZ, handler_);
+  }
+
+ private:
+  void (*handler_)(int);
+  rlimit before_{};
+};
+
+Index files_in(const TemporaryFolder& folder) { return std::distance(fs::directory_iterator(folder.path()), {}); }
+
+TEST_CASE("a file is replaced whole, through a link, and keeps its permissions") {
+  const TemporaryFolder folder;
+  write_file_atomically(folder / "report", "old");
+  fs::permissions(folder / "report", fs::perms::owner_all);
+  fs::create_symlink("report", folder / "link");
+  const std::string content = std::string(200'000, 'x') + '\0' + "end";
+  write_file_atomically(folder / "link", content);
+  CHECK((read_text_file(folder / "report") == content));
+  CHECK(fs::is_symlink(folder / "link"));
+  CHECK(fs::status(folder / "report").permissions() == fs::perms::owner_all);
+  CHECK(files_in(folder) == 2);
+}
+
+TEST_CASE("a write that fails part of the way leaves the old file, and nothing else") {
+  const TemporaryFolder folder;
+  write_file_atomically(folder / "report", "old");
+  const auto write_too_much = [&] {
+    const FileSizeLimit limit(100);
+    write_file_atomically(folder / "report", std::string(1000, 'x'));
+  };
+  CHECK_THROWS_AS(write_too_much(), InputError);
+  CHECK(read_text_file(folder / "report") == "old");
+  CHECK(files_in(folder) == 1);
+}
+
+TEST_CASE("a file error names the path and the reason") {
+  const TemporaryFolder folder;
+  CHECK_THROWS_WITH(read_text_file(folder / "absent"), ContainsSubstring("absent: No such file"));
+  CHECK_THROWS_WITH(read_text_file(folder.path()), ContainsSubstring("Is a directory"));
+  CHECK_THROWS_WITH(write_file_atomically(folder / "absent/report", ""), ContainsSubstring("report: No such file"));
+  CHECK_THROWS_WITH(write_file_atomically(folder.path(), ""), ContainsSubstring("Is a directory"));
+}
 
 TEST_CASE("links lead to one target, whether or not it exists") {
   const TemporaryFolder folder;
@@ -43,6 +100,22 @@ TEST_CASE("only a file of our own may pass 256 MiB, and none the machine's memor
   CHECK(read(report, too_long) == too_long);
   CHECK_THROWS_WITH(read("{}", too_long), ContainsSubstring("File too large"));
   CHECK_THROWS_WITH(read(report, std::size_t{1} << 42), ContainsSubstring("GB of memory"));
+}
+
+TEST_CASE("the lowest limit among a process's control groups and their ancestors counts") {
+  const TemporaryFolder folder;
+  const auto write = [&](const std::string& name, const std::string& content) {
+    fs::create_directories((folder / name).parent_path());
+    write_file_atomically(folder / name, content);
+  };
+  const auto limit = [&] { return cgroup_limit_bytes(folder / "membership", folder.path()); };
+  write("membership", "4:cpu:/job\n3:memory:/job\n0::/user/job\n");
+  write("user/job/memory.max", "max\n");
+  CHECK_FALSE(limit());
+  write("user/memory.max", "3000\n");
+  CHECK(limit() == 3000);
+  write("memory/memory.limit_in_bytes", "2000\n");
+  CHECK(limit() == 2000);
 }
 
 }  // namespace

@@ -8,7 +8,6 @@
 
 #include "framework/base/core/error.hpp"
 #include "framework/base/core/file.hpp"
-#include "framework/base/core/memory.hpp"
 #include "framework/base/core/random.hpp"
 #include "framework/base/io/mapped_file.hpp"
 #include "framework/base/io/npy.hpp"
@@ -290,21 +289,6 @@ TEST_CASE_METHOD(Files, "the header of a long capture is read back") {
   const TensorFile file = read_tensor_file(folder_ / "long");
   CHECK(file.tensors.size() == tensors.size());
   CHECK(bit_identical(tensor_of(file, tensors.rbegin()->first), x));
-}
-
-TEST_CASE_METHOD(Files, "the lowest limit among a process's control groups and their ancestors counts") {
-  const auto write = [&](const std::string& name, const std::string& content) {
-    std::filesystem::create_directories((folder_ / name).parent_path());
-    write_file_atomically(folder_ / name, content);
-  };
-  const auto limit = [&] { return cgroup_limit_bytes(folder_ / "membership", folder_.path()); };
-  write("membership", "4:cpu:/job\n3:memory:/job\n0::/user/job\n");
-  write("user/job/memory.max", "max\n");
-  CHECK_FALSE(limit());
-  write("user/memory.max", "3000\n");
-  CHECK(limit() == 3000);
-  write("memory/memory.limit_in_bytes", "2000\n");
-  CHECK(limit() == 2000);
 }
 
 }  // namespace

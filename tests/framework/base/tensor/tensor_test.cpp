@@ -59,6 +59,13 @@ TEST_CASE("strides may be negative or zero") {
   CHECK(expanded.unbroadcast().is_contiguous());
 }
 
+TEST_CASE("one row is filled from another, whatever their strides") {
+  const Tensor target = Tensor::zeros(DType::fp32, {2, 2});
+  target.assign_row({0}, two_by_three().sliced(1, 0, 2), {1});
+  target.assign_row({1}, two_by_three().permuted({1, 0}), {2});
+  CHECK(target.values() == Values{3, 4, 2, 5});
+}
+
 TEST_CASE("a tensor may have no axes, or no elements") {
   CHECK(Tensor::full(DType::bf16, {}, 3).values() == Values{3});
   CHECK(Tensor::full(DType::i32, {2, 0, 3}, 1).to(DType::fp16).values().empty());

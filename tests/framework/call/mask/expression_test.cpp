@@ -210,7 +210,7 @@ TEST_CASE("length and nesting are limited, and what is within the limits runs") 
   CHECK_THAT(error_of(repeated("(", 100'001)), ContainsSubstring("at most 100000 characters"));
 }
 
-TEST_CASE("expression_names lists the tensors that an expression reads") {
+TEST_CASE("tensor_names lists the tensors that an expression reads") {
   CHECK(expression::tensor_names(expression::Purpose::mask,
                                  "causal & (outer[b, self.inner[q_idx]] < abs(limit)) & outer[0, 0].bool()") ==
         std::vector<std::string>{"outer", "self.inner", "limit"});
