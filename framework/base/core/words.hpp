@@ -1,11 +1,11 @@
 #pragma once
 
+#include <charconv>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
-#include <charconv>
-#include <optional>
 #include "framework/base/core/index.hpp"
 
 namespace attnparity::inline base {

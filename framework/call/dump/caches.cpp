@@ -1,6 +1,9 @@
 #include "framework/call/dump/caches.hpp"
+
 #include <fmt/format.h>
+
 #include <algorithm>
+
 #include "framework/base/core/words.hpp"
 #include "framework/call/dump/libraries.hpp"
 

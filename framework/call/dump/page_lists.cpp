@@ -1,6 +1,9 @@
 #include "framework/call/dump/page_lists.hpp"
+
 #include <fmt/format.h>
+
 #include <algorithm>
+
 #include "framework/base/core/error.hpp"
 #include "framework/base/core/memory.hpp"
 #include "framework/call/dump/libraries.hpp"

@@ -2,6 +2,7 @@
 
 #include <optional>
 #include <utility>
+
 #include "framework/call/dump/layers.hpp"
 
 namespace attnparity::inline call {

@@ -1,7 +1,10 @@
 #include "framework/call/dump/saved_results.hpp"
+
 #include <fmt/format.h>
+
 #include <algorithm>
 #include <numbers>
+
 #include "framework/base/core/error.hpp"
 #include "framework/base/core/memory.hpp"
 #include "framework/call/dump/libraries.hpp"

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <vector>
+
 #include "framework/call/dump/call_tensors.hpp"
 
 namespace attnparity::inline call {

@@ -3,8 +3,8 @@
 #include <cstdint>
 #include <optional>
 #include <span>
-
 #include <string_view>
+
 #include "framework/base/tensor/tensor.hpp"
 #include "framework/call/mask/mask.hpp"
 

@@ -1,10 +1,11 @@
 #include "framework/base/core/file.hpp"
 
+#include <sys/resource.h>
+
 #include <catch2/catch_test_macros.hpp>
 #include <catch2/matchers/catch_matchers_string.hpp>
-
-#include <sys/resource.h>
 #include <csignal>
+
 #include "framework/base/core/error.hpp"
 #include "framework/base/core/memory.hpp"
 #include "tests/support/temporary_folder.hpp"
