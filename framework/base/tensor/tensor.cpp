@@ -10,6 +10,7 @@
 
 #include "framework/base/core/error.hpp"
 #include "framework/base/core/interruption.hpp"
+#include "framework/base/core/zeroed.hpp"
 #include "framework/base/tensor/elements.hpp"
 
 namespace attnparity::inline base {
@@ -83,6 +84,8 @@ Tensor Tensor::allocated(DType dtype, const Dims& shape, Contents contents) {
   void* data = allocate_zeroed(std::max<Index>(element_count(shape), 1), size_bytes(dtype), contents);
   return {std::shared_ptr<void>(data, std::free), data, dtype, shape, row_major_strides(shape)};
 }
+
+Tensor Tensor::zeros(DType dtype, const Dims& shape) { return allocated(dtype, shape, Contents::zeros); }
 
 Tensor Tensor::sparse_zeros(DType dtype, const Dims& shape) {
   constexpr std::size_t least_mapped_bytes = 1 << 18;

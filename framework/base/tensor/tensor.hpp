@@ -8,12 +8,12 @@
 #include <vector>
 
 #include "framework/base/core/index.hpp"
-#include "framework/base/core/zeroed.hpp"
 #include "framework/base/numeric/dtype.hpp"
 
 namespace attnparity::inline base {
 
 using Dims = std::vector<Index>;
+enum class Contents;
 
 /// The product of `shape`. Throws InputError if a size is negative or the product overflows.
 Index element_count(const Dims& shape);
@@ -30,7 +30,7 @@ class Tensor {
   Tensor(std::shared_ptr<const void> owner, void* data, DType dtype, Dims shape, Dims strides_elems);
 
   static Tensor allocated(DType dtype, const Dims& shape, Contents contents);
-  static Tensor zeros(DType dtype, const Dims& shape) { return allocated(dtype, shape, Contents::zeros); }
+  static Tensor zeros(DType dtype, const Dims& shape);
   /// Zeros that take memory only where they are written, however many they are.
   static Tensor sparse_zeros(DType dtype, const Dims& shape);
   static Tensor full(DType dtype, const Dims& shape, double value);

@@ -6,7 +6,7 @@
 
 #include "framework/base/core/error.hpp"
 #include "framework/base/numeric/rounding.hpp"
-#include "framework/call/dump/values.hpp"
+#include "framework/base/tensor/values.hpp"
 
 namespace attnparity::inline call {
 namespace {

@@ -7,12 +7,11 @@
 #include <utility>
 
 #include "framework/base/core/error.hpp"
-#include "framework/base/numeric/rounding.hpp"
+#include "framework/base/tensor/values.hpp"
 #include "framework/call/dump/call_tensors.hpp"
 #include "framework/call/dump/mask_tensor.hpp"
 #include "framework/call/dump/sequences.hpp"
 #include "framework/call/dump/upcast.hpp"
-#include "framework/call/dump/values.hpp"
 #include "framework/call/expression/compile.hpp"
 #include "framework/call/mask/dense.hpp"
 #include "framework/call/mask/expression.hpp"
@@ -159,8 +158,7 @@ class MaskReader {
   }
 
   void add_additive(const std::string& name, const Tensor& mask) {
-    const double minimum = -float_format(mask.dtype()).max_finite;
-    if (every_value(mask, [&](double x) { return x == 0 || x <= minimum; })) {
+    if (only_hides(mask)) {
       add(mask_from_additive(shape_, mask), "the additive tensor 'mask'");
       return;
     }

@@ -7,8 +7,8 @@
 
 #include "framework/base/core/error.hpp"
 #include "framework/base/core/memory.hpp"
+#include "framework/base/tensor/values.hpp"
 #include "framework/call/dump/libraries.hpp"
-#include "framework/call/dump/values.hpp"
 
 namespace attnparity::inline call {
 namespace {

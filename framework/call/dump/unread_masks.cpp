@@ -5,11 +5,11 @@
 #include <numeric>
 
 #include "framework/base/numeric/rounding.hpp"
+#include "framework/base/tensor/values.hpp"
 #include "framework/call/dump/bystanders.hpp"
 #include "framework/call/dump/mask_tensor.hpp"
 #include "framework/call/dump/sequences.hpp"
 #include "framework/call/dump/suspect.hpp"
-#include "framework/call/dump/values.hpp"
 #include "framework/call/dump/visible_pairs.hpp"
 
 namespace attnparity::inline call {

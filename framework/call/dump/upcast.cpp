@@ -9,7 +9,7 @@
 #include "framework/base/core/error.hpp"
 #include "framework/base/core/words.hpp"
 #include "framework/base/numeric/rounding.hpp"
-#include "framework/call/dump/values.hpp"
+#include "framework/base/tensor/values.hpp"
 #include "framework/call/storage/padding.hpp"
 #include "framework/call/storage/pages.hpp"
 

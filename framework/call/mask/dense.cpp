@@ -8,6 +8,7 @@
 #include "framework/base/core/error.hpp"
 #include "framework/base/core/parallel.hpp"
 #include "framework/base/numeric/rounding.hpp"
+#include "framework/base/tensor/values.hpp"
 #include "framework/call/mask/tile_rows.hpp"
 
 namespace attnparity::inline call {
@@ -56,6 +57,9 @@ class TensorRule final : public MaskRule {
   std::string description_;
 };
 
+/// An entry at or below it hides its key.
+double hiding_term(const Tensor& bias) { return -float_format(bias.dtype()).max_finite; }
+
 }  // namespace
 
 Tensor broadcast_to_pairs(std::string_view name, const Tensor& tensor, const MaskShape& shape) {
@@ -80,7 +84,7 @@ std::optional<Mask> mask_from_additive(const MaskShape& shape, const Tensor& bia
   }
   const Tensor stored = broadcast_to_pairs("an additive mask", bias, shape).unbroadcast();
   const Tensor visible = Tensor::zeros(DType::boolean, stored.shape());
-  const double lowest = -float_format(bias.dtype()).max_finite;
+  const double lowest = hiding_term(bias);
   std::vector<double> row(stored.size(3));
   auto* next = visible.data<std::uint8_t>();
   for (Index plane = 0; plane < stored.size(0) * stored.size(1); ++plane) {
@@ -92,6 +96,10 @@ std::optional<Mask> mask_from_additive(const MaskShape& shape, const Tensor& bia
   if (std::find(visible.data<std::uint8_t>(), next, 0) == next) return std::nullopt;
   return Mask(shape, std::make_shared<TensorRule>(broadcast_to_pairs("mask", visible, shape),
                                                   "an additive tensor " + format_dims(stored.shape())));
+}
+
+bool only_hides(const Tensor& bias) {
+  return every_value(bias, [lowest = hiding_term(bias)](double term) { return term == 0 || term <= lowest; });
 }
 
 void write_dense_rows(const Mask& mask, Index b, Index h, Index q_tile, std::span<std::uint8_t> rows) {

@@ -19,6 +19,8 @@ Mask mask_from_tensor(const MaskShape& shape, const Tensor& visible);
 /// The keys that an additive term leaves visible: all but its entries of -inf or its dtype's minimum.
 /// Nothing if it hides none. `bias` broadcasts to [batch, heads, Lq, Lk].
 std::optional<Mask> mask_from_additive(const MaskShape& shape, const Tensor& bias);
+/// Whether each of its other entries is 0.
+bool only_hides(const Tensor& bias);
 
 /// Boolean [batch or 1, heads or 1, Lq, Lk], contiguous: an axis along which the rule does not vary has size 1.
 Tensor dense_mask(const Mask& mask);

@@ -35,7 +35,7 @@ class FileSizeLimit {
   rlimit before_{};
 };
 
-Index files_in(const TemporaryFolder& folder) { return std::distance(fs::directory_iterator(folder.path()), {}); }
+auto files_in(const TemporaryFolder& folder) { return std::distance(fs::directory_iterator(folder.path()), {}); }
 
 TEST_CASE("a file is replaced whole, through a link, and keeps its permissions") {
   const TemporaryFolder folder;

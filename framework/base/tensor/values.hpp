@@ -7,7 +7,7 @@
 
 // For tensors of at most 4 axes. An element that is broadcast is visited, and copied, once.
 
-namespace attnparity::inline call {
+namespace attnparity::inline base {
 
 /// Calls visit(row) with the values of each row, until it returns false. Returns whether it never did.
 template <class Visitor>
@@ -46,4 +46,4 @@ Tensor with_each_value(const Tensor& tensor, DType dtype, Function change) {
   return changed.broadcast_to(tensor.shape());
 }
 
-}  // namespace attnparity::inline call
+}  // namespace attnparity::inline base
