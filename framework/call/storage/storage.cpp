@@ -47,8 +47,12 @@ void require_operand(const Operands& operands, const OperandField& field) {
                                  lacks_offsets && !may_be_empty ? "; if it is packed, give cu_seqlens_k" : ""));
   }
   const DType dtype = tensor.dtype();
-  if (const auto fault = bad_operand_dtype(field.name, dtype, (operands.storage.*field.descale).has_value()))
-    throw InputError(*fault);
+  if (!is_float(dtype) && !(dtype == DType::i8 && operands.storage.*field.descale)) {
+    throw InputError(
+        fmt::format("{0} must be bf16, fp16, fp32 or fp64, got {1}. It may also be fp8 (if it holds those bits, view "
+                    "it so), or int8 beside {0}_descale",
+                    field.name, dtype_name(dtype)));
+  }
   if (dtype != operands.dtype && !is_quantised(dtype)) {
     throw InputError(
         fmt::format("{} must have q's dtype ({}), got {}", field.name, dtype_name(operands.dtype), dtype_name(dtype)));
@@ -205,14 +209,6 @@ void take_descale(Operands& operands, const OperandField& field, const Shape& sh
 }  // namespace
 
 std::span<const StorageField> storage_fields() { return storage_members; }
-
-std::optional<std::string> bad_operand_dtype(std::string_view name, DType dtype, bool has_descale) {
-  if (is_float(dtype) || (dtype == DType::i8 && has_descale)) return std::nullopt;
-  return fmt::format(
-      "{0} must be bf16, fp16, fp32 or fp64, got {1}. It may also be fp8 (if it holds those bits, view it so), or int8 "
-      "beside {0}_descale",
-      name, dtype_name(dtype));
-}
 
 Resolved resolve(Operands operands) {
   // Beside a quantised q, a plain k or v shows the dtype.

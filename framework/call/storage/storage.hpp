@@ -73,9 +73,6 @@ inline bool is_scattered(const Storage& storage, Tokens tokens) {
   return cu_seqlens(storage, tokens) || is_paged(storage, tokens);
 }
 
-/// Why the operand `name` cannot have this dtype; nothing if it can.
-std::optional<std::string> bad_operand_dtype(std::string_view name, DType dtype, bool has_descale);
-
 /// Operands that have been validated, and their shape once each sequence is padded to the longest. The tables are int32
 /// and the descales fp64 [B, Hkv], in memory of their own. A block_table comes with kv_lengths, and without
 /// cu_seqlens_k.
