@@ -2,7 +2,6 @@
 
 #include <fmt/format.h>
 
-#include <algorithm>
 #include <atomic>
 #include <map>
 #include <mutex>
@@ -17,8 +16,6 @@ struct Module::State {
   struct Kernel {
     std::unique_ptr<const Program> program;
     std::atomic<unsigned> launches = 0;
-    std::atomic<std::uint64_t> longest_block = 0;  ///< In instructions.
-    std::atomic<bool> has_hung = false;
   };
 
   explicit State(std::string source) : text(std::move(source)), file(parse_file(text)), variables(file) {}
@@ -64,16 +61,7 @@ void Module::launch(std::string_view kernel, const simt::Launch& config, std::sp
     throw InputError(fmt::format("the kernel {} takes {} bytes of parameters, got {}", program.name,
                                  program.signature.parameter_bytes, parameters.size()));
   }
-  Grid grid{program, state_->variables, memory, config, parameters, options, found.launches++};
-  // A kernel that has hung has failed already. Were each further hang to cost as much, a suite would take hours.
-  const std::uint64_t after_hang = std::max(options.most_instructions / 64, 16 * found.longest_block);
-  if (found.has_hung) grid.options.most_instructions = std::min(options.most_instructions, after_hang);
-  try {
-    found.longest_block = std::max(run_grid(grid), found.longest_block.load());
-  } catch (const KernelFault& fault) {
-    if (fault.finding() == Finding::endless_loop) found.has_hung = true;
-    throw;
-  }
+  run_grid({program, state_->variables, memory, config, parameters, options, found.launches++});
 }
 
 }  // namespace attnparity::ptx

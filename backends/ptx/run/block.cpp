@@ -70,6 +70,7 @@ void Block::start(const Grid& grid, std::int64_t index, const Rehearsal* rehears
   barriers_ = {};
   regions_read_.clear();
   global_signallers_ = 0;
+  executed_ = 0;
   outcome_ = {};
   if (rehearsal_ != nullptr) outcome_.signals = rehearsal_->signals;
 }
@@ -88,7 +89,7 @@ std::optional<BlockOutcome> Block::advance(std::size_t resident) {
       const std::uint64_t before = warp.executed;
       has_polled_global_ = false;
       warp.take_turn();
-      outcome_.executed += warp.executed - before + (warp.end_of_turn == 0 ? cost_of_waiting * resident : 0);
+      executed_ += warp.executed - before + (warp.end_of_turn == 0 ? cost_of_waiting * resident : 0);
       waits_for_blocks |= warp.end_of_turn == 0 && has_polled_global_;
       for (int id = 0; id < barrier_count && warp.alive == 0; ++id) release_if_complete(id);
     }

@@ -58,7 +58,6 @@ struct BlockOutcome {
   std::vector<UndefinedRead> undefined_reads;
   std::vector<Rewrite> rewrites;
   SignalLog signals;
-  std::uint64_t executed = 0;  ///< Instructions, of all its warps.
 };
 
 /// Runs one block at a time, and keeps its memory from one to the next.
@@ -98,7 +97,7 @@ class Block {
   [[noreturn]] void fault(Finding finding, const Actor& actor, std::string_view problem) const;
   /// At the end of each pass of a loop. Throws KernelFault if the block has run too long.
   void require_progress(const Actor& actor) const {
-    if (outcome_.executed > options().most_instructions) [[unlikely]] {
+    if (executed_ > options().most_instructions) [[unlikely]] {
       report_endless_loop(actor);
     }
   }
@@ -120,6 +119,7 @@ class Block {
   const Rehearsal* rehearsal_ = nullptr;
   std::int64_t index_ = 0;
   BlockOutcome outcome_;
+  std::uint64_t executed_ = 0;  ///< Instructions, of all its warps.
   std::vector<const Region*> regions_read_;
   bool has_polled_global_ = false;
   WarpMask global_signallers_ = 0;

@@ -137,9 +137,8 @@ void require_independent(const Grid& grid, std::int64_t index, const BlockOutcom
 
 }  // namespace
 
-std::uint64_t run_grid(const Grid& grid) {
+void run_grid(const Grid& grid) {
   require_valid(grid);
-  std::uint64_t longest = 0;
   LostUpdates updates;
   std::map<Index, BlockOutcome> doubtful;
   std::mutex mutex;
@@ -147,7 +146,6 @@ std::uint64_t run_grid(const Grid& grid) {
   run_blocks(grid, [&](Index index, BlockOutcome outcome) {
     const std::lock_guard lock(mutex);
     updates.add(std::exchange(outcome.rewrites, {}));
-    longest = std::max(longest, outcome.executed);
     if (!outcome.undefined_reads.empty()) doubtful[index] = std::move(outcome);
   });
 
@@ -157,7 +155,6 @@ std::uint64_t run_grid(const Grid& grid) {
   parallel_for(std::ssize(blocks),
                [&](Index task) { require_independent(grid, blocks[task].first, blocks[task].second); });
   updates.require_none(grid);
-  return longest;
 }
 
 }  // namespace attnparity::ptx

@@ -4,7 +4,7 @@
 
 namespace attnparity::ptx {
 
-/// Spreads the blocks over the cores, and returns the most instructions that one took. Throws KernelFault.
-std::uint64_t run_grid(const Grid& grid);
+/// Spreads the blocks over the cores. Throws KernelFault.
+void run_grid(const Grid& grid);
 
 }  // namespace attnparity::ptx

@@ -299,6 +299,18 @@ TEST_CASE("an endless loop and a trap are found, and so is a lock that is never 
       Finding::endless_loop, "block 1");
 }
 
+TEST_CASE("a kernel that has looped endlessly may still run as long as any other") {
+  const Module module(header + R"(.entry k(.param .u32 count) { .reg .b32 %left; .reg .pred %p;
+    ld.param.u32 %left, [count]; again: sub.u32 %left, %left, 2; setp.ne.u32 %p, %left, 0; @%p bra again; })");
+  const auto count_down = [&](std::uint32_t count) {
+    module.launch("k", {}, std::as_bytes(std::span(&count, 1)), {}, {.most_instructions = 1 << 22});
+  };
+  count_down(2);
+  CHECK_THROWS_AS(count_down(1), KernelFault);
+  CHECK_NOTHROW(count_down(1 << 21));  // Three quarters of the limit.
+  CHECK_THROWS_AS(count_down(1), KernelFault);
+}
+
 TEST_CASE("blocks may wait for later ones, as many as an A100 holds") {
   const auto all_meet = [](int blocks) {
     return Trial{.body = line_7 +
