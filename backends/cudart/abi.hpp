@@ -3,9 +3,6 @@
 // What the stand-in needs of CUDA's binary interface, so that it builds without a toolkit. The types have the layouts
 // of those in driver_types.h, in releases 12 and 13.
 
-#include <cstddef>
-#include <cstdint>
-
 #define CUDART_API extern "C" __attribute__((visibility("default")))
 
 /// A further name for a function. Its caller may pass more arguments, which the function then ignores. The suffixes
@@ -39,13 +36,5 @@ struct Dim3 {
   unsigned y;
   unsigned z;
 };
-
-/// Of an A100.
-inline constexpr std::size_t shared_bytes_without_opt_in = std::size_t{48} * 1024;
-inline constexpr std::size_t multiprocessor_shared_bytes = std::size_t{164} * 1024;
-inline constexpr std::size_t reserved_shared_bytes = 1024;  ///< Of each block.
-inline constexpr std::size_t global_bytes = std::size_t{40} << 30;
-inline constexpr int multiprocessor_threads = 2048;
-inline constexpr int multiprocessor_blocks = 32;
 
 }  // namespace attnparity::cudart

@@ -7,7 +7,7 @@
 #include <cstring>
 #include <utility>
 
-#include "backends/cudart/abi.hpp"
+#include "backends/a100.hpp"
 #include "framework/base/core/words.hpp"
 #include "framework/call/backend/backend.hpp"
 
@@ -35,7 +35,7 @@ std::size_t most_host_bytes() {
 }  // namespace
 
 void* Heap::allocate(std::size_t size_bytes, Place place) {
-  if (size_bytes > global_bytes - allocated_bytes_) return nullptr;
+  if (size_bytes > a100::global_bytes - allocated_bytes_) return nullptr;
   const std::string size = counted(static_cast<Index>(size_bytes), "byte");
   // The spare bytes keep a pointer just past one allocation apart from the next.
   const std::size_t padded_bytes = (size_bytes / alignment_bytes + 1) * alignment_bytes;

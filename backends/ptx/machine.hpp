@@ -12,13 +12,13 @@
 #include <vector>
 
 #include "attnparity/simt/executor.hpp"
+#include "backends/a100.hpp"
 #include "backends/ptx/fault.hpp"
 #include "backends/ptx/memory.hpp"
 
 namespace attnparity::ptx {
 
-inline constexpr std::size_t most_shared_bytes = std::size_t{163} * 1024;  ///< Of a block, on an A100.
-inline constexpr int multiprocessors = 108;
+using a100::most_shared_bytes;
 
 struct Parameter {
   std::size_t offset_bytes;
@@ -31,7 +31,7 @@ struct Signature {
   std::size_t parameter_bytes = 0;
   std::size_t static_shared_bytes = 0;
   std::size_t local_bytes = 0;  ///< Of each thread.
-  int most_threads = 1024;
+  int most_threads = a100::most_threads;
 };
 
 struct Options {

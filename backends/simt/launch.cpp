@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "attnparity/simt/executor.hpp"
+#include "backends/a100.hpp"
 #include "backends/simt/block.hpp"
 #include "framework/base/core/parallel.hpp"
 #include "framework/call/backend/backend.hpp"
@@ -14,8 +15,8 @@ thread_local HostOptions host_options;
 
 std::size_t most_shared_bytes(TensorCore core) {
   constexpr std::size_t kib = 1024;
-  if (core == TensorCore::ada) return 99 * kib;
-  return (core == TensorCore::a100 ? 163 : 227) * kib;
+  if (core == TensorCore::a100) return a100::most_shared_bytes;
+  return (core == TensorCore::ada ? 99 : 227) * kib;
 }
 
 void require_valid(const Launch& launch, TensorCore core) {

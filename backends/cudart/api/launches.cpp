@@ -8,8 +8,8 @@
 #include <cstring>
 #include <utility>
 
+#include "backends/a100.hpp"
 #include "backends/cudart/runtime.hpp"
-#include "framework/base/core/index.hpp"
 
 namespace attnparity::cudart {
 
@@ -67,8 +67,8 @@ std::string name_of(const Kernel& kernel) {
 const ptx::Signature& signature_of(const Kernel& kernel) { return kernel.unit->module->signature(kernel.name); }
 
 std::size_t dynamic_allowance_bytes(const Kernel& kernel) {
-  const std::size_t taken_bytes = std::min(signature_of(kernel).static_shared_bytes, shared_bytes_without_opt_in);
-  return kernel.most_dynamic_shared_bytes.value_or(shared_bytes_without_opt_in - taken_bytes);
+  const std::size_t taken_bytes = std::min(signature_of(kernel).static_shared_bytes, a100::shared_bytes_without_opt_in);
+  return kernel.most_dynamic_shared_bytes.value_or(a100::shared_bytes_without_opt_in - taken_bytes);
 }
 
 void allow_dynamic_bytes(Kernel& kernel, int size_bytes) {
@@ -77,11 +77,11 @@ void allow_dynamic_bytes(Kernel& kernel, int size_bytes) {
     static_bytes = signature_of(kernel).static_shared_bytes;
   } catch (const Unsupported&) {  // NOLINT(bugprone-empty-catch): it may never be launched.
   }
-  if (size_bytes < 0 || static_bytes + size_bytes > ptx::most_shared_bytes) {
+  if (size_bytes < 0 || static_bytes + size_bytes > a100::most_shared_bytes) {
     throw CallError(Status::invalid_value,
                     fmt::format("cudaFuncSetAttribute asks for {} bytes of shared memory beside {} static ones, and a "
                                 "block of an A100 may have {}",
-                                size_bytes, static_bytes, ptx::most_shared_bytes));
+                                size_bytes, static_bytes, a100::most_shared_bytes));
   }
   kernel.most_dynamic_shared_bytes = size_bytes;
 }
@@ -226,11 +226,7 @@ CUDART_API Status cudaOccupancyMaxActiveBlocksPerMultiprocessor(int* blocks, con
     const ptx::Signature& signature = signature_of(kernel);
     *blocks = 0;
     if (threads > signature.most_threads || dynamic_bytes > dynamic_allowance_bytes(kernel)) return;
-    constexpr Index shared_unit_bytes = 128;
-    const auto block_bytes = static_cast<Index>(signature.static_shared_bytes + dynamic_bytes + reserved_shared_bytes);
-    *blocks = static_cast<int>(
-        std::min<Index>({multiprocessor_blocks, multiprocessor_threads / round_up(threads, simt::warp_size),
-                         Index{multiprocessor_shared_bytes} / round_up(block_bytes, shared_unit_bytes)}));
+    *blocks = static_cast<int>(a100::resident_blocks(threads, signature.static_shared_bytes + dynamic_bytes));
   });
 }
 CUDART_ALIAS(cudaOccupancyMaxActiveBlocksPerMultiprocessor, cudaOccupancyMaxActiveBlocksPerMultiprocessorWithFlags);

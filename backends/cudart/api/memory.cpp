@@ -5,6 +5,7 @@
 
 #include <cstring>
 
+#include "backends/a100.hpp"
 #include "backends/cudart/runtime.hpp"
 
 namespace attnparity::cudart {
@@ -68,7 +69,7 @@ CUDART_API Status cudaMallocManaged(void** pointer, std::size_t size_bytes) {
 CUDART_API Status cudaMallocPitch(void** pointer, std::size_t* pitch_bytes, std::size_t width_bytes,
                                   std::size_t height) {
   constexpr std::size_t unit_bytes = 512;
-  const std::size_t pitch = (std::min(width_bytes, global_bytes) + unit_bytes - 1) / unit_bytes * unit_bytes;
+  const std::size_t pitch = (std::min(width_bytes, a100::global_bytes) + unit_bytes - 1) / unit_bytes * unit_bytes;
   std::size_t size_bytes = 0;
   if (__builtin_mul_overflow(pitch, height, &size_bytes)) size_bytes = SIZE_MAX;
   const Status status = give(pitch_bytes, pitch);
@@ -109,8 +110,8 @@ CUDART_API Status cudaPointerGetAttributes(PointerAttributes* attributes, const 
 
 CUDART_API Status cudaMemGetInfo(std::size_t* free_bytes, std::size_t* total_bytes) {
   return answer([&](Runtime& runtime) {
-    if (free_bytes != nullptr) *free_bytes = global_bytes - runtime.heap.allocated_bytes();
-    if (total_bytes != nullptr) *total_bytes = global_bytes;
+    if (free_bytes != nullptr) *free_bytes = a100::global_bytes - runtime.heap.allocated_bytes();
+    if (total_bytes != nullptr) *total_bytes = a100::global_bytes;
   });
 }
 

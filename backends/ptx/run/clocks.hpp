@@ -10,7 +10,7 @@ namespace attnparity::ptx {
 
 using WarpMask = std::uint32_t;
 inline constexpr WarpMask every_warp = UINT32_MAX;
-inline constexpr int most_warps = 32;
+inline constexpr int most_warps = a100::most_threads / warp_size;
 
 using Time = std::uint32_t;
 

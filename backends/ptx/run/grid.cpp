@@ -61,9 +61,8 @@ void run_independent_blocks(const Grid& grid, const Finish& finish) {
 std::size_t most_resident(const Grid& grid) {
   const std::size_t warps = grid.warps_per_block();
   const std::size_t warp_bytes = grid.program.row_count * sizeof(Row) + grid.program.signature.local_bytes * warp_size;
-  const std::size_t on_one =
-      std::min({std::size_t{32}, 64 / warps, (most_shared_bytes + 1024) / (grid.shared_bytes() + 1024)});
-  return std::min(multiprocessors * on_one, (std::size_t{4} << 30) / (warps * warp_bytes + 1));
+  const std::size_t on_one = a100::resident_blocks(grid.threads_per_block(), grid.shared_bytes());
+  return std::min(a100::multiprocessors * on_one, (std::size_t{4} << 30) / (warps * warp_bytes + 1));
 }
 
 /// Blocks that may wait for each other start in order, on one thread, and more start while none can end.

@@ -12,6 +12,7 @@
 #include <variant>
 #include <vector>
 
+#include "backends/a100.hpp"
 #include "backends/ptx/text/tokens.hpp"
 
 namespace attnparity::ptx {
@@ -107,7 +108,7 @@ struct Function {
   bool is_kernel = false;
   std::vector<Declaration> results;
   std::vector<Declaration> parameters;
-  std::uint64_t most_threads = 1024;
+  std::uint64_t most_threads = a100::most_threads;
   std::optional<std::array<std::int64_t, 3>> required_threads;
   std::optional<Tokens> body;  ///< Read on demand: a library's file holds many kernels that are never launched.
 };
