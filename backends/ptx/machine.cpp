@@ -11,6 +11,38 @@
 #include "framework/base/core/error.hpp"
 
 namespace attnparity::ptx {
+namespace {
+
+std::string refusal(const Signature& kernel, const std::string& problem) {
+  return fmt::format("a GPU refuses to launch {}: {}", kernel.name, problem);
+}
+
+void require_launchable(const Grid& grid) {
+  const Signature& kernel = grid.program.signature;
+  if (const auto reason = refusal_of_extents(kernel, grid.config)) throw KernelFault(*reason, Finding::launch, {});
+  if (grid.config.shared_bytes <= most_shared_bytes && grid.shared_bytes() <= most_shared_bytes) return;
+  const std::string problem =
+      fmt::format("a block may have {} bytes of shared memory, got {}", most_shared_bytes, grid.shared_bytes());
+  throw KernelFault(refusal(kernel, problem), Finding::launch, {});
+}
+
+}  // namespace
+
+std::optional<std::string> refusal_of_extents(const Signature& kernel, const simt::Launch& config) {
+  const auto& [blocks, threads, shared_bytes] = config;
+  const std::string block = fmt::format("({}, {}, {})", threads.x, threads.y, threads.z);
+  if (!simt::has_valid_extents(config)) {
+    return refusal(
+        kernel, fmt::format("CUDA allows no ({}, {}, {}) blocks of {} threads", blocks.x, blocks.y, blocks.z, block));
+  }
+  const auto& required = kernel.required_threads;
+  if (threads.x * threads.y * threads.z > kernel.most_threads ||
+      (required && *required != std::array{threads.x, threads.y, threads.z})) {
+    return refusal(kernel, fmt::format("it was compiled for {} {} threads, got {}", required ? "exactly" : "at most",
+                                       kernel.most_threads, block));
+  }
+  return std::nullopt;
+}
 
 struct Module::State {
   struct Kernel {
@@ -58,10 +90,12 @@ void Module::launch(std::string_view kernel, const simt::Launch& config, std::sp
   State::Kernel& found = state_->kernel(kernel);
   const Program& program = *found.program;
   if (parameters.size() != program.signature.parameter_bytes) {
-    throw InputError(fmt::format("the kernel {} takes {} bytes of parameters, got {}", program.name,
+    throw InputError(fmt::format("the kernel {} takes {} bytes of parameters, got {}", program.signature.name,
                                  program.signature.parameter_bytes, parameters.size()));
   }
-  run_grid({program, state_->variables, memory, config, parameters, options, found.launches++});
+  const Grid grid{program, state_->variables, memory, config, parameters, options, found.launches++};
+  require_launchable(grid);
+  run_grid(grid);
 }
 
 }  // namespace attnparity::ptx

@@ -2,6 +2,7 @@
 
 // Runs PTX for sm_80 on the CPU, and checks what a GPU does not. This header is all that a caller needs.
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
@@ -27,12 +28,17 @@ struct Parameter {
 
 /// What a launcher needs to know of a kernel.
 struct Signature {
+  std::string name;  ///< For people.
   std::vector<Parameter> parameters;
   std::size_t parameter_bytes = 0;
   std::size_t static_shared_bytes = 0;
   std::size_t local_bytes = 0;  ///< Of each thread.
   int most_threads = a100::most_threads;
+  std::optional<std::array<std::int64_t, 3>> required_threads;
 };
+
+/// Why a GPU refuses to launch the kernel with this grid or block; nothing if it takes both.
+std::optional<std::string> refusal_of_extents(const Signature& kernel, const simt::Launch& config);
 
 struct Options {
   simt::TensorCore tensor_core = simt::TensorCore::a100;

@@ -2,10 +2,7 @@
 
 // A kernel, decoded. Calls are inlined, and every operand is a row of a warp's registers.
 
-#include <array>
 #include <cstdint>
-#include <optional>
-#include <string>
 #include <utility>
 #include <vector>
 
@@ -77,9 +74,7 @@ struct Program {
   Program(const Program&) = delete;  // The instructions point into `rows`.
   Program& operator=(const Program&) = delete;
 
-  std::string name;  ///< For people.
   Signature signature;
-  std::optional<std::array<std::int64_t, 3>> required_threads;
   std::size_t dynamic_shared_offset_bytes = 0;
   bool may_wait = false;  ///< Its blocks read signals in global memory, and so may wait for each other.
 

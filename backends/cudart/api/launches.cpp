@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <array>
-#include <boost/core/demangle.hpp>
 #include <cstring>
 #include <utility>
 
@@ -60,10 +59,6 @@ Kernel& kernel_at(Runtime& runtime, const void* stub) {
   return kernel;
 }
 
-std::string name_of(const Kernel& kernel) {
-  return kernel.name.starts_with("_Z") ? boost::core::demangle(kernel.name.c_str()) : kernel.name;
-}
-
 const ptx::Signature& signature_of(const Kernel& kernel) { return kernel.unit->module->signature(kernel.name); }
 
 std::size_t dynamic_allowance_bytes(const Kernel& kernel) {
@@ -99,20 +94,14 @@ void require_launchable(const Kernel& kernel, const LaunchConfig& config, const 
       throw Unsupported("it launches clusters of blocks, which need sm_90, and host:sm80 is an A100");
     }
   }
-  const auto& [blocks, threads, shared_bytes] = launch;
-  const int most_threads = signature_of(kernel).most_threads;
-  if (!simt::has_valid_extents(launch) || threads.x * threads.y * threads.z > most_threads) {
-    throw CallError(
-        Status::invalid_configuration,
-        fmt::format("a grid of ({}, {}, {}) blocks of ({}, {}, {}) threads is empty or too large; a block "
-                    "may have {} threads in {}",
-                    blocks.x, blocks.y, blocks.z, threads.x, threads.y, threads.z, most_threads, name_of(kernel)));
-  }
-  if (shared_bytes > dynamic_allowance_bytes(kernel)) {
+  const ptx::Signature& signature = signature_of(kernel);
+  if (const auto reason = ptx::refusal_of_extents(signature, launch))
+    throw CallError(Status::invalid_configuration, *reason);
+  if (launch.shared_bytes > dynamic_allowance_bytes(kernel)) {
     throw CallError(Status::invalid_value,
                     fmt::format("a launch asks for {} bytes of dynamic shared memory, and may have {} until "
                                 "cudaFuncSetAttribute raises cudaFuncAttributeMaxDynamicSharedMemorySize of {}",
-                                shared_bytes, dynamic_allowance_bytes(kernel), name_of(kernel)));
+                                launch.shared_bytes, dynamic_allowance_bytes(kernel), signature.name));
   }
 }
 

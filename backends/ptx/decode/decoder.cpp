@@ -44,7 +44,7 @@ class Decoder final : public Enclosing {
     decode_function(kernel);
     builder_.emit({.flow = Flow::exit});
     if (!lacking_.empty()) {
-      throw Unsupported(fmt::format("the kernel {} uses what the emulated sm_80 lacks: {}", program_.name,
+      throw Unsupported(fmt::format("the kernel {} uses what the emulated sm_80 lacks: {}", program_.signature.name,
                                     fmt::join(lacking_, ", ")));
     }
     names_.finish();
@@ -84,7 +84,7 @@ class Decoder final : public Enclosing {
   };
 
   [[noreturn]] void too_large() const {
-    throw Unsupported(fmt::format("the kernel {} has over {} statements or {} live registers", program_.name,
+    throw Unsupported(fmt::format("the kernel {} has over {} statements or {} live registers", program_.signature.name,
                                   most_statements, most_rows));
   }
 
@@ -156,8 +156,8 @@ std::unique_ptr<Program> decode_kernel(const File& file, const Variables& variab
     throw InputError(fmt::format("the PTX has no kernel named {}", name));
   }
   auto program = std::make_unique<Program>();
-  program->name = plain_name(name);
-  program->required_threads = found->second.required_threads;
+  program->signature.name = plain_name(name);
+  program->signature.required_threads = found->second.required_threads;
   program->signature.most_threads = static_cast<int>(found->second.most_threads);
   Decoder(file, variables, *program).decode(found->second);
   return program;

@@ -34,10 +34,10 @@ std::uint64_t scramble(std::uint64_t x) {
 void throw_fault(Finding finding, const Grid& grid, std::int64_t block, int thread, Site site,
                  std::string_view problem) {
   const SourceMap& source = grid.program.source;
-  throw KernelFault(
-      fmt::format("{}: {} (kernel {}, block {}, thread {}{})", source.place_of(site), problem, grid.program.name,
-                  position(block, grid.config.blocks), position(thread, grid.config.threads), source.callers_of(site)),
-      finding, source.line_of(site));
+  throw KernelFault(fmt::format("{}: {} (kernel {}, block {}, thread {}{})", source.place_of(site), problem,
+                                grid.program.signature.name, position(block, grid.config.blocks),
+                                position(thread, grid.config.threads), source.callers_of(site)),
+                    finding, source.line_of(site));
 }
 
 void Block::fault(Finding finding, const Actor& actor, std::string_view problem) const {

@@ -89,26 +89,6 @@ void run_waiting_blocks(const Grid& grid, const Finish& finish) {
   }
 }
 
-void require_valid(const Grid& grid) {
-  const auto refuse = [&](const std::string& problem) {
-    throw KernelFault(fmt::format("a GPU refuses to launch {}: {}", grid.program.name, problem), Finding::launch, {});
-  };
-  const auto& [blocks, threads, dynamic_bytes] = grid.config;
-  if (!simt::has_valid_extents(grid.config)) {
-    refuse(fmt::format("CUDA allows no ({}, {}, {}) blocks of ({}, {}, {}) threads", blocks.x, blocks.y, blocks.z,
-                       threads.x, threads.y, threads.z));
-  }
-  const auto& required = grid.program.required_threads;
-  if (grid.threads_per_block() > grid.program.signature.most_threads ||
-      (required && *required != std::array{threads.x, threads.y, threads.z})) {
-    refuse(fmt::format("it was compiled for {} {} threads, got ({}, {}, {})", required ? "exactly" : "at most",
-                       grid.program.signature.most_threads, threads.x, threads.y, threads.z));
-  }
-  if (dynamic_bytes > most_shared_bytes || grid.shared_bytes() > most_shared_bytes) {
-    refuse(fmt::format("a block may have {} bytes of shared memory, got {}", most_shared_bytes, grid.shared_bytes()));
-  }
-}
-
 /// Runs the block again with other garbage, and blames the first undefined read that changes what it writes.
 void require_independent(const Grid& grid, std::int64_t index, const BlockOutcome& real) {
   const std::span reads(real.undefined_reads);
@@ -137,7 +117,6 @@ void require_independent(const Grid& grid, std::int64_t index, const BlockOutcom
 }  // namespace
 
 void run_grid(const Grid& grid) {
-  require_valid(grid);
   LostUpdates updates;
   std::map<Index, BlockOutcome> doubtful;
   std::mutex mutex;

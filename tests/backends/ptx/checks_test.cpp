@@ -5,6 +5,7 @@
 
 #include "framework/base/core/parallel.hpp"
 #include "tests/backends/ptx/support.hpp"
+#include "tests/backends/says.hpp"
 
 namespace attnparity::ptx::testing {
 namespace {
@@ -348,10 +349,16 @@ TEST_CASE("the fault is that of the first block, and has the user's line of an i
 }
 
 TEST_CASE("a launch that a GPU refuses is a fault") {
-  const Module module(header + ".entry k() .maxntid 64 { ret; }");
-  const auto config = GENERATE(simt::Launch{{1}, {65}}, simt::Launch{{0}, {1}}, simt::Launch{{1, 65536}, {1}},
-                               simt::Launch{{1}, {1}, most_shared_bytes + 1});
-  CHECK_THROWS_AS(module.launch("k", config, {}, {}), KernelFault);
+  const Module module(header + ".entry k() .maxntid 64 { ret; } .entry exact() .reqntid 32, 2 { ret; }");
+  const auto check_refused = [&](const char* kernel, const simt::Launch& config, const char* words) {
+    CHECK_THROWS_MATCHES(module.launch(kernel, config, {}, {}), KernelFault, attnparity::testing::says(words));
+  };
+  check_refused("k", {{1}, {65}}, "at most 64 threads, got (65, 1, 1)");
+  check_refused("k", {{0}, {1}}, "allows no (0, 1, 1) blocks");
+  check_refused("k", {{1, 65536}, {1}}, "allows no (1, 65536, 1) blocks");
+  check_refused("k", {{1}, {1}, most_shared_bytes + 1}, "166912 bytes of shared memory");
+  check_refused("exact", {{1}, {64}}, "exactly 64 threads");
+  CHECK_NOTHROW(module.launch("exact", {{1}, {32, 2}, most_shared_bytes}, {}, {}));
 }
 
 TEST_CASE("a sum by atomics does not repeat, as on a GPU") {
