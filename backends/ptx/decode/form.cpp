@@ -5,7 +5,6 @@
 #include <algorithm>
 
 #include "backends/ptx/instructions/integers.hpp"
-#include "backends/ptx/instructions/lanewise.hpp"
 #include "backends/ptx/instructions/special_registers.hpp"
 
 namespace attnparity::ptx {
@@ -102,7 +101,7 @@ Value Form::read_name(const Operand& source, Type type) {
   if (type.bits == 64 && !value.is_wide()) reject(fmt::format("{} must have 64 bits", source.name));
   if (source.is_negated && type != pred) reject(fmt::format("only a predicate can be negated, got !{}", source.name));
   if (source.bits != 0) value = sum(builder, value, constant(source.bits));
-  return source.is_negated ? compute(lanewise<[](u32 x) { return ~x; }>, {value}) : value;
+  return source.is_negated ? opposite(builder, value) : value;
 }
 
 Value Form::read(const Operand& source, Type type) {

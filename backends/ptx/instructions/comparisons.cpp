@@ -36,10 +36,6 @@ constexpr std::array<Test, 18> tests{{{"eq", Relation::equal},
                                       {"num", Relation::ordered},
                                       {"nan", Relation::ordered, false, true}}};
 
-Value opposite(Form& form, Value predicate) {
-  return form.compute(lanewise<[](u32 p) { return ~p; }>, {predicate});
-}
-
 /// What setp and set share.
 class Comparison {
  public:
@@ -56,7 +52,7 @@ class Comparison {
     const Value a = operand(test_->is_swapped ? 2 : 1, half);
     const Value b = operand(test_->is_swapped ? 1 : 2, half);
     const Value result = form_.compute(operation(), {a, b});
-    return test_->is_opposite ? opposite(form_, result) : result;
+    return test_->is_opposite ? opposite(form_.builder, result) : result;
   }
 
   /// With the third operand, if there is one.
@@ -113,7 +109,7 @@ void set_predicates(Form& form) {
   const Value holds = comparison.holds(0);
   if (targets.size() == 1) return form.write(comparison.combined(holds));
   const Value first = comparison.combined(holds);
-  form.write(*targets[1], comparison.combined(type.is_pair ? comparison.holds(1) : opposite(form, holds)));
+  form.write(*targets[1], comparison.combined(type.is_pair ? comparison.holds(1) : opposite(form.builder, holds)));
   form.write(*targets[0], first);
 }
 

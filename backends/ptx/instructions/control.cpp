@@ -102,7 +102,7 @@ void barrier(Form& form) {
   const bool has_count = form.operand_count() > 2 * first + 1;
   const Value threads = has_count ? form.read(first + 1, b32) : form.constant(0);
   Value vote = reduction.empty() ? form.constant(0) : form.read(has_count ? 3 : 2, pred);
-  if (reduction == "and") vote = form.compute(lanewise<[](u32 p) { return ~p; }>, {vote});
+  if (reduction == "and") vote = opposite(builder, vote);
 
   builder.emit({.inputs = {form.constant(all_lanes).low}, .flow = is_aligned ? Flow::aligned : Flow::collective});
   builder.emit({.run = run_arrival,

@@ -118,7 +118,7 @@ Value to_tf32(Form& form, Type from) {
 
 Value to_float(Form& form, Type to, Type from) {
   Builder& builder = form.builder;
-  const std::string_view rounding = form.take_one_of({"rn", "rz", "rm", "rp"});
+  const std::string_view rounding = take_rounding(form);
   if (to.is_pair) {
     Form::only_if(from == f32);
     const Narrowing narrowing(form, to, rounding);

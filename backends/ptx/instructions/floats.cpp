@@ -51,8 +51,6 @@ struct Arithmetic {
   bool flushes;
 };
 
-std::string_view take_rounding(Form& form) { return form.take_one_of({"rn", "rz", "rm", "rp"}); }
-
 Value fused_for_halves(Form& form, const Operands& x) {
   const auto number = [&](float value) { return form.constant(std::bit_cast<u32>(value)); };
   Operands terms = x;

@@ -20,6 +20,7 @@ Value saturated(Builder& builder, Value x);
 /// For .relu; NaN stays.
 Value rectified(Builder& builder, Value x);
 
+inline std::string_view take_rounding(Form& form) { return form.take_one_of({"rn", "rz", "rm", "rp"}); }
 /// `mode` is rn, rz, rm or rp, or empty for rn.
 Value compute_rounded(Builder& builder, std::string_view mode, const Lanewise& operation,
                       std::initializer_list<Value> arguments);

@@ -170,6 +170,10 @@ void dot_product_with_bytes(Form& form) {
 
 Value sum(Builder& builder, Value a, Value b) { return builder.compute(addition(a.is_wide() ? b64 : b32), {a, b}); }
 
+Value opposite(Builder& builder, Value predicate) {
+  return builder.compute(lanewise<[](u32 p) { return ~p; }>, {predicate});
+}
+
 Value widened(Builder& builder, Value value, bool is_signed) {
   if (is_signed) return builder.compute(lanewise<[](s32 x) { return s64{x}; }>, {value});
   return {value.low, builder.constant(0).low};

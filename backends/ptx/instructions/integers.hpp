@@ -9,6 +9,8 @@ namespace attnparity::ptx {
 
 /// As wide as `a`.
 Value sum(Builder& builder, Value a, Value b);
+/// Of a predicate.
+Value opposite(Builder& builder, Value predicate);
 /// 32 bits to 64.
 Value widened(Builder& builder, Value value, bool is_signed);
 /// Part `index` of a word that holds values of `type`, extended to 32 bits. A type of 32 bits or more is left alone.

@@ -29,8 +29,7 @@ void fill(const Instruction& instruction, Warp& warp) {
 }
 
 const std::map<std::string_view, Handler> with_axes{
-    {"%tid",
-     fill<[](Thread t) { return coordinates(t.warp.index * warp_size + t.lane, t.grid.config.threads)[t.axis]; }>},
+    {"%tid", fill<[](Thread t) { return coordinates(t.warp.thread(t.lane), t.grid.config.threads)[t.axis]; }>},
     {"%ntid", fill<[](Thread t) { return t.along(t.grid.config.threads); }>},
     {"%ctaid", fill<[](Thread t) { return coordinates(t.warp.block->index(), t.grid.config.blocks)[t.axis]; }>},
     {"%nctaid", fill<[](Thread t) { return t.along(t.grid.config.blocks); }>}};

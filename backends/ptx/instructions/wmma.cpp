@@ -118,7 +118,7 @@ void store_fragment(Form& form) {
   }
 }
 
-void multiply_fragments(Form& form) {
+void multiply_tiles(Form& form) {
   form.need_one_of({"row", "col"});
   form.need_one_of({"row", "col"});
   const Type sum = form.take_type();
@@ -147,7 +147,7 @@ void multiply_fragments(Form& form) {
 
 void warp_matrix(Form& form) {
   const std::string_view step = form.need_one_of({"load", "store", "mma"});
-  (step == "load" ? load_fragment : (step == "store" ? store_fragment : multiply_fragments))(form);
+  (step == "load" ? load_fragment : (step == "store" ? store_fragment : multiply_tiles))(form);
 }
 
 }  // namespace

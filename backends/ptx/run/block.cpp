@@ -17,8 +17,6 @@ namespace {
 constexpr std::byte usual_garbage = unwritten_fill;
 constexpr std::byte altered_garbage{0x58};
 
-int thread_of(const Actor& actor) { return actor.warp.index * warp_size + actor.lane; }
-
 std::string position(std::int64_t index, const simt::Extent& extent) {
   if (extent.y * extent.z == 1) return std::to_string(index);
   return fmt::format("({})", fmt::join(coordinates(index, extent), ", "));
@@ -41,7 +39,7 @@ void throw_fault(Finding finding, const Grid& grid, std::int64_t block, int thre
 }
 
 void Block::fault(Finding finding, const Actor& actor, std::string_view problem) const {
-  throw_fault(finding, *grid_, index_, thread_of(actor), actor.instruction.site, problem);
+  throw_fault(finding, *grid_, index_, actor.warp.thread(actor.lane), actor.instruction.site, problem);
 }
 
 void Block::start(const Grid& grid, std::int64_t index, const Rehearsal* rehearsal) {
@@ -132,7 +130,7 @@ bool Block::will_write(const Access& access, int lane, const Region& region, std
   if (!access.is_strong && !program().may_wait && std::ranges::count(regions_read_, &region) > 0 &&
       outcome_.rewrites.size() < LostUpdates::most_rewrites) {
     outcome_.rewrites.push_back({access.address[lane], digest, index_, shared_.clocks.now(), access.instruction.site,
-                                 thread_of(access.by(lane))});
+                                 access.warp.thread(lane)});
   }
   return rehearsal_ == nullptr;
 }
@@ -144,7 +142,7 @@ std::byte Block::undefined(const Actor& actor, const char* what) {
   if (rehearsal_ != nullptr) return std::ranges::any_of(rehearsal_->altered, is_this) ? altered_garbage : usual_garbage;
   std::vector<UndefinedRead>& reads = outcome_.undefined_reads;
   if (std::none_of(reads.rbegin(), reads.rend(), is_this))
-    reads.push_back({actor.instruction.site, thread_of(actor), what});
+    reads.push_back({actor.instruction.site, actor.warp.thread(actor.lane), what});
   return usual_garbage;
 }
 

@@ -31,6 +31,8 @@ struct Warp {
   const Row& input(const Instruction& instruction, int place) const {
     return registers[instruction.rows[instruction.outputs + place]];
   }
+  /// The lane's number in its block.
+  int thread(int lane) const { return index * warp_size + lane; }
   int first_active() const { return std::countr_zero(active); }
 
   bool can_run() const { return (alive & ~stalled) != 0 && waits_at == no_barrier; }

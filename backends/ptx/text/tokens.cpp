@@ -21,6 +21,8 @@ void malformed(int line, std::string_view problem) {
 
 bool Tokens::at_name() const { return !token_.empty() && (is_letter(token_[0]) || token_[0] == '%'); }
 
+bool Tokens::at_number() const { return !token_.empty() && is_digit(token_[0]); }
+
 void Tokens::unexpected(std::string_view wanted) const {
   malformed(line_, fmt::format("expected {}, got {}", wanted,
                                token_.empty() ? "the end" : fmt::format("{:?}", token_.substr(0, 60))));

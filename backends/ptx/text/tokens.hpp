@@ -13,14 +13,13 @@ namespace attnparity::ptx {
 /// view of the text.
 class Tokens {
  public:
-  Tokens() = default;
   explicit Tokens(std::string_view text) : rest_(text) { advance(); }
 
   /// Empty at the end.
   std::string_view peek() const { return token_; }
   int line() const { return line_; }
   bool at_name() const;
-  bool at_number() const { return !token_.empty() && token_[0] >= '0' && token_[0] <= '9'; }
+  bool at_number() const;
   bool at_directive() const { return token_.starts_with('.'); }
 
   bool accept(std::string_view token);
