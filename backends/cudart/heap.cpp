@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "backends/a100.hpp"
+#include "backends/unwritten_fill.hpp"
 #include "framework/base/core/words.hpp"
 #include "framework/call/backend/backend.hpp"
 
@@ -42,7 +43,7 @@ void* Heap::allocate(std::size_t size_bytes, Place place) {
   const bool fits = allocated_bytes_ + size_bytes <= most_host_bytes();
   void* bytes = fits ? std::aligned_alloc(alignment_bytes, padded_bytes) : nullptr;
   if (bytes == nullptr) throw Unsupported(fmt::format("the host has no room for an allocation of {}", size));
-  std::fill_n(static_cast<std::byte*>(bytes), size_bytes, ptx::unwritten_fill);
+  std::fill_n(static_cast<std::byte*>(bytes), size_bytes, unwritten_fill);
   void* pointer = adopt({"an allocation", {static_cast<std::byte*>(bytes), size_bytes}}, place);
   blocks_.at(number_of(pointer)).owned.reset(bytes);
   allocated_bytes_ += size_bytes;

@@ -22,7 +22,7 @@ class Heap {
   const ptx::Memory& memory() const { return memory_; }
   std::size_t allocated_bytes() const { return allocated_bytes_; }
 
-  /// Filled with 0xFF. Null if an A100 has no room for it; throws Unsupported if only the host has none.
+  /// Holds unwritten_fill. Null if an A100 has no room for it; throws Unsupported if only the host has none.
   void* allocate(std::size_t size_bytes, Place place);
   /// Memory that the caller owns.
   void* adopt(ptx::Region region, Place place);

@@ -8,7 +8,7 @@
 #include "backends/plugin/capabilities.hpp"
 #include "backends/plugin/plugin_host.hpp"
 #include "backends/plugin/unwritten.hpp"
-#include "backends/ptx/memory.hpp"
+#include "backends/unwritten_fill.hpp"
 #include "framework/base/core/error.hpp"
 
 namespace attnparity {
@@ -89,7 +89,7 @@ class PluginBackend final : public Backend {
 
  private:
   Outputs results_of(const StagedCall& call, const Problem& problem, const std::function<Outputs()>& collect) {
-    if (emulation_) call.fill_outputs(ptx::unwritten_fill);
+    if (emulation_) call.fill_outputs(unwritten_fill);
     Outputs results;
     const auto inspect = [&] {
       results = collect();

@@ -6,6 +6,7 @@
 
 #include "backends/plugin/capabilities.hpp"
 #include "backends/plugin/protocol.hpp"
+#include "backends/unwritten_fill.hpp"
 #include "framework/call/backend/backend.hpp"
 
 namespace attnparity {
@@ -16,7 +17,7 @@ class StagedCall {
   /// Around each tensor. An input's guards read as NaN in every float dtype, so that a kernel that uses them fails. An
   /// output's hold a marker, which must outlast the call.
   static constexpr Index guard_bytes = 32768;  // 64 rows of the widest common head.
-  static constexpr std::byte input_guard{0xFF};
+  static constexpr std::byte input_guard = unwritten_fill;
   static constexpr std::byte output_guard{0xA5};
 
   /// All the memory between the first and the last element of `tensor`, so that its strides are kept.

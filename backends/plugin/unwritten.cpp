@@ -5,10 +5,9 @@
 #include <algorithm>
 #include <span>
 
+#include "backends/unwritten_fill.hpp"
 #include "framework/base/core/words.hpp"
 #include "framework/call/mask/dense.hpp"
-
-#include "backends/ptx/memory.hpp"
 
 namespace attnparity {
 namespace {
@@ -47,7 +46,7 @@ std::optional<std::string> find_unwritten(const Problem& problem, Role role, con
   Dims first;
   for (Index element = 0, end = dense.numel(); element < end; ++element) {
     const std::span item(dense.bytes() + element * item_bytes, item_bytes);
-    if (std::ranges::count(item, ptx::unwritten_fill) < std::ssize(item)) continue;
+    if (std::ranges::count(item, unwritten_fill) < std::ssize(item)) continue;
     const Index row = element / channels;
     const Dims index{row / rows / heads, row / rows % heads, row % rows, element % channels};
     if (owed.has(index[0], index[1], index[2]) && count++ == 0) first = {index.begin(), index.begin() + dense.rank()};

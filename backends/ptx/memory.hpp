@@ -17,9 +17,6 @@ inline constexpr Address slot_middle = Address{1} << (slot_bits - 1);
 inline constexpr Address first_variable_slot = 0x9000;
 inline constexpr Address first_region_slot = 0x10000;
 
-/// What fresh memory is filled with: NaN in every floating-point type, and one that no instruction gives.
-inline constexpr std::byte unwritten_fill{0xFF};
-
 struct Region {
   std::string name;  ///< As a finding words it: "k", "an allocation".
   std::span<std::byte> bytes;

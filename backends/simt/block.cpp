@@ -6,6 +6,7 @@
 #include <numeric>
 #include <utility>
 
+#include "backends/unwritten_fill.hpp"
 #include "framework/base/core/interruption.hpp"
 #include "framework/base/core/random.hpp"
 #include "framework/call/backend/backend.hpp"
@@ -13,7 +14,7 @@
 namespace attnparity::simt {
 namespace {
 
-/// Poisoned bytes past the block's shared memory, which a store that overruns it would change.
+/// Bytes past the block's shared memory, which a store that overruns it would change.
 constexpr std::size_t shared_guard_bytes = 1024;
 static_assert(__STDCPP_DEFAULT_NEW_ALIGNMENT__ >= 16, "shared memory must be aligned to 16 bytes");
 
@@ -53,7 +54,7 @@ void BlockRunner::run(const Grid& grid, Index block) {
   executor::gridDim = size_of(grid.launch.blocks);
   executor::blockDim = size_of(grid.launch.threads);
   executor::blockIdx = position_in(grid.launch.blocks, block);
-  shared_.assign(grid.launch.shared_bytes + shared_guard_bytes, poison);
+  shared_.assign(grid.launch.shared_bytes + shared_guard_bytes, unwritten_fill);
   try {
     start_threads();
     run_warps(block);
@@ -62,7 +63,7 @@ void BlockRunner::run(const Grid& grid, Index block) {
     throw;
   }
   const auto guard = std::span(shared_).last(shared_guard_bytes);
-  if (std::ranges::count(guard, poison) != std::ssize(guard)) {
+  if (std::ranges::count(guard, unwritten_fill) != std::ssize(guard)) {
     fail(fmt::format("a thread wrote past the {} bytes of shared memory", grid.launch.shared_bytes));
   }
 }

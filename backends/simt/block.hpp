@@ -16,9 +16,6 @@
 
 namespace attnparity::simt {
 
-/// Fills memory whose contents are undefined. It reads as NaN in every floating-point type.
-inline constexpr std::byte poison{0xFF};
-
 /// What all blocks of a launch share.
 struct Grid {
   Launch launch;

@@ -8,6 +8,7 @@
 #include "attnparity/simt/executor.hpp"
 #include "backends/simt/block.hpp"
 #include "backends/simt/tensor_core.hpp"
+#include "backends/unwritten_fill.hpp"
 
 namespace attnparity::simt::executor {
 namespace {
@@ -174,7 +175,7 @@ void cp_async(void* shared, const void* global, Where where) {
   require_shared(shared, "cp_async", where);
   require_aligned(global, "cp_async", where);
   // The copy may land at any time until its wait, so neither the old contents nor the new can be relied on.
-  std::fill_n(static_cast<std::byte*>(shared), chunk_bytes, poison);
+  std::fill_n(static_cast<std::byte*>(shared), chunk_bytes, unwritten_fill);
   PendingCopies& pending = BlockRunner::current().pending_copies();
   pending.copies.push_back({shared, global, pending.committed_groups});
 }

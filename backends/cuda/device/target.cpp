@@ -5,6 +5,8 @@
 
 #include <utility>
 
+#include "backends/unwritten_fill.hpp"
+
 namespace attnparity {
 namespace {
 
@@ -36,7 +38,7 @@ class DeviceTarget final : public KernelTarget {
 
   Buffer allocate(std::size_t bytes) const override {
     Buffer buffer = reserve(bytes);
-    check(cudaMemset(buffer.get(), 0xFF, bytes), "filling a buffer");
+    check(cudaMemset(buffer.get(), std::to_integer<int>(unwritten_fill), bytes), "filling a buffer");
     return buffer;
   }
 

@@ -2,10 +2,12 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <cstdlib>
 #include <cstring>
 
 #include "attnparity/simt/executor.hpp"
+#include "backends/unwritten_fill.hpp"
 #include "framework/base/core/interruption.hpp"
 
 namespace attnparity {
@@ -28,7 +30,7 @@ class HostTarget final : public KernelTarget {
     Buffer buffer(std::malloc(bytes), std::free);
     if (!buffer) throw Unsupported(fmt::format("the host has no room for {} more bytes", bytes));
     auto* start = static_cast<std::byte*>(buffer.get());
-    in_pieces(bytes, [&](std::size_t first, std::size_t count) { std::memset(start + first, 0xFF, count); });
+    in_pieces(bytes, [&](std::size_t first, std::size_t count) { std::fill_n(start + first, count, unwritten_fill); });
     return buffer;
   }
 

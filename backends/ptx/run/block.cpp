@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "backends/ptx/run/order.hpp"
+#include "backends/unwritten_fill.hpp"
 #include "framework/base/core/interruption.hpp"
 
 namespace attnparity::ptx {

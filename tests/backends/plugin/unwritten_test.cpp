@@ -1,12 +1,11 @@
 #include "backends/plugin/unwritten.hpp"
 
-#include "backends/ptx/memory.hpp"
-
 #include <catch2/catch_test_macros.hpp>
 #include <catch2/matchers/catch_matchers_string.hpp>
 #include <cstring>
 #include <limits>
 
+#include "backends/unwritten_fill.hpp"
 #include "framework/call/mask/presets.hpp"
 #include "tests/support/tensors.hpp"
 
@@ -17,8 +16,7 @@ using Catch::Matchers::ContainsSubstring;
 
 void leave_unwritten(const Tensor& tensor, std::initializer_list<Index> index) {
   const std::size_t item_bytes = size_bytes(tensor.dtype());
-  std::memset(tensor.bytes() + tensor.offset_elems(index) * item_bytes, static_cast<int>(ptx::unwritten_fill),
-              item_bytes);
+  std::memset(tensor.bytes() + tensor.offset_elems(index) * item_bytes, static_cast<int>(unwritten_fill), item_bytes);
 }
 
 TEST_CASE("a kernel owes every element, but the LSE of a row that sees no key") {
