@@ -1,23 +1,21 @@
 #pragma once
 
-#include <cstdint>
 #include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
+#include "backends/device_choice.hpp"
 #include "framework/call/backend/backend.hpp"
 
 namespace attnparity {
 
-/// `host_sm80` is the host, with an A100's arithmetic.
-enum class DeviceChoice { automatic, cuda, host, host_sm80 };
 /// Whose tensor-core arithmetic the host models: an A100's or an H100's.
 enum class Architecture { sm80, sm90 };
 
 struct KernelOptions {
-  DeviceChoice device = DeviceChoice::automatic;  ///< `automatic` takes a usable GPU, else the host.
+  DeviceChoice device = DeviceChoice::automatic;
   Architecture host_architecture = Architecture::sm90;
   bool aligned = false;  ///< flash and flex share one tile size, order and arithmetic.
 };

@@ -100,7 +100,7 @@ kernels::MathArguments KernelCall::math_arguments(DType working_type, Index most
   const Shape& shape = problem_.shape();
   const Index rows = std::clamp<Index>(most_scores / shape.kv_len, 1, shape.q_len);
   const Index heads = std::clamp<Index>(most_scores / shape.kv_len / rows, 1, shape.q_heads);
-  const Tensor mask = dense_mask(problem_.mask()).broadcast_to({shape.batch, shape.q_heads, shape.q_len, shape.kv_len});
+  const Tensor mask = dense_mask(problem_.mask()).broadcast_to(problem_.mask().shape().dims());
   return {.attention = attention_,
           .mask = view_of(mask),
           .working_type = working_type,

@@ -14,8 +14,6 @@
 namespace attnparity {
 namespace {
 
-using Device = PluginOptions::Device;
-
 Profile declared_profile(const PluginHost& host, const protocol::BackendRecord& record) {
   const std::string profile = record.profile.str();
   try {
@@ -29,13 +27,13 @@ Profile declared_profile(const PluginHost& host, const protocol::BackendRecord& 
 
 /// Why `record` cannot run where the user wants it to; nothing if it can.
 std::optional<std::string> device_obstacle(const PluginHost& host, const protocol::BackendRecord& record,
-                                           Device wanted) {
+                                           DeviceChoice wanted) {
   if (record.device == AP_HOST) {
-    if (wanted == Device::cuda) return "runs only on the host here, and CUDA was asked for";
+    if (wanted == DeviceChoice::cuda) return "runs only on the host here, and CUDA was asked for";
     return std::nullopt;
   }
-  if (wanted == Device::host_sm80) return std::nullopt;
-  if (wanted == Device::host) return "runs only on a GPU, and the host was asked for";
+  if (wanted == DeviceChoice::host_sm80) return std::nullopt;
+  if (wanted == DeviceChoice::host) return "runs only on a GPU, and the host was asked for";
   if (host.greeting().gpu_name.str().empty()) return "needs a GPU: " + host.greeting().gpu_error.str();
   return std::nullopt;
 }
@@ -48,12 +46,12 @@ bool is_superseded(const protocol::BackendRecord& record, const PluginHost& host
 
 class PluginBackend final : public Backend {
  public:
-  PluginBackend(std::shared_ptr<PluginHost> host, std::uint32_t index, Device wanted)
+  PluginBackend(std::shared_ptr<PluginHost> host, std::uint32_t index, DeviceChoice wanted)
       : host_(std::move(host)),
         index_(index),
         profile_(declared_profile(*host_, record())),
         obstacle_(device_obstacle(*host_, record(), wanted)) {
-    if (wanted == Device::host_sm80 && record().device == AP_CUDA) emulation_ = Emulation{};
+    if (wanted == DeviceChoice::host_sm80 && record().device == AP_CUDA) emulation_ = Emulation{};
   }
 
   std::string name() const override { return record().name.str(); }
@@ -131,8 +129,8 @@ std::vector<std::unique_ptr<Backend>> load_plugin(const std::filesystem::path& l
         fmt::format("cannot load the plugin {}: {}", library.string(), error ? error.message() : "it is not a file"));
   }
   const auto host = std::make_shared<PluginHost>(std::filesystem::absolute(library), options);
-  const bool on_gpu =
-      options.device == Device::cuda || options.device == Device::host_sm80 || !host->greeting().gpu_name.str().empty();
+  const bool on_gpu = options.device == DeviceChoice::cuda || options.device == DeviceChoice::host_sm80 ||
+                      !host->greeting().gpu_name.str().empty();
   std::vector<std::unique_ptr<Backend>> backends;
   for (std::uint32_t index = 0; index < host->backends().size(); ++index) {
     if (is_superseded(host->backends()[index], *host, on_gpu ? AP_CUDA : AP_HOST)) continue;

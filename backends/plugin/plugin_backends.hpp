@@ -8,21 +8,18 @@
 #include <string_view>
 #include <vector>
 
+#include "backends/device_choice.hpp"
 #include "framework/call/backend/backend.hpp"
 
 namespace attnparity {
 
 struct PluginOptions {
-  enum class Device { automatic, cuda, host, host_sm80 };
+  using Device = DeviceChoice;
 
-  /// `automatic` takes a GPU where the backend can use one and there is one, else the host. `host_sm80` runs
-  /// the PTX of a backend for CUDA on the CPU.
-  Device device = Device::automatic;
+  DeviceChoice device = DeviceChoice::automatic;
   /// For each call. A worker that takes longer is killed. That backend's later calls get 10 times the time of its
   /// slowest one that ended, and at least a second, if that is less.
   std::chrono::milliseconds timeout = std::chrono::minutes(10);
-  /// For starting a worker and loading the library into it.
-  std::chrono::milliseconds load_timeout = std::chrono::minutes(2);
 };
 
 /// The backends of a library written against <attnparity/plugin.h>. They run in a worker process, so a crash or a

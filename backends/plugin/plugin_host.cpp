@@ -59,9 +59,9 @@ void require_unchanged(WorkerProcess& worker, const Piece& piece, const protocol
   });
 }
 
-std::string device_word(PluginOptions::Device device) {
-  if (device == PluginOptions::Device::host_sm80) return find_cuda_stand_in();
-  return device == PluginOptions::Device::host ? "host" : "gpu";
+std::string device_word(DeviceChoice device) {
+  if (device == DeviceChoice::host_sm80) return find_cuda_stand_in();
+  return device == DeviceChoice::host ? "host" : "gpu";
 }
 
 double seconds(std::chrono::milliseconds time) { return std::chrono::duration<double>(time).count(); }
@@ -78,11 +78,12 @@ PluginHost::PluginHost(std::filesystem::path library, const PluginOptions& optio
 }
 
 PluginHost::Catalogue PluginHost::start_worker() {
+  constexpr std::chrono::minutes load_timeout{2};
   worker_ = std::make_unique<WorkerProcess>(program_, std::vector<std::string>{protocol::version, library_, device_});
-  Catalogue catalogue{worker_->receive<protocol::Greeting>(options_.load_timeout), {}};
+  Catalogue catalogue{worker_->receive<protocol::Greeting>(load_timeout), {}};
   if (const std::string error = catalogue.greeting.error.str(); !error.empty()) throw BackendCrash(error);
   while (catalogue.backends.size() < catalogue.greeting.backend_count) {
-    catalogue.backends.push_back(worker_->receive<protocol::BackendRecord>(options_.load_timeout));
+    catalogue.backends.push_back(worker_->receive<protocol::BackendRecord>(load_timeout));
   }
   return catalogue;
 }

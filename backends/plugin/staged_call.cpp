@@ -166,8 +166,8 @@ void StagedCall::place_operands(const Problem& problem) {
   const Storage& storage = stored.storage;
   const auto place_operand = [&](const OperandField& field, ap_tensor& tensor, ap_tensor& descale) {
     const bool of_keys = field.tokens == Tokens::keys;
-    place(tensor, stored.*field.tensor,
-          of_keys ? Access::read_only : Access::writable);  // Some kernels write their output over q.
+    // Some kernels write their output over q.
+    place(tensor, stored.*field.tensor, of_keys ? Access::read_only : Access::writable);
     if (of_keys && storage.block_table) keep_only_pages(pieces_.back(), live_pages(problem.resolved()));
     if (!is_scaled(stored, field)) return;
     const Tensor ones = Tensor::full(DType::fp64, {problem.shape().batch, problem.shape().kv_heads}, 1);
@@ -221,15 +221,12 @@ void StagedCall::place(ap_tensor& field, const Tensor& tensor, Access access) {
 }
 
 void StagedCall::place_mask(const Mask& mask, std::uint64_t capabilities) {
-  const MaskShape& shape = mask.shape();
   ap_mask& form = request_.call.mask;
   const MaskForm found = mask_form(mask, capabilities).value();
   form = found.mask;
   request_.call.alignment = found.alignment;
   if (form.kind == AP_MASK_BLOCKS) place_block_mask(mask);
-  if (form.kind == AP_MASK_DENSE) {
-    place(form.dense, dense_mask(mask).broadcast_to({shape.batch, shape.heads, shape.q_len, shape.kv_len}));
-  }
+  if (form.kind == AP_MASK_DENSE) place(form.dense, dense_mask(mask).broadcast_to(mask.shape().dims()));
 }
 
 void StagedCall::place_block_mask(const Mask& mask) {

@@ -21,8 +21,7 @@ class OwedRows {
     const Shape& shape = problem_.shape();
     if (row >= (role_ == Role::dk || role_ == Role::dv ? shape.keys(b) : shape.queries(b))) return false;
     if (role_ != Role::lse) return true;
-    if (!mask_)
-      mask_ = dense_mask(problem_.mask()).broadcast_to({shape.batch, shape.q_heads, shape.q_len, shape.kv_len});
+    if (!mask_) mask_ = dense_mask(problem_.mask()).broadcast_to(problem_.mask().shape().dims());
     const std::span keys(mask_->data<std::uint8_t>() + mask_->offset_elems({b, h, row}), shape.keys(b));
     return std::ranges::count(keys, 0) < std::ssize(keys);
   }

@@ -25,14 +25,13 @@ namespace {
 
 using Catch::Matchers::ContainsSubstring;
 using Catch::Matchers::MessageMatches;
-using Device = PluginOptions::Device;
 
 const std::filesystem::path libraries = TEST_LIBRARIES;
 
 auto says(const std::string& text) { return MessageMatches(ContainsSubstring(text)); }
 
 std::unique_ptr<Backend> load(const std::string& plugin, const std::string& name,
-                              const PluginOptions& options = {.device = Device::host}) {
+                              const PluginOptions& options = {.device = DeviceChoice::host}) {
   for (auto& backend : load_plugin(libraries / (plugin + "_plugin.so"), options)) {
     if (backend->name() == name) return std::move(backend);
   }
@@ -306,7 +305,7 @@ TEST_CASE("a change to any input but q is a crash that names it, on the host and
   const Problem problem = with_dout(normal_problem(DType::fp32, shape, 1, mask, terms));
   const Outputs forward{Tensor::zeros(DType::fp32, shape.out_dims())};
   const double last_of_q = problem.q().values().back();
-  for (const Device device : {Device::host, Device::cuda}) {
+  for (const DeviceChoice device : {DeviceChoice::host, DeviceChoice::cuda}) {
     for (const auto& backend : load_plugin(libraries / "meddling_plugin.so", {.device = device})) {
       CAPTURE(backend->name(), backend->device());
       if (backend->name() == "q") {
@@ -404,7 +403,7 @@ TEST_CASE("device pointers go through the CUDA driver, here a fake one") {
   check_against_reference(*backend, DType::fp32);
   CHECK(load("correct", "bands")->device() == "cpu");
   CHECK_THAT(load("correct", "gpu-only")->unsupported(calm()).value(), ContainsSubstring("only on a GPU"));
-  CHECK_THAT(load("correct", "dense", {.device = Device::cuda})->unsupported(calm()).value(),
+  CHECK_THAT(load("correct", "dense", {.device = DeviceChoice::cuda})->unsupported(calm()).value(),
              ContainsSubstring("only on the host"));
 
   const ScopedVariable fault("FAKE_CUDA_FAILS", "cuMemcpyDtoH_v2");
@@ -416,7 +415,7 @@ TEST_CASE("without a GPU, a backend that needs one is unsupported") {
   const ScopedVariable fault("FAKE_CUDA_FAILS", "cuInit");
   const std::string reason = "needs a GPU: cuInit failed with CUDA_ERROR_FAKE";
   CHECK(load("correct", "gpu-only", {})->unsupported(calm()) == reason);
-  CHECK(load("correct", "bands", {.device = Device::cuda})->unsupported(calm()) == reason);
+  CHECK(load("correct", "bands", {.device = DeviceChoice::cuda})->unsupported(calm()) == reason);
   CHECK(load("correct", "bands", {})->device() == "cpu");
 }
 

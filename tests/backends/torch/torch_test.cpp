@@ -14,7 +14,7 @@ using Catch::Matchers::ContainsSubstring;
 using Catch::Matchers::MessageMatches;
 
 std::unique_ptr<Backend> on_host(std::string_view name) {
-  return make_torch_backend(name, {.device = PluginOptions::Device::host});
+  return make_torch_backend(name, {.device = DeviceChoice::host});
 }
 
 struct Bounds {
