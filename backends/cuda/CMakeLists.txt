@@ -1,5 +1,8 @@
-file(GLOB sources CONFIGURE_DEPENDS *.cpp host/*.cpp)
+file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 add_library(attnparity_kernels STATIC ${sources})
+attnparity_compile_together(attnparity_kernels)
+file(GLOB host_sources CONFIGURE_DEPENDS host/*.cpp)
+target_sources(attnparity_kernels PRIVATE ${host_sources})
 attnparity_expose_folder(attnparity_kernels backends)
 target_link_libraries(attnparity_kernels PUBLIC attnparity_call PRIVATE attnparity_simt ${CMAKE_DL_LIBS})
 

@@ -14,7 +14,7 @@ namespace {
 constexpr Index delta_tile = 64;
 
 /// All packed. dq, dk and dv are running sums, not yet scaled.
-struct Operands {
+struct BackwardOperands {
   Tensor q;
   Tensor k;
   Tensor k_transposed;
@@ -27,7 +27,7 @@ struct Operands {
   Tensor dv;
 };
 
-float delta_of(const BackwardSteps& steps, const Operands& operands, Index b, Index h, Index q_idx) {
+float delta_of(const BackwardSteps& steps, const BackwardOperands& operands, Index b, Index h, Index q_idx) {
   if (steps.delta == BackwardSteps::Delta::dropped) return 0;
   if (steps.delta == BackwardSteps::Delta::first_head) h = 0;
   if (steps.delta == BackwardSteps::Delta::first_tile) q_idx %= delta_tile;
@@ -43,9 +43,9 @@ bool reaches_keys(BackwardSteps::Group group, Index h, const Shape& shape) {
 }
 
 /// What one row of mask tiles of one head adds to the gradients.
-class Strip {
+class BackwardStrip {
  public:
-  Strip(const Call& call, const Operands& operands, Index b, Index h, Index q_tile)
+  BackwardStrip(const Call& call, const BackwardOperands& operands, Index b, Index h, Index q_tile)
       : call_(call),
         operands_(operands),
         scores_(call, b, h),
@@ -126,7 +126,7 @@ class Strip {
   }
 
   const Call& call_;
-  const Operands& operands_;
+  const BackwardOperands& operands_;
   Scores scores_;
   Shape shape_;
   MaskRegion region_;
@@ -145,22 +145,22 @@ class Strip {
 Gradients backward(const Call& call, const Outputs& saved, const Tensor& dout) {
   const Shape shape = call.shape();
   const auto zeros = [](const Tensor& input) { return Tensor::zeros(DType::fp32, input.shape()); };
-  const Operands operands{.q = packed(call.q),
-                          .k = packed(call.k),
-                          .k_transposed = packed_transposed(call.k),
-                          .v_transposed = packed_transposed(call.v),
-                          .out = packed(saved.out),
-                          .lse = saved.lse.value(),
-                          .dout = packed(dout),
-                          .dq = zeros(call.q),
-                          .dk = zeros(call.k),
-                          .dv = zeros(call.v)};
+  const BackwardOperands operands{.q = packed(call.q),
+                                  .k = packed(call.k),
+                                  .k_transposed = packed_transposed(call.k),
+                                  .v_transposed = packed_transposed(call.v),
+                                  .out = packed(saved.out),
+                                  .lse = saved.lse.value(),
+                                  .dout = packed(dout),
+                                  .dq = zeros(call.q),
+                                  .dk = zeros(call.k),
+                                  .dv = zeros(call.v)};
   // A task owns one KV head's dK and dV, so the order of their sums is fixed.
   parallel_for(shape.batch * shape.kv_heads, [&](Index task) {
     for (Index h = 0; h < shape.q_heads; ++h) {
       if (call.kv_head(h, shape) != task % shape.kv_heads) continue;
       for (Index tile = 0; tile < call.mask.q_tiles(); ++tile)
-        Strip(call, operands, task / shape.kv_heads, h, tile).run();
+        BackwardStrip(call, operands, task / shape.kv_heads, h, tile).run();
     }
   });
   const auto finished = [&](const Tensor& sums, float factor) {

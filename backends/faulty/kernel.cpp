@@ -22,7 +22,7 @@ float truncated(float x, DType dtype) {
 }
 
 /// The inputs as contiguous fp32: q [B, Hq, Lq, D], k_transposed [B, Hkv, D, Lk] and v [B, Hkv, Lk, Dv].
-struct Operands {
+struct ForwardOperands {
   Tensor q;
   Tensor k_transposed;
   Tensor v;
@@ -36,9 +36,9 @@ struct Running {
 };
 
 /// One row of mask tiles of one head.
-class Strip {
+class ForwardStrip {
  public:
-  Strip(const Call& call, const Operands& operands, Index b, Index h, Index q_tile)
+  ForwardStrip(const Call& call, const ForwardOperands& operands, Index b, Index h, Index q_tile)
       : steps_(call.steps),
         terms_(call.terms),
         scores_(call, b, h),
@@ -206,12 +206,12 @@ class Strip {
 
 Outputs forward(const Call& call) {
   const Shape shape = call.shape();
-  const Operands operands{packed(call.q), packed_transposed(call.k), packed(call.v)};
+  const ForwardOperands operands{packed(call.q), packed_transposed(call.k), packed(call.v)};
   Outputs outputs{Tensor::zeros(call.q.dtype(), shape.out_dims()), Tensor::zeros(DType::fp32, shape.lse_dims())};
   const Index q_tiles = call.mask.q_tiles();
   parallel_for(shape.batch * shape.q_heads * q_tiles, [&](Index task) {
     const Index head = task / q_tiles;
-    Strip(call, operands, head / shape.q_heads, head % shape.q_heads, task % q_tiles).run(outputs);
+    ForwardStrip(call, operands, head / shape.q_heads, head % shape.q_heads, task % q_tiles).run(outputs);
   });
   return outputs;
 }

@@ -1,4 +1,5 @@
 #include "backends/simt/tensor_core.hpp"
+#include "framework/base/linalg/simd_targets.hpp"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "backends/simt/tensor_core_simd.cpp"

@@ -1,6 +1,9 @@
 #include "backends/simt/tensor_core.hpp"
 
+// clang-format off
+#include "framework/base/linalg/simd_targets.hpp"
 #include <hwy/targets.h>
+// clang-format on
 
 #include <algorithm>
 #include <bit>
