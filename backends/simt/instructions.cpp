@@ -82,9 +82,9 @@ void perform_ldmatrix(const LaneOperands& lanes) {
 }
 
 // In the fragments of m16n8k16, with p = 2t, lane 4g + t holds
-//   of A: rows g, g + 8, g, g + 8 of columns p, p, p + 8, p + 8, one register each, with the next column in its high
-//   half; of B: rows p and p + 8 of column g, one register each, with the next row in its high half; of C: (g, p), (g,
-//   p + 1), (g + 8, p) and (g + 8, p + 1).
+//   of A: rows g, g + 8, g, g + 8 of columns p, p, p + 8, p + 8, a register each, whose high half is the next column;
+//   of B: rows p and p + 8 of column g, a register each, whose high half is the next row;
+//   of C: (g, p), (g, p + 1), (g + 8, p) and (g + 8, p + 1).
 
 void gather_a(const LaneOperands& lanes, TileProduct& tile) {
   for (int lane = 0; lane < warp_size; ++lane) {

@@ -135,8 +135,8 @@ std::optional<std::string> force(Kernel kernel, const Arguments& in) {
   context.setSDPUseFlash(kernel == Kernel::flash_attention);
   context.setSDPUseMemEfficient(kernel == Kernel::efficient_attention);
   context.setSDPUseCuDNN(kernel == Kernel::cudnn_attention);
-  context.setSDPUseOverrideable(
-      false);  // Left on, it ends the search with "Invalid backend", before any reason is given.
+  // Left on, it ends the search with "Invalid backend", before any reason is given.
+  context.setSDPUseOverrideable(false);
   Objections objections;
   const c10::WarningUtils::WarningHandlerGuard guard(&objections);
   try {

@@ -17,8 +17,8 @@ using testing::normal_tensor;
 
 constexpr double fp32_roundoff = fp32_format.unit_roundoff();
 
-Outputs run(const std::string& name, const Problem& problem, Architecture architecture = Architecture::sm90) {
-  return make_kernel_backend(name, {.device = DeviceChoice::host, .host_architecture = architecture})->run(problem);
+Outputs run(const std::string& name, const Problem& problem, DeviceChoice device = DeviceChoice::host) {
+  return make_kernel_backend(name, {.device = device})->run(problem);
 }
 
 template <class Function>
@@ -71,8 +71,8 @@ void check_kernels(const Problem& problem, double largest_score = 32) {
   if (problem.dtype() == DType::fp32) return;
   for (const std::string name : {"flash", "flex"}) {
     INFO(name);
-    CHECK(bounds.violations(run(name, problem, Architecture::sm80), /*rounds_weights=*/true) == 0);
-    CHECK(bounds.violations(run(name, problem, Architecture::sm90), /*rounds_weights=*/true) == 0);
+    CHECK(bounds.violations(run(name, problem, DeviceChoice::host_sm80), /*rounds_weights=*/true) == 0);
+    CHECK(bounds.violations(run(name, problem), /*rounds_weights=*/true) == 0);
   }
 }
 

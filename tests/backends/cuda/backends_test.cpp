@@ -9,13 +9,14 @@
 #include "backends/cuda/selftest.hpp"
 #include "framework/base/core/error.hpp"
 #include "framework/base/core/parallel.hpp"
-#include "framework/call/mask/presets.hpp"
+#include "tests/backends/problems.hpp"
 #include "tests/support/tensors.hpp"
 
 namespace attnparity {
 namespace {
 
 using Catch::Matchers::ContainsSubstring;
+using testing::causal_problem;
 using testing::normal_problem;
 using testing::normal_tensor;
 
@@ -25,10 +26,6 @@ Outputs run(const std::string& name, const Problem& problem, bool aligned = fals
 
 bool same_bits(const Outputs& a, const Outputs& b) {
   return bit_identical(a.out, b.out) && bit_identical(*a.lse, *b.lse);
-}
-
-Problem causal_problem(DType dtype, const Shape& shape, const ScoreTerms& terms = {}) {
-  return normal_problem(dtype, shape, 1, causal_mask(shape.mask_shape(), Alignment::bottom_right), terms);
 }
 
 /// The tensor's values, with these strides, in a buffer that is otherwise NaN.
@@ -127,8 +124,7 @@ TEST_CASE("a kernel says why it cannot run a problem") {
 }
 
 TEST_CASE("a backend names its place and profile") {
-  const auto backend =
-      make_kernel_backend("math", {.device = DeviceChoice::host, .host_architecture = Architecture::sm80});
+  const auto backend = make_kernel_backend("math", {.device = DeviceChoice::host_sm80});
   CHECK(backend->device() == "host:sm80");
   CHECK(backend->profile().name == "exact");
   CHECK_THROWS_AS(make_kernel_backend("flush"), InputError);

@@ -10,6 +10,7 @@
 #include "framework/base/numeric/rounding.hpp"
 #include "framework/call/mask/presets.hpp"
 #include "tests/backends/cuda/gradient_bounds.hpp"
+#include "tests/backends/problems.hpp"
 #include "tests/support/tensors.hpp"
 
 namespace attnparity::testing {
@@ -26,14 +27,6 @@ bool same_bits(const Outputs& first, const Outputs& second) {
   const Gradients& a = first.gradients;
   const Gradients& b = second.gradients;
   return bit_identical(*a.dq, *b.dq) && bit_identical(*a.dk, *b.dk) && bit_identical(*a.dv, *b.dv);
-}
-
-Problem with_dout(const Problem& problem) {
-  return problem.with_dout(normal_tensor(problem.dtype(), problem.shape().out_dims(), 99));
-}
-
-Problem causal_problem(DType dtype, const Shape& shape, const ScoreTerms& terms = {}) {
-  return with_dout(normal_problem(dtype, shape, 1, causal_mask(shape.mask_shape(), Alignment::bottom_right), terms));
 }
 
 void check_kernels(const Problem& problem, double largest_score = 32) {

@@ -3,21 +3,20 @@
 #include <zstd.h>
 
 #include <catch2/catch_test_macros.hpp>
-#include <catch2/matchers/catch_matchers_exception.hpp>
-#include <catch2/matchers/catch_matchers_string.hpp>
 #include <cstring>
 #include <vector>
 
 #include "framework/base/core/error.hpp"
 #include "framework/base/core/random.hpp"
 #include "framework/call/backend/backend.hpp"
+#include "tests/backends/says.hpp"
 
-// What nvcc itself writes is read in nvcc/, and in tests/tools/cli/emulation_test.py.
+// What nvcc itself writes is read in nvcc/, and in tests/tools/cli/emulation/.
 
 namespace attnparity::cudart {
 namespace {
 
-auto says(const std::string& text) { return Catch::Matchers::MessageMatches(Catch::Matchers::ContainsSubstring(text)); }
+using testing::says;
 
 template <class Number>
 std::string with(std::string bytes, std::size_t offset_bytes, Number value) {

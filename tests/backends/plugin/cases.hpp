@@ -10,6 +10,7 @@
 
 #include "framework/call/backend/backend.hpp"
 #include "framework/call/mask/presets.hpp"
+#include "tests/backends/problems.hpp"
 #include "tests/support/tensors.hpp"
 
 namespace attnparity::testing {
@@ -58,10 +59,6 @@ inline double worst_gradient_error(const Gradients& actual, const Gradients& exp
     }
   }
   return worst;
-}
-
-inline Problem with_dout(const Problem& problem) {
-  return problem.with_dout(normal_tensor(problem.dtype(), problem.shape().out_dims(), 99));
 }
 
 inline Gradients gradients_of(Backend& backend, const Problem& problem) {

@@ -4,7 +4,6 @@
 
 #include <array>
 #include <catch2/catch_test_macros.hpp>
-#include <catch2/matchers/catch_matchers_exception.hpp>
 #include <catch2/matchers/catch_matchers_string.hpp>
 #include <csignal>
 
@@ -18,17 +17,15 @@
 #include "framework/base/core/parallel.hpp"
 #include "reference/reference.hpp"
 #include "tests/backends/plugin/cases.hpp"
+#include "tests/backends/says.hpp"
 #include "tests/support/temporary_folder.hpp"
 
 namespace attnparity::testing {
 namespace {
 
 using Catch::Matchers::ContainsSubstring;
-using Catch::Matchers::MessageMatches;
 
 const std::filesystem::path libraries = TEST_LIBRARIES;
-
-auto says(const std::string& text) { return MessageMatches(ContainsSubstring(text)); }
 
 std::unique_ptr<Backend> load(const std::string& plugin, const std::string& name,
                               const PluginOptions& options = {.device = DeviceChoice::host}) {

@@ -1,9 +1,8 @@
 #include <catch2/catch_test_macros.hpp>
-#include <catch2/matchers/catch_matchers_exception.hpp>
-#include <catch2/matchers/catch_matchers_string.hpp>
 
 #include "framework/base/core/error.hpp"
 #include "tests/backends/ptx/support.hpp"
+#include "tests/backends/says.hpp"
 
 namespace attnparity::ptx::testing {
 namespace {
@@ -11,8 +10,7 @@ namespace {
 template <class Error>
 void require_refused(const std::string& text, const std::string& words) {
   CAPTURE(text.substr(0, 2000));
-  CHECK_THROWS_MATCHES(Module(text).signature("trial"), Error,
-                       Catch::Matchers::MessageMatches(Catch::Matchers::ContainsSubstring(words)));
+  CHECK_THROWS_MATCHES(Module(text).signature("trial"), Error, attnparity::testing::says(words));
 }
 
 }  // namespace

@@ -2,13 +2,12 @@
 #include <array>
 #include <attnparity/simt.cuh>
 #include <catch2/catch_test_macros.hpp>
-#include <catch2/matchers/catch_matchers_exception.hpp>
-#include <catch2/matchers/catch_matchers_string.hpp>
 #include <cmath>
 #include <set>
 #include <vector>
 
 #include "framework/call/backend/backend.hpp"
+#include "tests/backends/says.hpp"
 
 namespace attnparity {
 namespace {
@@ -25,8 +24,7 @@ void run_block(std::int64_t threads, std::size_t shared_bytes, const Body& body)
 
 template <class Body>
 void check_crash(const std::string& message, std::int64_t threads, std::size_t shared_bytes, const Body& body) {
-  CHECK_THROWS_MATCHES(run_block(threads, shared_bytes, body), BackendCrash,
-                       Catch::Matchers::MessageMatches(Catch::Matchers::ContainsSubstring(message)));
+  CHECK_THROWS_MATCHES(run_block(threads, shared_bytes, body), BackendCrash, testing::says(message));
 }
 
 TEST_CASE("every thread of a grid runs once, and knows its place") {

@@ -1,17 +1,16 @@
 #include <array>
 #include <catch2/catch_test_macros.hpp>
-#include <catch2/matchers/catch_matchers_exception.hpp>
 #include <catch2/matchers/catch_matchers_string.hpp>
 
 #include "backends/plugin/plugin_backends.hpp"
 #include "reference/reference.hpp"
 #include "tests/backends/plugin/cases.hpp"
+#include "tests/backends/says.hpp"
 
 namespace attnparity::testing {
 namespace {
 
 using Catch::Matchers::ContainsSubstring;
-using Catch::Matchers::MessageMatches;
 
 std::unique_ptr<Backend> on_host(std::string_view name) {
   return make_torch_backend(name, {.device = DeviceChoice::host});
@@ -91,7 +90,7 @@ TEST_CASE("each kernel is forced, and never stands in for the other") {
   // Left to itself, SDPA would hand both of these to math.
   const Problem transposed = problem.with_inputs(problem.q(), problem.k().permuted({0, 1, 3, 2}), problem.v());
   const Problem narrow = normal_problem(DType::bf16, {1, 2, 2, 9, 9, 16, 8}, 2);
-  CHECK_THROWS_MATCHES(flash->run(transposed), Unsupported, MessageMatches(ContainsSubstring("to have stride 1")));
+  CHECK_THROWS_MATCHES(flash->run(transposed), Unsupported, says("to have stride 1"));
   CHECK(flash->unsupported(narrow) == "does not take Dv != D");
   for (const Problem& other : {transposed, narrow}) {
     CHECK(worst_error(math->run(other).out, plain_attention(other).out) < bounds[0].math);
