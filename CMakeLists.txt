@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.25)
-project(attnparity VERSION 0.1.0 LANGUAGES C CXX)
+project(attnparity VERSION 0.2.0 LANGUAGES C CXX)
 
 set(ATTNPARITY_CUDA AUTO CACHE STRING "Compile the kernels for GPUs too: ON, OFF, or AUTO (if nvcc is found)")
 option(ATTNPARITY_TORCH "Build the LibTorch plugin" OFF)

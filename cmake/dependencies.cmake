@@ -1,30 +1,31 @@
-# Finds a library, or stops with its name and the package that provides it.
+# Finds a library, or notes the package that provides it.
 macro(attnparity_require package debian_package)
-  find_package(${package} ${ARGN} CONFIG QUIET)
+  find_package(${package} ${ARGN} QUIET)
   if(NOT ${package}_FOUND)
-    message(FATAL_ERROR "attnparity needs ${package}. On Debian and Ubuntu: apt install ${debian_package}")
+    string(APPEND missing_packages " ${debian_package}")
   endif()
 endmacro()
 
 find_package(Threads REQUIRED)
-attnparity_require(Eigen3 libeigen3-dev)
-attnparity_require(hwy libhwy-dev)
-attnparity_require(fmt libfmt-dev)
-attnparity_require(nlohmann_json nlohmann-json3-dev)
-attnparity_require(CLI11 libcli11-dev)
-attnparity_require(Boost libboost-context-dev 1.74 COMPONENTS context)
-find_package(ZLIB QUIET)  # It ships no package file for the macro to find.
-if(NOT ZLIB_FOUND)
-  message(FATAL_ERROR "attnparity needs zlib. On Debian and Ubuntu: apt install zlib1g-dev")
+attnparity_require(Eigen3 libeigen3-dev CONFIG)
+attnparity_require(hwy libhwy-dev CONFIG)
+attnparity_require(fmt libfmt-dev CONFIG)
+attnparity_require(nlohmann_json nlohmann-json3-dev CONFIG)
+attnparity_require(CLI11 libcli11-dev CONFIG)
+attnparity_require(Boost libboost-context-dev 1.74 CONFIG COMPONENTS context)
+attnparity_require(ZLIB zlib1g-dev)
+if(ATTNPARITY_TESTS)
+  attnparity_require(Catch2 libcatch2-dev 3 CONFIG)
 endif()
-find_path(ZSTD_INCLUDE_DIR zstd.h)  # Debian 12's has none either.
+find_path(ZSTD_INCLUDE_DIR zstd.h)  # Debian 12 has no package file for it, and CMake no module.
 find_library(ZSTD_LIBRARY zstd)
 if(NOT ZSTD_INCLUDE_DIR OR NOT ZSTD_LIBRARY)
-  message(FATAL_ERROR "attnparity needs zstd. On Debian and Ubuntu: apt install libzstd-dev")
+  string(APPEND missing_packages " libzstd-dev")
 endif()
+if(missing_packages)
+  message(FATAL_ERROR "attnparity needs more libraries. On Debian and Ubuntu:\n  apt install${missing_packages}")
+endif()
+
 add_library(attnparity_zstd UNKNOWN IMPORTED)
 set_target_properties(attnparity_zstd PROPERTIES
   IMPORTED_LOCATION "${ZSTD_LIBRARY}" INTERFACE_INCLUDE_DIRECTORIES "${ZSTD_INCLUDE_DIR}")
-if(ATTNPARITY_TESTS)
-  attnparity_require(Catch2 libcatch2-dev 3)
-endif()

@@ -21,7 +21,7 @@ set_target_properties(attnparity_simt_device PROPERTIES EXPORT_NAME simt_device)
 set_target_properties(attnparity_plugin_header PROPERTIES EXPORT_NAME plugin)
 set_target_properties(attnparity_testing PROPERTIES EXPORT_NAME testing)
 
-# Before 1.0, a minor version may change the C++ interface.
+# Sources written for an earlier version still compile. Before 1.0, a minor version may change the structs' layout.
 set(libraries attnparity_simt_shared attnparity_testing)
 set_target_properties(${libraries} PROPERTIES
   SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR} INSTALL_RPATH_USE_LINK_PATH ON)
@@ -34,5 +34,5 @@ set(package_folder "${CMAKE_INSTALL_LIBDIR}/cmake/attnparity")
 install(TARGETS ${libraries} attnparity_simt_device attnparity_plugin_header attnparity EXPORT attnparity
   INCLUDES DESTINATION "${CMAKE_INSTALL_INCLUDEDIR}")
 install(EXPORT attnparity NAMESPACE attnparity:: FILE attnparityConfig.cmake DESTINATION "${package_folder}")
-write_basic_package_version_file(attnparityConfigVersion.cmake COMPATIBILITY SameMinorVersion)
+write_basic_package_version_file(attnparityConfigVersion.cmake COMPATIBILITY SameMajorVersion)
 install(FILES "${PROJECT_BINARY_DIR}/attnparityConfigVersion.cmake" DESTINATION "${package_folder}")

@@ -28,11 +28,14 @@ if(SKBUILD)
 else()
   set(package "${Python_SITEARCH}/attnparity")
   install(DIRECTORY attnparity/ DESTINATION "${package}" PATTERN __pycache__ EXCLUDE)
-  # pytest finds the plugin by this, as it does by a wheel's.
-  set(info "${CMAKE_CURRENT_BINARY_DIR}/attnparity.dist-info")
-  file(WRITE "${info}/METADATA" "Metadata-Version: 2.1\nName: attnparity\nVersion: ${PROJECT_VERSION}\n")
-  file(WRITE "${info}/entry_points.txt" "[pytest11]\nattnparity = attnparity.pytest_plugin\n")
-  install(DIRECTORY "${info}" DESTINATION "${Python_SITEARCH}")
+  # A wheel's metadata, by which pytest finds the plugin and pip the extras.
+  set(info "${CMAKE_CURRENT_BINARY_DIR}/attnparity-${PROJECT_VERSION}.dist-info")
+  file(REMOVE_RECURSE "${info}")
+  execute_process(COMMAND "${Python_EXECUTABLE}" -c
+    "import scikit_build_core.build as build; build.prepare_metadata_for_build_wheel('${CMAKE_CURRENT_BINARY_DIR}')"
+    WORKING_DIRECTORY "${PROJECT_SOURCE_DIR}" OUTPUT_QUIET COMMAND_ERROR_IS_FATAL ANY)
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS "${PROJECT_SOURCE_DIR}/pyproject.toml")
+  install(DIRECTORY "${info}/" DESTINATION "${Python_SITEARCH}/attnparity.dist-info")
   install(TARGETS attnparity attnparity-worker RUNTIME DESTINATION "${package}/bin")
   get_target_property(stand_in attnparity_stand_in LIBRARIES)
   install(TARGETS ${stand_in} LIBRARY DESTINATION "${package}/lib/attnparity")

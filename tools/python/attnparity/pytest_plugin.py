@@ -7,6 +7,8 @@ from collections.abc import Generator
 
 import pytest
 
+from attnparity.extras import needing
+
 
 def pytest_addoption(parser: pytest.Parser) -> None:
     parser.addoption("--attnparity", action="store_true", help="judge every attention call that a test makes")
@@ -16,7 +18,8 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 def pytest_runtest_call(item: pytest.Item) -> Generator[None, None, None]:
     if not item.config.getoption("attnparity"):
         return (yield)
-    from attnparity.watching import watch
+    with needing("compare"):
+        from attnparity.watching import watch
 
     with watch() as watched:
         yield

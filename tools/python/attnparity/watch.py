@@ -9,6 +9,7 @@ import traceback
 from pathlib import Path
 
 from attnparity import _core
+from attnparity.extras import needing
 
 _EXIT_CODES = {"pass": 0, "fail": 1, "inconclusive": 3}
 _BAD_INPUT = 2
@@ -42,12 +43,12 @@ def _run(script: Path, args: list[str]) -> str | None:
 
 
 def _watch(options: argparse.Namespace) -> int:
-    from attnparity.watching import watch
+    with needing("compare"):
+        from attnparity.watching import watch
 
     named = {name: path for name in _core.report_formats() if (path := getattr(options, name))}
-    files = {
-        name: Path(path).absolute() for name, path in named.items() if path != "-"
-    }  # The script may change folder.
+    # The script may change folder.
+    files = {name: Path(path).absolute() for name, path in named.items() if path != "-"}
     printed = [name for name in named if name not in files]
     if len(printed) > 1 or len(set(files.values())) < len(files):
         raise ValueError("two reports cannot go to one place")
@@ -71,7 +72,7 @@ def _watch(options: argparse.Namespace) -> int:
 def main() -> int:
     try:
         return _watch(_parser().parse_args())
-    except ValueError as error:
+    except (ValueError, ModuleNotFoundError) as error:
         print(f"attnparity: {error}", file=sys.stderr)
         return _BAD_INPUT
 
