@@ -6,10 +6,10 @@ import subprocess
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from pathlib import Path
 
-BUILD = Path(__file__).resolve().parents[2] / "build"
-RUNS_FILE = BUILD / "detection.jsonl"
+from _shared import PROGRAMS, ROOT
+
+RUNS_FILE = ROOT / "build" / "detection.jsonl"
 # Far from the cases of `./dev sweep`, on which the judge was developed.
 FIRST_CASE, CASES = 1_000_000, 150
 PEERS = ("assert_close", "1e-2", "FA-2", "Flex", "llama.cpp", "FlashMLA")
@@ -47,7 +47,7 @@ class Run:
 
 
 def measure() -> list[Run]:
-    program = [str(BUILD / "bin" / "bench_detection"), str(FIRST_CASE), str(CASES)]
+    program = [str(PROGRAMS / "bench_detection"), str(FIRST_CASE), str(CASES)]
     lines = subprocess.check_output(program, text=True, timeout=1800)
     RUNS_FILE.write_text(lines)
     return [Run(**json.loads(line)) for line in lines.splitlines()]

@@ -4,9 +4,10 @@ import statistics
 import subprocess
 from collections.abc import Callable
 from dataclasses import dataclass
-from pathlib import Path
 
-PROGRAM = Path(__file__).resolve().parents[2] / "build" / "bin" / "bench_diagnosis"
+from _shared import PROGRAMS
+
+PROGRAM = PROGRAMS / "bench_diagnosis"
 
 
 @dataclass(frozen=True)

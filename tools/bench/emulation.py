@@ -8,9 +8,8 @@ from contextlib import nullcontext
 from pathlib import Path
 from runpy import run_path
 
-from _timing import PROGRAMS, REPEATS, THREADS, Targets, best_seconds
+from _shared import PROGRAMS, REPEATS, ROOT, THREADS, Targets, best_seconds
 
-ROOT = Path(__file__).resolve().parents[2]
 SHAPE = (1, 4, 512, 64)
 
 

@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 import attnparity as ap
 import torch
-from _timing import DIM, HEADS, LENGTH, REPEATS, best_seconds
+from _shared import DIM, HEADS, LENGTH, REPEATS, best_seconds
 from torch import Tensor
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.nn.functional import scaled_dot_product_attention as sdpa

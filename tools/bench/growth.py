@@ -8,14 +8,14 @@ from functools import partial
 from pathlib import Path
 
 import torch
-from _timing import PROGRAMS, Cost, Targets
+from _shared import PROGRAMS, Cost, Targets
+from attnparity import _core
 from safetensors.torch import save_file
 
 MOST_GROWTH = 10
 NOISE = 1.15
 """Work that is linear grows just tenfold, so its time lies on either side of that."""
 REPEATS = 3
-FORMATS = ("json", "html", "junit", "markdown")
 FAULTY = "faulty:wrong-scale/twice"
 SMALL = [f"--set={key}" for key in ("q_len=8", "kv_len=8", "head_dim=16", "value_dim=16", "heads=1", "kv_heads=1")]
 
@@ -33,7 +33,7 @@ Command = Callable[[Path, int], list[str]]
 
 def cost_of(words: list[str], folder: Path, exit_code: int) -> Cost:
     """Processor time on one thread, with the report saved in every format."""
-    reports = {name: folder / f"report.{name}" for name in FORMATS}
+    reports = {name: folder / f"report.{name}" for name in _core.report_formats()}
     command = [str(PROGRAMS / "attnparity"), *words, "--threads=1", *(f"--{name}={x}" for name, x in reports.items())]
     run = subprocess.run([sys.executable, "-S", "-c", LAUNCHER, *command], cwd=folder, capture_output=True, text=True)
     code, seconds, megabytes = run.stdout.split()
@@ -98,7 +98,7 @@ def tenfold(targets: Targets, label: str, command: Command, count: int, exit_cod
             words = command(Path(name), size)
             runs = [cost_of(words, Path(name), exit_code) for _ in range(REPEATS)]
         costs.append(cost := min(runs, key=lambda run: run.seconds))
-        targets.show(label.format(f"{size:,}"), f"{cost.seconds:7.2f} s, {cost.megabytes:5.0f} MB")
+        targets.show(label.format(f"{size:,}"), str(cost))
     time, memory = costs[1].seconds / costs[0].seconds, costs[1].megabytes / costs[0].megabytes
     targets.show("  time grows", f"{time:7.1f} times", f"{MOST_GROWTH}, and noise", time <= MOST_GROWTH * NOISE)
     targets.show("  memory grows", f"{memory:7.1f} times", str(MOST_GROWTH), memory <= MOST_GROWTH)

@@ -1,6 +1,5 @@
 """Compares runs of whole models: trained ones, with and without planted faults, and a tiny one of every family."""
 
-import time
 from statistics import fmean
 from typing import Any
 
@@ -9,8 +8,8 @@ import _planted
 import attnparity as ap
 import torch
 import transformers
+from _shared import SMOL, best_seconds
 
-SMOL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 TEXTS = [
     "The ferry left an hour late, so the surveyors reached the island after dark and put off their work until morning.",
     "def mean(values):\n    return sum(values) / len(values)",
@@ -92,11 +91,6 @@ def planted() -> bool:
 def cost() -> bool:
     ids = torch.randint(1000, (1, 512), generator=torch.Generator().manual_seed(0))
 
-    def seconds(work: Any) -> float:
-        start = time.perf_counter()
-        work()
-        return time.perf_counter() - start
-
     def times(dtype: torch.dtype) -> float:
         """The machine's speed drifts, so plain runs come before, between and after, and each side has its mean."""
         model = loaded("AutoModelForCausalLM", SMOL, dtype)
@@ -107,9 +101,11 @@ def cost() -> bool:
 
         plain, compared = [], []
         for turn in range(4):
-            plain += [seconds(lambda: wide(ids, use_cache=False)) for _ in range(4)]
+            plain += [best_seconds(lambda: wide(ids, use_cache=False), 1) for _ in range(4)]
             if turn < 3:
-                compared.append(seconds(lambda: ap.compare(lambda: run("eager"), lambda: run("sdpa"), model=model)))
+                compared.append(
+                    best_seconds(lambda: ap.compare(lambda: run("eager"), lambda: run("sdpa"), model=model), 1)
+                )
         ratio = fmean(compared) / fmean(plain)
         print(
             f"  eager against sdpa in {dtype}, on 512 tokens: {ratio:.1f} times "

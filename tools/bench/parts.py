@@ -4,7 +4,7 @@ from collections.abc import Callable
 from functools import partial
 
 import torch
-from _timing import DIM, HEADS, LENGTH, REPEATS, THREADS, Targets, best_seconds, ours
+from _shared import DIM, HEADS, LENGTH, REPEATS, THREADS, Targets, best_seconds, ours
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.nn.functional import scaled_dot_product_attention as sdpa
 

@@ -1,11 +1,9 @@
 """Measures the memory and time of the reference, its budget and the verdict on long inputs."""
 
-import re
 import subprocess
 import time
-from pathlib import Path
 
-from _timing import PROGRAMS, Cost, Targets, ours
+from _shared import PROGRAMS, Cost, Targets, megabytes, ours
 
 WINDOW = 1024
 
@@ -13,10 +11,6 @@ WINDOW = 1024
 def one_head(*keys: str, processes: int = 5) -> Cost:
     """Each call has a new process. Repeated in one, a short case would reuse its pages, which a long one cannot."""
     return min((ours("scale", "heads=1", *keys, repeats=1) for _ in range(processes)), key=lambda cost: cost.seconds)
-
-
-def describe(cost: Cost) -> str:
-    return f"{cost.seconds:7.3f} s, {cost.megabytes:5.0f} MB"
 
 
 def visible_pairs(length: int, window: int) -> int:
@@ -27,8 +21,8 @@ def tenfold(targets: Targets, label: str, length: int, window: int, mask: str) -
     """Shows how the cost grows from a tenth of `length` to all of it, and returns that of the longer case."""
     tenth = round(length / 10)
     short, long = one_head(f"seq_len={tenth}", mask, processes=15), one_head(f"seq_len={length}", mask)
-    targets.show(f"{label}, length {tenth:,}", describe(short))
-    targets.show(f"{label}, length {length:,}", describe(long))
+    targets.show(f"{label}, length {tenth:,}", str(short))
+    targets.show(f"{label}, length {length:,}", str(long))
     memory = long.megabytes / short.megabytes
     targets.show("  memory grows", f"{memory:7.1f} times", "10", memory <= 10)
     pairs = visible_pairs(length, window) / visible_pairs(tenth, window)
@@ -38,15 +32,14 @@ def tenfold(targets: Targets, label: str, length: int, window: int, mask: str) -
 
 def command_cost(*words: str) -> Cost:
     """The peak memory is read while it runs: the figure that comes with its exit would be at least this process's."""
-    start, kibibytes = time.perf_counter(), 0
+    start, peak = time.perf_counter(), 0.0
     with subprocess.Popen([PROGRAMS / "attnparity", *words], stdout=subprocess.DEVNULL) as process:
         while process.poll() is None:
-            if peak := re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{process.pid}/status").read_text()):
-                kibibytes = int(peak[1])
+            peak = max(peak, megabytes("VmHWM", process.pid))
             time.sleep(0.05)
     if process.returncode != 0:
         raise subprocess.CalledProcessError(process.returncode, words)
-    return Cost(time.perf_counter() - start, kibibytes * 1024 / 1e6)
+    return Cost(time.perf_counter() - start, peak)
 
 
 def main() -> bool:
@@ -57,8 +50,8 @@ def main() -> bool:
     tenfold(targets, f"window of {WINDOW:,}", 131072, WINDOW, window)
     blocks = ours("block-mask", "heads=1", "seq_len=131072", window, repeats=1)
     targets.show("  its block mask alone", f"{blocks.seconds:7.3f} s")
-    targets.show("decode, 1 query on 1,048,576 keys", describe(one_head("q_len=1", "kv_len=1048576", processes=2)))
+    targets.show("decode, 1 query on 1,048,576 keys", str(one_head("q_len=1", "kv_len=1048576", processes=2)))
     words = ("run", "flex-vs-sdpa", "--set", "seq_len=2102")
     stack = command_cost(*words)
-    targets.show(" ".join(words), describe(stack), "300 s, 4 GB", stack.seconds < 300 and stack.megabytes < 4000)
+    targets.show(" ".join(words), str(stack), "300 s, 4 GB", stack.seconds < 300 and stack.megabytes < 4000)
     return targets.met

@@ -11,12 +11,11 @@ from typing import Any
 import attnparity as ap
 import torch
 import transformers
-from _timing import THREADS, Cost, Targets, best_seconds
+from _shared import SMOL, THREADS, Cost, Targets, best_seconds, megabytes
 from attnparity import _core
 from torch import Tensor
 from torch.nn.functional import scaled_dot_product_attention as sdpa
 
-SMOL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 ROUNDS = 7
 
 
@@ -77,10 +76,6 @@ def in_turn(*works: Callable[[], object], rounds: int = ROUNDS) -> list[float]:
     """The best time of each. They take turns, so that a slow spell of the machine does not fall on one of them."""
     times = [[best_seconds(work, 1) for work in works] for _ in range(rounds)]
     return [min(own) for own in zip(*times, strict=True)]
-
-
-def megabytes(field: str) -> float:
-    return int(re.findall(rf"{field}:\s*(\d+)", Path("/proc/self/status").read_text())[0]) * 1024 / 1e6
 
 
 def cost_of(work: Callable[[], object], repeats: int = 2) -> Cost:

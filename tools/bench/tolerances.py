@@ -6,9 +6,9 @@ import statistics
 import subprocess
 from collections.abc import Iterator
 from dataclasses import dataclass
-from pathlib import Path
 
-PROGRAMS = Path(__file__).resolve().parents[2] / "build" / "bin"
+from _shared import PROGRAMS
+
 ADVISED_SEEDS, FRESH_SEEDS = 5, 200
 TARGET_RATIO = 5
 

@@ -1,13 +1,16 @@
-"""What the timed benchmarks share."""
+"""What the benchmarks share."""
 
 import os
+import re
 import subprocess
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-PROGRAMS = Path(__file__).resolve().parents[2] / "build" / "bin"
+ROOT = Path(__file__).resolve().parents[2]
+PROGRAMS = ROOT / "build" / "bin"
+SMOL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 THREADS = len(os.sched_getaffinity(0))
 HEADS, LENGTH, DIM = 14, 2102, 64
 REPEATS = 7
@@ -17,6 +20,9 @@ REPEATS = 7
 class Cost:
     seconds: float
     megabytes: float
+
+    def __str__(self) -> str:
+        return f"{self.seconds:7.3f} s, {self.megabytes:5.0f} MB"
 
 
 def ours(work: str, *keys: str, threads: int = THREADS, repeats: int = REPEATS) -> Cost:
@@ -34,6 +40,12 @@ def best_seconds(work: Callable[[], object], repeats: int = REPEATS) -> float:
         work()
         times.append(time.perf_counter() - start)
     return min(times)
+
+
+def megabytes(field: str, process: int | str = "self") -> float:
+    """Of a field of its status, such as VmHWM. One that has just ended has none, which gives 0."""
+    found = re.search(rf"{field}:\s*(\d+)", Path(f"/proc/{process}/status").read_text())
+    return int(found[1]) * 1024 / 1e6 if found else 0
 
 
 class Targets:
