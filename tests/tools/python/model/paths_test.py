@@ -86,6 +86,11 @@ def test_a_batch_that_changes_its_sequences_is_a_finding(tiny):
     assert report.verdict == "pass" and "sequence 1 gives other outputs" in report.to_dict()["findings"][-1]["answer"]
 
 
+def test_an_input_may_be_none(tiny):
+    inputs = {"input_ids": IDS.view(2, 12), "labels": None, "attention_mask": None}
+    assert ap.compare_model(tiny(num_hidden_layers=1), inputs, ["sdpa"]).verdict == "pass"
+
+
 def test_scores_in_16_bits_that_ruin_a_model_are_named(tiny):
     model = tiny("qwen2", torch.float32, head_dim=64, rope_parameters={"rope_type": "default", "rope_theta": 1e6})
     with torch.no_grad():  # One channel of Q and K is a large constant.

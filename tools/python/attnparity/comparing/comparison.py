@@ -11,13 +11,14 @@ import torch
 
 from attnparity import _core
 from attnparity._core import Pass, Returned
-from attnparity.adapter import NoOutput, no_output
+from attnparity.adapter import no_output
 from attnparity.comparing.exchange import exchanged
 from attnparity.comparing.intent import BadIntent
 from attnparity.comparing.program import Program
 from attnparity.comparing.real_runs import RealRun, Repeat
 from attnparity.comparing.runner import Bench, Run, Runner
-from attnparity.promoting.constants import Perturbation, unshared
+from attnparity.comparing.side import Side
+from attnparity.promoting.constants import unshared
 from attnparity.promoting.promotion import Promotion
 from attnparity.promoting.steering import NEAR_TIE, Choice
 
@@ -37,39 +38,6 @@ def _narrowest(dtypes: Iterable[torch.dtype]) -> str:
 
 def _draws(choices: Sequence[Choice]) -> list[torch.Tensor]:
     return [choice.value for choice in choices if choice.is_drawn]
-
-
-class Side:
-    """A program whose real run has ended well."""
-
-    def __init__(self, runner: Runner, watcher: RealRun, real: Run, rounded: Run | None, core: _core.RunSide) -> None:
-        self.name = runner.program.name
-        self.runner = runner
-        self.watcher = watcher
-        self.real = real
-        self.rounded = rounded
-        self.promoted: Run | None = None
-        self.has_noise = False
-        self.matched: Run | None = None
-        self.perturbation: Perturbation | None = None
-        self.core = core
-
-    @property
-    def promotion(self) -> Promotion | None:
-        return self.promoted.mode if self.promoted and isinstance(self.promoted.mode, Promotion) else None
-
-    @property
-    def function(self) -> Run:
-        """The promoted run that is held to another side's."""
-        run = self.matched or self.promoted
-        assert run is not None
-        return run
-
-    @property
-    def has_other_integers(self) -> bool:
-        """In what its real run returns, than in what its promoted run does."""
-        pairs = zip(self.real.outputs.values(), self.promoted.outputs.values(), strict=False) if self.promoted else ()
-        return any(not a.is_floating_point() and not torch.equal(a, b) for a, b in pairs)
 
 
 class Comparison:
@@ -149,11 +117,13 @@ class Comparison:
         except BadIntent:
             raise
         except Exception as error:
-            self.errors += [] if isinstance(error, NoOutput) or no_output(error).verdict == "unsupported" else [error]
+            stop = no_output(error)
+            if stop is not error and stop.verdict != "unsupported":
+                self.errors.append(error)
             if not watcher.has_refused and program.is_judged:
                 layer, step = program.place(0, "")
                 site = _core.CallSite(program.name, "-", program.profile or _core.Profile("fused"), layer, step, "")
-                self._log.refuse(site, for_gradients, no_output(error).verdict, no_output(error).reason)
+                self._log.refuse(site, for_gradients, stop.verdict, stop.reason)
             return
         finally:
             watcher.is_over = True
@@ -204,11 +174,8 @@ class Comparison:
         if side.promoted and side.watcher.has_compiled:
             self._log.excuse("small faults of compiled code, which is promoted uncompiled")
         side.core.set_types(real=_narrowest(dtypes), promoted=_narrowest(unpromoted.values()))
-        side.core.has_backward, side.core.doubt, side.core.fault = (
-            runner.has_backward,
-            side.watcher.doubt,
-            runner.program.fault,
-        )
+        side.core.has_backward = runner.has_backward
+        side.core.doubt, side.core.fault = side.watcher.doubt, runner.program.fault
         for which, run in {Pass.REAL: side.real, Pass.PROMOTED: side.promoted, Pass.ROUNDED: side.rounded}.items():
             if run is not None:
                 self._add(side, which, run)

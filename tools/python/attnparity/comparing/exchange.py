@@ -31,7 +31,7 @@ def _moves(runner: Runner, choices: Sequence[Choice], perturbation: Perturbation
 def exchanged(
     runners: Sequence[Runner], choices: Sequence[Sequence[Choice]], perturbations: Sequence[Perturbation | None]
 ) -> list[Run]:
-    """A promoted run of each of two, with the other's eps and near ties. None if those cannot differ."""
+    """A promoted run of each of two, with the other's eps and near ties. Empty if those cannot differ."""
     eps = list(map(_other_eps, runners, runners[::-1]))
     # Both candidates of a choice move, in each run.
     gaps = [2 * (a + b) for a, b in zip(*map(_moves, runners, choices, perturbations, eps), strict=False)]

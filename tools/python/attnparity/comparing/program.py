@@ -7,7 +7,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from attnparity import _core
-from attnparity.comparing.intent import Intent
+from attnparity.call import Call
+from attnparity.comparing.intent import Intent, Problems
 from attnparity.live.seen import Seen
 from attnparity.watching.interception import Target
 
@@ -28,3 +29,6 @@ class Program:
     """Why it is to blame if it differs."""
     is_judged: bool = True
     """False for one that only stands by for the others."""
+
+    def problems(self, number: int, module: str, seen: Seen, call: Call) -> Problems:
+        return self.intent.problems(self.place(number, module)[0], module, seen, call)

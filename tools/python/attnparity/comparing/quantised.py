@@ -12,7 +12,6 @@ from attnparity.live.seen import Seen
 from attnparity.options import Options
 from attnparity.promoting.promotion import Promotion
 from attnparity.promoting.steering import Steering
-from attnparity.replacing import replaced
 
 
 class Quantised:
@@ -32,7 +31,7 @@ class Quantised:
         convention = seen.convention
 
         def read(*args: Any, **kwargs: Any) -> Stated:
-            with replaced(mode, "is_paused", True):
+            with mode.paused():
                 bytes_ = [
                     x.new_zeros((), dtype=torch.int8).expand(x.shape) if place - convention.q_position in places else x
                     for place, x in enumerate(args)

@@ -107,9 +107,7 @@ class RealRun(Judge):
 
     def observed(self, seen: Seen, observed: Observed, untouchable: Untouchable, returned: Any) -> Any:
         module, site = self.callers.name(), self._site(seen, observed.profile)
-        problems = self._program.intent.problems(
-            self._program.place(len(self.calls), module)[0], module, seen, observed.call
-        )
+        problems = self._program.problems(len(self.calls), module, seen, observed.call)
         judged = problems.judged()
         self.calls.append(_core.TracedCall(len(self.calls), module, judged, observed.out, site.profile))
         self.inputs.append(observed.call)

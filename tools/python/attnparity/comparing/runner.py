@@ -95,9 +95,17 @@ class Runner:
 
     def _standing_in(self, label: str, mode: Steering, noise: Noise | None = None) -> Run:
         bench = self._bench
-        handler = StandIn(self.program, bench.reader, bench.callers, mode, bench.progress.tick, noise)
-        handler.keeps_gradients = self._keeps_gradients and noise is None
-        handler.opens_functions, handler.quantised = self.opens_functions, self._quantised
+        handler = StandIn(
+            self.program,
+            bench.reader,
+            bench.callers,
+            mode,
+            bench.progress.tick,
+            noise,
+            self._quantised,
+            keeps_gradients=self._keeps_gradients and noise is None,
+            opens_functions=self.opens_functions,
+        )
         return self.run(label, handler, mode)
 
     def _steering(self) -> Steering:

@@ -21,14 +21,7 @@ from attnparity.promoting.steering import Steering
 from attnparity.replacing import replaced
 from attnparity.watching.callers import Callers
 from attnparity.watching.observer import hiding_masked_rows
-from attnparity.watching.reading import (
-    Reader,
-    Unreadable,
-    call_of,
-    core_output,
-    live_rows,
-    output_of,
-)
+from attnparity.watching.reading import Reader, Unreadable, call_of, core_output, live_rows, output_of
 from attnparity.watching.standing_in import result_dtype, returning
 
 Noise = Callable[[_core.Problem, int], _core.Tensor]
@@ -48,9 +41,10 @@ class _Kernels(Handler):
         self._outer = outer
 
     def __call__(self, seen: Seen) -> Any:
-        own = self._outer.prepared(seen) if seen.kind is Kind.KERNEL else seen
-        call = self._outer.read(own) if seen.kind is Kind.KERNEL else None
-        if call is None:
+        if seen.kind is not Kind.KERNEL:
+            return seen.run_opened(self)
+        own = self._outer.prepared(seen)
+        if (call := self._outer.read(own)) is None:
             return seen.run_opened(self)
         self.shapes.append(None if call.scattered else call.shape[:3])
         self.problems.append(hiding_masked_rows(call.unaudited_problem))
@@ -67,12 +61,16 @@ class StandIn(Handler):
         callers: Callers,
         mode: Steering,
         tick: Callable[[], None],
-        noise: Noise | None = None,
+        noise: Noise | None,
+        quantised: Quantised,
+        *,
+        keeps_gradients: bool,
+        opens_functions: bool,
     ) -> None:
         self.calls: list[_core.TracedCall] = []
-        self.keeps_gradients = False
-        self.opens_functions = True
-        self.quantised = Quantised()
+        self._keeps_gradients = keeps_gradients
+        self._opens_functions = opens_functions
+        self._quantised = quantised
         self._program = program
         self._reader = reader
         self._callers = callers
@@ -86,14 +84,14 @@ class StandIn(Handler):
             return seen
         if isinstance(self._mode, Promotion):
             seen = seen.changed(self._mode.widened_in_place)
-        return self.quantised.restored(seen, self._mode, len(self.calls))
+        return self._quantised.restored(seen, self._mode, len(self.calls))
 
     def read(self, seen: Seen) -> Call | None:
         try:
             stated = self._reader.stated(seen)
             stated = changed(stated, widened) if isinstance(self._mode, Promotion) else stated
             stated = in_use(stated, lambda x: x if x.requires_grad else snapshot(x))  # A cache may be overwritten.
-            with replaced(self._mode, "is_paused", True):
+            with self._mode.paused():
                 return call_of(stated)
         except Unreadable as error:
             if seen.convention is FLEX and seen.kind is Kind.KERNEL:  # It cannot run under a mode.
@@ -101,13 +99,13 @@ class StandIn(Handler):
             return None
 
     def stand_in(self, seen: Seen, call: Call, problem: _core.Problem) -> Any:
-        with replaced(self._mode, "is_paused", True):
+        with self._mode.paused():
             for written in (seen.stated.out, *(append.cache for append in seen.stated.appends)):
                 if written is not None:
                     self._mode.will_write(written)
             value = None if self._noise is None else self._noise(problem, len(self.calls))
             returned = returning(seen, call, exact_attention(call, problem, value).to(result_dtype(seen, call)))
-        derived = getattr(self._mode, "derived", None)
+        derived = self._mode.derived if isinstance(self._mode, Promotion) else None
         if derived is not None and _values_address(seen) in derived:
             derived.add(address_of(seen.own_output(returned)))
         return returned
@@ -126,17 +124,15 @@ class StandIn(Handler):
 
     def _attend(self, seen: Seen, call: Call) -> Any:
         module = self._callers.name()
-        with replaced(self._mode, "is_paused", True):
-            problems = self._program.intent.problems(
-                self._program.place(len(self.calls), module)[0], module, seen, call
-            )
+        with self._mode.paused():
+            problems = self._program.problems(len(self.calls), module, seen, call)
         asked = problems.meant if seen.kind is Kind.FUNCTION else problems.own
         kernels = _Kernels(self)
         returned = self._as_it_is(seen, kernels)
         is_open = returned is not _NOT_RUN
         if not is_open:
             returned = self.stand_in(seen, call, asked)
-        with replaced(self._mode, "is_paused", True):
+        with self._mode.paused():
             out, rows = output_of(seen, returned), live_rows(call, asked.mask)
             if not rows.all():
                 self._mode.has_empty_rows = True
@@ -153,7 +149,7 @@ class StandIn(Handler):
             if seen.kind is not Kind.EAGER and (is_open or problems.has_intent):
                 traced.asked = problems.judged()
             self.calls.append(traced)
-            if self.keeps_gradients:
+            if self._keeps_gradients:
                 keep_gradients(traced, seen, returned)
         return returned
 
@@ -167,7 +163,7 @@ class StandIn(Handler):
         wide = seen.with_inputs(*map(widened, seen.inputs))
         if seen.kind is Kind.EAGER:
             return wide.run(kernels)
-        if not self.opens_functions:
+        if not self._opens_functions:
             return _NOT_RUN
         derived, before = {_values_address(wide)}, dict(mode.unpromoted)
         with suppress(Exception), replaced(mode, "derived", derived):

@@ -112,6 +112,7 @@ class TokenBatch(Batch):
         self.is_causal = bool(inner.can_generate()) and not self.is_encoder_decoder
         mask = self.keywords.get("decoder_attention_mask" if self.is_encoder_decoder else "attention_mask")
         self.real: Tensor | None = mask.bool() if isinstance(mask, Tensor) and mask.ndim == 2 else None
+        self.has_pair_mask = mask is not None and self.real is None
         self.gives_logits = False
         self.targets: Tensor | None = None
         """These two are known after `forward`: what each row of the logits should predict."""
@@ -144,9 +145,7 @@ class TokenBatch(Batch):
         restarts = (positions[:, 1:] == positions[:, :1].min()) & (positions.diff() <= 0)
         if self.real is not None:  # Padding may have any position.
             restarts = restarts & self.real[:, 1:] & self.real[:, :-1]
-        mask = self.keywords.get("attention_mask")
-        has_pair_mask = mask is not None and self.real is None
-        return pad(restarts.cumsum(1), (1, 0)) if restarts.any() and not has_pair_mask else None
+        return pad(restarts.cumsum(1), (1, 0)) if restarts.any() and not self.has_pair_mask else None
 
     @property
     def has_labels(self) -> bool:
@@ -193,6 +192,10 @@ class TokenBatch(Batch):
             return torch.cat([pad(x, (0, length - x.shape[1]), value=IGNORED * (name == "labels")) for x in own])
 
         return {name: join(name) for name in parts[0]}
+
+    def real_among(self, ids: Tensor) -> Tensor:
+        """False at padding, if there is any."""
+        return torch.ones_like(ids, dtype=torch.bool) if self.real is None else self.real
 
     def rows(self, output: Tensor) -> Tensor:
         """[tokens, last axis] of an output, without padding where it has a row for each token."""

@@ -25,7 +25,7 @@ from attnparity.model.batch import Batch, TokenBatch, batch_for
 from attnparity.model.decoding import Decoder, compare_decoding
 from attnparity.model.implementations import DEFAULT_CHOICES, NO_CALL, Choices, Implementation, report_of, resolve
 from attnparity.model.invariants import Work, batch_invariant, find_faults
-from attnparity.model.paths import model_name
+from attnparity.model.paths import dtype_name, model_name
 from attnparity.progress import Progress
 from attnparity.report import Report
 from attnparity.tensors import to_core
@@ -131,9 +131,7 @@ def _compare_gradients(
 
 
 def _title(model: Module, batch: Batch, layers: int) -> str:
-    dtype = next(
-        (str(x.dtype).removeprefix("torch.") for x in model.parameters() if x.is_floating_point()), "no weights"
-    )
+    dtype = next((dtype_name(x) for x in model.parameters() if x.is_floating_point()), "no weights")
     ids = batch.keywords.get("input_ids")
     tokens = "" if ids is None else f", {'x'.join(map(str, ids.shape))} tokens"
     return f"{model_name(model)}: {dtype}{tokens}, {layers} layer{'' if layers == 1 else 's'}"

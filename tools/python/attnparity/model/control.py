@@ -35,9 +35,8 @@ class Control:
 
     def __init__(self, seed: int) -> None:
         self._seed = seed
-        self._generators: dict[
-            torch.device, torch.Generator
-        ] = {}  # Its own, so the model draws what it otherwise does.
+        self._generators: dict[torch.device, torch.Generator] = {}
+        """Its own, so the model draws what it otherwise does."""
 
     def _round_again(self, x: Tensor) -> Tensor:
         if x.device not in self._generators:

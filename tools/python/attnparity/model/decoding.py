@@ -59,10 +59,11 @@ class Decoder:
         self._inner = inner
         self._prefix = "decoder_" if batch.is_encoder_decoder else ""
         self._fixed = {name: x for name, x in batch.keywords.items() if name != "labels"}
-        ids, mask = (self._fixed.pop(self._prefix + name, None) for name in ("input_ids", "attention_mask"))
+        ids = self._fixed.pop(self._prefix + "input_ids", None)
+        self._fixed.pop(self._prefix + "attention_mask", None)
         if batch.is_encoder_decoder:
             ids = self._with_start_token(ids)
-        if ids is None or (mask is not None and batch.real is None) or (self._fixed and not batch.is_encoder_decoder):
+        if ids is None or batch.has_pair_mask or (self._fixed and not batch.is_encoder_decoder):
             raise ValueError(
                 f"max_new_tokens needs inputs of input_ids and a 2D attention_mask alone, got {list(batch.keywords)}"
             )

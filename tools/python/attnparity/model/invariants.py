@@ -10,10 +10,10 @@ import torch
 from torch import Tensor
 from torch.nn import Module
 
-from attnparity.comparing.comparison import Side
 from attnparity.comparing.intent import Intent
 from attnparity.comparing.program import Program
 from attnparity.comparing.runner import Bench, Runner
+from attnparity.comparing.side import Side
 from attnparity.model.batch import TokenBatch
 
 Work = Callable[[Module], Any]
@@ -51,14 +51,16 @@ def _other_tokens(batch: TokenBatch, name: str, where: Tensor, kept: Tensor, bre
 def batch_invariant(batch: TokenBatch) -> Invariant | None:
     """Of the sequence that has most padding."""
     ids, known = batch.keywords.get("input_ids"), {"input_ids", "attention_mask", "labels", "token_type_ids"}
-    has_pair_mask = batch.real is None and "attention_mask" in batch.keywords
-    if ids is None or ids.ndim != 2 or batch.is_encoder_decoder or has_pair_mask or batch.keywords.keys() - known:
+    if ids is None or ids.ndim != 2 or batch.is_encoder_decoder or batch.has_pair_mask or batch.keywords.keys() - known:
         return None
-    real = torch.ones_like(ids, dtype=torch.bool) if batch.real is None else batch.real
+    real = batch.real_among(ids)
     if len(ids) == 1 and real.all():
         return None
     row = int(real.sum(1).argmin())
-    alone = {name: x[row, real[row]][None] if x.shape == ids.shape else None for name, x in batch.keywords.items()}
+    alone = {
+        name: x[row, real[row]][None] if x is not None and x.shape == ids.shape else None
+        for name, x in batch.keywords.items()
+    }
 
     def own(output: Tensor, row: int, real: Tensor) -> Tensor:
         return output[row, real] if output.ndim > 2 else output[row]
@@ -70,14 +72,13 @@ def batch_invariant(batch: TokenBatch) -> Invariant | None:
     )
 
 
-def invariants_of(batch: TokenBatch) -> Iterator[Invariant]:
+def _invariants_of(batch: TokenBatch) -> Iterator[Invariant]:
     name = "decoder_input_ids" if batch.is_encoder_decoder else "input_ids"
     if (ids := batch.keywords.get(name)) is None or ids.ndim != 2:
         return
-    real = torch.ones_like(ids, dtype=torch.bool) if batch.real is None else batch.real
+    real = batch.real_among(ids)
     later = real.cumsum(1) > (real.sum(1, keepdim=True) + 1) // 2
-    has_pair_mask = batch.real is None and batch.keywords.get(name.replace("input_ids", "attention_mask")) is not None
-    if (batch.is_causal or batch.is_encoder_decoder) and not has_pair_mask:
+    if (batch.is_causal or batch.is_encoder_decoder) and not batch.has_pair_mask:
         yield _other_tokens(batch, name, later, real & ~later, "later tokens change the outputs at earlier ones")
     if not real.all():
         yield _other_tokens(batch, name, ~real, real, "the tokens under the padding change the outputs at real ones")
@@ -86,7 +87,7 @@ def invariants_of(batch: TokenBatch) -> Iterator[Invariant]:
 
 
 def find_faults(batch: TokenBatch, make_program: MakeProgram, bench: Bench, sides: Sequence[Side]) -> None:
-    for invariant in invariants_of(batch):
+    for invariant in _invariants_of(batch):
         outcomes = {side: invariant.holds(side.name, make_program, bench) for side in sides}
         keepers = [side.name for side, holds in outcomes.items() if holds]
         breakers = [side for side, holds in outcomes.items() if holds is False] if keepers else []

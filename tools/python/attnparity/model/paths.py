@@ -8,6 +8,7 @@ from contextlib import ExitStack, contextmanager
 from typing import Any
 
 import torch
+from torch import Tensor
 from torch.nn import Module
 
 from attnparity.comparing.start import preserved
@@ -26,6 +27,10 @@ def transformers_model(model: Module) -> Any:
 def model_name(model: Module) -> str:
     inner = transformers_model(model) or getattr(model, "_orig_mod", model)
     return str(getattr(inner, "name_or_path", "") or type(inner).__name__)
+
+
+def dtype_name(weight: Tensor) -> str:
+    return str(weight.dtype).removeprefix("torch.")
 
 
 def _is_config(value: object) -> bool:

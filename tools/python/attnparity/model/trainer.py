@@ -46,7 +46,7 @@ def _shuffled_forever(batches: Sequence[Batch], seed: int) -> Iterator[Batch]:
         yield from generator.sample(batches, len(batches))
 
 
-def accumulate(model: Module, batches: Sequence[Batch]) -> float:
+def _accumulate(model: Module, batches: Sequence[Batch]) -> float:
     """Adds the gradient of the mean loss over the labels of all `batches`, and returns that loss."""
     labels = sum(batch.label_count for batch in batches)
     total = 0.0
@@ -103,17 +103,9 @@ class Trainer:
         for _ in range(self.steps):
             Progress.tick()
             model.zero_grad()
-            loss = accumulate(model, list(islice(batches, accumulation)))
-            yield (
-                loss,
-                math.hypot(
-                    *(
-                        float(torch.linalg.vector_norm(x.grad, dtype=torch.float64))
-                        for x in weights
-                        if x.grad is not None
-                    )
-                ),
-            )
+            loss = _accumulate(model, list(islice(batches, accumulation)))
+            norms = (torch.linalg.vector_norm(x.grad, dtype=torch.float64) for x in weights if x.grad is not None)
+            yield loss, math.hypot(*map(float, norms))
             optimizer.step()
             torch.clear_autocast_cache()  # Within one autocast block, it would keep the old weights' casts.
 

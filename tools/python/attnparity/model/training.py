@@ -15,7 +15,7 @@ from attnparity.adapter import NoOutput
 from attnparity.model import accumulation as accumulated
 from attnparity.model.batch import Batch, batch_for
 from attnparity.model.implementations import DEFAULT_CHOICES, Choices, Implementation, report_of, resolve
-from attnparity.model.paths import model_name
+from attnparity.model.paths import dtype_name, model_name
 from attnparity.model.trainer import Evaluate, MakeOptimizer, Trainer
 from attnparity.progress import Progress
 from attnparity.report import Report
@@ -137,7 +137,7 @@ def compare_training(
         torch.manual_seed(seeds[0])  # For a DataLoader that shuffles.
         start = _starting_model(model, seeds[0])
         name, weight = model_name(start), next(x for x in start.parameters() if x.requires_grad)
-        title = f"{name}: {str(weight.dtype).removeprefix('torch.')}, steps: {steps}, seeds: {len(seeds)}"
+        title = f"{name}: {dtype_name(weight)}, steps: {steps}, seeds: {len(seeds)}"
         trainer = Trainer(_read_batches(batches, steps * max(accumulations), start), steps, optimizer, evaluate)
         chosen = resolve(implementations, start)
         progress.total = len(seeds) * len(accumulations) * (len(chosen) + 1)

@@ -11,6 +11,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from attnparity.promoting.journal import whole_storage
+
 _PIECE_ELEMS = 1 << 20
 _MIXER = -0x61C8864680B583EB  # 2^64 over the golden ratio, as a signed number.
 
@@ -35,7 +37,7 @@ class Constants:
         """Returns the whole storage."""
         self.views[address].add((view.shape, view.stride(), view.storage_offset()))
         if address not in self.storages:
-            self.storages[address] = view.new_empty(0).set_(view.untyped_storage())
+            self.storages[address] = whole_storage(view)
         return self.storages[address]
 
     def reads_as(self, other: Constants, address: int) -> bool:

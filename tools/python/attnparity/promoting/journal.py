@@ -18,6 +18,11 @@ def address_of(tensor: Tensor) -> int:
     return tensor.untyped_storage().data_ptr() if is_plain and not tensor._is_zerotensor() else 0
 
 
+def whole_storage(view: Tensor) -> Tensor:
+    """As one axis of the view's type."""
+    return view.new_empty(0).set_(view.untyped_storage())
+
+
 def refill(table: dict[Any, Any], contents: dict[Any, Any]) -> None:
     table.clear()
     table.update(contents)

@@ -12,7 +12,7 @@ from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
 from attnparity.promoting.constants import Constants, Perturbation
-from attnparity.promoting.journal import Journal, address_of
+from attnparity.promoting.journal import Journal, address_of, whole_storage
 from attnparity.promoting.steering import Choice, Facts, Steering, tensors_among, written_by
 from attnparity.replacing import replaced
 
@@ -20,12 +20,12 @@ _WIDE = (torch.float64, torch.complex128)
 _FROM_PYTHON = (torch.tensor, torch.as_tensor, Tensor.new_tensor)
 
 
-def is_narrow(dtype: torch.dtype) -> bool:
+def _is_narrow(dtype: torch.dtype) -> bool:
     return (dtype.is_floating_point or dtype.is_complex) and dtype not in _WIDE
 
 
 def _wide(dtype: torch.dtype) -> torch.dtype:
-    return _WIDE[dtype.is_complex] if is_narrow(dtype) else dtype
+    return _WIDE[dtype.is_complex] if _is_narrow(dtype) else dtype
 
 
 def _mapped(change: Callable[[Any], Any], value: Any) -> Any:
@@ -82,7 +82,7 @@ class _BeforeAutograd(TorchFunctionMode):
         if name == "view" and args[0].dtype == torch.float64 and torch.dtype in map(type, (*args, *kwargs.values())):
             raise TypeError("it reads the bits of a tensor, with view(dtype)")
         if func in (torch.rms_norm, torch.nn.functional.rms_norm) and (
-            promotion.constants.storages or promotion.stored_leaves or is_narrow(tensors[0].dtype)
+            promotion.constants.storages or promotion.stored_leaves or _is_narrow(tensors[0].dtype)
         ):
             args, kwargs = _with_narrow_eps(*args, **kwargs), {}
         writes = (
@@ -90,7 +90,7 @@ class _BeforeAutograd(TorchFunctionMode):
         )
         if func in _FROM_PYTHON and isinstance(dtype := kwargs.get("dtype"), torch.dtype):
             kwargs = kwargs | {"dtype": _wide(dtype)}
-        elif not writes and any(x.dtype in _WIDE for x in tensors) and any(is_narrow(x.dtype) for x in tensors):
+        elif not writes and any(x.dtype in _WIDE for x in tensors) and any(_is_narrow(x.dtype) for x in tensors):
             args, kwargs = _mapped(lambda x: widened(x) if isinstance(x, Tensor) else x, (tuple(args), kwargs))
         result = func(*args, **kwargs)
         if "requires_grad" in name or "requires_grad" in kwargs or name == "__set__":
@@ -133,9 +133,8 @@ class Promotion(Steering):
         """It has gone on to an attention call after it handed numbers to Python or NumPy."""
         self._leaves = leaves
         self._perturbation = perturbation
-        self._shadows: dict[
-            int, tuple[Tensor, Tensor]
-        ] = {}  # Narrow storages that the run has written to, and their values.
+        self._shadows: dict[int, tuple[Tensor, Tensor]] = {}
+        """Narrow storages that the run has written to, and their values."""
         self._default = torch.get_default_dtype()
         self._stack = ExitStack()
 
@@ -160,7 +159,7 @@ class Promotion(Steering):
 
     def widen_leaves(self, tensors: Iterable[Tensor]) -> None:
         for leaf in tensors if self._leaves is not None else ():
-            if leaf.requires_grad and leaf.is_leaf and is_narrow(leaf.dtype):
+            if leaf.requires_grad and leaf.is_leaf and _is_narrow(leaf.dtype):
                 data, gradient = leaf.data, leaf.grad
                 self._restore.callback(_set, leaf, data, gradient)
                 with replaced(self, "constants", Constants(self.constants.narrowed)):
@@ -176,7 +175,7 @@ class Promotion(Steering):
             return self._perturbation.number(value) if self._perturbation else value
         if not isinstance(value, Tensor):
             return value
-        if not is_narrow(value.dtype):
+        if not _is_narrow(value.dtype):
             if self.stored_leaves and (stored := self.stored_leaves.get(address_of(value))) is not None:
                 self.constants.add(address_of(stored), stored)
             return value
@@ -190,16 +189,16 @@ class Promotion(Steering):
         return self._perturbation.tensor(address, whole, wide) if self._perturbation else wide
 
     def _add_shadow(self, tensor: Tensor) -> None:
-        if is_narrow(tensor.dtype) and (address := address_of(tensor)) and address not in self._shadows:
-            whole = tensor.new_empty(0).set_(tensor.untyped_storage())
+        if _is_narrow(tensor.dtype) and (address := address_of(tensor)) and address not in self._shadows:
+            whole = whole_storage(tensor)
             self._shadows[address] = whole, self._read(whole)
             self._fresh.add(address_of(self._shadows[address][1]))
 
     def widened_in_place(self, tensor: Tensor) -> Tensor:
         """What is written to the result is written to the tensor, and a cache is copied only once in the run."""
-        if tensor.requires_grad or not is_narrow(tensor.dtype):
+        if tensor.requires_grad or not _is_narrow(tensor.dtype):
             return widened(tensor)
-        with replaced(self, "is_paused", True):
+        with self.paused():
             self._add_shadow(tensor)
             wide: Tensor = self._read(tensor)
         return wide
@@ -214,7 +213,7 @@ class Promotion(Steering):
         else:
             result = self._in_fp64(op, facts, args, kwargs)
         if self.derived is not None:
-            self._follow(op, facts, args, kwargs, result)
+            _follow(self.derived, op, facts, args, kwargs, result)
         return result
 
     def _in_fp64(self, op: Any, facts: Facts, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
@@ -235,16 +234,16 @@ class Promotion(Steering):
                 return _mapped(_caster(torch.float64), result)
             raise
 
-    def _follow(self, op: Any, facts: Facts, args: Sequence[Any], kwargs: dict[str, Any], result: Any) -> None:
-        derived = self.derived if self.derived is not None else set()
-        only_takes_shape = facts.name.endswith("_like") or facts.name.startswith("new_")
-        is_derived = (
-            op.namespace == "aten"
-            and not only_takes_shape
-            and any(address_of(x) in derived for x in tensors_among([*args, *kwargs.values()]))
-        )
-        for tensor in written_by(facts, args, kwargs) or tensors_among(result):
-            (derived.add if is_derived else derived.discard)(address_of(tensor))
+
+def _follow(derived: set[int], op: Any, facts: Facts, args: Sequence[Any], kwargs: dict[str, Any], result: Any) -> None:
+    only_takes_shape = facts.name.endswith("_like") or facts.name.startswith("new_")
+    is_derived = (
+        op.namespace == "aten"
+        and not only_takes_shape
+        and any(address_of(x) in derived for x in tensors_among([*args, *kwargs.values()]))
+    )
+    for tensor in written_by(facts, args, kwargs) or tensors_among(result):
+        (derived.add if is_derived else derived.discard)(address_of(tensor))
 
 
 def _caster(dtype: torch.dtype) -> Callable[[Any], Any]:

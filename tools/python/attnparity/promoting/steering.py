@@ -119,6 +119,10 @@ class Steering(TorchDispatchMode):
         self._journal = journal or Journal()
         self._fresh = {0}
 
+    def paused(self) -> AbstractContextManager[None]:
+        """For the work of attnparity's own, which is no part of the run."""
+        return replaced(self, "is_paused", True)
+
     def is_older(self, tensor: Tensor) -> bool:
         """Whether its storage is from before the run."""
         return address_of(tensor) not in self._fresh
