@@ -114,8 +114,8 @@ struct KindTally {
 /// What a run of the gate adds to its results.
 struct GateRecord {
   std::string suite;
-  std::string run_hash =
-      {};                   ///< Of the cases, backends, profiles, devices and demands. The shards of one run share it.
+  /// Of the cases, backends, profiles, devices and demands. The shards of one run share it.
+  std::string run_hash = {};
   std::string replay = {};  ///< A command that repeats all the shards in one run.
   Shard shard = {};
   std::vector<std::string> cases = {};  ///< Of this shard, in order.
@@ -139,8 +139,5 @@ inline std::string origin_of(const std::string& case_name) {
   return case_name.substr(0, case_name.find(fitted_marker));
 }
 inline bool is_fitted(const std::string& case_name) { return case_name.find(fitted_marker) != std::string::npos; }
-
-/// "suite quick: 52 cases, shard 2 of 4".
-std::string gate_title(const GateRecord& gate);
 
 }  // namespace attnparity::inline record

@@ -21,12 +21,11 @@ void append(std::vector<T>& items, const std::vector<T>& more) {
   items.insert(items.end(), more.begin(), more.end());
 }
 
-/// Keeps the first of those that are equal. Only items of one `key` can be.
-template <class T>
-void drop_repeats(std::vector<T>& items, auto key) {
-  std::map<std::string, std::vector<T>> seen;
-  std::erase_if(items, [&](const T& item) {
-    std::vector<T>& alike = seen[std::invoke(key, item)];
+/// Keeps the first of those that are equal.
+void drop_repeated_items(std::vector<Asked>& items) {
+  std::map<std::string, std::vector<Asked>> by_name;
+  std::erase_if(items, [&](const Asked& item) {
+    std::vector<Asked>& alike = by_name[item.name];
     if (std::ranges::count(alike, item) > 0) return true;
     alike.push_back(item);
     return false;
@@ -75,7 +74,7 @@ Report concatenate(const std::vector<NamedReport>& parts) {
     carry_items(whole, part);
     titles.push_back(part.report.provenance.title);
   }
-  drop_repeats(whole.notes, std::identity{});
+  drop_repeated_notes(whole);
   whole.provenance.version = parts.front().report.provenance.version;
   whole.provenance.title = listed(titles);
   return whole;
@@ -156,7 +155,6 @@ std::vector<Common> joined_common(std::vector<Common> parts, const std::vector<s
     }
   }
   for (Common& common : whole) std::ranges::stable_sort(common.cases.begin() + 1, common.cases.end(), {}, position);
-  std::ranges::stable_sort(whole, std::greater{}, [](const Common& common) { return common.cases.size(); });
   return whole;
 }
 
@@ -167,6 +165,13 @@ void join_kinds(std::vector<KindTally>& whole, const std::vector<KindTally>& par
     whole[i] = {part[i].backend, part[i].axis, part[i].level, whole[i].passed + part[i].passed,
                 whole[i].failed + part[i].failed};
   }
+}
+
+/// "suite quick: 52 cases, shard 2 of 4".
+std::string gate_title(const GateRecord& gate) {
+  const Shard& shard = gate.shard;
+  return fmt::format("suite {}: {}{}", gate.suite, counted(std::ssize(gate.cases), "case"),
+                     shard.count > 1 ? fmt::format(", shard {} of {}", shard.index, shard.count) : "");
 }
 
 Report join_shards(const std::vector<NamedReport>& parts) {
@@ -187,9 +192,9 @@ Report join_shards(const std::vector<NamedReport>& parts) {
   sort_by_case(gate.cases, whole.results, gate.consistency, gate.measurements, gate.comparisons, gate.objections,
                gate.witnesses, gate.accepted_failures);
   gate.common = joined_common(gate.common, gate.cases);
-  drop_repeats(whole.asked, &Asked::name);
+  drop_repeated_items(whole.asked);
   drop_repeats_of_cases(whole);
-  whole.provenance = {.version = first.provenance.version, .title = gate_title(gate), .replay = gate.replay};
+  finish_gate_report(whole, first.provenance.version);
   return whole;
 }
 
@@ -207,7 +212,7 @@ void append_cases(Report& whole, const Report& part) {
 }
 
 void drop_repeats_of_cases(Report& whole) {
-  drop_repeats(whole.notes, std::identity{});
+  drop_repeated_notes(whole);
   std::set<std::string> witnessed;
   std::erase_if(whole.gate->witnesses,
                 [&](const Witness& witness) { return !witnessed.insert(witness.backend).second; });
@@ -221,6 +226,12 @@ Report merge_reports(std::vector<NamedReport> parts) {
   std::ranges::stable_sort(parts, {}, [](const NamedReport& part) { return part.report.gate->shard.index; });
   require_each_shard_once(parts);
   return join_shards(parts);
+}
+
+void finish_gate_report(Report& whole, std::string version) {
+  GateRecord& gate = *whole.gate;
+  std::ranges::stable_sort(gate.common, std::greater{}, [](const Common& common) { return common.cases.size(); });
+  whole.provenance = {.version = std::move(version), .title = gate_title(gate), .replay = gate.replay};
 }
 
 }  // namespace attnparity::inline record

@@ -21,4 +21,7 @@ void append_cases(Report& whole, const Report& part);
 /// Of the notes and witnesses that several parts gave, keeps the first.
 void drop_repeats_of_cases(Report& whole);
 
+/// The last step of a gate's report, whole or merged: the largest groups of failures come first, and it gets a title.
+void finish_gate_report(Report& whole, std::string version);
+
 }  // namespace attnparity::inline record

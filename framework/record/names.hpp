@@ -21,4 +21,6 @@ inline constexpr std::array<std::string_view, 11> asked_names{
 constexpr std::string_view verdict_name(Verdict verdict) { return verdict_names[static_cast<std::size_t>(verdict)]; }
 inline std::string mode_name(Mode mode) { return std::string(mode_names[static_cast<std::size_t>(mode)]); }
 
+constexpr std::string_view demand_name(Demand demand) { return demand_names[static_cast<std::size_t>(demand)]; }
+
 }  // namespace attnparity::inline record

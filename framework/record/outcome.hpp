@@ -1,5 +1,7 @@
 #pragma once
 
+#include <algorithm>
+#include <array>
 #include "framework/judge/result.hpp"
 
 namespace attnparity::inline record {
@@ -15,6 +17,13 @@ inline bool is_of_a_run(const Result& result) { return result.tensor.role() == R
 /// Whether its stats were measured.
 inline bool was_judged(const Result& result) {
   return result.verdict != Verdict::unsupported && result.verdict != Verdict::crashed;
+}
+
+/// Of several results, the one with the highest speaks for all.
+constexpr Index severity(Verdict verdict) {
+  constexpr std::array order{Verdict::pass, Verdict::unsupported, Verdict::inconclusive, Verdict::crashed,
+                             Verdict::fail};
+  return std::ranges::find(order, verdict) - order.begin();
 }
 
 }  // namespace attnparity::inline record

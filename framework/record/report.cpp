@@ -6,6 +6,7 @@
 #include <map>
 #include <utility>
 
+#include <set>
 #include "framework/base/core/words.hpp"
 #include "framework/record/names.hpp"
 #include "framework/record/outcome.hpp"
@@ -100,9 +101,9 @@ class Ledger {
                                       : std::ranges::any_of(report_.gate->consistency, tests)) {
         continue;
       }
-      open_.push_back({Kind::setting, backend,
-                       fmt::format("No case has shown that {} meets the requirement {}.", backend,
-                                   demand_names[static_cast<std::size_t>(demand)])});
+      open_.push_back(
+          {Kind::setting, backend,
+           fmt::format("No case has shown that {} meets the requirement {}.", backend, demand_name(demand))});
     }
   }
 
@@ -139,6 +140,15 @@ Verdict overall_verdict(const Report& report) {
 void add_items_and_notes(const Report& part, Report& report) {
   report.asked.insert(report.asked.end(), part.asked.begin(), part.asked.end());
   report.notes.insert(report.notes.end(), part.notes.begin(), part.notes.end());
+}
+
+void note_once(std::string note, Report& report) {
+  if (std::ranges::count(report.notes, note) == 0) report.notes.push_back(std::move(note));
+}
+
+void drop_repeated_notes(Report& report) {
+  std::set<std::string> seen;
+  std::erase_if(report.notes, [&](const std::string& note) { return !seen.insert(note).second; });
 }
 
 }  // namespace attnparity::inline record

@@ -93,4 +93,10 @@ Verdict overall_verdict(const Report& report);
 /// Adds the items and notes of `part` to `report`.
 void add_items_and_notes(const Report& part, Report& report);
 
+/// Adds a note unless the report has it.
+void note_once(std::string note, Report& report);
+
+/// Of equal notes, keeps the first. Its time is nearly linear, where that of note_once() on each is not.
+void drop_repeated_notes(Report& report);
+
 }  // namespace attnparity::inline record

@@ -64,7 +64,6 @@ class Run {
     comparison_.case_name = label.case_name;
     if (const Index q_len = problem.shape().q_len;
         options_.sample_rows && std::ssize(sample_queries(q_len, *options_.sample_rows)) < q_len) {
-      context_.sampled = true;
       compare_sampled(comparison_, *make_oracle_(problem), *options_.sample_rows, label.layer, report, progress);
     } else {
       compare_isolated(comparison_, *make_oracle_(problem), label.layer, report, progress);

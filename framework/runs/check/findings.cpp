@@ -4,12 +4,13 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
-#include <array>
 #include <iterator>
 #include <set>
 
 #include "framework/base/core/words.hpp"
 #include "framework/judge/noise.hpp"
+#include "framework/record/outcome.hpp"
+#include "framework/record/sampling.hpp"
 #include "framework/runs/tolerance/advice.hpp"
 
 namespace attnparity::inline runs {
@@ -34,18 +35,13 @@ bool is_unsupported_tensor(const Result& result) {
 
 /// For each backend, the first of its results that has its worst verdict. Unsupported tensors do not count.
 std::vector<Result> worst_results(const Report& report) {
-  const auto severity = [](const Result& result) {
-    constexpr std::array order{Verdict::pass, Verdict::unsupported, Verdict::inconclusive, Verdict::crashed,
-                               Verdict::fail};
-    return std::ranges::find(order, result.verdict) - order.begin();
-  };
   std::vector<Result> worst;
   for (const Result& result : report.results) {
     if (is_unsupported_tensor(result)) continue;
     const auto known = std::ranges::find(worst, result.backend, &Result::backend);
     if (known == worst.end()) {
       worst.push_back(result);
-    } else if (severity(result) > severity(*known)) {
+    } else if (severity(result.verdict) > severity(known->verdict)) {
       *known = result;
     }
   }
@@ -95,7 +91,7 @@ std::string within_budget(const Names& passed, const Report& report) {
                      layers > 1 ? fmt::format(", over {} layers", layers) : "");
 }
 
-Finding is_it_noise(const Report& report, const FindingContext& context) {
+Finding is_it_noise(const Report& report) {
   const Names passed = backends_with(Verdict::pass, report);
   const std::string others = exceptions(report);
   const std::string unjudged = unsupported_tensors(report);
@@ -108,7 +104,7 @@ Finding is_it_noise(const Report& report, const FindingContext& context) {
   }
   if (!passed.empty()) sentences.push_back(within_budget(passed, report));
   if (!unjudged.empty()) sentences.push_back(fmt::format("Unsupported, and so not judged: {}.", unjudged));
-  if (context.sampled) sentences.emplace_back("Only a sample of the rows was judged.");
+  if (is_of_a_sample(report)) sentences.emplace_back("Only a sample of the rows was judged.");
   if (std::ranges::any_of(report.results, [](const Result& result) { return result.stats.empty_rows_max_abs > 0; })) {
     sentences.emplace_back("Rows that see no key are left out, as kernels differ there by convention.");
   }
@@ -249,7 +245,7 @@ Finding can_bits_agree(const Report& report, const FindingContext& context) {
 
 std::vector<Finding> answer_questions(const Report& report, const FindingContext& context) {
   if (report.results.empty()) return {};
-  std::vector<Finding> findings{is_it_noise(report, context)};
+  std::vector<Finding> findings{is_it_noise(report)};
   for (const CaseAudit& audited : report.mask_audits) findings.push_back(do_masks_agree(audited.audit, report));
   for (const Amplification& amplification : report.amplifications) {
     if (!amplification.curves.empty()) findings.push_back(what_depth_does(amplification, report, context));

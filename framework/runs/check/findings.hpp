@@ -14,7 +14,6 @@ struct FindingContext {
   std::map<std::string, Profile> profiles = {};       ///< By backend.
   std::vector<double> noise_mismatch_fractions = {};  ///< From run_stack.
   bool aligned = false;                               ///< flash and flex were built to agree.
-  bool sampled = false;                               ///< Some rows were not judged.
 };
 
 /// Answers, from the measurements of one case, those of these questions that it has measurements for: is the

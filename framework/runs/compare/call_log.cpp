@@ -3,7 +3,6 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <array>
 #include <ranges>
 #include <utility>
 
@@ -15,16 +14,11 @@
 #include "framework/record/outcome.hpp"
 #include "framework/runs/check/check.hpp"
 #include "framework/runs/compare/findings.hpp"
-#include "framework/runs/tolerance/advice.hpp"
-
 namespace attnparity::inline runs {
 namespace {
 
 bool supersedes(const Result& later, const Result& earlier) {
-  const auto rank = [](const Result& result) {
-    constexpr std::array order{Verdict::pass, Verdict::unsupported, Verdict::inconclusive};
-    return std::pair(std::ranges::find(order, result.verdict) - order.begin(), result.stats.budget_used);
-  };
+  const auto rank = [](const Result& result) { return std::pair(severity(result.verdict), result.stats.budget_used); };
   return !is_failure(earlier) && rank(later) > rank(earlier);
 }
 
@@ -149,12 +143,17 @@ void CallLog::add(Result result) {
   rest_.results.push_back(std::move(result));
 }
 
-void CallLog::ask(const Asked& item) {
-  if (names_asked_.insert(item.name).second) rest_.asked.push_back(item);
+void CallLog::add(const Report& part) {
+  for (const Result& result : part.results) add(result);
+  for (const Asked& item : part.asked) {
+    if (item.kind != Asked::Kind::call) ask(item);
+  }
+  std::ranges::copy(part.notes, std::back_inserter(rest_.notes));
+  drop_repeated_notes(rest_);
 }
 
-void CallLog::note(const std::string& text) {
-  if (noted_.insert(text).second) rest_.notes.push_back(text);
+void CallLog::ask(const Asked& item) {
+  if (std::ranges::count(rest_.asked, item.name, &Asked::name) == 0) rest_.asked.push_back(item);
 }
 
 void CallLog::add_divergence(const Divergence& flip, StepLogits logits, const Tensor& a, const Tensor& b) {

@@ -2,7 +2,6 @@
 
 #include <map>
 #include <optional>
-#include <set>
 #include <string>
 #include <tuple>
 #include <vector>
@@ -43,9 +42,13 @@ class CallLog {
 
   /// A result that was judged elsewhere.
   void add(Result result);
+  /// The results, items and notes of a dump's report. Its calls are not asked for again.
+  void add(const Report& part);
+
   /// Each is listed once.
   void ask(const Asked& item);
-  void note(const std::string& text);
+  void note(const std::string& text) { note_once(text, rest_); }
+
   /// `logits` has no `passed` runs yet: `a` and `b` join it if all their calls passed.
   void add_divergence(const Divergence& flip, StepLogits logits, const Tensor& a, const Tensor& b);
   /// Passes a backend's inconclusive results that hold no NaN: its code has been checked in another way, as `how` says.
@@ -77,8 +80,6 @@ class CallLog {
   std::vector<std::string> backends_;
   std::map<Key, Result> results_;
   Report rest_;
-  std::set<std::string> names_asked_;
-  std::set<std::string> noted_;
   Index later_calls_ = 0;
 };
 

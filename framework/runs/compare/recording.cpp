@@ -93,14 +93,8 @@ class Reader {
     }
     CallSettings settings = options_.call;
     if (!settings.layout && fits_only_bshd(dump)) settings.layout = parse_layout("bshd");
-    const Report report =
-        DumpedCalls({std::move(dump)}, settings, DumpedCalls::Needs::outputs)
-            .report_on([&](const DumpedCall& call, Report& part) { return visit(call, part); }, progress);
-    for (const Result& result : report.results) log_.add(result);
-    for (const Asked& item : report.asked) {
-      if (item.kind != Asked::Kind::call) log_.ask(item);
-    }
-    for (const std::string& note : report.notes) log_.note(note);
+    const DumpedCalls calls({std::move(dump)}, settings, DumpedCalls::Needs::outputs);
+    log_.add(calls.report_on([&](const DumpedCall& call, Report& part) { return visit(call, part); }, progress));
     std::ranges::sort(trace_.calls, {}, &TracedCall::layer);
     side_.real = std::move(trace_);
   }

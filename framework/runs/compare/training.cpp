@@ -12,6 +12,7 @@
 #include "framework/base/core/words.hpp"
 #include "framework/base/numeric/rounding.hpp"
 #include "framework/judge/limits.hpp"
+#include "framework/record/outcome.hpp"
 #include "framework/runs/compare/equivalence.hpp"
 
 namespace attnparity::inline runs {
@@ -227,17 +228,12 @@ std::vector<TrainingDifference> compare_with_baseline(const TrainingExperiment& 
 
 Finding finding_for(const std::string& name, const std::string& baseline, const std::vector<Result>& results) {
   const std::string question = fmt::format("Does {} train as {} does?", name, baseline);
-  const auto first_with = [&](Verdict verdict) {
-    return std::ranges::find_if(results, [&](const Result& r) { return r.backend == name && r.verdict == verdict; });
-  };
-  for (const Verdict verdict : {Verdict::fail, Verdict::crashed, Verdict::inconclusive, Verdict::unsupported}) {
-    const auto result = first_with(verdict);
-    if (result == results.end()) continue;
-    const bool failed = verdict == Verdict::fail || verdict == Verdict::crashed;
-    return {question, fmt::format("{} ({}): {}", failed ? "No" : "Cannot tell", result->case_name, result->reason)};
-  }
-  if (first_with(Verdict::pass) == results.end()) {
-    return {question, fmt::format("Cannot tell: {} could not finish its runs.", baseline)};
+  auto own = results | std::views::filter([&](const Result& result) { return result.backend == name; });
+  if (own.empty()) return {question, fmt::format("Cannot tell: {} could not finish its runs.", baseline)};
+  const Result& worst = *std::ranges::max_element(own, {}, [](const Result& of) { return severity(of.verdict); });
+  if (worst.verdict != Verdict::pass) {
+    return {question,
+            fmt::format("{} ({}): {}", is_failure(worst) ? "No" : "Cannot tell", worst.case_name, worst.reason)};
   }
   return {question, fmt::format("Yes: within noise. Every mean difference is shown to be under {} times the typical "
                                 "effect of harmless rounding, and none is shown to exceed that effect.",

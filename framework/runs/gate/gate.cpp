@@ -33,7 +33,7 @@ std::vector<std::string> names_of(const std::vector<Backend*>& backends) {
 std::string run_hash(const std::vector<GateCase>& cases, const std::vector<Backend*>& backends,
                      const GateOptions& options) {
   std::string text = fmt::format("{} {}\n", options.require_all, options.standard.has_value());
-  for (const Demand demand : options.demands) text += demand_names[static_cast<std::size_t>(demand)];
+  for (const Demand demand : options.demands) text += demand_name(demand);
   for (const Backend* backend : backends) {
     text += fmt::format("{} {} {}\n", backend->name(), backend->device(), backend->profile().fingerprint());
   }
@@ -141,13 +141,11 @@ class GateRun {
   }
 
   Report finish() && {
-    GateRecord& gate = *report_.gate;
     for (Recorder& recorder : recorders_) recorder.finish();
-    std::ranges::stable_sort(gate.common, std::greater{}, [](const Common& common) { return common.cases.size(); });
     if (regression_ && options_.case_patterns.empty() && options_.shard.index == 1) {
       regression_->compare_suite(cases_, names_);
     }
-    report_.provenance = {.version = std::string(version()), .title = gate_title(gate), .replay = gate.replay};
+    finish_gate_report(report_, std::string(version()));
     return std::move(report_);
   }
 

@@ -13,8 +13,6 @@
 #include "framework/runs/gate/kinds.hpp"
 #include "framework/runs/gate/measurement.hpp"
 #include "framework/runs/gate/witness.hpp"
-#include "framework/runs/tolerance/advice.hpp"
-
 namespace attnparity::inline runs {
 namespace {
 

@@ -209,10 +209,6 @@ void add_tolerances(const std::vector<Operand>& sides, Oracle& oracle, const Cas
   note_limits(oracle, report);
 }
 
-void note_once(std::string note, Report& report) {
-  if (std::ranges::count(report.notes, note) == 0) report.notes.push_back(std::move(note));
-}
-
 Finding tolerance_finding(const Report& report) {
   const Tolerance& first = report.tolerances.front();
   const std::vector<Tolerance> isolated = series(report, first, Mode::isolated);
