@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <nlohmann/json.hpp>
+#include "scenarios/mask_settings.hpp"
 
 namespace attnparity {
 namespace {
@@ -205,7 +206,7 @@ Json spelt_out(Json scenario, const Traits& sizes) {
     Json& group = scenario[key];
     if (group.is_string()) group = {{"", group}};
     if (!group.contains("")) continue;
-    const bool is_name = group[""].dump().find_first_not_of("\"abcdefghijklmnopqrstuvwxyz-") == std::string::npos;
+    const bool is_name = group[""].is_string() && names_a_preset(group[""].get<std::string>());
     group.emplace(is_name ? long_key : "expression", group[""]);
     group.erase("");
   }

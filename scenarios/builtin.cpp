@@ -2,12 +2,17 @@
 
 #include <filesystem>
 
+#include <algorithm>
 #include "framework/base/core/error.hpp"
 #include "framework/base/core/file.hpp"
 #include "framework/base/core/names.hpp"
 #include "scenarios/settings.hpp"
 
 namespace attnparity {
+
+bool is_builtin(std::span<const BuiltinFile> files, std::string_view name) {
+  return std::ranges::count(files, name, &BuiltinFile::name) > 0;
+}
 
 std::vector<ScenarioInfo> describe_builtins(std::span<const BuiltinFile> files) {
   std::vector<ScenarioInfo> infos;

@@ -18,6 +18,8 @@ struct BuiltinFile {
 std::span<const BuiltinFile> builtin_scenario_files();
 std::span<const BuiltinFile> builtin_suite_files();
 
+bool is_builtin(std::span<const BuiltinFile> files, std::string_view name);
+
 std::vector<ScenarioInfo> describe_builtins(std::span<const BuiltinFile> files);
 
 /// The text of the built-in of that name, or else of the file. Throws InputError, which calls it a `kind`.

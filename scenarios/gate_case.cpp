@@ -3,9 +3,10 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
-#include <algorithm>
+#include <map>
 
 #include "framework/base/core/error.hpp"
+#include "framework/base/core/random.hpp"
 #include "framework/call/backend/features.hpp"
 #include "scenarios/axes.hpp"
 #include "scenarios/builtin.hpp"
@@ -18,12 +19,6 @@ namespace {
 
 Traits read_traits(Settings settings) { return traits_of(settings.json(), read_shape(settings)); }
 
-std::optional<std::string> read_one_of(Settings& settings, const std::string& key, const auto& names) {
-  std::map<std::string, std::string> options;
-  for (const std::string& name : names) options.emplace(name, name);
-  return settings.choice(key, options);
-}
-
 Features read_features(Settings& settings) {
   const Features known = all_features();
   const std::vector<std::string> names = settings.names("only_with").value_or(std::vector<std::string>{});
@@ -34,11 +29,10 @@ Features read_features(Settings& settings) {
   return {names.begin(), names.end()};
 }
 
-std::vector<std::string> earlier_calls() {
-  std::vector<std::string> names;
-  const Axis& after = axis_named(case_axes(), "after");
-  std::ranges::transform(after.kinds, std::back_inserter(names), &Axis::Kind::name);
-  return names;
+bool has_earlier_call(Settings& settings) {
+  std::map<std::string, bool> by_kind;
+  for (const Axis::Kind& kind : axis_named(case_axes(), "after").kinds) by_kind[kind.name] = kind.name != "none";
+  return settings.choice("after", by_kind).value_or(false);
 }
 
 std::string place_of(const Draft& draft) { return fmt::format("{}: case '{}'", draft.source, draft.name); }
@@ -54,8 +48,7 @@ GateCase changed_case(const Draft& draft, const Traits& changes, const std::vect
 /// Reads only what the gate needs before it runs the case.
 GateCase unchecked_case(Draft draft, const std::vector<std::string>& overrides) {
   const std::string source = place_of(draft);
-  const bool is_ours =
-      draft.is_drawn || std::ranges::count(builtin_suite_files(), draft.source, &BuiltinFile::name) > 0;
+  const bool is_ours = draft.is_drawn || is_builtin(builtin_suite_files(), draft.source);
   Settings settings = Settings::parse(draft.scenario.dump(), overrides, source);
   const bool is_required = settings.flag("required").value_or(true);
   if (is_ours && !is_required && !overrides.empty()) {
@@ -72,7 +65,7 @@ GateCase unchecked_case(Draft draft, const std::vector<std::string>& overrides) 
                 .has_causal_beside_mask = settings.flag("causal_beside_mask").value_or(false),
                 .traits = read_traits(settings),
                 .changed = [=](const Traits& changes) { return changed_case(draft, changes, overrides); }};
-  if (read_one_of(settings, "after", earlier_calls()).value_or("none") == "none") return item;
+  if (!has_earlier_call(settings)) return item;
   item.make_earlier = [=, changes = changes_of_earlier_call(item.traits)] {
     Scenario earlier = parse_scenario(changed_draft(draft, changes).scenario.dump(), overrides, source);
     ++earlier.seed;

@@ -4,8 +4,6 @@
 #include <cmath>
 #include <functional>
 #include <map>
-#include <utility>
-
 #include "framework/base/core/error.hpp"
 #include "framework/call/mask/expression.hpp"
 #include "framework/call/mask/integers.hpp"
@@ -149,11 +147,6 @@ class MaskReader {
   std::optional<Tensor> bias_;
 };
 
-/// Lower-case letters, '-' and '_' alone make no useful expression, but for causal_top_left and causal_bottom_right.
-bool names_a_preset(const std::string& text) {
-  return text.find_first_not_of("abcdefghijklmnopqrstuvwxyz-_") == std::string::npos && !text.starts_with("causal_");
-}
-
 /// Empty for no mask.
 MaskReader::Build read_preset(Settings& settings, const std::string& key, MaskReader& reader) {
   using Read = MaskReader::Build (MaskReader::*)();
@@ -169,6 +162,11 @@ MaskReader::Build read_preset(Settings& settings, const std::string& key, MaskRe
 }
 
 }  // namespace
+
+/// Lower-case letters, '-' and '_' alone make no useful expression, but for causal_top_left and causal_bottom_right.
+bool names_a_preset(const std::string& text) {
+  return text.find_first_not_of("abcdefghijklmnopqrstuvwxyz-_") == std::string::npos && !text.starts_with("causal_");
+}
 
 DrawnMask read_mask(Settings settings, const MaskShape& shape, DType dtype, const Random& random) {
   const auto brief = settings.text(Settings::shorthand);

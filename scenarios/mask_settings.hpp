@@ -14,6 +14,9 @@ struct DrawnMask {
   std::optional<Tensor> bias = {};  ///< [batch, heads, 1, Lk]: top-k's values, where they are added to the scores too.
 };
 
+/// Whether a bare string is a name, and no expression.
+bool names_a_preset(const std::string& text);
+
 /// The mask that a scenario's "mask" describes, if any. Per-token tensors are drawn to fit the shape.
 DrawnMask read_mask(Settings settings, const MaskShape& shape, DType dtype, const Random& random);
 

@@ -256,7 +256,7 @@ std::vector<ScenarioInfo> builtin_scenarios() { return describe_builtins(builtin
 Scenario load_scenario(const std::string& name_or_path, const std::vector<std::string>& overrides) {
   Scenario scenario =
       parse_scenario(builtin_or_file("scenario", builtin_scenario_files(), name_or_path), overrides, name_or_path);
-  if (std::ranges::count(builtin_scenarios(), name_or_path, &ScenarioInfo::name) > 0) {
+  if (is_builtin(builtin_scenario_files(), name_or_path)) {
     scenario.user_named_backends =
         std::ranges::any_of(overrides, [](const std::string& text) { return split(text, '=')[0] == "backends"; });
   }

@@ -4,7 +4,6 @@
 #include <limits>
 #include <numeric>
 
-#include "framework/base/numeric/rounding.hpp"
 #include "framework/call/mask/integers.hpp"
 #include "framework/call/storage/padding.hpp"
 

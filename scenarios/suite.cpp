@@ -111,8 +111,7 @@ Settings open_suite(const std::string& name_or_path, SuiteFiles& files) {
 
 /// A path is taken from the folder of the file that names it.
 std::string locate(const std::string& base, const std::string& source) {
-  const bool is_builtin = std::ranges::count(builtin_suite_files(), base, &BuiltinFile::name) > 0;
-  return is_builtin ? base : (fs::path(source).parent_path() / base).string();
+  return is_builtin(builtin_suite_files(), base) ? base : (fs::path(source).parent_path() / base).string();
 }
 
 std::vector<Draft> read_drafts(const std::string& source, int depth, SuiteFiles& files) {

@@ -94,9 +94,7 @@ TEST_CASE("a case that is put at a level is found there, and keeps its other lev
   const Suite suite = load_suite("quick");
   const GateCase item = select_cases(suite, {"window-on-a-cache"}).front();
   for (const Axis& axis : suite.axes) {
-    std::vector<Level> levels(axis.sizes.begin(), axis.sizes.end());
-    for (const Axis::Kind& kind : axis.kinds) levels.emplace_back(kind.name);
-    for (const Level& level : levels) {
+    for (const Level& level : axis.levels()) {
       Traits expected = item.traits;
       expected[axis.name] = level;
       const GateCase changed = item.changed({{axis.name, level}});

@@ -135,8 +135,7 @@ Closeness closeness_of(const api::Attention& call, const std::optional<std::stri
   const Rounding other{other_profile ? std::optional(profile_of(*other_profile, problem)) : std::nullopt,
                        problem.dtype()};
   if (const auto closeness = derive_tolerance(*make_oracle(problem), kernel, other)) return *closeness;
-  throw InputError(
-      "there is no tolerance where the inputs are fp64, no row sees a key, or a row overflows or sees NaN");
+  throw InputError(fmt::format("there is no tolerance where {}", without_tolerance));
 }
 
 }  // namespace

@@ -40,6 +40,12 @@ const BackendEntry& find_entry(const std::vector<BackendEntry>& registry, const 
 
 }  // namespace
 
+std::vector<Backend*> borrowed(const Backends& owned) {
+  std::vector<Backend*> backends(owned.size());
+  std::ranges::transform(owned, backends.begin(), [](const auto& backend) { return backend.get(); });
+  return backends;
+}
+
 DeviceChoice parse_device(const std::string& name, std::string_view field) {
   const std::vector<std::string> names{"auto", "cuda", "host", "host:sm80"};  // In the order of DeviceChoice.
   if (const auto found = std::ranges::find(names, name); found != names.end()) {
@@ -78,14 +84,29 @@ bool is_built_in(const std::string& name) {
   return name.starts_with(faulty_prefix) || std::ranges::count(backend_registry(), name, &BackendEntry::name) > 0;
 }
 
-std::vector<std::unique_ptr<Backend>> make_backends(const std::vector<std::string>& names,
-                                                    const BackendOptions& options) {
-  const std::vector<BackendEntry> registry = backend_registry();
-  std::vector<std::unique_ptr<Backend>> backends;
+void require_named_once(const std::vector<std::string>& names) {
   for (const std::string& name : names) {
     if (std::ranges::count(names, name) > 1) throw InputError(fmt::format("backend '{}' is named twice", name));
+  }
+}
+
+Backends make_backends(const std::vector<std::string>& names, const BackendOptions& options) {
+  const std::vector<BackendEntry> registry = backend_registry();
+  require_named_once(names);
+  Backends backends;
+  for (const std::string& name : names) {
     backends.push_back(name.starts_with(faulty_prefix) ? make_faulty_backend(name.substr(faulty_prefix.size()))
                                                        : find_entry(registry, name).make(name, options));
+  }
+  return backends;
+}
+
+Backends make_fault_backends() {
+  Backends backends;
+  for (const Fault& fault : fault_catalogue()) {
+    for (const FaultVariant& variant : fault.variants) {
+      backends.push_back(make_faulty_backend(fault.id + "/" + variant.name));
+    }
   }
   return backends;
 }

@@ -11,6 +11,10 @@
 
 namespace attnparity {
 
+using Backends = std::vector<std::unique_ptr<Backend>>;
+
+std::vector<Backend*> borrowed(const Backends& owned);
+
 struct BackendOptions {
   DeviceChoice device = DeviceChoice::automatic;
   bool aligned = false;
@@ -35,9 +39,14 @@ std::vector<BackendEntry> backend_registry();
 /// Whether make_backends() knows the name, or takes it for a fault's.
 bool is_built_in(const std::string& name);
 
+/// Throws InputError otherwise.
+void require_named_once(const std::vector<std::string>& names);
+
 /// Also takes "faulty:" and the id of a fault. Throws InputError for a name that is unknown or repeated, or a device
 /// that is missing.
-std::vector<std::unique_ptr<Backend>> make_backends(const std::vector<std::string>& names,
-                                                    const BackendOptions& options = {});
+Backends make_backends(const std::vector<std::string>& names, const BackendOptions& options = {});
+
+/// One for each variant of each fault of the catalogue.
+Backends make_fault_backends();
 
 }  // namespace attnparity

@@ -67,12 +67,6 @@ void note_emulation(const Lineup& lineup, Report& report, DeviceChoice device) {
 
 }  // namespace
 
-std::vector<Backend*> Lineup::backends() const {
-  std::vector<Backend*> pointers(owned.size());
-  std::ranges::transform(owned, pointers.begin(), [](const auto& backend) { return backend.get(); });
-  return pointers;
-}
-
 void Lineup::add_to(Report& report, const BackendOptions& options) const {
   report.asked.insert(report.asked.begin(), asked.begin(), asked.end());
   note_unusable_gpu(report, options);

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <map>
-#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
@@ -18,13 +17,13 @@ struct BackendSelection {
 
 /// The backends of one run.
 struct Lineup {
-  std::vector<std::unique_ptr<Backend>> owned;
+  Backends owned;
   std::map<std::string, std::string> plugin_of;  ///< The library of each backend that came from one.
   std::map<std::string, std::string> sources;    ///< Measurement::source of each of those: its plugin's kernels.
   std::vector<std::string> whole_plugins;        ///< The kernels of the plugins of which the user picked none.
   std::vector<Asked> asked;                      ///< Each backend that the user named, and each whole plugin.
 
-  std::vector<Backend*> backends() const;
+  std::vector<Backend*> backends() const { return borrowed(owned); }
   /// Adds what was asked, does note_unusable_gpu(), and says what did not run as PTX.
   void add_to(Report& report, const BackendOptions& options) const;
 };

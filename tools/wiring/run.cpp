@@ -9,7 +9,6 @@
 #include "framework/runs/check/check.hpp"
 #include "framework/runs/check/comparison.hpp"
 #include "framework/runs/check/findings.hpp"
-#include "framework/runs/gate/gate.hpp"
 #include "framework/runs/stack/stack.hpp"
 
 namespace attnparity {
@@ -31,11 +30,8 @@ void audit(const Scenario& scenario, const Mask& mask, Report& report) {
 
 std::map<std::string, Profile> profiles_by_name(const std::vector<Backend*>& backends) {
   std::map<std::string, Profile> profiles;
-  for (const Backend* backend : backends) {
-    if (profiles.emplace(backend->name(), backend->profile()).second) continue;
-    throw InputError(fmt::format("backends must differ, got '{}' twice", backend->name()));
-  }
-  if (profiles.empty()) throw InputError("backends must name at least one backend");
+  for (std::size_t i = 0; const std::string& name : distinct_names(backends))
+    profiles.emplace(name, backends[i++]->profile());
   return profiles;
 }
 

@@ -4,11 +4,11 @@
 
 #include <algorithm>
 
-#include "backends/faulty/faulty_backends.hpp"
 #include "framework/base/core/error.hpp"
 #include "framework/base/core/words.hpp"
 #include "framework/call/problem/parts.hpp"
 #include "framework/call/problem/wording.hpp"
+#include "framework/record/outcome.hpp"
 #include "framework/runs/check/comparison.hpp"
 #include "reference/reference.hpp"
 #include "tools/wiring/lineup.hpp"
@@ -18,32 +18,13 @@
 namespace attnparity {
 namespace {
 
-using Backends = std::vector<std::unique_ptr<Backend>>;
-
-std::vector<Backend*> borrowed(const Backends& owned) {
-  std::vector<Backend*> backends(owned.size());
-  std::ranges::transform(owned, backends.begin(), [](const auto& backend) { return backend.get(); });
-  return backends;
-}
-
-Backends fault_backends() {
-  Backends backends;
-  for (const Fault& fault : fault_catalogue()) {
-    for (const FaultVariant& variant : fault.variants) {
-      backends.push_back(make_faulty_backend(fault.id + "/" + variant.name));
-    }
-  }
-  return backends;
-}
-
 /// A built-in kernel that has the profile and takes the problem, so that the tolerance meets one real output.
 std::unique_ptr<Backend> kernel_of_profile(const Profile& profile, const Problem& problem,
                                            const BackendOptions& options) {
+  // With fp32 inputs, nothing is left of what sets `fused` apart from `exact`.
+  const Profile sought = problem.dtype() == DType::fp32 && profile == Profile{} ? named_profile("exact") : profile;
   for (auto& backend : make_backends({"flash", "math", "eager"}, options)) {
-    // With fp32 inputs, nothing is left of what sets `fused` apart from `exact`.
-    const bool as_exact = problem.dtype() == DType::fp32 && profile == Profile{};
-    if (backend->profile() != (as_exact ? named_profile("exact") : profile)) continue;
-    if (!backend->unsupported(problem)) return std::move(backend);
+    if (backend->profile() == sought && !backend->unsupported(problem)) return std::move(backend);
   }
   return std::make_unique<ProfiledBackend>(profile);
 }
@@ -67,14 +48,12 @@ void keep_widest(std::vector<Tolerance>& tolerances, Index first) {
 class Advisor {
  public:
   explicit Advisor(const ToleranceRequest& request)
-      : request_(request), faults_(request.try_faults ? fault_backends() : Backends{}) {
+      : request_(request), faults_(request.try_faults ? make_fault_backends() : Backends{}) {
     const std::vector<std::string>& names = request.backends;
     if (names.size() > 2) {
       throw InputError(fmt::format("a tolerance is for one backend or two, got {}", listed(names)));
     }
-    if (names.size() == 2 && names[0] == names[1]) {
-      throw InputError(fmt::format("backend '{}' is named twice", names[0]));
-    }
+    require_named_once(names);
   }
 
   ToleranceOptions options() const {
@@ -86,7 +65,7 @@ class Advisor {
 
   /// Those that the user named; else `saved`, if there are any; else a kernel of the profile.
   Backends backends(const Problem& problem, const std::vector<SavedOutput>& saved = {},
-                    const Profile& default_profile = {}) const {
+                    const Profile& unless_requested = {}) const {
     Backends chosen;
     for (const std::string& name : request_.backends) {
       const auto output = std::ranges::find(saved, name, &SavedOutput::backend);
@@ -95,7 +74,7 @@ class Advisor {
     if (!chosen.empty()) return chosen;
     for (const SavedOutput& output : saved) chosen.push_back(std::make_unique<SavedBackend>(output));
     if (!chosen.empty()) return chosen;
-    chosen.push_back(kernel_of_profile(request_.profile.value_or(default_profile), problem, request_.backend_options));
+    chosen.push_back(kernel_of_profile(request_.profile.value_or(unless_requested), problem, request_.backend_options));
     return chosen;
   }
 
@@ -129,11 +108,10 @@ class Advisor {
 /// A tolerance needs no output, so it must not read as a sign that its backend ran.
 void note_absent_backends(Report& report) {
   for (const Result& result : report.results) {
-    const bool absent = result.verdict == Verdict::unsupported || result.verdict == Verdict::crashed;
     const auto names_it = [&](const Tolerance& t) { return t.a == result.backend || t.b == result.backend; };
-    if (!absent || result.tensor != Role::out || std::ranges::none_of(report.tolerances, names_it)) continue;
-    note_once(fmt::format("{} did not run, so the tolerance comes from its profile, {}, alone: {}{}", result.backend,
-                          result.profile, result.reason, result.reason.ends_with('.') ? "" : "."),
+    if (was_judged(result) || result.tensor != Role::out || std::ranges::none_of(report.tolerances, names_it)) continue;
+    note_once(fmt::format("{} did not run, so the tolerance comes from its profile, {}, alone: {}", result.backend,
+                          result.profile, sentence(result.reason)),
               report);
   }
 }

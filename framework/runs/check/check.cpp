@@ -10,7 +10,6 @@
 #include "framework/base/core/version.hpp"
 #include "framework/call/dump/mask_tensor.hpp"
 #include "framework/call/dump/upcast.hpp"
-#include "framework/call/mask/live_queries.hpp"
 #include "framework/call/problem/edits.hpp"
 #include "framework/call/problem/parts.hpp"
 #include "framework/call/problem/wording.hpp"
@@ -20,14 +19,13 @@
 #include "framework/record/outcome.hpp"
 #include "framework/record/sampling.hpp"
 #include "framework/runs/check/comparison.hpp"
+#include "framework/runs/check/live_rows.hpp"
 
 namespace attnparity::inline runs {
 namespace {
 
 /// The outputs do not say where they were computed.
 constexpr const char* unknown_device = "unknown";
-
-bool is_narrower(DType a, DType b) { return float_format(a).epsilon > float_format(b).epsilon; }
 
 /// Autocast rounds an additive mask too.
 Problem as_autocast_makes_it(const Problem& problem, DType dtype) {
@@ -183,15 +181,6 @@ class Check {
   Report report_;
 };
 
-bool shows_a_key(const Mask& mask) {
-  const Index heads = mask.distinct_heads();
-  for (Index i = 0; i < mask.distinct_batches() * heads * mask.q_tiles(); ++i) {
-    const Index plane = i / mask.q_tiles();
-    if (std::ranges::count(live_queries(mask, plane / heads, plane % heads, i % mask.q_tiles()), true) > 0) return true;
-  }
-  return false;
-}
-
 void number_from(Index first, Result& result) {
   if (!result.stats.worst.index.empty()) result.stats.worst.index[0] += first;
   for (auto& [low, high] : result.where.batches) std::tie(low, high) = std::pair(low + first, high + first);
@@ -210,7 +199,8 @@ Report check_parts(const Problem& problem, const std::vector<Cut>& parts, const 
     for (SavedOutput& output : own) output.outputs = outputs_of_part(output.outputs, part, cut.batches.begin);
     CheckOptions named = options;
     named.label.case_name += fmt::format(", sequences {}-{}", cut.batches.begin, cut.batches.end - 1);
-    if (!shows_a_key(part.mask())) keyless.insert(named.label.case_name);
+    if (std::ranges::count(live_rows(part.mask()).unbroadcast().values(), 1.0) == 0)
+      keyless.insert(named.label.case_name);
     // What one part could not have shown, another may.
     Report found = Check(part, make_oracle, named).of(own, {.blind_spots = false});
     for (Result& result : found.results) number_from(cut.batches.begin, result);
@@ -272,5 +262,7 @@ void withdraw_failure(Result& result, const std::string& reason) {
   result.where = {};
   if (!result.has(RemarkTag::row_sample)) result.remarks.clear();
 }
+
+bool is_narrower(DType a, DType b) { return float_format(a).epsilon > float_format(b).epsilon; }
 
 }  // namespace attnparity::inline runs

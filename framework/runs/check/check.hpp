@@ -38,4 +38,7 @@ std::optional<std::string> remark_on_bias(const Problem& problem);
 /// Makes a failure inconclusive, since the call may not have been read as it was meant.
 void withdraw_failure(Result& result, const std::string& reason);
 
+/// Whether `a` has fewer digits than `b`. Both are floating-point types.
+bool is_narrower(DType a, DType b);
+
 }  // namespace attnparity::inline runs

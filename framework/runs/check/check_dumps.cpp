@@ -3,8 +3,6 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <utility>
-
 #include "framework/base/core/error.hpp"
 #include "framework/base/core/words.hpp"
 #include "framework/record/outcome.hpp"

@@ -1,6 +1,8 @@
 #include "framework/runs/check/comparison.hpp"
 
 #include <fmt/format.h>
+#include <algorithm>
+#include "framework/base/core/error.hpp"
 
 namespace attnparity::inline runs {
 namespace {
@@ -93,6 +95,18 @@ std::vector<Operand> operands_of(const Comparison& comparison, const std::vector
   sides.reserve(outs.size());
   for (std::size_t i = 0; i < outs.size(); ++i) sides.push_back(operand_of(*comparison.backends[i], outs[i], problem));
   return sides;
+}
+
+std::vector<std::string> distinct_names(const std::vector<Backend*>& backends) {
+  if (backends.empty()) throw InputError("a run needs at least one backend");
+  std::vector<std::string> names;
+  for (const Backend* backend : backends) {
+    if (std::ranges::count(names, backend->name()) > 0) {
+      throw InputError(fmt::format("backends must differ, got '{}' twice", backend->name()));
+    }
+    names.push_back(backend->name());
+  }
+  return names;
 }
 
 }  // namespace attnparity::inline runs

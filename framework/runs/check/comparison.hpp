@@ -47,4 +47,7 @@ void add_pairs(const Comparison& comparison, const std::vector<std::optional<Ten
 std::vector<Operand> operands_of(const Comparison& comparison, const std::vector<std::optional<Tensor>>& outs,
                                  const Problem& problem);
 
+/// Throws InputError unless there is a backend, and no two share a name.
+std::vector<std::string> distinct_names(const std::vector<Backend*>& backends);
+
 }  // namespace attnparity::inline runs

@@ -47,8 +47,7 @@ auto in_layer(const Dump& dump, const Layer& layer, LayerReader::Used& used, Wor
 
 /// Each stack of a dump that has several, such as an encoder and a decoder, is a case of its own.
 std::string case_name(const Dump& dump, const std::vector<Layer>& layers, const Layer& layer) {
-  const bool one_stack = name_pattern(layers.front().prefix) == name_pattern(layers.back().prefix);
-  return place_name(dump, one_stack ? "" : name_pattern(layer.prefix));
+  return place_name(dump, is_one_stack(layers) ? "" : name_pattern(layer.prefix));
 }
 
 /// Gathers what is said of each layer, to say it once for all the layers of which it is true.
@@ -116,6 +115,10 @@ void ask_about_input(const DumpedCall& call, const Unread& unread, Report& repor
 }
 
 }  // namespace
+
+bool is_one_stack(const std::vector<Layer>& layers) {
+  return name_pattern(layers.front().prefix) == name_pattern(layers.back().prefix);
+}
 
 SavedCall DumpedCall::read_as(const CallSettings& settings) const {
   LayerReader::Used used;

@@ -12,6 +12,9 @@
 
 namespace attnparity::inline runs {
 
+/// Whether the layers that find_layers() gave differ only in their numbers.
+bool is_one_stack(const std::vector<Layer>& layers);
+
 /// It is valid while its layer is visited.
 struct DumpedCall {
   SavedCall saved;

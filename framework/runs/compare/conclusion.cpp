@@ -3,9 +3,6 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <cmath>
-
-#include "framework/base/core/words.hpp"
 #include "framework/base/numeric/rounding.hpp"
 #include "framework/judge/limits.hpp"
 #include "framework/record/layer_name.hpp"

@@ -7,9 +7,7 @@
 #include "framework/runs/check/comparison.hpp"
 #include "framework/runs/compare/conclusion.hpp"
 #include "framework/runs/compare/findings.hpp"
-#include "framework/runs/compare/logits.hpp"
-#include "framework/runs/stack/propagated.hpp"
-
+#include "framework/runs/stack/logits.hpp"
 namespace attnparity::inline runs {
 namespace {
 
@@ -99,16 +97,11 @@ class Propagation {
     return growth;
   }
 
-  static const TracedCall* call_of(const RunSide& side, Index layer) {
-    const auto found = std::ranges::lower_bound(side.real->calls, layer, {}, &TracedCall::layer);
-    return found != side.real->calls.end() && found->layer == layer ? &*found : nullptr;
-  }
-
   /// The sides that have such a call at `layer`, of one dtype if `dtype` is given.
   std::vector<Operand> operands(Index layer, Mode mode, std::optional<DType> dtype = {}) const {
     std::vector<Operand> found;
     for (const RunSide* side : lined_up_) {
-      const TracedCall* call = call_of(*side, layer);
+      const TracedCall* call = side->real->call_at(layer);
       if (call == nullptr || (dtype && call->problem.dtype() != *dtype)) continue;
       found.push_back({side->name, {call->profile, call->out.dtype()}, call->out});
       if (mode == Mode::propagated) continue;

@@ -1,17 +1,14 @@
 #pragma once
 
 #include <optional>
-#include <string>
-
 #include "framework/runs/compare/call_log.hpp"
 #include "framework/runs/compare/comparison.hpp"
+#include "framework/runs/stack/propagated.hpp"
 
 namespace attnparity::inline runs {
 
 /// The name of the promoted run among the logits' comparisons and the gradients.
 inline constexpr const char* exact_name = "fp64";
-/// How many noisy runs a band comes from.
-inline constexpr Index noisy_runs = 4;
 
 /// What the first tensor that a model returns is.
 struct Head {

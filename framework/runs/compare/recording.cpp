@@ -8,7 +8,6 @@
 
 #include "framework/base/core/error.hpp"
 #include "framework/base/core/words.hpp"
-#include "framework/base/numeric/rounding.hpp"
 #include "framework/call/dump/bystanders.hpp"
 #include "framework/call/problem/edits.hpp"
 #include "framework/call/score/fields.hpp"
@@ -58,10 +57,10 @@ std::vector<NamedOutput> paired_outputs(std::vector<NamedOutput> outputs, const 
 /// The calls of a dump in the order of their run: by their numbers, and `capture`'s later passes after the first.
 std::map<std::string, Index> call_numbers(const Dump& dump) {
   std::vector<Layer> layers = find_layers(dump);
-  const bool is_one_stack = name_pattern(layers.front().prefix) == name_pattern(layers.back().prefix);
+  const bool keeps_numbers = is_one_stack(layers);
   std::ranges::stable_sort(layers, {}, [](const Layer& layer) { return name_pattern(layer.prefix).size(); });
   std::map<std::string, Index> numbers;
-  for (const Layer& layer : layers) numbers.emplace(layer.prefix, is_one_stack ? layer.number : std::ssize(numbers));
+  for (const Layer& layer : layers) numbers.emplace(layer.prefix, keeps_numbers ? layer.number : std::ssize(numbers));
   return numbers;
 }
 
@@ -100,11 +99,7 @@ class Reader {
   }
 
  private:
-  const TracedCall* partner_at(Index layer) const {
-    if (partner_ == nullptr) return nullptr;
-    const auto found = std::ranges::find(partner_->calls, layer, &TracedCall::layer);
-    return found == partner_->calls.end() ? nullptr : &*found;
-  }
+  const TracedCall* partner_at(Index layer) const { return partner_ != nullptr ? partner_->call_at(layer) : nullptr; }
 
   /// As JAX stores them.
   bool fits_only_bshd(const Dump& dump) const {
@@ -140,8 +135,7 @@ class Reader {
     const std::size_t first = report.results.size();
     std::ranges::copy(check_call(call, options_, log_.make_oracle(), report), std::back_inserter(notes));
     for (Result& result : std::span(report.results).subspan(first)) result.backend = side_.name;
-    if (float_format(problem.dtype()).epsilon > float_format(side_.narrowest).epsilon)
-      side_.narrowest = problem.dtype();
+    if (is_narrower(problem.dtype(), side_.narrowest)) side_.narrowest = problem.dtype();
     const std::string& prefix = call.layer.prefix;
     trace_.calls.emplace_back(layer, prefix.substr(0, std::max<std::size_t>(prefix.size(), 1) - 1), problem,
                               output.outputs.out, output.profile);

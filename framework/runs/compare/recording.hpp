@@ -1,8 +1,6 @@
 #pragma once
 
 #include <filesystem>
-#include <string>
-
 #include "framework/runs/check/check_dumps.hpp"
 #include "framework/runs/compare/call_log.hpp"
 #include "framework/runs/compare/comparison.hpp"

@@ -6,9 +6,6 @@
 
 #include "framework/base/core/parallel.hpp"
 #include "framework/base/numeric/rounding.hpp"
-#include "framework/call/mask/dense.hpp"
-#include "framework/call/mask/live_queries.hpp"
-#include "framework/call/mask/presets.hpp"
 #include "framework/runs/compare/same_sequences.hpp"
 
 namespace attnparity::inline runs {
@@ -68,18 +65,9 @@ Sums sum_pieces(const Tensor& tensor, const std::function<Sums(Index, std::span<
 }  // namespace
 
 TracedCall::TracedCall(Index number, std::string module, Problem call, const Tensor& result, Profile rounding)
-    : layer(number),
-      name(std::move(module)),
-      problem(std::move(call)),
-      out(result.clone()),
-      profile(std::move(rounding)) {
+    : layer(number), name(std::move(module)), problem(std::move(call)), profile(std::move(rounding)) {
   const Tensor live = live_rows(effective_mask(problem));
-  const std::vector<double> zeros(out.size(3));
-  for (Index head = 0; head < out.size(0) * out.size(1); ++head) {
-    for (Index i = 0, b = head / out.size(1), h = head % out.size(1); i < out.size(2); ++i) {
-      if (live.at({b, h, i}) == 0) out.write({b, h, i}, zeros);
-    }
-  }
+  out = with_rows_zeroed(result, [&](Index b, Index h, Index i) { return live.at({b, h, i}) == 0; });
 }
 
 double distance(const Tensor& a, const Tensor& b) {
@@ -104,6 +92,11 @@ double magnitude(const Tensor& tensor) {
     return sums;
   };
   return sum_pieces(flat(tensor), add).root();
+}
+
+const TracedCall* Trace::call_at(Index layer) const {
+  const auto found = std::ranges::lower_bound(calls, layer, {}, &TracedCall::layer);
+  return found != calls.end() && found->layer == layer ? &*found : nullptr;
 }
 
 bool lines_up(const Trace& trace, const Trace& standard) {
@@ -133,35 +126,6 @@ Figures magnitudes(const Trace& trace) {
   for (const TracedCall& call : trace.calls) found.calls.push_back(magnitude(call.out));
   for (const NamedOutput& output : trace.outputs) found.outputs.push_back(magnitude(output.value));
   return found;
-}
-
-Mask effective_mask(const Problem& problem) {
-  if (!problem.terms().bias) return problem.mask();
-  const Tensor bias = problem.terms().bias->unbroadcast();
-  std::vector<double> shown = bias.values();
-  for (double& term : shown) term = term <= hiding_bias ? 0 : 1;
-  if (std::ranges::count(shown, 0.0) == 0) return problem.mask();
-  return intersect(problem.mask(),
-                   mask_from_tensor(problem.mask().shape(), Tensor::from_values(DType::boolean, bias.shape(), shown)));
-}
-
-Tensor live_rows(const Mask& mask) {
-  const MaskShape& shape = mask.shape();
-  const Tensor live = Tensor::zeros(DType::boolean, {mask.distinct_batches(), mask.distinct_heads(), shape.q_len, 1});
-  parallel_for(live.size(0) * live.size(1) * mask.q_tiles(), [&](Index task) {
-    const Index tile = task % mask.q_tiles();
-    const Index b = task / mask.q_tiles() / live.size(1);
-    const Index h = task / mask.q_tiles() % live.size(1);
-    const std::vector<bool> sees = live_queries(mask, b, h, tile);
-    for (Index i = tile * mask_tile; i < std::min(shape.q_len, (tile + 1) * mask_tile); ++i)
-      live.set({b, h, i}, sees[i % mask_tile] ? 1 : 0);
-  });
-  return live.broadcast_to({shape.batch, shape.heads, shape.q_len, 1});
-}
-
-Mask on_rows(const Mask& mask, const Tensor& rows) {
-  const std::vector<double> marks = rows.unbroadcast().values();
-  return std::ranges::count(marks, 0.0) == 0 ? mask : intersect(mask, mask_from_tensor(mask.shape(), rows));
 }
 
 }  // namespace attnparity::inline runs

@@ -7,6 +7,7 @@
 
 #include "framework/call/backend/profile.hpp"
 #include "framework/call/problem/problem.hpp"
+#include "framework/runs/check/live_rows.hpp"
 
 namespace attnparity::inline runs {
 
@@ -36,6 +37,9 @@ struct Trace {
   std::vector<TracedCall> calls = {};
   std::vector<NamedOutput> outputs = {};
   bool is_partial = false;  ///< It may hold only some of the calls and outputs, as a dump may.
+
+  /// Null if it has none. The calls are in the order of their layers.
+  const TracedCall* call_at(Index layer) const;
 };
 
 inline constexpr double no_figure = std::numeric_limits<double>::quiet_NaN();
@@ -59,15 +63,5 @@ bool lines_up(const Trace& trace, const Trace& standard);
 /// By the calls and outputs of `standard`. Outputs pair by name.
 Figures distances(const Trace& trace, const Trace& standard);
 Figures magnitudes(const Trace& trace);
-
-/// The problem's mask, without the keys that a large negative bias hides in effect, such as -1e4.
-Mask effective_mask(const Problem& problem);
-/// Boolean [B, H, Lq, 1]: whether a query sees any key.
-Tensor live_rows(const Mask& mask);
-/// `mask` on the rows that `rows` marks.
-Mask on_rows(const Mask& mask, const Tensor& rows);
-
-/// Just above -1e4 as bf16 stores it, the mildest stand-in for -inf that is in use.
-inline constexpr double hiding_bias = -9e3;
 
 }  // namespace attnparity::inline runs

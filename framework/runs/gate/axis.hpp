@@ -44,6 +44,13 @@ struct Axis {
 
   bool is_size() const { return kinds.empty(); }
   Level plain() const { return is_size() ? Level(sizes.front()) : Level(kinds.front().name); }
+
+  /// Its kinds, or the sizes worth trying.
+  std::vector<Level> levels() const {
+    std::vector<Level> all(sizes.begin(), sizes.end());
+    for (const Kind& kind : kinds) all.emplace_back(kind.name);
+    return all;
+  }
 };
 
 /// One of `axes` must have that name.

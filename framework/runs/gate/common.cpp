@@ -6,7 +6,6 @@
 #include <algorithm>
 #include <set>
 
-#include "framework/base/core/words.hpp"
 #include "framework/explain/investigate.hpp"
 #include "framework/runs/gate/call_order.hpp"
 #include "framework/runs/gate/call_traits.hpp"

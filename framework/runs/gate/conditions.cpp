@@ -16,8 +16,7 @@ constexpr int most_refinements = 32;
 
 /// What to try on an axis, beside `own`.
 std::vector<Level> other_levels(const Axis& axis, const Level& own) {
-  std::vector<Level> levels(axis.sizes.begin(), axis.sizes.end());
-  std::ranges::transform(axis.kinds, std::back_inserter(levels), &Axis::Kind::name);
+  std::vector<Level> levels = axis.levels();
   if (!axis.is_tiled) return levels;
   const Index size = std::get<Index>(own);
   // The first of these steps that keeps the failure is its period.

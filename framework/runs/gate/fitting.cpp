@@ -32,7 +32,7 @@ std::vector<std::vector<Traits>> anchor_choices() {
 std::vector<Level> substitutes(const Axis& axis, const GateCase& item) {
   std::vector<Level> levels;
   if (!axis.is_size()) {
-    std::ranges::transform(axis.kinds, std::back_inserter(levels), &Axis::Kind::name);
+    levels = axis.levels();
     const Index start = Random(0).stream(item.name).stream(axis.name).below(0, std::ssize(levels));
     std::ranges::rotate(levels, levels.begin() + start);
     return levels;

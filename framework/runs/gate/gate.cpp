@@ -12,23 +12,12 @@
 #include "framework/base/core/version.hpp"
 #include "framework/record/merge.hpp"
 #include "framework/record/names.hpp"
+#include "framework/runs/check/comparison.hpp"
 #include "framework/runs/gate/measurement.hpp"
 #include "framework/runs/gate/recorder.hpp"
 
 namespace attnparity::inline runs {
 namespace {
-
-std::vector<std::string> names_of(const std::vector<Backend*>& backends) {
-  if (backends.empty()) throw InputError("the gate needs at least one backend");
-  std::vector<std::string> names;
-  for (const Backend* backend : backends) {
-    if (std::ranges::count(names, backend->name()) > 0) {
-      throw InputError(fmt::format("backends must differ, got '{}' twice", backend->name()));
-    }
-    names.push_back(backend->name());
-  }
-  return names;
-}
 
 std::string run_hash(const std::vector<GateCase>& cases, const std::vector<Backend*>& backends,
                      const GateOptions& options) {
@@ -90,7 +79,7 @@ class GateRun {
           const GateOptions& options, bool is_part = false)
       : options_(options),
         backends_(backends),
-        names_(names_of(backends)),
+        names_(distinct_names(backends)),
         cases_(cases_for(backends, select_cases(suite, options.case_patterns))) {
     require_usable(options, cases_);
     GateRecord& gate = report_.gate.emplace(GateRecord{.suite = suite.name,

@@ -6,8 +6,6 @@
 #include <cmath>
 #include <cstdint>
 #include <unordered_set>
-#include <utility>
-
 #include "framework/base/core/words.hpp"
 #include "framework/base/numeric/rounding.hpp"
 

@@ -39,7 +39,7 @@ Rule kind_rule(const Axis& axis, const std::set<Level>& failing, std::set<Level>
   Rule rule{&axis, Form::kinds, failing};
   const bool is_off_or_on = axis.is_graded || axis.kinds.size() == 2;
   if (failing.size() <= passing.size() && !(is_off_or_on && passing == std::set{axis.plain()})) return rule;
-  for (const Axis::Kind& kind : axis.kinds) rule.levels.insert(kind.name);
+  for (const Level& level : axis.levels()) rule.levels.insert(level);
   rule.levels.insert(other_kind);
   for (const Level& level : passing) rule.levels.erase(level);
   return rule;

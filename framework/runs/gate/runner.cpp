@@ -34,21 +34,17 @@ bool scores_may_overflow(const Problem& problem, const Profile& profile) {
 }
 
 CaseRun not_called(const Backend& backend, const GateCase& item, const std::string& reason) {
-  return {nullptr, {{}, {unsupported_result(backend, item.name, reason)}}};
-}
-
-}  // namespace
-
-Result unsupported_result(const Backend& backend, const std::string& case_name, const std::string& reason) {
   Result result;
-  result.case_name = case_name;
+  result.case_name = item.name;
   result.backend = backend.name();
   result.device = backend.device();
   result.profile = backend.profile().name;
   result.verdict = Verdict::unsupported;
   result.reason = reason;
-  return result;
+  return {nullptr, {{}, {result}}};
 }
+
+}  // namespace
 
 CaseRun Runner::run(const GateCase& item, std::shared_ptr<Oracle>& oracle) const {
   if (item.unsupported) return not_called(backend, item, *item.unsupported);

@@ -22,9 +22,6 @@ struct CaseRun {
   bool is_refused() const { return trial.results.front().verdict == Verdict::unsupported; }
 };
 
-/// The result of a backend that was not called, because nothing could be judged on the case.
-Result unsupported_result(const Backend& backend, const std::string& case_name, const std::string& reason);
-
 /// Calls one backend on cases.
 struct Runner {
   Backend& backend;

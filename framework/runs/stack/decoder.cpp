@@ -10,6 +10,7 @@
 #include "framework/base/core/error.hpp"
 #include "framework/base/core/parallel.hpp"
 #include "framework/base/numeric/rounding.hpp"
+#include "framework/runs/stack/logits.hpp"
 #include "framework/runs/stack/series.hpp"
 
 namespace attnparity::inline runs {
@@ -66,13 +67,6 @@ void round_all(std::span<double> values, DType dtype) {
 }
 
 double silu(double x) { return std::isfinite(x) ? x / (1 + portable_exp(std::clamp(-x, -600.0, 600.0))) : x; }
-
-double cross_entropy(std::span<const double> logits, Index target) {
-  const double top = *std::ranges::max_element(logits);
-  double sum = 0;
-  for (const double logit : logits) sum += std::exp(logit - top);
-  return top + std::log(sum) - logits[target];
-}
 
 Index token_count(const Shape& shape) {
   if (shape.q_len == shape.kv_len) return shape.batch * shape.q_len;
@@ -177,11 +171,11 @@ StackPrediction Decoder::predict(const Residual& residual) {
   normalise(residual);
   DenseMatrix logits(token_count_, vocabulary);
   multiply(normed_.view(), logit_weights_.view(), logits.view());
-  round_all(logits.values, residual.dtype);
-  const Random targets = random_.stream("targets");
-  double loss = 0;
-  for (Index t = 0; t < token_count_; ++t) loss += cross_entropy(logits.row(t), targets.below(t, vocabulary));
-  return {Tensor::from_values(residual.dtype, {token_count_, vocabulary}, logits.values), loss / token_count_};
+  const Tensor rounded = Tensor::from_values(residual.dtype, {token_count_, vocabulary}, logits.values);
+  const Random random = random_.stream("targets");
+  const Tensor targets = Tensor::zeros(DType::i64, {token_count_});
+  for (Index t = 0; t < token_count_; ++t) targets.set({t}, random.below(t, vocabulary));
+  return {rounded, cross_entropy(rounded, targets)};
 }
 
 void Decoder::normalise(const Residual& residual) {

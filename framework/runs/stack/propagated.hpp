@@ -8,6 +8,9 @@
 
 namespace attnparity::inline runs {
 
+/// How many noisy runs a band comes from.
+inline constexpr Index noisy_runs = 4;
+
 /// The tolerances of stacks that each feed their own next layer. They come from the stacks that only round, and are
 /// known once the noise band is.
 class PropagatedTolerances {

@@ -11,13 +11,12 @@
 #include "framework/base/numeric/rounding.hpp"
 #include "framework/judge/noise.hpp"
 #include "framework/record/outcome.hpp"
+#include "framework/runs/check/live_rows.hpp"
 #include "framework/runs/stack/decoder.hpp"
 #include "framework/runs/stack/propagated.hpp"
 
 namespace attnparity::inline runs {
 namespace {
-
-constexpr Index noise_stacks = 4;
 
 bool same_inputs(const Problem& a, const Problem& b) {
   return bit_identical(a.q(), b.q()) && bit_identical(a.k(), b.k()) && bit_identical(a.v(), b.v());
@@ -25,16 +24,7 @@ bool same_inputs(const Problem& a, const Problem& b) {
 
 /// Kernels differ by convention in rows that see no key. A model ignores such rows, so the stack sets them to 0.
 Tensor without_empty_rows(const Tensor& out, const Tensor& exact_lse) {
-  Tensor cleared = out.clone();
-  const std::vector<double> zeros(out.size(3));
-  for (Index b = 0; b < out.size(0); ++b) {
-    for (Index h = 0; h < out.size(1); ++h) {
-      for (Index i = 0; i < out.size(2); ++i) {
-        if (exact_lse.at({b, h, i}) == -infinity) cleared.write({b, h, i}, zeros);
-      }
-    }
-  }
-  return cleared;
+  return with_rows_zeroed(out, [&](Index b, Index h, Index i) { return exact_lse.at({b, h, i}) == -infinity; });
 }
 
 Tensor draw_dout(const Problem& problem, const Tensor& exact_lse, const Random& random) {
@@ -63,7 +53,7 @@ class StackRun {
         decoder_(spec.pattern, spec.random.stream("decoder")),
         exact_(decoder_.embed(DType::fp64)),
         rounded_once_(decoder_.embed(spec.pattern.dtype())),
-        noisy_(noise_stacks, rounded_once_) {
+        noisy_(noisy_runs, rounded_once_) {
     for (Backend* backend : comparison.backends) {
       tracks_.push_back({backend, rounded_once_, {.backend = backend->name(), .rel_l2 = {}}});
     }
@@ -108,7 +98,7 @@ class StackRun {
     result.case_name = comparison_.case_name;
     result.band_low = std::move(band.low);
     result.band_high = std::move(band.high);
-    result.noise_stacks = noise_stacks;
+    result.noise_stacks = noisy_runs;
     result.reference_loss = truth.loss;
     for (const Residual& residual : noisy_) {
       const double difference = std::abs(decoder_.predict(residual).loss - truth.loss);
@@ -210,7 +200,7 @@ std::vector<double> run_stack(const StackSpec& spec, const Comparison& compariso
 }
 
 double stack_memory_bytes(const Shape& shape, Index backends) {
-  return Decoder::memory_bytes(shape, 2 + noise_stacks + backends);
+  return Decoder::memory_bytes(shape, 2 + noisy_runs + backends);
 }
 
 }  // namespace attnparity::inline runs

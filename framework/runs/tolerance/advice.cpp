@@ -194,8 +194,7 @@ void add_tolerances(const std::vector<Operand>& sides, Oracle& oracle, const Cas
         tests.push_back(make_test(*a, *b, targets[i], *closeness, label));
         continue;
       }
-      note_once("No tolerance is given where the inputs are fp64, no row sees a key, or a row overflows or sees NaN.",
-                report);
+      note_once(fmt::format("No tolerance is given where {}.", without_tolerance), report);
     }
   }
   if (tests.empty()) return;

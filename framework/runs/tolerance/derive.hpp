@@ -2,7 +2,7 @@
 
 #include <array>
 #include <optional>
-#include <string>
+#include <string_view>
 
 #include "framework/judge/mismatch.hpp"
 #include "framework/judge/oracle.hpp"
@@ -27,11 +27,14 @@ struct Rounding {
 double derive_rtol(DType input, const Rounding& a, const Rounding& b);
 
 /// What two honest results of the oracle's problem meet, in the rows that see a key, with room for other inputs of
-/// the same distribution. Both numbers have two digits. Nothing if the inputs are fp64, if no row sees a key, or
-/// if a row has no finite result or budget.
+/// the same distribution. Both numbers have two digits.
 std::optional<Closeness> derive_tolerance(Oracle& oracle, const Rounding& a, const Rounding& b);
 
-/// The same for dQ, dK and dV, in that order. The problem has a dout.
+/// Where derive_tolerance() gives nothing, in words.
+inline constexpr std::string_view without_tolerance =
+    "the inputs are fp64, no row sees a key, or a row overflows or sees NaN";
+
+/// Like derive_tolerance(), for dQ, dK and dV, in that order. The problem has a dout.
 std::array<std::optional<Closeness>, 3> derive_gradient_tolerances(Oracle& oracle, const Rounding& a,
                                                                    const Rounding& b);
 

@@ -8,8 +8,8 @@
 #include "framework/call/mask/dense.hpp"
 #include "framework/call/mask/presets.hpp"
 #include "framework/runs/compare/conclusion.hpp"
-#include "framework/runs/compare/logits.hpp"
 #include "framework/runs/compare/propagation.hpp"
+#include "framework/runs/stack/logits.hpp"
 #include "reference/reference.hpp"
 #include "tests/support/tensors.hpp"
 

@@ -6,12 +6,12 @@
 
 #include "backends/cuda/kernel_backends.hpp"
 #include "backends/cuda/kernel_call.hpp"
-#include "backends/faulty/faulty_backends.hpp"
 #include "framework/judge/trial.hpp"
 #include "framework/runs/gate/gate.hpp"
 #include "reference/reference.hpp"
 #include "reports/terminal.hpp"
 #include "scenarios/suite.hpp"
+#include "tools/wiring/backends.hpp"
 
 // Built from the real kernel's source: see CMakeLists.txt.
 namespace attnparity::kernels {
@@ -59,11 +59,8 @@ Baseline baseline_of(Backend& backend, const std::string& as, const Suite& suite
 }
 
 TEST_CASE("every fault of the catalogue fails some case of the quick suite") {
-  std::vector<std::unique_ptr<Backend>> uncaught;
-  for (const Fault& fault : fault_catalogue()) {
-    for (const FaultVariant& variant : fault.variants)
-      uncaught.push_back(make_faulty_backend(fault.id + '/' + variant.name));
-  }
+  Backends uncaught = make_fault_backends();
+  REQUIRE(uncaught.size() >= 23);
   Suite suite = load_suite("quick");
   std::erase_if(suite.cases, [](const GateCase& item) { return !item.is_required; });
   std::ranges::reverse(suite.cases);  // The cases for single faults first, which is faster.
@@ -74,7 +71,6 @@ TEST_CASE("every fault of the catalogue fails some case of the quick suite") {
     });
   }
   for (const auto& backend : uncaught) FAIL_CHECK(backend->name() << " passes");
-  CHECK(fault_catalogue().size() >= 23);
 }
 
 TEST_CASE("a one-line edit of the real flash kernel turns the gate red") {

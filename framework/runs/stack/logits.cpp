@@ -1,4 +1,4 @@
-#include "framework/runs/compare/logits.hpp"
+#include "framework/runs/stack/logits.hpp"
 
 #include <fmt/format.h>
 
