@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <nlohmann/json.hpp>
+
 #include "scenarios/mask_settings.hpp"
 
 namespace attnparity {

@@ -1,8 +1,8 @@
 #include "scenarios/builtin.hpp"
 
+#include <algorithm>
 #include <filesystem>
 
-#include <algorithm>
 #include "framework/base/core/error.hpp"
 #include "framework/base/core/file.hpp"
 #include "framework/base/core/names.hpp"

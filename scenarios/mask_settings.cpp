@@ -4,6 +4,7 @@
 #include <cmath>
 #include <functional>
 #include <map>
+
 #include "framework/base/core/error.hpp"
 #include "framework/call/mask/expression.hpp"
 #include "framework/call/mask/integers.hpp"

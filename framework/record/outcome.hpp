@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+
 #include "framework/judge/result.hpp"
 
 namespace attnparity::inline record {
@@ -24,6 +25,11 @@ constexpr Index severity(Verdict verdict) {
   constexpr std::array order{Verdict::pass, Verdict::unsupported, Verdict::inconclusive, Verdict::crashed,
                              Verdict::fail};
   return std::ranges::find(order, verdict) - order.begin();
+}
+
+/// Whether it is of one call's gradient, or of those that a run returns.
+inline bool is_of_gradients(const Result& result) {
+  return result.tensor.is_gradient() || result.tensor == TensorId("gradients");
 }
 
 }  // namespace attnparity::inline record

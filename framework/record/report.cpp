@@ -4,9 +4,9 @@
 
 #include <algorithm>
 #include <map>
+#include <set>
 #include <utility>
 
-#include <set>
 #include "framework/base/core/words.hpp"
 #include "framework/record/names.hpp"
 #include "framework/record/outcome.hpp"

@@ -10,6 +10,7 @@
 #include "framework/call/problem/wording.hpp"
 #include "framework/record/outcome.hpp"
 #include "framework/runs/check/comparison.hpp"
+#include "framework/runs/tolerance/finding.hpp"
 #include "reference/reference.hpp"
 #include "tools/wiring/lineup.hpp"
 #include "tools/wiring/run.hpp"

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+
 #include "framework/base/core/error.hpp"
 #include "framework/base/core/words.hpp"
 #include "framework/record/outcome.hpp"

@@ -1,7 +1,9 @@
 #include "framework/runs/check/comparison.hpp"
 
 #include <fmt/format.h>
+
 #include <algorithm>
+
 #include "framework/base/core/error.hpp"
 
 namespace attnparity::inline runs {

@@ -11,7 +11,7 @@
 #include "framework/judge/noise.hpp"
 #include "framework/record/outcome.hpp"
 #include "framework/record/sampling.hpp"
-#include "framework/runs/tolerance/advice.hpp"
+#include "framework/runs/tolerance/finding.hpp"
 
 namespace attnparity::inline runs {
 namespace {

@@ -1,6 +1,8 @@
 #include "framework/runs/check/live_rows.hpp"
+
 #include <algorithm>
 #include <vector>
+
 #include "framework/base/core/parallel.hpp"
 #include "framework/call/mask/dense.hpp"
 #include "framework/call/mask/live_queries.hpp"

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+
 #include "framework/call/problem/problem.hpp"
 
 // Kernels differ by convention in the rows that see no key, so those rows are left out wherever two are compared.

@@ -14,6 +14,7 @@
 #include "framework/record/outcome.hpp"
 #include "framework/runs/check/check.hpp"
 #include "framework/runs/compare/findings.hpp"
+
 namespace attnparity::inline runs {
 namespace {
 

@@ -17,6 +17,9 @@ namespace attnparity::inline runs {
 /// An error is far above another once it has lost three more bits: all that separates bf16 from fp16.
 inline constexpr double far_above = 8;
 
+/// The root mean square of one rounding's relative error, in unit roundoffs, for log-uniform numbers: 1 / sqrt(8 ln 2).
+inline constexpr double typical_rounding = 0.4247;
+
 /// One of the programs that are compared, and the ways in which it has been run. Only before `demote` is a trace
 /// replaced.
 struct RunSide {

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+
 #include "framework/base/numeric/rounding.hpp"
 #include "framework/judge/limits.hpp"
 #include "framework/record/layer_name.hpp"

@@ -12,7 +12,8 @@
 #include "framework/record/layer_name.hpp"
 #include "framework/record/outcome.hpp"
 #include "framework/runs/compare/propagation.hpp"
-#include "framework/runs/tolerance/advice.hpp"
+#include "framework/runs/compare/runs_record.hpp"
+#include "framework/runs/tolerance/finding.hpp"
 
 namespace attnparity::inline runs {
 namespace {
@@ -20,8 +21,6 @@ namespace {
 using Words = std::vector<std::string>;
 
 std::string joined(const Words& sentences) { return fmt::format("{}", fmt::join(sentences, " ")); }
-
-bool is_gradient(const Result& result) { return result.tensor.is_gradient() || result.tensor == TensorId("gradients"); }
 
 /// The questions, over one report.
 class Answers {
@@ -153,7 +152,7 @@ class Answers {
   /// Whether some runs compute other outputs, though none of them is to blame.
   bool differ() const {
     return std::ranges::any_of(report_.results, [](const Result& result) {
-      return is_of_a_run(result) && !is_gradient(result) && is_failure(result);
+      return is_of_a_run(result) && !is_of_gradients(result) && is_failure(result);
     });
   }
 
@@ -168,13 +167,13 @@ class Answers {
 
   bool passed(const std::string& name) const {
     return std::ranges::all_of(report_.results, [&](const Result& result) {
-      return result.backend != name || is_gradient(result) || result.verdict == Verdict::pass;
+      return result.backend != name || is_of_gradients(result) || result.verdict == Verdict::pass;
     });
   }
 
   bool failed(const std::string& name) const {
     return std::ranges::any_of(report_.results, [&](const Result& result) {
-      return result.backend == name && !is_gradient(result) && is_failure(result);
+      return result.backend == name && !is_of_gradients(result) && is_failure(result);
     });
   }
 
@@ -187,14 +186,15 @@ class Answers {
     }
     const bool outputs_passed =
         !report_.results.empty() && all([&](const auto& record) { return passed(record.name); });
-    const bool doubts_gradient = std::ranges::any_of(
-        report_.results, [](const Result& result) { return is_gradient(result) && result.verdict != Verdict::pass; });
+    const bool doubts_gradient = std::ranges::any_of(report_.results, [](const Result& result) {
+      return is_of_gradients(result) && result.verdict != Verdict::pass;
+    });
     return outputs_passed && doubts_gradient ? "Yes for every output, but a gradient is in doubt." : "Cannot tell.";
   }
 
   std::string gradient_verdict() const {
     const Result* open = nullptr;
-    for (const Result& result : report_.results | std::views::filter(is_gradient)) {
+    for (const Result& result : report_.results | std::views::filter(is_of_gradients)) {
       if (is_failure(result) && is_of_a_run(result))
         return fmt::format("No, for {}. {}", result.backend, result.reason);
       if (is_failure(result)) {
@@ -222,7 +222,7 @@ class Answers {
     if (is_of_a_run(result)) return "";
     if (result.verdict == Verdict::unsupported) return fmt::format("{} could not run everything.", record.name);
     return fmt::format("At {}, a bug in {}{} could not be told from rounding.", layer_name(result.layer, model_),
-                       is_gradient(result) ? result.tensor.name() + " of " : "", record.name);
+                       is_of_gradients(result) ? result.tensor.name() + " of " : "", record.name);
   }
 
   /// One with a failing implementation if there is one; else two implementations, and the two furthest apart.
@@ -290,49 +290,10 @@ std::optional<Finding> bits(const RunComparison& comparison, const Report& repor
                      : "Not by `ap.aligned()` alone: they also round differently outside the calls that it sees."};
 }
 
-/// A call that fails is a difference too, unless the functions differ no later.
-void settle_first_difference(Report& report) {
-  ModelRecord& model = report.model.value();
-  RunsRecord& runs = model.runs.value();
-  const auto failure = std::ranges::find_if(report.results, [](const Result& result) {
-    return result.verdict == Verdict::fail && !is_of_a_run(result) && !is_gradient(result);
-  });
-  if (failure == report.results.end()) return;
-  if (runs.first_difference && runs.first_difference->layer && *runs.first_difference->layer <= failure->layer) {
-    if (*runs.first_difference->layer < failure->layer || runs.first_difference->tensor != "out") return;
-  }
-  const bool misreads = std::ranges::any_of(model.implementations, [&](const ImplementationRecord& record) {
-    return record.mask_misreading && record.mask_misreading->layer == failure->layer;
-  });
-  if (runs.first_difference && runs.first_difference->layer != failure->layer) runs.difference.clear();
-  runs.first_difference = {failure->layer, misreads ? "mask" : "out"};
-}
-
-std::string covered(const RunComparison& comparison) {
-  Words promoted;
-  Words others;
-  for (const RunSide* side : comparison.sides()) (side->promoted ? promoted : others).push_back(side->name);
-  Words sentences;
-  if (!promoted.empty())
-    sentences.push_back(fmt::format("Also all that {} return{}, in fp64 and as it is.", listed(promoted),
-                                    promoted.size() > 1 ? "" : "s"));
-  if (!others.empty() && !promoted.empty())
-    sentences.push_back(
-        fmt::format("{} could not be promoted, so a fault below {:g} times the rounding of a real run does not show.",
-                    listed(others), far_above));
-  if (!others.empty() && promoted.empty())
-    sentences.push_back(fmt::format(
-        "No run could be promoted, so the noise band alone decides: a fault below {:g} times it does not show.",
-        far_above));
-  return joined(sentences);
-}
-
 }  // namespace
 
 void add_findings(const RunComparison& comparison, Report& report) {
-  settle_first_difference(report);
-  RunsRecord& runs = report.model.value().runs.value();
-  if (runs.covers.empty()) runs.covers = covered(comparison);
+  complete_runs_record(comparison, report);
   const Answers answers(report, *report.model, std::ranges::all_of(comparison.sides(), [](const RunSide* side) {
                           return side->promoted.has_value();
                         }));

@@ -7,8 +7,8 @@
 
 namespace attnparity::inline runs {
 
-/// Answers the questions that users ask of two runs, from a report that has all else. It also settles the first
-/// difference, which a failing call may be, and what the report covers.
+/// Answers the questions that users ask of two runs, from a report that has all else. It does complete_runs_record()
+/// first.
 void add_findings(const RunComparison& comparison, Report& report);
 
 /// "attends to 3 query-key pairs that the model hides; the first is ...".

@@ -8,6 +8,7 @@
 #include "framework/runs/compare/conclusion.hpp"
 #include "framework/runs/compare/findings.hpp"
 #include "framework/runs/stack/logits.hpp"
+
 namespace attnparity::inline runs {
 namespace {
 

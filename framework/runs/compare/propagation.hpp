@@ -1,6 +1,7 @@
 #pragma once
 
 #include <optional>
+
 #include "framework/runs/compare/call_log.hpp"
 #include "framework/runs/compare/comparison.hpp"
 #include "framework/runs/stack/propagated.hpp"

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <filesystem>
+
 #include "framework/runs/check/check_dumps.hpp"
 #include "framework/runs/compare/call_log.hpp"
 #include "framework/runs/compare/comparison.hpp"

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <limits>
 #include <optional>
 #include <string>
 #include <vector>
@@ -8,6 +7,7 @@
 #include "framework/call/backend/profile.hpp"
 #include "framework/call/problem/problem.hpp"
 #include "framework/runs/check/live_rows.hpp"
+#include "framework/runs/compare/figures.hpp"
 
 namespace attnparity::inline runs {
 
@@ -32,6 +32,8 @@ struct NamedOutput {
   Tensor value;
 };
 
+inline bool is_real_valued(const NamedOutput& output) { return is_float(output.value.dtype()); }
+
 /// What one run of a program did.
 struct Trace {
   std::vector<TracedCall> calls = {};
@@ -40,14 +42,6 @@ struct Trace {
 
   /// Null if it has none. The calls are in the order of their layers.
   const TracedCall* call_at(Index layer) const;
-};
-
-inline constexpr double no_figure = std::numeric_limits<double>::quiet_NaN();
-
-/// A figure for each call's output and each returned tensor of a trace, or `no_figure`.
-struct Figures {
-  std::vector<double> calls = {};
-  std::vector<double> outputs = {};
 };
 
 /// The L2 norm of a - b. Infinite if the shapes differ or either holds NaN. A dtype's minimum equals -inf.

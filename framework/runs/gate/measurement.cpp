@@ -6,6 +6,7 @@
 #include <cmath>
 #include <cstdint>
 #include <unordered_set>
+
 #include "framework/base/core/words.hpp"
 #include "framework/base/numeric/rounding.hpp"
 

@@ -13,6 +13,7 @@
 #include "framework/runs/gate/kinds.hpp"
 #include "framework/runs/gate/measurement.hpp"
 #include "framework/runs/gate/witness.hpp"
+
 namespace attnparity::inline runs {
 namespace {
 

@@ -43,7 +43,4 @@ std::optional<double> needed_atol(const Operand& a, const Operand& b, double rto
 void add_tolerances(const std::vector<Operand>& sides, Oracle& oracle, const CaseLabel& label,
                     const ToleranceOptions& options, Report& report);
 
-/// "What tolerance should a unit test use?", answered for the first of the report's tolerances, which has some.
-Finding tolerance_finding(const Report& report);
-
 }  // namespace attnparity::inline runs

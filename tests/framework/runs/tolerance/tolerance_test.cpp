@@ -4,6 +4,7 @@
 
 #include "framework/call/mask/presets.hpp"
 #include "framework/runs/stack/stack.hpp"
+#include "framework/runs/tolerance/finding.hpp"
 #include "framework/runs/tolerance/tail.hpp"
 #include "reference/reference.hpp"
 #include "tests/support/emulated_kernel.hpp"
