@@ -7,6 +7,7 @@ foreach(layer header IN ZIP_LISTS layers next_headers)
     add_test(NAME "layers: ${layer} cannot include ${header}" COMMAND_EXPAND_LISTS
       COMMAND "${CMAKE_CXX_COMPILER}" "-I$<JOIN:${roots},;-I>" -E -x c++ -include framework/${header} /dev/null)
     set_tests_properties("layers: ${layer} cannot include ${header}" PROPERTIES
-      PASS_REGULAR_EXPRESSION "framework/${header}: No such file")
+      PASS_REGULAR_EXPRESSION "framework/${header}: No such file"
+      REQUIRED_FILES "${PROJECT_SOURCE_DIR}/framework/${header}")  # One that was renamed is not found either.
   endif()
 endforeach()

@@ -2,35 +2,11 @@
 
 import json
 import subprocess
-from pathlib import Path
 
 import pytest
+from scalar_plugin import build_plugin
 
-INCLUDE = Path(__file__).parents[3] / "backends/plugin/include"
 CASES = ("--case", "plain/bf16/d64/unmasked/*")
-
-# Attention on one channel. Each kernel takes calls of up to KEYS keys.
-PLUGIN = r"""
-#include <attnparity/plugin.h>
-#include <math.h>
-
-static ap_status forward(const ap_call* call, ap_message* message) {
-  const float *q = call->q.data, *k = call->k.data, *v = call->v.data;
-  if (call->k.shape[2] > KEYS) return AP_UNSUPPORTED;
-  for (int64_t i = 0; i < call->q.shape[2]; ++i) {
-    double sum = 0, weighted = 0;
-    for (int64_t j = 0; j < call->k.shape[2]; ++j) sum += exp(q[i] * k[j]), weighted += exp(q[i] * k[j]) * v[j];
-    ((float*)call->out.data)[i] = weighted / sum;
-  }
-  return AP_OK;
-}
-
-static const ap_backend first = {sizeof first, AP_HOST, NAME, AP_CAN_FP32, forward};
-static const ap_backend second = {sizeof second, SECOND, SECOND_CAN, forward};
-static const ap_backend* const backends[] = {&first, &second};
-static const ap_plugin plugin = {AP_ABI_VERSION, sizeof plugin, COUNT, backends};
-const ap_plugin* attnparity_plugin(void) { return &plugin; }
-"""
 
 
 @pytest.fixture
@@ -46,16 +22,10 @@ def gate(attnparity, tmp_path):
 @pytest.fixture
 def plugin(tmp_path):
     """Builds one, and gives the arguments that gate it."""
-    cases = [{"name": f"{length} keys", "seq_len": length} for length in (1, 5, 9)]
-    suite = {"defaults": {"dtype": "fp32", "heads": 1, "head_dim": 1}, "cases": cases}
-    (tmp_path / "suite.json").write_text(json.dumps(suite))
 
-    def build(name="a", count=1, keys=9, second_can="AP_CAN_FP32", second='AP_HOST, NAME "2"'):
+    def build(name="a", count=1, keys=9, **second):
         library = tmp_path / f"{name}-{count}-{keys}.so"
-        macros = [f'-DNAME="{name}"', f"-DCOUNT={count}", f"-DKEYS={keys}", f"-DSECOND_CAN={second_can}"]
-        macros.append(f"-DSECOND={second}")
-        command = ["cc", "-shared", "-fPIC", f"-I{INCLUDE}", *macros, "-xc", "-", "-lm", "-o", library]
-        subprocess.run(command, input=PLUGIN, text=True, check=True)
+        build_plugin(library, name, count=count, keys=keys, **second)
         return "suite.json", "--plugin", library
 
     return build
@@ -80,10 +50,10 @@ def test_a_plugin_must_run_as_a_whole(gate, plugin):
 def test_refusals_are_fine_once_a_case_could_have_shown_a_fault(attnparity, gate, plugin, tmp_path):
     assert kinds(gate(3, *plugin(keys=1))) == ["refusals"]
     gate(0, *plugin(keys=1), "--case", "1 keys")
-    assert attnparity("gate", *plugin(keys=5), cwd=tmp_path).stdout.startswith("PASS  a was tested on 2 of 3 cases.")
+    assert attnparity("gate", *plugin(keys=2), cwd=tmp_path).stdout.startswith("PASS  a was tested on 2 of 3 cases.")
 
 
-@pytest.mark.parametrize(("keys", "code"), [(1, 3), (5, 0)])
+@pytest.mark.parametrize(("keys", "code"), [(1, 3), (2, 0)])
 def test_shards_leave_the_items_of_the_run_to_the_merge(attnparity, gate, plugin, tmp_path, keys, code):
     arguments = plugin(keys=keys)
     for shard in (1, 2):

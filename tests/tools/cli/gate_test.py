@@ -2,50 +2,13 @@ import json
 import re
 import resource
 import shlex
-import subprocess
-from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
+from scalar_plugin import build_plugin
 
-ROOT = Path(__file__).parents[3]
 FEW = ("--case", "plain/bf16/d64/*/[dln]*")
 HOSTILE = '<b>"x"</b> & `y` | ~z~ #1 @me http://a.b \x1b \uffff $(exit)'
-
-# Attention without a mask, in fp32, which misbehaves as BUG says on calls of 2 queries.
-PLUGIN = r"""
-#include <attnparity/plugin.h>
-#include <math.h>
-#include <signal.h>
-#include <unistd.h>
-
-static ap_status forward(const ap_call* call, ap_message* message) {
-  const float *q = call->q.data, *k = call->k.data, *v = call->v.data;
-  float* out = call->out.data;
-  const int64_t rows = call->q.shape[2], keys = call->k.shape[2];
-  for (int64_t i = 0; i < rows; ++i) {
-    double sum = 0, weighted = 0;
-    for (int64_t j = 0; j < keys; ++j) sum += exp(q[i] * k[j]), weighted += exp(q[i] * k[j]) * v[j];
-    out[i] = weighted / sum;
-  }
-  if (rows == 2) BUG;
-  return AP_OK;
-}
-
-static const ap_backend mine = {sizeof mine, AP_HOST, "mine", AP_CAN_FP32, forward};
-static const ap_backend* const backends[] = {&mine};
-static const ap_plugin plugin = {AP_ABI_VERSION, sizeof plugin, 1, backends};
-const ap_plugin* attnparity_plugin(void) { return &plugin; }
-"""
-
-
-def build_plugin(folder, bug):
-    include = ROOT / "backends/plugin/include"
-    command = ["cc", "-shared", "-fPIC", f"-I{include}", f"-DBUG={bug}", "-xc", "-", "-lm", "-o", folder / "mine.so"]
-    subprocess.run(command, input=PLUGIN, text=True, check=True)
-    cases = [{"name": f"{length} keys", "seq_len": length} for length in (1, 2, 3)]
-    suite = {"defaults": {"dtype": "fp32", "heads": 1, "head_dim": 1}, "cases": cases}
-    (folder / "suite.json").write_text(json.dumps(suite))
 
 
 def test_quick_passes_pytorchs_kernels_and_says_what_it_left_out(attnparity, tmp_path):
@@ -80,7 +43,7 @@ def test_every_failure_has_a_command_that_replays_it(attnparity, tmp_path):
     ],
 )
 def test_a_plugin_that_misbehaves_loses_only_that_case(attnparity, tmp_path, bug, verdict, reason):
-    build_plugin(tmp_path, bug)
+    build_plugin(tmp_path / "mine.so", bug=bug)
     process = attnparity("gate", "suite.json", "--plugin", "mine.so", "--timeout", 2, "--json", "-", cwd=tmp_path)
     results = json.loads(process.stdout)["results"]
     assert [result["verdict"] for result in results] == ["pass", verdict, "pass"]
@@ -91,7 +54,7 @@ def test_a_plugin_that_misbehaves_loses_only_that_case(attnparity, tmp_path, bug
 
 
 def test_run_takes_a_plugin_and_gives_it_no_dropout(attnparity, tmp_path):
-    build_plugin(tmp_path, "")
+    build_plugin(tmp_path / "mine.so")
     (tmp_path / "call.json").write_text('{"dtype": "fp32", "heads": 1, "head_dim": 1, "seq_len": 9}')
     command = ("run", "call.json", "--plugin", "mine.so", "--backends", "math", "--json", "-")
     for more, code, verdict in [((), 0, "pass"), (("--set", "dropout=0.1"), 3, "unsupported")]:
@@ -147,9 +110,8 @@ def test_a_gate_fits_one_screen(attnparity):
 
 
 def test_two_builds_of_a_plugin_and_a_known_failure(attnparity, tmp_path):
-    build_plugin(tmp_path, "")
-    (tmp_path / "mine.so").rename(tmp_path / "old.so")
-    build_plugin(tmp_path, "out[0] += 1")
+    build_plugin(tmp_path / "old.so")
+    build_plugin(tmp_path / "mine.so", bug="out[0] += 1")
 
     def changes(code, *args):
         process = attnparity("gate", "suite.json", "--json", "-", *args, cwd=tmp_path)
@@ -168,7 +130,8 @@ def test_shards_against_different_builds_do_not_merge(attnparity, tmp_path):
         attnparity(
             "gate", *FEW, "--backends=flash", "--against", old, f"--shard={shard}/2", "--json", shard, cwd=tmp_path
         )
-    assert attnparity("report", "1", "2", cwd=tmp_path).returncode == 2
+    merged = attnparity("report", "1", "2", cwd=tmp_path)
+    assert merged.returncode == 2 and "options differ" in merged.stderr
 
 
 def test_shards_against_different_baselines_do_not_merge(attnparity, tmp_path):
