@@ -64,7 +64,8 @@ def _on_keywords(kernel: Kernel, fn: Function) -> list[str]:
 
 
 def advice(kernel: Kernel, fn: Function, profile: str | None, report: Report) -> list[str]:
-    results = report.to_dict()["results"]
+    """Most of it is for a run that did not pass, so a pass of thousands of cases is not read."""
+    results = report.to_dict()["results"] if kernel.emulated or not report else []
     notes = _on_layout(kernel, results, profile)
     if kernel.emulated:
         notes += kernel.emulated.notes(kernel.name, results)

@@ -14,7 +14,6 @@ from typing import Any
 from attnparity import _core
 from attnparity.gating.emulated import DEVICE as EMULATED_DEVICE
 from attnparity.gating.job import Job, Request, usable
-from attnparity.gating.kernel import Kernel
 from attnparity.gating.seen import Seen
 from attnparity.gating.sparing import Spared, SparedKernel, VariationReached
 from attnparity.lse import LseGuesser
@@ -67,7 +66,7 @@ class SentJob:
                 core, traces = job.gate(kernel, self._suite()).run_part(shard.cases.start, len(shard.cases))
         except VariationReached:
             return None
-        deadly = shard.spared.cases_in(Report(core))
+        deadly = kernel.deadly_cases(Report(core))
         seen.faulted |= deadly
         return Part(shard, Report(core), traces, seen, deadly)
 
@@ -86,7 +85,7 @@ class SentJob:
             return job.report(kernel, core)
 
     @contextlib.contextmanager
-    def _opened(self, seen: Seen, spared: Spared = Spared.NOTHING) -> Iterator[tuple[Job, Kernel]]:
+    def _opened(self, seen: Seen, spared: Spared = Spared.NOTHING) -> Iterator[tuple[Job, SparedKernel]]:
         function, is_known = self._job.function, seen.fatal_case is not None
         device = EMULATED_DEVICE if function.emulated_as == EMULATED_DEVICE else str(function.device)
         try:

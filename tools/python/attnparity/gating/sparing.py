@@ -25,11 +25,6 @@ class Spared(Enum):
     CASE = auto()
     CASE_FOR_A_VARIATION = auto()
 
-    def cases_in(self, report: Report) -> set[str]:
-        """Those that it has recorded as deadly."""
-        results = [] if self is Spared.NOTHING else report.to_dict()["results"]
-        return {result["case"] for result in results if result["reason"].endswith(_DEATH)}
-
 
 class VariationReached(BaseException):
     """The gate would take an Exception for the function's."""
@@ -43,11 +38,18 @@ class SparedKernel(Kernel):
         self._spared, self._is_deadly = spared, False
         self._own_draws: int | None = None
         self._calls_to_come = 0
+        self._case = ""
+        self._spared_cases: set[str] = set()
+
+    def deadly_cases(self, report: Report) -> set[str]:
+        """Those that have a crash recorded in place of a call. A variation that was spared has no record."""
+        results = report.to_dict()["results"] if self._spared_cases else []
+        return self._spared_cases & {result["case"] for result in results if result["verdict"] == "crashed"}
 
     def begin_case(self, name: str, origin: str, has_earlier_call: bool) -> None:
         """The core calls it for each problem that it draws, and draws the case's own first."""
         super().begin_case(name, origin, has_earlier_call)
-        self._calls_to_come = 1 + has_earlier_call
+        self._case, self._calls_to_come = name, 1 + has_earlier_call
         self._own_draws = (self._calls_to_come if self._own_draws is None else self._own_draws) - 1
         if self._spared is Spared.VARIATIONS and self._own_draws < 0:
             raise VariationReached
@@ -63,6 +65,7 @@ class SparedKernel(Kernel):
             return super()._running(call, is_forward=is_forward)
         if self._calls_to_come > 0:  # The gate would blame the case's earlier call, and which it was is not known.
             raise NoOutput("unsupported", _DEATH)
+        self._spared_cases.add(self._case)
         is_own = self._spared is not Spared.CASE_FOR_A_VARIATION
         raise NoOutput(
             "crashed", _DEATH if is_own else f"on a variation that was tried to fit a refused case, {_DEATH}"
