@@ -6,17 +6,17 @@ import dis
 import traceback
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from attnparity import _core
+from attnparity.torch_tensors import bits
 
 OWN_FOLDERS = (str(Path(__file__).parent), str(Path(torch.__file__).parent))
 _MESSAGE_CHARS = 600
-_BITS = {1: torch.uint8, 2: torch.int16, 4: torch.int32, 8: torch.int64}
 
 
 class NoOutput(Exception):
@@ -26,10 +26,6 @@ class NoOutput(Exception):
         super().__init__(reason)
         self.verdict = verdict
         self.reason = reason
-
-    @property
-    def outcome(self) -> tuple[list[_core.Tensor], str, str]:
-        return [], self.verdict, self.reason
 
 
 def _is_refusal(error: BaseException) -> bool:
@@ -66,10 +62,8 @@ def as_no_output() -> Iterator[None]:
         raise no_output(error) from error
 
 
-def bits(tensor: Tensor) -> Tensor:
-    """NaN equals itself in these. A promoted run refuses the method `view` for this, and not the operator."""
-    view: Tensor = torch.ops.aten.view.dtype(tensor.detach(), _BITS[tensor.element_size()])
-    return view
+def changed_input(name: str) -> NoOutput:
+    return NoOutput("crashed", f"it changed its input {name}; only q may be overwritten")
 
 
 class Untouchable:
@@ -82,7 +76,24 @@ class Untouchable:
     def require_unchanged(self) -> None:
         for name, (view, before) in self._copies.items():
             if not torch.equal(view, before):
-                raise NoOutput("crashed", f"it changed its input {name}; only q may be overwritten")
+                raise changed_input(name)
+
+
+def without_partial(fn: Any) -> Any:
+    return without_partial(fn.func) if isinstance(fn, partial) else fn
+
+
+def items_of(returned: Any) -> list[Any]:
+    """The output, and then whatever was returned after it."""
+    return list(returned) if isinstance(returned, tuple | list) and returned else [returned]
+
+
+def tensor_output(out: object) -> Tensor:
+    if not isinstance(out, Tensor):
+        raise NoOutput(
+            "crashed", f"it must return a torch tensor, or a tuple that starts with one, got {type(out).__name__}"
+        )
+    return out
 
 
 def call_function(call: Callable[[], Any], untouchable: Untouchable) -> tuple[Tensor, list[Any]]:
@@ -90,9 +101,5 @@ def call_function(call: Callable[[], Any], untouchable: Untouchable) -> tuple[Te
     with as_no_output():
         returned = call()
         untouchable.require_unchanged()
-    out, *extras = returned if isinstance(returned, tuple | list) and returned else [returned]
-    if not isinstance(out, Tensor):
-        raise NoOutput(
-            "crashed", f"it must return a torch tensor, or a tuple that starts with one, got {type(out).__name__}"
-        )
-    return out, extras
+    out, *extras = items_of(returned)
+    return tensor_output(out), extras

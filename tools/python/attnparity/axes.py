@@ -6,11 +6,15 @@ from collections.abc import Mapping, Sequence
 
 from attnparity import _core
 
-_CORE_LAYOUT = "bhsd"
+CORE_LAYOUT = "bhsd"
+
+
+def permutation(source: str, target: str) -> list[int]:
+    return [source.index(axis) for axis in target]
 
 
 def _rearranged(tensor: _core.Tensor, source: str, target: str) -> _core.Tensor:
-    return tensor if source == target else tensor.permuted([source.index(axis) for axis in target])
+    return tensor if source == target else tensor.permuted(permutation(source, target))
 
 
 class Axes:
@@ -37,11 +41,11 @@ class Axes:
         tensor = self.one_batch(tensor, name)
         if self._absent:
             tensor = tensor.broadcast_to([1] * len(self._absent) + tensor.shape)
-        return _rearranged(tensor, self._absent + self._present(self.layout), _CORE_LAYOUT)
+        return _rearranged(tensor, self._absent + self._present(self.layout), CORE_LAYOUT)
 
     def shape_of(self, dims: Sequence[int], layout: str | None = None) -> list[int]:
         """The caller's shape for a result of the core's `dims`."""
-        shape = [dims[_CORE_LAYOUT.index(axis)] for axis in self._present(layout or self.layout)]
+        shape = [dims[CORE_LAYOUT.index(axis)] for axis in self._present(layout or self.layout)]
         return self._batch + shape[1:] if self._rank > 4 else shape
 
     def result_to_core(self, tensor: _core.Tensor, name: str, dims: Sequence[int]) -> _core.Tensor:
@@ -55,14 +59,14 @@ class Axes:
     def lse_to_core(self, lse: _core.Tensor, dims: Sequence[int]) -> _core.Tensor:
         """Most kernels return (batch, heads, Lq) whatever their inputs' layout, so that reading comes first."""
         column = [*dims, 1]
-        for layout in (_CORE_LAYOUT, self.layout):
+        for layout in (CORE_LAYOUT, self.layout):
             if lse.shape in (self.shape_of(column, layout)[:-1], self.shape_of(column, layout)):
-                whole = _core.reshaped(lse, [column[_CORE_LAYOUT.index(axis)] for axis in layout])
-                return _core.reshaped(_rearranged(whole, layout, _CORE_LAYOUT), dims)
-        raise ValueError(f"lse must have the shape {self.shape_of(column, _CORE_LAYOUT)[:-1]}, got {lse.shape}")
+                whole = _core.reshaped(lse, [column[CORE_LAYOUT.index(axis)] for axis in layout])
+                return _core.reshaped(_rearranged(whole, layout, CORE_LAYOUT), dims)
+        raise ValueError(f"lse must have the shape {self.shape_of(column, CORE_LAYOUT)[:-1]}, got {lse.shape}")
 
     def from_core(self, result: _core.Tensor) -> _core.Tensor:
-        stored = _rearranged(result, _CORE_LAYOUT, self.layout).contiguous()
+        stored = _rearranged(result, CORE_LAYOUT, self.layout).contiguous()
         return _core.reshaped(stored, self.shape_of(result.shape))
 
     def _present(self, layout: str) -> str:

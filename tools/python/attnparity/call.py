@@ -15,6 +15,12 @@ from attnparity.options import Options, number, require_valid, window_of
 from attnparity.tensors import Array, from_core, is_torch, to_core
 
 
+def backend_name(value: object, argument: str = "backend") -> str:
+    if not isinstance(value, str):
+        raise TypeError(f"{argument} must be a name, got {type(value).__name__}")
+    return value
+
+
 def name_or_path(value: object, name: str) -> str:
     if not isinstance(value, str | os.PathLike):
         raise TypeError(f"{name} must be a name or a path, got {type(value).__name__}")

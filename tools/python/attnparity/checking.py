@@ -22,12 +22,12 @@ class Results:
     """What a kernel gave, and how it is to be judged. `attnparity.check` describes them."""
 
     out: Array
-    lse: Array | None
-    dout: Array | None
-    grads: Gradients | None
-    profile: object
-    out_dtype: object
-    sample_rows: Any
+    lse: Array | None = None
+    dout: Array | None = None
+    grads: Gradients | None = None
+    profile: object = None
+    out_dtype: object = None
+    sample_rows: Any = None
 
 
 def check_results(results: Results, q: Array, k: Array, v: Array, options: Options) -> _core.Report:
@@ -40,7 +40,11 @@ def check_results(results: Results, q: Array, k: Array, v: Array, options: Optio
         raise ValueError("grads holds two gradients of one tensor")
     for key, _ in given:
         _require_one_use(call, _name_in_core(call, key), arguments.get(key) if isinstance(key, str) else key)
+    return check_call(call, results, named)
 
+
+def check_call(call: Call, results: Results, gradients: Mapping[str, Array]) -> _core.Report:
+    """`gradients` stand for those of `results`, by their tensors' names in the core."""
     problem, masks, lse = call.unaudited_problem, call.masks, results.lse
     if results.dout is not None:
         problem = call.with_dout(problem, results.dout)
@@ -53,13 +57,13 @@ def check_results(results: Results, q: Array, k: Array, v: Array, options: Optio
         problem,
         call.like_output(results.out, "out"),
         lse=None if lse is None else call.like_lse(lse),
-        gradients={name: call.like_input(x, name) for name, x in named.items() if name in call.inputs},
+        gradients={name: call.like_input(x, name) for name, x in gradients.items() if name in call.inputs},
         parameter_gradients={
-            name: _of_parameter(call, name, x) for name, x in named.items() if name not in call.inputs
+            name: _of_parameter(call, name, x) for name, x in gradients.items() if name not in call.inputs
         },
         description=_core.describe_call(
             problem,
-            options.get("scale") is not None,
+            call.options.get("scale") is not None,
             "packed" if "q" in call.scattered else call.axes.layout,
             masks.describe(),
         ),
@@ -71,7 +75,7 @@ def check_results(results: Results, q: Array, k: Array, v: Array, options: Optio
     if intended is not None and len(masks.forms) > 1:
         description = f"{masks.forms[0].name}, by which the output is judged"
         report.add_mask_audit(_CASE_NAME, description, intended, masks.comparisons())
-    if results.profile is None and profile == CPU_FLASH_PROFILE and given:
+    if results.profile is None and profile == CPU_FLASH_PROFILE and gradients:
         report.add_note(CPU_FLASH_NOTE)
     for note in masks.notes + _doubts_on_layout(call):
         report.add_note(note)

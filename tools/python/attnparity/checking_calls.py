@@ -16,17 +16,19 @@ from torch import Tensor
 from attnparity import _core
 from attnparity.adapter import NoOutput
 from attnparity.call import Call, name_or_path
+from attnparity.checking import Results, check_call, check_results
 from attnparity.conventions import Convention, Stated, convention_for
-from attnparity.functions import check
 from attnparity.gating.naming import name_of
 from attnparity.gating.signature import parameters_of, signature_of
 from attnparity.jax_functions import as_torch
 from attnparity.known_kernels import profile_of_output
 from attnparity.live.copies import Unwritten, in_use, snapshot
-from attnparity.live.dropout import kept_weights
+from attnparity.live.dropout import WrongRate, kept_weights
 from attnparity.live.gradients import awaiting_gradients
 from attnparity.live.results import lse_of
-from attnparity.live.seen import Kind, Seen, input_count
+from attnparity.live.seen import MISREADINGS, Kind, Seen, input_count
+from attnparity.progress import Progress
+from attnparity.report import Report
 from attnparity.torch_tensors import autocast_dtype
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
@@ -108,7 +110,9 @@ class _Judge:
     def reading(self) -> Iterator[None]:
         try:
             yield
-        except (TypeError, ValueError, AttributeError, IndexError, RuntimeError) as error:
+        except WrongRate as error:
+            raise AssertionError(f"FAIL  {error}") from None
+        except MISREADINGS as error:
             message = f"The call of {self._name} cannot be judged by the convention {self._convention.name}: {error}"
             raise AssertionError(message) from error
 
@@ -130,7 +134,7 @@ class _Judge:
             call = Call(before.q, before.k, before.v, before.options, out)
             lse, unjudged = lse_of(seen, results, call)
         self._before, self._profile = before, self._profile or profile_of_output(out)
-        self._require_pass(out, lse=lse)
+        self._require_pass(lambda: check_call(call, Results(out, lse, profile=self._profile), {}))
         if flaw := stated.flaw_in_zeros(out):
             raise AssertionError(f"In a call of {self._name}:\nFAIL  {flaw}")
         try:
@@ -156,16 +160,16 @@ class _Judge:
         __tracebackhide__ = True
         if self._out.dtype == autocast:
             grads = {name: x.to(autocast) for name, x in grads.items()}
+        stated, results = self._before, Results(self._out, dout=dout, grads=grads, profile=self._profile)
         with torch.autocast(self._out.device.type, autocast, enabled=autocast is not None):
-            self._require_pass(self._out, dout=dout, grads=grads)
+            self._require_pass(lambda: check_results(results, stated.q, stated.k, stated.v, stated.options))
 
-    def _require_pass(self, out: Tensor, **more: Any) -> None:
+    def _require_pass(self, judge: Callable[[], _core.Report]) -> None:
         __tracebackhide__ = True
-        stated = self._before
-        with self.reading():
-            report = check(out, stated.q, stated.k, stated.v, profile=self._profile, **stated.options, **more)
+        with self.reading(), Progress("judging the call"):
+            report = Report(judge())
         if not report:
-            doubts = [f"Its {knob} was taken not to change which keys it sees." for knob in stated.knobs]
+            doubts = [f"Its {knob} was taken not to change which keys it sees." for knob in self._before.knobs]
             raise AssertionError("\n".join([f"In a call of {self._name}:", str(report), *doubts]))
 
     def _warn(self, what: str) -> None:

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, ParamSpec
 
 from attnparity import _core
-from attnparity.call import Call
+from attnparity.call import Call, backend_name
 from attnparity.checking import Gradients, Results, check_results
 from attnparity.masks import is_causal_bias
 from attnparity.options import Options
@@ -97,10 +97,8 @@ def attention(q: Array, k: Array, v: Array, *, backend: str = "flash", **options
         ValueError: The backend does not support the call. It never falls back to another.
         NotImplementedError: In the backward pass, if a tensor other than q, k and v requires grad.
     """
-    if not isinstance(backend, str):
-        raise TypeError(f"backend must be a name, got {type(backend).__name__}")
     call = Call(q, k, v, options)
-    forward = _core.BackendCall(backend, call.problem())
+    forward = _core.BackendCall(backend_name(backend), call.problem())
     return _with_autograd(call, forward.out, lambda dout, _: forward.backward(dout))
 
 

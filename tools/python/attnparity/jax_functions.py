@@ -10,7 +10,7 @@ from typing import Any
 
 from torch import Tensor
 
-from attnparity.adapter import NoOutput, no_output
+from attnparity.adapter import NoOutput, items_of, no_output
 from attnparity.autograd import recorded
 from attnparity.tensors import is_instance, to_core, to_numpy, to_torch
 
@@ -28,11 +28,9 @@ def as_torch(value: Any) -> Any:
 
 
 def _as_jax(value: Any) -> Any:
-    return (
-        sys.modules["jax"].device_put(to_numpy(to_core(value, "an input")).copy())
-        if isinstance(value, Tensor)
-        else value
-    )
+    if not isinstance(value, Tensor):
+        return value
+    return sys.modules["jax"].device_put(to_numpy(to_core(value, "an input")).copy())
 
 
 def _compiled(fn: Callable[..., Any]) -> Callable[..., Any]:
@@ -59,17 +57,16 @@ def _through_jax(fn: Callable[..., Any], inputs: tuple[Tensor, ...], keywords: d
         return as_torch(fn(*arrays, **keywords))
 
     def split(*arrays: Any) -> tuple[Any, Any]:
-        returned = fn(*arrays, **keywords)
-        return (returned[0], tuple(returned[1:])) if isinstance(returned, tuple | list) else (returned, ())
+        out, *extras = items_of(fn(*arrays, **keywords))
+        return out, tuple(extras)
 
     out, pull_back, extras = jax.vjp(split, *arrays, has_aux=True)
 
     def backward(dout: Tensor, names: list[str]) -> dict[str, Tensor]:
         return {name: as_torch(x).to(device) for name, x in zip("qkv", pull_back(_as_jax(dout)), strict=True)}
 
-    return recorded(lambda: as_torch(out).to(device), backward, dict(zip("qkv", inputs, strict=True))), *as_torch(
-        extras
-    )
+    result = recorded(lambda: as_torch(out).to(device), backward, dict(zip("qkv", inputs, strict=True)))
+    return result, *as_torch(extras)
 
 
 class JaxOrTorch:
@@ -104,8 +101,7 @@ class JaxOrTorch:
             if not errors:  # It has only now imported JAX.
                 return self(*inputs, **keywords)
             raise _joined(errors | {"torch tensors": no_output(error)}) from error
-        first = returned[0] if isinstance(returned, tuple | list) and returned else returned
-        if is_instance(first, "jax", "Array"):  # JAX reads some torch tensors as they are.
+        if is_instance(items_of(returned)[0], "jax", "Array"):  # JAX reads some torch tensors as they are.
             self._takes_jax = True
             return self(*inputs, **keywords)
         self._takes_jax = False

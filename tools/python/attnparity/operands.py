@@ -27,16 +27,6 @@ def _table(value: Any, name: str) -> _core.Tensor:
     return _core.reshaped(table, [len(value), len(value[0])]) if is_nested else table
 
 
-def _operand(value: Array, name: str, *, has_descale: bool) -> _core.Tensor:
-    tensor = to_core(value, name)
-    if not (tensor.is_float or (tensor.dtype == "i8" and has_descale)):
-        raise TypeError(
-            f"{name} must be bf16, fp16, fp32 or fp64, got {tensor.dtype}. It may also be fp8 (if it holds those bits, "
-            f"view it so), or int8 beside {name}_descale"
-        )
-    return tensor
-
-
 def _pages_in_use(pool: Array, storage: Mapping[str, _core.Tensor]) -> Array:
     """A pool may be most of a device's memory."""
     if not (is_torch(pool) and {"block_table", "kv_lengths"} <= storage.keys()):
@@ -64,7 +54,7 @@ class Operands:
         named: Mapping[str, Any] = options
         storage = {name: _table(named[name], name) for name in _core.storage_names() if named.get(name) is not None}
         given = {name: x if name == "q" else _pages_in_use(x, storage) for name, x in given.items()}
-        tensors = {name: _operand(x, name, has_descale=f"{name}_descale" in storage) for name, x in given.items()}
+        tensors = {name: to_core(x, name) for name, x in given.items()}
         self.scattered = "q" * ("cu_seqlens_q" in storage) + "kv" * bool(
             {"cu_seqlens_k", "block_table"} & storage.keys()
         )

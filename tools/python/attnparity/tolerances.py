@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from attnparity import _core
-from attnparity.call import Call, name_or_path
+from attnparity.call import Call, backend_name, name_or_path
 from attnparity.options import Options
 from attnparity.progress import Progress
 from attnparity.report import Report
@@ -79,15 +79,12 @@ def _require_no_broadcast(call: Call) -> None:
 
 
 def _sides(backend: object, against: object) -> list[str]:
-    if not isinstance(backend, str | None):
-        raise TypeError(f"backend must be a name, got {type(backend).__name__}")
-    if not isinstance(against, str):
-        raise TypeError(f"against must be a name, got {type(against).__name__}")
-    if against == _REFERENCE:
-        return [] if backend is None else [backend]
-    if backend is None:
-        raise ValueError(f"backend must be named for a tolerance against {against!r}")
-    return [backend, against]
+    sides, other = [] if backend is None else [backend_name(backend)], backend_name(against, "against")
+    if other == _REFERENCE:
+        return sides
+    if not sides:
+        raise ValueError(f"backend must be named for a tolerance against {other!r}")
+    return [*sides, other]
 
 
 def tolerance(

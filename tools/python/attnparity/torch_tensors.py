@@ -1,18 +1,49 @@
-"""What a torch tensor stands for, where that is not what its memory holds. Imported only once torch is."""
+"""A torch tensor's memory, and what it stands for where that is something else. Imported only once torch is."""
 
 from __future__ import annotations
 
 import mmap
-import operator
 from collections.abc import Sequence
 
 import torch
 from torch import Tensor
 
-from attnparity.adapter import bits
 from attnparity.tensors import is_instance
 
+DTYPES = {
+    "bool": torch.bool,
+    "u8": torch.uint8,
+    "i8": torch.int8,
+    "i16": torch.int16,
+    "i32": torch.int32,
+    "i64": torch.int64,
+    "fp16": torch.float16,
+    "bf16": torch.bfloat16,
+    "fp32": torch.float32,
+    "fp64": torch.float64,
+}
+"""By the core's names."""
+_BITS = {1: torch.uint8, 2: torch.int16, 4: torch.int32, 8: torch.int64}
 _HOOKS = ("__torch_function__", "__torch_dispatch__")
+
+
+def is_plain(value: object) -> bool:
+    return type(value) in (Tensor, torch.nn.Parameter)
+
+
+def is_quantised(tensor: Tensor) -> bool:
+    return tensor.element_size() == 1
+
+
+def bits(tensor: Tensor) -> Tensor:
+    """NaN equals itself in these. A promoted run refuses the method `view` for this, and not the operator."""
+    view: Tensor = torch.ops.aten.view.dtype(tensor.detach(), _BITS[tensor.element_size()])
+    return view
+
+
+def extent(shape: Sequence[int], strides: Sequence[int]) -> int:
+    """In elements, from the first to the last, both included."""
+    return 1 + sum(max(size - 1, 0) * stride for size, stride in zip(shape, strides, strict=True))
 
 
 def _redefines_operations(kind: type) -> bool:
@@ -46,8 +77,8 @@ def on_the_host(tensor: Tensor) -> Tensor:
     shape, strides = tensor.shape, tensor.stride()
     if not tensor.is_cpu:  # A copy to the host would write out every broadcast axis.
         return tensor[stored_once(strides)].cpu().expand(shape)
-    last = int(tensor.storage_offset()) + sum(map(operator.mul, shape, strides)) - sum(strides)
-    if 0 not in shape and last * tensor.element_size() >= tensor.untyped_storage().nbytes():
+    end = int(tensor.storage_offset()) + extent(shape, strides)
+    if 0 not in shape and end * tensor.element_size() > tensor.untyped_storage().nbytes():
         raise ValueError("its memory has been freed, as FSDP frees a weight's")
     return tensor
 
@@ -57,14 +88,11 @@ def entries_in_use(table: Tensor, lengths: Tensor, page_size: int) -> Tensor:
     return torch.arange(table.shape[-1], device=table.device) * page_size < lengths.to(table.device)[:, None]
 
 
-def is_on_a_device(tensor: Tensor) -> bool:
-    return type(tensor) in (Tensor, torch.nn.Parameter) and not (tensor.is_cpu or tensor.is_meta)
-
-
 def pool_on_the_host(pool: Tensor, table: Tensor, lengths: Tensor) -> Tensor:
     """Each page in use keeps its number, and the others take no memory. Bad arguments are for the core to name."""
     is_table = table.ndim == 2 and table.shape[:1] == lengths.shape and table.dtype in (torch.int32, torch.int64)
-    if not (is_table and is_on_a_device(pool) and pool.ndim == 4 and pool.numel()) or 0 in pool.stride():
+    is_on_a_device = is_plain(pool) and not (pool.is_cpu or pool.is_meta)
+    if not (is_table and is_on_a_device and pool.ndim == 4 and pool.numel()) or 0 in pool.stride():
         return pool
     pages = torch.unique(table[entries_in_use(table, lengths, pool.shape[1])]).long()
     pages = pages[(pages >= 0) & (pages < len(pool))]

@@ -2,46 +2,40 @@
 
 from __future__ import annotations
 
+import importlib
 from collections.abc import Mapping, Sequence
 
 from attnparity.conventions.convention import Convention
-from attnparity.conventions.flash_attn import FLASH_ATTN
-from attnparity.conventions.flash_attn_kvcache import FLASH_ATTN_KVCACHE
-from attnparity.conventions.flash_attn_varlen import FLASH_ATTN_VARLEN
-from attnparity.conventions.flashinfer import FLASHINFER
 from attnparity.conventions.flex import FLEX
 from attnparity.conventions.interface import INTERFACE
-from attnparity.conventions.jax import JAX
 from attnparity.conventions.sdpa import SDPA
 from attnparity.conventions.stated import Stated
-from attnparity.conventions.torch_varlen import TORCH_VARLEN
-from attnparity.conventions.vllm_unified import VLLM_UNIFIED
 from attnparity.conventions.writing.case import Declared
-from attnparity.conventions.xformers import XFORMERS
 
-__all__ = ["SDPA", "Convention", "Stated", "convention_for", "recognised"]
+__all__ = ["BUILT_IN", "SDPA", "Convention", "Stated", "convention_for", "recognised"]
 
-# One that has another's marks too comes before it.
-_ALL = (
-    SDPA,
-    FLEX,
-    INTERFACE,
-    FLASH_ATTN_KVCACHE,
-    VLLM_UNIFIED,
-    FLASH_ATTN_VARLEN,
-    FLASH_ATTN,
-    TORCH_VARLEN,
-    FLASHINFER,
-    XFORMERS,
-    JAX,
+# Each file defines its convention under its own name in capitals. One that has another's marks too comes before it.
+_FILES = (
+    "sdpa",
+    "flex",
+    "interface",
+    "flash_attn_kvcache",
+    "vllm_unified",
+    "flash_attn_varlen",
+    "flash_attn",
+    "torch_varlen",
+    "flashinfer",
+    "xformers",
+    "jax",
 )
-_BY_NAME = {each.name: each for each in _ALL}
+BUILT_IN: list[Convention] = [getattr(importlib.import_module(f"{__name__}.{name}"), name.upper()) for name in _FILES]
+_BY_NAME = {each.name: each for each in BUILT_IN}
 _OF_SDPA_ALONE = {"attn_mask", "is_causal", "scale", "enable_gqa", "mask_mod", "block_mask"}
 
 
 def recognised(parameters: Declared) -> Convention | None:
     """Only from an unmistakable signature, which one that mixes SDPA's keywords with a library's is not."""
-    marked = next((each for each in _ALL if each.marks(parameters)), None)
+    marked = next((each for each in BUILT_IN if each.marks(parameters)), None)
     foreign = _OF_SDPA_ALONE - ({"mask_mod"} if "softmax_scale" in parameters else set())  # FlashAttention 4 has one.
     return None if marked is None or parameters.keys() & foreign - marked.defaults.keys() else marked
 

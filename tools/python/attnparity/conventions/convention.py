@@ -5,12 +5,13 @@ from __future__ import annotations
 import inspect
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any
 
 import torch
 from torch import Tensor
 
+from attnparity.adapter import items_of, without_partial
 from attnparity.conventions.stated import Stated
 from attnparity.conventions.writing.case import Case, Declared
 
@@ -19,12 +20,12 @@ Written = tuple[Sequence[Any], Mapping[str, Any]]
 
 
 def _first(returned: Any) -> tuple[Any, Tensor | None]:
-    return returned[0] if isinstance(returned, tuple | list) and returned else returned, None
+    return items_of(returned)[0], None
 
 
 def out_and_lse(returned: Any) -> tuple[Any, Tensor | None]:
     """For a library that returns its output, or a tuple that starts with that and the LSE."""
-    out, lse, *_ = (*returned, None, None) if isinstance(returned, tuple | list) else (returned, None)
+    out, lse, *_ = *items_of(returned), None
     return out, lse if isinstance(lse, Tensor) else None
 
 
@@ -88,6 +89,8 @@ class Convention:
     libraries: tuple[Library, ...] = ()
     tuning: Collection[str] = ()
     """The keywords that do not change what is computed."""
+    watched: Mapping[str, str] = field(default_factory=dict)
+    """Of a built-in one: by module, the name of the library's function there, which is seen without being listed."""
 
     @cached_property
     def defaults(self) -> dict[str, Any]:
@@ -99,9 +102,7 @@ class Convention:
         }
 
     def library_of(self, function: Any) -> Library | None:
-        while isinstance(function, partial):
-            function = function.func
-        module = f"{getattr(function, '__module__', '')}."
+        module = f"{getattr(without_partial(function), '__module__', '')}."
         return next((own for own in self.libraries if any(module.startswith(f"{x}.") for x in own.modules)), None)
 
     def outputs(self, stated: Stated, returned: Any) -> tuple[Tensor, Tensor | None]:

@@ -28,6 +28,7 @@ TUNING = {
     "fa_version": 2,
 }
 ASKS_FOR_LSE = {"return_lse": True, "return_softmax_lse": True, "return_attn_probs": True}
+CONTIGUOUS_CACHE = "takes a cache whose last axis is contiguous"
 FEATURES = {"quantised_kv": "k_descale", "quantised_q": "q_descale", "dropout": "dropout_p"}
 
 
@@ -124,7 +125,7 @@ def shared_limits(case: Case) -> dict[str, object]:
         "takes neither fp32 nor int8": q.dtype in (torch.float32, torch.int8),
         "takes q, k and v of one dtype": not q.dtype == k.dtype == v.dtype,
         "takes head dims that are multiples of 16 bytes": any(x.shape[-1] * x.element_size() % 16 for x in (q, v)),
-        "takes a cache whose last axis is contiguous": case.operands.form("k") == "paged" and k.stride(-1) != 1,
+        CONTIGUOUS_CACHE: case.operands.form("k") == "paged" and k.stride(-1) != 1,
     }
 
 
@@ -146,6 +147,7 @@ def _limits_of_later(case: Case) -> dict[str, object]:
     }
 
 
+MODULES = ("flash_attn.flash_attn_interface", "flash_attn_interface", "flash_attn.cute.interface")
 LIBRARIES = (
     Library(("flash_attn.flash_attn_interface",), limits_of_2),
     Library(("flash_attn_interface", "flash_attn_3", "fa3_fwd_interface", "flash_attn.cute"), _limits_of_later),
@@ -171,4 +173,5 @@ FLASH_ATTN = Convention(
     tuning={*TUNING, "out"},
     marks=_marks,
     libraries=LIBRARIES,
+    watched=dict.fromkeys(MODULES, "flash_attn_func"),
 )

@@ -8,15 +8,13 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from attnparity.adapter import bits
 from attnparity.conventions import flash_attn
 from attnparity.conventions.convention import Library, Written, declaring
 from attnparity.conventions.packing import queries_in_use, without_padding
 from attnparity.conventions.stated import Slots, Stated
 from attnparity.conventions.writing.bands import Band
 from attnparity.conventions.writing.case import Case
-
-_CONTIGUOUS = "takes a cache whose last axis is contiguous"
+from attnparity.torch_tensors import bits, entries_in_use
 
 
 def _slots(table: Tensor, page_size: int, starts: Tensor, ends: Tensor) -> tuple[Tensor, Tensor]:
@@ -98,7 +96,7 @@ def _appended(case: Case, band: Band, caches: tuple[Tensor, ...], table: Tensor 
         return {}
     table = case.integers(range(len(ends)))[:, None] if table is None else table
     slots = _slots(table, caches[0].shape[1], ends - count, ends)
-    pages = torch.cat([row[: -(-span.stop // caches[0].shape[1])] for row, span in zip(table, band.keys, strict=True)])
+    pages = table[entries_in_use(table, ends, caches[0].shape[1])]
     is_shared = torch.isin(pages, slots[0]).sum() > len(set(slots[0].tolist()))
     if is_shared or any(0 in cache.stride() for cache in caches):
         return {}
@@ -140,7 +138,8 @@ def write(case: Case) -> Written:
 
 def _with_contiguous_cache(library: Library) -> Library:
     def limits(case: Case) -> dict[str, object]:
-        return {**library.limits(case), _CONTIGUOUS: any(case.operands.stored[x].stride(-1) != 1 for x in "kv")}
+        is_strided = any(case.operands.stored[name].stride(-1) != 1 for name in "kv")
+        return {**library.limits(case), flash_attn.CONTIGUOUS_CACHE: is_strided}
 
     return replace(library, limits=limits)
 
@@ -157,4 +156,5 @@ FLASH_ATTN_KVCACHE = replace(
     tuning={*flash_attn.FLASH_ATTN.tuning, "rotary_interleaved", "max_seqlen_q"},
     marks=lambda declared: "cache_seqlens" in declared,
     libraries=tuple(map(_with_contiguous_cache, flash_attn.LIBRARIES)),
+    watched=dict.fromkeys(flash_attn.MODULES, "flash_attn_with_kvcache"),
 )

@@ -86,4 +86,5 @@ FLASH_ATTN_VARLEN = replace(
     layout=None,
     features=declaring(packed="", kv_lengths="", paged="block_table page_table", **flash_attn.FEATURES),
     marks=lambda declared: "cu_seqlens_q" in declared,
+    watched=dict.fromkeys(flash_attn.MODULES, "flash_attn_varlen_func"),
 )

@@ -14,10 +14,11 @@ import torch
 from torch import Tensor
 
 from attnparity.conventions.convention import Convention, Library, Written, out_and_lse
-from attnparity.conventions.packing import is_uniform, offsets_of, queries_in_use, without_padding
+from attnparity.conventions.packing import is_uniform, offsets_of, queries_in_use, with_four_axes, without_padding
 from attnparity.conventions.stated import Frame, Stated, stating, window_from
 from attnparity.conventions.writing.bands import Band
 from attnparity.conventions.writing.case import Case, Declared
+from attnparity.torch_tensors import entries_in_use, is_quantised
 
 _PAGE_TABLES = ("paged_kv_indptr", "paged_kv_indices", "paged_kv_last_page_len")
 _TUNING = {
@@ -100,7 +101,7 @@ def read(
         qo_indptr = offsets_of(torch.ones_like(paged_kv_last_page_len)) if qo_indptr is None else qo_indptr
     frame: Frame | None
     if qo_indptr is None:
-        frame = Frame(tuple(q.shape[:-1]), lambda x: x[(None,) * (4 - x.ndim)], 0 if q.ndim == 3 else None)
+        frame = Frame(tuple(q.shape[:-1]), with_four_axes, 0 if q.ndim == 3 else None)
         q, k, v, options["layout"] = frame.pick(q), k[None], v[None], "bshd"
     else:
         _require_offsets("qo_indptr", qo_indptr, "q", len(q))
@@ -157,7 +158,7 @@ def _batch(case: Case) -> Written:
     page_size, lengths = keys.tensors[0].shape[1], keys.lengths
     counts = (lengths + page_size - 1) // page_size
     assert keys.table is not None
-    pages = keys.table[torch.arange(keys.table.shape[1], device=case.device) < counts[:, None]]
+    pages = keys.table[entries_in_use(keys.table, lengths, page_size)]
     written |= dict(zip(_PAGE_TABLES, (offsets_of(counts), pages, (lengths - 1) % page_size + 1), strict=True))
     return _call(case, queries.tensors + keys.tensors, written | case.if_declared(page_size=page_size), band)
 
@@ -178,7 +179,7 @@ def _descales(case: Case, sequences: slice) -> dict[str, Any]:
         descale = descale[sequences]
         if is_uniform(descale) and number in case.declared:
             written[number] = float(descale.flatten()[0])
-        elif case.operands.stored["q"].element_size() == 1 and (descale == descale[0]).all():
+        elif is_quantised(case.operands.stored["q"]) and (descale == descale[0]).all():
             heads = case.shape[1] if name == "q" else case.kv_heads
             written[f"scale_{name}"] = descale[0].repeat_interleave(heads // case.kv_heads)
         else:
@@ -225,7 +226,7 @@ def _limits(case: Case) -> dict[str, object]:
         "takes head dims of 64, 128 and 256": case.head_dim not in (64, 128, 256) or case.head_dim != case.value_dim,
         "takes tensors whose last axis is contiguous": any(x.stride(-1) != 1 for x in (q, k, v)),
         "takes a causal mask only with as many keys as queries": case.rows.has_empty_row,
-        "takes no window with an fp8 Q": q.element_size() == 1 and all(band.left is not None for band in case.bands()),
+        "takes no window with an fp8 Q": is_quantised(q) and all(band.left is not None for band in case.bands()),
     }
 
 
@@ -245,4 +246,5 @@ FLASHINFER = Convention(
     marks=lambda declared: "sm_scale" in declared and declared.keys() & {"kv_layout", "logits_soft_cap", "qo_indptr"},
     positional=lambda declared: 1 if "paged_kv_cache" in declared else 3,
     libraries=(Library(("flashinfer",), _limits),),
+    watched={"flashinfer.prefill": "single_prefill_with_kv_cache", "flashinfer.decode": "single_decode_with_kv_cache"},
 )

@@ -10,15 +10,12 @@ import torch
 from torch import Tensor
 
 from attnparity.conventions.convention import Convention, Library, Written, declaring, out_and_lse
+from attnparity.conventions.packing import with_four_axes
 from attnparity.conventions.stated import Frame, Stated, stating
 from attnparity.conventions.writing.bands import Band
 from attnparity.conventions.writing.case import Case
 
 _LENGTHS = "key_value_seq_lengths"
-
-
-def _with_four_axes(x: Tensor) -> Tensor:
-    return x[(None,) * (4 - x.ndim)]
 
 
 def _within(lengths: Any, size: int) -> Tensor:
@@ -52,7 +49,7 @@ def read(
     **other: Any,
 ) -> Stated:
     """A negative side of its window is a distance too, and not open."""
-    q, k, v = (x if x.ndim == 4 else _with_four_axes(x) for x in (query, key, value))
+    q, k, v = (x if x.ndim == 4 else with_four_axes(x) for x in (query, key, value))
     window = (local_window_size,) * 2 if isinstance(local_window_size, int) else local_window_size
     parts = [] if mask is None else [mask]
     zeros = None
@@ -68,7 +65,7 @@ def read(
     for part in parts:
         bias = part if bias is None else bias & part if bias.dtype == torch.bool else bias.where(part, -math.inf)
     options = {"attn_mask": bias, "is_causal": is_causal, "window": window, "scale": scale, "layout": "bshd"}
-    frame = None if query.ndim == 4 else Frame(tuple(query.shape[:-1]), _with_four_axes)
+    frame = None if query.ndim == 4 else Frame(tuple(query.shape[:-1]), with_four_axes)
     return stating((q, k, v), options, other, frame=frame, zeros=zeros, lse_caveat=_lse_caveat(q, k, scale, bias))
 
 
@@ -92,7 +89,7 @@ def write(case: Case) -> Written:
         written |= band
     else:
         written[case.keyword("this mask", "mask")] = case.mask()
-    if case.has("bias") or case.has("alibi_slopes"):
+    if case.is_biased:
         written[case.keyword("a bias or ALiBi", "bias")] = case.bias()
     case.lse_caveat = _lse_caveat(inputs[0], inputs[1], case.term("scale"), written["bias"])
     return inputs, written | case.terms(scale="scale")

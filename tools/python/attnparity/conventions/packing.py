@@ -1,4 +1,4 @@
-"""Reads the parts of a call that the libraries of packed and quantised calls share."""
+"""Reads what several libraries share: missing axes, packed tokens and descales."""
 
 from __future__ import annotations
 
@@ -8,6 +8,11 @@ import torch
 from torch import Tensor
 
 from attnparity.conventions.stated import Frame
+from attnparity.torch_tensors import is_quantised
+
+
+def with_four_axes(x: Tensor) -> Tensor:
+    return x[(None,) * (4 - x.ndim)]
 
 
 def offsets_of(lengths: Tensor) -> Tensor:
@@ -36,10 +41,6 @@ def queries_in_use(q: Tensor, offsets: Tensor, used: Tensor | None = None) -> tu
     elif rows == slice(len(q)):
         return q, offsets, None
     return q[rows], offsets, Frame(tuple(q.shape[:-1]), lambda x: x[rows])
-
-
-def is_quantised(tensor: Tensor) -> bool:
-    return tensor.element_size() == 1
 
 
 def is_uniform(descale: Any) -> bool:

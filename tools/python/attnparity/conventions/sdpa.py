@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 from typing import Any
 
 import torch
@@ -44,6 +45,12 @@ def read(
     return stating((query, key, value), masks | terms, other, is_lenient=True, dropout=dropout_p)
 
 
+TORCH_SIGNATURE = inspect.Signature(
+    [each for each in inspect.signature(read).parameters.values() if each.kind is not each.KEYWORD_ONLY]
+)
+"""Of PyTorch's own function, which cannot be inspected. A wrapper of it may take more keywords."""
+
+
 def _band(case: Case) -> dict[str, Any] | None:
     """The mask in `is_causal`, `window` and `alignment`, if those that are declared can state it."""
     for alignment in ("top-left", "bottom-right") if "alignment" in case.declared else (case.alignment,):
@@ -58,7 +65,7 @@ def _band(case: Case) -> dict[str, Any] | None:
 
 def _attn_mask(case: Case, visible: Tensor) -> Tensor:
     case.mask_is_said()
-    return case.bias(visible) if case.has("bias") or case.has("alibi_slopes") else case.mask(visible)
+    return case.bias(visible) if case.is_biased else case.mask(visible)
 
 
 def _beside_causal(case: Case) -> dict[str, Any] | None:
@@ -75,7 +82,7 @@ def _mask_keywords(case: Case) -> dict[str, Any]:
     takes_both = {"is_causal", "attn_mask"} <= case.declared.keys() and names <= {"attn_mask"}
     if case.causal_beside_mask and takes_both and (both := _beside_causal(case)) is not None:
         return both
-    if case.has("bias") or case.has("alibi_slopes"):
+    if case.is_biased:
         names.add(case.keyword("a bias or ALiBi", "attn_mask"))
     elif case.rows.is_masked and not names:
         if (band := _band(case)) is not None:

@@ -12,8 +12,8 @@ from typing import Any, cast
 import torch
 from torch import Tensor
 
-from attnparity.adapter import bits
 from attnparity.options import Options
+from attnparity.torch_tensors import bits
 
 _TUNING = re.compile("block|tile|chunk|warps|stages|splits|deterministic|kernel_options", re.IGNORECASE)
 _ADDRESSING = re.compile("table|attention_chunk|lookback|sparse")

@@ -74,4 +74,5 @@ TORCH_VARLEN = Convention(
     tuning={"num_splits"},
     marks=lambda declared: "cu_seq_q" in declared,
     libraries=(Library(("torch.nn.attention.varlen",), flash_attn.limits_of_2),),
+    watched={"torch.nn.attention.varlen": "varlen_attn"},
 )

@@ -7,10 +7,11 @@ from typing import Any
 from torch import Tensor
 
 from attnparity.conventions.convention import Convention, Library, Written, declaring
-from attnparity.conventions.packing import is_quantised, is_uniform, queries_in_use
+from attnparity.conventions.packing import is_uniform, queries_in_use
 from attnparity.conventions.stated import Stated, stating, window_from
 from attnparity.conventions.writing.bands import Band
 from attnparity.conventions.writing.case import Case
+from attnparity.torch_tensors import is_quantised
 
 _UNSCALED, _SCALED_PER_TENSOR = 0, 1  # Of its KVQuantMode.
 _DESCALES = ("q_descale", "k_descale", "v_descale")
@@ -129,4 +130,5 @@ VLLM_UNIFIED = Convention(
         {"out", "cu_seqlens_q", "seqused_k", "block_table"} <= declared.keys() and "cu_seqlens_k" not in declared
     ),
     libraries=(Library(("vllm",), _limits),),
+    watched={f"{root}.attention.ops.triton_unified_attention": "unified_attention" for root in ("vllm", "vllm.v1")},
 )

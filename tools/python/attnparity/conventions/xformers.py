@@ -12,9 +12,9 @@ from torch import Tensor
 from attnparity.conventions.convention import Convention, Library, Written, out_and_lse
 from attnparity.conventions.stated import Frame, Stated, stating
 from attnparity.conventions.writing.case import Case, Declared
+from attnparity.torch_tensors import is_plain
 
 _ALIGNED_KEYS = 8
-_TENSORS = (Tensor, torch.nn.Parameter)
 _TUNING = {"op": None, "output_dtype": None}
 # Each class's diagonal, if it is causal. Only these very classes are read, as a subclass may hide other keys.
 _DIAGONALS = {
@@ -67,7 +67,7 @@ def read(
 ) -> Stated:
     """There may be no axis of heads, or two, in which K and V are expanded. A packed call has a batch of 1."""
     is_class = type(attn_bias).__name__ in _DIAGONALS
-    options = _options_of(attn_bias) if is_class else {"attn_mask": attn_bias if type(attn_bias) in _TENSORS else None}
+    options = _options_of(attn_bias) if is_class else {"attn_mask": attn_bias if is_plain(attn_bias) else None}
     if (bias := options["attn_mask"]) is not None and query.ndim != 4:
         options["attn_mask"] = bias[:, None] if query.ndim == 3 else bias.flatten(1, 2)
     is_packed = "cu_seqlens_q" in options
@@ -80,7 +80,7 @@ def read(
     q, k, v = pick(query), pick(key), pick(value)
     if "block_table" in options:
         k, v = (torch.unflatten(x, 0, (-1, attn_bias.page_size)) for x in (k, v))
-    unread = {"attn_bias": not (is_class or attn_bias is None or type(attn_bias) in _TENSORS)}
+    unread = {"attn_bias": not (is_class or attn_bias is None or is_plain(attn_bias))}
     options |= {"scale": scale, "layout": None if is_packed else "bshd"}
     return stating((q, k, v), options, other, _TUNING, unread, dropout=p, frame=Frame(tuple(query.shape[:-1]), pick, 1))
 
@@ -103,11 +103,10 @@ def _dense_class(case: Case, classes: Any) -> Any:
 
 
 def _dense_bias(case: Case) -> Any:
-    is_additive = case.has("bias") or case.has("alibi_slopes")
-    if not (is_additive or case.rows.is_masked):
+    if not (case.is_biased or case.rows.is_masked):
         return None
     case.mask_is_said()
-    if not is_additive and _classes() and (bias := _dense_class(case, _classes())) is not None:
+    if not case.is_biased and _classes() and (bias := _dense_class(case, _classes())) is not None:
         return bias
     bias, keys = case.bias(case.visible), case.shape[3]
     return bias.new_full((*case.shape[:3], keys + -keys % _ALIGNED_KEYS), torch.nan)[..., :keys].copy_(bias)
@@ -149,8 +148,7 @@ def _features(declared: Declared) -> set[str]:
 
 
 def _limits(case: Case) -> dict[str, object]:
-    is_additive = case.has("bias") or case.has("alibi_slopes")
-    return {"takes a bias only in q's dtype": is_additive and case.bias().dtype != case.dtype}
+    return {"takes a bias only in q's dtype": case.is_biased and case.bias().dtype != case.dtype}
 
 
 XFORMERS = Convention(
@@ -167,4 +165,5 @@ XFORMERS = Convention(
     tuning=_TUNING,
     marks=lambda declared: {"attn_bias", "p"} <= declared.keys(),
     libraries=(Library(("xformers", "mslk"), _limits),),
+    watched={"xformers.ops.fmha": "memory_efficient_attention"},
 )

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from attnparity import _core
-from attnparity.adapter import NoOutput, Untouchable, as_no_output, bits
+from attnparity.adapter import NoOutput, Untouchable, as_no_output, items_of, tensor_output
 from attnparity.conventions import Convention
 from attnparity.conventions.convention import Library
 from attnparity.conventions.stated import Slots
@@ -20,6 +20,7 @@ from attnparity.conventions.writing.case import Case, Declared, on_the_cpu
 from attnparity.conventions.writing.memory import poison
 from attnparity.gating.fresh_memory import fresh_memory_poisoned
 from attnparity.random_state import random_state_kept
+from attnparity.torch_tensors import bits, is_quantised
 
 
 @dataclass(frozen=True)
@@ -105,7 +106,7 @@ class CaseCall:
         """Raises NoOutput."""
         seeded = nullcontext() if self._seed is None else random_state_kept(self._callee.device, self._seed)
         with as_no_output():
-            with seeded, fresh_memory_poisoned([x for x in self.leaves[:1] if x.element_size() > 1]):
+            with seeded, fresh_memory_poisoned([x for x in self.leaves[:1] if not is_quantised(x)]):
                 parts = [self._invoke(inputs, {**keywords, **(more or {})}) for inputs, keywords in self._calls]
             for name, slots, values in self.case.appends:
                 if not Slots(name, self.case.given[name].tensor, slots, values).is_there():
@@ -128,21 +129,17 @@ class CaseCall:
             raise NotImplementedError("it does not take is_causal beside a mask") from error
         case, q = self.case, inputs[0]
         out, lse = self._callee.convention.results(returned)
-        out = out if case.out is None else case.out
-        if not isinstance(out, Tensor):
-            raise NoOutput(
-                "crashed", f"it must return a torch tensor, or a tuple that starts with one, got {type(out).__name__}"
-            )
+        out = tensor_output(out if case.out is None else case.out)
         self.require_wide(out)
         if out.shape != (*q.shape[:-1], case.value_dim):
             raise WrongShape(out, q, out.shape == (*case.shape[:3], case.value_dim))
-        extras = returned[1:] if isinstance(returned, tuple | list) else ()
+        extras = items_of(returned)[1:]
         return Returned(out.clone() if len(self._calls) > 1 else out, lse, extras)  # The next may reuse its memory.
 
     def require_wide(self, result: Tensor) -> None:
         """The judge would allow a narrower result its own, coarser rounding."""
         dtype = self.case.dtype
-        if result.element_size() == 1 or torch.promote_types(result.dtype, dtype) != result.dtype:
+        if is_quantised(result) or torch.promote_types(result.dtype, dtype) != result.dtype:
             raise NoOutput("crashed", f"it must return q's dtype ({dtype}) or a wider one, got {result.dtype}")
 
     def padded(self, name: str, result: Tensor) -> Tensor:

@@ -15,6 +15,7 @@ from typing import SupportsIndex
 import torch
 
 from attnparity import _core
+from attnparity.adapter import without_partial
 from attnparity.call import name_or_path
 from attnparity.conventions import Convention
 from attnparity.emulating.emulation import of_this_thread
@@ -23,7 +24,7 @@ from attnparity.gating.job import Gated, Job, Request, usable
 from attnparity.gating.naming import fingerprint_of, name_of
 from attnparity.gating.replay import Replay
 from attnparity.gating.shards import run_in_shards
-from attnparity.gating.signature import Function, is_sdpa, without_partial
+from attnparity.gating.signature import Function, is_sdpa
 from attnparity.gating.workers import Workers
 from attnparity.known_kernels import DEFAULT_PROFILE, profile_of_sdpa
 from attnparity.progress import Progress

@@ -10,29 +10,10 @@ from typing import Any
 import torch
 
 from attnparity.conventions import SDPA, Convention
-from attnparity.conventions.sdpa import LISTED_KEYWORDS
+from attnparity.conventions.sdpa import LISTED_KEYWORDS, TORCH_SIGNATURE
 from attnparity.conventions.writing.case import Declared
 
 Function = Callable[..., Any]
-
-
-def _sdpa(
-    query: Any,
-    key: Any,
-    value: Any,
-    attn_mask: Any = None,
-    dropout_p: float = 0.0,
-    is_causal: bool = False,
-    *,
-    scale: float | None = None,
-    enable_gqa: bool = False,
-    **listed: Any,
-) -> None:
-    """The signature of PyTorch's SDPA, which cannot be inspected. A wrapper may take more keywords."""
-
-
-def without_partial(fn: Function) -> Function:
-    return without_partial(fn.func) if isinstance(fn, partial) else fn
 
 
 def is_sdpa(fn: Function) -> bool:
@@ -71,7 +52,7 @@ def _called_by(fn: Function) -> tuple[inspect.Signature | None, tuple[Any, ...],
         return _signature(called, follow_wrapped=True), (), {}
     inner = inspect.unwrap(called, stop=lambda outer: isinstance(outer, partial) or _spells_out_keywords(outer))
     if not isinstance(inner, partial):
-        return _signature(_sdpa if is_sdpa(inner) else inner), (), {}
+        return TORCH_SIGNATURE if is_sdpa(inner) else _signature(inner), (), {}
     signature, args, given = _called_by(inner.func)
     return signature, args + inner.args, given | inner.keywords
 

@@ -4,19 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any, cast
+from typing import cast
 
 import torch
 from torch import Tensor
 
-from attnparity.adapter import NoOutput, Untouchable, bits
+from attnparity.adapter import NoOutput, Untouchable, changed_input
 from attnparity.conventions import Stated
 from attnparity.options import Options
-from attnparity.torch_tensors import entries_in_use, stored_once
-
-
-def is_plain(value: Any) -> bool:
-    return type(value) in (Tensor, torch.nn.Parameter)
+from attnparity.torch_tensors import bits, entries_in_use, is_plain, stored_once
 
 
 def changed(stated: Stated, change: Callable[[Tensor], Tensor]) -> Stated:
@@ -87,4 +83,4 @@ class Unwritten(Untouchable):
             if is_plain(x) and not x.is_set_to(old) and not torch.equal(bits(x), bits(old)):
                 written.append(name)
         if written:
-            raise NoOutput("crashed", f"it changed its input {written[0]}; only q may be overwritten")
+            raise changed_input(written[0])

@@ -11,10 +11,15 @@ from torch.utils._python_dispatch import _disable_current_modes
 
 from attnparity import _core
 from attnparity.call import Call
-from attnparity.live.copies import is_paged, is_plain, without_spare_slots
+from attnparity.live.copies import is_paged, without_spare_slots
 from attnparity.live.seen import Seen
 from attnparity.random_state import random_state_kept
 from attnparity.tensors import to_core, to_torch
+from attnparity.torch_tensors import is_plain
+
+
+class WrongRate(Exception):
+    """The call drops another share of its weights than it was asked to."""
 
 
 def _without_scores(seen: Seen) -> Seen:
@@ -58,7 +63,7 @@ def _kept_among(seen: Seen, call: Call, first_key: int) -> Tensor:
 
 
 def kept_weights(seen: Seen) -> Tensor:
-    """[batch, heads, queries, keys]. Raises ValueError if it cannot be found, and AssertionError for a wrong rate."""
+    """[batch, heads, queries, keys]. Raises WrongRate, or ValueError if it cannot be found."""
     stated = without_spare_slots(seen.stated)
     if len(seen.inputs) < 3 or is_paged(stated) or stated.appends:
         raise ValueError("has dropout, whose mask cannot be found beside a cache")
@@ -71,5 +76,5 @@ def kept_weights(seen: Seen) -> Tensor:
     problem = call.unaudited_problem
     problem = problem.with_mask(_core.effective_mask(problem)).with_dropout(stated.dropout, to_core(kept, "its mask"))
     if flaw := problem.flaw_in_dropout_rate():
-        raise AssertionError(f"FAIL  {flaw} Either its dropout is wrong, or its attention mask hides those weights.")
+        raise WrongRate(f"{flaw} Either its dropout is wrong, or its attention mask hides those weights.")
     return kept

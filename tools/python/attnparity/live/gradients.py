@@ -17,6 +17,7 @@ from attnparity.call import Call
 from attnparity.live.copies import is_paged, without_spare_slots
 from attnparity.live.seen import Seen
 from attnparity.promoting.journal import address_of
+from attnparity.torch_tensors import is_quantised
 
 Receiver = Callable[[Tensor, dict[int, Tensor]], None]
 """It gets dout, and by an input's position what the call adds to that input's gradient."""
@@ -28,7 +29,7 @@ def _restating(seen: Seen) -> Restate | None:
     """A gradient is read as its input is. None unless that only picks and moves elements, or if there is no budget."""
     stated, convention = seen.stated, seen.convention
     own = (stated.q, stated.k, stated.v)
-    is_scaled = any(name.endswith("_descale") for name in stated.options) or any(x.element_size() == 1 for x in own)
+    is_scaled = any(name.endswith("_descale") for name in stated.options) or any(map(is_quantised, own))
     if is_scaled or is_paged(stated) or stated.appends or stated.out is not None or len(seen.inputs) < 3:
         return None
     pairs = list(zip(own, seen.inputs, strict=True))

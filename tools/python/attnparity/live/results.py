@@ -6,6 +6,7 @@ from typing import Any
 
 from torch import Tensor
 
+from attnparity.adapter import items_of
 from attnparity.call import Call
 from attnparity.live.seen import Kind, Seen
 from attnparity.lse import LseGuesser
@@ -27,8 +28,8 @@ def lse_of(seen: Seen, returned: Any, call: Call) -> tuple[Tensor | None, str]:
     if second is not None and stated.lse_caveat:
         return None, f"the LSE {stated.lse_caveat}"
     is_unnamed = convention.name == "sdpa" and seen.kind is Kind.FUNCTION  # An operator's extras are its own affair.
-    if second is None and is_unnamed and isinstance(returned, tuple | list):
-        second = next((x for x in returned[1:] if isinstance(x, Tensor)), None)
+    if second is None and is_unnamed:
+        second = next((x for x in items_of(returned)[1:] if isinstance(x, Tensor)), None)
         lse = None if second is None else _guessed(second, out, call)
     if second is None:
         return None, ""

@@ -16,6 +16,10 @@ from torch import Tensor
 from torch.utils._pytree import tree_map_only
 
 from attnparity.conventions import Convention, Stated
+from attnparity.known_kernels import DEFAULT_PROFILE
+
+MISREADINGS = (TypeError, ValueError, AttributeError, IndexError, RuntimeError)
+"""What a convention, or PyTorch under it, raises for arguments or results that do not fit it."""
 
 
 class Kind(enum.Enum):
@@ -86,7 +90,7 @@ class Seen:
     kwargs: Mapping[str, Any]
     signature: inspect.Signature | None = None
     """The function's own, unless it is the convention's."""
-    profile: str = "fused"
+    profile: str = DEFAULT_PROFILE
     device: str | None = None
     """Where it runs, if not where q lies."""
     origin: object = None

@@ -2,6 +2,6 @@
 
 from attnparity.watching.aligning import aligned
 from attnparity.watching.capturing import capture
-from attnparity.watching.observer import watch
+from attnparity.watching.watched import watch
 
 __all__ = ["aligned", "capture", "watch"]

@@ -9,6 +9,7 @@ from typing import Any
 import torch
 
 from attnparity import _core
+from attnparity.call import backend_name
 from attnparity.live.seen import Handler, Kind, Seen
 from attnparity.watching.interception import Functions, intercepting, targets_of
 from attnparity.watching.reading import Reader, Unreadable
@@ -42,8 +43,6 @@ def aligned(backend: str = "reference", functions: Functions = ()) -> Iterator[N
         backend: a name from `attnparity list`. The default is the fp64 reference, rounded once.
         functions: as for `watch`.
     """
-    if not isinstance(backend, str):
-        raise TypeError(f"backend must be a name, got {type(backend).__name__}")
-    _core.backend_device_and_profile(backend)
+    _core.backend_device_and_profile(backend_name(backend))
     with torch.compiler.set_stance("force_eager"), intercepting(_Aligner(backend), targets_of(functions)):
         yield

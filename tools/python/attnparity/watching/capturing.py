@@ -56,10 +56,8 @@ class _Recorder(Watcher):
         settings["profile"] = self._profile or observed.profile
         real = None if "q" in observed.call.scattered else real_queries(observed.call.shape[0], observed.call.shape[2])
         if real is not None:
-            tensors["real"], settings["mask"] = (
-                to_core(real, "real"),
-                "real[b, q_idx]",
-            )  # So rows of padding are reported apart.
+            tensors["real"] = to_core(real, "real")
+            settings["mask"] = "real[b, q_idx]"  # So rows of padding are reported apart.
         prefix = self._next_prefix()
         self.tensors |= {prefix + name: tensor for name, tensor in tensors.items()}
         self.metadata |= {prefix + name: value for name, value in settings.items()}

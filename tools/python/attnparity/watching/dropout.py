@@ -9,12 +9,12 @@ import torch
 from torch import Tensor
 from torch.utils._pytree import tree_leaves
 
-from attnparity.adapter import bits
 from attnparity.live.copies import in_use
 from attnparity.live.dropout import kept_weights
 from attnparity.live.seen import Kind, Seen
 from attnparity.promoting.journal import address_of
 from attnparity.random_state import RandomState, random_state_kept
+from attnparity.torch_tensors import bits
 from attnparity.watching.reading import NO_DROPOUT, Unreadable, call_of
 
 _MOST_WEIGHTS = 2**27
@@ -49,7 +49,7 @@ class Replay:
         self._is_overwritten = False
 
     def kept(self) -> Tensor:
-        """Raises Unreadable or ValueError, or AssertionError if it drops at another rate."""
+        """Raises Unreadable, ValueError or WrongRate."""
         seen = self._seen
         if seen.kept is not None:
             return seen.kept

@@ -14,9 +14,11 @@ import torch
 from torch.nn.attention.flex_attention import flex_attention
 from torch.nn.modules.module import register_module_module_registration_hook
 
+from attnparity.adapter import without_partial
 from attnparity.conventions import Convention, convention_for
 from attnparity.conventions.flex import FLEX
 from attnparity.conventions.interface import INTERFACE, INTERFACE_EAGER, INTERFACE_SDPA
+from attnparity.known_kernels import DEFAULT_PROFILE
 from attnparity.live.seen import Handler, Kind, Seen, current_handler, input_count, installed
 from attnparity.watching.libraries import library_functions_sent_to
 from attnparity.watching.multihead import see_multihead
@@ -38,7 +40,7 @@ class Target:
     convention: Convention
     owner: object = None
     """Of a method: the one object whose calls count."""
-    profile: str = "fused"
+    profile: str = DEFAULT_PROFILE
 
     @property
     def signature(self) -> inspect.Signature:
@@ -50,9 +52,7 @@ def function_name(function: object) -> str:
 
 
 def _target(given: Any, convention: Convention | str | None) -> Target:
-    function = given
-    while isinstance(function, partial):
-        function = function.func
+    function = without_partial(given)
     if isinstance(function, torch.nn.Module):
         function = function.forward
     elif callable(function) and not inspect.isroutine(function):

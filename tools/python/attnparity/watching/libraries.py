@@ -9,30 +9,18 @@ from contextlib import contextmanager
 from importlib.machinery import ModuleSpec, SourceFileLoader
 from typing import Any
 
-_FLASH_ATTN = {
-    "flash_attn_func": "flash_attn",
-    "flash_attn_varlen_func": "flash_attn_varlen",
-    "flash_attn_with_kvcache": "flash_attn_kvcache",
-}
-_CONVENTIONS_BY_MODULE = {
-    "flash_attn.flash_attn_interface": _FLASH_ATTN,
-    "flash_attn_interface": _FLASH_ATTN,
-    "flash_attn.cute.interface": _FLASH_ATTN,
-    "torch.nn.attention.varlen": {"varlen_attn": "torch_varlen"},
-    "flashinfer.prefill": {"single_prefill_with_kv_cache": "flashinfer"},
-    "flashinfer.decode": {"single_decode_with_kv_cache": "flashinfer"},
-    "vllm.attention.ops.triton_unified_attention": {"unified_attention": "vllm_unified"},
-    "vllm.v1.attention.ops.triton_unified_attention": {"unified_attention": "vllm_unified"},
-    "xformers.ops.fmha": {"memory_efficient_attention": "xformers"},
-}
+from attnparity.conventions import BUILT_IN, Convention
 
-Receiver = Callable[[dict[Any, str]], None]
+_MODULES = dict.fromkeys(module for convention in BUILT_IN for module in convention.watched)
+
+Receiver = Callable[[dict[Any, Convention]], None]
 """It gets functions, each with its convention."""
 
 
-def _functions_of(name: str) -> dict[Any, str]:
-    members, known = getattr(sys.modules.get(name), "__dict__", {}), _CONVENTIONS_BY_MODULE[name]
-    return {members[each]: known[each] for each in known if inspect.isfunction(members.get(each))}
+def _functions_of(name: str) -> dict[Any, Convention]:
+    members = getattr(sys.modules.get(name), "__dict__", {})
+    found = [(members.get(each.watched[name]), each) for each in BUILT_IN if name in each.watched]
+    return {function: convention for function, convention in found if inspect.isfunction(function)}
 
 
 class _AfterImport:
@@ -43,7 +31,7 @@ class _AfterImport:
         self.loaders: list[SourceFileLoader] = []
 
     def find_spec(self, name: str, path: Any, target: Any = None) -> ModuleSpec | None:
-        if name not in _CONVENTIONS_BY_MODULE:
+        if name not in _MODULES:
             return None
         later = [x for x in sys.meta_path[sys.meta_path.index(self) + 1 :] if hasattr(x, "find_spec")]
         spec = next(filter(None, (finder.find_spec(name, path, target) for finder in later)), None)
@@ -64,7 +52,7 @@ class _AfterImport:
 @contextmanager
 def library_functions_sent_to(receive: Receiver) -> Iterator[None]:
     """Those that are imported already, and those that the block imports. It imports none itself."""
-    for name in _CONVENTIONS_BY_MODULE:
+    for name in _MODULES:
         receive(_functions_of(name))
     finder = _AfterImport(receive)
     sys.meta_path.insert(0, finder)

@@ -2,13 +2,10 @@
 
 from __future__ import annotations
 
-import os
 import threading
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import partial
-from itertools import count
 from typing import Any
 
 import torch
@@ -16,30 +13,21 @@ from torch import Tensor
 
 from attnparity import _core
 from attnparity.adapter import NoOutput, Untouchable
-from attnparity.call import Call, name_or_path
+from attnparity.call import Call
 from attnparity.conventions import Stated
+from attnparity.known_kernels import DEFAULT_PROFILE
 from attnparity.live.copies import Unwritten, in_use, snapshot
+from attnparity.live.dropout import WrongRate
 from attnparity.live.gradients import awaiting_gradients
 from attnparity.live.results import lse_of
-from attnparity.live.seen import Handler, Kind, Seen, current_handler
-from attnparity.options import is_integer
+from attnparity.live.seen import MISREADINGS, Handler, Kind, Seen
 from attnparity.progress import Progress
 from attnparity.random_state import RandomState
-from attnparity.report import Report
 from attnparity.tensors import device_name
-from attnparity.watching.callers import Callers, require_module
+from attnparity.torch_tensors import DTYPES
+from attnparity.watching.callers import Callers
 from attnparity.watching.dropout import Replay
-from attnparity.watching.interception import Functions, Target, intercepting, targets_of
-from attnparity.watching.reading import (
-    Reader,
-    Unreadable,
-    call_of,
-    core_output,
-    live_rows,
-    output_of,
-)
-
-_DTYPES = {"bf16": torch.bfloat16, "fp16": torch.float16, "fp32": torch.float32, "fp64": torch.float64}
+from attnparity.watching.reading import Reader, Unreadable, call_of, core_output, live_rows, output_of
 
 
 @dataclass(frozen=True)
@@ -61,7 +49,7 @@ def _observed(seen: Seen, before: Stated, returned: Any, profile: str) -> Observ
     lse, unjudged = lse_of(seen, returned, call)
     core_lse = None if lse is None else call.like_lse(snapshot(lse))
     default = call.unaudited_problem.default_profile
-    profile = profile if default == "fused" else default
+    profile = profile if default == DEFAULT_PROFILE else default
     return Observed(call, core_output(call, out.clone()), core_lse, profile, unjudged)
 
 
@@ -72,7 +60,7 @@ class _InnerProfile(Handler):
         self.profile = profile
 
     def __call__(self, seen: Seen) -> Any:
-        self.profile = seen.profile if self.profile == "fused" else self.profile
+        self.profile = seen.profile if self.profile == DEFAULT_PROFILE else self.profile
         return seen.run(self)
 
 
@@ -109,13 +97,15 @@ class Watcher(Handler):
                 finally:
                     returned = replay.returned
             observed = _observed(seen, before, returned, inner.profile)
-        except AssertionError as error:
-            self.drops_wrongly(seen, str(error).removeprefix("FAIL").strip())
-            return returned
-        except (Unreadable, TypeError, ValueError, AttributeError, IndexError, RuntimeError) as error:
-            self.unreadable(seen, error if isinstance(error, Unreadable) else Unreadable(f"cannot be read: {error}"))
-            return returned
-        return self.observed(seen, observed, untouchable, returned)
+        except WrongRate as error:
+            self.failed(seen, str(error))
+        except Unreadable as error:
+            self.unreadable(seen, error)
+        except MISREADINGS as error:
+            self.unreadable(seen, Unreadable(f"cannot be read: {error}"))
+        else:
+            return self.observed(seen, observed, untouchable, returned)
+        return returned
 
     def _copy(self, stated: Stated, tensor: Tensor) -> Tensor:
         """Layers share one copy of their mask."""
@@ -132,8 +122,8 @@ class Watcher(Handler):
     def unreadable(self, seen: Seen, error: Unreadable) -> None:
         raise NotImplementedError
 
-    def drops_wrongly(self, seen: Seen, reason: str) -> None:
-        """Only where the reader takes dropout."""
+    def failed(self, seen: Seen, reason: str) -> None:
+        """For a flaw that is found outside the judge. Only a reader that takes dropout leads here."""
         raise NotImplementedError
 
     def observed(self, seen: Seen, observed: Observed, untouchable: Untouchable, returned: Any) -> Any:
@@ -179,7 +169,7 @@ class Judge(Watcher):
             except NoOutput as stop:
                 self.log.refuse(site, False, stop.verdict, stop.reason)
                 return stop.verdict
-            if torch.finfo(_DTYPES[observed.out.dtype]).eps > torch.finfo(_DTYPES[problem.dtype]).eps:
+            if torch.finfo(DTYPES[observed.out.dtype]).eps > torch.finfo(DTYPES[problem.dtype]).eps:
                 self.unreadable(
                     seen,
                     Unreadable(
@@ -226,112 +216,10 @@ class Judge(Watcher):
         dout: Tensor,
         whole: dict[str, Tensor],
     ) -> None:
-        call, dtype = observed.call, _DTYPES[problems[0].dtype]
+        call, dtype = observed.call, DTYPES[problems[0].dtype]
         with self.lock:
             if self.is_over:
                 return
             problem = problems[-1] if (dout * ~live_rows(call, problems[0].mask)).any() else problems[0]
             gradients = {name: call.like_input(x.to(dtype), name) for name, x in whole.items()}
             self._to_log(site, problem.with_dout(core_output(call, dout.to(dtype))), observed.out, None, gradients)
-
-
-class Watched(Judge):
-    """What `watch` gives. Its `report` is of the calls so far."""
-
-    def __init__(
-        self, model: torch.nn.Module | None, every: int, profile: _core.Profile | None, targets: Sequence[Target]
-    ) -> None:
-        log = _core.CallLog("watch" if model is None else type(model).__name__, [])
-        super().__init__(log, Reader(takes_dropout=True), Callers(model), profile)
-        self.outer: Handler | None = None
-        self.saw_attention = False
-        self._every = every
-        self._numbers = count()
-        self._number = threading.local()
-        self._unmet = {target.function: target.name for target in targets}
-
-    def __call__(self, seen: Seen) -> Any:
-        self.saw_attention = True
-        self._unmet.pop(seen.origin, None)
-        outer = self.outer
-
-        def passed_on(own: Seen) -> Any:
-            """The program's call, and none that is made only to read it."""
-            return outer(seen) if outer is not None and own.args is seen.args else seen.function(own)
-
-        return super().__call__(replace(seen, function=passed_on))
-
-    def drops_wrongly(self, seen: Seen, reason: str) -> None:
-        with self.lock:
-            self.log.refuse(self.site(seen, seen.profile, self._number.value), False, "fail", reason)
-
-    def hidden(self, place: str, remedy: str, *, is_promotable: bool) -> None:
-        self.saw_attention = True
-        super().hidden(place, remedy, is_promotable=is_promotable)
-
-    def wants(self, seen: Seen) -> bool:
-        self._number.value = next(self._numbers)
-        if self._number.value % self._every == 0:
-            return True
-        with self.lock:
-            self.log.excuse(f"all but one call in {self._every}")
-        return False
-
-    def observed(self, seen: Seen, observed: Observed, untouchable: Untouchable, returned: Any) -> Any:
-        if seen.stated.zeros and (flaw := seen.stated.flaw_in_zeros(output_of(seen, returned))):
-            self.drops_wrongly(seen, flaw)
-            return returned
-        site, problem = (
-            self.site(seen, observed.profile, self._number.value),
-            hiding_masked_rows(observed.call.unaudited_problem),
-        )
-        self.judge(site, seen, observed, problem, untouchable)
-        return self.await_gradients(site, seen, observed, [problem], returned)
-
-    @property
-    def report(self) -> Report:
-        with self.lock:
-            core = self.log.report()
-        for name in self._unmet.values():
-            core.leave_open(name, f"{name} is among the functions, and no call of it was seen.", "")
-        if not self.saw_attention:
-            core.leave_open(
-                "watch",
-                "No attention call was seen.",
-                "Name your own in functions=, or compare whole runs with ap.compare.",
-            )
-        return Report(core)
-
-
-@contextmanager
-def watch(
-    model: torch.nn.Module | None = None,
-    functions: Functions = (),
-    every: int = 1,
-    profile: str | os.PathLike[str] | None = None,
-) -> Iterator[Watched]:
-    """Judges every attention call in the block by its own arguments, with its gradients, and changes no bit.
-
-    It sees SDPA, FlexAttention, nn.MultiheadAttention, transformers' attention interface, and the functions of
-    FlashAttention and other libraries. Read the `report` of what it gives.
-
-    Args:
-        model: names the module behind each call.
-        functions: other attention functions to see, or a dict from each to its convention.
-        every: judges only one call in so many.
-        profile: where every kernel may round. By default each has its own.
-    """
-    if model is not None:
-        require_module(model)
-    if not is_integer(every) or every < 1:
-        raise ValueError(f"every must be an integer of 1 or more, got {every!r}")
-    targets = targets_of(functions)
-    watched = Watched(
-        model, every, None if profile is None else _core.Profile(name_or_path(profile, "profile")), targets
-    )
-    watched.outer = current_handler()
-    try:
-        with intercepting(watched, targets):
-            yield watched
-    finally:
-        watched.is_over = True

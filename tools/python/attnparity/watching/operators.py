@@ -22,6 +22,7 @@ from attnparity.known_kernels import profile_of_sdpa
 from attnparity.live.seen import Kind, Seen, current_handler, handled_by
 from attnparity.replacing import replaced
 from attnparity.tensors import is_instance
+from attnparity.torch_tensors import is_plain
 from attnparity.watching.swapping import Function, Hook, outside_dynamo
 
 _aten = torch.ops.aten
@@ -49,7 +50,7 @@ def dispatch(seen: Seen) -> Any:
     if not all(map(_is_real, seen.inputs)):
         return seen.function(seen)
     with handled_by(None):
-        if all(type(x) in (Tensor, torch.nn.Parameter) and not x.is_nested for x in seen.inputs):
+        if all(is_plain(x) and not x.is_nested for x in seen.inputs):
             return handler(seen)
         handler.hidden(f"{seen.name} on a subclass of Tensor", "Give it plain tensors.", is_promotable=False)
         return seen.function(seen)

@@ -1,4 +1,4 @@
-"""Turns a call that was seen into a problem for the core, and stands in for it."""
+"""Turns a call that was seen into a problem for the core, or says why it cannot be read."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from attnparity import _core
 from attnparity.call import Call
 from attnparity.conventions import Stated
 from attnparity.functions import exact_attention
-from attnparity.live.seen import Kind, Seen
+from attnparity.live.seen import MISREADINGS, Kind, Seen
 from attnparity.promoting.promotion import Promotion
 from attnparity.random_state import random_state_kept
 from attnparity.tensors import from_core, to_core
@@ -90,7 +90,7 @@ class Reader:
         """Raises Unreadable."""
         try:
             stated = seen.stated
-        except (TypeError, ValueError, AttributeError, IndexError, RuntimeError) as error:
+        except MISREADINGS as error:
             raise Unreadable(f"does not fit the convention {seen.convention.name}: {error}") from error
         if stated.unread:
             remedy = "Give it a convention, or a wrapper with SDPA's keywords."

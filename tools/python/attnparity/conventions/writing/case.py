@@ -22,12 +22,12 @@ from attnparity.conventions.writing.memory import overwritable, poisoned
 from attnparity.conventions.writing.operands import Operand, Operands, descending_table
 from attnparity.conventions.writing.score_mod import as_function
 from attnparity.tensors import to_torch
+from attnparity.torch_tensors import DTYPES, is_quantised
 
 Declared = Mapping[str, Any]
 """The default of each keyword that a function takes, or REQUIRED."""
 REQUIRED = inspect.Parameter.empty
 
-_DTYPES = {"fp16": torch.float16, "bf16": torch.bfloat16, "fp32": torch.float32, "fp64": torch.float64}
 _NO_EMPTY_ROWS = "its convention has no result for a row that sees no key"
 _NOUNS = {
     "mask": "a mask",
@@ -86,9 +86,10 @@ class Case:
         self.shape = [*problem.q.shape[:3], problem.k.shape[2]]
         """Batch, heads, and the most queries and keys."""
         self.kv_heads, self.head_dim, self.value_dim = problem.k.shape[1], problem.q.shape[3], problem.v.shape[3]
-        self.dtype: torch.dtype = _DTYPES[problem.dtype]
+        self.dtype: torch.dtype = DTYPES[problem.dtype]
         """Of the output."""
-        self.visible = masks.visible_pairs(problem)
+        self.visible: Tensor = to_torch(problem.mask.dense())
+        """[batch or 1, heads or 1, queries, keys]."""
         self.given: dict[str, Operand] = {}
         self.out: Tensor | None = None
         self.appends: list[tuple[str, tuple[Tensor, Tensor], Tensor]] = []
@@ -109,6 +110,11 @@ class Case:
 
     def has(self, name: str) -> bool:
         return name in self._terms
+
+    @property
+    def is_biased(self) -> bool:
+        """Whether `bias` has something to give."""
+        return self.has("bias") or self.has("alibi_slopes")
 
     def require_all_said(self, convention: str) -> None:
         if unsaid := [noun for name, noun in _NOUNS.items() if name in self._unsaid]:
@@ -194,7 +200,7 @@ class Case:
     def _give(self, name: str, operand: Operand) -> Tensor:
         self.given[name] = operand
         tensor = operand.tensor
-        tensor.requires_grad_(self._with_grad and operand.padded is not None and tensor.element_size() > 1)
+        tensor.requires_grad_(self._with_grad and operand.padded is not None and not is_quantised(tensor))
         return overwritable(tensor) if name == "q" else tensor
 
     def batched(self, names: str = "qkv") -> tuple[Tensor, ...]:

@@ -10,7 +10,6 @@ import torch
 from torch import Tensor
 from torch.nn.attention.flex_attention import create_block_mask
 
-from attnparity import _core
 from attnparity.tensors import to_torch
 
 _FLEX_BLOCK = 128
@@ -49,9 +48,3 @@ def as_block_mask(visible: Tensor, shape: Sequence[int], device: torch.device) -
     mask_mod = as_mask_mod(visible, shape, device)
     with device:
         return create_block_mask(mask_mod, batch, heads, q_len, kv_len, device=device)
-
-
-def visible_pairs(problem: _core.Problem) -> Tensor:
-    """[batch or 1, heads or 1, queries, keys]."""
-    visible: Tensor = to_torch(problem.mask.dense())
-    return visible

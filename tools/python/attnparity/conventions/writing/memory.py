@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from attnparity.torch_tensors import stored_once
+from attnparity.torch_tensors import extent, stored_once
 
 _TOKENS_PAST_THE_END = 128  # As many as the largest common tile could reach.
 _VECTOR_BYTES = 16
@@ -18,10 +18,6 @@ def _misalignment(tensor: Tensor) -> int:
     return tensor.data_ptr() % _VECTOR_BYTES // tensor.element_size()
 
 
-def _extent(shape: Sequence[int], strides: Sequence[int]) -> int:
-    return 1 + sum(max(size - 1, 0) * stride for size, stride in zip(shape, strides, strict=True))
-
-
 def poison(dtype: torch.dtype) -> float:
     return torch.nan if dtype.is_floating_point else torch.iinfo(dtype).max
 
@@ -29,7 +25,7 @@ def poison(dtype: torch.dtype) -> float:
 def poisoned(like: Tensor, shape: Sequence[int], strides: Sequence[int], token_axis: int, device: Any) -> Tensor:
     """With the dtype and misalignment of `like`. It holds NaN, as does the memory between and after its elements."""
     first = _misalignment(like)
-    size = first + _extent(shape, strides) + _TOKENS_PAST_THE_END * strides[token_axis]
+    size = first + extent(shape, strides) + _TOKENS_PAST_THE_END * strides[token_axis]
     return torch.full((size,), poison(like.dtype), dtype=like.dtype, device=device).as_strided(shape, strides, first)
 
 
@@ -44,7 +40,7 @@ def private_view(source: Tensor, token_axis: int, device: torch.device) -> Tenso
 def among_spare_rows(source: Tensor, rows: Sequence[int], count: int, device: torch.device) -> Tensor:
     """The same, with its batch entries at those of `count` rows."""
     shape, strides = source.shape[1:], source.stride()[1:]
-    pitch = max(_extent(shape, strides), *(size * stride for size, stride in zip(shape, strides, strict=True)))
+    pitch = max(extent(shape, strides), *(size * stride for size, stride in zip(shape, strides, strict=True)))
     view = poisoned(source, (count, *shape), (pitch, *strides), 2, device)
     stored = stored_once(strides)
     for row, entry in zip(rows, source, strict=True):
@@ -57,7 +53,7 @@ def private_pool(source: Tensor, pages: Sequence[int], device: torch.device) -> 
     if len(pages) == len(source):
         return private_view(source, 1, device)
     first = _misalignment(source)
-    memory = torch.empty(first + _extent(source.shape, source.stride()), dtype=source.dtype, device=device)
+    memory = torch.empty(first + extent(source.shape, source.stride()), dtype=source.dtype, device=device)
     pool = memory.as_strided(source.shape, source.stride(), first)
     for page in pages:
         pool[page] = source[page]

@@ -11,11 +11,11 @@ import torch
 from torch import Tensor
 
 from attnparity import _core
-from attnparity.adapter import bits
+from attnparity.axes import CORE_LAYOUT, permutation
 from attnparity.conventions.writing.memory import among_spare_rows, private_pool, private_view, token_major
 from attnparity.tensors import to_torch
+from attnparity.torch_tensors import bits
 
-_CORE_LAYOUT = "bhsd"
 _JUNK = 96
 """Every dtype holds it, and a key or a value of this size cannot go unnoticed."""
 
@@ -68,13 +68,13 @@ class Operands:
     def batched(self, name: str, layout: str) -> Operand:
         if self.form(name) != "dense":
             raise NotImplementedError(f"a {self.form(name)} {name} needs keywords which the function does not declare")
-        there, back = [_CORE_LAYOUT.index(axis) for axis in layout], [layout.index(axis) for axis in _CORE_LAYOUT]
+        there, back = permutation(CORE_LAYOUT, layout), permutation(layout, CORE_LAYOUT)
         tensor = private_view(self.stored[name], 2, self._device).permute(there).detach()
         return Operand(tensor, lambda x: x.permute(back), lambda x: x.permute(there))
 
     def in_rows(self, name: str, layout: str, rows: Sequence[int], count: int) -> Operand:
         tensor = among_spare_rows(self.stored[name], rows, count, self._device)
-        return Operand(tensor.permute([_CORE_LAYOUT.index(axis) for axis in layout]).detach())
+        return Operand(tensor.permute(permutation(CORE_LAYOUT, layout)).detach())
 
     def packed(self, name: str, spans: Sequence[range]) -> Operand:
         """Those tokens of each sequence, end to end."""

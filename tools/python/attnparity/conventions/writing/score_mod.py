@@ -11,20 +11,9 @@ from torch import Tensor
 
 from attnparity import _core
 from attnparity.tensors import to_torch
+from attnparity.torch_tensors import DTYPES
 
 _ARGUMENTS = ("score", "b", "h", "q_idx", "kv_idx")
-_DTYPES = {
-    "bool": torch.bool,
-    "u8": torch.uint8,
-    "i8": torch.int8,
-    "i16": torch.int16,
-    "i32": torch.int32,
-    "i64": torch.int64,
-    "fp16": torch.float16,
-    "bf16": torch.bfloat16,
-    "fp32": torch.float32,
-    "fp64": torch.float64,
-}
 # These take a Python number on either side.
 _OPERATORS: dict[str, Callable[..., Any]] = {
     "add": operator.add,
@@ -71,11 +60,11 @@ def as_function(score_mod: _core.ScoreMod, device: torch.device) -> Callable[...
     steps = []
     program = score_mod.steps
     for place, (name, dtype_name, operands, given) in enumerate(program):
-        dtype, detail = _DTYPES[dtype_name], tables[given] if isinstance(given, str) else given
+        dtype, detail = DTYPES[dtype_name], tables[given] if isinstance(given, str) else given
         if name == "constant":
             constants[place] = bool(detail) if dtype == torch.bool else detail
         elif operands and all(operand in constants for operand in operands):
-            values = [torch.tensor(constants[at], dtype=_DTYPES[program[at][1]], device=device) for at in operands]
+            values = [torch.tensor(constants[at], dtype=DTYPES[program[at][1]], device=device) for at in operands]
             constants[place] = _apply(name, dtype, detail, values).item()
         else:
             steps.append((place, name, dtype, detail, operands))
@@ -85,9 +74,8 @@ def as_function(score_mod: _core.ScoreMod, device: torch.device) -> Callable[...
         values = dict(constants)
         for place, name, dtype, detail, operands in steps:
             if name in _ARGUMENTS:
-                values[place] = (
-                    arguments[_ARGUMENTS.index(name)] + detail if detail else arguments[_ARGUMENTS.index(name)]
-                )
+                argument = arguments[_ARGUMENTS.index(name)]
+                values[place] = argument + detail if detail else argument
             else:
                 values[place] = _apply(name, dtype, detail, [values[operand] for operand in operands])
         result = values[len(program) - 1]
