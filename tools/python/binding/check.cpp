@@ -10,6 +10,7 @@
 #include "framework/call/dump/saved_call.hpp"
 #include "reference/reference.hpp"
 #include "tools/python/binding/bindings.hpp"
+#include "tools/python/binding/gradients.hpp"
 #include "tools/python/binding/without_gil.hpp"
 
 namespace attnparity::python {
@@ -23,11 +24,8 @@ Report check_outputs(const Problem& problem, const Tensor& out, const std::optio
                      const std::map<std::string, Tensor>& parameter_gradients, const std::string& description,
                      const std::string& profile, const std::optional<std::string>& out_dtype,
                      std::optional<Index> sample_rows) {
-  const auto of = [&](const char* name) {
-    return gradients.contains(name) ? std::optional(gradients.at(name)) : std::nullopt;
-  };
   const std::vector<SavedOutput> outputs{
-      {"out", load_profile(profile), {out, lse, {of("q"), of("k"), of("v"), parameter_gradients}}}};
+      {"out", load_profile(profile), {out, lse, gradients_from(gradients, parameter_gradients)}}};
   const CheckOptions options{.front = Front::python,
                              .sample_rows = sample_rows,
                              .out_dtype = out_dtype ? std::optional(parse_float_dtype(*out_dtype)) : std::nullopt,

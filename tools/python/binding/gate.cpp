@@ -74,7 +74,7 @@ PrepareCall preparing_for(nb::handle kernel, PythonBackend& backend) {
 
 bool has_grouped_heads(const GateCase& item) { return size_on(item.traits, "group") > 1; }
 
-/// One field of a `Request` of gating/run.py.
+/// One field of a `Request` of gating/job.py.
 template <class Value>
 Value field_of(nb::handle request, const char* name) {
   return nb::cast<Value>(request.attr(name));

@@ -12,7 +12,6 @@
 #include "framework/call/mask/audit.hpp"
 #include "framework/call/mask/dense.hpp"
 #include "framework/call/mask/expression.hpp"
-#include "framework/call/mask/presets.hpp"
 #include "tools/python/binding/bindings.hpp"
 #include "tools/python/binding/without_gil.hpp"
 
@@ -35,11 +34,6 @@ std::optional<Mask> from_additive(const Sizes& shape, const Tensor& bias) {
 
 Mask from_expression(const Sizes& shape, const std::string& source, const std::map<std::string, Tensor>& tensors) {
   return without_gil([&] { return expression_mask(shape_of(shape), source, tensors); });
-}
-
-std::optional<Mask> band(const Sizes& shape, bool is_causal, const std::array<Index, 2>& window,
-                         const std::string& alignment) {
-  return band_mask(shape_of(shape), is_causal, {window[0], window[1]}, parse_alignment(alignment));
 }
 
 /// Whether each entry of an additive mask is 0 or hides its key.
@@ -69,7 +63,6 @@ void bind_mask(nb::module_& module) {
       .def_static("from_expression", from_expression, "shape"_a, "source"_a, "tensors"_a)
       .def_static(
           "full", [](const Sizes& shape) { return Mask::full(shape_of(shape)); }, "shape"_a)
-      .def_static("band", band, "shape"_a, "is_causal"_a, "window"_a, "alignment"_a)
       .def("describe", [](const Mask& self) { return self.rule().describe(); })
       .def("__or__", unite)
       .def("__and__", intersect)

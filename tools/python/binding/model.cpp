@@ -15,6 +15,7 @@
 #include "framework/runs/compare/training.hpp"
 #include "reference/reference.hpp"
 #include "tools/python/binding/bindings.hpp"
+#include "tools/python/binding/gradients.hpp"
 #include "tools/python/binding/without_gil.hpp"
 
 namespace attnparity::python {
@@ -29,13 +30,9 @@ Verdict parse_verdict(const std::string& name) {
   return name == verdict_name(Verdict::fail) ? Verdict::fail : Verdict::crashed;
 }
 
-/// `gradients` are by the name of their input.
 std::string_view judge_call(CallLog& self, const CallSite& site, const Problem& problem, const Tensor& out,
                             const std::optional<Tensor>& lse, const std::map<std::string, Tensor>& gradients) {
-  const auto of = [&](const char* name) {
-    return gradients.contains(name) ? std::optional(gradients.at(name)) : std::nullopt;
-  };
-  return verdict_name(without_gil([&] { return self.judge(site, problem, {out, lse, {of("q"), of("k"), of("v")}}); }));
+  return verdict_name(without_gil([&] { return self.judge(site, problem, {out, lse, gradients_from(gradients)}); }));
 }
 
 /// An implementation's name, the token that it chose, that token's text, and its logits.

@@ -108,10 +108,6 @@ Role role_named(const std::string& name) {
   return role >= Role::parameter ? Role::out : role;
 }
 
-Dims mask_dims(const Tensor& q, const Tensor& k, const Tensor& v) {
-  return attention_shape(q, k, v).mask_shape().dims();
-}
-
 }  // namespace
 
 void bind_problem(nb::module_& module) {
@@ -158,7 +154,6 @@ void bind_problem(nb::module_& module) {
       .def("with_dout", &Problem::with_dout, "dout"_a)
       .def("with_mask",
            [](const Problem& self, const Mask& mask) { return without_gil([&] { return with_mask(self, mask); }); })
-      .def("with_inputs", &Problem::with_inputs, "q"_a, "k"_a, "v"_a)
       .def_prop_ro("q", &Problem::q)
       .def_prop_ro("k", &Problem::k)
       .def_prop_ro("v", &Problem::v)
@@ -172,7 +167,6 @@ void bind_problem(nb::module_& module) {
       .def("exact", exact_output)
       .def("lse", [](Oracle& self) { return without_gil([&] { return self.exact().lse.value(); }); });
 
-  module.def("mask_shape", mask_dims, "q"_a, "k"_a, "v"_a);
   module.def("exact_gradients", exact_gradients, "problem"_a, "dout"_a, "shapes"_a);
   module.def("plain_terms", plain_terms);
   module.def("storage_names", [] {

@@ -85,7 +85,6 @@ void bind_score_mod(nb::module_& module) {
   nb::class_<ScoreMod>(module, "ScoreMod")
       .def(nb::new_(&make_score_mod), "shape"_a, "source"_a, "tensors"_a)
       .def_prop_ro("tensors", &ScoreMod::tensors, nb::rv_policy::copy)
-      .def_prop_ro("source", &ScoreMod::source)
       .def_prop_ro("steps", steps_of);
   module.def("reserved_names", [] { return expression::built_in_names(expression::Purpose::score); });
 }

@@ -107,7 +107,6 @@ void bind_tensor(nb::module_& module) {
       .def_prop_ro("dtype", [](const Tensor& self) { return dtype_name(self.dtype()); })
       .def_prop_ro("is_float", [](const Tensor& self) { return is_float(self.dtype()); })
       .def_prop_ro("shape", &Tensor::shape)
-      .def_prop_ro("strides", &Tensor::strides)
       .def("broadcasts_to", &Tensor::broadcasts_to, "shape"_a)
       .def("broadcast_to", &Tensor::broadcast_to, "shape"_a)
       .def("unbroadcast", &Tensor::unbroadcast)
