@@ -1,13 +1,10 @@
 """Backward passes that round more than `fused` allows, and bugs of the same size."""
 
-import re
-
 import attnparity as ap
 import backward_pass
 import pytest
 import torch
-
-pytestmark = pytest.mark.usefixtures("one_thread")
+from reported import offered
 
 
 def rounded(x):
@@ -43,10 +40,6 @@ def causes(report):
     return {cause["id"] for result in failures(report) for cause in result.get("causes", [])}
 
 
-def offered(report):
-    return set(re.findall(r'profile="([^"]+)"', " ".join(str(report).split())))
-
-
 @pytest.mark.parametrize(
     ("kernel", "cause", "site"),
     [
@@ -61,13 +54,13 @@ def test_coarser_rounding_is_named_and_passes_under_the_profile_offered(kernel, 
     report = checked(kernel)
     assert causes(report) == {f"low-precision-{cause}"}, report
     assert all(result["reason"].startswith("Less precise, not wrong.") for result in failures(report))
-    assert offered(report) == {f"fused+{site}"}
+    assert offered(report) == [f"fused+{site}"]
     assert checked(kernel, f"fused+{site}", seed=1, length=450).verdict == "pass"
 
 
 def test_autograd_through_a_cast_of_p_is_not_told_that_its_delta_is_stale():
     report = checked(autograd, sharpness=4)
-    assert causes(report) == {"low-precision-dp"} and offered(report) == {"fused+rounded-dp"}, report
+    assert causes(report) == {"low-precision-dp"} and offered(report) == ["fused+rounded-dp"], report
     assert checked(autograd, "fused+rounded-dp", sharpness=4, seed=1).verdict == "pass"
 
 

@@ -5,12 +5,12 @@ import math
 import attnparity as ap
 import pytest
 import torch
+from materials import seeded
 
 
 def inputs(heads=2, queries=40, keys=300, dim=32, dtype=torch.float16, kv_heads=None):
-    generator = torch.Generator().manual_seed(5)
     sizes = [(heads, queries), (kv_heads or heads, keys), (kv_heads or heads, keys)]
-    return [torch.randn(1, *size, dim, generator=generator).to(dtype) for size in sizes]
+    return seeded(*((1, *size, dim) for size in sizes), dtype=dtype, seed=5)
 
 
 def scores_of(q, k):

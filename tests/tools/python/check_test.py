@@ -9,14 +9,14 @@ import ml_dtypes
 import numpy as np
 import pytest
 import torch
-from attnparity.tensors import to_core
+from attnparity.tensors import to_core, to_numpy, to_torch
+from materials import seeded
 from torch.nn.functional import scaled_dot_product_attention as sdpa
 
 
 def inputs(dtype=torch.bfloat16, batch=2, heads=4, kv_heads=2, q_len=40, kv_len=56):
-    generator = torch.Generator().manual_seed(0)
     shapes = [(batch, heads, q_len, 64), (batch, kv_heads, kv_len, 64), (batch, kv_heads, kv_len, 64)]
-    return [torch.randn(shape, generator=generator).to(dtype) for shape in shapes]
+    return seeded(*shapes, dtype=dtype)
 
 
 def exact(q, k, v, **options):
@@ -128,8 +128,8 @@ def test_a_batch_or_head_count_of_one_broadcasts():
 def test_tensors_keep_their_strides_and_dtype():
     view = torch.zeros(6, 8, dtype=torch.bfloat16, requires_grad=True).T[1::2, None].expand(4, 3, 6)
     tensor = to_core(view, "view")
-    assert (tensor.dtype, tensor.shape, tensor.strides) == ("bf16", [4, 3, 6], [2, 0, 8])
-    assert to_core(np.zeros((4, 6), np.float16)[::-1, ::2], "array").strides == [-6, 2]
+    assert (tensor.dtype, tensor.shape, to_torch(tensor).stride()) == ("bf16", [4, 3, 6], (2, 0, 8))
+    assert to_numpy(to_core(np.zeros((4, 6), np.float16)[::-1, ::2], "array")).strides == (-12, 4)
 
 
 @pytest.mark.parametrize("dtype", [ml_dtypes.bfloat16, np.float16, ">f4"])
@@ -194,7 +194,7 @@ Q, K, V = inputs()
         ("q", Q[0], ValueError),
         ("q", Q[:, :, :0], ValueError),
         ("q", [1.0], TypeError),
-        ("q", Q.int(), TypeError),
+        ("q", Q.int(), ValueError),
         ("q", Q.to(torch.float8_e4m3fnuz), TypeError),
         ("q", Q.to("meta"), ValueError),
         ("k", K[..., :8], ValueError),

@@ -8,6 +8,7 @@ from xml.etree import ElementTree
 import attnparity as ap
 import pytest
 import torch
+from materials import write_suite
 
 
 def kernel(wrong_at=(), crashes_at=(), rounds_weights=False, order=None):
@@ -27,9 +28,10 @@ def kernel(wrong_at=(), crashes_at=(), rounds_weights=False, order=None):
 
 @pytest.fixture
 def gate(tmp_path):
-    cases = [{"name": f"keys-{keys}", "seq_len": keys} for keys in (100, 200, 300)]
-    (tmp_path / "suite.json").write_text(json.dumps({"defaults": {"batch": 2, "heads": 2}, "cases": cases}))
-    return functools.partial(ap.gate, suite=tmp_path / "suite.json")
+    cases = {f"keys-{keys}": {"seq_len": keys} for keys in (100, 200, 300)}
+    return functools.partial(
+        ap.gate, suite=write_suite(tmp_path / "suite.json", cases, defaults={"batch": 2, "heads": 2})
+    )
 
 
 @pytest.fixture

@@ -10,27 +10,27 @@ from functools import partial
 from pathlib import Path
 
 import attnparity as ap
+import materials
 import pytest
 import torch
 import worker_kernels as kernels
+from materials import installed
+from reported import by_case_and_tensor
 
-pytestmark = [pytest.mark.usefixtures("one_thread"), pytest.mark.filterwarnings("ignore:.*use of fork")]
+pytestmark = pytest.mark.filterwarnings("ignore:.*use of fork")
 
 ROOT = Path(__file__).parents[3]
-CASES = [
-    *({"name": f"causal/{length}", "mask": "causal", "seq_len": length} for length in range(17, 22)),
-    {"name": "deadly", "seq_len": kernels.DEADLY_KEYS},
-    {"name": "softcap", "softcap": 2},
-    {"name": "grouped", "heads": 4, "kv_heads": 2, "batch": 2, "gradients": True},
-    {"name": "bias", "bias": True},
-    *({"name": f"plain/{dtype}", "dtype": dtype} for dtype in ("bf16", "fp16", "fp32")),
-]
-
-
-def write_suite(path, cases, **keys):
-    defaults = {"heads": 2, "seq_len": 19, "head_dim": 32}
-    path.write_text(json.dumps({"format": "attnparity.suite/1", "defaults": defaults, "cases": cases, **keys}))
-    return path
+CAUSAL = {f"causal/{length}": {"mask": "causal", "seq_len": length} for length in range(17, 22)}
+PLAIN = {f"plain/{dtype}": {"dtype": dtype} for dtype in ("bf16", "fp16", "fp32")}
+CASES = {
+    **CAUSAL,
+    "deadly": {"seq_len": kernels.DEADLY_KEYS},
+    "softcap": {"softcap": 2},
+    "grouped": {"heads": 4, "kv_heads": 2, "batch": 2, "gradients": True},
+    "bias": {"bias": True},
+    **PLAIN,
+}
+write_suite = partial(materials.write_suite, defaults={"heads": 2, "seq_len": 19, "head_dim": 32})
 
 
 @pytest.fixture
@@ -48,12 +48,8 @@ def pool():
         yield executor
 
 
-def verdicts(report):
-    return {(result["case"], result["tensor"]): result["verdict"] for result in report.to_dict()["results"]}
-
-
 def crashes(report):
-    return [case for (case, _), verdict in verdicts(report).items() if verdict == "crashed"]
+    return [case for (case, _), verdict in by_case_and_tensor(report).items() if verdict == "crashed"]
 
 
 @pytest.mark.parametrize(
@@ -82,8 +78,8 @@ def test_the_report_is_that_of_one_whole_run(gate, pool, fn, options, verdict):
 def test_a_case_is_fitted_alike_whatever_was_refused_before_it(gate, pool):
     small = {"q_len": 8, "kv_len": 8, "head_dim": 16, "value_dim": 16, "heads": 1, "kv_heads": 1}
     options = {"case": "plain/bf16", "search": 56, "overrides": small}
-    sharded = verdicts(gate(kernels.right, **options, executor=pool))
-    assert sharded == verdicts(gate(kernels.right, **options))
+    sharded = by_case_and_tensor(gate(kernels.right, **options, executor=pool))
+    assert sharded == by_case_and_tensor(gate(kernels.right, **options))
     assert any("@fitted:mask" in case for case, _ in sharded)
 
 
@@ -99,15 +95,15 @@ def test_threads_leave_the_random_state_alone(gate):
 
 
 def test_a_shard_reads_an_lse_as_the_calls_before_it_showed(tmp_path, pool):
-    cases = [{"name": "oblong"}, *({"name": f"square/{size}", "heads": size, "seq_len": size} for size in (3, 4, 5))]
+    cases = {"oblong": {}} | {f"square/{size}": {"heads": size, "seq_len": size} for size in (3, 4, 5)}
     report = ap.gate(kernels.lse_tokens_first, write_suite(tmp_path / "lse.json", cases), executor=pool)
-    assert verdicts(report) == {(case["name"], tensor): "pass" for case in cases for tensor in ("out", "lse")}
+    assert by_case_and_tensor(report) == {(case, tensor): "pass" for case in cases for tensor in ("out", "lse")}
 
 
 def test_workers_need_none_of_the_callers_files(tmp_path, monkeypatch):
     """They work in another folder, where the relative paths lead nowhere."""
-    write_suite(tmp_path / "base.json", CASES[:2])
-    write_suite(tmp_path / "suite.json", CASES[-3:], extends="base.json")
+    write_suite(tmp_path / "base.json", dict(list(CAUSAL.items())[:2]))
+    write_suite(tmp_path / "suite.json", PLAIN, extends="base.json")
     (tmp_path / "mine.json").write_text(json.dumps({"format": "attnparity.profile/1", "base": "fused"}))
     (tmp_path / "elsewhere").mkdir()
     monkeypatch.chdir(tmp_path)
@@ -135,7 +131,7 @@ def test_the_case_that_kills_a_worker_is_crashed_and_the_rest_are_judged(gate, h
     with forked(initializer=faulthandler.disable) as executor:
         report = gate(partial(kernels.dies, how=how), executor=executor)
     survivor = gate(lambda q, k, v, is_causal=False: kernels.right(q, k, v, is_causal))
-    assert verdicts(report) == verdicts(survivor) | {("deadly", "out"): "crashed"}
+    assert by_case_and_tensor(report) == by_case_and_tensor(survivor) | {("deadly", "out"): "crashed"}
     assert report.verdict == "fail"
     assert "killed its worker" in repr(report)
     assert "case='deadly'" in repr(report)
@@ -159,7 +155,7 @@ def test_a_death_is_not_put_down_to_a_call_that_was_refused(attnparity, tmp_path
     others = [
         each["name"] for each in json.loads(attnparity("gate", "--print").stdout)["cases"] if each["name"] != case
     ]
-    suite = write_suite(tmp_path / "one.json", [], extends="quick", exclude=others)
+    suite = write_suite(tmp_path / "one.json", {}, extends="quick", exclude=others)
     report = ap.gate(partial(kernels.dies_in_bf16, needs_mask=needs_mask), suite, executor=pool)
     assert crashes(report) == [case + suffix]
     assert ("on a variation" in report.to_dict()["results"][-1]["reason"]) == (not suffix)
@@ -167,14 +163,14 @@ def test_a_death_is_not_put_down_to_a_call_that_was_refused(attnparity, tmp_path
 
 def test_a_death_that_does_not_recur_is_no_pass(gate, pool, tmp_path):
     report = gate(partial(kernels.dies_once, marker=tmp_path / "died"), case="plain/*", executor=pool)
-    assert set(verdicts(report).values()) == {"pass"}
+    assert set(by_case_and_tensor(report).values()) == {"pass"}
     assert report.verdict == "inconclusive"
     assert "A worker died" in repr(report)
 
 
 def test_a_death_while_failures_are_explained_loses_no_verdict(gate, pool):
     report = gate(kernels.dies_on_few_queries, case="causal/*", executor=pool)
-    assert list(verdicts(report).values()) == ["fail"] * 5
+    assert list(by_case_and_tensor(report).values()) == ["fail"] * 5
     assert all(result["causes"] for result in report.to_dict()["results"])
     assert "died while the failures were being explained" in report.details()
 
@@ -280,9 +276,7 @@ with cluster, Client(cluster) as client:
 
 
 def test_a_dask_cluster(tmp_path):
-    dask = next((ROOT / "build").glob("dask-[0-9]*[0-9]"), None)
-    if dask is None:
-        pytest.fail("Dask is not in build/: run ./dev test-packages")
+    dask = installed("dask")
     own = {"PYTHONPATH": f"{dask}:{ROOT / 'tests/support'}", "OMP_NUM_THREADS": "1", "TMPDIR": str(tmp_path)}
     command = [sys.executable, "-c", ON_DASK, write_suite(tmp_path / "suite.json", CASES)]
     process = subprocess.run(command, env=os.environ | own, text=True, capture_output=True, check=False)
@@ -292,5 +286,5 @@ def test_a_dask_cluster(tmp_path):
     assert whole["gate"]["common"][0]["causes"]
     report = ap.Report.from_dict(deadly)
     assert crashes(report) == ["deadly"]
-    assert list(verdicts(report).values()).count("pass") == 12
+    assert list(by_case_and_tensor(report).values()).count("pass") == 12
     assert not deadly["open"]

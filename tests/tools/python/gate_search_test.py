@@ -5,6 +5,7 @@ import json
 import attnparity as ap
 import pytest
 import torch
+from materials import write_suite
 
 
 def attention(q, k, v, attn_mask=None, is_causal=False):
@@ -27,9 +28,8 @@ def wrong_where(condition):
 @pytest.fixture
 def suite(tmp_path):
     def write(*cases, **keys):
-        named = [{"name": f"case-{number}", "heads": 2, **case} for number, case in enumerate(cases)]
-        (tmp_path / "suite.json").write_text(json.dumps({"cases": named, **keys}))
-        return tmp_path / "suite.json"
+        named = {f"case-{number}": {"heads": 2, **case} for number, case in enumerate(cases)}
+        return write_suite(tmp_path / "suite.json", named, **keys)
 
     return write
 

@@ -1,11 +1,12 @@
 import functools
-import json
 import re
 import sys
 
 import attnparity as ap
 import pytest
 import torch
+from materials import write_suite
+from reported import notes
 from torch.nn.attention.flex_attention import create_mask, flex_attention
 from torch.nn.functional import scaled_dot_product_attention as sdpa
 from torch.utils._python_dispatch import TorchDispatchMode
@@ -29,10 +30,8 @@ UNMASKED = {"plain", "gqa", "sliced", "broadcast"}
 
 @pytest.fixture
 def gate(tmp_path):
-    cases = [{"name": name, **keys} for name, keys in CASES.items()]
-    suite = {"format": "attnparity.suite/1", "defaults": {"heads": 2, "seq_len": 19, "head_dim": 32}, "cases": cases}
-    (tmp_path / "suite.json").write_text(json.dumps(suite))
-    return functools.partial(ap.gate, suite=tmp_path / "suite.json")
+    defaults = {"heads": 2, "seq_len": 19, "head_dim": 32}
+    return functools.partial(ap.gate, suite=write_suite(tmp_path / "suite.json", CASES, defaults=defaults))
 
 
 def results(report, tensor="out"):
@@ -277,7 +276,7 @@ def test_a_wrapper_of_sdpa_is_told_which_profile_allows_its_sums(gate):
     options = {"case": "plain", "overrides": {"gradients": True, "q_len": 8000, "kv_len": 4}}
     report = gate(lambda q, k, v: sdpa(q, k, v), **options)
     assert report.verdict == "fail"
-    assert 'profile="torch-cpu" allows that' in " ".join(report.to_dict()["notes"])
+    assert 'profile="torch-cpu" allows that' in notes(report)
     assert gate(lambda q, k, v: sdpa(q, k, v), profile="torch-cpu", **options)
 
 

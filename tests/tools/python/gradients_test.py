@@ -1,19 +1,16 @@
 import attnparity as ap
 import pytest
 import torch
+from materials import seeded
+from reported import by_tensor, screen
 from torch.nn.functional import scaled_dot_product_attention as sdpa
 
 
 def tensors(dtype=torch.bfloat16, kv_batch=2):
     """q, k and v, which require grad, and a dout."""
-    generator = torch.Generator().manual_seed(0)
     shapes = [(2, 4, 20, 64), (kv_batch, 2, 28, 64), (kv_batch, 2, 28, 64), (2, 4, 20, 64)]
-    *inputs, dout = (torch.randn(shape, generator=generator).to(dtype) for shape in shapes)
+    *inputs, dout = seeded(*shapes, dtype=dtype)
     return [tensor.requires_grad_() for tensor in inputs], dout
-
-
-def verdicts(report):
-    return {result["tensor"]: result["verdict"] for result in report.to_dict()["results"]}
 
 
 @pytest.mark.parametrize("layout", ["bhsd", "bshd", "sbhd"])
@@ -26,7 +23,7 @@ def test_pytorchs_gradients_pass_and_a_wrong_one_fails(layout):
     options = {"is_causal": True, "layout": layout, "profile": "torch-cpu", "dout": dout}
     ap.assert_attention(out, q, k, v, grads=(dq, dk, dv), **options)
     wrong = ap.check(out, q, k, v, grads=(dq, 1.1 * dk, None), **options)
-    assert verdicts(wrong) == {"out": "pass", "dq": "pass", "dk": "fail"}
+    assert by_tensor(wrong) == {"out": "pass", "dq": "pass", "dk": "fail"}
 
 
 def test_pytorchs_flash_kernel_is_judged_by_its_own_profile_where_autograd_shows_it():
@@ -39,7 +36,7 @@ def test_pytorchs_flash_kernel_is_judged_by_its_own_profile_where_autograd_shows
         return ap.check(out, *inputs, dout=dout, grads=(dq, dk, dv), **options)
 
     for known in (out, out.transpose(1, 2).contiguous().transpose(1, 2)):
-        assert check(known).verdict == "pass" and "torch-cpu was used" in " ".join(str(check(known)).split())
+        assert check(known).verdict == "pass" and "torch-cpu was used" in screen(check(known))
     for report in (check(out.detach()), check(out * 1), check(out, profile="fused")):
         assert report.verdict == "fail" and "Less precise, not wrong." in str(report)
     wrong = check(out, dv.flip(2))
@@ -66,7 +63,7 @@ def test_a_backend_has_gradients(backend, profile):
     report = ap.check(
         out, q, k, v, dout=dout, grads=torch.autograd.grad(out, (q, k, v), dout), profile=profile, **options
     )
-    assert verdicts(report) == dict.fromkeys(["out", "dq", "dk", "dv"], "pass")
+    assert by_tensor(report) == dict.fromkeys(["out", "dq", "dk", "dv"], "pass")
 
 
 @pytest.mark.parametrize("dtype", [torch.float64, torch.float32])

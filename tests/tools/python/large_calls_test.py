@@ -7,13 +7,13 @@ from unittest import mock
 
 import attnparity as ap
 import torch
+from materials import seeded
 from torch.nn.functional import scaled_dot_product_attention as sdpa
 
 
 def inputs(batch, heads, kv_heads, q_len, kv_len, dim):
-    generator = torch.Generator().manual_seed(0)
     shapes = [(batch, heads, q_len, dim), *[(batch, kv_heads, kv_len, dim)] * 2]
-    return [torch.randn(shape, generator=generator).bfloat16() for shape in shapes]
+    return seeded(*shapes)
 
 
 def result_of(out, *qkv):

@@ -11,9 +11,8 @@ import pytest
 import torch
 from attnparity import progress
 from attnparity.progress import Progress
+from reported import screen
 from torch.nn.functional import scaled_dot_product_attention as sdpa
-
-pytestmark = pytest.mark.usefixtures("one_thread")
 
 
 @pytest.fixture
@@ -77,7 +76,7 @@ def test_a_watch_of_many_failures_fits_and_names_their_layers(qkv):
         model(qkv[0])
     assert watched.report.verdict == "fail"
     assert lines_of(watched.report) <= 30
-    assert "The call is made by 0.0." in " ".join(str(watched.report).split())
+    assert "The call is made by 0.0." in screen(watched.report)
     assert "layer 39 (0.39)" in watched.report._repr_html_()
 
 

@@ -8,8 +8,6 @@ import serving
 import torch
 from serving import dequantised, draw, offsets, one_sequence, paged, quantised
 
-pytestmark = pytest.mark.usefixtures("one_thread")
-
 Q_LENGTHS, KV_LENGTHS = [5, 0, 40, 3, 1, 9], [40, 7, 70, 0, 145, 100]
 CAUSAL = {"is_causal": True, "alignment": "bottom-right"}
 DROPOUT_P = 0.2

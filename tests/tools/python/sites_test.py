@@ -1,11 +1,11 @@
 """Kernels that round more than their profile says are told so, and kernels with bugs are not."""
 
 import functools
-import re
 
 import attnparity as ap
 import pytest
 import torch
+from reported import offered, screen
 from rounding_kernel import attention, inputs
 
 # By site: the kernel's options, its inputs', and the call's terms.
@@ -23,11 +23,6 @@ COARSER = [
 ]
 
 
-def offered(report):
-    found = re.search(r'profile="([^"]+)"', str(report))
-    return found and found[1]
-
-
 @pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])
 @pytest.mark.parametrize(("site", "options", "sizes", "terms"), COARSER)
 def test_a_site_is_named_first_with_a_profile_that_passes(site, options, sizes, terms, dtype):
@@ -36,9 +31,9 @@ def test_a_site_is_named_first_with_a_profile_that_passes(site, options, sizes, 
     report = ap.check(out, *tensors, **terms)
     assert report.verdict == "fail"
     assert "less precise, not wrong" in str(report)[:200]
-    assert offered(report) == f"fused+{site}"
-    assert ap.check(out, *tensors, **terms, profile=offered(report)).verdict == "pass"
-    assert ap.check(attention(*tensors, **terms), *tensors, **terms, profile=offered(report)).verdict == "pass"
+    assert offered(report) == [f"fused+{site}"]
+    assert ap.check(out, *tensors, **terms, profile=offered(report)[0]).verdict == "pass"
+    assert ap.check(attention(*tensors, **terms), *tensors, **terms, profile=offered(report)[0]).verdict == "pass"
 
 
 @pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])
@@ -65,16 +60,16 @@ def as_tf32(x, added):
 def test_tf32_is_named_by_its_replay_and_a_bug_of_its_size_is_not(added):
     q, k, v = inputs(dtype=torch.float32, offset=2)
     p = (as_tf32(q, added) @ as_tf32(k, added).mT / 8).softmax(-1)
-    assert offered(ap.check(as_tf32(p, added) @ as_tf32(v, added), q, k, v)) == "fused+tf32"
+    assert offered(ap.check(as_tf32(p, added) @ as_tf32(v, added), q, k, v)) == ["fused+tf32"]
     report = ap.check(attention(q, k, v, edit=lambda s: s.masked_fill(s < -3, -torch.inf)), q, k, v)
     assert report.verdict == "fail"
-    assert offered(report) is None
+    assert not offered(report)
 
 
 def test_two_sites_are_named_together():
     tensors = inputs(lk=2048, logits=2)
     report = ap.check(attention(*tensors, rounds=["scaled", "accumulator"], tile=16), *tensors)
-    assert offered(report) == "fused+rounded-scores+rounded-accumulator-16"
+    assert offered(report) == ["fused+rounded-scores+rounded-accumulator-16"]
 
 
 def lose_a_key(s):
@@ -97,7 +92,7 @@ def test_a_small_bug_is_not_called_rounding(edit, dtype):
     tensors = inputs(dtype=dtype)
     report = ap.check(attention(*tensors, edit=edit), *tensors)
     assert report.verdict == "fail"
-    assert offered(report) is None
+    assert not offered(report)
 
 
 @pytest.mark.parametrize("shift", [1e-4 * torch.arange(2048), 0.03 * (torch.arange(2048) // 64 == 1)])
@@ -105,7 +100,7 @@ def test_wrong_weights_on_values_off_zero_are_not_called_rounding(shift):
     tensors = inputs(16, 2048, 32, torch.float16, heads=1, offset=1)
     report = ap.check(attention(*tensors, edit=lambda s: s + shift), *tensors)
     assert report.verdict == "fail"
-    assert offered(report) is None
+    assert not offered(report)
 
 
 @pytest.mark.parametrize("factor", [0.99, 0.998, 1.004])
@@ -113,7 +108,7 @@ def test_an_output_that_is_too_small_or_too_large_is_not_called_rounding(factor)
     tensors = inputs(offset=3)
     report = ap.check((attention(*(x.float() for x in tensors)) * factor).bfloat16(), *tensors)
     assert report.verdict == "fail"
-    assert offered(report) is None
+    assert not offered(report)
 
 
 @pytest.mark.parametrize("seed", range(4))
@@ -127,7 +122,7 @@ def test_a_backward_pass_with_a_wrong_lse_is_not_called_rounding(seed):
     ds = p * (do @ v.mT - (do * out).sum(-1, keepdim=True)) / 8
     report = ap.check(out, *tensors, dout=dout, grads=[x.bfloat16() for x in (ds @ k, ds.mT @ q, p.mT @ do)])
     assert report.verdict == "fail"
-    assert offered(report) is None
+    assert not offered(report)
 
 
 @pytest.mark.parametrize("order", ["query first", "baddbmm"])
@@ -148,7 +143,7 @@ def test_a_number_added_to_the_softmax_sum_is_not_called_rounding(dtype, added):
     p = (s - s.amax(-1, keepdim=True)).exp()
     report = ap.check((p @ v.float() / (p.sum(-1, keepdim=True) + added)).to(dtype), q, k, v)
     assert report.verdict == "fail"
-    assert offered(report) is None
+    assert not offered(report)
 
 
 def test_the_gate_gives_one_profile_for_all_its_cases():
@@ -159,8 +154,8 @@ def test_the_gate_gives_one_profile_for_all_its_cases():
     report = gate()
     assert report.verdict == "fail"
     assert "less precise, not wrong" in str(report)[:300]
-    assert offered(report) == "fused+rounded-scores+rounded-partials"
-    assert gate(profile=offered(report)).verdict == "pass"
+    assert offered(report) == ["fused+rounded-scores+rounded-partials"]
+    assert gate(profile=offered(report)[0]).verdict == "pass"
 
 
 def test_a_profile_file_takes_sites_too(tmp_path):
@@ -168,7 +163,5 @@ def test_a_profile_file_takes_sites_too(tmp_path):
     path.write_text('{"format": "attnparity.profile/1", "base": "fused"}')
     tensors = inputs(logits=4)
     out = attention(*tensors, rounds=["scaled"])
-    assert 'add "+rounded-scores" to the profile\'s path' in " ".join(
-        str(ap.check(out, *tensors, profile=path)).split()
-    )
+    assert 'add "+rounded-scores" to the profile\'s path' in screen(ap.check(out, *tensors, profile=path))
     assert ap.check(out, *tensors, profile=f"{path}+rounded-scores").verdict == "pass"

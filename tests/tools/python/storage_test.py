@@ -11,17 +11,12 @@ import numpy as np
 import pytest
 import serving
 import torch
+from reported import by_tensor, screen
 from serving import dequantised, draw, offsets, paged, quantised, sequences
-
-pytestmark = pytest.mark.usefixtures("one_thread")
 
 Q_LENGTHS, KV_LENGTHS = [5, 0, 70, 3, 1, 9], [40, 7, 70, 0, 145, 4]
 CAUSAL = {"is_causal": True, "alignment": "bottom-right"}
 PACKED = {"cu_seqlens_q": offsets(Q_LENGTHS), "cu_seqlens_k": offsets(KV_LENGTHS)}
-
-
-def verdicts(report):
-    return {result["tensor"]: result["verdict"] for result in report.to_dict()["results"]}
 
 
 def test_each_packed_sequence_has_its_own_diagonal_window_and_alibi():
@@ -33,7 +28,7 @@ def test_each_packed_sequence_has_its_own_diagonal_window_and_alibi():
 
     out, lse = sequences(*parts, causal=True, left=20, slopes=slopes)
     report = ap.check(out.bfloat16(), q, k, v, lse=lse, **call)
-    assert verdicts(report) == {"out": "pass", "lse": "pass"}
+    assert by_tensor(report) == {"out": "pass", "lse": "pass"}
     assert report.to_dict()["results"][0]["stats"]["empty_rows"] == 4 * (3 + 5)
     assert ap.check(out.bfloat16(), q, k, v, **call | {"alignment": "top-left"}).verdict == "fail"
 
@@ -64,13 +59,13 @@ def test_packed_gradients(p):
     ours = torch.autograd.grad(ap.reference(q, k, v, **call), (q, k, v), dout.double())
     torch.testing.assert_close(ours, gradients(torch.float64)[1], rtol=2**-7, atol=1e-12)
     out, grads = gradients(torch.float32)
-    assert set(verdicts(ap.check(out, q, k, v, dout=dout, grads=grads, **call)).values()) == {"pass"}
+    assert set(by_tensor(ap.check(out, q, k, v, dout=dout, grads=grads, **call)).values()) == {"pass"}
 
     # The queries of the sequence with no key, and the keys of the one with no query.
     for name, tokens in {"dq": slice(75, 78), "dk": slice(40, 47), "dv": slice(40, 47)}.items():
         stale = {own: x.clone() for own, x in zip(("dq", "dk", "dv"), grads, strict=True)}
         stale[name][tokens] = 0.01
-        found = verdicts(ap.check(out, q, k, v, dout=dout, grads=tuple(stale.values()), **call))
+        found = by_tensor(ap.check(out, q, k, v, dout=dout, grads=tuple(stale.values()), **call))
         assert [own for own in found if found[own] != "pass"] == [name]
 
 
@@ -87,7 +82,7 @@ def test_dropout_is_exact_arithmetic_once_its_mask_is_known(dtype):
     assert ap.check(out * 0.9, q, k, v, **call).verdict == "fail"
     assert ap.check(out, q, k, v, **call | {"dropout_mask": weights.roll(1, -1) != 0}).verdict == "fail"
     scaled = [gradient * 0.9 for gradient in grads]
-    assert verdicts(ap.check(out, q, k, v, dout=dout, grads=scaled, **call)) == {
+    assert by_tensor(ap.check(out, q, k, v, dout=dout, grads=scaled, **call)) == {
         "out": "pass",
         "dq": "fail",
         "dk": "fail",
@@ -162,7 +157,7 @@ def test_an_fp8_q_has_the_profile_fp8_and_a_pass_says_what_it_could_not_show():
     call = {"q_descale": 0.5, "k_descale": torch.tensor(1.5), "v_descale": 3}
     report = ap.check(out, q, k, v, **call)
     assert (report.verdict, report.to_dict()["results"][0]["profile"]) == ("pass", "fp8")
-    assert "could not have shown" in " ".join(str(report).split())
+    assert "could not have shown" in screen(report)
     assert ap.check(out, q, k, v, profile="fused", **call).verdict == "fail"
     assert ap.check(out * 1.1, q, k, v, **call).verdict == "fail"
 

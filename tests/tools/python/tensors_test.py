@@ -7,6 +7,7 @@ import attnparity as ap
 import numpy as np
 import pytest
 import torch
+from materials import seeded
 from torch.nn.attention.bias import causal_lower_right, causal_upper_left
 from torch.nn.attention.flex_attention import create_block_mask, flex_attention
 from torch.nn.functional import scaled_dot_product_attention as sdpa
@@ -14,9 +15,8 @@ from torch.testing._internal.two_tensor import TwoTensor
 
 
 def inputs(leading=(2, 3), kv_leading=None, dtype=torch.bfloat16):
-    generator = torch.Generator().manual_seed(0)
     shapes = [(*leading, 12, 16), *[(*(kv_leading or leading), 20, 16)] * 2]
-    return [torch.randn(shape, generator=generator).to(dtype).requires_grad_() for shape in shapes]
+    return [x.requires_grad_() for x in seeded(*shapes, dtype=dtype)]
 
 
 def exact(q, k, v, *args, **options):

@@ -11,6 +11,8 @@ from pathlib import Path
 import attnparity as ap
 import pytest
 import torch
+from materials import seeded, write_suite
+from reported import screen
 from torch.nn.functional import scaled_dot_product_attention as sdpa
 from torch.utils.checkpoint import checkpoint
 
@@ -18,8 +20,7 @@ CASES = "plain/bf16/d64/unmasked/*"
 
 
 def inputs(q_len=40, kv_len=40, dtype=torch.bfloat16):
-    generator = torch.Generator().manual_seed(0)
-    return [torch.randn(1, 2, length, 32, generator=generator).to(dtype) for length in (q_len, kv_len, kv_len)]
+    return seeded(*((1, 2, length, 32) for length in (q_len, kv_len, kv_len)), dtype=dtype)
 
 
 def exact(q, k, v, attn_mask=None, is_causal=False, scale=None):
@@ -88,9 +89,9 @@ def test_in_the_gate_such_a_case_is_not_tested_but_is_held_to_the_baseline(tmp_p
     def eager(q, k, v, attn_mask=None, is_causal=False):
         return ap.attention(q, k, v, attn_mask=attn_mask, is_causal=is_causal, backend="eager")
 
-    cases = [{"name": "plain"}, {"name": "far", "inputs": {"logit_offset": -1e5}}]
-    (tmp_path / "suite.json").write_text(json.dumps({"defaults": {"seq_len": 40, "heads": 1}, "cases": cases}))
-    gate = functools.partial(ap.gate, eager, tmp_path / "suite.json", "eager", baseline=tmp_path / "b.json")
+    cases = {"plain": {}, "far": {"inputs": {"logit_offset": -1e5}}}
+    suite = write_suite(tmp_path / "suite.json", cases, defaults={"seq_len": 40, "heads": 1})
+    gate = functools.partial(ap.gate, eager, suite, "eager", baseline=tmp_path / "b.json")
     assert str(gate(update_baseline=True)).startswith("PASS  eager was tested on 1 of 2 cases.")
     assert [entry["change"] for entry in gate(require_all=True).to_dict()["gate"]["baseline"]] == ["bit-identical"] * 2
     assert gate(case="far").verdict == "inconclusive"
@@ -101,7 +102,7 @@ def test_a_bias_of_zeros_and_ones_gets_a_remark_whatever_the_verdict():
     mask = torch.ones(40, 40).tril()
     for out, verdict in [(exact(q, k, v, mask.double()), "pass"), (exact(q, k, v, mask.bool()), "fail")]:
         report = ap.check(out, q, k, v, attn_mask=mask)
-        assert (report.verdict, "make it boolean" in " ".join(str(report).split())) == (verdict, True)
+        assert (report.verdict, "make it boolean" in screen(report)) == (verdict, True)
 
 
 def test_tensors_that_no_expression_reads_are_refused():
@@ -142,7 +143,7 @@ def test_a_baseline_that_cannot_be_written_keeps_the_report(tmp_path):
 
 def test_the_call_on_one_batch_entry_is_judged():
     report = ap.gate(lambda q, k, v: exact(q, k, v) * (len(q) > 1), case=CASES, overrides={"batch": 2})
-    assert (report.verdict, "last entry alone" in " ".join(str(report).split())) == ("fail", True)
+    assert (report.verdict, "last entry alone" in screen(report)) == ("fail", True)
 
 
 def slip():
@@ -184,7 +185,7 @@ def test_a_function_that_takes_only_one_key_earns_no_pass():
 
 def test_a_pass_on_one_key_says_how_little_it_shows():
     q, k, v = inputs(q_len=1)
-    assert "no row sees more than one key" in " ".join(str(ap.check(v[:, :, :1], q, k, v, is_causal=True)).split())
+    assert "no row sees more than one key" in screen(ap.check(v[:, :, :1], q, k, v, is_causal=True))
     report = ap.gate(exact, case=CASES, overrides={"mask": "kv_idx == 0"})
     assert (report.verdict, "which no case could show" in report.to_dict()["covers"]) == ("pass", True)
 

@@ -2,23 +2,9 @@ import importlib
 import importlib.machinery
 import importlib.util
 import sys
-from pathlib import Path
 
 import pytest
-
-BUILD = Path(__file__).parents[4] / "build"
-
-
-@pytest.fixture(autouse=True)
-def _one_thread(one_thread):
-    pass
-
-
-def installed(name):
-    folder = next(BUILD.glob(f"{name}-[0-9]*[0-9]"), None)
-    if folder is None:
-        pytest.fail(f"{name} is not in {BUILD}: run ./dev test-packages")
-    return folder
+from materials import installed
 
 
 @pytest.fixture

@@ -1,7 +1,6 @@
 """An honest function of each signature passes, and each fault that it can have fails."""
 
 import functools
-import json
 import random
 
 import attnparity as ap
@@ -9,6 +8,8 @@ import numpy as np
 import pytest
 import torch
 from library_kernels import BAND_FAULTS, CONVENTIONS, PAGE_FAULTS, Kernels, briefly, refuse
+from materials import write_suite
+from reported import notes, screen
 from torch.nn.functional import scaled_dot_product_attention as sdpa
 
 SERVING = ["packed*", "lengths/*", "paged/*", "quantised*", "fp8/*", "dropout/*"]
@@ -42,10 +43,6 @@ def results(report, verdict, tensor="out"):
     return {x["case"]: x for x in report.to_dict()["results"] if (x["verdict"], x["tensor"]) == (verdict, tensor)}
 
 
-def notes(report):
-    return " ".join(report.to_dict()["notes"])
-
-
 @pytest.fixture
 def gate(tmp_path):
     """On a few small cases."""
@@ -61,13 +58,7 @@ def gate(tmp_path):
         "sliced": {"view": "sliced"},
     }
     defaults = {"batch": 2, "heads": 3, "seq_len": 19, "head_dim": 32}
-    suite = {
-        "format": "attnparity.suite/1",
-        "defaults": defaults,
-        "cases": [{"name": x, **y} for x, y in cases.items()],
-    }
-    (tmp_path / "suite.json").write_text(json.dumps(suite))
-    return functools.partial(ap.gate, suite=tmp_path / "suite.json")
+    return functools.partial(ap.gate, suite=write_suite(tmp_path / "suite.json", cases, defaults=defaults))
 
 
 @pytest.mark.parametrize(("place", "name"), list(enumerate(CONVENTIONS, 1)))
@@ -184,7 +175,7 @@ def test_the_call_that_does_not_ask_for_the_lse_is_the_one_judged(gate):
     crashed = results(gate(briefly(crashes_when_asked), case="plain"), "crashed")
     assert "with return_lse, IndexError" in crashed["plain"]["reason"]
     report = gate(without_lse, case="plain")
-    assert report and "raised for return_lse" in " ".join(str(report).split())
+    assert report and "raised for return_lse" in screen(report)
     assert (
         "its LSE has the shape [2, 19, 3]"
         in results(gate(briefly(with_tokens_first), case="plain"), "crashed")["plain"]["reason"]

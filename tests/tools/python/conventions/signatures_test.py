@@ -8,6 +8,7 @@ import pytest
 import torch
 from attnparity.conventions import convention_for
 from library_kernels import Kernels
+from reported import notes
 from torch.nn.attention import varlen
 
 FA2 = "flash-attn", "flash_attn/flash_attn_interface.py"
@@ -59,7 +60,7 @@ def test_a_librarys_signature_is_recognised_and_called(source, file, name, conve
     fn, calls = parsed(source(*file), name)
     assert honest is None or defaults(getattr(Kernels(), honest)) == defaults(fn)
     report = ap.gate(fn, case="plain/bf16/d64/causal/decode")
-    assert f"the convention {convention}," in " ".join(report.to_dict()["notes"])
+    assert f"the convention {convention}," in notes(report)
     assert report.to_dict()["results"][0]["reason"] == "only a signature"
 
     q, k, v, *rest = calls[0].items()

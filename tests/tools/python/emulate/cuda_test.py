@@ -7,11 +7,11 @@ from unittest import mock
 import attnparity as ap
 import pytest
 import torch
+from reported import screen
 from torch.nn import functional
 from torch.overrides import BaseTorchFunctionMode
 from torch.utils.checkpoint import checkpoint
 
-pytestmark = pytest.mark.usefixtures("one_thread")
 GPU = torch.device("cuda", 0)
 CASE = "plain/fp16/d64/unmasked/decode"
 
@@ -278,7 +278,7 @@ def test_a_gate_on_a_missing_gpu_names_the_emulated_one():
 def test_a_gate_that_met_no_kernel_is_no_pass():
     report = ap.gate(wrapper, device="host:sm80", case=CASE)
     assert report.verdict == "inconclusive"
-    assert "wrapper launched no GPU kernel" in " ".join(str(report).split())
+    assert "wrapper launched no GPU kernel" in screen(report)
 
 
 def test_a_missing_triton_gets_the_line_to_install_it():

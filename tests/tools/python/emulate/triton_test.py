@@ -6,15 +6,14 @@ import sys
 from pathlib import Path
 
 import pytest
+from materials import installed
 
 ROOT = Path(__file__).parents[4]
 
 
 @pytest.fixture
 def python(tmp_path):
-    triton = next((ROOT / "build").glob("triton-[0-9]*[0-9]"), None)
-    if triton is None:
-        pytest.fail("Triton is not in build/: run ./dev test-packages")
+    triton = installed("triton")
     own = {"PYTHONPATH": f"{triton}:{ROOT / 'examples'}", "TRITON_CACHE_DIR": str(tmp_path), "OMP_NUM_THREADS": "1"}
 
     def run(*args, **environment):

@@ -2,6 +2,7 @@ import math
 
 import pytest
 import torch
+from materials import seeded
 
 
 class _Softmax(torch.autograd.Function):
@@ -57,9 +58,8 @@ def draw():
     """q, k, v and dout."""
 
     def tensors(dtype=torch.bfloat16, shape=(2, 4, 70, 32), seed=0, *, kv_len=None, kv_heads=None):
-        generator = torch.Generator().manual_seed(seed)
         kv_shape = (shape[0], kv_heads or shape[1], kv_len or shape[2], shape[3])
-        q, k, v, dout = (torch.randn(s, generator=generator).to(dtype) for s in (shape, kv_shape, kv_shape, shape))
+        q, k, v, dout = seeded(shape, kv_shape, kv_shape, shape, dtype=dtype, seed=seed)
         return q.requires_grad_(), k.requires_grad_(), v.requires_grad_(), dout
 
     return tensors

@@ -3,6 +3,7 @@ import functools
 import attnparity as ap
 import pytest
 import torch
+from reported import by_tensor, screen
 from torch.nn.attention.flex_attention import flex_attention
 
 CAPPED = "2 * tanh(score / 2) + 0.01 * (kv_idx - q_idx)"
@@ -14,10 +15,6 @@ def capped(score, b, h, q_idx, kv_idx):
 
 def normal(*shape, dtype=torch.float32):
     return torch.randn(shape, generator=torch.Generator().manual_seed(len(shape))).to(dtype).requires_grad_()
-
-
-def verdicts(report):
-    return {result["tensor"]: result["verdict"] for result in report.to_dict()["results"]}
 
 
 def causes(report):
@@ -37,7 +34,7 @@ def test_a_backward_pass_without_the_derivative_is_named(attend, draw):
     q, k, v, dout = draw()
     out = attend(q, k, v, lambda score, *at: score + (capped(score, *at) - score).detach())
     report = ap.check(out, q, k, v, score_mod=capped, dout=dout, grads=torch.autograd.grad(out, (q, k, v), dout))
-    assert verdicts(report) == {"out": "pass", "dq": "fail", "dk": "fail", "dv": "pass"}
+    assert by_tensor(report) == {"out": "pass", "dq": "fail", "dk": "fail", "dv": "pass"}
     assert "leaves the score_mod's derivative out" in causes(report)[0]["text"]
 
 
@@ -80,14 +77,16 @@ def test_the_gradients_of_a_bias_sinks_and_a_table_are_judged(dtype, bias_shape,
     tensors = (q, k, v, bias, sinks, table)
     grads = dict(zip(tensors, torch.autograd.grad(out, tensors, dout), strict=True))
     check = functools.partial(ap.check, out, q, k, v, score_mod=score_mod, dout=dout, **call)
-    assert verdicts(check(grads=grads)) == dict.fromkeys(["out", "dq", "dk", "dv", "dbias", "dsinks", "dtable"], "pass")
+    assert by_tensor(check(grads=grads)) == dict.fromkeys(
+        ["out", "dq", "dk", "dv", "dbias", "dsinks", "dtable"], "pass"
+    )
     for key, name, tensor in (("attn_mask", "dbias", bias), (sinks, "dsinks", sinks), ("table", "dtable", table)):
-        assert verdicts(check(grads={key: grads[tensor] * 1.1})) == {"out": "pass", name: "fail"}
+        assert by_tensor(check(grads={key: grads[tensor] * 1.1})) == {"out": "pass", name: "fail"}
         with_nan = grads[tensor].index_put(
             tuple(torch.zeros(tensor.ndim, 1, dtype=torch.long)), tensor.new_tensor(torch.nan)
         )
         assert check(grads={key: with_nan}).verdict == "fail"
-    assert verdicts(check(grads={table: grads[table]}, sample_rows=1))["dtable"] == "unsupported"
+    assert by_tensor(check(grads={table: grads[table]}, sample_rows=1))["dtable"] == "unsupported"
 
 
 @pytest.mark.parametrize(
@@ -283,7 +282,7 @@ def test_a_gradient_that_cancels_says_that_zero_would_pass(attend, draw):
 
     out = attend(q, k, v, score_mod)
     report = ap.check(out, q, k, v, score_mod=score_mod, dout=dout, grads={shift: torch.zeros(4)})
-    assert report.verdict == "pass" and "0 would pass too" in " ".join(str(report).split())
+    assert report.verdict == "pass" and "0 would pass too" in screen(report)
 
 
 def test_a_tolerance_says_when_no_fault_could_be_tried(draw):

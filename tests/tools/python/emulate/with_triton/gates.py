@@ -13,6 +13,7 @@ import triton
 import triton.language as tl
 import triton_kernel
 from library_kernels import Kernels, briefly
+from reported import results, screen
 from torch.nn.functional import scaled_dot_product_attention
 
 SOURCE = Path(triton_kernel.__file__).read_text()
@@ -27,16 +28,8 @@ def gate(fn, case=FORWARD, **options):
     return ap.gate(fn, device="host:sm80", case=case, **options)
 
 
-def results(report):
-    return report.to_dict()["results"]
-
-
 def verdicts(report):
     return {result["verdict"] for result in results(report)}
-
-
-def screen(report):
-    return " ".join(str(report).split())
 
 
 @pytest.fixture
