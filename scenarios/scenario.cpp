@@ -30,10 +30,7 @@ constexpr double max_pairs = 0x1p40;  // Hours for the reference alone.
 
 DType read_dtype(Settings& settings) {
   const std::string name = settings.text("dtype").value_or("bf16");
-  try {
-    if (const DType dtype = parse_dtype(name); is_16_bit_float(dtype) || dtype == DType::fp32) return dtype;
-  } catch (const InputError&) {  // NOLINT(bugprone-empty-catch): the message below lists only what a scenario takes.
-  }
+  if (const auto dtype = dtype_named(name); dtype && (is_16_bit_float(*dtype) || dtype == DType::fp32)) return *dtype;
   settings.fail("dtype", fmt::format("dtype must be bf16, fp16 or fp32, got '{}'", name));
 }
 

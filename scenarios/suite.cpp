@@ -4,7 +4,6 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
-#include <cstdlib>
 #include <filesystem>
 #include <nlohmann/json.hpp>
 #include <set>
@@ -159,8 +158,8 @@ void add_searched(Suite& suite, const CaseChoice& choice) {
 
 bool is_searched_name(const std::string& name) {
   const std::vector<std::string> parts = split(origin_of(name), '/');
-  const auto number = [&](std::size_t i) { return std::strtoll(parts[i].c_str(), nullptr, 10); };
-  return parts.size() == 3 && origin_of(name) == searched_name(std::max(0LL, number(1)), std::max(0LL, number(2)));
+  const auto number = [&](std::size_t i) { return std::max<Index>(0, to_number<Index>(parts[i]).value_or(0)); };
+  return parts.size() == 3 && origin_of(name) == searched_name(number(1), number(2));
 }
 
 std::vector<ScenarioInfo> builtin_suites() { return describe_builtins(builtin_suite_files()); }

@@ -5,7 +5,6 @@
 #include <fnmatch.h>
 
 #include <algorithm>
-#include <charconv>
 #include <set>
 
 #include "framework/base/core/error.hpp"
@@ -15,11 +14,7 @@ namespace attnparity::inline runs {
 namespace {
 
 /// 0 for anything but a whole number.
-int whole_number(const std::string& text) {
-  int value = 0;
-  const char* end = text.data() + text.size();
-  return std::from_chars(text.data(), end, value).ptr == end ? value : 0;
-}
+int whole_number(const std::string& text) { return to_number<int>(text).value_or(0); }
 
 Level parse_level(const std::string& text, const Axis& axis) {
   if (axis.is_size() && whole_number(text) > 0) return Index{whole_number(text)};

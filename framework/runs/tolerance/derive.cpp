@@ -3,9 +3,9 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <charconv>
 #include <cmath>
 
+#include "framework/base/core/words.hpp"
 #include "framework/base/numeric/rounding.hpp"
 #include "framework/runs/tolerance/side_budgets.hpp"
 #include "framework/runs/tolerance/tail.hpp"
@@ -203,9 +203,7 @@ double round_up_to_two_digits(double value) {
   const int exponent = static_cast<int>(std::floor(std::log10(value))) - 1;
   // Through text, so that the result is the very number that its two digits will be read as.
   for (int digits = static_cast<int>(value / std::pow(10.0, exponent));; ++digits) {
-    const std::string text = fmt::format("{}e{}", digits, exponent);
-    double rounded = infinity;
-    std::from_chars(text.data(), text.data() + text.size(), rounded);
+    const double rounded = to_number<double>(fmt::format("{}e{}", digits, exponent)).value_or(infinity);
     if (rounded >= value) return rounded;
   }
 }
