@@ -8,6 +8,7 @@ import pytest
 from scalar_plugin import build_plugin
 
 FEW = ("--case", "plain/bf16/d64/*/[dln]*")
+SMALL = ("--set", "heads=1", "--set", "head_dim=8")  # A failure is followed by hundreds of experiments.
 HOSTILE = '<b>"x"</b> & `y` | ~z~ #1 @me http://a.b \x1b \uffff $(exit)'
 
 
@@ -21,7 +22,14 @@ def test_quick_passes_pytorchs_kernels_and_says_what_it_left_out(attnparity, tmp
 
 def test_every_failure_has_a_command_that_replays_it(attnparity, tmp_path):
     process = attnparity(
-        "gate", "--backends", "faulty:tail-keys-admitted,flash", *FEW, "--verbose", "--json", tmp_path / "r.json"
+        "gate",
+        "--backends",
+        "faulty:tail-keys-admitted,flash",
+        *FEW,
+        *SMALL,
+        "--verbose",
+        "--json",
+        tmp_path / "r.json",
     )
     assert process.returncode == 1
     failures = [r for r in json.loads((tmp_path / "r.json").read_text())["results"] if r["verdict"] == "fail"]
@@ -65,7 +73,7 @@ def test_run_takes_a_plugin_and_gives_it_no_dropout(attnparity, tmp_path):
 
 
 def test_four_shards_merge_into_the_reports_of_a_whole_run(attnparity, tmp_path):
-    gate = ("gate", "--backends", "flash,faulty:tail-keys-admitted", *FEW)
+    gate = ("gate", "--backends", "flash,faulty:tail-keys-admitted", *FEW, *SMALL)
     formats = ("json", "junit", "markdown")
     whole = attnparity(*gate, *(f"--{name}=whole.{name}" for name in formats), cwd=tmp_path)
     for shard in "1234":
@@ -104,7 +112,7 @@ def test_a_gate_fits_one_screen(attnparity):
     faults = ",".join(
         f"faulty:{name}" for name in ("wrong-scale", "mask-ignored", "tail-keys-dropped", "mask-off-by-one")
     )
-    failing = attnparity("gate", "--backends", faults, "--case", "plain/fp32/d64/causal/last-key-65")
+    failing = attnparity("gate", "--backends", faults, "--case", "plain/fp32/d64/causal/last-key-65", *SMALL)
     assert failing.returncode == 1 and len(failing.stdout.splitlines()) <= 30
     assert all(f"  {label} " in failing.stdout for label in ("Cause", "When", "Smallest", "Replay"))
 
