@@ -145,7 +145,7 @@ class Investigation {
 bool has_wrong_outputs(const Trial& trial) {
   const Verdict backward = trial.attempt.backward_verdict;
   return trial.attempt.outputs && backward != Verdict::crashed && backward != Verdict::fail &&
-         std::ranges::count(trial.results, Verdict::fail, &Result::verdict) > 0;
+         has_failure(trial.results);
 }
 
 void diagnose_trial(const Backend& backend, Oracle& oracle, const OracleFactory& make_oracle, Trial& trial) {

@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "framework/judge/confirm.hpp"
-#include "framework/judge/expectation.hpp"
+#include "framework/judge/oracle.hpp"
 
 namespace attnparity::inline judge {
 
@@ -34,6 +34,15 @@ struct Evidence {
     return {expectation.centre.data<double>() + row * dim(), static_cast<std::size_t>(dim())};
   }
 };
+
+/// Of an output of the oracle's problem. It refers to `oracle` and `out`.
+Evidence output_evidence(Oracle& oracle, const BudgetSpec& spec, const Tensor& out, double alpha);
+/// Of a gradient of a problem whose dtype is `input`. It refers to the first three arguments.
+Evidence gradient_evidence(const Tensor& got, const Tensor& exact, const Budgets& budgets, DType input, double alpha);
+
+/// The format whose spacing is the wider of the two at every size. A result that was saved in another type than it
+/// was computed in has been rounded to both.
+FloatFormat coarser(DType a, DType b);
 
 /// Row number `row` of a tensor [B, H, Lq, channels].
 inline void read_row(const Tensor& tensor, Index row, std::span<double> values) {

@@ -65,9 +65,7 @@ class Hearing {
       : oracle_(oracle), problem_(oracle.problem()), outputs_(outputs), spec_(std::move(spec)), alpha_(alpha) {}
 
   std::vector<Result> forward() const {
-    const Expectation& expectation = oracle_.expectation(spec_);
-    const Evidence evidence = evidence_of(outputs_.out, oracle_.exact().out, expectation,
-                                          [&](std::span<const Index> rows) { return oracle_.refine(spec_, rows); });
+    const Evidence evidence = output_evidence(oracle_, spec_, outputs_.out, alpha_);
     Result out = blank(Role::out, problem_, spec_.profile);
     judge_tensor(out, evidence);
     if (out.stats.non_finite > 0 && count_non_finite(problem_.v()) > 0) {
@@ -75,7 +73,7 @@ class Hearing {
     }
     if (out.verdict == Verdict::pass) doubt_budget(out, evidence);
     if (out.verdict == Verdict::pass && spec_.profile.has(Site::fp8_weights) && is_fp8(problem_.stored().v.dtype())) {
-      out.remarks.push_back(remark_on_coarse_weights(expectation, problem_.stored().v.dtype()));
+      out.remarks.push_back(remark_on_coarse_weights(evidence.expectation, problem_.stored().v.dtype()));
     }
     if (!outputs_.lse) return {out};
     Result lse = blank(Role::lse, problem_, spec_.profile);
@@ -103,7 +101,7 @@ class Hearing {
  private:
   Result gradient(const TensorId& id, const Tensor& got, const Tensor& exact, const Budgets& budgets) const {
     Result result = blank(id, problem_, spec_.profile);
-    judge_tensor(result, evidence_of(got, exact, *budgets.expectation, budgets.refine));
+    judge_tensor(result, gradient_evidence(got, exact, budgets, problem_.dtype(), alpha_));
     if (result.verdict != Verdict::fail) return result;
     if (count_non_finite(*problem_.dout()) > 0) {
       conclude(result, Verdict::inconclusive, "dout holds NaN or infinity.");
@@ -132,17 +130,6 @@ class Hearing {
     index.resize(got.rank());
     for (int axis = got.rank() - 1; axis >= 0; offset /= got.size(axis--)) index[axis] = offset % got.size(axis);
     return result;
-  }
-
-  Evidence evidence_of(const Tensor& got, const Tensor& exact, const Expectation& expectation,
-                       RowRefinement refine) const {
-    return {got,
-            exact,
-            expectation,
-            std::move(refine),
-            float_format(problem_.dtype()),
-            coarser(got.dtype(), problem_.dtype()),
-            alpha_};
   }
 
   void doubt_budget(Result& out, const Evidence& evidence) const {
@@ -211,6 +198,8 @@ std::vector<Result> best_hearing(Oracle& oracle, const Profile& profile, const O
 }
 
 }  // namespace
+
+bool has_failure(const std::vector<Result>& results) { return failures(results) > 0; }
 
 BudgetSpec budget_spec(const Problem& problem, const Profile& profile, const JudgeOptions& options) {
   if (!(options.alpha > 0 && options.alpha < 1)) {

@@ -23,4 +23,6 @@ BudgetSpec budget_spec(const Problem& problem, const Profile& profile, const Jud
 std::vector<Result> judge_outputs(Oracle& oracle, const Profile& profile, const Outputs& outputs,
                                   const JudgeOptions& options = {});
 
+bool has_failure(const std::vector<Result>& results);
+
 }  // namespace attnparity::inline judge

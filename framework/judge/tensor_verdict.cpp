@@ -50,15 +50,6 @@ void explain_non_finite(Result& result, const Evidence& evidence, Index element)
 
 }  // namespace
 
-FloatFormat coarser(DType a, DType b) {
-  const FloatFormat x = float_format(a);
-  const FloatFormat y = float_format(b);
-  // bf16 is the coarser in its normal range, and fp16 among its own subnormals.
-  const double epsilon = std::max(x.epsilon, y.epsilon);
-  const double least_spacing = std::max(x.min_normal * x.epsilon, y.min_normal * y.epsilon);
-  return {epsilon, least_spacing / epsilon, std::min(x.max_finite, y.max_finite)};
-}
-
 void conclude(Result& result, Verdict verdict, std::string reason) {
   result.verdict = verdict;
   result.reason = std::move(reason);

@@ -7,10 +7,6 @@
 
 namespace attnparity::inline judge {
 
-/// The format whose spacing is the wider of the two at every size. A result that was saved in another type than it
-/// was computed in has been rounded to both.
-FloatFormat coarser(DType a, DType b);
-
 void conclude(Result& result, Verdict verdict, std::string reason);
 
 /// Fills in the statistics, tests, verdict and reason of an output or a gradient.

@@ -38,7 +38,7 @@ void name_causes(Result& result, const Explanation& found) {
 
 /// NaN in rows that see no key is a fault of its own, whatever the other rows hold.
 void add_empty_rows(Result& result, const std::vector<Index>& rows, const Shape& shape, bool rest_is_noise) {
-  if (rows.empty() || std::ranges::count(result.causes, "empty-row-nan", &Cause::id) > 0) return;
+  if (rows.empty() || names(result.causes, "empty-row-nan")) return;
   const std::string text =
       fmt::format("Rows that see no key hold NaN or infinity, not 0: {}.", describe_rows(rows, shape));
   if (!rest_is_noise && (result.causes.empty() || result.has(RemarkTag::rival_causes))) {
@@ -104,7 +104,6 @@ void add_causes(const Failure& failure, std::vector<Result>& results, bool with_
     if (const auto remark = blind_spots(failure.problem(), failure.evidence().expectation))
       out->remarks.push_back({RemarkTag::blind_spots, *remark});
   }
-  locate_gradients(failure, results);
   diagnose_gradients(failure, results);
 }
 
@@ -112,7 +111,7 @@ void add_causes(const Failure& failure, std::vector<Result>& results, bool with_
 
 void diagnose(Oracle& oracle, const OracleFactory& make_oracle, const Profile& profile, const Outputs& outputs,
               std::vector<Result>& results, const DiagnosisOptions& options) {
-  const bool failed = std::ranges::count(results, Verdict::fail, &Result::verdict) > 0;
+  const bool failed = has_failure(results);
   const Failure failure{oracle, make_oracle, profile, outputs, options.judge};
   explain_or_remark(results, failed ? "No cause could be sought" : "What these inputs leave untested is not known",
                     [&] { add_causes(failure, results, options.blind_spots); });

@@ -13,11 +13,7 @@ double row_cycles(const Shape& shape) {
 Effort::Effort(const Failure& failure)
     : whole_(std::max(quick_cycles, 0.7 * check_cycles(failure)) / row_cycles(failure.shape())), left_(whole_) {}
 
-Index check_rows(const Failure& failure) {
-  Index keys = 0;
-  for (const RowExpectation& row : failure.evidence().expectation.rows) keys += row.visible_keys;
-  return keys / failure.shape().kv_len;
-}
+Index check_rows(const Failure& failure) { return failure.visible_pairs() / failure.shape().kv_len; }
 
 double check_cycles(const Failure& failure) {
   const Shape& shape = failure.shape();

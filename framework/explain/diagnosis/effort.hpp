@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "framework/explain/diagnosis/symptoms.hpp"
+#include "framework/explain/diagnosis/failure.hpp"
 
 namespace attnparity::inline explain {
 

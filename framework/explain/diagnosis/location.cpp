@@ -142,20 +142,6 @@ std::string locate(Result& result, const Evidence& evidence, const Symptoms& sym
                      spoilt > 0 ? fmt::format(" NaN or infinity is in {} of them.", with_commas(spoilt)) : "");
 }
 
-void locate_gradients(const Failure& failure, std::vector<Result>& results) {
-  std::optional<std::array<Budgets, 3>> budgets;
-  for (const auto& [which, role, tensor, input] : gradient_tensors) {
-    const auto result = std::ranges::find(results, role, &Result::tensor);
-    const std::optional<Tensor>& got = failure.outputs.gradients.*tensor;
-    if (!got || result == results.end() || result->verdict != Verdict::fail) continue;
-    const BudgetSpec spec = budget_spec(failure.problem(), failure.profile, failure.options);
-    if (!budgets) budgets = failure.oracle.gradient_budgets(spec, failure.outputs.out);
-    const Evidence evidence = failure.evidence(*got, (*budgets)[static_cast<std::size_t>(which)]);
-    locate(*result, evidence, symptoms_of(evidence));
-    if (role != Role::dq) result->where.keys = std::exchange(result->where.rows, {});
-  }
-}
-
 void remark_unexplained(Result& result, std::string place) {
   result.remarks.push_back({RemarkTag::unexplained, "The error is unexplained: no known fault leaves only noise."});
   result.remarks.push_back({RemarkTag::location, std::move(place)});

@@ -28,9 +28,6 @@ std::vector<Index> spoilt_empty_rows(const Evidence& evidence);
 /// Sets the `where` of a tensor's result, and returns sentences that say the same, and what shape the error has.
 std::string locate(Result& result, const Evidence& evidence, const Symptoms& symptoms);
 
-/// Sets the `where` of dQ, dK and dV, where they failed.
-void locate_gradients(const Failure& failure, std::vector<Result>& results);
-
 /// Says that no cause was found, and then `place`, where the error lies.
 void remark_unexplained(Result& result, std::string place);
 

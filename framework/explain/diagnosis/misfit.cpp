@@ -38,7 +38,7 @@ WeighedRow weigh(const Failure& failure, const Symptoms& symptoms, RowCall call,
   }
   if (symptoms.of_lse) {
     const double allowed = expectation.rows[row].lse_allowance + ulp(lse, float_format(failure.outputs.lse->dtype()));
-    weighed.precision[dim] = budget_spec(failure.problem(), failure.profile, failure.options).z / allowed;
+    weighed.precision[dim] = failure.spec().z / allowed;
   }
   weighed.baseline = compare_row(weighed, weighed.call, out, lse, error);
   return weighed;

@@ -3,6 +3,7 @@
 #include <vector>
 
 #include "framework/explain/diagnosis/row_call.hpp"
+#include "framework/explain/diagnosis/symptoms.hpp"
 
 namespace attnparity::inline explain {
 

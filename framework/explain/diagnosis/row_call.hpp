@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "framework/call/score/program.hpp"
-#include "framework/explain/diagnosis/symptoms.hpp"
+#include "framework/explain/diagnosis/failure.hpp"
 
 namespace attnparity::inline explain {
 

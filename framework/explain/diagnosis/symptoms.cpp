@@ -4,7 +4,6 @@
 
 #include "framework/base/core/parallel.hpp"
 #include "framework/judge/pool.hpp"
-#include "framework/judge/tensor_verdict.hpp"
 
 namespace attnparity::inline explain {
 namespace {
@@ -15,29 +14,6 @@ bool has_reference(const Evidence& evidence, Index row) {
 }
 
 }  // namespace
-
-Evidence Failure::evidence() const {
-  const BudgetSpec spec = budget_spec(problem(), profile, options);
-  const Expectation& expectation = oracle.expectation(spec);  // Before exact(), which then comes free.
-  return {.out = outputs.out,
-          .exact = oracle.exact().out,
-          .expectation = expectation,
-          .refine = [this, spec](std::span<const Index> rows) { return oracle.refine(spec, rows); },
-          .input = float_format(problem().dtype()),
-          .format = coarser(outputs.out.dtype(), problem().dtype()),
-          .alpha = options.alpha};
-}
-
-Evidence Failure::evidence(const Tensor& got, const Budgets& budgets) const {
-  const DType input = problem().dtype();
-  return {got,
-          budgets.expectation->centre,
-          *budgets.expectation,
-          budgets.refine,
-          float_format(input),
-          coarser(got.dtype(), input),
-          options.alpha};
-}
 
 std::vector<Index> Symptoms::wrong_rows() const {
   std::vector<Index> found;

@@ -2,37 +2,9 @@
 
 #include <vector>
 
-#include "framework/judge/evidence.hpp"
-#include "framework/judge/judge.hpp"
+#include "framework/explain/diagnosis/failure.hpp"
 
 namespace attnparity::inline explain {
-
-/// One call that failed, and all that is needed to judge it again.
-struct Failure {
-  Oracle& oracle;
-  const OracleFactory& make_oracle;
-  const Profile& profile;
-  const Outputs& outputs;
-  JudgeOptions options;
-
-  const Problem& problem() const { return oracle.problem(); }
-  const Shape& shape() const { return oracle.problem().shape(); }
-  Evidence evidence() const;
-  /// Of a gradient. It refers to both arguments.
-  Evidence evidence(const Tensor& got, const Budgets& budgets) const;
-};
-
-/// Row (b * Hq + h) * Lq + i.
-struct RowId {
-  Index b = 0;
-  Index h = 0;
-  Index i = 0;
-
-  static RowId of(Index row, const Shape& shape) {
-    return {row / shape.q_len / shape.q_heads, row / shape.q_len % shape.q_heads, row % shape.q_len};
-  }
-  bool operator==(const RowId&) const = default;
-};
 
 /// How wrong each row and head is, as shares of the streamed budgets. They guide the search and decide nothing.
 struct Symptoms {

@@ -4,7 +4,7 @@
 #include <optional>
 
 #include "framework/call/problem/edits.hpp"
-#include "framework/explain/diagnosis/symptoms.hpp"
+#include "framework/explain/diagnosis/failure.hpp"
 
 namespace attnparity::inline explain {
 
@@ -58,10 +58,6 @@ class Subject {
   bool ran_out_ = false;
   std::optional<std::string> crash_;
 };
-
-inline bool names(const std::vector<Cause>& causes, std::string_view id) {
-  return std::ranges::count(causes, id, &Cause::id) > 0;
-}
 
 /// Whether descales or dropout stand between the weights and the output, so that a probe cannot read the one from the
 /// other.

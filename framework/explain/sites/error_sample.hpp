@@ -3,7 +3,7 @@
 #include <span>
 #include <vector>
 
-#include "framework/explain/diagnosis/symptoms.hpp"
+#include "framework/explain/diagnosis/failure.hpp"
 
 namespace attnparity::inline explain {
 

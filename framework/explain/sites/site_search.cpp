@@ -305,13 +305,9 @@ bool has_gradients(const Outputs& outputs) {
   return found;
 }
 
-bool has_failure(const std::vector<Result>& results) {
-  return std::ranges::count(results, Verdict::fail, &Result::verdict) > 0;
-}
-
 bool names_cause(const std::vector<Result>& results, bool of_gradient, std::string_view id) {
   return std::ranges::any_of(results, [&](const Result& result) {
-    return result.tensor.is_gradient() == of_gradient && std::ranges::count(result.causes, id, &Cause::id) > 0;
+    return result.tensor.is_gradient() == of_gradient && names(result.causes, id);
   });
 }
 

@@ -15,7 +15,6 @@ Profile with_sites(Profile profile, const SiteCosts& sites);
 constexpr Site sums_of(Role gradient) { return gradient == Role::dq ? Site::rounded_dq_sums : Site::rounded_dkv_sums; }
 
 bool has_gradients(const Outputs& outputs);
-bool has_failure(const std::vector<Result>& results);
 bool names_cause(const std::vector<Result>& results, bool of_gradient, std::string_view id);
 
 }  // namespace attnparity::inline explain

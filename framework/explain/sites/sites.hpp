@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "framework/explain/diagnosis/symptoms.hpp"
+#include "framework/explain/diagnosis/failure.hpp"
 
 namespace attnparity::inline explain {
 

@@ -3,12 +3,12 @@
 #include <fmt/format.h>
 
 #include <ranges>
+#include <utility>
 
 #include "framework/base/core/words.hpp"
 #include "framework/explain/diagnosis/backward/residuals.hpp"
 #include "framework/explain/diagnosis/backward/variants.hpp"
 #include "framework/explain/diagnosis/location.hpp"
-#include "framework/judge/tensor_verdict.hpp"
 
 namespace attnparity::inline explain {
 namespace {
@@ -58,7 +58,7 @@ class BackwardSearch {
     std::vector<Cause> found;
     Index replays = affordable_replays();
     for (const BackwardVariant& variant : bug_variants(clues_)) {
-      if (std::ranges::count(found, variant.id, &Cause::id) > 0) continue;
+      if (names(found, variant.id)) continue;
       if (!clues_.dq_passed && on_suspects(variant).share(failure_.options.alpha) > 1) continue;
       if (replays-- == 0) break;
       if (on_group(variant).element <= 1) found.push_back(cause_of(variant));
@@ -83,10 +83,8 @@ class BackwardSearch {
 
   Index affordable_replays() const {
     const Shape& shape = failure_.shape();
-    Index visible = 0;
-    for (const RowExpectation& row : failure_.evidence().expectation.rows) visible += row.visible_keys;
     const Index pairs = shape.q_heads / shape.kv_heads * shape.q_len * shape.kv_len;
-    return std::min(most_replays, replayed_pairs_per_visible * visible / pairs);
+    return std::min(most_replays, replayed_pairs_per_visible * failure_.visible_pairs() / pairs);
   }
 
   Leftover on_suspects(const BackwardVariant& variant) {
@@ -118,9 +116,21 @@ class BackwardSearch {
   BackwardClues clues_;
 };
 
-std::vector<GradientResiduals> judged_gradients(const Failure& failure, std::vector<Result>& results) {
-  const BudgetSpec spec = budget_spec(failure.problem(), failure.profile, failure.options);
-  const std::array<Budgets, 3> budgets = failure.oracle.gradient_budgets(spec, failure.outputs.out);
+void set_where(const Failure& failure, const std::array<Budgets, 3>& budgets, std::vector<Result>& results) {
+  for (const auto& [which, role, tensor, input] : gradient_tensors) {
+    const auto result = std::ranges::find(results, role, &Result::tensor);
+    const std::optional<Tensor>& got = failure.outputs.gradients.*tensor;
+    if (!got || result == results.end() || result->verdict != Verdict::fail) continue;
+    const Budgets& own = budgets[static_cast<std::size_t>(which)];
+    const Evidence evidence =
+        gradient_evidence(*got, own.expectation->centre, own, failure.problem().dtype(), failure.options.alpha);
+    locate(*result, evidence, symptoms_of(evidence));
+    if (role != Role::dq) result->where.keys = std::exchange(result->where.rows, {});
+  }
+}
+
+std::vector<GradientResiduals> judged_gradients(const Failure& failure, const std::array<Budgets, 3>& budgets,
+                                                std::vector<Result>& results) {
   std::vector<GradientResiduals> gradients;
   for (const auto& [which, role, tensor, input] : gradient_tensors) {
     const auto result = std::ranges::find(results, role, &Result::tensor);
@@ -128,7 +138,7 @@ std::vector<GradientResiduals> judged_gradients(const Failure& failure, std::vec
     if (!got || result == results.end()) continue;
     gradients.push_back({which, *result, *got, (failure.oracle.exact_gradients().*tensor).value(),
                          budgets[static_cast<std::size_t>(which)], coarser(got->dtype(), failure.problem().dtype()),
-                         spec.z, got->size(1) / failure.shape().kv_heads * got->size(2)});
+                         failure.spec().z, got->size(1) / failure.shape().kv_heads * got->size(2)});
   }
   return gradients;
 }
@@ -178,7 +188,7 @@ std::vector<Cause> explain(const Failure& failure, const std::vector<GradientRes
   return *worst > clear_share ? search.bugs() : std::vector<Cause>{};
 }
 
-std::string locate(const GradientResiduals& gradient, double alpha) {
+std::string describe_place(const GradientResiduals& gradient, double alpha) {
   const Symptoms symptoms{gradient.row_shares(alpha), {}};
   const std::vector<Index> rows = symptoms.wrong_rows();
   if (rows.empty()) return "No one row is out of its budget: it is spread over many.";
@@ -201,13 +211,17 @@ void diagnose_gradients(const Failure& failure, std::vector<Result>& results) {
     result.remarks.push_back(
         {RemarkTag::output_first, "The output fails too, and the gradients depend on it: mend that first."});
   }
-  if (!any || out_failed) return;
-  const std::vector<GradientResiduals> gradients = judged_gradients(failure, results);
+  if (!any) return;
+  const std::array<Budgets, 3> budgets = failure.oracle.gradient_budgets(failure.spec(), failure.outputs.out);
+  set_where(failure, budgets, results);
+  if (out_failed) return;
+
+  const std::vector<GradientResiduals> gradients = judged_gradients(failure, budgets, results);
   const std::vector<Cause> causes = explain(failure, gradients);
   for (const GradientResiduals& gradient : gradients) {
     if (!gradient.failed()) continue;
     gradient.result.causes = causes;
-    if (causes.empty()) remark_unexplained(gradient.result, locate(gradient, failure.options.alpha));
+    if (causes.empty()) remark_unexplained(gradient.result, describe_place(gradient, failure.options.alpha));
   }
 }
 
