@@ -150,9 +150,8 @@ bool has_wrong_outputs(const Trial& trial) {
 
 void diagnose_trial(const Backend& backend, Oracle& oracle, const OracleFactory& make_oracle, Trial& trial) {
   if (!trial.attempt.outputs) return;
-  const auto own = trial.attempt.drawn_mask ? make_oracle(as_attempted(oracle.problem(), trial.attempt)) : nullptr;
-  diagnose(own ? *own : oracle, make_oracle, backend.profile_for(oracle.problem()), *trial.attempt.outputs,
-           trial.results, {.blind_spots = !has_wrong_outputs(trial)});
+  diagnose(*oracle_for(trial.attempt, oracle), make_oracle, backend.profile_for(oracle.problem()),
+           *trial.attempt.outputs, trial.results, {.blind_spots = !has_wrong_outputs(trial)});
 }
 
 void investigate(Backend& backend, Oracle& oracle, const OracleFactory& make_oracle, Trial& trial,
@@ -160,9 +159,8 @@ void investigate(Backend& backend, Oracle& oracle, const OracleFactory& make_ora
   const std::vector<Result> judged = trial.results;
   diagnose_trial(backend, oracle, make_oracle, trial);
   if (!trial.attempt.outputs || !has_wrong_outputs(trial)) return;
-  const std::shared_ptr<Oracle> borrowed(std::shared_ptr<Oracle>(), &oracle);
-  Observation call{trial.attempt.drawn_mask ? make_oracle(as_attempted(oracle.problem(), trial.attempt)) : borrowed,
-                   backend.profile_for(oracle.problem()), *trial.attempt.outputs, judged};
+  Observation call{oracle_for(trial.attempt, oracle), backend.profile_for(oracle.problem()), *trial.attempt.outputs,
+                   judged};
   Result& result = *std::ranges::find(trial.results, Verdict::fail, &Result::verdict);
   Investigation investigation({backend, make_oracle}, std::move(call), result);
   const auto probe = [&] { investigation.probe(); };

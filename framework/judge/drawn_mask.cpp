@@ -134,6 +134,13 @@ double stray(double mean, double nats) { return std::sqrt(2 * nats * mean) + 2 *
 
 }  // namespace
 
+Tensor one_hot_values(const Problem& problem, Index first_key) {
+  const Shape& shape = problem.shape();
+  Tensor values = Tensor::zeros(problem.v().dtype(), {shape.kv_len, shape.value_dim});
+  for (Index c = 0; c < std::min(shape.value_dim, shape.kv_len - first_key); ++c) values.set({first_key + c, c}, 1);
+  return values;
+}
+
 Tensor recover_mask(const Problem& problem, const std::function<Tensor(const Problem&)>& forward) {
   const Shape& shape = problem.shape();
   const Problem even = with_even_weights(problem);
@@ -141,9 +148,7 @@ Tensor recover_mask(const Problem& problem, const std::function<Tensor(const Pro
   Tensor kept = Tensor::zeros(DType::boolean, shape.mask_shape().dims());
   for (Index first = 0; first < shape.kv_len; first += shape.value_dim) {
     const Index count = std::min(shape.value_dim, shape.kv_len - first);
-    const Tensor marks = Tensor::zeros(problem.v().dtype(), {shape.kv_len, shape.value_dim});
-    for (Index c = 0; c < count; ++c) marks.set({first + c, c}, 1);
-    Problem probe = even.with_inputs(q, problem.k(), stored_like(problem.v(), marks));
+    Problem probe = even.with_inputs(q, problem.k(), stored_like(problem.v(), one_hot_values(problem, first)));
     if (problem.dout()) probe = probe.with_dout(*problem.dout());  // A kernel may draw otherwise when it trains.
     const auto read = [&] { return forward(probe).sliced(3, 0, count).to(DType::boolean); };
     const Tensor seen = read();

@@ -10,8 +10,11 @@
 
 namespace attnparity::inline judge {
 
-/// Reads it from calls with the same seed, on which Q is 0 and each channel of V marks one key. `forward` gives the
-/// output of one. Throws Unsupported if the kernel does not draw the same mask twice.
+/// [Lk, Dv]: a V under which channel c of the output is the weight of key `first_key` + c.
+Tensor one_hot_values(const Problem& problem, Index first_key);
+
+/// Reads the mask from calls with the same seed, on which Q is 0 and V is one-hot. `forward` gives the output of one.
+/// Throws Unsupported if the kernel does not draw the same mask twice.
 Tensor recover_mask(const Problem& problem, const std::function<Tensor(const Problem&)>& forward);
 
 // Each says why the visible pairs of `kept` are no independent draws at the problem's rate. An honest kernel gets an

@@ -90,12 +90,21 @@ Problem as_attempted(const Problem& problem, const Attempt& attempt) {
   return problem.with_dropout({problem.dropout()->p, attempt.drawn_mask, problem.dropout()->seed});
 }
 
+std::shared_ptr<Oracle> oracle_for(const Attempt& attempt, std::shared_ptr<Oracle> asked) {
+  if (!attempt.drawn_mask) return asked;
+  return asked->of(as_attempted(asked->problem(), attempt));
+}
+
+std::shared_ptr<Oracle> oracle_for(const Attempt& attempt, Oracle& asked) {
+  return oracle_for(attempt, std::shared_ptr<Oracle>(std::shared_ptr<Oracle>(), &asked));
+}
+
 std::vector<Result> judge_attempt(const Attempt& attempt, const Backend& backend, Oracle& oracle,
                                   const CaseLabel& label, const JudgeOptions& options) {
   const Profile profile = backend.profile_for(oracle.problem());
-  const auto own = attempt.drawn_mask ? oracle.of(as_attempted(oracle.problem(), attempt)) : nullptr;
-  std::vector<Result> results = attempt.outputs ? judge_outputs(own ? *own : oracle, profile, *attempt.outputs, options)
-                                                : std::vector{unjudged(Role::out, attempt.verdict, attempt.reason)};
+  std::vector<Result> results = attempt.outputs
+                                    ? judge_outputs(*oracle_for(attempt, oracle), profile, *attempt.outputs, options)
+                                    : std::vector{unjudged(Role::out, attempt.verdict, attempt.reason)};
   if (attempt.outputs && oracle.problem().dout() && !attempt.outputs->gradients.dq) {
     for (const GradientTensor& gradient : gradient_tensors) {
       results.push_back(unjudged(gradient.role, attempt.backward_verdict, attempt.backward_reason));

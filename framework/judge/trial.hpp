@@ -1,5 +1,6 @@
 #pragma once
 
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
@@ -11,8 +12,8 @@ namespace attnparity::inline judge {
 /// One call of a backend, not yet judged: outputs of the right shapes, or why there are none.
 struct Attempt {
   std::optional<Outputs> outputs = {};
-  Verdict verdict =
-      Verdict::inconclusive;  ///< Without outputs: unsupported, crashed, or fail for a wrong shape or mask.
+  /// Without outputs: unsupported, crashed, or fail for a wrong shape or mask.
+  Verdict verdict = Verdict::inconclusive;
   std::string reason = {};
   /// The same two for the backward pass, where a problem with a dout has outputs but no gradients.
   Verdict backward_verdict = Verdict::inconclusive;
@@ -22,6 +23,10 @@ struct Attempt {
 
 /// The call that was made: `problem`, with the dropout mask that the backend drew.
 Problem as_attempted(const Problem& problem, const Attempt& attempt);
+/// The oracle of the call that was made: `asked`, or one that has the dropout mask that the backend drew.
+std::shared_ptr<Oracle> oracle_for(const Attempt& attempt, std::shared_ptr<Oracle> asked);
+/// The same, but `asked` is only borrowed.
+std::shared_ptr<Oracle> oracle_for(const Attempt& attempt, Oracle& asked);
 
 /// Runs the backward pass too if the problem has a dout. A dropout mask that the backend draws is recovered and tested
 /// first. A refusal, a crash or a wrongly shaped output is returned. InputError, which blames the problem, passes

@@ -5,6 +5,7 @@
 #include <set>
 
 #include "framework/explain/probes/subject.hpp"
+#include "framework/judge/drawn_mask.hpp"
 
 namespace attnparity::inline explain {
 
@@ -42,9 +43,7 @@ class Readout {
  public:
   Readout(Subject& subject, const Problem& problem, const RowId& focus) : shape_(problem.shape()) {
     for (const Index first : first_keys(problem.mask(), focus)) {
-      const Tensor one_hot = Tensor::zeros(problem.dtype(), {shape_.kv_len, shape_.value_dim});
-      for (Index c = 0; c < std::min(shape_.value_dim, shape_.kv_len - first); ++c) one_hot.set({first + c, c}, 1);
-      const std::optional<Observation> call = subject.observe(with_values(problem, one_hot));
+      const std::optional<Observation> call = subject.observe(with_values(problem, one_hot_values(problem, first)));
       if (!call) return;
       calls_.emplace(first, *call);
     }

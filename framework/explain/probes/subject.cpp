@@ -69,7 +69,7 @@ std::optional<Observation> Subject::observe(const Problem& problem) {
                          problem_in_words(problem.describe()), call.outputs ? call.backward_reason : call.reason);
   }
   if (!call.outputs) return std::nullopt;
-  Observation observation{make_oracle_(as_attempted(problem, call)), backend_.profile_for(problem), *call.outputs, {}};
+  Observation observation{oracle_for(call, make_oracle_(problem)), backend_.profile_for(problem), *call.outputs, {}};
   observation.results = judge_outputs(*observation.oracle, observation.profile, observation.outputs);
   return observation;
 }
