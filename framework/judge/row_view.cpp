@@ -6,11 +6,10 @@
 #include "framework/base/numeric/round_finite.hpp"
 #include "framework/judge/limits.hpp"
 
-// The loops take spans of the members: under `omp simd`, GCC reads a vector's address again for each element.
 namespace attnparity::inline judge {
 namespace {
 
-void normalise(std::vector<double>& weights, double variance) {
+void normalise(std::span<double> weights, double variance) {
   const double factor = variance > 0 ? 1 / std::sqrt(variance) : 0;
   for (double& weight : weights) weight *= factor;
 }
@@ -52,17 +51,19 @@ ReplicaSums& ReplicaSums::operator+=(const ReplicaSums& other) {
 }
 
 RowView::RowView(const Evidence& evidence) : evidence_(evidence) {
-  for (auto* buffer : {&got_, &allowance_, &slack_, &tilt_slack_, &shares_, &energy_weights_, &total_weights_,
-                       &gain_weights_, &tilt_weights_, &ups_, &downs_}) {
-    buffer->resize(evidence.dim());
-  }
+  const std::array arrays{
+      &row_.got,          &row_.allowance,    &row_.slack,  &row_.tilt_slack, &row_.energy_weights, &row_.total_weights,
+      &row_.gain_weights, &row_.tilt_weights, &row_.shares, &row_.ups,        &row_.downs};
+  memory_.resize(arrays.size() * evidence.dim());
+  for (std::size_t i = 0; i < arrays.size(); ++i)
+    *arrays[i] = std::span(memory_).subspan(i * evidence.dim(), evidence.dim());
 }
 
 bool RowView::load(Index row) {
   const RowExpectation& expected = evidence_.expectation.rows[row];
   if (expected.visible_keys == 0) return false;
-  read_row(evidence_.out, row, got_);
-  centre_ = evidence_.centre(row);
+  read_row(evidence_.out, row, row_.got);
+  row_.centre = evidence_.centre(row);
   is_pooled_ = expected.is_pooled;
   if (!weigh(row * evidence_.dim())) return false;
   if (is_pooled_) weigh_for_pools(row * evidence_.dim(), expected.gain_sigma);
@@ -74,12 +75,12 @@ ATTNPARITY_VECTORISED bool RowView::weigh(Index first) {
   const float* allowance = &evidence_.expectation.allowance[first];
   const float* slack = &evidence_.expectation.slack[first];
   const float* sigma = &evidence_.expectation.sigma[first];
-  std::copy_n(allowance, dim, allowance_.begin());
-  std::copy_n(slack, dim, slack_.begin());
+  std::copy_n(allowance, dim, row_.allowance.begin());
+  std::copy_n(slack, dim, row_.slack.begin());
   Index not_finite = 0;
   for (Index c = 0; c < dim; ++c) {
-    energy_weights_[c] = 1 / (sigma[c] + slack_[c]);
-    not_finite += (got_[c] - centre_[c]) * 0 + allowance_[c] >= 0 ? 0 : 1;
+    row_.energy_weights[c] = 1 / (sigma[c] + row_.slack[c]);
+    not_finite += (row_.got[c] - row_.centre[c]) * 0 + row_.allowance[c] >= 0 ? 0 : 1;
   }
   return not_finite == 0;
 }
@@ -92,31 +93,31 @@ ATTNPARITY_VECTORISED void RowView::weigh_for_pools(Index first, double gain_sig
   const float* sigma = &expectation.sigma[first];
   const bool has_tilt = !expectation.score_tilt.empty();
   const float* tilt = has_tilt ? &expectation.score_tilt[first] : sigma;
-  tilt_slack_ = slack_;
+  std::ranges::copy(row_.slack, row_.tilt_slack.begin());
   double gain_variance = square(gain_sigma);
   double tilt_variance = 0;
-  const std::span centre(centre_);
-  const std::span slack(slack_);
-  const std::span total_weights(total_weights_);
-  const std::span gain_weights(gain_weights_);
-  const std::span tilt_weights(tilt_weights_);
+  const Arrays row = row_;
 #pragma omp simd reduction(+ : gain_variance, tilt_variance)
   for (Index c = 0; c < dim; ++c) {
-    const double precision = 1 / spread2(centre[c], sigma[c], slack[c], input);
-    const double rounding_variance = square(ulp(centre[c], format)) * (1.0 / 12);
-    total_weights[c] = 1 / spread2(centre[c], sigma[c], slack[c], format);
-    gain_weights[c] = centre[c] * precision;  // As gain_weight(), with one division for both.
-    tilt_weights[c] = tilt[c] * precision;
-    gain_variance += square(gain_weights[c]) * rounding_variance;
-    tilt_variance += square(tilt_weights[c]) * (square(sigma[c]) + rounding_variance);
+    const double precision = 1 / spread2(row.centre[c], sigma[c], row.slack[c], input);
+    const double rounding_variance = square(ulp(row.centre[c], format)) * (1.0 / 12);
+    row.total_weights[c] = 1 / spread2(row.centre[c], sigma[c], row.slack[c], format);
+    row.gain_weights[c] = row.centre[c] * precision;  // As gain_weight(), with one division for both.
+    row.tilt_weights[c] = tilt[c] * precision;
+    gain_variance += square(row.gain_weights[c]) * rounding_variance;
+    tilt_variance += square(row.tilt_weights[c]) * (square(sigma[c]) + rounding_variance);
   }
-  normalise(gain_weights_, gain_variance);
-  has_tilt ? normalise(tilt_weights_, tilt_variance) : void(std::ranges::fill(tilt_weights_, 0));
+  normalise(row_.gain_weights, gain_variance);
+  if (has_tilt) {
+    normalise(row_.tilt_weights, tilt_variance);
+  } else {
+    std::ranges::fill(row_.tilt_weights, 0);
+  }
 }
 
 void RowView::use(const RefinedRow& refined) {
-  allowance_ = refined.allowance;
-  slack_ = tilt_slack_ = refined.slack;
+  std::ranges::copy(refined.allowance, row_.allowance.begin());
+  for (const std::span<double> slack : {row_.slack, row_.tilt_slack}) std::ranges::copy(refined.slack, slack.begin());
   if (refined.approximation.empty() || !is_pooled_) return;
   // The function is no further off than this row is. Its errors may have either sign whatever their size, so the test
   // may be given that size, and may weigh all rows alike.
@@ -124,17 +125,17 @@ void RowView::use(const RefinedRow& refined) {
   double shown = 0;
   double promised = 0;
   for (Index c = 0; c < dim; ++c) {
-    tilt_slack_[c] -= refined.approximation[c];
-    shown += square(got_[c] - centre_[c]) * total_weights_[c];
+    row_.tilt_slack[c] -= refined.approximation[c];
+    shown += square(row_.got[c] - row_.centre[c]) * row_.total_weights[c];
     for (Index m = 0; m < RefinedRow::replicas; ++m)
-      promised += square(refined.approximation_noise[m * dim + c]) * total_weights_[c] / RefinedRow::replicas;
+      promised += square(refined.approximation_noise[m * dim + c]) * row_.total_weights[c] / RefinedRow::replicas;
   }
   approximation_share_ = shown < promised ? std::sqrt(shown / promised) : 1;
-  normalise(tilt_weights_, std::max(1.0, std::min(shown, promised) / static_cast<double>(dim)));
+  normalise(row_.tilt_weights, std::max(1.0, std::min(shown, promised) / static_cast<double>(dim)));
 }
 
 double RowView::allowed(Index channel) const {
-  return rounding_room(got_[channel], centre_[channel], evidence_.format) + allowance_[channel];
+  return rounding_room(row_.got[channel], row_.centre[channel], evidence_.format) + row_.allowance[channel];
 }
 
 ATTNPARITY_VECTORISED RowMeasures RowView::measure() const {
@@ -143,24 +144,19 @@ ATTNPARITY_VECTORISED RowMeasures RowView::measure() const {
   double energy = 0;
   double element = 0;
   double largest_allowance = 0;
-  const std::span got(got_);
-  const std::span centre(centre_);
-  const std::span allowance(allowance_);
-  const std::span slack(slack_);
-  const std::span shares(shares_);
-  const std::span energy_weights(energy_weights_);
+  const Arrays row = row_;
 #pragma omp simd reduction(+ : energy) reduction(max : element, largest_allowance)
   for (Index c = 0; c < dim; ++c) {
     // The least by which the kernel's fp32 result must have been off.
-    const double excess = std::abs(got[c] - centre[c]) - rounding_room(got[c], centre[c], format);
-    const double share = share_of(excess, allowance[c]);
-    shares[c] = share;
+    const double excess = std::abs(row.got[c] - row.centre[c]) - rounding_room(row.got[c], row.centre[c], format);
+    const double share = share_of(excess, row.allowance[c]);
+    row.shares[c] = share;
     element = share > element ? share : element;
-    largest_allowance = allowance[c] > largest_allowance ? allowance[c] : largest_allowance;
-    energy += square(positive_part(excess - slack[c]) * energy_weights[c]);
+    largest_allowance = row.allowance[c] > largest_allowance ? row.allowance[c] : largest_allowance;
+    energy += square(positive_part(excess - row.slack[c]) * row.energy_weights[c]);
   }
   RowMeasures measures{.element = element,
-                       .worst_channel = std::ranges::find(shares_, element) - shares_.begin(),
+                       .worst_channel = std::ranges::find(row_.shares, element) - row_.shares.begin(),
                        .largest_allowance = largest_allowance,
                        .histogram = histogram(element),
                        .energy = energy};
@@ -175,20 +171,14 @@ ATTNPARITY_VECTORISED void RowView::measure_for_pools(RowMeasures& measures) con
   double gain_room = 0;
   double tilt = 0;
   double tilt_room = 0;
-  const std::span got(got_);
-  const std::span centre(centre_);
-  const std::span slack(slack_);
-  const std::span tilt_slack(tilt_slack_);
-  const std::span total_weights(total_weights_);
-  const std::span gain_weights(gain_weights_);
-  const std::span tilt_weights(tilt_weights_);
+  const Arrays row = row_;
 #pragma omp simd reduction(+ : total_energy, gain, gain_room, tilt, tilt_room)
   for (Index c = 0; c < dim; ++c) {
-    total_energy += square(positive_part(std::abs(got[c] - centre[c]) - slack[c])) * total_weights[c];
-    gain += gain_weights[c] * (got[c] - centre[c]);
-    gain_room += std::abs(gain_weights[c]) * slack[c];
-    tilt += tilt_weights[c] * (got[c] - centre[c]);
-    tilt_room += std::abs(tilt_weights[c]) * tilt_slack[c];
+    total_energy += square(positive_part(std::abs(row.got[c] - row.centre[c]) - row.slack[c])) * row.total_weights[c];
+    gain += row.gain_weights[c] * (row.got[c] - row.centre[c]);
+    gain_room += std::abs(row.gain_weights[c]) * row.slack[c];
+    tilt += row.tilt_weights[c] * (row.got[c] - row.centre[c]);
+    tilt_room += std::abs(row.tilt_weights[c]) * row.tilt_slack[c];
   }
   measures.total_energy = total_energy;
   measures.gain = {gain, gain_room};
@@ -200,7 +190,8 @@ ATTNPARITY_VECTORISED std::array<std::int32_t, 11> RowView::histogram(double lar
   Index above = evidence_.dim();
   for (int bin = 0; above > 0; ++bin) {
     const double edge = bin < 10 ? (bin + 1) / 10.0 : infinity;
-    const Index still_above = largest > edge ? std::ranges::count_if(shares_, [&](double x) { return x > edge; }) : 0;
+    const Index still_above =
+        largest > edge ? std::ranges::count_if(row_.shares, [&](double x) { return x > edge; }) : 0;
     counts[bin] = static_cast<std::int32_t>(above - still_above);
     above = still_above;
   }
@@ -209,13 +200,11 @@ ATTNPARITY_VECTORISED std::array<std::int32_t, 11> RowView::histogram(double lar
 
 ATTNPARITY_VECTORISED void RowView::round_with(std::span<const double> noise, std::span<const double> slack) const {
   const FloatFormat format = evidence_.format;
-  const double* centre = centre_.data();
-  double* ups = ups_.data();
-  double* downs = downs_.data();
+  const Arrays row = row_;
 #pragma omp simd
   for (std::size_t c = 0; c < noise.size(); ++c) {
-    ups[c] = round_finite(centre[c] + noise[c] + slack[c], format) - centre[c];
-    downs[c] = round_finite(centre[c] + noise[c] - slack[c], format) - centre[c];
+    row.ups[c] = round_finite(row.centre[c] + noise[c] + slack[c], format) - row.centre[c];
+    row.downs[c] = round_finite(row.centre[c] + noise[c] - slack[c], format) - row.centre[c];
   }
 }
 
@@ -223,27 +212,23 @@ ATTNPARITY_VECTORISED void RowView::round_with(std::span<const double> noise, st
 ATTNPARITY_VECTORISED ReplicaSums RowView::replica(std::span<const double> noise, std::span<const double> tilt_noise,
                                                    const RowMeasures& own) const {
   ReplicaSums sums;
-  round_with(noise, slack_);
+  round_with(noise, row_.slack);
   double energy = 0;
   double total = 0;
   double unrounded_total = 0;
-  const std::span slack(slack_);
-  const std::span energy_weights(energy_weights_);
-  const std::span total_weights(total_weights_);
-  const std::span ups(ups_);
-  const std::span downs(downs_);
+  const Arrays row = row_;
 #pragma omp simd reduction(+ : energy, total, unrounded_total)
   for (std::size_t c = 0; c < noise.size(); ++c) {
-    energy += square(noise[c] * energy_weights[c]);
-    total += square(positive_part(std::max(ups[c], -downs[c]) - slack[c])) * total_weights[c];
-    unrounded_total += square(noise[c]) * total_weights[c];
+    energy += square(noise[c] * row.energy_weights[c]);
+    total += square(positive_part(std::max(row.ups[c], -row.downs[c]) - row.slack[c])) * row.total_weights[c];
+    unrounded_total += square(noise[c]) * row.total_weights[c];
   }
   sums.energy = energy;
   sums.total_energy = total;
   sums.unrounded_total_energy = unrounded_total;
-  sums.gain = along(gain_weights_, ups_, downs_, noise);
-  if (!tilt_noise.empty()) round_with(tilt_noise, tilt_slack_);
-  sums.tilt = along(tilt_weights_, ups_, downs_, tilt_noise.empty() ? noise : tilt_noise);
+  sums.gain = along(row_.gain_weights, row_.ups, row_.downs, noise);
+  if (!tilt_noise.empty()) round_with(tilt_noise, row_.tilt_slack);
+  sums.tilt = along(row_.tilt_weights, row_.ups, row_.downs, tilt_noise.empty() ? noise : tilt_noise);
   sums.gain_energy = Projection{std::max(sums.gain.high, -sums.gain.low), own.gain.slack}.energy();
   sums.unrounded_gain_energy = square(sums.gain.unrounded);
   return sums;
@@ -258,7 +243,7 @@ std::vector<ReplicaSums> RowView::replicas(const RefinedRow& refined) const {
     for (Index m = 0; m < RefinedRow::replicas; ++m) {
       for (Index channel = 0; channel < evidence_.dim(); ++channel) {
         noise[channel] =
-            refined.noise[m * evidence_.dim() + channel] - renormalised * refined.mass[m] * centre_[channel];
+            refined.noise[m * evidence_.dim() + channel] - renormalised * refined.mass[m] * row_.centre[channel];
       }
       for (std::size_t c = 0; c < tilt_noise.size(); ++c)
         tilt_noise[c] = noise[c] + approximation_share_ * refined.approximation_noise[m * tilt_noise.size() + c];

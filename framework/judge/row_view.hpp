@@ -54,44 +54,52 @@ struct ReplicaSums {
 class RowView {
  public:
   explicit RowView(const Evidence& evidence);
+  RowView(const RowView&) = delete;
+  RowView& operator=(const RowView&) = delete;
 
   /// False if the row cannot be tested: it sees no key, or it or its expectation is not finite.
   bool load(Index row);
   void use(const RefinedRow& refined);
 
   RowMeasures measure() const;
-  double got(Index channel) const { return got_[channel]; }
   double allowed(Index channel) const;
 
   /// Two sets of RefinedRow::replicas: kernels that divide by the sum of the unrounded P, then of the rounded P.
   std::vector<ReplicaSums> replicas(const RefinedRow& refined) const;
 
  private:
+  /// By channel. A loop takes a copy of this: under `omp simd`, GCC reads a member again for each element.
+  struct Arrays {
+    std::span<const double> centre;
+    std::span<double> got;
+    std::span<double> allowance;
+    std::span<double> slack;
+    /// An approximate function does not err in step with the rounding of the scores, so along the tilt it is noise.
+    std::span<double> tilt_slack;
+    std::span<double> energy_weights;
+    std::span<double> total_weights;  ///< Of squares.
+    std::span<double> gain_weights;
+    std::span<double> tilt_weights;
+    // Scratch.
+    std::span<double> shares;
+    std::span<double> ups;  ///< A replica's errors, with all the slack used upwards.
+    std::span<double> downs;
+  };
+
   bool weigh(Index first);
   void weigh_for_pools(Index first, double gain_sigma);
   void measure_for_pools(RowMeasures& measures) const;
   std::array<std::int32_t, 11> histogram(double largest) const;
-  /// Fills ups_ and downs_.
+  /// Fills `ups` and `downs`.
   void round_with(std::span<const double> noise, std::span<const double> slack) const;
   /// `tilt_noise` also holds an approximate function's, and is empty without one.
   ReplicaSums replica(std::span<const double> noise, std::span<const double> tilt_noise, const RowMeasures& own) const;
 
   const Evidence& evidence_;
-  std::span<const double> centre_;
-  std::vector<double> got_;
-  std::vector<double> allowance_;
-  std::vector<double> slack_;
-  /// An approximate function does not err in step with the rounding of the scores, so along the tilt it is noise.
-  std::vector<double> tilt_slack_;
+  std::vector<double> memory_;
+  Arrays row_;
   double approximation_share_ = 1;
   bool is_pooled_ = true;
-  mutable std::vector<double> shares_;
-  mutable std::vector<double> ups_;  ///< A replica's errors, with all the slack used upwards.
-  mutable std::vector<double> downs_;
-  std::vector<double> energy_weights_;
-  std::vector<double> total_weights_;  ///< Of squares.
-  std::vector<double> gain_weights_;
-  std::vector<double> tilt_weights_;
 };
 
 }  // namespace attnparity::inline judge
