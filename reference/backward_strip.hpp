@@ -37,6 +37,10 @@ struct QueryStats {
   double delta_bias = 0;
   double renormalisation = 1;  ///< Of what PairRow::moved holds.
   double delta_shift = 0;  ///< dO . O - delta, for the kernel's own O: the error of a kernel that takes delta from it.
+
+  // Width and bias together, where the query is one of many in a sum.
+  double weight_error() const { return std::expm1(std::min(weight_width, 100.0)) + weight_bias; }
+  double delta_error() const { return delta_width + delta_bias; }
 };
 
 /// One query's pairs, by the columns of its strip.

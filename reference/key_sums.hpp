@@ -16,6 +16,10 @@ namespace attnparity {
 using row_math::KeyTerm;
 using Channels = std::vector<double>;
 
+inline void raise_to(Channels& numbers, const Channels& least) {
+  for (std::size_t i = 0; i < numbers.size(); ++i) numbers[i] = std::max(numbers[i], least[i]);
+}
+
 /// A visible key, or the sink.
 struct RowKey {
   const double* value;
@@ -36,14 +40,6 @@ struct RowKeys {
   double lse;
   double largest_p;  ///< The sink's included.
 };
-
-/// Over replicas that are [replicas, channels]. 0 if there are none.
-inline double mean_square(const Channels& noise, Index channel) {
-  const Index channels = std::ssize(noise) / RefinedRow::replicas;
-  double sum = 0;
-  for (Index i = channel; i < std::ssize(noise); i += channels) sum += noise[i] * noise[i];
-  return sum / RefinedRow::replicas;
-}
 
 /// [replicas, channels]: the sum of weight * (value - centre) * factor(replica, term).
 template <class Function>
@@ -89,7 +85,7 @@ struct Sums {
 inline Channels grouped_squares(std::vector<KeyTerm> terms, std::span<const double> centre) {
   std::ranges::stable_sort(terms, {}, &KeyTerm::group);
   Sums sums(terms, centre);
-  for (std::size_t i = 0; i < centre.size(); ++i) sums.squares[i] = std::max(sums.squares[i], sums.group_squares[i]);
+  raise_to(sums.squares, sums.group_squares);
   return sums.squares;
 }
 
@@ -114,13 +110,10 @@ class Underflow {
 
   /// A term effect * value, which is proportional to the rounded number `stored`.
   void add(double stored, double effect, const double* value) {
-    const double half_step = model_.weight_roundoff * model_.input.min_normal;
+    const double half_step = model_.half_step();
     if (half_step == 0 || stored == 0 || std::abs(stored) >= model_.input.min_normal) return;
     terms_.push_back({value, effect * std::min(1.0, half_step / std::abs(stored)), std::floor(2 * stored / half_step)});
-    mass_ += std::abs(terms_.back().weight);
   }
-
-  double mass() const { return mass_; }
 
   Channels error(std::span<const double> centre) const {
     const Sums sums(terms_, centre);
@@ -134,7 +127,6 @@ class Underflow {
  private:
   const NoiseModel& model_;
   std::vector<KeyTerm> terms_;
-  double mass_ = 0;
 };
 
 }  // namespace attnparity

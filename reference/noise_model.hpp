@@ -63,6 +63,8 @@ struct NoiseModel {
   bool operator==(const NoiseModel&) const = default;
 
   bool stores_sums() const { return stored != StoredSites{}; }
+  /// The most by which a gradient's rounding changes a number that has underflowed.
+  double half_step() const { return weight_roundoff * input.min_normal; }
   /// z standard deviations of a uniform error, in half-widths.
   double half_widths() const { return z / std::numbers::sqrt3; }
 };

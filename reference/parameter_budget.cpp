@@ -9,6 +9,7 @@
 #include "framework/base/core/memory.hpp"
 #include "framework/base/core/random.hpp"
 #include "reference/gradient_model.hpp"
+#include "reference/key_sums.hpp"
 
 namespace attnparity {
 namespace {
@@ -29,15 +30,11 @@ struct Noise {
     for (Index m = 0; m < std::ssize(sampled); ++m) {
       const Random random(source);
       const double place = steps * (1 + random.uniform(m)) + random.uniform(RefinedRow::replicas + m);
-      sampled[m] += std::isfinite(place) ? 2 * (place - std::round(place)) * effect : 0;
+      sampled[m] -= std::isfinite(place) ? sawtooth(place) * effect : 0;
     }
   }
 
-  double total() const {
-    double squares = 0;
-    for (const double error : sampled) squares += error * error;
-    return std::max(variance, squares / RefinedRow::replicas);
-  }
+  double total() const { return std::max(variance, replica_variance(sampled)); }
 };
 
 struct Element {
@@ -122,15 +119,15 @@ class Accumulator {
   /// `stored` is rounded to the input type `count` times, and `part` of the element is proportional to it.
   void round(int source, double stored, double part, double count, double value, Element& element) const {
     if (stored == 0 || count == 0) return;
-    const double half_step = noise_.weight_roundoff * noise_.input.min_normal;
+    const double half_step = noise_.half_step();
     const double width = std::min(stored, std::max(noise_.weight_roundoff * stored, half_step));
     element.rounding.add(source, stored, width, std::copysign(part, value) * width / stored * std::sqrt(count));
     if (stored < half_step) element.underflow += value;
   }
 
   void finish_row() {
-    const double weight_error = std::expm1(std::min(query_.weight_width, 100.0)) + query_.weight_bias;
-    const double delta_error = query_.delta_width + query_.delta_bias;
+    const double weight_error = query_.weight_error();
+    const double delta_error = query_.delta_error();
     for (Element* element : in_row_) {
       const double sum = std::exchange(element->row_sum, 0);
       const double mass = std::exchange(element->row_mass, 0);

@@ -21,6 +21,7 @@ class RowRefiner {
     scale_ = strip_.row_scale(0);
     p_.resize(products.size());
     vector_math::scale(strip_.cells(0), softmax_.normaliser, p_);
+    p2_ = std::inner_product(p_.begin(), p_.end(), p_.begin(), 0.0);
     strip_.attend();
     out_.assign(strip_.out(0).begin(), strip_.out(0).end());
     collect_keys(range, products);
@@ -57,7 +58,7 @@ class RowRefiner {
           {.weights_variance = std::max(independent + rounding.small_variance[i], rounding.sampled_variance[i]),
            .weights_worst_case = model_.weight_roundings * u * std::max(plain.magnitudes[i], centred.magnitudes[i]) +
                                  std::min(small_reach, rounding.small_worst_case[i]),
-           .stored_variance = std::max(stored.largest_variance(values, out_[i]), mean_square(stored_noise, i)),
+           .stored_variance = std::max(stored.largest_variance(values, out_[i]), replica_variance(stored_noise, i)),
            .stored_worst_case = stored.worst_case(values, out_[i]),
            .exp_variance = exp_squares[i] / 2,
            .other_variance = logit_squares[i] / 3 + summed.variance(values, alike.squares[i]),
@@ -67,8 +68,7 @@ class RowRefiner {
       row.slack.push_back(budget.slack);
     }
     row.mass = rounding.mass;
-    const double p2 = std::inner_product(p_.begin(), p_.end(), p_.begin(), 0.0);
-    for (const double mass : rounding.weighted_mass) row.unit_noise.push_back(p2 > 0 ? mass / p2 : 0);
+    for (const double mass : rounding.weighted_mass) row.unit_noise.push_back(p2_ > 0 ? mass / p2_ : 0);
     row.noise = without_padding(rounding.noise, stored_noise);
     row.lse_allowance = lse_error(row, alike.sum_count) + rounding.small_mass;
     if (!jumps_.empty()) allow_jumps(row);
@@ -146,7 +146,7 @@ class RowRefiner {
     if (!ScoreProgram(problem_).tells_keys_apart()) return squares;
     const Channels by_product =
         grouped_by([&](const RowKey& key) { return cell_of(key.product, model_.dot_width * std::abs(key.product)); });
-    std::ranges::transform(squares, by_product, squares.begin(), [](double a, double b) { return std::max(a, b); });
+    raise_to(squares, by_product);
     return squares;
   }
 
@@ -217,11 +217,9 @@ class RowRefiner {
 
   double lse_error(const RefinedRow& row, double sum_count) const {
     const double u = model_.weight_roundoff;
-    const double independent =
-        model_.weight_roundings * u * u / 3 * std::inner_product(p_.begin(), p_.end(), p_.begin(), 0.0);
-    const double sampled =
-        std::inner_product(row.mass.begin(), row.mass.end(), row.mass.begin(), 0.0) / RefinedRow::replicas;
-    return lse_allowance(model_, scale_, std::max(independent, sampled), softmax_sum_error(model_, scale_, sum_count)) +
+    const double independent = model_.weight_roundings * u * u / 3 * p2_;
+    return lse_allowance(model_, scale_, std::max(independent, replica_variance(row.mass)),
+                         softmax_sum_error(model_, scale_, sum_count)) +
            shifted_log_sum(
                [&](const RowKey& key) { return lse_logit_reach(model_) * key.width + key.flip + key.approximation; });
   }
@@ -235,6 +233,7 @@ class RowRefiner {
   RowScale scale_{};
   Channels out_;
   std::vector<double> p_;  ///< By the strip's columns.
+  double p2_ = 0;          ///< The sum of their squares.
   std::vector<Jump> jumps_;
   std::vector<RowKey> keys_;  ///< In order; the sink, if any, is last.
 };

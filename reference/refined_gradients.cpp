@@ -42,15 +42,11 @@ class GradientRefiner {
     row.mass.assign(replicas, 0);
     row.noise.resize(replicas * dim_);
     for (Index i = 0; i < dim_; ++i) {
-      double sampled = 0;
-      for (Index m = 0; m < replicas; ++m) {
-        sampled += noise[m * channels + i] * noise[m * channels + i] / replicas;
-        row.noise[m * dim_ + i] = model_.factor * noise[m * channels + i];
-      }
+      for (Index m = 0; m < replicas; ++m) row.noise[m * dim_ + i] = model_.factor * noise[m * channels + i];
       const ValueSums values{sums.magnitudes[i], sums.squares[i], sums.reach[i], count};
       const ElementBudget budget = gradient_budget(
           noise_, model_,
-          {.rounding_variance = std::max(independent[i], sampled),
+          {.rounding_variance = std::max(independent[i], replica_variance(noise, i)),
            .other_variance = (other[i] + model_.operand_roundoff * model_.operand_roundoff * sums.squares[i]) / 3,
            .coherent = gradient_sum_error(noise_, {count, 0, largest_factor(i)}, values) + coherent[i]});
       row.allowance.push_back(budget.allowance);
@@ -163,7 +159,7 @@ class GradientRefiner {
       running.add(part);
       std::ranges::fill(part, 0);
       // Among subnormals a sum is off by half a step whatever its size, which few replicas of a small one show.
-      const double half_step = noise_.weight_roundoff * noise_.input.min_normal / unit;
+      const double half_step = noise_.half_step() / unit;
       for (double& variance : independent) variance += half_step * half_step / 3;
     }
   }
@@ -182,14 +178,10 @@ class GradientRefiner {
     add([](const Term& term) { return term.sloped * term.dp_width; },
         [](const Term& term) { return cell_of(term.dp, term.dp_width); });
     if (gradient_ == Gradient::dq) return total;
-    const auto weight_error = [](const Term& term) {
-      return std::expm1(std::min(term.query->weight_width, 100.0)) + term.query->weight_bias;
-    };
-    const auto delta_error = [](const Term& term) { return term.query->delta_width + term.query->delta_bias; };
-    add([&](const Term& term) { return term.x * weight_error(term); },
-        [&](const Term& term) { return cell_of(term.query->lse, weight_error(term)); });
-    add([&](const Term& term) { return term.sloped * delta_error(term); },
-        [&](const Term& term) { return cell_of(term.query->delta, delta_error(term)); });
+    add([](const Term& term) { return term.x * term.query->weight_error(); },
+        [](const Term& term) { return cell_of(term.query->lse, term.query->weight_error()); });
+    add([](const Term& term) { return term.sloped * term.query->delta_error(); },
+        [](const Term& term) { return cell_of(term.query->delta, term.query->delta_error()); });
     return total;
   }
 
@@ -204,8 +196,7 @@ class GradientRefiner {
         underflow.add((source.stored(term) - shift) * (way % 2 == 0 ? 1 : model_.ds_stored_as),
                       source.effect(term) - shift, term.y);
       }
-      std::ranges::transform(worst, underflow.error(origin_), worst.begin(),
-                             [](double a, double b) { return std::max(a, b); });
+      raise_to(worst, underflow.error(origin_));
     }
     return worst;
   }

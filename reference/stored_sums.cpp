@@ -82,9 +82,8 @@ StoredSum::StoredSum(const FloatFormat& format, double unit, std::span<double> n
 
 void StoredSum::add(std::span<const double> part) {
   throw_if_interrupted();
-  // Stretches errors to the half-width u at any mantissa, as rounding_errors does: a mantissa m has u / m, and
-  // the mean of 1 / m^2 over an octave is 3 / (8 ln 2).
-  const double stretch = std::sqrt(8 * std::numbers::ln2 / 3);
+  // To the half-width u at any mantissa, as rounding_errors does.
+  const double stretch = std::sqrt(budgeted_over_typical_variance);
   for (std::size_t m = 0; m < factors_.size(); ++m) {
     const auto sum = std::span(sums_).subspan(m * part.size(), part.size());
     const auto error = noise_.subspan(m * part.size(), part.size());

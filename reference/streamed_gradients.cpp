@@ -76,13 +76,13 @@ class HeadPasses {
  private:
   /// In dK and dV, a query's own errors are one random term among many; in dQ they are the row's, and added later.
   gradient_math::FactorSettings settings(const QueryStats& stats, bool for_keys) const {
-    const double half_step = model_.weight_roundoff * model_.input.min_normal;
+    const double half_step = model_.half_step();
     return {.delta = stats.delta,
             .ds_unit = head_.ds_unit(),
             .ds_roundings = dq_model_.ds_roundings + 1,
             .dp_roundings = dq_model_.dp_roundings,
             .weight_width = model_.exp_error + (for_keys ? std::hypot(stats.weight_width, stats.weight_bias) : 0),
-            .delta_width = for_keys ? stats.delta_width + stats.delta_bias : 0,
+            .delta_width = for_keys ? stats.delta_error() : 0,
             .dp_width = stats.dp_width,
             .p_half_step = half_step,
             .ds_half_step = half_step / dq_model_.ds_stored_as,

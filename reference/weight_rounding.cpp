@@ -53,7 +53,7 @@ Channels sampled_variances(const Channels& noise, const Channels& mass, std::spa
     vector_math::add_scaled(out, -mass[m], std::span(renormalised).subspan(m * out.size(), out.size()));
   Channels variances(out.size());
   for (Index i = 0; i < std::ssize(out); ++i)
-    variances[i] = std::max(mean_square(noise, i), mean_square(renormalised, i));
+    variances[i] = std::max(replica_variance(noise, i), replica_variance(renormalised, i));
   return variances;
 }
 
@@ -90,11 +90,10 @@ void add_small_weights(const NoiseModel& model, const RowKeys& row, WeightRoundi
   rounding.small_variance = sampled_variances(noise, mass, row.out);
   for (const std::span<const double> centre : {std::span<const double>(origin), row.out}) {
     const Sums sums(small, centre);
-    const Channels reach = Sums(lost, centre).reach;
+    raise_to(rounding.small_worst_case, sums.magnitudes);
+    raise_to(rounding.lost, Sums(lost, centre).reach);
     for (std::size_t i = 0; i < origin.size(); ++i) {
       rounding.small_variance[i] = std::max(rounding.small_variance[i], sums.squares[i] / 3);
-      rounding.small_worst_case[i] = std::max(rounding.small_worst_case[i], sums.magnitudes[i]);
-      rounding.lost[i] = std::max(rounding.lost[i], reach[i]);
     }
   }
 }

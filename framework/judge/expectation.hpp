@@ -5,6 +5,7 @@
 #include <cmath>
 #include <functional>
 #include <memory>
+#include <numbers>
 #include <span>
 #include <vector>
 
@@ -134,6 +135,18 @@ struct RefinedRow {
   std::vector<double> approximation;
   std::vector<double> approximation_noise;
 };
+
+/// The mean square of one channel of noise that is [replicas, channels]; 0 if that is empty.
+inline double replica_variance(std::span<const double> noise, Index channel = 0) {
+  const Index channels = std::ssize(noise) / RefinedRow::replicas;
+  double sum = 0;
+  for (Index i = channel; i < std::ssize(noise); i += channels) sum += noise[i] * noise[i];
+  return sum / RefinedRow::replicas;
+}
+
+/// A budget lets every rounding err by u, and so do its replicas. A number with the mantissa m errs by only u / m, and
+/// the mean of 1 / m^2 over an octave is 3 / (8 ln 2).
+inline constexpr double budgeted_over_typical_variance = 8 * std::numbers::ln2 / 3;
 
 using RowRefinement = std::function<std::vector<RefinedRow>(std::span<const Index> rows)>;
 

@@ -12,7 +12,9 @@ class Limits {
   /// Element, row energy, two energies, gain, gain energy, rounded scores and LSE; the 2 is for a test's two sides.
   static constexpr double tests = 8;
 
-  Limits(double alpha, Index count) : t_(std::log(2 * tests * static_cast<double>(count) / alpha)) {}
+  /// Of a chance of exp(-nats).
+  explicit Limits(double nats) : t_(nats) {}
+  Limits(double alpha, Index count) : Limits(std::log(2 * tests * static_cast<double>(count) / alpha)) {}
 
   /// A sum of bounded errors exceeds z standard deviations with a chance below exp(-z^2 / 2).
   double z() const { return std::sqrt(2 * t_); }

@@ -62,11 +62,10 @@ double student_limit(double alpha, double freedom) {
 // - Where the terms share a sign, those n sums err in proportion to the output itself.
 // Only the first matters for 16-bit inputs, and only the others for fp32.
 Tensor noisy_attention(const Problem& problem, const OracleFactory& make_oracle, const Random& random) {
-  const double e = fp32_format.unit_roundoff();
   const double u = float_format(problem.dtype()).unit_roundoff();
   const double exp_error = is_16_bit_float(problem.dtype()) ? Profile{}.exp_error : 0;
   const double root_dim = std::sqrt(static_cast<double>(problem.shape().head_dim));
-  const double sums = e * std::sqrt(static_cast<double>(problem.shape().kv_len));
+  const double sums = fp32_roundoff * std::sqrt(static_cast<double>(problem.shape().kv_len));
   const double terms = std::sqrt(u * u + 1.5 * exp_error * exp_error + sums * sums);
 
   const auto oracle = make_oracle(

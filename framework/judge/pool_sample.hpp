@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <vector>
 
 #include "framework/base/core/index.hpp"
@@ -11,13 +12,14 @@ namespace attnparity::inline judge {
 inline constexpr Index pooled_rows = 256;
 
 /// One row from each of `most` equal parts, or all if there are no more.
-inline std::vector<Index> pool_sample(const std::vector<Index>& rows, Index most = pooled_rows) {
+inline std::vector<Index> pool_sample(const std::vector<Index>& rows, Index most = pooled_rows,
+                                      std::uint64_t seed = 0) {
   const Index count = std::ssize(rows);
   if (count <= most) return rows;
   std::vector<Index> sample;
   for (Index i = 0; i < most; ++i) {
     const Index begin = i * count / most;
-    sample.push_back(rows[begin + Random(0).below(i, (i + 1) * count / most - begin)]);
+    sample.push_back(rows[begin + Random(seed).below(i, (i + 1) * count / most - begin)]);
   }
   return sample;
 }

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <numeric>
 
-#include "framework/base/core/random.hpp"
 #include "framework/explain/diagnosis/effort.hpp"
+#include "framework/judge/pool_sample.hpp"
 
 // The counts here trade time for evidence, and decide nothing: the judge does.
 namespace attnparity::inline explain {
@@ -14,16 +14,13 @@ namespace {
 /// The jitter keeps those from falling in step with tiles.
 void take(std::vector<Index>& to, std::vector<Index> from, Index count, Index worst, const auto& share) {
   std::erase_if(from, [&](Index item) { return std::ranges::find(to, item) != to.end(); });
-  const Index size = std::ssize(from);
-  count = std::min(count, size);
+  if (from.empty()) return;
+  count = std::min(count, std::ssize(from));
   worst = std::min(worst, count);
   if (worst > 0) std::ranges::stable_sort(from, std::greater{}, share);
   to.insert(to.end(), from.begin(), from.begin() + worst);
   std::sort(from.begin() + worst, from.end());
-  for (Index part = 0, parts = count - worst; part < parts; ++part) {
-    const Index begin = part * (size - worst) / parts;
-    to.push_back(from[worst + begin + Random(from[0]).below(part, (part + 1) * (size - worst) / parts - begin)]);
-  }
+  std::ranges::copy(pool_sample({from.begin() + worst, from.end()}, count - worst, from[0]), std::back_inserter(to));
 }
 
 std::vector<Index> choose_rows(const Symptoms& symptoms, Index first, Index end, Index count) {

@@ -4,13 +4,12 @@
 #include <functional>
 #include <set>
 
+#include "framework/judge/limits.hpp"
 #include "framework/judge/pool_sample.hpp"
 
 namespace attnparity::inline explain {
 namespace {
 
-/// A budget lets every rounding err by u, which only a mantissa of 1 can. The mean of 1 / m^2 is 3 / (8 ln 2).
-constexpr double typical_variance = 0.541;
 /// A ratio of likelihoods of 1,000.
 constexpr double decisive = 6.9;
 
@@ -59,8 +58,7 @@ bool rows_err_alike(const Field& errors, const Field& variances) {
   }
   double energy = 0;
   for (std::size_t c = 0; c < sums.size(); ++c) energy += squares[c] > 0 ? sums[c] * sums[c] / squares[c] : 0;
-  const auto channels = static_cast<double>(sums.size());
-  return energy > channels + 2 * std::sqrt(decisive * channels) + 2 * decisive;  // As in Limits::energy.
+  return energy > Limits(decisive).energy(static_cast<double>(sums.size()));
 }
 
 }  // namespace
@@ -143,9 +141,8 @@ ErrorSample::Model ErrorSample::model(const BudgetSpec& spec, bool with_result) 
       const std::size_t dim = values_[r].size();
       for (std::size_t c = 0; c < dim; ++c) {
         const double centre = expectation.centre.data<double>()[rows_[t][i] * dim + c];
-        double squares = 0;
-        for (std::size_t m = c; m < refined[i].noise.size(); m += dim) squares += std::pow(refined[i].noise[m], 2);
-        const double sigma = std::sqrt(typical_variance * squares / RefinedRow::replicas);
+        const double sigma =
+            std::sqrt(replica_variance(refined[i].noise, static_cast<Index>(c)) / budgeted_over_typical_variance);
         model.errors[r][c] -= centre;
         model.variances[r][c] = std::pow(spread(centre, sigma, refined[i].slack[c] / spec.z, format), 2);
       }
