@@ -3,6 +3,7 @@
 #include <numeric>
 
 #include "reference/gradient_math.hpp"
+#include "reference/jumps.hpp"
 #include "reference/row_math.hpp"
 
 namespace attnparity {

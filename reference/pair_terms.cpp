@@ -33,12 +33,12 @@ class TermCollector {
       strip_.start(problem_, model_, head_, range, true, key / mask_tile, key / mask_tile + 1);
       const std::vector<Index>& chunks = strip_.strip().chunks();
       const Index c = std::ranges::find(chunks, key / chunk_keys) - chunks.begin();
+      const Index column = c * chunk_keys + key % chunk_keys;
       for (Index i = 0; i < range.count && c < std::ssize(chunks); ++i) {
-        if (((strip_.strip().visible(i, c) >> (key % chunk_keys)) & 1) == 0) continue;
+        if (!strip_.strip().sees(i, column)) continue;
         const QueryStats& query = queries_[range.number(shape_) + i];
         const Index token = range.h % group * round_up(shape_.q_len, chunk_keys) + range.q_begin + i;
-        add(strip_.pairs(i, query), i, c * chunk_keys + key % chunk_keys, query, operand.row(token), range.h,
-            range.q_begin + i);
+        add(strip_.pairs(i, query), i, column, query, operand.row(token), range.h, range.q_begin + i);
       }
     }
     return std::move(terms_);

@@ -6,7 +6,9 @@
 
 #include "framework/base/core/random.hpp"
 #include "reference/fp32_sums.hpp"
+#include "reference/jumps.hpp"
 #include "reference/stored_sums.hpp"
+#include "reference/strip.hpp"
 #include "reference/weight_rounding.hpp"
 
 namespace attnparity {
@@ -78,7 +80,7 @@ class RowRefiner {
  private:
   /// Returns the row's q.k.
   std::vector<double> start(const RowRange& range, int nudge) {
-    strip_.start(problem_, model_, head_, range, {nudge, 0, 0, /*finds_details=*/nudge == 0, {}});
+    strip_.start(problem_, model_, head_, range, {.nudge = nudge, .finds_details = nudge == 0});
     return {strip_.cells(0).begin(), strip_.cells(0).end()};
   }
 

@@ -2,28 +2,14 @@
 
 #include <algorithm>
 #include <bit>
-#include <ranges>
-
-#include "framework/base/core/error.hpp"
 
 namespace attnparity {
-namespace {
-
-constexpr double e = fp32_roundoff;
-
-std::uint64_t lowest_bits(Index count) {
-  return count >= 64 ? ~std::uint64_t{0} : (std::uint64_t{1} << std::max<Index>(count, 0)) - 1;
-}
-
-}  // namespace
 
 void Strip::start(const Problem& problem, const NoiseModel& model, const PackedHead& head, const RowRange& range,
                   const Options& options) {
   problem_ = &problem;
   model_ = &model;
   head_ = &head;
-  range_ = range;
-  rows_ = range.rows();
   program_ = ScoreProgram(problem);
   row_.arithmetic = {.input = model.input,
                      .operand_error = model.operand_error,
@@ -35,73 +21,28 @@ void Strip::start(const Problem& problem, const NoiseModel& model, const PackedH
                      .finds_details = options.finds_details,
                      .finds_tilts = model.tests_tilt && model.tanh_error > 0,
                      .parameter = options.parameter};
-  chunks_.clear();
-  visible_.clear();
-  select_chunks(options.first_tile, options.end_tile > 0 ? options.end_tile : problem.mask().kv_tiles());
-  used_columns_ = 0;
-  for (Index row = 0; row < rows_ && !chunks_.empty(); ++row) {
-    const Index unseen = std::countl_zero(visible(row, std::ssize(chunks_) - 1));
-    used_columns_ = std::max(used_columns_, round_up(columns() - unseen, 16));
-  }
-  if (!chunks_.empty()) load_queries();
-  load_dropout();
+  select(problem, range, options.first_tile, options.end_tile > 0 ? options.end_tile : problem.mask().kv_tiles());
+  if (!chunks().empty()) load_queries();
 
-  cells_.reshape(rows_, columns());
+  cells_.reshape(rows(), columns());
   for (auto* buffer : {&key_norms_, &value_peaks_, &row_.scores, &row_.widths}) buffer->resize(columns());
   row_.b = range.b;
-  row_.chunks = chunks_;
+  row_.chunks = chunks();
   row_.key_norms = key_norms_;
-  row_.visible.resize(chunks_.size());
+  row_.visible.resize(chunks().size());
   row_.clear_details();
-  softmaxes_.assign(rows_, {});
+  softmaxes_.assign(rows(), {});
   const Index dim = problem.shape().head_dim;
-  for (Index c = 0; c < std::ssize(chunks_); ++c) {
+  for (Index c = 0; c < std::ssize(chunks()); ++c) {
     const Index keys = used_keys(c);
     if (options.products.empty())
-      multiply_small(queries_.view().block(0, 0, rows_, dim), scaled_keys(chunks_[c]).block(0, 0, dim, keys),
-                     cells_.chunk(c).block(0, 0, rows_, keys));
-    vector_math::scale(head.keys.norms(chunks_[c]), std::abs(key_factor_), {&key_norms_[c * chunk_keys], chunk_keys});
-    std::ranges::copy(head.values.peaks(chunks_[c]), &value_peaks_[c * chunk_keys]);
+      multiply_small(queries_.view().block(0, 0, rows(), dim), scaled_keys(chunks()[c]).block(0, 0, dim, keys),
+                     cells_.chunk(c).block(0, 0, rows(), keys));
+    vector_math::scale(head.keys.norms(chunks()[c]), std::abs(key_factor_), {&key_norms_[c * chunk_keys], chunk_keys});
+    std::ranges::copy(head.values.peaks(chunks()[c]), &value_peaks_[c * chunk_keys]);
   }
   std::ranges::copy(options.products, cells(0).begin());
-  for (Index row = 0; row < rows_; ++row) std::ranges::fill(cells(row).subspan(used_columns_), 0);
-}
-
-/// Halves the run of tiles until the mask proves it empty or one tile is left, so long hidden runs cost little.
-void Strip::select_chunks(Index first_tile, Index end_tile) {
-  if (end_tile - first_tile == 1) return select_in_tile(first_tile);
-  const Mask& mask = problem_->mask();
-  const Index q_end = range_.query(range_.count - 1) + 1;
-  const Index kv_end = std::min(end_tile * mask_tile, mask.shape().kv_len);
-  const auto is_empty = [&](Index h) {
-    return mask.rule().bound({range_.b, h, range_.q_begin, q_end, first_tile * mask_tile, kv_end}) == Coverage::empty;
-  };
-  if (std::ranges::all_of(std::views::iota(range_.h, range_.h + range_.heads), is_empty)) return;
-  select_chunks(first_tile, (first_tile + end_tile) / 2);
-  select_chunks((first_tile + end_tile) / 2, end_tile);
-}
-
-void Strip::select_in_tile(Index tile) {
-  constexpr Index words = mask_tile / chunk_keys;
-  const Mask& mask = problem_->mask();
-  const auto& [b, first_head, q_begin, count, heads, offsets] = range_;
-  tile_rows_.assign(rows_, {});
-  Coverage coverage = Coverage::empty;
-  for (Index h = 0; h < heads; ++h) {
-    if (h == 0 || mask.rule().varies_by_head())
-      coverage = mask.tile(b, first_head + h, q_begin / mask_tile, tile, tile_bits_);
-    for (Index word = 0; word < words && coverage != Coverage::empty; ++word) {
-      const std::uint64_t all = lowest_bits(mask.shape().kv_len - (tile * words + word) * chunk_keys);
-      for (Index i = 0; i < count; ++i)
-        tile_rows_[h * count + i][word] =
-            coverage == Coverage::full ? all : tile_bits_.rows[range_.query(i) % mask_tile][word];
-    }
-  }
-  for (Index word = 0; word < words; ++word) {
-    if (std::ranges::all_of(tile_rows_, [&](const auto& row) { return row[word] == 0; })) continue;
-    chunks_.push_back(tile * words + word);
-    for (const auto& row : tile_rows_) visible_.push_back(row[word]);
-  }
+  for (Index row = 0; row < rows(); ++row) std::ranges::fill(cells(row).subspan(used_columns()), 0);
 }
 
 void Strip::load_queries() {
@@ -115,34 +56,17 @@ void Strip::load_queries() {
   const bool prescaled = operands != ScaledOperands::none && operands != ScaledOperands::keys;
   // Kernels apply scale and log2(e) one after the other, or as one constant: up to four fp32 roundings.
   const double prescale = (operands == ScaledOperands::both ? std::copysign(key_factor_, scale) : scale * base) *
-                          (1 + 4 * e * row_.arithmetic.nudge);
+                          (1 + 4 * fp32_roundoff * row_.arithmetic.nudge);
   if (operands != ScaledOperands::none) row_.arithmetic.scale = 1 / base;
-  queries_.clear(rows_, round_up(dim, 16));
-  dot_widths_.resize(rows_);
-  for (Index row = 0; row < rows_; ++row) {
+  queries_.clear(rows(), round_up(dim, 16));
+  dot_widths_.resize(rows());
+  for (Index row = 0; row < rows(); ++row) {
     const std::span<double> query = queries_.span(row);
-    problem_->q().read({range_.b, range_.head(row), range_.query(row)}, query.first(dim));
+    problem_->q().read({range().b, range().head(row), range().query(row)}, query.first(dim));
     for (Index i = 0; i < dim && prescaled; ++i) query[i] = round_to(query[i] * prescale, model_->input);
     dot_widths_[row] = model_->dot_width * row_math::norm(query);
     // TF32's random part has the variance of a half-width operand_error * sqrt(sum q^2 k^2) at most.
     if (model_->operand_error > 0) dot_widths_[row] += model_->operand_error * row_math::peak(query);
-  }
-}
-
-void Strip::load_dropout() {
-  dropped_.clear();
-  if (!problem_->dropout()) return;
-  const std::optional<Tensor>& kept = problem_->dropout()->kept;
-  if (!kept) throw InputError("a call with dropout needs its mask");
-  for (const Index chunk : chunks_) {
-    const Index keys = std::min(chunk_keys, kept->size(3) - chunk * chunk_keys);
-    for (Index row = 0; row < rows_; ++row) {
-      const std::uint8_t* first =
-          kept->data<std::uint8_t>() +
-          kept->offset_elems({range_.b, range_.head(row), range_.query(row), chunk * chunk_keys});
-      std::uint64_t& word = dropped_.emplace_back(0);
-      for (Index j = 0; j < keys; ++j) word |= std::uint64_t{first[j * kept->stride(3)] == 0} << j;
-    }
   }
 }
 
@@ -151,23 +75,23 @@ MatrixView<const double> Strip::scaled_keys(Index chunk) {
   const MatrixView<const double> keys = head_->keys.chunk(chunk);
   if (key_factor_ == 1) return keys;
   keys_.resize(keys.rows * keys.stride_elems);
-  vector_math::scale({keys.row(0), keys_.size()}, key_factor_ * (1 + 4 * e * row_.arithmetic.nudge), keys_);
+  vector_math::scale({keys.row(0), keys_.size()}, key_factor_ * (1 + 4 * fp32_roundoff * row_.arithmetic.nudge), keys_);
   vector_math::round_as_stored(keys_, model_->input, 0);
   return {keys_.data(), keys.rows, chunk_keys, keys.stride_elems};
 }
 
 /// Scores the row, and returns the number of keys that it sees.
 Index Strip::mask_scores(Index row) {
-  if (chunks_.empty()) return 0;
-  row_.h = range_.head(row);
-  row_.q_idx = range_.query(row);
+  if (chunks().empty()) return 0;
+  row_.h = range().head(row);
+  row_.q_idx = range().query(row);
   row_.products = cells(row);
   row_.product_width = dot_widths_[row];
-  for (Index c = 0; c < std::ssize(chunks_); ++c) row_.visible[c] = visible(row, c);
+  for (Index c = 0; c < std::ssize(chunks()); ++c) row_.visible[c] = visible(row, c);
   program_.run(row_);
   Index visible_keys = 0;
-  for (Index c = 0; c < std::ssize(chunks_); ++c) {
-    visible_[c * rows_ + row] = row_.visible[c];
+  for (Index c = 0; c < std::ssize(chunks()); ++c) {
+    set_visible(row, c, row_.visible[c]);
     visible_keys += ~visible(row, c) == 0 ? chunk_keys : std::popcount(visible(row, c));
     if (~visible(row, c) != 0) row_math::hide(visible(row, c), {&row_.scores[c * chunk_keys], chunk_keys});
   }
@@ -183,12 +107,12 @@ double Strip::round_distances(double top, double sink) {
 }
 
 double Strip::exponentiate(Index row, double offset) {
-  return vector_math::exponentiate(std::span(row_.scores).first(used_columns_), offset, cells(row));
+  return vector_math::exponentiate(std::span(row_.scores).first(used_columns()), offset, cells(row));
 }
 
 void Strip::add_softmax_widths(double lse) {
-  row_math::add_softmax_width(std::span(row_.scores).first(used_columns_), lse, row_.widths);
-  std::fill(row_.widths.begin() + used_columns_, row_.widths.end(), 0);
+  row_math::add_softmax_width(std::span(row_.scores).first(used_columns()), lse, row_.widths);
+  std::fill(row_.widths.begin() + used_columns(), row_.widths.end(), 0);
 }
 
 void Strip::weigh_against(Index row, double lse, double top) {
@@ -208,13 +132,13 @@ row_math::WeightSums Strip::weigh_into(Index row, float* p) {
   find_softmax(row);
   const Softmax& softmax = softmaxes_[row];
   return row_math::weight_factors(
-      {cells(row).first(used_columns_), row_.scores, row_.widths, value_peaks_, softmax.normaliser, softmax.lse}, p);
+      {cells(row).first(used_columns()), row_.scores, row_.widths, value_peaks_, softmax.normaliser, softmax.lse}, p);
 }
 
 void Strip::find_softmax(Index row) {
   Softmax& softmax = softmaxes_[row];
   softmax.visible_keys = mask_scores(row);
-  double sink = problem_->terms().sinks ? problem_->terms().sinks->at({range_.head(row)}) : -infinity;
+  double sink = problem_->terms().sinks ? problem_->terms().sinks->at({range().head(row)}) : -infinity;
   if (softmax.visible_keys == 0) {
     std::ranges::fill(cells(row), 0);
     std::ranges::fill(row_.scores, -infinity);
@@ -235,7 +159,7 @@ void Strip::find_softmax(Index row) {
 
 /// Half of what one chunk adds to the mean of the running sum, by the trapezoid rule.
 void Strip::add_area(Index position) {
-  for (Index row = 0; row < rows_ && !area_.empty(); ++row) {
+  for (Index row = 0; row < rows() && !area_.empty(); ++row) {
     const Softmax& softmax = softmaxes_[row];
     if (softmax.visible_keys == 0) continue;
     const double share = std::popcount(visible(row, position)) / (2.0 * static_cast<double>(softmax.visible_keys));
@@ -246,30 +170,30 @@ void Strip::add_area(Index position) {
 
 void Strip::attend(Index reach_step) {
   const Index channels = head_->values.channels();
-  const Index chunks = std::ssize(chunks_);
+  const Index count = std::ssize(chunks());
   for (auto* buffer : {&out_, &low_, &high_}) {
-    buffer->resize(rows_ * channels);
+    buffer->resize(rows() * channels);
     std::fill_n(buffer->data(), buffer->size(), 0.0);
   }
   area_.assign(reach_step > 0 && model_->measures_truncation ? out_.size() : 0, 0);
-  for (Index row = 0; row < rows_ && chunks > 0; ++row) drop(row, cells(row).data());
+  for (Index row = 0; row < rows() && count > 0; ++row) drop(row, cells(row).data());
   // A longer product loads and stores the sums less often.
   const Index longest = reach_step > 0 ? std::min<Index>(reach_step, 4) : 4;
-  for (Index first = 0, end = 0, last_reach = 0; first < chunks; first = end) {
+  for (Index first = 0, end = 0, last_reach = 0; first < count; first = end) {
     end = first + 1;
-    while (end < std::min(first + longest, chunks) && chunks_[end] == chunks_[end - 1] + 1) ++end;
-    const Index keys = std::min(end * chunk_keys, used_columns_) - first * chunk_keys;
+    while (end < std::min(first + longest, count) && chunks()[end] == chunks()[end - 1] + 1) ++end;
+    const Index keys = std::min(end * chunk_keys, used_columns()) - first * chunk_keys;
     add_area(first);
-    multiply_add(cells_.chunk(first).block(0, 0, rows_, keys),
-                 head_->values.chunk(chunks_[first]).block(0, 0, keys, channels),
-                 {out_.data(), rows_, channels, channels});
+    multiply_add(cells_.chunk(first).block(0, 0, rows(), keys),
+                 head_->values.chunk(chunks()[first]).block(0, 0, keys, channels),
+                 {out_.data(), rows(), channels, channels});
     add_area(first);
-    if (reach_step == 0 || (end < chunks && end - last_reach < reach_step)) continue;
+    if (reach_step == 0 || (end < count && end - last_reach < reach_step)) continue;
     row_math::widen_range(out_, low_, high_);
     last_reach = end;
   }
   vector_math::add_scaled(low_, -1, high_);
-  for (Index row = 0; row < rows_; ++row) {
+  for (Index row = 0; row < rows(); ++row) {
     for (auto* sums : {&out_, &high_}) {
       const std::span<double> own(&(*sums)[row * channels], channels);
       vector_math::scale(own, softmaxes_[row].normaliser, own);
@@ -280,18 +204,18 @@ void Strip::attend(Index reach_step) {
 
 void Strip::store(const Tensor& all_out, const Tensor& all_lse) const {
   const Shape& shape = problem_->shape();
-  for (Index row = 0; row < rows_; ++row) {
-    const Index number = range_.number(shape, row);
+  for (Index row = 0; row < rows(); ++row) {
+    const Index number = range().number(shape, row);
     std::copy_n(out(row).data(), shape.value_dim, all_out.data<double>() + number * shape.value_dim);
     all_lse.data<double>()[number] = softmaxes_[row].lse;
   }
 }
 
 void Strip::mark_non_finite_values() {
-  for (Index c = 0; c < std::ssize(chunks_); ++c) {
-    for (const auto [key, channel] : head_->values.non_finite(chunks_[c])) {
-      for (Index row = 0; row < rows_; ++row) {
-        if (((visible(row, c) >> (key % chunk_keys)) & 1) == 0) continue;
+  for (Index c = 0; c < std::ssize(chunks()); ++c) {
+    for (const auto [key, channel] : head_->values.non_finite(chunks()[c])) {
+      for (Index row = 0; row < rows(); ++row) {
+        if (!sees(row, c * chunk_keys + key % chunk_keys)) continue;
         out_[row * head_->values.channels() + channel] = std::numeric_limits<double>::quiet_NaN();
       }
     }
@@ -306,17 +230,6 @@ RowScale Strip::row_scale(Index row, double largest_value) const {
   const Softmax& softmax = softmaxes_[row];
   return {static_cast<double>(softmax.visible_keys), std::abs(softmax.lse) - std::log(softmax.normaliser),
           largest_value, softmax.sink_p};
-}
-
-void add_flips(const ScoreRow& row, const ScoreRow& nudged, std::span<double> flips, std::vector<Jump>& jumps) {
-  for (Index j = 0; j < row.columns(); ++j) {
-    const auto [low, high] = std::minmax(row.scores[j], nudged.scores[j]);
-    if (low > -infinity) {
-      flips[j] = std::max(flips[j], high - low);
-    } else if (high > -infinity) {
-      jumps.push_back({j, low, high});
-    }
-  }
 }
 
 }  // namespace attnparity

@@ -1,8 +1,5 @@
 #pragma once
 
-#include <array>
-#include <bit>
-#include <cstdint>
 #include <span>
 #include <vector>
 
@@ -11,12 +8,13 @@
 #include "reference/packed_head.hpp"
 #include "reference/row_math.hpp"
 #include "reference/scratch.hpp"
+#include "reference/strip_keys.hpp"
 
 namespace attnparity {
 
-/// A few rows of the score matrix, over only the chunks of keys that one of them sees, and the attention that
-/// follows from them. Column c * chunk_keys + j is key j of chunks()[c]. It keeps its memory from one use to the next.
-class Strip {
+/// A few rows of the score matrix, over only the chunks of keys that one of them sees, and the attention that follows
+/// from them. It keeps its memory from one use to the next.
+class Strip : public StripKeys {
  public:
   struct Options {
     int nudge = 0;  ///< As in ScoreArithmetic, like `finds_details` and `parameter`.
@@ -62,26 +60,6 @@ class Strip {
   /// As Expectation::running_mean, where the model measures truncation.
   std::span<const double> running_mean(Index row) const { return channels_of(area_, row); }
 
-  const std::vector<Index>& chunks() const { return chunks_; }
-  Index columns() const { return std::ssize(chunks_) * chunk_keys; }
-  /// A multiple of 16. No row sees a column past these, and their weights are 0.
-  Index used_columns() const { return used_columns_; }
-  /// Those of one chunk.
-  Index used_keys(Index position) const { return std::min(chunk_keys, used_columns_ - position * chunk_keys); }
-  Index key_at(Index column) const { return chunks_[column / chunk_keys] * chunk_keys + column % chunk_keys; }
-  std::uint64_t visible(Index row, Index chunk_position) const { return visible_[chunk_position * rows_ + row]; }
-  /// Whether dropout drops that column of a row. The others' factor is in the packed V.
-  bool is_dropped(Index row, Index column) const {
-    return !dropped_.empty() && ((dropped_[column / chunk_keys * rows_ + row] >> (column % chunk_keys)) & 1) != 0;
-  }
-  /// Zeroes those of one chunk's numbers, or of a whole row's.
-  void drop(Index row, Index chunk_position, auto* numbers) const {
-    std::uint64_t keys = dropped_.empty() ? 0 : dropped_[chunk_position * rows_ + row];
-    for (; keys != 0; keys &= keys - 1) numbers[std::countr_zero(keys)] = 0;
-  }
-  void drop(Index row, auto* numbers) const {
-    for (Index c = 0; c < std::ssize(chunks_) && !dropped_.empty(); ++c) drop(row, c, numbers + c * chunk_keys);
-  }
   /// A row's products, and after weigh() its weights.
   std::span<double> cells(Index row) const { return cells_.span(row); }
   MatrixView<const double> chunk_cells(Index position) const { return cells_.chunk(position); }
@@ -89,12 +67,9 @@ class Strip {
   RowScale row_scale(Index row, double largest_value) const;
 
  private:
-  void select_chunks(Index first_tile, Index end_tile);
-  void select_in_tile(Index tile);
   void load_queries();
   double exponentiate(Index row, double offset);
   void add_softmax_widths(double lse);
-  void load_dropout();
   MatrixView<const double> scaled_keys(Index chunk);
   void add_area(Index position);
   void mark_non_finite_values();
@@ -108,18 +83,10 @@ class Strip {
   const Problem* problem_ = nullptr;
   const NoiseModel* model_ = nullptr;
   const PackedHead* head_ = nullptr;
-  RowRange range_{};
-  Index rows_ = 0;
-  Index used_columns_ = 0;
-  std::vector<std::array<std::uint64_t, mask_tile / chunk_keys>> tile_rows_;
   ScoreProgram program_;
   ScoreRow row_;
-  std::vector<Index> chunks_;
-  std::vector<std::uint64_t> visible_;
-  std::vector<std::uint64_t> dropped_;  ///< As `visible_`; empty without dropout.
   std::vector<Softmax> softmaxes_;
   std::vector<double> dot_widths_;  ///< By row: the half-width of the error of q.k, over |k|.
-  TileBits tile_bits_;
   Scratch<double> queries_;
   double key_factor_ = 1;
   AlignedVector<double> keys_;
@@ -131,22 +98,5 @@ class Strip {
   AlignedVector<double> high_;
   AlignedVector<double> area_;
 };
-
-/// Raises `flips` to how far each score moves in the `nudged` row. One that only one of the two hides joins `jumps`.
-void add_flips(const ScoreRow& row, const ScoreRow& nudged, std::span<double> flips, std::vector<Jump>& jumps);
-
-/// The most by which a jump can raise and lower a weight of `p`, in a row whose sum stays as it is.
-struct MovedWeight {
-  double gained;
-  double lost;
-
-  MovedWeight(const Jump& jump, double p, double lse)
-      : gained(std::max(0.0, std::exp(std::min(jump.high - lse, 100.0)) - p)),
-        lost(std::max(0.0, p - std::exp(jump.low - lse))) {}
-  double size() const { return std::max(gained, lost); }
-};
-
-/// The most by which a row's weights can grow once it has lost this much of its sum.
-inline double renormalisation(double lost) { return 1 / std::max(1 - lost, fp32_roundoff); }
 
 }  // namespace attnparity

@@ -1,7 +1,8 @@
 #pragma once
 
 #include "reference/key_sums.hpp"
-#include "reference/strip.hpp"
+#include "reference/packed_head.hpp"
+#include "reference/strip_keys.hpp"
 
 namespace attnparity {
 
@@ -21,7 +22,7 @@ struct WeightRounding {
 
 /// A row by the columns of its strip, hidden keys too, as a kernel's tiles meet it.
 struct RowColumns {
-  const Strip& strip;
+  const StripKeys& strip;
   const PackedRows& values;
   std::span<const double> p;
 };
