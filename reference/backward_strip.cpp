@@ -20,21 +20,21 @@ void BackwardHead::pack(const Problem& problem, Index b, Index kv_head, bool wit
 }
 
 void BackwardStrip::start(const Problem& problem, const NoiseModel& model, const BackwardHead& head,
-                          const RowRange& range, bool find_flips, Index first_tile, Index end_tile,
-                          std::string_view parameter) {
+                          const RowRange& range, const Options& options) {
   model_ = &model;
   range_ = range;
-  finds_flips_ = find_flips;
-  strip_.start(problem, model, head.forward, range, {0, first_tile, end_tile, /*finds_details=*/true, parameter});
-  if (strip_.chunks().empty()) find_flips = false;
-  nudged_.resize(find_flips && model.replay.any() ? 2 : 0);
-  for (int i = 0; i < std::ssize(nudged_); ++i) {
-    nudged_[i].start(problem, model, head.forward, range,
-                     {2 * i - 1, first_tile, end_tile, /*finds_details=*/false, {}});
-  }
+  finds_flips_ = options.finds_flips;
+  const Index first = options.first_tile;
+  const Index end = options.end_tile;
+  strip_.start(problem, model, head.forward, range,
+               {.first_tile = first, .end_tile = end, .finds_details = true, .parameter = options.parameter});
+  nudged_.resize(finds_flips_ && model.replay.any() && !strip_.chunks().empty() ? 2 : 0);
+  for (int i = 0; i < std::ssize(nudged_); ++i)
+    nudged_[i].start(problem, model, head.forward, range, {.nudge = 2 * i - 1, .first_tile = first, .end_tile = end});
+
   douts_.reshape(range.count, problem.shape().value_dim);
   for (Index row = 0; row < range.count && !strip_.chunks().empty(); ++row) {
-    problem.dout()->read({range.b, range.h, range.q_begin + row}, douts_.span(row));
+    problem.dout()->read({range.b, range.h, range.query(row)}, douts_.span(row));
   }
   dp_.reshape(range.count, strip_.columns());
   value_norms_.resize(strip_.columns());
@@ -83,7 +83,7 @@ PairRow BackwardStrip::finish(Index row, const QueryStats& stats) {
 
 double BackwardStrip::delta_shift(const Tensor& out, Index row, double delta) const {
   std::vector<double> values(dout(row).size());
-  out.read({range_.b, range_.h, range_.q_begin + row}, values);
+  out.read({range_.b, range_.h, range_.query(row)}, values);
   const double shift = std::inner_product(values.begin(), values.end(), dout(row).begin(), 0.0) - delta;
   return std::isfinite(shift) ? shift : 0;
 }

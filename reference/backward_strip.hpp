@@ -67,9 +67,17 @@ inline double moved_residual(const PairRow& pairs, Index j, const QueryStats& qu
 /// A Strip with dP beside it. It keeps its memory from one use to the next.
 class BackwardStrip {
  public:
-  /// Tiles as in Strip::Options. With `find_flips`, a model that replays scores costs three times as much.
+  struct Options {
+    bool finds_flips = false;  ///< A model that replays scores then costs three times as much.
+    // As in Strip::Options.
+    Index first_tile = 0;
+    Index end_tile = 0;
+    std::string_view parameter = {};
+  };
+
+  /// The range has one head.
   void start(const Problem& problem, const NoiseModel& model, const BackwardHead& head, const RowRange& range,
-             bool find_flips, Index first_tile = 0, Index end_tile = 0, std::string_view parameter = {});
+             const Options& options);
 
   /// For a strip over all keys: weighs a row, and finds its statistics but for delta_shift. The spans of a row last
   /// until the next is asked for, except that its p stays in strip().

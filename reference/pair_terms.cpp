@@ -15,8 +15,7 @@ class TermCollector {
         queries_(queries) {}
 
   std::vector<PairTerm> of_query(Index row) {
-    const Index head = row / shape_.q_len;
-    strip_.start(problem_, model_, head_, {head / shape_.q_heads, head % shape_.q_heads, row % shape_.q_len, 1}, true);
+    strip_.start(problem_, model_, head_, single_rows(shape_, {&row, 1})[0], {.finds_flips = true});
     const PairRow pairs = strip_.pairs(0, queries_[row]);
     for (Index column = 0; column < strip_.strip().columns(); ++column) {
       const Index key = strip_.strip().key_at(column);
@@ -29,16 +28,17 @@ class TermCollector {
     const Index key = row % shape_.kv_len;
     const Index group = shape_.q_heads / shape_.kv_heads;
     const PackedRows& operand = gradient_ == Gradient::dk ? head_.queries : head_.douts;
-    for (const RowRange& range : row_ranges(shape_, row / shape_.kv_len * group, group)) {
-      strip_.start(problem_, model_, head_, range, true, key / mask_tile, key / mask_tile + 1);
+    for (const RowRange& range : ranges_by_head(shape_, row / shape_.kv_len * group, group)) {
+      strip_.start(problem_, model_, head_, range,
+                   {.finds_flips = true, .first_tile = key / mask_tile, .end_tile = key / mask_tile + 1});
       const std::vector<Index>& chunks = strip_.strip().chunks();
       const Index c = std::ranges::find(chunks, key / chunk_keys) - chunks.begin();
       const Index column = c * chunk_keys + key % chunk_keys;
       for (Index i = 0; i < range.count && c < std::ssize(chunks); ++i) {
         if (!strip_.strip().sees(i, column)) continue;
-        const QueryStats& query = queries_[range.number(shape_) + i];
-        const Index token = range.h % group * round_up(shape_.q_len, chunk_keys) + range.q_begin + i;
-        add(strip_.pairs(i, query), i, column, query, operand.row(token), range.h, range.q_begin + i);
+        const QueryStats& query = queries_[range.number(shape_, i)];
+        const Index token = range.h % group * round_up(shape_.q_len, chunk_keys) + range.query(i);
+        add(strip_.pairs(i, query), i, column, query, operand.row(token), range.h, range.query(i));
       }
     }
     return std::move(terms_);

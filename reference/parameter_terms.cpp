@@ -39,13 +39,13 @@ void for_each_parameter_term(const ParameterGradient& gradient,
   BackwardStrip strip;
   for (Index kv_head = 0; kv_head < shape.batch * shape.kv_heads; ++kv_head) {
     head.pack(problem, kv_head / shape.kv_heads, kv_head % shape.kv_heads, false);
-    for (const RowRange& range : row_ranges(shape, kv_head * group, group)) {
-      strip.start(problem, model, head, range, out.has_value(), 0, 0, name);
+    for (const RowRange& range : ranges_by_head(shape, kv_head * group, group)) {
+      strip.start(problem, model, head, range, {.finds_flips = out.has_value(), .parameter = name});
       for (Index i = 0; i < range.count; ++i) {
         throw_if_interrupted();
         QueryStats query;
         const PairRow pairs = strip.survey(i, query);
-        const Index row = range.number(shape) + i;
+        const Index row = range.number(shape, i);
         if (out && query.keys > 0) query.delta_shift = strip.delta_shift(*out, i, query.delta);
         if (is_sinks && query.sink_p > 0) {
           visit({element_of(range.h), row, query, query.sink_p, 0, {std::log(query.sink_p), query.sink_width}, {1}});

@@ -14,23 +14,6 @@ Index most_rows(const Shape& shape) {
 
 }  // namespace
 
-std::vector<RowRange> row_ranges(const Shape& shape, Index first_head, Index head_count, Queries queries) {
-  const Index rows = most_rows(shape);
-  std::vector<RowRange> ranges;
-  for (Index head = first_head; head < first_head + head_count; ++head) {
-    for (Index i = 0; i < (queries.empty() ? shape.q_len : std::ssize(queries)); ++i) {
-      const Index q = queries.empty() ? i : queries[i];
-      if (q >= shape.queries(head / shape.q_heads)) break;
-      if (i > 0 && q % rows != 0 && q == ranges.back().q_begin + ranges.back().count) {
-        ++ranges.back().count;
-      } else {
-        ranges.push_back({head / shape.q_heads, head % shape.q_heads, q, 1});
-      }
-    }
-  }
-  return ranges;
-}
-
 void gather_ranges(const Shape& shape, Index first_head, Index head_count, Queries queries,
                    std::vector<RowRange>& ranges) {
   const Index b = first_head / shape.q_heads;
@@ -53,6 +36,12 @@ void gather_ranges(const Shape& shape, Index first_head, Index head_count, Queri
     }
     begin += count;
   }
+}
+
+std::vector<RowRange> ranges_by_head(const Shape& shape, Index first_head, Index head_count, Queries queries) {
+  std::vector<RowRange> ranges;
+  for (Index head = first_head; head < first_head + head_count; ++head) gather_ranges(shape, head, 1, queries, ranges);
+  return ranges;
 }
 
 std::vector<RowRange> single_rows(const Shape& shape, std::span<const Index> rows) {

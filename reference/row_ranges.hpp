@@ -29,14 +29,12 @@ struct RowRange {
 /// Some ascending queries of each head; none stands for all.
 using Queries = std::span<const Index>;
 
-/// The queries of `head_count` heads, numbered b * Hq + h, in ranges of one head and consecutive queries, which suit
-/// the cache. Padding is left out.
-std::vector<RowRange> row_ranges(const Shape& shape, Index first_head, Index head_count, Queries queries = {});
-
-/// Likewise, for heads that share K and V, but in as few ranges as can be. They are appended.
+/// Appends the queries of `head_count` heads that share K and V, numbered b * Hq + h, in as few ranges as suit the
+/// cache. Padding is left out.
 void gather_ranges(const Shape& shape, Index first_head, Index head_count, Queries queries,
                    std::vector<RowRange>& ranges);
-
+/// The same, but with one head in each, and in the order of the rows.
+std::vector<RowRange> ranges_by_head(const Shape& shape, Index first_head, Index head_count, Queries queries = {});
 /// A range for each of these rows, numbered (b * Hq + h) * Lq + q_idx.
 std::vector<RowRange> single_rows(const Shape& shape, std::span<const Index> rows);
 

@@ -68,7 +68,7 @@ class HeadPasses {
 
   void run(Queries queries) {
     head_.pack(problem_, kv_head_ / shape_.kv_heads, kv_head_ % shape_.kv_heads, out_ != nullptr);
-    const std::vector<RowRange> ranges = row_ranges(shape_, kv_head_ * group_, group_, queries);
+    const std::vector<RowRange> ranges = ranges_by_head(shape_, kv_head_ * group_, group_, queries);
     parallel_for(std::ssize(ranges), [&](Index i) { by_queries(ranges[ranges.size() - 1 - i]); });
     if (queries.empty()) parallel_for(ceil_div(shape_.kv_len, task_keys), [&](Index task) { by_keys(task); });
   }
@@ -92,15 +92,15 @@ class HeadPasses {
 
   void by_queries(const RowRange& range) const {
     auto& [strip, ds, unused_p, sums, unused_dv] = workspace();
-    strip.start(problem_, model_, head_, range, out_ != nullptr);
+    strip.start(problem_, model_, head_, range, {.finds_flips = out_ != nullptr});
     ds.reshape(range.count, strip.strip().columns());
-    QueryStats* stats = &result_.queries[range.number(shape_)];
     for (Index row = 0; row < range.count; ++row) {
-      const PairRow pairs = strip.survey(row, stats[row]);
-      gradient_math::score_gradients(pairs, stats[row].delta, ds.exact.row(row));
+      QueryStats& stats = result_.queries[range.number(shape_, row)];
+      const PairRow pairs = strip.survey(row, stats);
+      gradient_math::score_gradients(pairs, stats.delta, ds.exact.row(row));
       if (out_ == nullptr) continue;
-      if (stats[row].keys > 0) stats[row].delta_shift = strip.delta_shift(*out_, row, stats[row].delta);
-      gradient_math::budget_factors(pairs, ds.exact.row(row), settings(stats[row], false), ds.variances(row), {},
+      if (stats.keys > 0) stats.delta_shift = strip.delta_shift(*out_, row, stats.delta);
+      gradient_math::budget_factors(pairs, ds.exact.row(row), settings(stats, false), ds.variances(row), {},
                                     ds.shift.row(row));
     }
     sums.clear(range.count, head_.keys.channels());
@@ -113,10 +113,10 @@ class HeadPasses {
       multiply_add(ds.shift.chunk(c), head_.keys.fp32_chunk(chunk), sums.shift.view());
     }
     for (Index row = 0; row < range.count; ++row) {
-      const QueryStats& query = stats[row];
+      const QueryStats& query = result_.queries[range.number(shape_, row)];
       const double delta_error =
           std::abs(query.delta_shift) + model_.half_widths() * query.delta_width + query.delta_bias;
-      store(Gradient::dq, range.number(shape_) + row, sums, row,
+      store(Gradient::dq, range.number(shape_, row), sums, row,
             {query.keys, model_.half_widths() * query.weight_width + query.weight_bias, delta_error});
     }
   }
@@ -132,8 +132,9 @@ class HeadPasses {
       const Index q_begin = chunk % head_chunks * chunk_keys;
       const RowRange range{head / shape_.q_heads, head % shape_.q_heads, q_begin,
                            std::min(chunk_keys, shape_.q_len - q_begin)};
-      space.strip.start(problem_, model_, head_, range, false, task * task_tiles,
-                        std::min((task + 1) * task_tiles, problem_.mask().kv_tiles()));
+      space.strip.start(
+          problem_, model_, head_, range,
+          {.first_tile = task * task_tiles, .end_tile = std::min((task + 1) * task_tiles, problem_.mask().kv_tiles())});
       if (space.strip.strip().chunks().empty()) continue;
       add_queries(range, chunk, space);
       count_queries(space.strip.strip(), range.count, queries_of_key);
@@ -153,7 +154,7 @@ class HeadPasses {
     ds.reshape(range.count, strip.columns());
     p.reshape(range.count, strip.columns());
     for (Index row = 0; row < range.count; ++row) {
-      const QueryStats& stats = result_.queries[range.number(shape_) + row];
+      const QueryStats& stats = result_.queries[range.number(shape_, row)];
       const PairRow pairs = space.strip.pairs(row, stats);
       gradient_math::score_gradients(pairs, stats.delta, ds.exact.row(row));
       if (out_ != nullptr) {
