@@ -72,23 +72,37 @@ double log_add(double a, double b) {
   return low == -infinity ? high : high + std::log1p(std::exp(low - high));
 }
 
-ATTNPARITY_VECTORISED void RowCall::cap_and_add(std::span<double> scaled) const {
-  if (const double limit = cap; limit > 0) {
-    for (double& x : scaled) x /= limit;
-    vector_math::tanh(scaled);
-    for (double& x : scaled) x *= limit;
-  }
+ATTNPARITY_VECTORISED std::vector<double> RowCall::scaled_dots() const {
+  std::vector<double> all(dots.size());
+  std::ranges::transform(dots, all.begin(), [factor = scale](double dot) { return factor * dot; });
+  return all;
+}
+
+ATTNPARITY_VECTORISED void RowCall::apply_cap(std::span<double> scores) const {
+  const double limit = cap;
+  if (!(limit > 0)) return;
+  for (double& x : scores) x /= limit;
+  vector_math::tanh(scores);
+  for (double& x : scores) x *= limit;
+}
+
+ATTNPARITY_VECTORISED void RowCall::add_terms(std::span<double> scores) const {
   const auto from = static_cast<int>(diagonal);
   const double per_key = slope;
   const double* terms = bias.data();
-  for (int j = 0; j < static_cast<int>(scaled.size()); ++j) scaled[j] += terms[j] - per_key * std::abs(from - j);
+  for (int j = 0; j < static_cast<int>(scores.size()); ++j) scores[j] += terms[j] - per_key * std::abs(from - j);
+}
+
+std::vector<double> RowCall::own_scores() const {
+  std::vector<double> all = scaled_dots();
+  apply_cap(all);
+  add_terms(all);
+  return all;
 }
 
 ATTNPARITY_VECTORISED std::vector<double> RowCall::scores(std::span<double> later_slopes) const {
   throw_if_interrupted();
-  std::vector<double> all(dots.size());
-  std::ranges::transform(dots, all.begin(), [factor = scale](double dot) { return factor * dot; });
-  cap_and_add(all);
+  std::vector<double> all = own_scores();
   std::ranges::transform(all, visible, all.begin(),
                          [](double x, std::uint8_t seen) { return seen != 0 ? x : -infinity; });
   std::ranges::fill(later_slopes, 1);

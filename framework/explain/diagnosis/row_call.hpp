@@ -66,13 +66,13 @@ struct RowCall {
   double got_lse = 0;
 
   Index key_count() const { return std::ssize(dots); }
-  double capped(double score) const { return cap > 0 ? cap * std::tanh(score / cap) : score; }
-  /// The terms that follow the cap.
-  double added(Index j) const { return bias[j] - slope * static_cast<double>(std::abs(diagonal - j)); }
-  /// Before the later steps, and whether the key is visible or not.
-  double score(Index j) const { return capped(scale * dots[j]) + added(j); }
-  /// Turns scale x q.k of every key into that.
-  void cap_and_add(std::span<double> scaled) const;
+  // The steps of a score, each on every key, whether it is visible or not.
+  std::vector<double> scaled_dots() const;
+  void apply_cap(std::span<double> scores) const;
+  /// The bias and ALiBi.
+  void add_terms(std::span<double> scores) const;
+  /// All three, without the later steps.
+  std::vector<double> own_scores() const;
   /// -inf where hidden. `later_slopes`, unless it is empty, gets the derivatives of the later steps.
   std::vector<double> scores(std::span<double> later_slopes = {}) const;
   std::span<const double> value(Index j) const { return values->row(j); }

@@ -26,20 +26,22 @@ std::vector<Group> group_by_head(std::span<const RowCall> calls) {
 /// they and the output are divided by a power of two, which changes no rounding.
 double write_bias(const RowCall& call, std::span<double> bias) {
   if (call.weights.empty()) {
-    const std::vector<double> scores = call.scores();  // What the later steps change is a bias to these very scores.
-    for (Index j = 0; j < call.key_count(); ++j) {
-      const double later = call.later_steps == nullptr ? 0 : scores[j] - call.score(j);
-      bias[j] = call.visible[j] != 0 ? call.added(j) + later : -infinity;
-    }
+    std::vector<double> terms(call.key_count());
+    if (call.later_steps != nullptr)  // What they change is a bias to these very scores.
+      std::ranges::transform(call.scores(), call.own_scores(), terms.begin(), std::minus{});
+    call.add_terms(terms);
+    for (Index j = 0; j < call.key_count(); ++j) bias[j] = call.visible[j] != 0 ? terms[j] : -infinity;
     bias.back() = call.sink;
     return 1;
   }
   const double mass = std::reduce(call.weights.begin(), call.weights.end());
   // A sum that is 1 but for fp64's rounding, 1e-16 a key, is left as it is.
   const double factor = std::exp2(-std::max(0.0, std::ceil(std::log2(mass) - 1e-12)));
+  std::vector<double> capped = call.scaled_dots();
+  call.apply_cap(capped);
   for (Index j = 0; j < call.key_count(); ++j) {
     const double logit = std::log(call.weights[j] * factor) + call.weights_lse;
-    bias[j] = call.weights[j] > 0 ? logit - call.capped(call.scale * call.dots[j]) : -infinity;
+    bias[j] = call.weights[j] > 0 ? logit - capped[j] : -infinity;
   }
   bias.back() = std::log(std::max(0.0, 1 - mass * factor)) + call.weights_lse;
   return factor;

@@ -5,7 +5,6 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
-#include <numeric>
 #include <set>
 
 #include "framework/base/core/interruption.hpp"
@@ -140,10 +139,12 @@ PageSwap best_swap(const Problem& problem, const WeighedRow& row, const std::vec
   all.push_back(1);
   std::vector rests(ceil_div(call.used_keys, size), all);
   std::vector slots(rests.size(), std::vector<std::pair<double, double>>(size, {-infinity, 0}));
+  std::vector<double> terms(call.key_count());
+  call.add_terms(terms);
   for (Index j = 0; j < call.used_keys; ++j) {
     if (call.visible[j] == 0) continue;
     add_key(rests[j / size], -right.weights[j], call.value_factor(j), call.value(j));
-    slots[j / size][j % size] = {call.added(j) - right.lse, call.value_factor(j)};
+    slots[j / size][j % size] = {terms[j] - right.lse, call.value_factor(j)};
   }
   PageSwap best;
   std::vector<double> key(call.query.size());
@@ -157,9 +158,9 @@ PageSwap best_swap(const Problem& problem, const WeighedRow& row, const std::vec
     for (Index slot = 0; slot < size; ++slot) {
       problem.stored().k.read({*page, slot, head}, key);
       problem.stored().v.read({*page, slot, head}, values[slot]);
-      scores[slot] = call.capped(call.scale * call.descales[1] *
-                                 std::transform_reduce(key.begin(), key.end(), call.query.begin(), 0.0));
+      scores[slot] = call.scale * call.descales[1] * dot(key, call.query);
     }
+    call.apply_cap(scores);
     for (Index i = 0; i < std::ssize(rests); ++i, work += static_cast<double>(dim)) {
       if (i == 0 || slots[i] != slots[i - 1]) {
         sums.assign(dim + 1, 0);
@@ -211,8 +212,8 @@ void offer_swapped_pages(Search& search) {
 }  // namespace
 
 void propose_wrong_page(Search& search) {
-  if (!search.problem.stored().storage.block_table || search.sample_is_only_spoilt())
-    return;  // Any dead slot gives the same NaN.
+  // Any dead slot gives the same NaN.
+  if (!search.problem.stored().storage.block_table || search.sample_is_only_spoilt()) return;
   offer_narrow_offsets(search);
   offer_misread_tables(search);
   offer_misfitted_tiles(search);

@@ -32,7 +32,8 @@ ATTNPARITY_VECTORISED std::vector<double> rounded_scores(const RowCall& call, do
   round_if(roundings.product);
   for (double& x : scores) x *= call.scale;
   round_if(roundings.scaled);
-  call.cap_and_add(scores);
+  call.apply_cap(scores);
+  call.add_terms(scores);
   round_if(roundings.whole);
   return scores;
 }

@@ -72,9 +72,11 @@ struct FiniteMask {
     const auto visited = keys > 0 ? mask_row(*mask, call.at, queries, keys) : std::vector<std::uint8_t>(count, 1);
     if (count > 0 && visited[count - 1] != 0)
       call.sink = log_add(call.sink, value + std::log(round_up(count, padded_to) - count));
+    std::vector<double> replaced;  // The scores, once a key needs them.
     for (Index j = 0; j < count; ++j) {
       if (visited[j] == 0 || std::exchange(call.visible[j], 1) != 0) continue;
-      call.bias[j] += added ? value : value - call.score(j);
+      if (!added && replaced.empty()) replaced = call.own_scores();
+      call.bias[j] += added ? value : value - replaced[j];
     }
   }
 };
@@ -129,9 +131,11 @@ void propose_softcap(Search& search) {
   }
   if (terms.softcap && (terms.bias || terms.alibi_slopes)) {
     search.offer("The softcap is applied after the bias, not before it.", [](RowCall& call) {
-      for (Index j = 0; j < call.key_count(); ++j) {
-        call.bias[j] += call.capped(call.scale * call.dots[j] + call.added(j)) - call.score(j);
-      }
+      const std::vector<double> right = call.own_scores();
+      std::vector<double> wrong = call.scaled_dots();
+      call.add_terms(wrong);
+      call.apply_cap(wrong);
+      for (Index j = 0; j < call.key_count(); ++j) call.bias[j] += wrong[j] - right[j];
     });
   }
   for (const FiniteMask& form :
