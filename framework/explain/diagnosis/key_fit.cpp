@@ -81,7 +81,7 @@ class KeyFit {
   };
 
   KeyFit(const std::vector<WeighedRow>& rows, const KeyRuns& others)
-      : keys_(rows[0].call.key_count()), dim_(std::ssize(rows[0].call.got)), sum_(dim_ + 1) {
+      : keys_(rows[0].call.key_count()), dim_(std::ssize(rows[0].call.got)), sum_(dim_) {
     for (const WeighedRow& row : rows) rows_.emplace_back(row, others);
   }
 
@@ -194,17 +194,7 @@ class KeyFit {
       mass += own;
     });
     if (mass == 0) return false;
-    const double* sum = sum_.data();
-    const double* error = row.error.data();
-    const Index dim = dim_;
-    double along = 0;
-    double size = 0;
-#pragma omp simd reduction(+ : along, size)
-    for (Index c = 0; c < dim; ++c) {
-      along += sum[c] * error[c];
-      size += sum[c] * sum[c];
-    }
-    projections_.push_back({row.energy, along, size, mass});
+    projections_.push_back({row.energy, dot(sum_, row.error), sum_of_squares(sum_), mass});
     return true;
   }
 

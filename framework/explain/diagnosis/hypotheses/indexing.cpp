@@ -70,6 +70,7 @@ Index best_kv_head(Search& search, const WeighedRow& row) {
   return best.second;
 }
 
+/// As bytes. A head has many rows, and Tensor's assign() would need two views for each, and its write() a conversion.
 void copy_row(const Tensor& from, const RowId& at, const Tensor& head, Index j) {
   const auto item = static_cast<Index>(size_bytes(from.dtype()));
   const std::byte* source = from.bytes() + from.offset_elems({at.b, at.h, at.i}) * item;
@@ -87,16 +88,20 @@ struct View {
   std::shared_ptr<std::map<std::pair<Index, Index>, HeadMatrix>> heads =
       std::make_shared<decltype(heads)::element_type>();
 
-  void read(const RowId& at, std::span<double> row) const {
+  RowId place_of(const RowId& at) const {
     const Index number = at.h * per_head + at.i * per_token;
-    source.read({at.b, number / source.size(2), number % source.size(2)}, row);
+    return {at.b, number / source.size(2), number % source.size(2)};
+  }
+
+  void read(const RowId& at, std::span<double> row) const {
+    const auto [b, h, i] = place_of(at);
+    source.read({b, h, i}, row);
   }
 
   const HeadMatrix& head(Index b, Index h, Index length) const {
     if (const auto known = heads->find({b, h}); known != heads->end()) return known->second;
     const Tensor copy = Tensor::zeros(source.dtype(), {1, 1, length, source.size(3)});
-    for (Index j = 0, number = h * per_head; j < length; ++j, number += per_token)
-      copy_row(source, {b, number / source.size(2), number % source.size(2)}, copy, j);
+    for (Index j = 0; j < length; ++j) copy_row(source, place_of({b, h, j}), copy, j);
     return heads->try_emplace({b, h}, copy).first->second;
   }
 };
