@@ -184,8 +184,7 @@ bool find_key_span(const Search& search, Explanation& explanation) {
 }
 
 Explanation explanation_by(const Search& search, Guesses causes, bool joint) {
-  causes.erase(causes.begin() + std::min<Index>(std::ssize(causes), 3),
-               causes.end());  // More rivals would not be read.
+  causes.resize(std::min<std::size_t>(causes.size(), 3));  // More rivals would not be read.
   const Ranges keys = keys_of(search, joint ? causes : Guesses{causes[0]});
   return {std::move(causes), joint, keys};
 }
@@ -218,7 +217,7 @@ Explanation explain_failure(Search& search) {
   if (firsts.empty() || firsts[0].gain < std::log(4.0 / 3)) return explanation;
   std::erase_if(firsts, [&](const Guess& guess) { return !may_be_paired(search, guess, found.empty()); });
   // Four first faults, with four turns each, bound the time; they admit no guess.
-  firsts.erase(firsts.begin() + std::min<Index>(std::ssize(firsts), 4), firsts.end());
+  firsts.resize(std::min<std::size_t>(firsts.size(), 4));
   const Guesses pair = pair_of_faults(search, firsts, found.empty());
   if (pair.empty()) return explanation;
   search.assume({});

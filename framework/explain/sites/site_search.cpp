@@ -68,9 +68,8 @@ class SiteSearch {
   SiteSearch(const Failure& failure, const std::vector<Result>& diagnosed)
       : failure_(failure), forward_(failure, {Role::out}), diagnosed_(diagnosed) {}
 
-  std::optional<SiteCosts> run(bool is_of_large_call) {
-    // An accumulator with a step of one key is dearer to sample than all other sites together.
-    if (is_of_large_call && !names_cause(diagnosed_, false, "low-precision-accumulator"))
+  std::optional<SiteCosts> run(const SiteSearchOptions& wanted) {
+    if (!wanted.tries_finest_accumulator)
       std::erase_if(forward_options_,
                     [](const Option& own) { return own.site == rounded_accumulator && own.step == 0; });
     add_options_of_call();
@@ -317,8 +316,8 @@ Profile with_sites(Profile profile, const SiteCosts& sites) {
 }
 
 std::optional<SiteCosts> find_sites(const Failure& failure, const std::vector<Result>& diagnosed,
-                                    bool is_of_large_call) {
-  return SiteSearch(failure, diagnosed).run(is_of_large_call);
+                                    const SiteSearchOptions& options) {
+  return SiteSearch(failure, diagnosed).run(options);
 }
 
 }  // namespace attnparity::inline explain

@@ -77,7 +77,8 @@ bool is_too_long(const Failure& failure, const std::vector<Result>& results) {
 }
 
 /// In the head that is worst, with others of its sequence if that has few rows.
-std::optional<SiteCosts> find_sites_in_part(const Failure& failure, const std::vector<Result>& results) {
+std::optional<SiteCosts> find_sites_in_part(const Failure& failure, const std::vector<Result>& results,
+                                            const SiteSearchOptions& options) {
   const std::vector<Index>& worst = results[0].stats.worst.index;
   const Shape& shape = failure.shape();
   const Index group = shape.q_heads / shape.kv_heads;
@@ -92,7 +93,7 @@ std::optional<SiteCosts> find_sites_in_part(const Failure& failure, const std::v
   for_each_tensor(outputs,
                   [&](const TensorId&, Tensor& tensor) { tensor = tensor.sliced(1, cut.heads.begin, cut.heads.end); });
   return find_sites({*failure.make_oracle(part), failure.make_oracle, failure.profile, outputs, failure.options},
-                    results, true);
+                    results, options);
 }
 
 /// With which the whole call passes. The search judges its call many times, so of a large one it first gets a part.
@@ -103,12 +104,14 @@ std::optional<SiteCosts> confirmed_sites(const Failure& failure, const std::vect
   };
   const bool is_large = check_cycles(failure) > quick_cycles / 4 && !has_gradients(failure.outputs) &&
                         !results[0].stats.worst.index.empty();
+  const SiteSearchOptions options{.tries_finest_accumulator =
+                                      !is_large || names_cause(results, false, "low-precision-accumulator")};
   if (is_large) {
-    std::optional<SiteCosts> sites = find_sites_in_part(failure, results);
+    std::optional<SiteCosts> sites = find_sites_in_part(failure, results, options);
     if (is_enough(sites)) return sites;
     if (!sites && results[0].causes.empty()) return std::nullopt;
   }
-  const std::optional<SiteCosts> sites = find_sites(failure, results, is_large);
+  const std::optional<SiteCosts> sites = find_sites(failure, results, options);
   return is_enough(sites) ? sites : std::nullopt;
 }
 

@@ -22,7 +22,7 @@ void add_masks(const Mask& mask, BackwardVariants& variants) {
     variants.push_back(
         {"backward-mask", deed + ", unlike the forward pass", [=](BackwardRow& row) { edit(row.call); }});
   };
-  const auto bands = std::make_shared<Bands>(mask);
+  const auto bands = std::make_shared<HeadBands>(mask);
   const auto shift = [bands](EdgeShift by) {
     return [=](RowCall& call) { move_bounds(call, bands->of(call.at), by, Fences::hold); };
   };

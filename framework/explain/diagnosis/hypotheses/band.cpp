@@ -13,16 +13,16 @@ std::optional<Index> commonest(const std::map<Index, Index>& votes) {
   return best->first;
 }
 
-Band read_band(const Mask& mask, Index b, Index h, const std::vector<call::Band>& exact) {
+HeadBand read_band(const Mask& mask, Index b, Index h, const std::vector<Band>& exact) {
   const Index q_len = mask.shape().queries(b);
   const Index kv_len = mask.shape().keys(b);
-  std::set<Index>
-      rows;  // Seven pairs, evenly spread. Both of a pair vote alike only for an edge that moves with the row.
+  // Seven pairs, evenly spread. Both of a pair vote alike only for an edge that moves with the row.
+  std::set<Index> rows;
   for (Index part = 0; part <= 6; ++part) {
     const Index row = part * std::max<Index>(q_len - 2, 0) / 6;
     rows.insert({row, std::max(row, std::min(row + 1, q_len - 1))});
   }
-  Band band;
+  HeadBand band;
   std::map<Index, Index> lower_votes;
   std::map<Index, Index> upper_votes;
   for (const Index i : rows) {
@@ -50,16 +50,16 @@ Band read_band(const Mask& mask, Index b, Index h, const std::vector<call::Band>
 
 }  // namespace
 
-const Band& Bands::of(const RowId& at) {
+const HeadBand& HeadBands::of(const RowId& at) {
   const std::pair head(at.b % mask_.distinct_batches(), at.h % mask_.distinct_heads());
   // A short sequence has too few rows to show its band, which the others then do.
-  if (!exact_) exact_ = mask_.shape().lengths ? bands_of(mask_) : std::vector<call::Band>{};
+  if (!exact_) exact_ = mask_.shape().lengths ? bands_of(mask_) : std::vector<Band>{};
   auto known = known_.find(head);
   if (known == known_.end()) known = known_.emplace(head, read_band(mask_, head.first, head.second, *exact_)).first;
   return known->second;
 }
 
-void move_bounds(RowCall& call, const Band& band, const EdgeShift& shift, Fences fences) {
+void move_bounds(RowCall& call, const HeadBand& band, const EdgeShift& shift, Fences fences) {
   const auto [first, last] = span_of(call.visible);
   const Index keys = call.key_count();
   const Index upper = call.at.i + band.upper;

@@ -19,6 +19,7 @@ using Pair = std::pair<RowId, Index>;
 struct Misreading {
   std::string how;
   std::function<Pair(const RowId&, Index)> source;
+  bool transposes = false;
 };
 
 std::vector<Misreading> misreadings(const Shape& shape) {
@@ -37,14 +38,18 @@ std::vector<Misreading> misreadings(const Shape& shape) {
     const Index flat = at.h * shape.batch + at.b;
     return RowId{flat / shape.q_heads, flat % shape.q_heads, at.i};
   });
-  all.push_back({"transposed", [=](const RowId& at, Index j) {
+  all.push_back({"transposed",
+                 [=](const RowId& at, Index j) {
                    const Index flat = j * shape.q_len + at.i;
                    return Pair{{at.b, at.h, flat / shape.kv_len}, flat % shape.kv_len};
-                 }});
+                 },
+                 true});
   if (shape.q_len == shape.kv_len) return all;
-  all.push_back({"transposed", [=](const RowId& at, Index j) {
+  all.push_back({"transposed",
+                 [=](const RowId& at, Index j) {
                    return j < shape.q_len && at.i < shape.kv_len ? Pair{{at.b, at.h, j}, at.i} : Pair{at, j};
-                 }});
+                 },
+                 true});
   return all;
 }
 
@@ -183,7 +188,7 @@ void propose_mask_misindexed(Search& search) {
     const auto offer = [&](std::string_view what, const Mask* own_mask, const Tensor* own_bias) {
       const auto edit = [=](RowCall& call) { misread(call, misreading, own_mask, own_bias); };
       search.offer(fmt::format("The {} {}.", what, misreading.how), edit);
-      if (misreading.how != "transposed" || own_mask == nullptr) return;
+      if (!misreading.transposes || own_mask == nullptr) return;
       search.offer(fmt::format("The {} transposed, under a causal mask that is not.", what), [=](RowCall& call) {
         edit(call);
         reweigh(call, {{.begin = 1, .end = KeyRun::open, .anchor = KeyRun::Anchor::query}});

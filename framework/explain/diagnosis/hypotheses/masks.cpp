@@ -18,14 +18,14 @@ constexpr Index open_end = KeyRun::open;
 /// Offers edits that need the band of their row's head.
 struct BandOffers {
   Search& search;
-  std::shared_ptr<Bands> bands = std::make_shared<Bands>(search.problem.mask());
+  std::shared_ptr<HeadBands> bands = std::make_shared<HeadBands>(search.problem.mask());
 
-  void operator()(std::string text, const std::function<void(RowCall&, const Band&)>& edit) const {
+  void operator()(std::string text, const std::function<void(RowCall&, const HeadBand&)>& edit) const {
     search.offer(std::move(text), [bands = bands, edit](RowCall& call) { edit(call, bands->of(call.at)); });
   }
   void moved(const std::string& text, const EdgeShift& shift) const {
     for (const Fences fences : {Fences::hold, Fences::yield})
-      (*this)(text, [=](RowCall& call, const Band& band) { move_bounds(call, band, shift, fences); });
+      (*this)(text, [=](RowCall& call, const HeadBand& band) { move_bounds(call, band, shift, fences); });
   }
   void runs(const KeyRuns& runs, const std::string& text = "") const {
     search.offer(text.empty() ? describe(runs, search.shape) : text, [=](RowCall& call) { reweigh(call, runs); });
@@ -67,7 +67,7 @@ void offer_slid_masks(const BandOffers& offer, Index by) {
     for (const bool keeps_diagonal : {true, false}) {
       offer(fmt::format("The mask is read at other positions: at query i{:+} and key j{:+} for query i and key j.",
                         slide.lower, slide.upper),
-            [=, &mask](RowCall& call, const Band& band) {
+            [=, &mask](RowCall& call, const HeadBand& band) {
               const bool bounded = keeps_diagonal && span_of(call.visible).last <= call.at.i + band.upper;
               const Index i = std::clamp<Index>(call.at.i + slide.lower, 0, mask.shape().q_len - 1);
               const std::vector<std::uint8_t> other = mask_row(mask, {call.at.b, call.at.h, i});
@@ -112,7 +112,7 @@ void propose_causal_alignment(Search& search) {
                     shape.lengths ? ", in each sequence" : ": its diagonal lies " + moved_by(sign * offset));
     for (const bool moves_window : {true, false}) {
       for (const Fences fences : {Fences::hold, Fences::yield}) {
-        offer(text, [=, &shape](RowCall& call, const Band& band) {
+        offer(text, [=, &shape](RowCall& call, const HeadBand& band) {
           const Index rows = shape.queries(call.at.b);
           const Index shift = sign * (shape.keys(call.at.b) - rows);
           // A diagonal that passes through no row is no alignment: it hides nothing, or everything.
@@ -124,7 +124,7 @@ void propose_causal_alignment(Search& search) {
     }
   }
   offer("The mask is aligned top-left, not to the last key in use.",
-        [](RowCall& call, const Band& band) { move_bounds(call, band, {-band.upper, -band.upper}, Fences::hold); });
+        [](RowCall& call, const HeadBand& band) { move_bounds(call, band, {-band.upper, -band.upper}, Fences::hold); });
 }
 
 void propose_mask_off_by_one(Search& search) {
@@ -166,11 +166,11 @@ void propose_mask_ignored(Search& search) {
   offer.moved("The window is ignored on both sides.", {-keys, keys});
   for (const bool at_top : {keys >= search.shape.q_len, keys < search.shape.q_len}) {
     offer("Only a causal mask is applied, and no other. If that is meant, say so with --causal or is_causal.",
-          [=](RowCall& call, const Band&) { show_only(call, 0, (at_top ? call.at.i : call.diagonal) + 1); });
+          [=](RowCall& call, const HeadBand&) { show_only(call, 0, (at_top ? call.at.i : call.diagonal) + 1); });
   }
   if (!search.problem.stated_mask()) return;
   offer("Only the diagonal and the window are applied: documents or padding are ignored.",
-        [](RowCall& call, const Band& band) {
+        [](RowCall& call, const HeadBand& band) {
           show_only(call, band.lower ? call.at.i + *band.lower : 0, call.at.i + band.upper + 1);
         });
   for (const Index tile : {128, 64, 32, 16, 8}) {
@@ -212,7 +212,7 @@ void propose_tail_keys_dropped(Search& search) {
   }
   for (const Index tile : {128, 64, 32, 16}) {
     offer(fmt::format("The last, partial tile of the keys in use is dropped, if tiles hold {}.", tile),
-          [=](RowCall& call, const Band& band) { reweigh(call, {{band.used_keys / tile * tile, open_end}}); });
+          [=](RowCall& call, const HeadBand& band) { reweigh(call, {{band.used_keys / tile * tile, open_end}}); });
   }
 }
 

@@ -14,8 +14,8 @@ namespace {
 using BySequence = std::function<Index(Index b)>;
 
 /// What the mask may have been meant as; nothing if it is no band. Under one query, a causal mask hides no key.
-std::vector<call::Band> meant_bands(const Problem& problem) {
-  const std::vector<call::Band> bands = problem.shape().lengths ? bands_of(problem.mask()) : std::vector<call::Band>{};
+std::vector<Band> meant_bands(const Problem& problem) {
+  const std::vector<Band> bands = problem.shape().lengths ? bands_of(problem.mask()) : std::vector<Band>{};
   if (bands.empty()) return {};
   std::vector meant{bands.back()};
   if (problem.stated_mask() && problem.shape().q_len == 1 && meant[0].window.right < 0)
@@ -58,11 +58,10 @@ std::pair<Index, Index> room_of(const Problem& problem, Index b) {
 
 void propose_sequence_diagonal(Search& search) {
   const Shape& shape = search.shape;
-  const std::vector<call::Band> bands =
-      search.problem.stated_mask() ? meant_bands(search.problem) : std::vector<call::Band>{};
+  const std::vector<Band> bands = search.problem.stated_mask() ? meant_bands(search.problem) : std::vector<Band>{};
   if (bands.empty()) return;
   const auto offer = [&](const std::string& whose, const BySequence& diagonal) {
-    for (const call::Band& band : bands) {
+    for (const Band& band : bands) {
       for (const bool moves_alibi : {false, true}) {
         if (moves_alibi && !search.problem.terms().alibi_slopes) continue;
         search.offer(fmt::format("Each sequence has the diagonal of {}, not its own.", whose), [=](RowCall& call) {
@@ -101,11 +100,11 @@ void propose_sequence_bounds(Search& search) {
   const Problem& problem = search.problem;
   const Shape& shape = search.shape;
   const Storage& storage = problem.stored().storage;
-  const std::vector<call::Band> bands = meant_bands(problem);
+  const std::vector<Band> bands = meant_bands(problem);
   if (bands.empty() || search.sample_is_only_spoilt()) return;  // Any dead slot gives the same NaN.
   const auto offer = [&](const std::string& text, const BySequence& length, Index before = 0) {
     const MisreadKeys misread(problem, own_address(problem));
-    for (const call::Band& band : bands) {
+    for (const Band& band : bands) {
       for (const bool moves_diagonal : {true, false}) {
         search.offer(text, [=, &problem](RowCall& call) {
           const Index b = call.at.b;
@@ -138,7 +137,7 @@ void propose_sequence_bounds(Search& search) {
   if (!storage.cu_seqlens_k) return;
   offer("Each sequence begins 1 key too early, with the last of the sequence before it.", longer_by(0), 1);
   offer("Where a sequence begins is ignored: rows see the keys of the sequences before it.", longer_by(0), INT32_MAX);
-  for (const call::Band& band : bands) {
+  for (const Band& band : bands) {
     if (band.window.left >= 0 || band.window.right >= 0) continue;
     offer("The bounds of the sequences are ignored: rows see the keys of all.", longer_by(INT32_MAX), INT32_MAX);
   }
