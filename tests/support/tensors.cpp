@@ -11,6 +11,12 @@ Tensor normal_tensor(DType dtype, const Dims& shape, std::uint64_t seed, double 
   return Tensor::from_values(dtype, shape, values);
 }
 
+Tensor multiplied(const Tensor& tensor, double factor) {
+  std::vector<double> values = tensor.values();
+  for (double& x : values) x *= factor;
+  return Tensor::from_values(tensor.dtype(), tensor.shape(), values);
+}
+
 Problem normal_problem(DType dtype, const Shape& shape, std::uint64_t seed, const std::optional<Mask>& mask,
                        const ScoreTerms& terms) {
   return {normal_tensor(dtype, {shape.batch, shape.q_heads, shape.q_len, shape.head_dim}, 3 * seed),

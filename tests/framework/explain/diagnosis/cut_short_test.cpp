@@ -3,7 +3,6 @@
 #include <catch2/catch_test_macros.hpp>
 #include <catch2/generators/catch_generators.hpp>
 #include <thread>
-#include <utility>
 
 #include "backends/faulty/faulty_backends.hpp"
 #include "framework/base/core/error.hpp"
@@ -13,6 +12,7 @@
 #include "framework/explain/diagnosis/row_call.hpp"
 #include "framework/explain/investigate.hpp"
 #include "reference/reference.hpp"
+#include "tests/support/explained.hpp"
 #include "tests/support/tensors.hpp"
 
 namespace attnparity::testing {
@@ -33,23 +33,12 @@ OracleFactory oracles_after(const Action& action) {
 }
 
 /// Has a wrong scale, and does `action` before each call but the first.
-class Troubled final : public Backend {
- public:
-  explicit Troubled(Action action = [] {}) : action_(std::move(action)) {}
-  std::string name() const override { return "troubled"; }
-  std::string device() const override { return "cpu"; }
-  Profile profile() const override { return {}; }
-  Features features() const override { return faulty_->features(); }
-  Outputs run(const Problem& problem) override {
-    if (calls_++ > 0) action_();
-    return {faulty_->run(problem).out};
-  }
-
- private:
-  Action action_;
-  Index calls_ = 0;
-  std::unique_ptr<Backend> faulty_ = make_faulty_backend("wrong-scale/default");
-};
+FunctionBackend troubled(const Action& action = [] {}) {
+  return FunctionBackend([action, calls = 0](const Problem& problem) mutable {
+    if (calls++ > 0) action();
+    return make_faulty_backend("wrong-scale/default")->run(problem).out;
+  });
+}
 
 /// An oracle that has no memory left.
 class Exhausted final : public Oracle {
@@ -76,19 +65,16 @@ class Exhausted final : public Oracle {
 };
 
 Result diagnosed(const OracleFactory& factory) {
-  Troubled backend;
+  FunctionBackend backend = troubled();
   const auto oracle = make_oracle(small_problem());
   Trial trial = run_trial(backend, *oracle, {});
   diagnose_trial(backend, *oracle, factory, trial);
   return trial.results.at(0);
 }
 
-Result investigated(const Action& action) {
-  Troubled backend(action);
-  const auto oracle = make_oracle(small_problem());
-  Trial trial = run_trial(backend, *oracle, {});
-  investigate(backend, *oracle, make_oracle, trial);
-  return trial.results.at(0);
+Result investigated_with(const Action& action) {
+  FunctionBackend backend = troubled(action);
+  return investigated(backend, small_problem()).result;
 }
 
 /// Runs `work`, which is given a function that asks for a stop and returns once that is known.
@@ -132,14 +118,14 @@ TEST_CASE("a pass stays one if its blind spots cannot be found") {
 }
 
 TEST_CASE("probes or a shrinking that throw keep the verdict and the cause") {
-  const Result probed = investigated([] { throw std::runtime_error("no room"); });
+  const Result probed = investigated_with([] { throw std::runtime_error("no room"); });
   CHECK(probed.verdict == Verdict::fail);
   CHECK(probed.causes.at(0).id == "wrong-scale");
   CHECK(probed.remarks.back().text == "No cause could be sought with probes: no room" + kept);
 
   Index calls = 0;
-  investigated([&] { ++calls; });
-  const Result shrunk = investigated([&] {
+  investigated_with([&] { ++calls; });
+  const Result shrunk = investigated_with([&] {
     if (--calls == 0) throw std::length_error("no room");
   });
   CHECK(shrunk.causes.at(0).id == "wrong-scale");
@@ -148,13 +134,13 @@ TEST_CASE("probes or a shrinking that throw keep the verdict and the cause") {
 
 TEST_CASE("what interrupts a backend during its probes reaches the caller as it is") {
   struct KeyboardInterrupt : std::exception {};  // Like nanobind's python_error.
-  CHECK_THROWS_AS(investigated([] { throw KeyboardInterrupt(); }), KeyboardInterrupt);
-  CHECK_THROWS_AS(investigated([] { throw Interrupted(); }), Interrupted);
+  CHECK_THROWS_AS(investigated_with([] { throw KeyboardInterrupt(); }), KeyboardInterrupt);
+  CHECK_THROWS_AS(investigated_with([] { throw Interrupted(); }), Interrupted);
 }
 
 TEST_CASE("a stop in the middle of a diagnosis or of probes throws Interrupted") {
   with_stop([](const Action& stop) { CHECK_THROWS_AS(diagnosed(oracles_after(stop)), Interrupted); });
-  with_stop([](const Action& stop) { CHECK_THROWS_AS(investigated(stop), Interrupted); });
+  with_stop([](const Action& stop) { CHECK_THROWS_AS(investigated_with(stop), Interrupted); });
 }
 
 TEST_CASE("the loops that long work is made of look for a stop") {

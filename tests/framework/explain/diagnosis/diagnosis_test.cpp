@@ -12,6 +12,7 @@
 #include "reference/reference.hpp"
 #include "scenarios/scenario.hpp"
 #include "tests/support/emulated_kernel.hpp"
+#include "tests/support/explained.hpp"
 #include "tests/support/tensors.hpp"
 
 namespace attnparity::testing {
@@ -33,13 +34,6 @@ Result diagnosed(const Problem& problem, const Outputs& outputs) {
   return results[0].verdict != Verdict::fail && results.back().verdict == Verdict::fail ? results.back() : results[0];
 }
 
-std::string said(const Result& result) {
-  std::string text;
-  for (const Cause& cause : result.causes) text += cause.id + ": " + cause.text + "\n";
-  for (const Remark& remark : result.remarks) text += remark.text + "\n";
-  return text;
-}
-
 void check_says(const Result& result, const std::string& words) {
   INFO(said(result) << "lacks: " << words);
   CHECK(said(result).find(words) != std::string::npos);
@@ -57,12 +51,6 @@ void check_unexplained(const Result& result, const std::string& place) {
   CHECK(result.causes.empty());
   check_says(result, "unexplained");
   check_says(result, place);
-}
-
-void multiply(const Tensor& view, double factor) {
-  std::vector<double> values = view.values();
-  for (double& x : values) x *= factor;
-  view.assign(Tensor::from_values(view.dtype(), view.shape(), values));
 }
 
 TEST_CASE("the default variant of each fault of the catalogue is named") {
@@ -187,11 +175,11 @@ TEST_CASE("faults that are in no hypothesis are unexplained, and located") {
   const Problem problem = problem_of({"batch=2", "mask=causal"});
   const Tensor out = run(problem).out;
   SECTION("two channels of one head are negated") {
-    multiply(out.sliced(1, 2, 3).sliced(3, 6, 8), -1);
+    multiply_in_place(out.sliced(1, 2, 3).sliced(3, 6, 8), -1);
     check_unexplained(diagnosed(problem, {out}), "head 2; all rows; channels 6-7");
   }
   SECTION("one tile of queries is 10% too large") {
-    multiply(out.sliced(0, 1, 2).sliced(2, 64, 128), 1.1);
+    multiply_in_place(out.sliced(0, 1, 2).sliced(2, 64, 128), 1.1);
     check_unexplained(diagnosed(problem, {out}), "batch 1; all heads; rows 64-127 (on the edges of tiles of 64)");
   }
   SECTION("every sixteenth row repeats the one before") {
@@ -201,11 +189,12 @@ TEST_CASE("faults that are in no hypothesis are unexplained, and located") {
   SECTION("scattered rows are NaN, as where eager's fp16 scores overflow") {
     const Problem peaked = problem_of({"seq_len=7", "dtype=fp16", "inputs=peaked", "inputs.deviation=10000"});
     const Tensor overflowed = run(peaked).out;
-    for (const Index row : {0, 2, 3, 5}) multiply(overflowed.sliced(1, 1, 2).sliced(2, row, row + 1), std::nan(""));
+    for (const Index row : {0, 2, 3, 5})
+      multiply_in_place(overflowed.sliced(1, 1, 2).sliced(2, row, row + 1), std::nan(""));
     check_unexplained(diagnosed(peaked, {overflowed}), "NaN or infinity is in 4 of them");
   }
   SECTION("the whole output is 3% too small") {
-    multiply(out, 0.97);
+    multiply_in_place(out, 0.97);
     check_unexplained(diagnosed(problem, {out}), "times the reference");
   }
   SECTION("V is kept in four bits of mantissa") {

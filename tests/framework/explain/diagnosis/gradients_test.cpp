@@ -8,8 +8,9 @@
 #include "framework/judge/trial.hpp"
 #include "reference/reference.hpp"
 #include "scenarios/scenario.hpp"
+#include "tests/support/tensors.hpp"
 
-namespace attnparity {
+namespace attnparity::testing {
 namespace {
 
 using Catch::Matchers::ContainsSubstring;
@@ -30,12 +31,6 @@ Result first_failed_gradient(const Problem& problem, const Outputs& outputs) {
   std::erase_if(results,
                 [](const Result& result) { return result.verdict != Verdict::fail || !result.tensor.is_gradient(); });
   return results.at(0);
-}
-
-void multiply(const Tensor& view, double factor) {
-  std::vector<double> values = view.values();
-  for (double& x : values) x *= factor;
-  view.assign(Tensor::from_values(view.dtype(), view.shape(), values));
 }
 
 TEST_CASE("each fault of the backward pass is named, and no other") {
@@ -63,7 +58,7 @@ TEST_CASE("the scale of a backward pass is fitted, whatever its value") {
 TEST_CASE("a gradient that no known fault explains is located") {
   const Problem problem = small_problem({});
   const Outputs outputs = outputs_of(make_honest_twin(), problem);
-  multiply(outputs.gradients.dk.value().sliced(1, 1, 2).sliced(2, 64, 90), GENERATE(1.5, 0.0, NAN));
+  multiply_in_place(outputs.gradients.dk.value().sliced(1, 1, 2).sliced(2, 64, 90), GENERATE(1.5, 0.0, NAN));
   const Result result = first_failed_gradient(problem, outputs);
   CHECK(result.causes.empty());
   CHECK(result.has(RemarkTag::unexplained));
@@ -73,7 +68,7 @@ TEST_CASE("a gradient that no known fault explains is located") {
 TEST_CASE("a fault that leaves more than noise is not named") {
   const Problem problem = small_problem({"mask=causal"});
   const Outputs outputs = outputs_of(make_faulty_backend(GENERATE("backward-mask", "backward-delta")), problem);
-  multiply(outputs.gradients.dv.value(), 1.03);
+  multiply_in_place(outputs.gradients.dv.value(), 1.03);
   CHECK(first_failed_gradient(problem, outputs).causes.empty());
 }
 
@@ -92,4 +87,4 @@ TEST_CASE("the backward pass is not blamed for a wrong forward pass") {
 }
 
 }  // namespace
-}  // namespace attnparity
+}  // namespace attnparity::testing

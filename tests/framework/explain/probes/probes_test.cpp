@@ -6,14 +6,15 @@
 #include "backends/faulty/faulty_backends.hpp"
 #include "framework/call/dump/writer.hpp"
 #include "framework/call/problem/edits.hpp"
-#include "framework/explain/investigate.hpp"
 #include "framework/explain/probes/probes.hpp"
 #include "framework/explain/shrink.hpp"
 #include "framework/runs/check/check_dumps.hpp"
 #include "reference/reference.hpp"
 #include "scenarios/scenario.hpp"
 #include "tests/support/emulated_kernel.hpp"
+#include "tests/support/explained.hpp"
 #include "tests/support/temporary_folder.hpp"
+#include "tests/support/tensors.hpp"
 
 namespace attnparity::testing {
 namespace {
@@ -25,54 +26,10 @@ Problem problem_of(const Settings& settings) {
   return make_problem(parse_scenario(R"({"heads": 2, "seq_len": 70, "head_dim": 32, "seed": 5})", settings));
 }
 
-/// A backend that is a function of the honest twin.
-class Invented final : public Backend {
- public:
-  using Run = std::function<Tensor(Backend& honest, const Problem&)>;
-  explicit Invented(Run run) : run_(std::move(run)) {}
+Tensor honest(const Problem& problem) { return make_honest_twin()->run(problem).out; }
 
-  std::string name() const override { return "invented"; }
-  std::string device() const override { return "cpu"; }
-  Profile profile() const override { return {}; }
-  Features features() const override { return all_features(); }
-  Outputs run(const Problem& problem) override {
-    ++calls;
-    return {run_(*honest_, problem)};
-  }
-
-  Index calls = 0;
-
- private:
-  Run run_;
-  std::unique_ptr<Backend> honest_ = make_honest_twin();
-};
-
-struct Findings {
-  Result result;
-  std::string said;
-  std::optional<SmallCase> small;
-};
-
-Findings investigated(Backend& backend, const Problem& problem) {
-  const auto oracle = make_oracle(problem);
-  Trial trial = run_trial(backend, *oracle, {});
-  Findings found;
-  const auto keep = [&](const SmallCase& small, Result& /*result*/) { found.small = small; };
-  investigate(backend, *oracle, make_oracle, trial, {.on_small_case = keep});
-  found.result = trial.results.front();
-  for (const Cause& cause : found.result.causes) found.said += cause.id + ": " + cause.text + "\n";
-  for (const Remark& remark : found.result.remarks) found.said += remark.text + "\n";
-  return found;
-}
-
-Findings investigated(const std::string& fault, const Settings& settings) {
+Investigated investigated_fault(const std::string& fault, const Settings& settings) {
   return investigated(*make_faulty_backend(fault), problem_of(settings));
-}
-
-Tensor times(const Tensor& tensor, double factor) {
-  std::vector<double> values = tensor.values();
-  for (double& x : values) x *= factor;
-  return Tensor::from_values(tensor.dtype(), tensor.shape(), values);
 }
 
 TEST_CASE("no stage of an honest kernel departs") {
@@ -109,49 +66,55 @@ TEST_CASE("probes name the first stage that departs, with what they read") {
                Case{"sink-count/twice", {"sinks=true", "mask=causal"}, "probabilities", "for V = 1"},
                Case{"unwritten-output/last-row", {}, "output", "never stored"},
                Case{"layout/unit-stride", {"view=transposed"}, "inputs", "pass when they are contiguous"});
-  const Findings found = investigated(c.fault, c.settings);
-  CHECK_THAT(found.said, ContainsSubstring("departure in the " + c.stage) && ContainsSubstring(c.words));
+  const Investigated found = investigated_fault(c.fault, c.settings);
+  CHECK_THAT(said(found.result), ContainsSubstring("departure in the " + c.stage) && ContainsSubstring(c.words));
 }
 
 TEST_CASE("a long call is probed on a part, in the numbers of the whole") {
-  const Findings found = investigated("mask-off-by-one/diagonal-extra", {"heads=1", "seq_len=1100", "mask=causal"});
-  CHECK_THAT(found.said, ContainsSubstring("Probes of batch 0, head 0, rows") && ContainsSubstring("that were read"));
-  CHECK(found.small.value().problem.shape().q_len <= 4);
+  const Investigated found =
+      investigated_fault("mask-off-by-one/diagonal-extra", {"heads=1", "seq_len=1100", "mask=causal"});
+  CHECK_THAT(said(found.result),
+             ContainsSubstring("Probes of batch 0, head 0, rows") && ContainsSubstring("that were read"));
+  CHECK(found.small.value().shape().q_len <= 4);
 }
 
 TEST_CASE("probes separate causes that are one function of the first inputs") {
   const auto [fault, settings] = GENERATE(
       std::pair<std::string, Settings>{"tail-keys-admitted", {"seq_len=65"}},
       std::pair<std::string, Settings>{"mask-misindexed", {"batch=2", "mask=padding", "mask.lengths=[70,40]"}});
-  const Findings found = investigated(fault, settings);
-  CHECK_THAT(found.said, ContainsSubstring("also fit"));
+  const Investigated found = investigated_fault(fault, settings);
+  CHECK_THAT(said(found.result), ContainsSubstring("also fit"));
   REQUIRE(found.result.causes.size() == 1);
   CHECK(found.result.causes[0].id == fault);
 }
 
 TEST_CASE("a fault in no hypothesis stays unexplained, with its stage") {
-  const auto check = [](const std::string& stage, Invented::Run run) {
-    Invented backend(std::move(run));
-    const Findings found = investigated(backend, problem_of({"mask=causal"}));
-    CHECK_THAT(found.said, ContainsSubstring("unexplained") && ContainsSubstring("departure in the " + stage) &&
-                               ContainsSubstring("Shrunk to"));
+  const auto check = [](const std::string& stage, const FunctionBackend::Function& run) {
+    Index calls = 0;
+    FunctionBackend backend([&](const Problem& problem) {
+      ++calls;
+      return run(problem);
+    });
+    const Investigated found = investigated(backend, problem_of({"mask=causal"}));
+    CHECK_THAT(said(found.result), ContainsSubstring("unexplained") && ContainsSubstring("departure in the " + stage) &&
+                                       ContainsSubstring("Shrunk to"));
     CHECK(found.result.causes.empty());
-    CHECK(backend.calls <= 1 + 48 + 160);
+    CHECK(calls <= 1 + 48 + 160);
   };
-  check("mask", [](Backend& honest, const Problem& problem) {
+  check("mask", [](const Problem& problem) {
     const auto visible = [&](Index b, Index h, Index i, Index j) {
       return problem.mask().visible(b, h, i, j) && (i + j) % 7 != 3;
     };
-    return honest.run(with_mask(problem, Mask::from_callable(problem.mask().shape(), visible))).out;
+    return honest(with_mask(problem, Mask::from_callable(problem.mask().shape(), visible)));
   });
-  check("scores", [](Backend& honest, const Problem& problem) {
+  check("scores", [](const Problem& problem) {
     const Tensor q = problem.q().clone();
-    q.sliced(3, 2, 3).assign(times(q.sliced(3, 2, 3), -1));
-    return honest.run(problem.with_inputs(q, problem.k(), problem.v())).out;
+    multiply_in_place(q.sliced(3, 2, 3), -1);
+    return honest(problem.with_inputs(q, problem.k(), problem.v()));
   });
-  check("probabilities", [](Backend& honest, const Problem& problem) { return times(honest.run(problem).out, 1.1); });
-  check("output", [](Backend& honest, const Problem& problem) {
-    const Tensor out = honest.run(problem).out;
+  check("probabilities", [](const Problem& problem) { return multiplied(honest(problem), 1.1); });
+  check("output", [](const Problem& problem) {
+    const Tensor out = honest(problem);
     out.sliced(3, 5, 6).assign(out.sliced(3, 4, 5));
     return out;
   });
@@ -160,15 +123,15 @@ TEST_CASE("a fault in no hypothesis stays unexplained, with its stage") {
 TEST_CASE("a pass or a crash costs no further call, and a crash under a probe is the last") {
   const Index crashing_call = GENERATE(1, 2, 100);
   Index calls = 0;
-  Invented backend([&](Backend& honest, const Problem& problem) {
+  FunctionBackend backend([&](const Problem& problem) {
     if (++calls == crashing_call) throw BackendCrash("it fell over");
-    return times(honest.run(problem).out, crashing_call == 2 ? 2 : 1);
+    return multiplied(honest(problem), crashing_call == 2 ? 2 : 1);
   });
-  const Findings found = investigated(backend, problem_of({}));
+  const Investigated found = investigated(backend, problem_of({}));
   CHECK(calls == (crashing_call == 2 ? 2 : 1));
   if (crashing_call != 2) return;
   CHECK(found.result.verdict == Verdict::fail);
-  CHECK_THAT(found.said, ContainsSubstring("it fell over") && ContainsSubstring("No smaller case"));
+  CHECK_THAT(said(found.result), ContainsSubstring("it fell over") && ContainsSubstring("No smaller case"));
 }
 
 TEST_CASE("a cut has its box of the inputs, and so of the reference's output") {
@@ -187,8 +150,9 @@ TEST_CASE("a cut has its box of the inputs, and so of the reference's output") {
 }
 
 TEST_CASE("shrinking keeps what the fault needs, and drops the rest") {
-  const Findings found = investigated("gqa-mapping", {"batch=2", "heads=6", "kv_heads=2", "mask=causal", "softcap=20"});
-  const Problem small = found.small.value().problem;
+  const Investigated found =
+      investigated_fault("gqa-mapping", {"batch=2", "heads=6", "kv_heads=2", "mask=causal", "softcap=20"});
+  const Problem small = found.small.value();
   CHECK(small.describe() == "bf16 1x6/2x1x8");
   CHECK_FALSE((small.mask().is_given() || small.terms().softcap));
 }

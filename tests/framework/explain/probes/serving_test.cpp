@@ -16,6 +16,7 @@
 #include "reference/reference.hpp"
 #include "scenarios/scenario.hpp"
 #include "scenarios/suite.hpp"
+#include "tests/support/explained.hpp"
 
 namespace attnparity::testing {
 namespace {
@@ -47,26 +48,15 @@ const std::vector<Overrides> storages{{"lengths=empty"},
                                       {"packed=true", "page_size=48", "pages=nan", "cache_dtype=e4m3"},
                                       {"packed=true", "cache_dtype=int8", "quantised_q=true"}};
 
+using Change = std::function<Problem(const Problem&)>;
+
 /// Computes another call than it was given, exactly.
-class Misled final : public Backend {
- public:
-  using Change = std::function<Problem(const Problem&)>;
-  explicit Misled(Change change, const char* dropout = drawn_dropout) : change_(std::move(change)), dropout_(dropout) {}
-
-  std::string name() const override { return "misled"; }
-  std::string device() const override { return "cpu"; }
-  Profile profile() const override { return {}; }
-  Features features() const override {
-    return {"packed", "paged", "kv_lengths", "quantised_kv", "quantised_q", dropout_};
-  }
-  Outputs run(const Problem& problem) override {
-    return {make_oracle(change_(with_drawn_mask(problem)))->exact().out.to(problem.dtype())};
-  }
-
- private:
-  Change change_;
-  const char* dropout_;
-};
+FunctionBackend misled(const Change& change, const char* dropout) {
+  const auto run = [change](const Problem& problem) {
+    return make_oracle(change(with_drawn_mask(problem)))->exact().out.to(problem.dtype());
+  };
+  return FunctionBackend(run, {"packed", "paged", "kv_lengths", "quantised_kv", "quantised_q", dropout});
+}
 
 Problem with_wrong_scale(const Problem& problem) { return with_terms(problem, {.scale = 0.7 * problem.scale()}); }
 
@@ -98,22 +88,9 @@ Problem with_longest_diagonal(const Problem& problem) {
   return problem.stated_mask() ? with_mask(problem, causal_mask(padded, Alignment::bottom_right)) : problem;
 }
 
-struct Investigated {
-  Result result;
-  std::string remarks;
-  std::optional<Problem> small;
-};
-
-Investigated investigate_call(const Misled::Change& change, const Overrides& overrides) {
-  Misled backend(change, given_dropout);
-  const auto oracle = make_oracle(serving_call(overrides));
-  Trial trial = run_trial(backend, *oracle, {});
-  Investigated found;
-  investigate(backend, *oracle, make_oracle, trial,
-              {.on_small_case = [&](const SmallCase& small, Result&) { found.small = small.problem; }});
-  found.result = trial.results.front();
-  for (const Remark& remark : found.result.remarks) found.remarks += remark.text + "\n";
-  return found;
+Investigated investigate_call(const Change& change, const Overrides& overrides) {
+  FunctionBackend backend = misled(change, given_dropout);
+  return investigated(backend, serving_call(overrides));
 }
 
 /// Between `part`, which begins at the cut, and `whole`, in the rows that are no padding.
@@ -174,10 +151,10 @@ TEST_CASE("a call without a way of storing it gives the same output") {
 
 TEST_CASE("a fault that needs no feature shrinks to a plain call") {
   const Investigated found = investigate_call(with_wrong_scale, GENERATE(from_range(storages)));
-  INFO(found.result.problem << "\n" << found.remarks);
+  INFO(found.result.problem << "\n" << said(found.result));
   REQUIRE(found.result.causes.size() == 1);
   CHECK(found.result.causes[0].id == "wrong-scale");
-  CHECK_THAT(found.remarks, ContainsSubstring("first departure in the scores"));
+  CHECK_THAT(said(found.result), ContainsSubstring("first departure in the scores"));
   CHECK(is_plain(found.small.value()));
   CHECK(element_count(found.small->shape().mask_shape().dims()) <= 16);
 }
@@ -186,25 +163,25 @@ TEST_CASE("a fault keeps the feature that it needs, and the report says which we
   const Overrides all{"packed=true", "page_size=16", "cache_dtype=e4m3", "dropout=0.1"};
   const Investigated pages = investigate_call(with_sorted_pages, all);
   CHECK(pages.result.causes.at(0).id == "wrong-page");
-  CHECK_THAT(pages.remarks, ContainsSubstring("pass without pages") && ContainsSubstring("without dropout") &&
-                                ContainsSubstring("packing"));
+  CHECK_THAT(said(pages.result), ContainsSubstring("pass without pages") && ContainsSubstring("without dropout") &&
+                                     ContainsSubstring("packing"));
   CHECK(pages.small.value().stored().storage.block_table);
   CHECK(pages.small->shape().batch == 1);
 
   const Investigated descale = investigate_call(without_v_descale, all);
   CHECK(descale.result.causes.at(0).id == "descale");
-  CHECK_THAT(descale.remarks,
+  CHECK_THAT(said(descale.result),
              ContainsSubstring("pass without quantisation") && ContainsSubstring("without dropout, pages"));
   CHECK(descale.small.value().stored().storage.v_descale);
 }
 
 TEST_CASE("the gate names each fault, and no other") {
-  const auto [change, cases, cause] = GENERATE(table<Misled::Change, std::string, std::string>(
+  const auto [change, cases, cause] = GENERATE(table<Change, std::string, std::string>(
       {{with_sorted_pages, "paged/fp16/*/shuffled/window", "wrong-page"},
        {without_dropout_scale, "dropout/*/0.1/tiles", "dropout-scale"},
        {without_v_descale, "quantised-paged/bf16/*", "descale"},
        {with_longest_diagonal, "packed/*/chunks/causal", "sequence-diagonal"}}));
-  Misled backend(change);
+  FunctionBackend backend = misled(change, drawn_dropout);
   const Report report = run_gate(load_suite("quick"), {&backend}, make_oracle, {.case_patterns = {cases}});
   std::set<std::string> named;
   for (const Result& result : report.results) {
