@@ -1,6 +1,7 @@
 #include "tests/support/tensors.hpp"
 
 #include "framework/base/core/random.hpp"
+#include "framework/base/tensor/values.hpp"
 
 namespace attnparity::testing {
 
@@ -12,17 +13,13 @@ Tensor normal_tensor(DType dtype, const Dims& shape, std::uint64_t seed, double 
 }
 
 Tensor multiplied(const Tensor& tensor, double factor) {
-  std::vector<double> values = tensor.values();
-  for (double& x : values) x *= factor;
-  return Tensor::from_values(tensor.dtype(), tensor.shape(), values);
+  return with_each_value(tensor, tensor.dtype(), [=](double x) { return x * factor; });
 }
 
 Problem normal_problem(DType dtype, const Shape& shape, std::uint64_t seed, const std::optional<Mask>& mask,
                        const ScoreTerms& terms) {
-  return {normal_tensor(dtype, {shape.batch, shape.q_heads, shape.q_len, shape.head_dim}, 3 * seed),
-          normal_tensor(dtype, {shape.batch, shape.kv_heads, shape.kv_len, shape.head_dim}, 3 * seed + 1),
-          normal_tensor(dtype, {shape.batch, shape.kv_heads, shape.kv_len, shape.value_dim}, 3 * seed + 2), mask,
-          terms};
+  return {normal_tensor(dtype, shape.q_dims(), 3 * seed), normal_tensor(dtype, shape.k_dims(), 3 * seed + 1),
+          normal_tensor(dtype, shape.v_dims(), 3 * seed + 2), mask, terms};
 }
 
 }  // namespace attnparity::testing

@@ -3,6 +3,7 @@
 #include <bit>
 
 #include "framework/base/core/words.hpp"
+#include "framework/base/tensor/values.hpp"
 #include "framework/explain/probes/probes.hpp"
 #include "framework/explain/serving_features.hpp"
 
@@ -32,9 +33,7 @@ Problem without_last_keys(const Problem& problem, Index count) {
 }
 
 Tensor with_offset(const Tensor& view, double offset) {
-  std::vector<double> values = view.values();
-  for (double& x : values) x += offset;
-  return stored_like(view, Tensor::from_values(view.dtype(), view.shape(), values));
+  return stored_like(view, with_each_value(view, view.dtype(), [=](double x) { return x + offset; }));
 }
 
 Problem with_reversed_masks(const Problem& problem) {

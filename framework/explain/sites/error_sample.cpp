@@ -104,7 +104,7 @@ ErrorSample::ErrorSample(const Failure& failure, std::vector<Role> tensors)
     for (Index row = 0; row < tensor.numel() / tensor.size(3); ++row) {
       const Index b = row / tensor.size(2) / tensor.size(1);
       const bool is_real_key = failure.shape().queries(b) > 0 && row % tensor.size(2) < failure.shape().keys(b);
-      if (role == Role::dk || role == Role::dv ? is_real_key : queries[row].visible_keys > 0) live.push_back(row);
+      if (tokens_of(role) == Tokens::keys ? is_real_key : queries[row].visible_keys > 0) live.push_back(row);
     }
     for (const Index row : rows_.emplace_back(pool_sample(live, wanted))) {
       read_row(tensor, row, values_.emplace_back(tensor.size(3)));

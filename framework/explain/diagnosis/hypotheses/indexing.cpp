@@ -75,16 +75,6 @@ Index best_kv_head(Search& search, const WeighedRow& row) {
   return best.second;
 }
 
-/// As bytes. A head has many rows, and Tensor's assign() would need two views for each, and its write() a conversion.
-void copy_row(const Tensor& from, const RowId& at, const Tensor& head, Index j) {
-  const auto item = static_cast<Index>(size_bytes(from.dtype()));
-  const std::byte* source = from.bytes() + from.offset_elems({at.b, at.h, at.i}) * item;
-  std::byte* target = head.bytes() + j * head.size(3) * item;
-  const Index run = from.stride(3) == 1 ? from.size(3) : 1;
-  for (Index c = 0; c < from.size(3); c += run)
-    std::copy_n(source + c * from.stride(3) * item, run * item, target + c * item);
-}
-
 /// A tensor as a backend addresses it: token j of head h is row h * per_head + j * per_token of a sequence of `source`.
 struct View {
   Tensor source;
@@ -106,7 +96,10 @@ struct View {
   const HeadMatrix& head(Index b, Index h, Index length) const {
     if (const auto known = heads->find({b, h}); known != heads->end()) return known->second;
     const Tensor copy = Tensor::zeros(source.dtype(), {1, 1, length, source.size(3)});
-    for (Index j = 0; j < length; ++j) copy_row(source, place_of({b, h, j}), copy, j);
+    for (Index j = 0; j < length; ++j) {
+      const RowId from = place_of({b, h, j});
+      copy.assign_row({0, 0, j}, source, {from.b, from.h, from.i});
+    }
     return heads->try_emplace({b, h}, copy).first->second;
   }
 };
