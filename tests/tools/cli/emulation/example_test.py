@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 
 SOURCE = Path(__file__).resolve().parents[4] / "examples" / "nvcc_plugin" / "attention.cu"
+TEXT = SOURCE.read_text()
 CASES = "--case=plain/fp16/d64/*"
 ONE_CASE = "--case=plain/fp16/d64/causal/rising-129"
 
@@ -17,7 +18,6 @@ EDITS = {
     "store-bound": ("8 * row >= a.q.rows", "8 * row > a.q.rows", ["(out + 8 * n) ="]),
     "stride": ("head * from.head_stride", "head * from.batch_stride", ["cp.async.cg"]),
     "misaligned": ("pitch = dim + 8;", "pitch = dim + 4;", ["cp.async.cg"]),
-    "endless-loop": ("piece += threads", "piece += threads * blockIdx.y", []),
     "mask": ("key > query +", "key > 1 + query +", None),
     "rescale": ("sum[row] *= rescale;", "", None),
 }
@@ -28,6 +28,21 @@ def plugin(nvcc):
     return nvcc(SOURCE)
 
 
+@pytest.fixture
+def edited(nvcc, tmp_path):
+    def build(old, new):
+        assert TEXT.count(old) == 1
+        (tmp_path / SOURCE.name).write_text(TEXT.replace(old, new))
+        return nvcc(tmp_path / SOURCE.name)
+
+    return build
+
+
+def names_a_line(result, pieces):
+    numbers = [n for n, line in enumerate(TEXT.splitlines(), 1) if any(piece in line for piece in pieces)]
+    return any(f"{SOURCE.name}:{n}" in result["reason"] for n in numbers)
+
+
 def test_the_kernel_passes(emulated, plugin):
     code, report = emulated("gate", CASES, "--plugin", plugin)
     verdicts = [result["verdict"] for result in report["results"]]
@@ -36,19 +51,22 @@ def test_the_kernel_passes(emulated, plugin):
 
 
 @pytest.mark.parametrize("edit", EDITS)
-def test_an_edit_of_one_line_fails_the_gate(emulated, nvcc, tmp_path, edit):
+def test_an_edit_of_one_line_fails_the_gate(emulated, edited, edit):
     old, new, lines = EDITS[edit]
-    text = SOURCE.read_text()
-    assert text.count(old) == 1
-    (tmp_path / SOURCE.name).write_text(text.replace(old, new))
-    code, report = emulated("gate", ONE_CASE, "--plugin", nvcc(tmp_path / SOURCE.name))
+    code, report = emulated("gate", ONE_CASE, "--plugin", edited(old, new))
     [result] = report["results"]
     assert (code, result["verdict"]) == (1, "fail" if lines is None else "crashed"), result["reason"]
     assert "--device host:sm80" in result["replay"]
-    places = [
-        f"{SOURCE.name}:{n}" for n, line in enumerate(text.splitlines(), 1) for part in lines or [] if part in line
-    ]
-    assert not lines or any(place in result["reason"] for place in places), result["reason"]
+    assert lines is None or names_a_line(result, lines), result["reason"]
+
+
+def test_an_edit_that_loops_endlessly_crashes(emulated, edited):
+    """In a run: the gate would seek the conditions of the hang until its time is up."""
+    library = edited("piece += threads", "piece += threads * blockIdx.y")
+    code, report = emulated("run", "causal", "--set=seq_len=64", "--set=dtype=fp16", "--plugin", library)
+    [result] = report["results"]
+    assert (code, result["verdict"]) == (1, "crashed"), result["reason"]
+    assert "waited for none" in result["reason"] and names_a_line(result, ["cp.async.cg"]), result["reason"]
 
 
 def test_the_other_build_and_a_baseline_run_on_the_same_device(emulated, plugin, tmp_path):
