@@ -10,12 +10,16 @@ import pytest
 import torch
 from materials import write_suite
 
+LENGTHS = (100, 200, 300)
+
 
 def kernel(wrong_at=(), crashes_at=(), rounds_weights=False, order=None):
     """`order` gives the number of keys by which to turn the sum, which changes its bits in fp32."""
 
     def attention(q, k, v):
         keys = k.shape[2]
+        if (wrong_at or crashes_at) and not (keys in LENGTHS and q.shape[1:] == v.shape[1:] == (2, keys, 64)):
+            raise NotImplementedError("no test here looks into a failure")
         assert keys not in crashes_at
         turn = order(q) if order else 0
         k, v = k.roll(turn, 2), v.roll(turn, 2)
@@ -28,7 +32,7 @@ def kernel(wrong_at=(), crashes_at=(), rounds_weights=False, order=None):
 
 @pytest.fixture
 def gate(tmp_path):
-    cases = {f"keys-{keys}": {"seq_len": keys} for keys in (100, 200, 300)}
+    cases = {f"keys-{keys}": {"seq_len": keys} for keys in LENGTHS}
     return functools.partial(
         ap.gate, suite=write_suite(tmp_path / "suite.json", cases, defaults={"batch": 2, "heads": 2})
     )

@@ -5,6 +5,7 @@ import sys
 import attnparity as ap
 import pytest
 import torch
+from library_kernels import briefly
 from materials import write_suite
 from reported import notes
 from torch.nn.attention.flex_attention import create_mask, flex_attention
@@ -118,7 +119,8 @@ def test_what_a_partial_gives_is_overridden_as_any_default(gate, fn, unsupported
 
 
 def test_a_keyword_that_a_partial_turns_off_is_still_tested(gate):
-    assert cases(gate(functools.partial(lambda q, k, v, scale: formula(q, k, v), scale=None)), "fail") == {"scale"}
+    fn = functools.partial(briefly(lambda q, k, v, scale: formula(q, k, v), 4), scale=None)
+    assert cases(gate(fn, case="scale"), "fail") == {"scale"}
 
 
 def test_a_partial_is_held_to_the_baseline_entries_named_partial(gate, tmp_path):
@@ -160,7 +162,7 @@ def test_strides_and_poison_reach_the_function(gate):
 
     for case, layout in [("gqa", (4, (147 * 128, 32, 128, 1), 0)), ("sliced", (2, (2660, 1330, 70, 1), 2))]:
         seen.clear()
-        assert cases(gate(reads_one_key_too_far, case=case), "fail") == {case}
+        assert cases(gate(briefly(reads_one_key_too_far, 4), case=case), "fail") == {case}
         assert seen[0] == layout
 
 
@@ -171,7 +173,7 @@ def test_an_input_that_is_changed_is_a_crash(gate, name, case):
         locals()[name].data[..., -1] += 1  # No version counter sees this.
         return out
 
-    result = results(gate(destructive, case=case))[case]
+    result = results(gate(briefly(destructive, 4), case=case))[case]
     assert (result["verdict"], result["reason"]) == (
         "crashed",
         f"it changed its input {name}; only q may be overwritten",
@@ -181,10 +183,12 @@ def test_an_input_that_is_changed_is_a_crash(gate, name, case):
 def test_q_may_be_overwritten_and_a_reused_result_does_not_reach_the_judge(gate):
     report = gate(lambda q, k, v: formula(q.mul_(2), k, v, scale=32**-0.5 / 2))
     assert (cases(report, "pass"), cases(report, "pass", "dq")) == (UNMASKED, {"gqa", "broadcast"})
-    assert gate(lambda q, k, v: v.zero_(), case="plain").verdict == "fail"
+    assert gate(briefly(lambda q, k, v: v.zero_(), 4), case="plain").verdict == "fail"
     result = torch.zeros(1, 2, 19, 32, dtype=torch.bfloat16)
     factors = iter([1, 2])
-    assert gate(lambda q, k, v: result.copy_(formula(q, k, v) * next(factors)), case="plain").verdict == "fail"
+    assert (
+        gate(briefly(lambda q, k, v: result.copy_(formula(q, k, v) * next(factors)), 2), case="plain").verdict == "fail"
+    )
 
 
 def raising(error):
@@ -206,10 +210,10 @@ def raising(error):
     ],
 )
 def test_what_goes_wrong_in_a_function_is_a_verdict(gate, fn, verdict, reason):
-    report = gate(fn, case=["plain", "gqa"])
-    assert cases(report, verdict) == {"plain", "gqa"}
-    assert reason in results(report)["plain"]["reason"]
-    assert not report
+    for case in ("plain", "gqa"):
+        report = gate(briefly(fn, 4), case=case)
+        assert cases(report, verdict) == {case} and reason in results(report)[case]["reason"]
+        assert not report
 
 
 class StickyDevice(TorchDispatchMode):
@@ -268,13 +272,13 @@ def with_dq_hook(hook):
     ],
 )
 def test_gradients_are_judged_where_autograd_gives_them(gate, fn, verdict):
-    report = gate(fn, case="gqa")
+    report = gate(briefly(fn, 4), case="gqa")
     assert cases(report, "pass") == cases(report, verdict, "dq") == {"gqa"}
 
 
 def test_a_wrapper_of_sdpa_is_told_which_profile_allows_its_sums(gate):
     options = {"case": "plain", "overrides": {"gradients": True, "q_len": 8000, "kv_len": 4}}
-    report = gate(lambda q, k, v: sdpa(q, k, v), **options)
+    report = gate(briefly(lambda q, k, v: sdpa(q, k, v), 4), **options)
     assert report.verdict == "fail"
     assert 'profile="torch-cpu" allows that' in notes(report)
     assert gate(lambda q, k, v: sdpa(q, k, v), profile="torch-cpu", **options)

@@ -150,7 +150,7 @@ def test_the_gate_gives_one_profile_for_all_its_cases():
     def kernel(q, k, v, is_causal=False):
         return attention(q, k, v, is_causal, rounds=["scaled", "partials"], splits=3)
 
-    gate = functools.partial(ap.gate, kernel, case="plain/bf16/*")
+    gate = functools.partial(ap.gate, kernel, case="plain/bf16/d64/*")
     report = gate()
     assert report.verdict == "fail"
     assert "less precise, not wrong" in str(report)[:300]

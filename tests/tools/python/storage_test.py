@@ -276,11 +276,11 @@ def test_a_bad_entry_is_named(changes, message):
 
 
 def test_spoilt_tables_are_refused_by_name_or_are_valid():
-    chance, outcomes = random.Random(0), set()
+    chance, outcomes, valid = random.Random(0), set(), small_paged_call()
     for _ in range(1500):
-        call = small_paged_call()
+        call = dict(valid)
         name = chance.choice(["cu_seqlens_q", "block_table", "kv_lengths", "k_descale"])
-        table = call[name] = call[name].to(torch.float32 if name == "k_descale" else torch.int64)
+        table = call[name] = call[name].to(torch.float32 if name == "k_descale" else torch.int64, copy=True)
         table.view(-1)[chance.randrange(table.numel())] = chance.choice(
             [chance.randint(-2, 14), 2**31, -(2**63), 2**63 - 1]
         )

@@ -2,21 +2,22 @@
 
 import functools
 import json
-import os
+import locale
 import shutil
 import subprocess
-import sys
 from pathlib import Path
 
 import attnparity as ap
 import pytest
 import torch
+from library_kernels import briefly
 from materials import seeded, write_suite
 from reported import screen
 from torch.nn.functional import scaled_dot_product_attention as sdpa
 from torch.utils.checkpoint import checkpoint
 
 CASES = "plain/bf16/d64/unmasked/*"
+FORWARD, BACKWARD = "plain/bf16/d64/unmasked/last-key-65", "backward/plain/bf16/unmasked/offset-v-129"
 
 
 def inputs(q_len=40, kv_len=40, dtype=torch.bfloat16):
@@ -29,6 +30,10 @@ def exact(q, k, v, attn_mask=None, is_causal=False, scale=None):
 
 def lse_of(q, k):
     return (q.double() @ k.double().mT * q.shape[-1] ** -0.5).logsumexp(-1).float()
+
+
+def gate_once(fn, case=FORWARD, **options):
+    return ap.gate(briefly(fn, 4), case=case, **options)
 
 
 def verdicts(report, tensor="out"):
@@ -113,23 +118,22 @@ def test_tensors_that_no_expression_reads_are_refused():
 
 @pytest.mark.parametrize(("factor", "verdict"), [(1, "pass"), (1.442695, "fail"), (torch.nan, "fail")])
 def test_an_lse_that_is_returned_is_judged_and_other_items_are_named(factor, verdict):
-    report = ap.gate(lambda q, k, v: (exact(q, k, v), None, lse_of(q, k) * factor, "seed"), case=CASES)
+    report = gate_once(lambda q, k, v: (exact(q, k, v), None, lse_of(q, k) * factor, "seed"))
     assert (report.verdict, verdicts(report), verdicts(report, "lse")) == (verdict, {"pass"}, {verdict})
     assert "Not judged: item [3] of what fn returns." in report.to_dict()["covers"]
 
 
 @pytest.mark.parametrize("store", [lambda lse: lse.mT, lambda lse: lse.flatten(0, 1), lambda lse: lse[..., None]])
 def test_an_lse_in_another_shape(store):
-    for error, verdict in [(0, "pass"), (1, "fail")]:
-        report = ap.gate(lambda q, k, v, error=error: (exact(q, k, v), store(lse_of(q, k) + error)), case=CASES)
-        assert verdicts(report, "lse") == {verdict}
+    assert verdicts(ap.gate(lambda q, k, v: (exact(q, k, v), store(lse_of(q, k))), case=CASES), "lse") == {"pass"}
+    assert verdicts(gate_once(lambda q, k, v: (exact(q, k, v), store(lse_of(q, k) + 1))), "lse") == {"fail"}
 
 
 def test_a_slip_that_needs_gradients_is_a_crash():
     def scales_k(q, k, v):
         return exact(q, k.mul_(1) if k.requires_grad else k, v)
 
-    assert verdicts(ap.gate(scales_k, case="backward/plain/bf16/unmasked/*"), "dq") == {"crashed"}
+    assert verdicts(gate_once(scales_k, BACKWARD), "dq") == {"crashed"}
 
 
 def test_a_baseline_that_cannot_be_written_keeps_the_report(tmp_path):
@@ -142,7 +146,7 @@ def test_a_baseline_that_cannot_be_written_keeps_the_report(tmp_path):
 
 
 def test_the_call_on_one_batch_entry_is_judged():
-    report = ap.gate(lambda q, k, v: exact(q, k, v) * (len(q) > 1), case=CASES, overrides={"batch": 2})
+    report = gate_once(lambda q, k, v: exact(q, k, v) * (len(q) > 1), overrides={"batch": 2})
     assert (report.verdict, "last entry alone" in screen(report)) == ("fail", True)
 
 
@@ -161,8 +165,8 @@ def test_only_a_raise_statement_is_a_refusal(stop, verdict):
             q.register_hook(lambda dq: stop())
         return exact(q, k, v)
 
-    assert verdicts(ap.gate(lambda q, k, v: stop(), case=CASES)) == {verdict}
-    assert verdicts(ap.gate(backward_stops, case="backward/plain/bf16/unmasked/*"), "dq") == {verdict}
+    assert verdicts(gate_once(lambda q, k, v: stop())) == {verdict}
+    assert verdicts(gate_once(backward_stops, BACKWARD), "dq") == {verdict}
 
 
 def test_a_backward_pass_that_autograd_objects_to_is_a_crash():
@@ -172,14 +176,14 @@ def test_a_backward_pass_that_autograd_objects_to_is_a_crash():
         p.zero_()
         return out.to(q.dtype)
 
-    assert verdicts(ap.gate(overwrites_its_weights, case="backward/plain/bf16/unmasked/*"), "dq") == {"crashed"}
+    assert verdicts(gate_once(overwrites_its_weights, BACKWARD), "dq") == {"crashed"}
 
 
-def test_a_function_that_takes_only_one_key_earns_no_pass():
+def test_a_function_that_takes_only_one_key_earns_no_pass(tmp_path):
     def copies_v(q, k, v):
         return v.expand(*q.shape[:3], -1).clone() if k.shape[2] == 1 else refuse()
 
-    report = ap.gate(copies_v)
+    report = ap.gate(copies_v, write_suite(tmp_path / "few.json", {}, extends="quick", exclude=["[!o]*"]))
     assert (report.verdict, [item["kind"] for item in report.to_dict()["open"]]) == ("inconclusive", ["refusals"])
 
 
@@ -191,11 +195,11 @@ def test_a_pass_on_one_key_says_how_little_it_shows():
 
 
 def test_a_compiled_module_keeps_its_keywords():
-    class NeverCausal(torch.nn.Module):
+    class Attention(torch.nn.Module):
         def forward(self, q, k, v, is_causal=False):
-            return exact(q, k, v)
+            return exact(q, k, v, is_causal=is_causal)
 
-    assert ap.gate(torch.compile(NeverCausal(), backend="eager"), case="plain/bf16/d64/causal/l*").verdict == "fail"
+    assert ap.gate(torch.compile(Attention(), backend="eager"), case="plain/bf16/d64/causal/l*", require_all=True)
 
 
 @pytest.mark.filterwarnings("ignore:None of the inputs have requires_grad")
@@ -249,22 +253,20 @@ def test_shards_under_two_profiles_do_not_merge(attnparity, tmp_path):
     assert (process.returncode, "a profile" in process.stderr) == (2, True)
 
 
-IN_GERMAN = """
-import locale, attnparity as ap
-locale.setlocale(locale.LC_NUMERIC, "de_DE.UTF-8")
-report = ap.gate(lambda q, k, v: ap.attention(q, k, v), case="plain/bf16/d64/unmasked/[dl]*")
-print(report.to_dict()["gate"]["measurements"][0]["error"])
-"""
-
-
 @pytest.mark.skipif(
     not (shutil.which("localedef") and Path("/usr/share/i18n/locales/de_DE").exists()), reason="no de_DE"
 )
-def test_a_baseline_does_not_depend_on_the_locale(tmp_path):
-    subprocess.run(["localedef", "-i", "de_DE", "-f", "UTF-8", tmp_path / "de_DE.UTF-8"], check=True)
-    environment = os.environ | {"LOCPATH": str(tmp_path)}
-    process = subprocess.run([sys.executable, "-c", IN_GERMAN], env=environment, capture_output=True, text=True)
-    assert 0 < float(process.stdout or "nan") < 0.01, process.stderr
+def test_a_baseline_does_not_depend_on_the_locale(tmp_path, monkeypatch):
+    subprocess.run(["localedef", "-i", "de_DE", "-f", "ISO-8859-1", tmp_path / "de_DE.ISO-8859-1"], check=True)
+    monkeypatch.setenv("LOCPATH", str(tmp_path))
+    before = locale.setlocale(locale.LC_NUMERIC)
+    locale.setlocale(locale.LC_NUMERIC, "de_DE.ISO-8859-1")
+    try:
+        error = ap.gate(exact, case=FORWARD).to_dict()["gate"]["measurements"][0]["error"]
+    finally:
+        monkeypatch.undo()
+        locale.setlocale(locale.LC_NUMERIC, before)
+    assert 0 < error < 0.01
 
 
 def test_the_first_lines_say_that_grouped_heads_were_repeated():

@@ -1,6 +1,7 @@
 """Holds the conventions, and the honest kernels that test them, to the signatures in the libraries' own sources."""
 
 import ast
+import functools
 import inspect
 
 import attnparity as ap
@@ -37,10 +38,14 @@ FUNCTIONS = [
 NAMED_DEFAULTS = {"KVQuantMode.NONE": 0, "DEFAULT_FA_VERSION": 2}
 
 
+@functools.cache
+def nodes_of(path):
+    return [node for node in ast.walk(ast.parse(path.read_text())) if isinstance(node, ast.FunctionDef)]
+
+
 def parsed(path, name):
     """A function with that one's signature, which refuses every call and keeps its arguments."""
-    nodes = [node for node in ast.walk(ast.parse(path.read_text())) if getattr(node, "name", None) == name]
-    parameters = nodes[-1].args
+    parameters = [node for node in nodes_of(path) if node.name == name][-1].args
     for parameter in (*parameters.args, *parameters.kwonlyargs):
         parameter.annotation = None
     text = ast.unparse(parameters)
@@ -56,7 +61,7 @@ def defaults(fn):
 
 
 @pytest.mark.parametrize(("file", "name", "convention", "honest"), FUNCTIONS)
-def test_a_librarys_signature_is_recognised_and_called(source, file, name, convention, honest):
+def test_a_librarys_signature_is_recognised_called_and_read(source, file, name, convention, honest):
     fn, calls = parsed(source(*file), name)
     assert honest is None or defaults(getattr(Kernels(), honest)) == defaults(fn)
     report = ap.gate(fn, case="plain/bf16/d64/causal/decode")
@@ -64,16 +69,9 @@ def test_a_librarys_signature_is_recognised_and_called(source, file, name, conve
     assert report.to_dict()["results"][0]["reason"] == "only a signature"
 
     q, k, v, *rest = calls[0].items()
-    stated = convention_for(convention, ()).read(q[1], k[1], v[1], **dict(rest))
-    assert (stated.unread, stated.knobs) == ((), ())
-
-
-@pytest.mark.parametrize(("file", "name", "convention"), [each[:3] for each in FUNCTIONS])
-def test_a_parameter_that_a_convention_does_not_know_is_unread(source, file, name, convention):
-    fn, calls = parsed(source(*file), name)
-    ap.gate(fn, case="plain/bf16/d64/causal/decode")
-    q, k, v, *rest = calls[0].items()
     own = convention_for(convention, ())
+    stated = own.read(q[1], k[1], v[1], **dict(rest))
+    assert (stated.unread, stated.knobs) == ((), ())
     for parameter in dict(rest).keys() - own.defaults.keys():
         for value in (torch.ones(1), 64):
             assert parameter in own.read(q[1], k[1], v[1], **dict(rest) | {parameter: value}).unread
@@ -85,11 +83,7 @@ def test_each_keyword_of_a_convention_is_its_librarys(source):
         declared.setdefault(convention.partition("_attn")[0], set()).update(
             x for x, *_ in defaults(parsed(source(*file), name)[0])
         )
-    wrappers = [
-        node
-        for node in ast.walk(ast.parse(source(*PREFILL).read_text()))
-        if getattr(node, "name", "") in ("plan", "run")
-    ]
+    wrappers = [node for node in nodes_of(source(*PREFILL)) if node.name in ("plan", "run")]
     declared["flashinfer"] |= {each.arg for node in wrappers for each in (*node.args.args, *node.args.kwonlyargs)}
     for _, _, convention, _ in FUNCTIONS:
         assert convention_for(convention, ()).defaults.keys() <= declared[convention.partition("_attn")[0]]

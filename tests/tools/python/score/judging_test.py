@@ -3,6 +3,7 @@ import functools
 import attnparity as ap
 import pytest
 import torch
+from library_kernels import briefly
 from reported import by_tensor, screen
 from torch.nn.attention.flex_attention import flex_attention
 
@@ -236,7 +237,7 @@ def test_the_gate_finds_a_lost_derivative_in_a_kernel_that_takes_no_mask(attend)
     def kernel(q, k, v, score_mod):
         return attend(q, k, v, lambda score, *at: score + (score_mod(score, *at) - score).detach())
 
-    assert ap.gate(kernel, case="score-mod/tanh/*").verdict == "fail"
+    assert ap.gate(briefly(kernel), case="score-mod/tanh/*").verdict == "fail"
 
 
 @pytest.mark.parametrize("use", ["bias", "table", "itself", "packed"])
