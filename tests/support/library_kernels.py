@@ -31,6 +31,10 @@ class _UnwrittenGradient(torch.autograd.Function):
         return torch.empty_like(gradient)
 
 
+def ints(*values):
+    return torch.tensor(values, dtype=torch.int32)
+
+
 def refuse(**arguments):
     for name, value in arguments.items():
         if value is not None and (isinstance(value, torch.Tensor) or value):

@@ -5,17 +5,22 @@ import torch
 
 
 @pytest.fixture
-def check(attnparity, tmp_path):
-    """Runs check, and gives its JSON report once the exit status is the one that `verdict` has."""
+def report_of(attnparity, tmp_path):
+    """Runs a command, and gives its JSON report once the exit status is the one that `verdict` has."""
 
     def run(verdict, *args):
-        process = attnparity("check", *args, "--json", "report.json", cwd=tmp_path)
+        process = attnparity(*args, "--json", "report.json", cwd=tmp_path)
         assert process.returncode == {"pass": 0, "fail": 1, "inconclusive": 3}[verdict], process.stdout + process.stderr
         report = json.loads((tmp_path / "report.json").read_text())
         assert report["verdict"] == verdict
         return report
 
     return run
+
+
+@pytest.fixture
+def check(report_of):
+    return lambda verdict, *args: report_of(verdict, "check", *args)
 
 
 @pytest.fixture

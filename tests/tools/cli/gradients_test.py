@@ -1,6 +1,3 @@
-import json
-
-import pytest
 import torch
 from safetensors.torch import save_file
 from torch.nn.functional import scaled_dot_product_attention as sdpa
@@ -9,30 +6,20 @@ SMALL = ["--set=heads=2", "--set=seq_len=40", "--set=head_dim=32", "--set=gradie
 GRADIENTS = {"dq", "dk", "dv"}
 
 
-@pytest.fixture
-def report_of(attnparity, tmp_path):
-    def run(*arguments, code=0):
-        process = attnparity(*arguments, "--json", "report.json", cwd=tmp_path, timeout=300)
-        assert process.returncode == code, process.stdout + process.stderr
-        return json.loads((tmp_path / "report.json").read_text())
-
-    return run
-
-
 def tensors_with(verdict, report):
     return {(result["layer"], result["tensor"]) for result in report["results"] if result["verdict"] == verdict}
 
 
 def test_a_stack_judges_the_gradients_of_every_layer(report_of):
     stack = ["run", "causal", *SMALL, "--set=layers=2"]
-    honest = report_of(*stack, "--backends=flash,eager")
+    honest = report_of("pass", *stack, "--backends=flash,eager")
     assert tensors_with("pass", honest) >= {(layer, name) for layer in (0, 1) for name in GRADIENTS}
-    wrong = report_of(*stack, "--backends=faulty:backward-delta", code=1)
+    wrong = report_of("fail", *stack, "--backends=faulty:backward-delta")
     assert tensors_with("fail", wrong) == {(layer, name) for layer in (0, 1) for name in ("dq", "dk")}
 
 
 def test_a_dq_that_is_two_percent_too_large_fails_the_gate_and_nothing_else_does(report_of):
-    report = report_of("gate", "--backends=faulty:wrong-scale/backward-dq", "--case=backward/plain/*", code=1)
+    report = report_of("fail", "gate", "--backends=faulty:wrong-scale/backward-dq", "--case=backward/plain/*")
     assert tensors_with("fail", report) == {(0, "dq")}
 
 
@@ -49,7 +36,7 @@ def test_the_tolerances_of_a_dump_hold_for_its_gradients(report_of, tmp_path):
     out, gradients = attend(torch.bfloat16)
     saved = {"q": q, "k": k, "v": v, "dout": dout, "out": out, **gradients}
     save_file({name: tensor.contiguous().clone() for name, tensor in saved.items()}, tmp_path / "call.safetensors")
-    report = report_of("tolerance", "call.safetensors", "--profile=torch-cpu", "--skip-faults")
+    report = report_of("pass", "tolerance", "call.safetensors", "--profile=torch-cpu", "--skip-faults")
     tolerances = {entry["tensor"]: {"atol": entry["atol"], "rtol": entry["rtol"]} for entry in report["tolerances"]}
     for name, exact in attend(torch.float64)[1].items():
         torch.testing.assert_close(gradients[name].double(), exact, **tolerances[name])

@@ -5,6 +5,7 @@ import attnparity as ap
 import pytest
 import torch
 import transformers
+from compared import answer
 from transformers import AttentionInterface, AttentionMaskInterface
 from transformers.integrations.sdpa_attention import sdpa_attention_forward
 from transformers.masking_utils import ALL_MASK_ATTENTION_FUNCTIONS, sdpa_mask
@@ -16,10 +17,6 @@ def layers_with(verdict, report, backend):
 
 def record(report, name):
     return next(each for each in report.to_dict()["model"]["implementations"] if each["name"] == name)
-
-
-def answer(report, words):
-    return next(each["answer"] for each in report.to_dict()["findings"] if words in each["question"])
 
 
 def reason(report, backend):
@@ -150,10 +147,8 @@ def test_what_cannot_run_is_never_replaced(tiny, padded):
 @pytest.mark.skipif(transformers.utils.is_flash_attn_2_available(), reason="FlashAttention-2 is installed")
 def test_an_implementation_that_was_named_must_run(tiny, padded):
     report = ap.compare_model(tiny(), padded, ["sdpa", "flash_attention_2"])
-    assert (report.verdict, [item["name"] for item in report.to_dict()["open"]]) == (
-        "inconclusive",
-        ["flash_attention_2"],
-    )
+    assert (report.verdict, layers_with("unsupported", report, "flash_attention_2")) == ("inconclusive", [0])
+    assert [item["name"] for item in report.to_dict()["open"]] == ["flash_attention_2"]
 
 
 def test_an_implementation_that_has_worked_cannot_refuse(tiny, padded):
@@ -163,12 +158,6 @@ def test_an_implementation_that_has_worked_cannot_refuse(tiny, padded):
         return sdpa_attention_forward(module, *args, **options)
 
     assert layers_with("crashed", ap.compare_model(tiny(), padded, [first_layer_only]), "first_layer_only") == [1]
-
-
-@pytest.mark.skipif(transformers.utils.is_flash_attn_2_available(), reason="FlashAttention-2 is installed")
-def test_a_missing_flash_attention_is_unsupported(tiny, padded):
-    report = ap.compare_model(tiny(), padded, ["flash_attention_2"])
-    assert (report.verdict, layers_with("unsupported", report, "flash_attention_2")) == ("inconclusive", [0])
 
 
 def test_encoders_biases_cross_attention_and_sinks(tiny, padded):
@@ -193,9 +182,8 @@ def test_a_model_with_a_part_that_has_only_eager(padded, monkeypatch):
     model = transformers.LlavaForConditionalGeneration(config).eval()
     assert (config.vision_config._attn_implementation, config._attn_implementation) == ("eager", "sdpa")
     report = ap.compare_model(model, padded, ["eager", "sdpa"])
-    assert report.verdict == "pass" and layers_with("pass", report, "sdpa") == layers_with("pass", report, "eager") == [
-        0
-    ]
+    assert report.verdict == "pass"
+    assert layers_with("pass", report, "sdpa") == layers_with("pass", report, "eager") == [0]
 
 
 def test_a_boolean_mask_of_pairs_means_something_else_to_eager(tiny, padded):

@@ -2,6 +2,7 @@ import attnparity as ap
 import pytest
 import torch
 import transformers
+from compared import answer
 
 STEPS = 12
 
@@ -15,10 +16,6 @@ def prompts(padded):
 def generate(model, inputs, implementation):
     model.set_attn_implementation(implementation)
     return model.generate(**inputs, do_sample=False, max_new_tokens=STEPS)[:, -STEPS:]
-
-
-def greedy_answer(report):
-    return next(each["answer"] for each in report.to_dict()["findings"] if "greedy" in each["question"])
 
 
 def test_honest_flips_are_where_generate_has_them_and_are_near_ties(tiny):
@@ -37,7 +34,7 @@ def test_honest_flips_are_where_generate_has_them_and_are_near_ties(tiny):
         (*place, a[place], b[place]) for place in firsts
     ]
     assert all(flip["near_tie"] for flip in flips)
-    assert greedy_answer(report).startswith("It is a near tie, which rounding alone can flip.")
+    assert answer(report, "greedy").startswith("It is a near tie, which rounding alone can flip.")
 
 
 def test_a_bug_that_only_decoding_meets_is_found(tiny, prompts, drops_oldest_key):
@@ -52,7 +49,7 @@ def test_a_bug_that_only_decoding_meets_is_found(tiny, prompts, drops_oldest_key
     record = fields["model"]["implementations"][1]
     assert (record["first_bad_layer"], record["first_bad_step"]) == (1, 1)
     assert record["mask_misreading"]["missing_pairs"] == 2 * 4
-    assert greedy_answer(report).startswith("It is not a near tie, and planted has a bug.")
+    assert answer(report, "greedy").startswith("It is not a near tie, and planted has a bug.")
 
 
 def test_decoding_stops_with_the_last_sequence_whichever_side_the_padding_is(tiny, padded):
@@ -61,7 +58,7 @@ def test_decoding_stops_with_the_last_sequence_whichever_side_the_padding_is(tin
     model.generation_config.eos_token_id = unpadded[-2]
     steps = unpadded.index(unpadded[-2]) + 1
     report = ap.compare_model(model, {key: x[2:] for key, x in padded.items()}, ["sdpa"], max_new_tokens=STEPS)
-    assert greedy_answer(report) == f"No: sdpa and the fp64 model choose the same tokens for {steps} steps."
+    assert answer(report, "greedy") == f"No: sdpa and the fp64 model choose the same tokens for {steps} steps."
 
 
 def test_an_encoder_cannot_decode(tiny, prompts):
@@ -76,7 +73,7 @@ def test_an_encoder_decoder_decodes_as_generate_does(tiny, prompts):
     steps = model.generate(**prompts, max_new_tokens=STEPS).shape[1] - 1
     report = ap.compare_model(model, prompts | {"decoder_input_ids": torch.zeros(2, 1).long()}, max_new_tokens=STEPS)
     assert report.verdict == "pass", report
-    assert greedy_answer(report).startswith(f"No: eager and sdpa choose the same tokens for {steps} step")
+    assert answer(report, "greedy").startswith(f"No: eager and sdpa choose the same tokens for {steps} step")
 
 
 def test_a_cache_that_disagrees_with_one_pass_fails_in_every_implementation(tiny, prompts):

@@ -11,13 +11,13 @@ EXAMPLES = Path(__file__).parents[4] / "examples"
 def last_line_of(monkeypatch, capsys):
     """Runs an example in this process, which has already paid for importing torch and transformers."""
 
-    def run(name, *args, status=0):
+    def run(name, *args, status=0, start="PASS  Every difference"):
         monkeypatch.setattr(sys, "argv", [name, *args])
         with pytest.raises(SystemExit) as stop:
             runpy.run_path(str(EXAMPLES / name), run_name="__main__")
         printed = capsys.readouterr().out
         assert stop.value.code == status, printed
-        assert printed.startswith("FAIL" if status else "PASS  Every difference")
+        assert printed.startswith(start)
         return printed.splitlines()[-1]
 
     return run
@@ -28,7 +28,11 @@ def test_flex_against_sdpa(last_line_of):
 
 
 def test_dynamic_mask(last_line_of):
-    assert "bias" in last_line_of("dynamic_mask.py", status=1)
+    assert "bias" in last_line_of("dynamic_mask.py", status=1, start="FAIL")
+
+
+def test_training_drift_tells_rounding_from_a_wrong_backward_pass(last_line_of):
+    last_line_of("training_drift.py", "--steps", "2", start="FAIL  Training is biased or breaks with wrong_backward.")
 
 
 def test_flash_against_eager(last_line_of, distilgpt2):

@@ -2,6 +2,7 @@ import attnparity as ap
 import pytest
 import torch
 import transformers
+from compared import answer
 from transformers.integrations.sdpa_attention import sdpa_attention_forward
 
 
@@ -75,9 +76,8 @@ def test_a_wrong_backward_pass_is_traced_to_its_layer(tiny, padded):
     assert places_with("fail", report, "mine") == {(1, "dq")}
     assert places_with("unsupported", report, "forward_only") == {(0, "dq"), (0, "dk"), (0, "dv")}
     assert [layer["dq_rel_l2"] > 0.07 for layer in gradients_of(report)["mine"]["layers"]] == [False, True, False]
-    answers = {each["question"]: each["answer"] for each in report.to_dict()["findings"]}
-    assert answers["Are the gradients right?"].startswith("No: dq of mine fails at layer 1 (model.layers.1.self_attn).")
-    assert answers["Is the difference in the logits expected?"].startswith("Yes")
+    assert answer(report, "gradients right").startswith("No: dq of mine fails at layer 1 (model.layers.1.self_attn).")
+    assert answer(report, "logits expected").startswith("Yes")
 
 
 def test_a_wrong_gradient_of_a_weight_fails_where_every_call_passes(tiny, padded):

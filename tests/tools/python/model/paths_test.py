@@ -4,14 +4,10 @@ import attnparity as ap
 import pytest
 import torch
 import transformers
-from compared import blamed
+from compared import blamed, first
 from torch.nn.functional import scaled_dot_product_attention as sdpa
 
 IDS = torch.arange(24)[None] * 5 + 1
-
-
-def first_difference(report):
-    return report.to_dict()["first_difference"]
 
 
 def falcon(**settings):
@@ -36,12 +32,12 @@ def test_where_nothing_shows_who_is_wrong_nobody_is_blamed():  # Falcon's eager 
 
 def test_a_side_that_sees_the_future_is_blamed(tiny):  # Doge's sdpa path does, without padding.
     report = ap.compare_model(tiny("doge"), IDS, ["sdpa", "eager"])
-    assert (blamed(report), first_difference(report)) == ({"sdpa"}, {"layer": 0, "tensor": "mask"})
+    assert (blamed(report), first(report)) == ({"sdpa"}, (0, "mask"))
 
 
 def test_a_softcap_that_is_dropped_shows_far_below_bf16(tiny):
     report = ap.compare_model(tiny("gemma2"), IDS)
-    assert (blamed(report), first_difference(report)) == ({"sdpa"}, {"layer": 0, "tensor": "softcap"})
+    assert (blamed(report), first(report)) == ({"sdpa"}, (0, "softcap"))
 
 
 def test_a_function_that_is_slightly_off_is_blamed_at_its_layer(tiny):
@@ -51,7 +47,7 @@ def test_a_function_that_is_slightly_off_is_blamed_at_its_layer(tiny):
         ), None
 
     report = ap.compare_model(tiny(), IDS, [mine, "sdpa"])
-    assert (blamed(report), first_difference(report)) == ({"mine"}, {"layer": 1, "tensor": "scale"})
+    assert (blamed(report), first(report)) == ({"mine"}, (1, "scale"))
 
 
 def test_a_function_whose_work_no_mode_sees_is_judged_and_replaced(tiny):
@@ -65,7 +61,7 @@ def test_a_function_whose_work_no_mode_sees_is_judged_and_replaced(tiny):
 def test_packed_documents_must_not_see_each_other(tiny):
     packed = {"input_ids": IDS, "position_ids": torch.cat([torch.arange(9), torch.arange(15)])[None]}
     report = ap.compare_model(tiny(), packed)  # With a cache, transformers' own mask ignores them.
-    assert (blamed(report), first_difference(report)) == ({"eager", "sdpa"}, {"layer": 0, "tensor": "mask"})
+    assert (blamed(report), first(report)) == ({"eager", "sdpa"}, (0, "mask"))
     assert ap.compare_model(tiny(), packed | {"use_cache": False}).verdict == "pass"
 
 

@@ -1,13 +1,11 @@
 import copy
 import itertools
-import runpy
-import sys
-from pathlib import Path
 
 import attnparity as ap
 import pytest
 import torch
 import transformers
+from compared import answer
 from transformers.integrations.sdpa_attention import sdpa_attention_forward
 
 BATCHES = list(torch.randint(2, 128, (6, 2, 8), generator=torch.Generator().manual_seed(0)))
@@ -19,13 +17,6 @@ def training(report):
 
 def verdicts(report):
     return {result["backend"]: result["verdict"] for result in report.to_dict()["results"]}
-
-
-def test_the_example_tells_rounding_from_a_wrong_backward_pass(monkeypatch, capsys):
-    monkeypatch.setattr(sys, "argv", ["training_drift.py", "--steps", "2"])
-    with pytest.raises(SystemExit) as stop:
-        runpy.run_path(str(Path(__file__).parents[4] / "examples/training_drift.py"), run_name="__main__")
-    assert stop.value.code == 0, capsys.readouterr().out
 
 
 def test_accumulation_trains_as_one_large_batch_would_and_the_model_is_untouched(tiny, padded):
@@ -119,16 +110,12 @@ def test_a_bad_argument_is_named(tiny, arguments, words):
         ap.compare_training(**{"model": tiny(num_hidden_layers=1), "batches": BATCHES, "steps": 1} | arguments)
 
 
-def accumulation_answer(report):
-    return next(each["answer"] for each in report.to_dict()["findings"] if "accumulated" in each["question"])
-
-
 def test_accumulated_gradients_are_held_to_the_whole_batch(tiny):
     batches = [BATCHES[0], BATCHES[1][:1, :5]]
-    answer = accumulation_answer(ap.compare_training(tiny(), batches, steps=1, seeds=1))
-    assert answer.startswith("Yes") and "As a mean of the batches' means they would be off by 0." in answer
+    said = answer(ap.compare_training(tiny(), batches, steps=1, seeds=1), "accumulated")
+    assert said.startswith("Yes") and "As a mean of the batches' means they would be off by 0." in said
     experts = tiny("mixtral", num_local_experts=4, output_router_logits=True, router_aux_loss_coef=1.0)
-    assert accumulation_answer(ap.compare_training(experts, batches, steps=1, seeds=1)).startswith("No")
+    assert answer(ap.compare_training(experts, batches, steps=1, seeds=1), "accumulated").startswith("No")
 
 
 def test_a_model_with_attention_of_its_own_trains_within_noise(tiny):
@@ -151,4 +138,4 @@ def test_any_module_that_returns_its_loss_trains():
 
     batches = [tuple(pair) for pair in torch.randn(4, 2, 3, 8, 16, generator=torch.Generator().manual_seed(0))]
     report = ap.compare_training(Regression, batches, ["sdpa", "reference"], steps=2, seeds=8)
-    assert report.verdict == "pass" and accumulation_answer(report).startswith("Yes"), report
+    assert report.verdict == "pass" and answer(report, "accumulated").startswith("Yes"), report

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 import torch
 from attnparity.promoting import promotion
-from compared import blamed, first
+from compared import blamed, first, flat
 from torch.nn import functional
 from torch.nn.attention.flex_attention import create_block_mask, flex_attention
 from torch.nn.functional import scaled_dot_product_attention as sdpa
@@ -20,10 +20,6 @@ CAUSAL = torch.ones(40, 40, dtype=torch.bool).tril()
 
 def is_causal(b, h, q_idx, kv_idx):
     return q_idx >= kv_idx
-
-
-def flat(report):
-    return " ".join(str(report).split())
 
 
 def flex(q, k, v, layer):

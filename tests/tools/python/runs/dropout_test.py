@@ -3,7 +3,8 @@ import functools
 import attnparity as ap
 import pytest
 import torch
-from library_kernels import Kernels
+from compared import flat
+from library_kernels import Kernels, ints
 from torch.nn.functional import scaled_dot_product_attention as sdpa
 from torch.utils.checkpoint import checkpoint
 
@@ -59,7 +60,7 @@ def test_a_factor_that_is_rounded_to_16_bits_is_rounding(normal, dropped_in, p):
 
 def test_a_packed_call_is_judged_with_its_backward_pass(normal):
     def attend(fn):
-        offsets = torch.tensor([0, 22, 30], dtype=torch.int32)
+        offsets = ints(0, 22, 30)
         return verdicts(lambda *x: fn(*x, offsets, offsets, 22, 22, 0.2), normal(3, 30, 2, 16), [fn])[0]
 
     assert attend(Kernels().fa2_varlen) == PASSES
@@ -76,7 +77,7 @@ def test_a_wrong_scale_or_rate_fails(normal):
     inputs = normal(3, 2, 2, 40, 16)
     assert verdicts(unscaled, inputs, [unscaled])[0]["out"] == "fail"
     report = verdicts(keeps_p, inputs, [keeps_p])[1]
-    assert report.verdict == "fail" and "With a dropout_p of 0.2, it drops" in " ".join(str(report).split())
+    assert report.verdict == "fail" and "With a dropout_p of 0.2, it drops" in flat(report)
 
 
 def test_a_generator_of_its_own_is_not_moved(normal):

@@ -7,15 +7,11 @@ import attnparity as ap
 import pytest
 import torch
 from compared import blamed, first
-from library_kernels import Kernels
+from library_kernels import Kernels, ints
 from torch.nn.functional import scaled_dot_product_attention as sdpa
 from torch.utils._pytree import tree_leaves
 
 FP8 = torch.float8_e4m3fn
-
-
-def ints(*values):
-    return torch.tensor(values, dtype=torch.int32)
 
 
 def operands(*shapes, dtype=torch.bfloat16):

@@ -11,7 +11,8 @@ import torch
 from attnparity import torch_tensors
 from attnparity.conventions import SDPA, convention_for
 from attnparity.conventions.flash_attn import FLASH_ATTN
-from library_kernels import Kernels
+from compared import flat
+from library_kernels import Kernels, ints
 from torch.nn.attention.flex_attention import create_block_mask
 from torch.nn.functional import scaled_dot_product_attention as sdpa
 
@@ -29,17 +30,13 @@ def by_checked(fn, program):
 def by_watch(fn, program):
     with ap.watch(functions=[fn]) as watched:
         program(fn)
-    return watched.report.verdict, " ".join(str(watched.report).split())
+    return watched.report.verdict, flat(watched.report)
 
 
 @pytest.fixture(params=[by_checked, by_watch])
 def judged(request):
     """The verdict, and what is said."""
     return request.param
-
-
-def ints(*values):
-    return torch.tensor(values, dtype=torch.int32)
 
 
 def leaves(tensors):
