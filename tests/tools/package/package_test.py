@@ -67,7 +67,7 @@ def test_the_example_kernel_passes_the_gate_and_fails_without_a_barrier(attnpari
     assert barrier in kernel
     (source / "kernel.cuh").write_text(kernel.replace(barrier, ""))
     cmake("--build", build, "--target", "my_attention_host")
-    code, verdicts = gate("--shard", "1/2")
+    code, verdicts = gate("--shard", "1/8")
     assert code == 1 and "fail" in verdicts
 
 

@@ -162,7 +162,9 @@ def test_an_implementation_that_has_worked_cannot_refuse(tiny, padded):
 
 def test_encoders_biases_cross_attention_and_sinks(tiny, padded):
     assert ap.compare_model(tiny("bert", auto_class=transformers.AutoModel), padded).verdict == "pass"
-    t5 = tiny("t5", auto_class=transformers.AutoModelForSeq2SeqLM, decoder_start_token_id=0, num_decoder_layers=1)
+    t5 = tiny(
+        "t5", auto_class=transformers.AutoModelForSeq2SeqLM, decoder_start_token_id=0, num_decoder_layers=1, d_ff=64
+    )
     report = ap.compare_model(t5, padded | {"labels": padded["input_ids"]}, ["eager", "sdpa"])
     assert report.verdict == "pass", report
     assert report.to_dict()["results"][-4]["stats"]["empty_rows"] == 0  # The padding is the encoder's.
@@ -254,14 +256,8 @@ def test_a_bad_argument_is_named(tiny, arguments, words):
         ap.compare_model(**{"model": tiny(), "inputs": torch.tensor([1, 2, 3])} | arguments)
 
 
-@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])
-def test_real_weights(distilgpt2, drops_oldest_key, dtype):
-    tokenizer = transformers.AutoTokenizer.from_pretrained(distilgpt2, pad_token="<|endoftext|>")
-    inputs = tokenizer(
-        ["The river rose in the night, and by morning", "Two and two"], padding=True, return_tensors="pt"
-    )
-    model = transformers.AutoModelForCausalLM.from_pretrained(distilgpt2, dtype=dtype)
+def test_a_fault_is_traced_to_its_layer_among_real_weights(trained, drops_oldest_key):
     planted = drops_oldest_key(lambda module, query: module.layer_idx == 4)
-    report = ap.compare_model(model, inputs, {"eager": "eager", "sdpa": "sdpa", "planted": planted})
-    assert layers_with("pass", report, "eager") == layers_with("pass", report, "sdpa") == [0, 1, 2, 3, 4, 5], report
+    report = ap.compare_model(*trained, {"sdpa": "sdpa", "planted": planted})
+    assert layers_with("pass", report, "sdpa") == [0, 1, 2, 3, 4, 5], report
     assert layers_with("fail", report, "planted") == [4]

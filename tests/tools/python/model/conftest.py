@@ -68,9 +68,15 @@ def drops_oldest_key():
     return make
 
 
-@pytest.fixture(scope="session")
-def distilgpt2():
+def product_in_fp32(layer, x):
+    """Rounded once, as on a GPU. With GPT-2's layout, PyTorch's 16-bit product is ten times slower on a CPU."""
+    return (x.float() @ layer.weight.float() + layer.bias.float()).to(x.dtype)
+
+
+@pytest.fixture
+def distilgpt2(monkeypatch):
     """Its name, once its files are at hand."""
+    monkeypatch.setattr(transformers.Conv1D, "forward", product_in_fp32)
     name = "distilbert/distilgpt2"
     try:
         for file in ("config.json", "model.safetensors"):
@@ -78,3 +84,16 @@ def distilgpt2():
     except (errors.LocalEntryNotFoundError, errors.HfHubHTTPError, httpx.TransportError) as error:
         pytest.skip(f"{name} cannot be downloaded: {type(error).__name__}")
     return name
+
+
+@pytest.fixture(params=[torch.bfloat16, torch.float16], ids=str)
+def trained(distilgpt2, request):
+    """That model and two padded texts. The embedding is half of its weights, and only the common tokens stay in it."""
+    tokenizer = transformers.AutoTokenizer.from_pretrained(distilgpt2, pad_token="<|endoftext|>")
+    inputs = tokenizer(["The ferry left at dawn, with nobody aboard", "Salt and"], padding=True, return_tensors="pt")
+    model = transformers.AutoModelForCausalLM.from_pretrained(distilgpt2, dtype=request.param)
+    kept = torch.cat([torch.arange(2048), inputs["input_ids"].flatten()]).unique()
+    embedding = model.transformer.wte.weight.data
+    embedding[: len(kept)] = embedding[kept]
+    model.resize_token_embeddings(len(kept))
+    return model, dict(inputs) | {"input_ids": torch.searchsorted(kept, inputs["input_ids"])}

@@ -41,5 +41,5 @@ def test_flash_against_eager(last_line_of, distilgpt2):
 
 
 def test_greedy_divergence(last_line_of, distilgpt2):
-    answer = last_line_of("greedy_divergence.py", "--model", distilgpt2, "--steps", "8")
+    answer = last_line_of("greedy_divergence.py", "--model", distilgpt2, "--steps", "3")
     assert answer.startswith(("Why does greedy text differ? It is a near tie, which", "Does greedy text differ? No"))

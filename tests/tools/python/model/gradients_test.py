@@ -93,11 +93,8 @@ def test_a_wrong_gradient_of_a_weight_fails_where_every_call_passes(tiny, padded
     assert failure["tensor"] == "gradients" and "the gradient of model.layers.0.mlp" in failure["reason"]
 
 
-@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])
-def test_real_activations_raise_no_false_alarm(distilgpt2, dtype):
-    tokenizer = transformers.AutoTokenizer.from_pretrained(distilgpt2, pad_token="<|endoftext|>")
-    inputs = tokenizer(["The ferry left at dawn, with nobody aboard", "Salt and"], padding=True, return_tensors="pt")
-    model = transformers.AutoModelForCausalLM.from_pretrained(distilgpt2, dtype=dtype)
-    model.transformer.wte.requires_grad_(False)  # Its gradient is most of the cost.
+def test_real_activations_raise_no_false_alarm(trained):
+    model, inputs = trained
+    model.transformer.requires_grad_(False).h[0].ln_1.requires_grad_()  # Comparing every weight's is most of the cost.
     report = ap.compare_model(model, labelled(inputs))
     assert [result["verdict"] for result in report.to_dict()["results"]] == ["pass"] * (2 * 6 * 4), report

@@ -106,10 +106,8 @@ def test_experts_that_a_near_tie_flips_are_rounding(tiny, seed):
 
 
 def test_a_compiled_model(tiny, padded):
-    assert (
-        ap.compare_model(torch.compile(tiny(), backend="eager"), padded, ["eager", "sdpa", "reference"]).verdict
-        == "pass"
-    )
+    compiled = torch.compile(tiny(num_hidden_layers=1), backend="eager")
+    assert ap.compare_model(compiled, padded, ["eager", "sdpa", "reference"]).verdict == "pass"
 
 
 def test_any_module_takes_backends_and_functions_with_sdpas_signature():

@@ -26,7 +26,7 @@ print(json.dumps([
     transformers.__version__,
     compare("llama", implementations=[["eager", "sdpa", "math"]], num_key_value_heads=2),
     compare("falcon"),
-    compare("t5", transformers.AutoModelForSeq2SeqLM, num_decoder_layers=2, decoder_start_token_id=0),
+    compare("t5", transformers.AutoModelForSeq2SeqLM, num_decoder_layers=2, decoder_start_token_id=0, d_ff=64),
     compare("gemma2", head_dim=16, query_pre_attn_scalar=8),
 ]))
 """

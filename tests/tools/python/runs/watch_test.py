@@ -4,6 +4,7 @@ import json
 import subprocess
 import sys
 import threading
+from pathlib import Path
 
 import attnparity as ap
 import pytest
@@ -202,18 +203,27 @@ def test_a_bad_argument_is_refused(arguments):
         pytest.fail("the block would have run")
 
 
-MODEL = """
+SCRIPT = """
 import sys, torch, transformers
 config = transformers.Gemma2Config(vocab_size=32, hidden_size=32, intermediate_size=32, num_hidden_layers=1, head_dim=8,
                                    query_pre_attn_scalar=1, initializer_range=0.3, attn_logit_softcapping=1.0)
-def run(name):
-    torch.manual_seed(0)
-    transformers.AutoModel.from_config(config, attn_implementation=name).eval()(torch.arange(16)[None])
+torch.manual_seed(0)
+transformers.AutoModel.from_config(config, attn_implementation=sys.argv[2]).eval()(torch.arange(16)[None])
+"""
+TESTS = """
+import flash_attn, torch
+def run(fault):
+    flash_attn.flash_attn_interface.kernels.fault = fault
+    inputs = torch.randn(3, 1, 9, 2, 16, generator=torch.manual_seed(0)).bfloat16()
+    flash_attn.flash_attn_func(*inputs, window_size=(2, 0))
+def test_none(): pass
+def test_right(): run(None)
+def test_wrong(): run("window-too-wide")
 """
 
 
 def test_a_script_is_watched(tmp_path):
-    (tmp_path / "script.py").write_text(MODEL + "run(sys.argv[2])")
+    (tmp_path / "script.py").write_text(SCRIPT)
     command = [sys.executable, "-m", "attnparity.watch", "--json", "r.json", "script.py", "--json", "sdpa"]
     assert subprocess.run(command, cwd=tmp_path, capture_output=True).returncode == 1
     (result,) = json.loads((tmp_path / "r.json").read_text())["results"]
@@ -221,12 +231,11 @@ def test_a_script_is_watched(tmp_path):
 
 
 def test_pytest_fails_the_tests_whose_calls_fail(tmp_path):
-    tests = "def test_none(): pass\ndef test_eager(): run('eager')\ndef test_sdpa(): run('sdpa')"
-    (tmp_path / "test_it.py").write_text(MODEL + tests)
-    done = subprocess.run(
-        [sys.executable, "-m", "pytest", "--attnparity"], cwd=tmp_path, capture_output=True, text=True
-    )
-    assert "1 failed, 2 passed" in done.stdout and "FAILED test_it.py::test_sdpa" in done.stdout
+    (tmp_path / "test_it.py").write_text(TESTS)
+    support = Path(__file__).parents[3] / "support"
+    command = [sys.executable, "-m", "pytest", "--attnparity", "-o", f"pythonpath='{support}' '{support}/on_the_cpu'"]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    assert "1 failed, 2 passed" in done.stdout and "FAILED test_it.py::test_wrong" in done.stdout, done.stdout
 
 
 def test_a_subclass_and_a_knob_that_may_change_the_mask_are_no_pass(normal):
