@@ -18,6 +18,7 @@ from attnparity.comparing.program import Program
 from attnparity.comparing.real_runs import RealRun, Repeat
 from attnparity.comparing.runner import Bench, Run, Runner
 from attnparity.comparing.side import Side
+from attnparity.known_kernels import DEFAULT_PROFILE
 from attnparity.promoting.constants import unshared
 from attnparity.promoting.promotion import Promotion
 from attnparity.promoting.steering import NEAR_TIE, Choice
@@ -122,7 +123,9 @@ class Comparison:
                 self.errors.append(error)
             if not watcher.has_refused and program.is_judged:
                 layer, step = program.place(0, "")
-                site = _core.CallSite(program.name, "-", program.profile or _core.Profile("fused"), layer, step, "")
+                site = _core.CallSite(
+                    program.name, "-", program.profile or _core.Profile(DEFAULT_PROFILE), layer, step, ""
+                )
                 self._log.refuse(site, for_gradients, stop.verdict, stop.reason)
             return
         finally:

@@ -16,6 +16,7 @@ from attnparity.call import Call
 from attnparity.comparing.intent import Problems
 from attnparity.comparing.probe import CHEAP_PROBE_CALLS, can_probe, has_plain_inputs, keys_seen, probe_calls
 from attnparity.comparing.program import Program
+from attnparity.known_kernels import DEFAULT_PROFILE
 from attnparity.live.copies import in_use
 from attnparity.live.gradients import tap
 from attnparity.live.seen import Handler, Kind, Seen
@@ -191,7 +192,7 @@ class Repeat(Handler):
         if all(x.shape == z.shape for x, z in zip(inputs, seen.inputs, strict=True)):
             again = seen.with_inputs(*(torch.empty_like(z).copy_(x) for x, z in zip(inputs, seen.inputs, strict=True)))
             out, traced = core_output(own, output_of(again, again.run())), self._own.calls[self._layer]
-            self.isolated.append(_core.TracedCall(self._layer, "", traced.problem, out, _core.Profile("fused")))
+            self.isolated.append(_core.TracedCall(self._layer, "", traced.problem, out, _core.Profile(DEFAULT_PROFILE)))
 
 
 class Alike(Handler):

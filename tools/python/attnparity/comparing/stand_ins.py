@@ -13,6 +13,7 @@ from attnparity.comparing.quantised import Quantised
 from attnparity.comparing.real_runs import is_recomputed, keep_gradients, with_output
 from attnparity.conventions.flex import FLEX
 from attnparity.functions import exact_attention
+from attnparity.known_kernels import DEFAULT_PROFILE
 from attnparity.live.copies import changed, in_use, snapshot
 from attnparity.live.seen import Handler, Kind, Seen
 from attnparity.promoting.journal import address_of
@@ -27,7 +28,7 @@ from attnparity.watching.standing_in import result_dtype, returning
 Noise = Callable[[_core.Problem, int], _core.Tensor]
 """From a problem and its layer, to what an honest kernel could return."""
 
-_NO_PROFILE = _core.Profile("fused")
+_NO_PROFILE = _core.Profile(DEFAULT_PROFILE)
 _NOT_RUN = object()
 
 

@@ -16,6 +16,7 @@ from torch.nn import Module
 from attnparity import _core
 from attnparity.adapter import NoOutput
 from attnparity.gating.signature import Function, is_sdpa
+from attnparity.known_kernels import DEFAULT_PROFILE
 from attnparity.live.seen import Kind, Seen
 from attnparity.model.calling import Guard, with_backend, with_interface, with_sdpa
 from attnparity.model.paths import Path, transformers_model
@@ -106,7 +107,7 @@ def _from_function(label: str, function: Function, model: Module) -> Implementat
     def substitute(seen: Seen) -> Seen:
         if has_interface and not seen.convention.q_position:
             return seen
-        return replace(seen, name=label, kind=Kind.FUNCTION, function=guard, profile="fused")
+        return replace(seen, name=label, kind=Kind.FUNCTION, function=guard, profile=DEFAULT_PROFILE)
 
     return Implementation(label, _stand_ins_path(model), substitute)
 
