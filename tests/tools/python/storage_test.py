@@ -33,6 +33,13 @@ def test_each_packed_sequence_has_its_own_diagonal_window_and_alibi():
     assert ap.check(out.bfloat16(), q, k, v, **call | {"alignment": "top-left"}).verdict == "fail"
 
 
+def test_a_preset_word_takes_each_sequences_own_diagonal():
+    parts = draw(Q_LENGTHS, KV_LENGTHS)
+    exact, _ = sequences(*parts, causal=True, dtype=torch.float64)
+    got = ap.reference(*map(torch.cat, parts), **PACKED, mask_mod="causal_bottom_right")
+    torch.testing.assert_close(got, exact, rtol=0, atol=1e-13)
+
+
 def test_masks_and_scores_count_from_the_start_of_each_sequence():
     parts = draw([4, 9], [6, 9])
     q, k, v = map(torch.cat, parts)

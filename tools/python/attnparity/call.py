@@ -85,7 +85,7 @@ class Call:
         alignment = options.get("alignment")
         self.masks = read_masks(
             {"mask_mod": options.get("mask_mod"), "attn_mask": attn_mask, "block_mask": options.get("block_mask")},
-            self.shape,
+            operands.core,
             band=operands.core.band(
                 bool(options.get("is_causal")),
                 window_of(options),

@@ -8,6 +8,7 @@
 #include <nanobind/stl/variant.h>
 #include <nanobind/stl/vector.h>
 
+#include "framework/call/mask/expression.hpp"
 #include "framework/call/mask/presets.hpp"
 #include "framework/call/problem/edits.hpp"
 #include "framework/call/score/fields.hpp"
@@ -120,7 +121,13 @@ void bind_problem(nb::module_& module) {
           [](const Resolved& self, bool is_causal, const std::array<Index, 2>& window, const std::string& alignment) {
             return band_mask(self.shape.mask_shape(), is_causal, {window[0], window[1]}, parse_alignment(alignment));
           },
-          "is_causal"_a, "window"_a, "alignment"_a);
+          "is_causal"_a, "window"_a, "alignment"_a)
+      .def(
+          "expression",
+          [](const Resolved& self, const std::string& source, const std::map<std::string, Tensor>& tensors) {
+            return without_gil([&] { return expression_mask(self.shape.mask_shape(), source, tensors); });
+          },
+          "source"_a, "tensors"_a);
 
   nb::class_<Problem>(module, "Problem")
       .def(nb::new_(&make_problem), "operands"_a, "mask"_a.none(), "terms"_a)

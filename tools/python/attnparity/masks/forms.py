@@ -25,11 +25,15 @@ class Form:
 class Masks:
     """The first form is the intended mask, and the others must agree with it. `band` narrows them all."""
 
-    shape: Sequence[int]
+    operands: _core.Operands
     band: _core.Mask | None
     forms: list[Form] = field(default_factory=list)
     bias: _core.Tensor | None = None
     notes: list[str] = field(default_factory=list)
+
+    @property
+    def shape(self) -> Sequence[int]:
+        return self.operands.mask_shape
 
     def intended(self) -> _core.Mask | None:
         return self._narrowed(self.forms[0]) if self.forms else self.band
@@ -64,7 +68,7 @@ def _where(comparison: _core.MaskComparison) -> str:
 def _add_expression(masks: Masks, name: str, source: str, named: Mapping[str, Array]) -> None:
     tensors = {key: to_core(value, f"mask_tensors[{key!r}]") for key, value in named.items()}
     try:
-        mask = _core.Mask.from_expression(masks.shape, source, tensors)
+        mask = masks.operands.expression(source, tensors)
     except _core.InputError as error:
         raise _core.InputError(f"{name}: {error}") from None
     masks.forms.append(Form(name, mask))
@@ -123,7 +127,7 @@ def _add_tensor(masks: Masks, name: str, tensor: _core.Tensor, keeps_bias: bool)
 
 def read_masks(
     sources: Mapping[str, MaskSource],
-    shape: Sequence[int],
+    operands: _core.Operands,
     *,
     band: _core.Mask | None,
     mask_tensors: Mapping[str, Array],
@@ -132,7 +136,7 @@ def read_masks(
     keeps_bias: bool,
 ) -> Masks:
     """`sources` are by keyword, the most trusted first. `device` is where a function's captured tensors lie."""
-    masks = Masks(shape, band)
+    masks = Masks(operands, band)
     for name, source in sources.items():
         if isinstance(source, str):
             _add_expression(masks, name, source, mask_tensors)
@@ -141,7 +145,7 @@ def read_masks(
         elif is_causal_bias(source):
             _add_causal_bias(masks, name, source)
         elif callable(source):
-            masks.forms.append(Form(name, mask_of_function(source, name, shape, device)))
+            masks.forms.append(Form(name, mask_of_function(source, name, masks.shape, device)))
         elif hasattr(source, "__dlpack__"):
             _add_tensor(masks, name, read_tensor(source, name), keeps_bias and name == "attn_mask")
         elif source is not None:
