@@ -127,7 +127,7 @@ void StripBudget::count_signs() {
 }
 
 void StripBudget::clear_row(Index row) {
-  for (ZeroedVector<float>* budget :
+  for (BulkVector<float>* budget :
        {&expectation_->allowance, &expectation_->slack, &expectation_->sigma, &expectation_->running_mean}) {
     if (!budget->empty()) std::fill_n(&(*budget)[rows_[row].number * value_dim_], value_dim_, 0);
   }

@@ -9,7 +9,7 @@
 #include <span>
 #include <vector>
 
-#include "framework/base/core/zeroed.hpp"
+#include "framework/base/core/allocation.hpp"
 #include "framework/base/numeric/rounding.hpp"
 #include "framework/base/tensor/tensor.hpp"
 #include "framework/call/backend/backend.hpp"
@@ -104,14 +104,14 @@ struct Expectation {
   Tensor centre;
   Tensor lse_centre;
   std::vector<RowExpectation> rows;
-  ZeroedVector<float> allowance;  ///< The most that an element may be off.
-  ZeroedVector<float> sigma;      ///< The standard deviation from 16-bit roundings, which average out.
-  ZeroedVector<float> slack;      ///< The rest, which need not average out.
+  BulkVector<float> allowance;  ///< The most that an element may be off.
+  BulkVector<float> sigma;      ///< The standard deviation from 16-bit roundings, which average out.
+  BulkVector<float> slack;      ///< The rest, which need not average out.
   /// In pooled rows, how the output would move if the scores were rounded to the input type. Empty where that is no
   /// fault.
-  ZeroedVector<float> score_tilt;
+  BulkVector<float> score_tilt;
   /// The mean, over a row's keys in their order, of the running sum of p v. Empty unless TruncationShares apply.
-  ZeroedVector<float> running_mean;
+  BulkVector<float> running_mean;
 };
 
 /// The full budget of one row, in which equal weights round alike.

@@ -8,9 +8,9 @@
 #include <cstring>
 #include <utility>
 
+#include "framework/base/core/allocation.hpp"
 #include "framework/base/core/error.hpp"
 #include "framework/base/core/interruption.hpp"
-#include "framework/base/core/zeroed.hpp"
 #include "framework/base/tensor/elements.hpp"
 
 namespace attnparity::inline base {
@@ -81,7 +81,7 @@ Tensor::Tensor(std::shared_ptr<const void> owner, void* data, DType dtype, Dims 
       strides_(std::move(strides_elems)) {}
 
 Tensor Tensor::allocated(DType dtype, const Dims& shape, Contents contents) {
-  void* data = allocate_zeroed(std::max<Index>(element_count(shape), 1), size_bytes(dtype), contents);
+  void* data = allocate_bulk(std::max<Index>(element_count(shape), 1), size_bytes(dtype), contents);
   return {std::shared_ptr<void>(data, std::free), data, dtype, shape, row_major_strides(shape)};
 }
 

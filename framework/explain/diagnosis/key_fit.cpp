@@ -7,7 +7,7 @@
 #include <numeric>
 #include <utility>
 
-#include "framework/base/core/zeroed.hpp"
+#include "framework/base/core/allocation.hpp"
 #include "framework/base/linalg/vectorised.hpp"
 #include "framework/explain/diagnosis/key_runs.hpp"
 
@@ -23,7 +23,7 @@ struct KeyEquations {
   std::vector<double> error;
   double energy = 0;
   /// Of the visible keys and the hidden, [Lk + 1, Dv + 1]: the sums of the terms before each key, and of the weights.
-  std::array<ZeroedVector<double>, 2> sums;
+  std::array<BulkVector<double>, 2> sums;
 
   KeyEquations(const WeighedRow& row, const KeyRuns& runs) : call(row.call), seen(span_of(call.visible)) {
     fill(row, runs);
@@ -182,7 +182,7 @@ class KeyFit {
 
   /// False if the run has no weight in the row.
   ATTNPARITY_VECTORISED bool project(const KeyEquations& row, const KeyRun& run) {
-    const ZeroedVector<double>& sums = row.sums[run.hidden ? 1 : 0];
+    const BulkVector<double>& sums = row.sums[run.hidden ? 1 : 0];
     if (sums.empty()) return false;
     const Index width = dim_ + 1;
     double mass = 0;

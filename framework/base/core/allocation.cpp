@@ -1,4 +1,4 @@
-#include "framework/base/core/zeroed.hpp"
+#include "framework/base/core/allocation.hpp"
 
 #include <sys/mman.h>
 
@@ -7,7 +7,7 @@
 
 namespace attnparity::inline base {
 
-void* allocate_zeroed(std::size_t count, std::size_t item_bytes, Contents contents) {
+void* allocate_bulk(std::size_t count, std::size_t item_bytes, Contents contents) {
   constexpr std::size_t huge_page = std::size_t{1} << 21;
   void* data =
       contents == Contents::zeros ? std::calloc(count, item_bytes) : ::reallocarray(nullptr, count, item_bytes);
