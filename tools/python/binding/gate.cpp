@@ -234,12 +234,7 @@ void bind_gate(nb::module_& module) {
       .def("run", &Gate::run)
       .def("run_part", &Gate::run_part, "first"_a, "count"_a)
       .def("join", &Gate::join, "parts"_a, "deadly"_a, "may_call"_a);
-  module.def(
-      "is_builtin_profile",
-      [](const std::string& name) {
-        return std::ranges::any_of(builtin_profiles(), [&](const ProfileInfo& of) { return of.profile.name == name; });
-      },
-      "name"_a);
+  module.def("is_builtin_profile", [](const std::string& name) { return is_builtin_profile(name); }, "name"_a);
   module.def("read_gate_files", read_gate_files, "request"_a);
   module.def(
       "update_baseline", [](nb::handle request, Report& report) { update(baseline_of(request), report); }, "request"_a,

@@ -6,12 +6,10 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
-#include <algorithm>
-
-#include "framework/base/numeric/rounding.hpp"
 #include "framework/call/mask/audit.hpp"
 #include "framework/call/mask/dense.hpp"
 #include "framework/call/mask/expression.hpp"
+#include "framework/call/mask/presets.hpp"
 #include "tools/python/binding/bindings.hpp"
 #include "tools/python/binding/without_gil.hpp"
 
@@ -34,20 +32,6 @@ std::optional<Mask> from_additive(const Sizes& shape, const Tensor& bias) {
 
 Mask from_expression(const Sizes& shape, const std::string& source, const std::map<std::string, Tensor>& tensors) {
   return without_gil([&] { return expression_mask(shape_of(shape), source, tensors); });
-}
-
-/// Whether each entry of an additive mask is 0 or hides its key.
-bool only_hides(const Sizes& shape, const Tensor& additive) {
-  const Tensor stored = additive.broadcast_to(shape_of(shape).dims()).unbroadcast();
-  const double lowest = -float_format(stored.dtype()).max_finite;
-  std::vector<double> row(stored.size(3));
-  for (Index plane = 0; plane < stored.size(0) * stored.size(1); ++plane) {
-    for (Index q_idx = 0; q_idx < stored.size(2); ++q_idx) {
-      stored.read({plane / stored.size(1), plane % stored.size(1), q_idx}, row);
-      if (!std::ranges::all_of(row, [&](double term) { return term == 0 || term <= lowest; })) return false;
-    }
-  }
-  return true;
 }
 
 MaskComparison compare(const Mask& a, const std::string& a_name, const Mask& b, const std::string& b_name) {
@@ -77,11 +61,8 @@ void bind_mask(nb::module_& module) {
 
   module.def("compare_masks", compare, "a"_a, "a_name"_a, "b"_a, "b_name"_a);
   module.def(
-      "only_hides",
-      [](const Sizes& shape, const Tensor& additive) {
-        return without_gil([&] { return only_hides(shape, additive); });
-      },
-      "shape"_a, "additive"_a);
+      "only_hides", [](const Tensor& additive) { return without_gil([&] { return only_hides(additive); }); },
+      "additive"_a);
 }
 
 }  // namespace attnparity::python

@@ -115,7 +115,7 @@ def _add_tensor(masks: Masks, name: str, tensor: _core.Tensor, keeps_bias: bool)
         masks.forms.append(Form(name, _core.Mask.from_boolean(masks.shape, tensor)))
         return
     shown = _core.Mask.from_additive(masks.shape, tensor)
-    if not keeps_bias and _core.only_hides(masks.shape, tensor):
+    if not keeps_bias and _core.only_hides(tensor):
         masks.forms.append(Form(name, shown or _core.Mask.full(masks.shape)))
         return
     if name != "attn_mask":
