@@ -4,6 +4,8 @@
 #include <charconv>
 #include <utility>
 
+#include "framework/base/core/words.hpp"
+
 namespace attnparity::ptx {
 namespace {
 
@@ -32,11 +34,10 @@ Operand parse_number(Tokens& tokens) {
   if (form == 'x' || text.find_first_of(".eE") == std::string_view::npos) {
     return number_of(Kind::integer, tokens.integer());
   }
-  double value = 0;
-  const auto [end, error] = std::from_chars(text.begin(), text.end(), value);
-  if (error != std::errc() || end != text.end()) tokens.unexpected("a number");
+  const std::optional<double> value = to_number<double>(text);
+  if (!value) tokens.unexpected("a number");
   tokens.next();
-  return number_of(Kind::float64, std::bit_cast<std::uint64_t>(value));
+  return number_of(Kind::float64, std::bit_cast<std::uint64_t>(*value));
 }
 
 Operand parse_signed_number(Tokens& tokens) {
