@@ -265,10 +265,8 @@ Problem problem_pattern(const Scenario& scenario) {
   const Tensor zero = Tensor::zeros(scenario.dtype, {1});
   std::optional<Mask> mask = scenario.mask;
   if (shape.lengths) mask = intersect(lengths_mask(shape.mask_shape()), mask.value_or(Mask::full(shape.mask_shape())));
-  const Problem pattern{zero.broadcast_to({shape.batch, shape.q_heads, shape.q_len, shape.head_dim}),
-                        zero.broadcast_to({shape.batch, shape.kv_heads, shape.kv_len, shape.head_dim}),
-                        zero.broadcast_to({shape.batch, shape.kv_heads, shape.kv_len, shape.value_dim}), mask,
-                        scenario.terms};
+  const Problem pattern{zero.broadcast_to(shape.q_dims()), zero.broadcast_to(shape.k_dims()),
+                        zero.broadcast_to(shape.v_dims()), mask, scenario.terms};
   return scenario.gradients ? pattern.with_dout(zero.broadcast_to(shape.out_dims())) : pattern;
 }
 

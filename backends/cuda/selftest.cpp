@@ -23,9 +23,8 @@ Tensor seeded(std::string_view name, DType dtype, const Dims& shape) {
 }
 
 Problem seeded_problem(DType dtype, const Shape& shape, const std::optional<Mask>& mask, const ScoreTerms& terms = {}) {
-  const Problem problem(seeded("q", dtype, {shape.batch, shape.q_heads, shape.q_len, shape.head_dim}),
-                        seeded("k", dtype, {shape.batch, shape.kv_heads, shape.kv_len, shape.head_dim}),
-                        seeded("v", dtype, {shape.batch, shape.kv_heads, shape.kv_len, shape.value_dim}), mask, terms);
+  const Problem problem(seeded("q", dtype, shape.q_dims()), seeded("k", dtype, shape.k_dims()),
+                        seeded("v", dtype, shape.v_dims()), mask, terms);
   return problem.with_dout(seeded("dout", dtype, shape.out_dims()));
 }
 

@@ -19,7 +19,7 @@ class OwedRows {
 
   bool has(Index b, Index h, Index row) {
     const Shape& shape = problem_.shape();
-    if (row >= (role_ == Role::dk || role_ == Role::dv ? shape.keys(b) : shape.queries(b))) return false;
+    if (row >= (tokens_of(role_) == Tokens::keys ? shape.keys(b) : shape.queries(b))) return false;
     if (role_ != Role::lse) return true;
     if (!mask_) mask_ = dense_mask(problem_.mask()).broadcast_to(problem_.mask().shape().dims());
     const std::span keys(mask_->data<std::uint8_t>() + mask_->offset_elems({b, h, row}), shape.keys(b));

@@ -67,7 +67,7 @@ std::optional<Problem> without_packing(const Problem& problem) {
   if (!(storage.cu_seqlens_q || storage.cu_seqlens_k) || !all_are(shape.lengths->queries, shape.q_len))
     return std::nullopt;
   for (const OperandField& field : operand_fields) {
-    if (field.tokens == Tokens::queries ? storage.cu_seqlens_q : storage.cu_seqlens_k)
+    if (cu_seqlens(storage, field.tokens))
       operands.*field.tensor = padded(problem.resolved(), field.tokens, operands.*field.tensor).clone();
   }
   if (!all_are(shape.lengths->keys, shape.kv_len)) storage.kv_lengths = integer_list(shape.lengths->keys);

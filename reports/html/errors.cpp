@@ -56,7 +56,7 @@ Shade shade_of(double share) {
 
 Markup error_map(const Result& result) {
   const ErrorMap& errors = result.stats.map;
-  const bool by_key = result.tensor == Role::dk || result.tensor == Role::dv;
+  const bool by_key = tokens_of(result.tensor.role()) == Tokens::keys;
   HeatMap map{"Largest share of the budget, by head and row",
               {by_key ? "key" : "query", errors.rows_per_cell},
               {"batch × head", errors.heads_per_cell},
