@@ -85,14 +85,10 @@ Attempt attempt(Backend& backend, const Problem& problem) {
   return forward;
 }
 
-Problem as_attempted(const Problem& problem, const Attempt& attempt) {
-  if (!attempt.drawn_mask) return problem;
-  return problem.with_dropout({problem.dropout()->p, attempt.drawn_mask, problem.dropout()->seed});
-}
-
 std::shared_ptr<Oracle> oracle_for(const Attempt& attempt, std::shared_ptr<Oracle> asked) {
   if (!attempt.drawn_mask) return asked;
-  return asked->of(as_attempted(asked->problem(), attempt));
+  const Problem& problem = asked->problem();
+  return asked->of(problem.with_dropout({problem.dropout()->p, attempt.drawn_mask, problem.dropout()->seed}));
 }
 
 std::shared_ptr<Oracle> oracle_for(const Attempt& attempt, Oracle& asked) {

@@ -21,8 +21,6 @@ struct Attempt {
   std::optional<Tensor> drawn_mask = {};  ///< Of a backend that draws its own for the problem's dropout.
 };
 
-/// The call that was made: `problem`, with the dropout mask that the backend drew.
-Problem as_attempted(const Problem& problem, const Attempt& attempt);
 /// The oracle of the call that was made: `asked`, or one that has the dropout mask that the backend drew.
 std::shared_ptr<Oracle> oracle_for(const Attempt& attempt, std::shared_ptr<Oracle> asked);
 /// The same, but `asked` is only borrowed.

@@ -68,7 +68,7 @@ CaseRun Runner::run(const GateCase& item, std::shared_ptr<Oracle>& oracle) const
             std::chrono::steady_clock::now() - start};
   }
   CaseRun run{oracle, run_trial(backend, *oracle, {item.name}), {}, std::chrono::steady_clock::now() - start};
-  if (run.trial.attempt.drawn_mask) run.oracle = make_oracle(as_attempted(oracle->problem(), run.trial.attempt));
+  run.oracle = oracle_for(run.trial.attempt, oracle);
   return run;
 }
 
