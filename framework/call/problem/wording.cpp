@@ -26,6 +26,14 @@ std::optional<SizePair> parse_size_pair(const std::string& text) {
 
 }  // namespace
 
+std::string problem_in_words(std::string_view dtype, const Shape& shape) {
+  return fmt::format("{}, batch {}, {}{}, {} {}, {}, head dim {}{}", dtype, shape.batch, counted(shape.q_heads, "head"),
+                     shape.kv_heads == shape.q_heads ? "" : " on " + counted(shape.kv_heads, "KV head"),
+                     with_commas(shape.q_len), shape.q_len == 1 ? "query" : "queries", counted(shape.kv_len, "key"),
+                     shape.head_dim,
+                     shape.value_dim == shape.head_dim ? "" : fmt::format(", value dim {}", shape.value_dim));
+}
+
 std::string problem_in_words(const std::string& described) {
   if (const std::size_t comma = described.find(','); comma != std::string::npos) {
     return problem_in_words(described.substr(0, comma)) + described.substr(comma);
@@ -39,13 +47,8 @@ std::string problem_in_words(const std::string& described) {
     axes.push_back(*sizes);
   }
   if (axes.size() != 4) return described;
-  const auto [q_heads, kv_heads] = axes[1];
-  const auto [q_len, kv_len] = axes[2];
-  const auto [head_dim, value_dim] = axes[3];
-  return fmt::format("{}, batch {}, {}{}, {} {}, {}, head dim {}{}", words[0], axes[0].first, counted(q_heads, "head"),
-                     kv_heads == q_heads ? "" : " on " + counted(kv_heads, "KV head"), with_commas(q_len),
-                     q_len == 1 ? "query" : "queries", counted(kv_len, "key"), head_dim,
-                     value_dim == head_dim ? "" : fmt::format(", value dim {}", value_dim));
+  return problem_in_words(words[0], {axes[0].first, axes[1].first, axes[1].second, axes[2].first, axes[2].second,
+                                     axes[3].first, axes[3].second});
 }
 
 }  // namespace attnparity::inline call

@@ -6,10 +6,10 @@
 #include <algorithm>
 #include <cmath>
 
-#include "framework/base/core/words.hpp"
 #include "framework/call/mask/bands.hpp"
 #include "framework/call/mask/live_queries.hpp"
 #include "framework/call/problem/edits.hpp"
+#include "framework/call/problem/wording.hpp"
 
 namespace attnparity::inline runs {
 namespace {
@@ -133,20 +133,22 @@ Traits with_call_traits(Traits traits, Oracle& oracle) {
   return traits;
 }
 
-std::string describe_case(const Traits& traits, const std::vector<Axis>& axes) {
+Shape shape_of(const Traits& traits) {
   const auto size = [&](const char* axis) { return size_on(traits, axis); };
-  std::vector<std::string> parts{level_text(traits.at("dtype"))};
-  if (size("batch") > 1) parts.push_back(fmt::format("batch {}", size("batch")));
-  parts.push_back(fmt::format("{} of {}", counted(size("kv_heads") * size("group"), "head"), size("head_dim")));
-  if (size("group") > 1) parts.back() += " on " + counted(size("kv_heads"), "KV head");
-  if (size("value_dim") != size("head_dim")) parts.push_back(fmt::format("value size {}", size("value_dim")));
-  parts.push_back(size("q_len") == 1 ? "1 query" : with_commas(size("q_len")) + " queries");
-  parts.push_back(counted(size("kv_len"), "key"));
+  return {size("batch"),    size("kv_heads") * size("group"),
+          size("kv_heads"), size("q_len"),
+          size("kv_len"),   size("head_dim"),
+          size("value_dim")};
+}
+
+std::string describe_case(const Traits& traits, const std::vector<Axis>& axes) {
+  std::vector parts{problem_in_words(level_text(traits.at("dtype")), shape_of(traits))};
   for (const Axis& axis : axes) {
     if (axis.is_size() || axis.name == "dtype" || traits.at(axis.name) == axis.plain()) continue;
     const auto kind = std::ranges::find(axis.kinds, level_text(traits.at(axis.name)), &Axis::Kind::name);
     parts.push_back(kind == axis.kinds.end() ? axis.unplain : kind->words);
-    if (axis.name == "mask" && traits.contains("window")) parts.back() += fmt::format(" of {}", size("window"));
+    if (axis.name == "mask" && traits.contains("window"))
+      parts.back() += fmt::format(" of {}", size_on(traits, "window"));
   }
   return fmt::format("{}", fmt::join(parts, ", "));
 }

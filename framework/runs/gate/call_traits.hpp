@@ -15,7 +15,9 @@ const std::vector<Axis>& call_axes();
 /// A case's own `traits`, and where its call lies on call_axes().
 Traits with_call_traits(Traits traits, Oracle& oracle);
 
-/// "bf16, batch 2, 4 heads of 64 on 2 KV heads, 3 queries, 13 keys, a softcap of 3".
+Shape shape_of(const Traits& traits);
+
+/// "bf16, batch 2, 4 heads on 2 KV heads, 3 queries, 13 keys, head dim 64, a softcap of 3".
 std::string describe_case(const Traits& traits, const std::vector<Axis>& axes);
 
 }  // namespace attnparity::inline runs

@@ -28,11 +28,7 @@ std::optional<Observed> observe(const GateCase& item, const CaseRun& run) {
   return observed;
 }
 
-double work_of(const Traits& traits) {
-  const auto size = [&](const char* axis) { return size_on(traits, axis); };
-  return explain::work_of({size("batch"), size("kv_heads") * size("group"), size("kv_heads"), size("q_len"),
-                           size("kv_len"), size("head_dim"), size("value_dim")});
-}
+double work_of(const Traits& traits) { return explain::work_of(shape_of(traits)); }
 
 Experiments::Experiments(const Runner& runner, const Observed& first)
     : runner_(runner), first_(first), deadline_(std::chrono::steady_clock::now() + longest_search) {
