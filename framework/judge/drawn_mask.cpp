@@ -141,23 +141,29 @@ Tensor one_hot_values(const Problem& problem, Index first_key) {
   return values;
 }
 
-Tensor recover_mask(const Problem& problem, const std::function<Tensor(const Problem&)>& forward) {
+std::optional<Tensor> read_kept_weights(const Problem& problem,
+                                        const std::function<Tensor(const Tensor&)>& output_for) {
   const Shape& shape = problem.shape();
-  const Problem even = with_even_weights(problem);
-  const Tensor q = stored_like(problem.q(), Tensor::zeros(problem.q().dtype(), {1}));
   Tensor kept = Tensor::zeros(DType::boolean, shape.mask_shape().dims());
   for (Index first = 0; first < shape.kv_len; first += shape.value_dim) {
     const Index count = std::min(shape.value_dim, shape.kv_len - first);
-    Problem probe = even.with_inputs(q, problem.k(), stored_like(problem.v(), one_hot_values(problem, first)));
-    if (problem.dout()) probe = probe.with_dout(*problem.dout());  // A kernel may draw otherwise when it trains.
-    const auto read = [&] { return forward(probe).sliced(3, 0, count).to(DType::boolean); };
+    const auto read = [&] { return output_for(one_hot_values(problem, first)).sliced(3, 0, count).to(DType::boolean); };
     const Tensor seen = read();
-    if (first == 0 && !bit_identical(seen, read())) {
-      throw Unsupported("its dropout mask cannot be recovered, as it draws another from the same seed");
-    }
+    if (first == 0 && !bit_identical(seen, read())) return std::nullopt;
     kept.sliced(3, first, first + count).assign(seen);
   }
   return kept;
+}
+
+Tensor recover_mask(const Problem& problem, const std::function<Tensor(const Problem&)>& forward) {
+  const Problem even = with_even_weights(problem);
+  const Tensor q = stored_like(problem.q(), Tensor::zeros(problem.q().dtype(), {1}));
+  const auto output_for = [&](const Tensor& values) {
+    const Problem probe = even.with_inputs(q, problem.k(), stored_like(problem.v(), values));
+    return forward(problem.dout() ? probe.with_dout(*problem.dout()) : probe);  // It may draw otherwise when it trains.
+  };
+  if (const auto kept = read_kept_weights(problem, output_for)) return *kept;
+  throw Unsupported("its dropout mask cannot be recovered, as it draws another from the same seed");
 }
 
 std::optional<std::string> flaw_in_rate(const Problem& problem, const Tensor& kept, double alpha) {

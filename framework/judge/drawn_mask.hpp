@@ -13,8 +13,11 @@ namespace attnparity::inline judge {
 /// [Lk, Dv]: a V under which channel c of the output is the weight of key `first_key` + c.
 Tensor one_hot_values(const Problem& problem, Index first_key);
 
-/// Reads the mask from calls with the same seed, on which Q is 0 and V is one-hot. `forward` gives the output of one.
-/// Throws Unsupported if the kernel does not draw the same mask twice.
+/// The weights that a kernel keeps. `output_for` gives its output from one seed, with Q = 0 and a V of
+/// one_hot_values(). Nothing if it does not draw the same mask twice.
+std::optional<Tensor> read_kept_weights(const Problem& problem, const std::function<Tensor(const Tensor&)>& output_for);
+
+/// The same of a backend, whose output for a call `forward` gives. Throws Unsupported where that gives nothing.
 Tensor recover_mask(const Problem& problem, const std::function<Tensor(const Problem&)>& forward);
 
 // Each says why the visible pairs of `kept` are no independent draws at the problem's rate. An honest kernel gets an

@@ -141,6 +141,12 @@ void bind_problem(nb::module_& module) {
       .def_prop_ro("default_profile", [](const Problem& self) { return default_profile(self).name; })
       .def_prop_ro("stored", stored_of)
       .def("live_pages", [](const Problem& self) { return live_pages(self.resolved()); })
+      .def("read_kept_weights",
+           [](const Problem& self, const nb::callable& output_for) {
+             return read_kept_weights(self, [&](const Tensor& values) {
+               return nb::cast<Tensor>(output_for(values.to(DType::fp32).broadcast_to(self.shape().v_dims())));
+             });
+           })
       .def("flaw_in_dropout_rate",
            [](const Problem& self) {
              return without_gil(

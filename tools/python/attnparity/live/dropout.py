@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import torch
@@ -14,7 +15,7 @@ from attnparity.call import Call
 from attnparity.live.copies import is_paged, without_spare_slots
 from attnparity.live.seen import Seen
 from attnparity.random_state import random_state_kept
-from attnparity.tensors import to_core, to_torch
+from attnparity.tensors import to_torch
 from attnparity.torch_tensors import is_plain
 
 
@@ -41,14 +42,11 @@ def _without_scores(seen: Seen) -> Seen:
     return replace(seen, args=tuple(map(change, seen.args)), kwargs=kwargs)
 
 
-def _kept_among(seen: Seen, call: Call, first_key: int) -> Tensor:
-    """With Q = 0, and a V whose channel c marks the key `first_key + c`. The call leaves no trace."""
+def _output_for(seen: Seen, call: Call, values: _core.Tensor) -> _core.Tensor:
+    """With Q = 0 and that V. The call leaves no trace."""
     given = seen.inputs
     probe = seen.with_inputs(*(x.detach().clone() if i == 1 else torch.zeros_like(x) for i, x in enumerate(given)))
-    stated, (batch, _, _, keys) = without_spare_slots(probe.stated), call.shape
-    marks = torch.arange(keys)[:, None] == torch.arange(stated.v.shape[-1]) + first_key
-    heads = call.unaudited_problem.v.shape[1]
-    stored = call.as_given(to_core(marks.float().expand(batch, heads, -1, -1), "marks"), "v")
+    stated, stored = without_spare_slots(probe.stated), call.as_given(values, "v")
     stated.v.copy_(stored[(0,) * (stored.ndim - stated.v.ndim) + tuple(map(slice, stated.v.shape))])  # If broadcast.
     if not probe.inputs[2].any():
         raise ValueError("has dropout, and a V that its convention must copy")
@@ -58,8 +56,7 @@ def _kept_among(seen: Seen, call: Call, first_key: int) -> Tensor:
     unseen = torch.autograd.graph.saved_tensors_hooks(Tensor.detach, lambda x: x)
     with random_state_kept(stated.q.device), _disable_current_modes(), unseen:
         out, _ = seen.convention.outputs(stated, probe.run())
-    kept: Tensor = to_torch(call.like_output(out.detach(), "its output")) != 0
-    return kept
+    return call.like_output(out.detach(), "its output")
 
 
 def kept_weights(seen: Seen) -> Tensor:
@@ -68,13 +65,12 @@ def kept_weights(seen: Seen) -> Tensor:
     if len(seen.inputs) < 3 or is_paged(stated) or stated.appends:
         raise ValueError("has dropout, whose mask cannot be found beside a cache")
     call, seen = Call(stated.q, stated.k, stated.v, stated.options), _without_scores(seen)
-    keys, width = call.shape[3], stated.v.shape[-1]
-    parts = [_kept_among(seen, call, first) for first in range(0, keys, width)]
-    if not torch.equal(parts[0], _kept_among(seen, call, 0)):
-        raise ValueError("has dropout, and does not draw its mask from the generator of PyTorch, NumPy or Python")
-    kept = torch.cat(parts, -1)[..., :keys]
     problem = call.unaudited_problem
-    problem = problem.with_mask(_core.effective_mask(problem)).with_dropout(stated.dropout, to_core(kept, "its mask"))
+    kept = problem.read_kept_weights(partial(_output_for, seen, call))
+    if kept is None:
+        raise ValueError("has dropout, and does not draw its mask from the generator of PyTorch, NumPy or Python")
+    problem = problem.with_mask(_core.effective_mask(problem)).with_dropout(stated.dropout, kept)
     if flaw := problem.flaw_in_dropout_rate():
         raise WrongRate(f"{flaw} Either its dropout is wrong, or its attention mask hides those weights.")
-    return kept
+    mask: Tensor = to_torch(kept)
+    return mask
