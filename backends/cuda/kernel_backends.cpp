@@ -131,7 +131,7 @@ std::shared_ptr<const KernelTarget> choose_target(const KernelOptions& options) 
       throw InputError(fmt::format("device cuda needs a usable GPU: {}", gpu.unavailable));
     }
   }
-  return host_target(options.host_architecture);
+  return host_target(Architecture::sm90);
 }
 
 }  // namespace

@@ -11,12 +11,8 @@
 
 namespace attnparity {
 
-/// Whose tensor-core arithmetic the host models: an A100's or an H100's.
-enum class Architecture { sm80, sm90 };
-
 struct KernelOptions {
   DeviceChoice device = DeviceChoice::automatic;
-  Architecture host_architecture = Architecture::sm90;
   bool aligned = false;  ///< flash and flex share one tile size, order and arithmetic.
 };
 

@@ -9,6 +9,9 @@
 
 namespace attnparity {
 
+/// Whose tensor-core arithmetic the host models: an A100's or an H100's.
+enum class Architecture { sm80, sm90 };
+
 /// A place where the kernels run, with its memory. Its methods throw BackendCrash, or Unsupported for lack of memory.
 class KernelTarget {
  public:

@@ -14,8 +14,6 @@
 namespace attnparity {
 
 struct PluginOptions {
-  using Device = DeviceChoice;
-
   DeviceChoice device = DeviceChoice::automatic;
   /// For each call. A worker that takes longer is killed. That backend's later calls get 10 times the time of its
   /// slowest one that ended, and at least a second, if that is less.

@@ -24,8 +24,7 @@ std::vector<std::unique_ptr<Backend>> honest_backends(bool with_backward) {
   std::vector<std::unique_ptr<Backend>> backends;
   backends.push_back(make_reference_backend());
   for (const char* name : {"flash", "flex", "math", "eager"}) backends.push_back(make_kernel_backend(name));
-  backends.push_back(
-      make_kernel_backend("flash", {.device = DeviceChoice::host, .host_architecture = Architecture::sm80}));
+  backends.push_back(make_kernel_backend("flash", {.device = DeviceChoice::host_sm80}));
   for (const char* name : {"torch-math", "torch-flash"}) backends.push_back(make_torch_backend(name));
   if (find_gpu().target) {
     for (const char* name : {"torch-efficient", "torch-cudnn"}) backends.push_back(make_torch_backend(name));

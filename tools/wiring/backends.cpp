@@ -26,7 +26,7 @@ std::unique_ptr<Backend> make_kernel(const std::string& name, const BackendOptio
 std::unique_ptr<Backend> make_torch(const std::string& name, const BackendOptions& options) {
   PluginOptions plugin = plugin_options(options);
   // LibTorch's CUDA kernels need its driver and cuBLAS.
-  if (plugin.device == PluginOptions::Device::host_sm80) plugin.device = PluginOptions::Device::host;
+  if (plugin.device == DeviceChoice::host_sm80) plugin.device = DeviceChoice::host;
   return make_torch_backend(name, plugin);
 }
 
@@ -61,11 +61,7 @@ PluginOptions plugin_options(const BackendOptions& options) {
   if (!(seconds >= 0.001 && seconds <= 1e6)) {
     throw InputError(fmt::format("a timeout must be from 0.001 to 1000000 seconds, got {}", seconds));
   }
-  PluginOptions plugin{.timeout = std::chrono::milliseconds(std::llround(1000 * seconds))};
-  if (options.device == DeviceChoice::cuda) plugin.device = PluginOptions::Device::cuda;
-  if (options.device == DeviceChoice::host) plugin.device = PluginOptions::Device::host;
-  if (options.device == DeviceChoice::host_sm80) plugin.device = PluginOptions::Device::host_sm80;
-  return plugin;
+  return {.device = options.device, .timeout = std::chrono::milliseconds(std::llround(1000 * seconds))};
 }
 
 std::vector<BackendEntry> backend_registry() {

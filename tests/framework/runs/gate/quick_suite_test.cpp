@@ -84,8 +84,8 @@ TEST_CASE("a one-line edit of the real flash kernel turns the gate red") {
 
 TEST_CASE("a baseline accepts another order or tensor core, and refuses coarser roundings") {
   const Suite suite = load_suite("quick");
-  const auto kernel = [](const char* name, Architecture architecture = Architecture::sm90) {
-    return make_kernel_backend(name, {.device = DeviceChoice::host, .host_architecture = architecture});
+  const auto kernel = [](const char* name, DeviceChoice device = DeviceChoice::host) {
+    return make_kernel_backend(name, {.device = device});
   };
   const auto flash = kernel("flash");
   GateOptions options{.case_patterns = {"plain/??16/d64/unmasked/*", "mixed/unmasked/65/*", "below-*"}};
@@ -94,7 +94,7 @@ TEST_CASE("a baseline accepts another order or tensor core, and refuses coarser 
     options.standard = Standard{baseline_of(earlier, "flash", suite, options)};
     return run_gate(suite, {flash.get()}, make_oracle, options);
   };
-  for (const auto& equal : {kernel("flex"), kernel("flash", Architecture::sm80)}) {
+  for (const auto& equal : {kernel("flex"), kernel("flash", DeviceChoice::host_sm80)}) {
     const Report report = against(*equal);
     INFO(render_terminal(report));
     CHECK(overall_verdict(report) == Verdict::pass);
