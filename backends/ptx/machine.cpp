@@ -20,9 +20,9 @@ std::string refusal(const Signature& kernel, const std::string& problem) {
 void require_launchable(const Grid& grid) {
   const Signature& kernel = grid.program.signature;
   if (const auto reason = refusal_of_extents(kernel, grid.config)) throw KernelFault(*reason, Finding::launch, {});
-  if (grid.config.shared_bytes <= most_shared_bytes && grid.shared_bytes() <= most_shared_bytes) return;
+  if (grid.config.shared_bytes <= a100::most_shared_bytes && grid.shared_bytes() <= a100::most_shared_bytes) return;
   const std::string problem =
-      fmt::format("a block may have {} bytes of shared memory, got {}", most_shared_bytes, grid.shared_bytes());
+      fmt::format("a block may have {} bytes of shared memory, got {}", a100::most_shared_bytes, grid.shared_bytes());
   throw KernelFault(refusal(kernel, problem), Finding::launch, {});
 }
 

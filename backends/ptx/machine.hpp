@@ -19,8 +19,6 @@
 
 namespace attnparity::ptx {
 
-using a100::most_shared_bytes;
-
 struct Parameter {
   std::size_t offset_bytes;
   std::size_t size_bytes;

@@ -47,8 +47,8 @@ Symbol Names::shared_symbol(const Declaration& declaration) {
     if (declaration.size_bytes >= 16) used_bytes += -used_bytes % 16;
     offset->second = place(declaration, used_bytes);
   }
-  if (program_.signature.static_shared_bytes > most_shared_bytes) {
-    malformed(declaration.line, fmt::format("a block may have {} bytes of shared memory", most_shared_bytes));
+  if (program_.signature.static_shared_bytes > a100::most_shared_bytes) {
+    malformed(declaration.line, fmt::format("a block may have {} bytes of shared memory", a100::most_shared_bytes));
   }
   return {Space::shared, builder_.constant(offset->second)};
 }

@@ -356,9 +356,9 @@ TEST_CASE("a launch that a GPU refuses is a fault") {
   check_refused("k", {{1}, {65}}, "at most 64 threads, got (65, 1, 1)");
   check_refused("k", {{0}, {1}}, "allows no (0, 1, 1) blocks");
   check_refused("k", {{1, 65536}, {1}}, "allows no (1, 65536, 1) blocks");
-  check_refused("k", {{1}, {1}, most_shared_bytes + 1}, "166912 bytes of shared memory");
+  check_refused("k", {{1}, {1}, a100::most_shared_bytes + 1}, "166912 bytes of shared memory");
   check_refused("exact", {{1}, {64}}, "exactly 64 threads");
-  CHECK_NOTHROW(module.launch("exact", {{1}, {32, 2}, most_shared_bytes}, {}, {}));
+  CHECK_NOTHROW(module.launch("exact", {{1}, {32, 2}, a100::most_shared_bytes}, {}, {}));
 }
 
 TEST_CASE("a sum by atomics does not repeat, as on a GPU") {

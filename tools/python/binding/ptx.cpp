@@ -9,8 +9,10 @@
 #include <algorithm>
 #include <cstring>
 
+#include "backends/a100.hpp"
 #include "backends/plugin/unwritten.hpp"
 #include "backends/ptx/machine.hpp"
+#include "backends/unwritten_fill.hpp"
 #include "framework/base/core/error.hpp"
 #include "tools/python/binding/bindings.hpp"
 #include "tools/python/binding/without_gil.hpp"
@@ -53,6 +55,26 @@ const char* name_of_finding(ptx::Finding finding) {
       return "launch";
   }
   return "";
+}
+
+/// By the names that torch.cuda.get_device_properties has for them.
+nb::dict a100_properties() {
+  nb::dict properties;
+  for (const char* key : {"name", "gcnArchName"}) properties[key] = fmt::format("{} (emulated)", a100::name);
+  properties["total_memory"] = a100::global_bytes;
+  properties["multi_processor_count"] = a100::multiprocessors;
+  properties["warp_size"] = simt::warp_size;
+  properties["max_threads_per_block"] = a100::most_threads;
+  properties["max_threads_per_multi_processor"] = a100::multiprocessor_threads;
+  properties["regs_per_multiprocessor"] = a100::multiprocessor_registers;
+  properties["shared_memory_per_block"] = a100::shared_bytes_without_opt_in;
+  properties["shared_memory_per_block_optin"] = a100::most_shared_bytes;
+  properties["shared_memory_per_multiprocessor"] = a100::multiprocessor_shared_bytes;
+  properties["L2_cache_size"] = a100::l2_bytes;
+  properties["clock_rate"] = a100::clock_khz;
+  properties["memory_clock_rate"] = a100::memory_clock_khz;
+  properties["memory_bus_width"] = a100::memory_bus_bits;
+  return properties;
 }
 
 class PtxKernel {
@@ -106,7 +128,8 @@ class PtxKernel {
 
 void bind_ptx(nb::module_& module) {
   const nb::exception<Unsupported> unsupported(module, "Unsupported", PyExc_RuntimeError);
-  module.attr("MOST_SHARED_BYTES") = ptx::most_shared_bytes;
+  module.def("a100_properties", a100_properties);
+  module.attr("UNWRITTEN_FILL") = std::to_integer<int>(unwritten_fill);
   module.def(
       "find_unwritten",
       [](const Problem& problem, const std::string& name, const Tensor& result) {

@@ -18,24 +18,10 @@ from attnparity.emulating.placing import GPU, on_the_host
 from attnparity.replacing import replaced
 
 PROPERTIES = SimpleNamespace(
-    name="NVIDIA A100-SXM4-80GB (emulated)",
-    gcnArchName="NVIDIA A100-SXM4-80GB (emulated)",
+    **_core.a100_properties(),
     uuid="00000000-0000-0000-0000-000000000000",
     major=CAPABILITY[0],
     minor=CAPABILITY[1],
-    total_memory=80 << 30,
-    multi_processor_count=108,
-    warp_size=32,
-    max_threads_per_block=1024,
-    max_threads_per_multi_processor=2048,
-    regs_per_multiprocessor=65536,
-    shared_memory_per_block=48 << 10,
-    shared_memory_per_block_optin=_core.MOST_SHARED_BYTES,
-    shared_memory_per_multiprocessor=164 << 10,
-    L2_cache_size=40 << 20,
-    clock_rate=1_410_000,
-    memory_clock_rate=1_593_000,
-    memory_bus_width=5120,
     is_integrated=0,
     is_multi_gpu_board=0,
 )

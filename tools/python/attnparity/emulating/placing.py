@@ -13,6 +13,7 @@ import torch
 from torch import Tensor
 from torch.utils._device import DeviceContext
 
+from attnparity import _core
 from attnparity.emulating.disguising import Disguise, by_caller, is_users, never_compiled
 from attnparity.emulating.emulation import Emulation, current, of_this_thread
 from attnparity.emulating.operators import is_custom, take_cuda_kernel
@@ -45,7 +46,7 @@ def mark_unwritten(tensor: Tensor, emulation: Emulation) -> None:
     if type(tensor) is Tensor and tensor.is_cpu and not torch._C._functorch.is_functorch_wrapped_tensor(tensor):
         storage = tensor.untyped_storage()
         if storage.nbytes() <= _LARGEST_FILL_BYTES:
-            ctypes.memset(storage.data_ptr(), 0xFF, storage.nbytes())
+            ctypes.memset(storage.data_ptr(), _core.UNWRITTEN_FILL, storage.nbytes())
             emulation.fresh.add(storage)
 
 
