@@ -7,12 +7,14 @@
 #include "framework/base/core/words.hpp"
 #include "framework/record/names.hpp"
 #include "reports/coverage.hpp"
+#include "reports/formats.hpp"
 #include "reports/gate_summary.hpp"
 #include "reports/headline.hpp"
 #include "reports/html/layout.hpp"
 #include "reports/html/sections.hpp"
 #include "reports/html/style.hpp"
 #include "reports/result_summary.hpp"
+#include "reports/signatures.hpp"
 #include "reports/summary.hpp"
 
 namespace attnparity {
@@ -103,6 +105,16 @@ Markup content(const Report& report) {
 }  // namespace
 }  // namespace html
 
+namespace {
+
+bool is_html_report(const FileBytes& content) {
+  const std::string_view page = content.view;
+  return page.starts_with("<!DOCTYPE html>") && text_after(page, "<title>").starts_with("attnparity: ") &&
+         ends_at_first(page, "</html>");
+}
+
+}  // namespace
+
 std::string render_html(const Report& report) {
   const html::Markup page =
       html::element("html", {{"lang", "en"}}, html::head(report) + html::element("body", html::content(report)));
@@ -113,5 +125,11 @@ std::string render_html_fragment(const Report& report) {
   // These classes keep MathJax 2 and 3 from typesetting a name that holds dollar signs.
   return html::styled("div", "tex2jax_ignore mathjax_ignore", html::style_sheet() + html::content(report)).source();
 }
+
+const ReportFormat html_report{.name = "html",
+                               .extension = ".html",
+                               .description = "one page with charts, as HTML",
+                               .render = render_html,
+                               .file = {"an HTML report of attnparity", is_html_report}};
 
 }  // namespace attnparity

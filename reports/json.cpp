@@ -14,6 +14,7 @@
 #include "framework/base/numeric/rounding.hpp"
 #include "framework/record/names.hpp"
 #include "reports/coverage.hpp"
+#include "reports/formats.hpp"
 #include "reports/json_fields.hpp"
 
 namespace attnparity {
@@ -213,6 +214,8 @@ bool results_alone_pass(const Report& report) {
   return any(Verdict::pass) && !any(Verdict::inconclusive);
 }
 
+bool is_json_report(const FileBytes& content) { return json_format(content.view).starts_with("attnparity.report/"); }
+
 }  // namespace
 
 std::string render_json(const Report& report) {
@@ -247,5 +250,11 @@ Report parse_json_report(std::string_view text) {
   }
   return report;
 }
+
+const ReportFormat json_report{.name = "json",
+                               .extension = ".json",
+                               .description = "the whole report, as JSON",
+                               .render = render_json,
+                               .file = {"a JSON report of attnparity", is_json_report}};
 
 }  // namespace attnparity

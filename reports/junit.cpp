@@ -1,4 +1,5 @@
-#include "reports/junit.hpp"
+// A test suite for each backend and a test case for each result. Unsupported is `skipped`; crashed and inconclusive,
+// which must not look green, are `error`.
 
 #include <fmt/format.h>
 
@@ -8,13 +9,18 @@
 
 #include "framework/record/names.hpp"
 #include "reports/coverage.hpp"
+#include "reports/formats.hpp"
 #include "reports/gate_summary.hpp"
 #include "reports/headline.hpp"
+#include "reports/signatures.hpp"
 #include "reports/summary.hpp"
 #include "reports/text.hpp"
 
 namespace attnparity {
 namespace {
+
+constexpr std::string_view xml_declaration = "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n";
+constexpr std::string_view own_mark = "<!-- attnparity report -->\n";
 
 /// The element that marks a verdict in a test case; none for a pass.
 std::string_view element_for(const Result& result) {
@@ -88,15 +94,12 @@ std::string properties(const Report& report) {
          property("headline", headline(report)) + property("covers", coverage(report));
 }
 
-}  // namespace
-
 std::string render_junit(const Report& report) {
   std::vector<Result> results = open_tests(report);
   std::ranges::move(results_with_objections(report), std::back_inserter(results));
   for (const CaseAudit& mask : report.mask_audits) results.push_back(as_result(mask));
-  std::string xml = fmt::format(
-      "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<!-- attnparity report -->\n<testsuites name=\"{}\" {}>\n",
-      markup_text(report.provenance.title), counts(all_of(results)));
+  std::string xml = fmt::format("{}{}<testsuites name=\"{}\" {}>\n", xml_declaration, own_mark,
+                                markup_text(report.provenance.title), counts(all_of(results)));
   const std::string of_the_run = properties(report);
   std::string replay = has_long_replay(report) ? property("replay", report.provenance.replay) : "";
   for (const auto& group : by_backend(all_of(results))) {
@@ -108,5 +111,19 @@ std::string render_junit(const Report& report) {
   }
   return xml + "</testsuites>\n";
 }
+
+bool is_junit_report(const FileBytes& content) {
+  if (!content.view.starts_with(xml_declaration)) return false;
+  const std::string_view xml = content.view.substr(xml_declaration.size());
+  return (xml.starts_with(own_mark) || is_first_release_junit(xml)) && ends_at_first(xml, "</testsuites>");
+}
+
+}  // namespace
+
+const ReportFormat junit_report{.name = "junit",
+                                .extension = ".xml",
+                                .description = "a test for each result, as JUnit XML",
+                                .render = render_junit,
+                                .file = {"a JUnit report of attnparity", is_junit_report}};
 
 }  // namespace attnparity

@@ -1,4 +1,4 @@
-#include "reports/markdown.hpp"
+// GitHub-flavoured Markdown, for a job's summary or a comment. Lists and tables have limits, so that it fits in one.
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>
@@ -12,10 +12,12 @@
 #include "framework/record/names.hpp"
 #include "reports/backend_summary.hpp"
 #include "reports/coverage.hpp"
+#include "reports/formats.hpp"
 #include "reports/gate_answer.hpp"
 #include "reports/gate_summary.hpp"
 #include "reports/headline.hpp"
 #include "reports/layer_summary.hpp"
+#include "reports/signatures.hpp"
 #include "reports/summary.hpp"
 #include "reports/text.hpp"
 
@@ -178,8 +180,6 @@ void add_comparisons(Document& document, const Report& report) {
                  {"a", "b", "mode", "layer", "mismatch", "max abs"}, rows);
 }
 
-}  // namespace
-
 std::string render_markdown(const Report& report) {
   Document document;
   add_verdict(document, report);
@@ -192,5 +192,30 @@ std::string render_markdown(const Report& report) {
   if (!report.provenance.replay.empty()) document.block(command_block(report.provenance.replay));
   return document.text();
 }
+
+/// Nothing, or one fenced block of shell commands.
+bool is_replay_block(std::string_view text) {
+  if (is_blank(text)) return true;
+  const std::string_view opening = text.substr(0, text.find("sh\n"));
+  const bool is_fence = opening.starts_with("\n```") && opening.find_first_not_of('`', 1) == std::string_view::npos;
+  return is_fence && ends_at_first(text.substr(opening.size()), opening);
+}
+
+bool is_markdown_report(const FileBytes& content) {
+  const std::string_view text = content.view;
+  if (!text.starts_with("## PASS: ") && !text.starts_with("## FAIL: ") && !text.starts_with("## INCONCLUSIVE: ")) {
+    return false;
+  }
+  const std::string_view version_onward = text_after(text_after(text, "\n**Run:** "), "\n**attnparity** ");
+  return !version_onward.empty() && is_replay_block(text_after(version_onward, "\n"));
+}
+
+}  // namespace
+
+const ReportFormat markdown_report{.name = "markdown",
+                                   .extension = ".md",
+                                   .description = "a summary, as Markdown",
+                                   .render = render_markdown,
+                                   .file = {"a Markdown report of attnparity", is_markdown_report}};
 
 }  // namespace attnparity

@@ -5,8 +5,8 @@
 
 #include "framework/base/core/words.hpp"
 #include "framework/call/problem/wording.hpp"
+#include "reports/formats.hpp"
 #include "reports/html.hpp"
-#include "reports/markdown.hpp"
 #include "reports/terminal.hpp"
 #include "reports/text.hpp"
 #include "tests/reports/sample.hpp"
@@ -83,7 +83,7 @@ TEST_CASE("a pass says why a backend did not run, and no format counts that agai
     report.results[refused].reason = "It takes 16-bit inputs.";
   }
   CHECK_THAT(render_terminal(report), ContainsSubstring("  Not run  flash (2 results): It takes 16-bit inputs.\n"));
-  for (const std::string& text : {render_details(report), render_markdown(report), render_html(report)}) {
+  for (const std::string& text : {render_details(report), markdown_report.render(report), render_html(report)}) {
     CHECK_THAT(text,
                ContainsSubstring("1/1") && ContainsSubstring("not run") && ContainsSubstring("often come near 1"));
   }

@@ -6,9 +6,9 @@
 #include <vector>
 
 #include "framework/base/core/progress.hpp"
+#include "reports/formats.hpp"
 #include "tools/cli/exit_code.hpp"
 #include "tools/cli/invocation.hpp"
-#include "tools/wiring/report_files.hpp"
 
 namespace attnparity::cli {
 

@@ -6,10 +6,11 @@ import subprocess
 
 import pytest
 import torch
+from attnparity import _core
 
 RUN = ("run", "flex-vs-sdpa", "--set", "layers=1", "--set", "seq_len=20", "--backends")
 PASSING, FAILING = (*RUN, "math"), (*RUN, "faulty:wrong-scale")
-FORMATS = ["json", "html", "junit", "markdown"]
+FORMATS = list(_core.report_formats())
 XML = '<?xml version="1.0" encoding="UTF-8"?>\n'
 COUNTS = 'tests="1" failures="1" errors="0" skipped="0"'
 FIRST_JUNIT = f"""{XML}<testsuites name="a &gt; b" {COUNTS}>

@@ -68,12 +68,10 @@ inline void add_verbose(CLI::App& app, bool& verbose) {
 
 inline void add_reporting(CLI::App& app, Reporting& reporting) {
   add_verbose(app, reporting.verbose);
-  for (const ReportFormat& format : report_formats()) {
-    const auto add_file = [&reporting, &format](const std::string& path) {
-      reporting.files.push_back({&format, path});
-    };
-    const std::string help = fmt::format("Save {}; - is standard output", format.description);
-    app.add_option_function<std::string>(fmt::format("--{}", format.name), add_file, help)
+  for (const ReportFormat* format : report_formats) {
+    const auto add_file = [&reporting, format](const std::string& path) { reporting.files.push_back({format, path}); };
+    const std::string help = fmt::format("Save {}; - is standard output", format->description);
+    app.add_option_function<std::string>(fmt::format("--{}", format->name), add_file, help)
         ->type_name("FILE")
         ->group(reporting_group);
   }

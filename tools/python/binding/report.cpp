@@ -1,16 +1,14 @@
 #include "framework/record/report.hpp"
 
-#include <fmt/format.h>
-#include <fmt/ranges.h>
 #include <nanobind/stl/filesystem.h>
 #include <nanobind/stl/map.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
 #include <nanobind/stl/vector.h>
 
-#include "framework/base/core/error.hpp"
 #include "framework/record/names.hpp"
 #include "framework/record/outcome.hpp"
+#include "reports/formats.hpp"
 #include "reports/html.hpp"
 #include "reports/json.hpp"
 #include "reports/terminal.hpp"
@@ -18,7 +16,6 @@
 #include "tools/python/binding/bindings.hpp"
 #include "tools/python/binding/without_gil.hpp"
 #include "tools/wiring/lineup.hpp"
-#include "tools/wiring/report_files.hpp"
 
 namespace attnparity::python {
 namespace {
@@ -26,25 +23,9 @@ namespace {
 namespace nb = nanobind;
 using namespace nb::literals;
 
-/// A format's extension is its name, unless custom has given it another.
-std::string extension_of(const ReportFormat& format) {
-  const std::string name = format.name;
-  return name == "junit" ? ".xml" : name == "markdown" ? ".md" : "." + name;
-}
-
 void save(const Report& report, const nb::bytes& encoded_path) {
   const std::string path(encoded_path.c_str(), encoded_path.size());
-  std::vector<std::string> known;
-  for (const ReportFormat& format : report_formats()) {
-    if (path.ends_with(known.emplace_back(extension_of(format)))) return save_report(report, format, path);
-  }
-  throw InputError(fmt::format("path must end in {}, got '{}'", fmt::join(known, " or "), path));
-}
-
-const ReportFormat& format_named(const std::string& name) {
-  const auto found = std::ranges::find(report_formats(), name, &ReportFormat::name);
-  if (found == report_formats().end()) throw nb::key_error(name.c_str());
-  return *found;
+  save_report(report, format_for_path(path), path);
 }
 
 void add_mask_audit(Report& report, const std::string& case_name, const std::string& description, const Mask& mask,
@@ -91,7 +72,7 @@ void bind_report(nb::module_& module) {
       .def("save", save, "path"_a);
   module.def("report_formats", [] {
     std::map<std::string, std::string> formats;
-    for (const ReportFormat& format : report_formats()) formats.emplace(format.name, format.description);
+    for (const ReportFormat* format : report_formats) formats.emplace(format->name, format->description);
     return formats;
   });
   module.def("require_room_for_report", [](const std::string& format, const std::filesystem::path& path) {
