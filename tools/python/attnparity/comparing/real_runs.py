@@ -22,7 +22,7 @@ from attnparity.live.gradients import tap
 from attnparity.live.seen import Handler, Kind, Seen
 from attnparity.tensors import to_core
 from attnparity.watching.callers import Callers
-from attnparity.watching.observer import Judge, Observed
+from attnparity.watching.observer import Judge, Observed, why_hidden
 from attnparity.watching.reading import Reader, Unreadable, call_of, core_output, live_rows, output_of
 
 
@@ -94,7 +94,7 @@ class RealRun(Judge):
     def hidden(self, place: str, remedy: str, *, is_promotable: bool) -> None:
         if not is_promotable:
             return super().hidden(place, remedy, is_promotable=False)
-        self.promotable[f"the calls inside {place}"] = f"Attention ran inside {place}, where it cannot be seen.", remedy
+        self.promotable[f"the calls inside {place}"] = why_hidden(place), remedy
 
     def unreadable(self, seen: Seen, error: Unreadable) -> None:
         if seen.kind is Kind.EAGER and not seen.stated.dropout:

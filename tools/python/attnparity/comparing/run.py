@@ -20,6 +20,7 @@ from attnparity.progress import Progress
 from attnparity.report import Report
 from attnparity.watching.callers import require_module
 from attnparity.watching.interception import Functions, Target, function_name, targets_of
+from attnparity.watching.observer import leave_unmet
 
 RunSource = Callable[[], Any] | str | os.PathLike[str]
 Profiles = Mapping[str, str | os.PathLike[str]] | None
@@ -77,7 +78,7 @@ def ask_about_arguments(comparison: Comparison, log: _core.CallLog, intent: Inte
         )
     for target in targets if comparison.sides else ():
         if not any(target.function in side.watcher.met for side in comparison.sides):
-            log.leave_open(target.name, f"{target.name} is among the functions, and no call of it was seen.", "")
+            leave_unmet(log, target.name)
 
 
 def compare(

@@ -64,6 +64,14 @@ class _InnerProfile(Handler):
         return seen.run(self)
 
 
+def why_hidden(place: str) -> str:
+    return f"Attention ran inside {place}, where it cannot be seen."
+
+
+def leave_unmet(log: _core.CallLog | _core.Report, function: str) -> None:
+    log.leave_open(function, f"{function} is among the functions, and no call of it was seen.", "")
+
+
 def hiding_masked_rows(problem: _core.Problem) -> _core.Problem:
     """A row whose every key has a bias such as -1e9 sees none."""
     return problem.with_mask(_core.on_rows(problem.mask, _core.live_rows(_core.effective_mask(problem))))
@@ -154,7 +162,7 @@ class Judge(Watcher):
 
     def hidden(self, place: str, remedy: str, *, is_promotable: bool) -> None:
         with self.lock:
-            self.log.leave_open(place, f"Attention ran inside {place}, where it cannot be seen.", remedy)
+            self.log.leave_open(place, why_hidden(place), remedy)
 
     def unreadable(self, seen: Seen, error: Unreadable) -> None:
         with self.lock:

@@ -20,7 +20,7 @@ from attnparity.options import is_integer
 from attnparity.report import Report
 from attnparity.watching.callers import Callers, require_module
 from attnparity.watching.interception import Functions, Target, intercepting, targets_of
-from attnparity.watching.observer import Judge, Observed, hiding_masked_rows
+from attnparity.watching.observer import Judge, Observed, hiding_masked_rows, leave_unmet
 from attnparity.watching.reading import Reader, output_of
 
 
@@ -80,7 +80,7 @@ class Watched(Judge):
         with self.lock:
             core = self.log.report()
         for name in self._unmet.values():
-            core.leave_open(name, f"{name} is among the functions, and no call of it was seen.", "")
+            leave_unmet(core, name)
         if not self.saw_attention:
             core.leave_open(
                 "watch",
