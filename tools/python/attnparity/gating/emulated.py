@@ -17,6 +17,7 @@ from attnparity.emulating.placing import mark_unwritten
 from attnparity.gating.call import CaseCall
 from attnparity.gating.seen import Seen
 from attnparity.tensors import to_core
+from attnparity.torch_tensors import extent
 
 DEVICE = f"host:{ARCHITECTURE}"
 _MOST_NAMED_CONFIGS = 6
@@ -28,8 +29,7 @@ def _bounds(tensors: Iterable[Tensor], writable: Iterable[Tensor]) -> dict[int, 
     bounds: dict[int, Bounds] = {}
     for x in filter(Tensor.numel, tensors):
         storage, start = x.untyped_storage().data_ptr(), x.data_ptr()
-        last = sum((size - 1) * stride for size, stride in zip(x.shape, x.stride(), strict=True))
-        stop = start + (last + 1) * x.element_size()
+        stop = start + extent(x.shape, x.stride()) * x.element_size()
         other = bounds.get(storage, Bounds(start, stop))
         bounds[storage] = Bounds(min(start, other.start), max(stop, other.stop), storage in open_storages)
     return bounds

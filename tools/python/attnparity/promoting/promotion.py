@@ -15,6 +15,7 @@ from attnparity.promoting.constants import Constants, Perturbation
 from attnparity.promoting.journal import Journal, address_of, whole_storage
 from attnparity.promoting.steering import Choice, Facts, Steering, tensors_among, written_by
 from attnparity.replacing import replaced
+from attnparity.torch_tensors import is_plain
 
 _WIDE = (torch.float64, torch.complex128)
 _FROM_PYTHON = (torch.tensor, torch.as_tensor, Tensor.new_tensor)
@@ -60,7 +61,7 @@ def _with_narrow_eps(
 
 
 def _has_subclass(values: Any) -> bool:
-    return any(type(x) not in (Tensor, torch.nn.Parameter) for x in tensors_among(values))
+    return not all(map(is_plain, tensors_among(values)))
 
 
 class _BeforeAutograd(TorchFunctionMode):
