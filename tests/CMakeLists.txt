@@ -14,6 +14,7 @@ target_link_libraries(attnparity_test_support PUBLIC attnparity_judge Catch2::Ca
 function(attnparity_add_tests name)
   file(GLOB sources CONFIGURE_DEPENDS *_test.cpp)
   add_executable(test_${name} ${sources})
+  attnparity_compile_together(test_${name})
   target_link_libraries(test_${name} PRIVATE attnparity_test_support ${ARGN})
   target_compile_options(test_${name} PRIVATE -O0)
   add_dependencies(test_programs test_${name})

@@ -109,10 +109,10 @@ TEST_CASE("a bad override is named instead of the file") {
 }
 
 TEST_CASE("every preset can be named, at any length") {
-  const Index length = GENERATE(1, 2, 131);
+  const Index tokens = GENERATE(1, 2, 131);
   for (const PresetInfo& preset : mask_presets()) {
-    CAPTURE(preset.name, length);
-    const MaskAudit audit = audit_mask(mask_of({"mask=" + preset.name, "seq_len=" + std::to_string(length)}));
+    CAPTURE(preset.name, tokens);
+    const MaskAudit audit = audit_mask(mask_of({"mask=" + preset.name, "seq_len=" + std::to_string(tokens)}));
     CHECK(audit.agrees());
     CHECK(audit.empty_rows == 0);
   }

@@ -17,7 +17,7 @@ using testing::normal_tensor;
 
 constexpr double fp32_roundoff = fp32_format.unit_roundoff();
 
-Outputs run(const std::string& name, const Problem& problem, DeviceChoice device = DeviceChoice::host) {
+Outputs run_on(const std::string& name, const Problem& problem, DeviceChoice device = DeviceChoice::host) {
   return make_kernel_backend(name, {.device = device})->run(problem);
 }
 
@@ -67,12 +67,12 @@ class Bounds {
 void check_kernels(const Problem& problem, double largest_score = 32) {
   INFO(problem.describe());
   const Bounds bounds(problem, largest_score);
-  CHECK(bounds.violations(run("math", problem), /*rounds_weights=*/false) == 0);
+  CHECK(bounds.violations(run_on("math", problem), /*rounds_weights=*/false) == 0);
   if (problem.dtype() == DType::fp32) return;
   for (const std::string name : {"flash", "flex"}) {
     INFO(name);
-    CHECK(bounds.violations(run(name, problem, DeviceChoice::host_sm80), /*rounds_weights=*/true) == 0);
-    CHECK(bounds.violations(run(name, problem), /*rounds_weights=*/true) == 0);
+    CHECK(bounds.violations(run_on(name, problem, DeviceChoice::host_sm80), /*rounds_weights=*/true) == 0);
+    CHECK(bounds.violations(run_on(name, problem), /*rounds_weights=*/true) == 0);
   }
 }
 
@@ -84,8 +84,8 @@ TEST_CASE("the bounds reject a mask that is one key off, and a scale that is 1% 
   const Problem wider = normal_problem(DType::bf16, shape, 1, window_mask(shape.mask_shape(), 41, 0, {}));
   const Problem scaled =
       normal_problem(DType::bf16, shape, 1, window_mask(shape.mask_shape(), 40, 0, {}), {.scale = 0.2525});
-  CHECK(bounds.violations(run("flash", wider), /*rounds_weights=*/true) > 0);
-  CHECK(bounds.violations(run("flash", scaled), /*rounds_weights=*/true) > 0);
+  CHECK(bounds.violations(run_on("flash", wider), /*rounds_weights=*/true) > 0);
+  CHECK(bounds.violations(run_on("flash", scaled), /*rounds_weights=*/true) > 0);
 }
 
 TEST_CASE("kernels take any lengths, head counts and head dims") {
@@ -105,7 +105,7 @@ TEST_CASE("kernels take any lengths, head counts and head dims") {
 
 TEST_CASE("math has no limit on the head dim") {
   const Problem problem = normal_problem(DType::bf16, {1, 1, 1, 5, 9, 700, 300}, 4);
-  CHECK(Bounds(problem).violations(run("math", problem), /*rounds_weights=*/false) == 0);
+  CHECK(Bounds(problem).violations(run_on("math", problem), /*rounds_weights=*/false) == 0);
 }
 
 TEST_CASE("kernels follow masks with empty, partial and full blocks that vary by batch and head") {
@@ -160,7 +160,7 @@ TEST_CASE("kernels take very large logits") {
     const std::vector<double> expected = plain_attention(problem).out.values();
     for (const std::string name : {"flash", "flex", "math"}) {
       CAPTURE(name, scale);
-      CHECK(run(name, problem).out.values() == expected);
+      CHECK(run_on(name, problem).out.values() == expected);
     }
   }
 }
@@ -192,10 +192,10 @@ TEST_CASE("eager rounds its scores after each step") {
                          .alibi_slopes = Tensor::full(DType::fp32, {1}, 0.0625),
                          .bias = bias,
                          .sinks = sinks});
-  CHECK(bounds.violations(run("eager", problem), /*rounds_weights=*/true) == 0);
+  CHECK(bounds.violations(run_on("eager", problem), /*rounds_weights=*/true) == 0);
   if (dtype == DType::fp32) return;
-  CHECK(bounds.violations(run("eager", problem), /*rounds_weights=*/false) > 0);
-  CHECK(bounds.violations(run("math", problem), /*rounds_weights=*/true) > 0);
+  CHECK(bounds.violations(run_on("eager", problem), /*rounds_weights=*/false) > 0);
+  CHECK(bounds.violations(run_on("math", problem), /*rounds_weights=*/true) > 0);
 }
 
 }  // namespace

@@ -11,11 +11,11 @@
 namespace attnparity::testing {
 namespace {
 
-using Function = Real (*)(Real a, Real b, Real c);
+using RealFunction = Real (*)(Real a, Real b, Real c);
 
 struct Operation {
   int operands;
-  Function exact;
+  RealFunction exact;
 };
 
 /// Of two zeros, the negative one is less.

@@ -11,10 +11,10 @@ namespace {
 
 __extension__ using Natural = unsigned __int128;
 
-using Function = std::function<Whole(Whole a, Whole b, Whole c)>;
+using WholeFunction = std::function<Whole(Whole a, Whole b, Whole c)>;
 
 /// The result, and any third operand, have `result_bits`.
-void check_integers(const std::string& opcode, const Integer& type, int count, const Function& function,
+void check_integers(const std::string& opcode, const Integer& type, int count, const WholeFunction& function,
                     int result_bits = 0) {
   const Integer result{type.name, std::max(result_bits, type.bits)};
   const char narrow = width_letter(type.bits);

@@ -11,14 +11,14 @@
 namespace attnparity::testing {
 namespace {
 
-const Shape shape{.q_len = 400, .kv_len = 700, .head_dim = 32, .value_dim = 32};
+const Shape long_head{.q_len = 400, .kv_len = 700, .head_dim = 32, .value_dim = 32};
 
 enum class Pooled { sample, every_row };
 enum class Outcome { pass, fail, blind, vacuous };
 
 /// A constant in a row's scores changes no weight. It widens the budget, as fp32 then keeps fewer of their digits.
 std::unique_ptr<Oracle> with_bias(const Tensor& bias) {
-  return make_oracle(normal_problem(DType::bf16, shape, 1, {}, {.bias = bias}));
+  return make_oracle(normal_problem(DType::bf16, long_head, 1, {}, {.bias = bias}));
 }
 
 BudgetSpec spec_of(const Oracle& oracle, Pooled pooled) {
@@ -55,7 +55,7 @@ TEST_CASE("a budget turns blind, and then vacuous, at the same logits whether ro
 }
 
 TEST_CASE("a spared row is screened by the budget that it needed") {
-  const Tensor bias = Tensor::zeros(DType::fp32, {shape.q_len, 1});
+  const Tensor bias = Tensor::zeros(DType::fp32, {long_head.q_len, 1});
   const auto plain = with_bias(bias);
   const std::vector<RowExpectation>& rows = plain->expectation(spec_of(*plain, Pooled::sample)).rows;
   const Index row = std::ranges::find(rows, false, &RowExpectation::is_pooled) - rows.begin();

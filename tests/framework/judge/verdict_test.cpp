@@ -15,11 +15,12 @@ namespace {
 using Catch::Approx;
 using Catch::Matchers::ContainsSubstring;
 
-const Shape shape{.batch = 2, .q_heads = 2, .kv_heads = 1, .q_len = 40, .kv_len = 30, .head_dim = 16, .value_dim = 8};
+const Shape small_shape{
+    .batch = 2, .q_heads = 2, .kv_heads = 1, .q_len = 40, .kv_len = 30, .head_dim = 16, .value_dim = 8};
 
 /// The first 10 rows of each head see no key.
 Problem causal_problem(DType dtype = DType::bf16) {
-  return normal_problem(dtype, shape, 1, causal_mask(shape.mask_shape(), Alignment::bottom_right));
+  return normal_problem(dtype, small_shape, 1, causal_mask(small_shape.mask_shape(), Alignment::bottom_right));
 }
 
 Tensor right_output(const Problem& problem) { return plain_attention(problem).out.to(problem.dtype()); }
@@ -83,7 +84,7 @@ TEST_CASE("inputs that hold NaN never pass, whatever the output") {
 
 TEST_CASE("NaN under the mask is not seen, and a kernel that reads it is told why it fails") {
   const Problem problem =
-      normal_problem(DType::bf16, shape, 1, padding_mask(shape.mask_shape(), {20, 30}, Side::right));
+      normal_problem(DType::bf16, small_shape, 1, padding_mask(small_shape.mask_shape(), {20, 30}, Side::right));
   const Tensor out = right_output(problem);
   problem.k().set({0, 0, 25, 1}, std::nan(""));
   problem.v().set({0, 0, 25, 1}, std::nan(""));
@@ -93,20 +94,21 @@ TEST_CASE("NaN under the mask is not seen, and a kernel that reads it is told wh
 }
 
 TEST_CASE("a budget that would admit anything is inconclusive, as is a mask that hides everything") {
-  const Problem normal = normal_problem(DType::bf16, shape, 1);
+  const Problem normal = normal_problem(DType::bf16, small_shape, 1);
   const Problem tied(normal.q(), Tensor::full(DType::bf16, normal.k().shape(), 1e7), normal.v());
   const Result result = judged(tied, right_output(tied));
   CHECK(result.verdict == Verdict::inconclusive);
   CHECK_THAT(result.reason, ContainsSubstring("quarter"));
 
-  const Problem hidden = normal_problem(DType::bf16, shape, 1, padding_mask(shape.mask_shape(), {0, 0}, Side::right));
+  const Problem hidden =
+      normal_problem(DType::bf16, small_shape, 1, padding_mask(small_shape.mask_shape(), {0, 0}, Side::right));
   CHECK(judged(hidden, right_output(hidden)).verdict == Verdict::inconclusive);
 }
 
 TEST_CASE("what cannot be judged says so") {
   const Problem problem = causal_problem();
   CHECK_THROWS_WITH(judged(problem, problem.q()), ContainsSubstring("with shape [2, 2, 40, 8]"));
-  CHECK_THROWS_AS(judged(problem, Tensor::zeros(DType::i32, shape.out_dims())), InputError);
+  CHECK_THROWS_AS(judged(problem, Tensor::zeros(DType::i32, small_shape.out_dims())), InputError);
   CHECK_THROWS_AS(judge_outputs(*make_oracle(problem), {}, {right_output(problem)}, {.alpha = 0}), InputError);
   const Problem wide = causal_problem(DType::fp64);
   CHECK(judged(wide, right_output(wide)).verdict == Verdict::unsupported);

@@ -16,7 +16,7 @@ using expression::Program;
 
 const MaskShape shape{2, 3, 200, 200};
 
-const std::map<std::string, Tensor> tensors{
+const std::map<std::string, Tensor> named_tensors{
     {"doc", random_labels(DType::i32, {2, 200}, Random(1), -3, 9, 37)},
     {"small", random_labels(DType::i8, {200}, Random(2), -20, 20)},
     {"keep", random_labels(DType::boolean, {200, 200}, Random(3), 0, 1, 900)},
@@ -128,8 +128,8 @@ TEST_CASE("bounds, tiles and pairs agree on random expressions, and on their fau
     Draws draws(seed);
     const std::string source = draws.expand("B", 1 + seed % 3);
     CAPTURE(seed, source);
-    const auto program =
-        unless_refused([&] { return compile(expression::Purpose::mask, expression::parse(source), shape, tensors); });
+    const auto program = unless_refused(
+        [&] { return compile(expression::Purpose::mask, expression::parse(source), shape, named_tensors); });
     for (int trial = 0; program && trial < 10; ++trial) ++findings[check_region(*program, draws.region())];
   }
   for (const int count : findings) CHECK(count > 500);
@@ -145,8 +145,8 @@ TEST_CASE("an expression with a slip of the keyboard compiles or is refused, and
     source.replace(at, dropped,
                    draws.one_of({"", "(", ")", "[", "]", ",", ".", "-", "&", "<", "\n", "\\", "e", "9", "torch."}));
     CAPTURE(seed, source);
-    const auto program =
-        unless_refused([&] { return compile(expression::Purpose::mask, expression::parse(source), shape, tensors); });
+    const auto program = unless_refused(
+        [&] { return compile(expression::Purpose::mask, expression::parse(source), shape, named_tensors); });
     if (program) check_region(*program, draws.region());
     refused += program ? 0 : 1;
   }
