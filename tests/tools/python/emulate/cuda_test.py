@@ -7,6 +7,7 @@ from unittest import mock
 import attnparity as ap
 import pytest
 import torch
+from attnparity.emulating.emulation import current
 from reported import screen
 from torch.nn import functional
 from torch.overrides import BaseTorchFunctionMode
@@ -285,7 +286,18 @@ def test_a_missing_triton_gets_the_line_to_install_it():
     def needing_triton(q, k, v):
         raise ModuleNotFoundError("No module named 'triton'", name="triton")
 
-    with pytest.raises(ModuleNotFoundError, match="pip install triton"), ap.emulate():
+    with pytest.raises(ModuleNotFoundError, match=r"pip install 'attnparity\[emulate]'$"), ap.emulate():
         needing_triton(*inputs())
     report = ap.gate(needing_triton, device="host:sm80", case=CASE)
-    assert not report and "pip install triton" in report.to_dict()["results"][0]["reason"]
+    assert not report and "pip install 'attnparity[emulate]'" in report.to_dict()["results"][0]["reason"]
+
+
+def test_a_kernel_that_always_hangs_is_called_in_eight_cases_and_cannot_pass(tmp_path):
+    def hanging(q, k, v, is_causal=False):
+        current().stop(ap.KernelFault("an endless loop", "endless-loop"))
+
+    options = {"device": "host:sm80", "case": "plain/fp16/*", "baseline": tmp_path / "baseline.json"}
+    report = ap.gate(hanging, **options, accept="*")
+    verdicts = {x["case"]: x["verdict"] for x in report.to_dict()["results"]}
+    assert list(verdicts.values()).count("crashed") == 8 and set(verdicts.values()) == {"crashed", "unsupported"}
+    assert not report and any("hung in 8 cases" in x["reason"] for x in report.to_dict()["open"])

@@ -20,6 +20,7 @@ from attnparity.emulating.emulation import ARCHITECTURE, INSTALL_TRITON, Emulati
 from attnparity.emulating.inductor import inductor_emulated
 from attnparity.emulating.operators import cuda_kernels_taken
 from attnparity.emulating.placing import CudaIsTheCpu, tensors_disguised
+from attnparity.extras import needing
 from attnparity.replacing import replaced
 
 
@@ -55,13 +56,8 @@ def has_triton() -> bool:
 
 @contextmanager
 def emulating(emulation: Emulation) -> Iterator[None]:
-    try:
-        with _patches.held(), as_current(emulation), CudaIsTheCpu():
-            yield
-    except ModuleNotFoundError as error:
-        if error.name == "triton" and INSTALL_TRITON not in error.msg:
-            error.msg += f". It needs no GPU: {INSTALL_TRITON}"
-        raise
+    with needing("emulate"), _patches.held(), as_current(emulation), CudaIsTheCpu():
+        yield
 
 
 def _backward_emulated() -> AbstractContextManager[None]:

@@ -11,9 +11,10 @@ from torch import Tensor
 
 from attnparity import _core
 from attnparity.adapter import NoOutput
-from attnparity.emulating.emulation import ARCHITECTURE, INSTALL_TRITON, Bounds, Emulation, KernelFault
+from attnparity.emulating.emulation import ARCHITECTURE, Bounds, Emulation, KernelFault
 from attnparity.emulating.entering import emulating, has_triton
 from attnparity.emulating.placing import mark_unwritten
+from attnparity.extras import install_line
 from attnparity.gating.call import CaseCall
 from attnparity.gating.seen import Seen
 from attnparity.tensors import to_core
@@ -21,6 +22,9 @@ from attnparity.torch_tensors import extent
 
 DEVICE = f"host:{ARCHITECTURE}"
 _MOST_NAMED_CONFIGS = 6
+_MOST_HANGS = 8
+"""To find one takes the machine many seconds, so a kernel that always hangs would make a gate of hours."""
+_NOT_RUN = f"it was not run, since a kernel never ended in {_MOST_HANGS} other cases"
 
 
 def _bounds(tensors: Iterable[Tensor], writable: Iterable[Tensor]) -> dict[int, Bounds]:
@@ -41,7 +45,7 @@ def _lack(error: BaseException | None) -> str | None:
         return None
     words = " ".join(str(error).split())
     if isinstance(error, ModuleNotFoundError) and error.name == "triton":
-        return f"Triton is not installed: {INSTALL_TRITON}"
+        return f"Triton is not installed: {install_line('emulate')}"
     if type(error).__module__.startswith("triton."):
         if type(error).__name__ == "OutOfResources":
             return f"it does not fit an A100: {words}"
@@ -83,11 +87,13 @@ class EmulatedCalls:
     @contextmanager
     def running(self, call: CaseCall, *, is_forward: bool) -> Iterator[None]:
         """Raises NoOutput for what stopped a kernel, whatever the function then made of it."""
+        if len(self._seen.hung) >= _MOST_HANGS and self._case not in self._seen.hung:
+            raise NoOutput("unsupported", _NOT_RUN)
         emulation = self._begin(call, is_forward=is_forward)
         try:
             with emulating(emulation):
                 yield
-            self._seen.launches[self._case] += 0
+            self._seen.launches.setdefault(self._case, 0)
         except Exception as error:
             if emulation.first_stop is None and (lack := _lack(error)):
                 raise NoOutput("unsupported", lack) from error
@@ -97,6 +103,8 @@ class EmulatedCalls:
             self._count(emulation)
         if isinstance(emulation.first_stop, KernelFault):
             self._seen.faulted.add(self._case)
+            if emulation.first_stop.finding == "endless-loop":
+                self._seen.hung.add(self._case)
             raise NoOutput("crashed", str(emulation.first_stop))  # With a cause, it could pass for a library's refusal.
         if emulation.first_stop is not None:
             raise NoOutput("unsupported", str(emulation.first_stop)) from emulation.first_stop
@@ -115,8 +123,13 @@ class EmulatedCalls:
             raise NoOutput("crashed", f"it {finding}")
 
     def leave_open(self, name: str, report: _core.Report) -> None:
+        if len(self._seen.hung) >= _MOST_HANGS:
+            reason = f"The gate calls {name} no more once it has hung in {_MOST_HANGS} cases or variations of them."
+            report.leave_open(name, reason, "Mend the loop, or choose other cases with case=.")
         if self._has_launched_nothing():
-            remedy = "Leave out device= to judge that." if has_triton() else f"Install Triton: {INSTALL_TRITON}"
+            remedy = (
+                "Leave out device= to judge that." if has_triton() else f"Install Triton: {install_line('emulate')}"
+            )
             report.leave_open(name, f"{name} launched no GPU kernel: it ran on the CPU, unemulated.", remedy)
 
     def _has_launched_nothing(self) -> bool:

@@ -28,6 +28,8 @@ class Seen:
     """The one after which the device failed every call."""
     faulted: set[str] = field(default_factory=set)
     """The cases that crashed by a kernel's doing, and not by an exception of the function's."""
+    hung: set[str] = field(default_factory=set)
+    """Those of them in which the kernel never ended."""
     launches: dict[str, int] = field(default_factory=lambda: defaultdict(int))
     """Emulated ones by case, of those in which the function returned or launched."""
     choices: dict[Choice, set[str]] = field(default_factory=lambda: defaultdict(set))
@@ -44,6 +46,7 @@ class Seen:
             self.lse = later.lse
         self.fatal_case = self.fatal_case or later.fatal_case
         self.faulted |= later.faulted
+        self.hung |= later.hung
         for case, count in later.launches.items():
             self.launches[case] += count
         for choice, cases in later.choices.items():
