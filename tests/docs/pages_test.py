@@ -8,6 +8,7 @@ import sys
 from pathlib import Path
 
 import pytest
+from materials import downloaded, installed
 
 FOLLOW = Path(__file__).with_name("follow.py")
 ROOT = FOLLOW.parents[2]
@@ -21,11 +22,12 @@ def follow(page, folder, **environment):
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
-def test_a_page_can_be_followed(page, tmp_path, request):
+def test_a_page_can_be_followed(page, tmp_path):
     text = page.read_text()
-    if "distilgpt2" in text:
-        request.getfixturevalue("distilgpt2")
-    environment = request.getfixturevalue("with_triton") if "triton_kernel" in text else {}
+    for model in re.findall(r'^name = "(.*/.*)"$', text, re.MULTILINE):
+        downloaded(model)
+    triton = {"PYTHONPATH": installed("triton"), "TRITON_CACHE_DIR": tmp_path / "triton"}
+    environment = triton if "triton_kernel" in text else {}
     done = follow(page, tmp_path, **environment)
     assert done.returncode == 0, done.stderr
 

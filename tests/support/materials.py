@@ -1,10 +1,13 @@
-"""What Python tests work on: seeded tensors, suite files, and the packages that stay off the path."""
+"""What Python tests work on: seeded tensors, suite files, models, and the packages that stay off the path."""
 
 import json
 from pathlib import Path
 
+import httpx
+import huggingface_hub
 import pytest
 import torch
+from huggingface_hub import errors
 
 BUILD = Path(__file__).parents[2] / "build"
 
@@ -19,6 +22,16 @@ def write_suite(path, cases, **keys):
     named = [{"name": name, **own} for name, own in cases.items()]
     path.write_text(json.dumps({"format": "attnparity.suite/1", "cases": named, **keys}))
     return path
+
+
+def downloaded(name):
+    """The model's name, once its files are at hand."""
+    try:
+        for file in ("config.json", "model.safetensors"):
+            huggingface_hub.hf_hub_download(name, file, etag_timeout=10)
+    except (errors.LocalEntryNotFoundError, errors.HfHubHTTPError, httpx.TransportError) as error:
+        pytest.skip(f"{name} cannot be downloaded: {type(error).__name__}")
+    return name
 
 
 def installed(name):

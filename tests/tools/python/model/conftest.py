@@ -1,9 +1,7 @@
-import httpx
-import huggingface_hub
 import pytest
 import torch
 import transformers
-from huggingface_hub import errors
+from materials import downloaded
 from transformers.integrations.sdpa_attention import sdpa_attention_forward
 
 SIZES = {
@@ -77,13 +75,7 @@ def product_in_fp32(layer, x):
 def distilgpt2(monkeypatch):
     """Its name, once its files are at hand."""
     monkeypatch.setattr(transformers.Conv1D, "forward", product_in_fp32)
-    name = "distilbert/distilgpt2"
-    try:
-        for file in ("config.json", "model.safetensors"):
-            huggingface_hub.hf_hub_download(name, file, etag_timeout=10)
-    except (errors.LocalEntryNotFoundError, errors.HfHubHTTPError, httpx.TransportError) as error:
-        pytest.skip(f"{name} cannot be downloaded: {type(error).__name__}")
-    return name
+    return downloaded("distilbert/distilgpt2")
 
 
 @pytest.fixture(params=[torch.bfloat16, torch.float16], ids=str)
