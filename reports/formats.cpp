@@ -12,11 +12,7 @@
 namespace attnparity {
 
 const ReportFormat& format_named(std::string_view name) {
-  std::vector<std::string> known;
-  for (const ReportFormat* format : report_formats) {
-    if (name == known.emplace_back(format->name)) return *format;
-  }
-  throw InputError(unknown_name_message("format", name, known));
+  return *find_named("format", name, report_formats, &ReportFormat::name);
 }
 
 const ReportFormat& format_for_path(const std::string& path) {

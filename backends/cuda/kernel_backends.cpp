@@ -33,14 +33,7 @@ constexpr std::array<KernelInfo, 4> kernel_infos{{{Kernel::flash, "flash", "fuse
                                                   {Kernel::math, "math", "exact"},
                                                   {Kernel::eager, "eager", "eager"}}};
 
-KernelInfo kernel_named(std::string_view name) {
-  std::vector<std::string> known;
-  for (const KernelInfo& info : kernel_infos) {
-    if (info.name == name) return info;
-    known.emplace_back(info.name);
-  }
-  throw InputError(unknown_name_message("kernel", name, known));
-}
+KernelInfo kernel_named(std::string_view name) { return find_named("kernel", name, kernel_infos, &KernelInfo::name); }
 
 /// Whether fp32 holds the factor, and its product with log2(e), to full precision.
 bool fits_fp32(double factor) {

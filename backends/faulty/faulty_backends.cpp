@@ -47,17 +47,6 @@ class FaultyBackend final : public Backend {
   FaultVariant variant_;
 };
 
-template <class Entry>
-const Entry& find_named(std::string_view kind, std::string_view name, const std::vector<Entry>& entries,
-                        std::string Entry::* key) {
-  std::vector<std::string> known;
-  for (const Entry& entry : entries) {
-    if (entry.*key == name) return entry;
-    known.push_back(entry.*key);
-  }
-  throw InputError(unknown_name_message(kind, name, known));
-}
-
 }  // namespace
 
 const FaultVariant& faulty::find_variant(const std::vector<Fault>& catalogue, std::string_view id) {

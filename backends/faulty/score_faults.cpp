@@ -22,8 +22,6 @@ Fault finite_mask_value() {
            {"maximum-0", "the running maximum starts at 0", {wide}, with_steps({.first_maximum = 0})}}};
 }
 
-double default_scale(Index head_dim) { return 1 / std::sqrt(static_cast<double>(head_dim)); }
-
 Injection rescaled(double (*wrong)(double scale, Index head_dim)) {
   return [wrong](Call& call) { call.terms.scale = wrong(*call.terms.scale, call.q.size(3)); };
 }

@@ -42,7 +42,7 @@ std::vector<Need> needs_of(const Problem& problem) {
       {any_input(is_strided), AP_CAN_STRIDES, "strided views"},
       {any_input(has_inner_stride), AP_CAN_INNER_STRIDE, "a last stride other than 1"},
       {any_input(has_negative_stride), AP_CAN_NEGATIVE_STRIDES, "negative strides"},
-      {problem.scale() != 1 / std::sqrt(static_cast<double>(shape.head_dim)), AP_CAN_SCALE, "a custom scale"},
+      {problem.scale() != default_scale(shape.head_dim), AP_CAN_SCALE, "a custom scale"},
   };
 }
 

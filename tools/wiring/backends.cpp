@@ -31,11 +31,7 @@ std::unique_ptr<Backend> make_torch(const std::string& name, const BackendOption
 }
 
 const BackendEntry& find_entry(const std::vector<BackendEntry>& registry, const std::string& name) {
-  const auto entry = std::ranges::find(registry, name, &BackendEntry::name);
-  if (entry != registry.end()) return *entry;
-  std::vector<std::string> known(registry.size());
-  std::ranges::transform(registry, known.begin(), &BackendEntry::name);
-  throw InputError(unknown_name_message("backend", name, known));
+  return find_named("backend", name, registry, &BackendEntry::name);
 }
 
 }  // namespace

@@ -69,12 +69,7 @@ Layout parse_layout(std::string_view text) {
   std::string name = lower_case(std::string(text));
   if (name == "hsd") name = "bhsd";
   if (name == "shd" || name == "thd") name = "bshd";
-  std::vector<std::string> known;
-  for (const Layout& layout : layouts) {
-    if (layout.name == name) return layout;
-    known.emplace_back(layout.name);
-  }
-  throw InputError(unknown_name_message("layout", name, known));
+  return find_named("layout", name, layouts, &Layout::name);
 }
 
 }  // namespace attnparity::inline call

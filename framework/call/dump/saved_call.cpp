@@ -134,7 +134,7 @@ std::vector<Choice> scale_choices(const LayerReader& reader, const CallSettings&
   if (given.terms.scale || !stored) return {};
   const std::string saved = reader.dump().saved_name(stored->name);
   if (!saved.ends_with(".scale") || !has_word(saved, {"args", "config"})) return {};
-  const double usual = 1 / std::sqrt(problem.shape().head_dim);
+  const double usual = default_scale(problem.shape().head_dim);
   return {{fmt::format("--scale {}", problem.scale()),
            {{"--ignore " + shell_quoted(saved), [usual](auto& other) { other.terms.scale = usual; }}}}};
 }

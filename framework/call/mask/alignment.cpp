@@ -18,12 +18,7 @@ std::string_view alignment_name(Alignment alignment) {
 }
 
 Alignment parse_alignment(const std::string& name) {
-  std::vector<std::string> known;
-  for (const auto& [candidate, alignment] : alignments_by_name()) {
-    if (candidate == name) return alignment;
-    known.push_back(candidate);
-  }
-  throw InputError(unknown_name_message("alignment", name, known));
+  return find_named("alignment", name, alignments_by_name(), [](const auto& entry) { return entry.first; }).second;
 }
 
 }  // namespace attnparity::inline call

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <cmath>
+
 #include "framework/base/tensor/tensor.hpp"
 #include "framework/call/mask/mask.hpp"
 
@@ -25,5 +27,7 @@ struct Shape {
   Dims out_dims() const { return {batch, q_heads, q_len, value_dim}; }
   Dims lse_dims() const { return {batch, q_heads, q_len}; }
 };
+
+inline double default_scale(Index head_dim) { return 1 / std::sqrt(static_cast<double>(head_dim)); }
 
 }  // namespace attnparity::inline call

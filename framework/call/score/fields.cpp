@@ -79,11 +79,10 @@ Tensor parameter_named(const ScoreTerms& terms, const std::string& name) {
   if (parameters.count(name) > 1 || name == "q" || name == "k" || name == "v") {
     throw InputError(fmt::format("d{0} could be of two tensors: give the score_mod's '{0}' another name", name));
   }
-  if (const auto found = parameters.find(name); found != parameters.end()) return found->second;
-  std::vector<std::string> known;
-  for (const auto& entry : parameters) known.push_back(entry.first);
-  if (known.empty()) throw InputError(fmt::format("d{} cannot be judged: the scores read no tensor '{}'", name, name));
-  throw InputError(unknown_name_message("tensor for a gradient", name, known));
+  if (parameters.empty()) {
+    throw InputError(fmt::format("d{} cannot be judged: the scores read no tensor '{}'", name, name));
+  }
+  return find_named("tensor for a gradient", name, parameters, [](const auto& entry) { return entry.first; }).second;
 }
 
 }  // namespace attnparity::inline call

@@ -67,7 +67,7 @@ std::map<std::string, Index> call_numbers(const Dump& dump) {
 /// `problem` with whatever it leaves unsaid taken from `partner`.
 Problem completed(const Problem& problem, const Problem& partner) {
   ScoreTerms terms = problem.terms();
-  if (*terms.scale == 1 / std::sqrt(static_cast<double>(problem.shape().head_dim))) terms.scale.reset();
+  if (*terms.scale == default_scale(problem.shape().head_dim)) terms.scale.reset();
   const bool has_mask = problem.stated_mask() || terms.bias;
   for (const ScoreField& field : score_fields()) {
     std::visit([&](auto member) { terms.*member = terms.*member ? terms.*member : partner.terms().*member; },

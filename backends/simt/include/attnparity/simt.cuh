@@ -9,9 +9,9 @@
 ///   cp_async(shared, global), cp_async_commit(), cp_async_wait<pending_groups>()     16 aligned bytes a copy
 ///   ldmatrix(registers, row, step_bytes), ldmatrix_transposed(...)
 ///       one ldmatrix.x4 per four registers; the i-th takes this lane's address from row + i * step_bytes
-///   mma<T>(c, a, b)                        one mma.m16n8k16 per four values of c and two registers of b, all with one
-///   a pack<T>(low, high), narrow<T>(x), widen(x), bits_of(x), float_of(bits) exp, exp2, log2, tanh with the same bits
-///   on both sides
+///   mma<T>(c, a, b)        one mma.m16n8k16 per four values of c and two registers of b, all with one a
+///   pack<T>(low, high), narrow<T>(x), widen(x), bits_of(x), float_of(bits)
+///   exp, exp2, log2, tanh  with the same bits on both sides
 ///
 /// threadIdx, blockIdx, blockDim, gridDim, __syncthreads and __syncwarp keep their CUDA names. All 32 lanes must
 /// reach a warp instruction together. ATTNPARITY_SIMT_TARGET is `device` or `host`: as a namespace, it lets one

@@ -10,7 +10,7 @@ namespace attnparity::inline call {
 namespace {
 
 void resolve(ScoreTerms& terms, const Shape& shape) {
-  if (!terms.scale) terms.scale = 1 / std::sqrt(static_cast<double>(shape.head_dim));
+  if (!terms.scale) terms.scale = default_scale(shape.head_dim);
   if (!std::isfinite(*terms.scale)) throw InputError(fmt::format("scale must be finite, got {}", *terms.scale));
 }
 

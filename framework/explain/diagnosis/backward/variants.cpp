@@ -112,7 +112,7 @@ BackwardVariant fitted_scale(const BackwardClues& clues) {
                            [scale](BackwardRow& row) { row.call.scale = scale; }};
   };
   const auto errors_at = [&](double scale) { return dq_errors(clues, clues.suspects, with(scale)); };
-  double scale = std::ranges::min({asked, 1 / std::sqrt(clues.failure.shape().head_dim), 1.0, asked * asked}, {},
+  double scale = std::ranges::min({asked, default_scale(clues.failure.shape().head_dim), 1.0, asked * asked}, {},
                                   [&](double start) { return sum_of_squares(errors_at(start)); });
   for (int iteration = 0; iteration < 8; ++iteration) {
     const double step = fitted_step(errors_at(scale), errors_at(scale * std::exp(fp32_roundoff)));

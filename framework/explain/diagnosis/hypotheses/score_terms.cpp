@@ -105,10 +105,10 @@ void propose_wrong_scale(Search& search) {
         proof);
   };
   offer(1, ": none is applied");
-  offer(1 / std::sqrt(dim), ": the default, 1/sqrt(D), is used");
+  offer(default_scale(dim), ": the default, 1/sqrt(D), is used");
   offer(scale * scale, ": it is applied twice");
   for (const Index padded : std::set{round_up(dim, 32), round_up(dim, 64), round_up(dim, 128)}) {
-    offer(1 / std::sqrt(padded), fmt::format(": it is 1/sqrt({}), as for a padded head dim", padded));
+    offer(default_scale(padded), fmt::format(": it is 1/sqrt({}), as for a padded head dim", padded));
   }
   for (const DType type : narrow_types(search.problem.dtype())) {
     offer(round_to(scale, type), fmt::format(": it is rounded to {}", dtype_name(type)));
