@@ -94,6 +94,11 @@ class MaskReader {
   }
 
   void add_expression(const std::string& source) {
+    if (counts_tokens_ && call_.shape.mask_shape().diagonals_differ() && expression::has_preset(source)) {
+      throw InputError(
+          "this mask would lay one diagonal over all packed tokens, and each sequence has its own: give --causal or "
+          "--window, or save the dump with the format attnparity.dump/2");
+    }
     for (const std::string& name : expression::tensor_names(expression::Purpose::mask, source)) {
       if (const auto tensor = reader_.tensor(name)) in_expression_.insert(tensor->name);
     }

@@ -152,6 +152,11 @@ std::vector<std::string> tensor_names(Purpose purpose, std::string_view source) 
   return names;
 }
 
+bool has_preset(std::string_view source) {
+  const std::vector<Syntax> terms = parse(source);
+  return std::ranges::find_first_of(terms, preset_words(), {}, &Syntax::text) != terms.end();
+}
+
 std::string on_one_line(std::string_view source) {
   std::string line;
   const char* previous_end = nullptr;

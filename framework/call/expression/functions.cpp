@@ -194,11 +194,13 @@ Term call_preset(Builder& builder, const MaskShape& shape, const std::string& wo
   const Preset& preset = *std::ranges::find_if(presets, [&](const Preset& one) { return word.starts_with(one.stem); });
   if (builder.purpose() == Purpose::score) builder.reject(fmt::format("'{}' belongs in a mask", word));
   require_arity(builder, word, preset.arity, arguments.size());
-  if (word == preset.stem && shape.q_len != shape.kv_len) {
+  if (word == preset.stem && shape.diagonals_differ()) {
+    Index b = 0;
+    while (shape.diagonal(b, Alignment::bottom_right) == 0) ++b;
     builder.reject(fmt::format(
         "'{0}' is ambiguous with {1} queries and {2} keys: write {0}{3} (the first query lines up with the first key, "
         "as with PyTorch's is_causal) or {0}{4} (the last with the last, as in FlashAttention and with a KV cache)",
-        word, shape.q_len, shape.kv_len, top_left, bottom_right));
+        word, shape.queries(b), shape.keys(b), top_left, bottom_right));
   }
   const Term offset =
       first_diagonal(builder, shape, word.ends_with(bottom_right) ? Alignment::bottom_right : Alignment::top_left);

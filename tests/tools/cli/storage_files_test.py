@@ -100,6 +100,13 @@ def test_a_preset_word_takes_each_sequences_own_diagonal(check, save, call):
     check("pass", save(call), "--mask", "causal_bottom_right")
 
 
+def test_a_preset_word_is_refused_where_its_diagonal_is_not_clear(refused, save):
+    assert "each sequence has its own" in refused(save(PACKED), "--mask", "causal_bottom_right")
+    q = torch.zeros(2, 1, 4, 8)
+    call = {"q": q, "k": q, "v": q, "out": q, "kv_lengths": torch.tensor([4, 3])} | FORMAT_2
+    assert "ambiguous with 4 queries and 3 keys" in refused(save(call), "--mask", "causal")
+
+
 def test_flags_and_metadata_say_what_tensors_do(check, refused, save):
     codes = [(x * 4).to(torch.float8_e4m3fn) for x in VS]
     call = PAGED | CAUSAL | FORMAT_2 | {"v": paged(codes, codes, 4)[0]} | results(vs=[x.float() / 4 for x in codes])
