@@ -35,12 +35,13 @@ runs:
   using: composite
   steps:
     - id: wheel
-      name: Look for attnparity
+      name: Look for this version of attnparity
       shell: bash
       run: |
-        python -I -c 'import attnparity' 2>/dev/null && exit
-        python -c 'import sys; sys.exit(sys.version_info < (3, 12) and "attnparity: the action needs Python 3.12 or later")'
         cd "$GITHUB_ACTION_PATH"
+        installed=$(python -I -c 'import attnparity; print(attnparity.__version__)' 2>/dev/null) || installed=none
+        grep -qF "project(attnparity VERSION $installed " CMakeLists.txt && exit
+        python -c 'import sys; sys.exit(sys.version_info < (3, 12) and "attnparity: the action needs Python 3.12 or later")'
         sources=$(find . -name '.*' ! -name . -prune -o -type f -print0 | sort -z | xargs -0 sha256sum | sha256sum)
         echo "key=attnparity-${sources%% *}" >> "$GITHUB_OUTPUT"
     - id: cache
@@ -64,9 +65,13 @@ runs:
     - name: Install it
       if: steps.wheel.outputs.key
       shell: bash
+      run: python -m pip install "$RUNNER_TEMP"/attnparity-wheel/*.whl
+    - name: Install what a function's gate needs
+      if: inputs.function
+      shell: bash
       env:
-        EXTRA: ${{ inputs.function && (inputs.device == 'host:sm80' && '[emulate]' || '[gate]') || '' }}
-      run: python -m pip install "$(echo "$RUNNER_TEMP"/attnparity-wheel/*.whl)$EXTRA"
+        EXTRA: ${{ inputs.device == 'host:sm80' && 'emulate' || 'gate' }}
+      run: python -m pip install --quiet "attnparity[$EXTRA]"
     - id: gate
       name: Gate the kernel
       shell: bash

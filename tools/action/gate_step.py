@@ -2,48 +2,46 @@
 
 import json
 import os
-import pkgutil
 import subprocess
 import sys
 import tempfile
 import textwrap
-import traceback
-from contextlib import nullcontext
+from collections import deque
 from pathlib import Path
 from typing import Any
 
-import attnparity as ap
-
 BAD_INPUT = 2
-SUFFIXES = {"html": "html", "junit": "xml", "markdown": "md"}
+PROGRAM = [sys.executable, "-m", "attnparity"]
 
 
-def gate_function(name: str, options: dict[str, Any], saved: Path) -> None:
-    sys.path[0] = os.getcwd()
-    # A module may ask about the GPU as it is imported.
-    with ap.emulate() if options.get("device") == "host:sm80" else nullcontext():
-        function = pkgutil.resolve_name(name)
-    ap.gate(function, **options).save(saved)
-
-
-def gate_plugin(library: str, options: dict[str, Any], saved: Path) -> None:
-    words = [options.pop("suite", "quick"), *(f"--case={pattern}" for pattern in options.pop("case", ()))]
-    words += [f"--{flag}={value}" for flag, value in {**options, "plugin": library, "json": saved}.items()]
-    done = subprocess.run([sys.executable, "-m", "attnparity", "gate", *words], capture_output=True, text=True)
-    if not saved.exists():
-        raise ValueError(done.stderr.strip() or f"attnparity ended with status {done.returncode}")
-
-
-def gate(inputs: dict[str, str], saved: Path) -> None:
+def gate_command(inputs: dict[str, str], report: Path) -> list[str]:
     options: dict[str, Any] = {name: value.strip() for name, value in inputs.items() if value.strip()}
-    function, plugin = options.pop("function", None), options.pop("plugin", None)
-    if bool(function) == bool(plugin):
+    if ("function" in options) == ("plugin" in options):
         raise ValueError("give one of the inputs function and plugin")
-    if "case" in options:
-        options["case"] = options["case"].split()
-    if "search" in options:
-        options["search"] = int(options["search"])
-    (gate_function if function else gate_plugin)(function or plugin, options, saved)
+    cases = options.pop("case", "").split()
+    if "plugin" in options:
+        words = [*PROGRAM, "gate", options.pop("suite", "quick"), f"--json={report}"]
+        return words + [f"--{flag}={value}" for flag, value in [*options.items(), *(("case", x) for x in cases)]]
+    function = options.pop("function")
+    options |= {"case": cases or None, "search": int(options.get("search", 0))}
+    return [
+        sys.executable,
+        str(Path(__file__).with_name("gate_function.py")),
+        function,
+        json.dumps(options),
+        str(report),
+    ]
+
+
+def gate(command: list[str], report: Path) -> None:
+    """In another process, which a kernel may end with any status. So only the report counts."""
+    last_lines: deque[str] = deque(maxlen=10)
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, errors="replace") as process:
+        for line in process.stderr or ():
+            print(line, end="", file=sys.stderr)
+            last_lines.append(line)
+    if not report.exists():
+        raise ValueError(f"{''.join(last_lines)}The gate ended with status {process.returncode}, and no report.")
 
 
 def append(variable: str, text: str) -> None:
@@ -52,20 +50,18 @@ def append(variable: str, text: str) -> None:
 
 
 def main() -> int:
-    reports = Path(tempfile.mkdtemp(prefix="attnparity-", dir=os.environ["RUNNER_TEMP"]))
+    folder = Path(tempfile.mkdtemp(prefix="attnparity-", dir=os.environ["RUNNER_TEMP"]))
+    report = folder / "gate.json"
     try:
-        gate(json.loads(os.environ["INPUTS"]), reports / "gate.json")
-    except (Exception, SystemExit) as error:  # A module that calls sys.exit(0) as it is imported has not passed.
-        traceback.print_exc()
-        as_code = textwrap.indent("\n".join(f"{type(error).__name__}: {error}".splitlines()), "    ")
-        append("GITHUB_STEP_SUMMARY", f"## attnparity judged nothing\n\n{as_code}\n")
+        gate(gate_command(json.loads(os.environ["INPUTS"]), report), report)
+    except ValueError as error:
+        print(f"attnparity: {str(error).splitlines()[-1]}", file=sys.stderr)
+        append("GITHUB_STEP_SUMMARY", f"## attnparity has no verdict\n\n{textwrap.indent(str(error), '    ')}\n")
         return BAD_INPUT
-    files = [f"--{flag}={reports}/gate.{suffix}" for flag, suffix in SUFFIXES.items()]
-    status = subprocess.run([sys.executable, "-m", "attnparity", "report", reports / "gate.json", *files]).returncode
-    append("GITHUB_STEP_SUMMARY", (reports / "gate.md").read_text(encoding="utf-8"))
-    append(
-        "GITHUB_OUTPUT", f"verdict={json.loads((reports / 'gate.json').read_bytes())['verdict']}\nreports={reports}\n"
-    )
+    files = ["--html=gate.html", "--junit=gate.xml", "--markdown=gate.md"]
+    status = subprocess.run([*PROGRAM, "report", report.name, *files], cwd=folder).returncode
+    append("GITHUB_STEP_SUMMARY", (folder / "gate.md").read_text(encoding="utf-8"))
+    append("GITHUB_OUTPUT", f"verdict={json.loads(report.read_bytes())['verdict']}\nreports={folder}\n")
     return status
 
 

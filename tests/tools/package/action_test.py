@@ -1,11 +1,10 @@
-"""The GitHub Action, with attnparity installed already. The guide to the gate runs its passing case."""
+"""The GitHub Action, with attnparity installed already. install_by_action.py installs it, and gates a plugin."""
 
 import json
-import subprocess
 from pathlib import Path
 
 import pytest
-from github_action import ROOT, run_action
+from github_action import run_action
 
 KERNELS = """
 def unscaled(q, k, v):
@@ -13,6 +12,10 @@ def unscaled(q, k, v):
 
 def refusing(q, k, v):
     raise NotImplementedError("never")
+
+def leaving(q, k, v):
+    import os
+    os._exit(0)
 """
 CASES = "plain/bf16/d64/unmasked/*\nplain/fp16/d64/unmasked/*"
 
@@ -20,7 +23,6 @@ CASES = "plain/bf16/d64/unmasked/*\nplain/fp16/d64/unmasked/*"
 @pytest.fixture
 def workspace(tmp_path):
     (tmp_path / "kernels.py").write_text(KERNELS)
-    (tmp_path / "leaving.py").write_text("raise SystemExit(0)")
     return tmp_path
 
 
@@ -38,20 +40,13 @@ def test_a_function_that_takes_no_case_does_not_pass(workspace):
     assert (done.status, done.verdict) == (3, "inconclusive")
 
 
-def test_a_plugin_is_gated(workspace):
-    source, include = ROOT / "tests/backends/plugin/correct_plugin.c", ROOT / "backends/plugin/include"
-    subprocess.run(["cc", "-shared", "-fPIC", "-I", include, source, "-lm", "-o", "k.so"], cwd=workspace, check=True)
-    done = run_action({"plugin": "k.so", "case": CASES, "suite": "full"}, workspace)
-    assert (done.status, done.verdict) == (0, "pass") and "PASS" in done.summary
-
-
 @pytest.mark.parametrize(
     ("inputs", "named"),
     [
         ({}, "function and plugin"),
         ({"function": "kernels:unscaled", "plugin": "k.so"}, "function and plugin"),
         ({"function": "kernels:absent"}, "absent"),
-        ({"function": "leaving:attention"}, "SystemExit"),
+        ({"function": "kernels:leaving"}, "status 0, and no report"),
         ({"plugin": "absent.so"}, "absent.so"),
         ({"plugin": "$(touch run) <b>.so"}, "$(touch run) <b>.so"),
     ],
