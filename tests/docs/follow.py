@@ -7,8 +7,8 @@ console  each command after a $ runs, and prints what stands below it
 sh       runs, and succeeds
 yaml     a workflow, whose uses of our action run, and pass
 
-In an output, "..." stands for any text. Errors depend on the CPU, so without --exact a number must match only if it
-is a whole one in a line that gives the verdict, the cause, its conditions or what was judged.
+In an output, "..." stands for any text. PyTorch's errors depend on the CPU, so without --exact a number is held only in
+the lines of SURE_LINE, and there to three digits.
 """
 
 import contextlib
@@ -21,7 +21,7 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parents[2]
 FENCE = re.compile(r"^ *```(\w*)\n(.*?)^ *```$", re.MULTILINE | re.DOTALL)
 NUMBER = r"-?\d+(?:,\d{3})*(?:\.\d+)?(?:e[-+]\d+)?"
-SURE_LINE = re.compile(r"\s*(PASS|FAIL|INCONCLUSIVE|Cause|When|Judged:) ")
+SURE_LINE = re.compile(r"\b(PASS|FAIL|INCONCLUSIVE|Cause|When|Judged:|lets through|failed,) |, atol=")
 
 # The page is followed in the environment that ./dev would enter. Its two tasks would run this test again.
 DEV = f"""#!/bin/sh
@@ -34,8 +34,11 @@ def line_pattern(line, exact):
     def piece(text):
         if text == "...":
             return ".*?"
-        if re.fullmatch(NUMBER, text) and not (exact or (SURE_LINE.match(line) and not re.search("[.e]", text))):
-            return f"[-+]?{NUMBER}"
+        if re.fullmatch(NUMBER, text) and not exact:
+            if not SURE_LINE.search(line):
+                return f"[-+]?{NUMBER}"
+            if three_digits := re.fullmatch(r"(-?0\.0*[1-9]\d\d)\d+", text):
+                return re.escape(three_digits[1]) + r"\d*"
         return re.escape(text)
 
     return r"\s*".join(map(piece, re.findall(rf"\.\.\.|{NUMBER}|\S", line)))
@@ -55,10 +58,10 @@ def status_of(shown):
 
 def run(command, shown, exact):
     done = subprocess.run(["bash", "-euc", command], capture_output=True, text=True)
-    only_prints = re.match(r"(\./dev )?python \S+\.py", command) and done.returncode == 0
-    assert only_prints or done.returncode == status_of(shown), (
-        f"{command}: {done.returncode}\n{done.stdout}{done.stderr}"
-    )
+    script = re.match(r"(?:\./dev )?python (\S+\.py)", command)
+    only_prints = script and not re.search("exit", Path(script[1]).read_text(), re.IGNORECASE)
+    status = 0 if only_prints else status_of(shown)
+    assert done.returncode == status, f"{command}: {done.returncode}\n{done.stdout}{done.stderr}"
     require_printed(shown, done.stdout, exact)
 
 

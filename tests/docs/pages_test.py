@@ -40,6 +40,7 @@ def test_a_page_can_be_followed(page, tmp_path):
         ("```console\n$ echo PASS in 24 cases\nPASS in 25 cases\n```", "the page shows"),
         ("```console\n$ echo a; echo b; echo c\na\nc\n```", "the page shows"),
         ("```console\n$ echo FAIL\nFAIL\n```", "echo FAIL: 0"),
+        ("```python\n# a.py\nprint('FAIL'); exit()\n```\n```console\n$ python a.py\nFAIL\n```", "a.py: 0"),
         ("```sh\nfalse\ntrue\n```", "true\n: 1"),
         ("```sh\n./dev nothing\n```", "nothing\n: 127"),
         ("```python\n# a.py\nx = 1\n```\n```diff\n--- a.py\n-x = 2\n+x = 3\n```", "does not hold"),
