@@ -15,11 +15,6 @@ std::vector<Group<Tolerance>> tolerance_series(const Report& report);
 /// The first of `series`, widened to hold at every layer of its mode.
 Tolerance widest(const Group<Tolerance>& series);
 
-/// Whether the outputs that were measured, if any, are within it.
-inline bool is_met(const Tolerance& tolerance) {
-  return !tolerance.needed_atol || *tolerance.needed_atol <= tolerance.atol;
-}
-
 /// What `expected` stands for in the lines to paste.
 std::string describe_expected(const Tolerance& tolerance);
 

@@ -30,4 +30,9 @@ struct Tolerance {
   std::vector<std::string> faults_let_through = {};  ///< Those of them that meet this tolerance in place of `a`.
 };
 
+/// Whether the outputs that were measured, if any, are within it.
+inline bool is_met(const Tolerance& tolerance) {
+  return !tolerance.needed_atol || *tolerance.needed_atol <= tolerance.atol;
+}
+
 }  // namespace attnparity::inline record

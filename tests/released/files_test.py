@@ -1,4 +1,4 @@
-"""Files of release 0.1.0 open, and mean what they meant."""
+"""Files of earlier releases open, and mean what they meant."""
 
 import json
 from pathlib import Path
@@ -179,3 +179,15 @@ def test_a_profile_loosens_the_budget(report_of):
     own, base = first_result("inputs/profile.json"), first_result("fused")
     assert own["profile"] == "split-kv"
     assert own["stats"]["budget_used"] < base["stats"]["budget_used"]
+
+
+def test_the_second_formats_open(attnparity):
+    folder = Path(__file__).parent / "0.2.0"
+    stored = load(folder / "reports/known.json")
+    assert stored["format"] == "attnparity.report/2" and "fail" in {x["verdict"] for x in stored["results"]}
+    assert known_part(ap.Report.from_dict(stored).to_dict(), stored) == stored and stored["verdict"] == "pass"
+    gate = ["gate", "--backends=faulty:tail-keys-dropped", "--case=plain/bf16/d64/*/decode"]
+    assert attnparity(*gate).returncode == 1
+    assert attnparity(*gate, "--baseline", folder / "baselines/known.json").returncode == 0
+    assert attnparity("check", folder / "dumps/lengths.safetensors").returncode == 0
+    assert attnparity("check", folder / "dumps/lengths.safetensors", "--ignore=kv_lengths").returncode == 1

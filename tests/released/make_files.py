@@ -1,4 +1,4 @@
-"""Writes a file of every format into FOLDER, with the attnparity that Python imports. See README.md."""
+"""make_files.py FOLDER writes the formats of that release, with the attnparity that Python imports. See README.md."""
 
 import os
 import subprocess
@@ -7,6 +7,7 @@ import tempfile
 from pathlib import Path
 
 import attnparity as ap
+import safetensors.torch
 import subjects
 import torch
 
@@ -74,12 +75,27 @@ def write_model_reports():
     ap.compare_training(model, [inputs], steps=2, seeds=2, accumulation=[1]).save("reports/training.json")
 
 
+def write_second_formats():
+    fault = ["--backends=faulty:tail-keys-dropped", "--case=plain/bf16/d64/*/decode", "--baseline=baselines/known.json"]
+    cli(0, "gate", *fault, "--accept=*")
+    cli(0, "gate", *fault, "--json=reports/known.json")
+    torch.manual_seed(0)
+    q, k, v = torch.randn(3, 2, 1, 6, 8, dtype=torch.bfloat16)
+    lengths = torch.tensor([6, 3])
+    out = ap.reference(q, k, v, kv_lengths=lengths).bfloat16()
+    tensors = {"q": q.clone(), "k": k.clone(), "v": v.clone(), "kv_lengths": lengths, "out": out}
+    safetensors.torch.save_file(tensors, "dumps/lengths.safetensors", {"format": "attnparity.dump/2"})
+    cli(0, "check", "dumps/lengths.safetensors")
+
+
+WRITERS = {
+    "0.1.0": (write_dumps, write_baselines, write_gate_reports, write_call_reports, write_model_reports),
+    "0.2.0": (write_second_formats,),
+}
+
 if __name__ == "__main__":
     os.chdir(sys.argv[1])
     for name in ("baselines", "dumps", "renderings", "reports"):
         os.mkdir(name)  # A release's files are written once.
-    write_dumps()
-    write_baselines()
-    write_gate_reports()
-    write_call_reports()
-    write_model_reports()
+    for write in WRITERS[Path.cwd().name]:
+        write()

@@ -1,11 +1,6 @@
 """Reads a report of whole runs."""
 
 
-def flat(report):
-    """What it prints, on one line."""
-    return " ".join(str(report).split())
-
-
 def answer(report, words):
     """To the question that has `words` in it."""
     return next(each["answer"] for each in report.to_dict()["findings"] if words in each["question"])

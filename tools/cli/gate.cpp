@@ -57,8 +57,7 @@ std::string replay_of_cases(const Invocation& whole, const std::vector<std::stri
   Invocation few = whole.without({"--search", "--seed", "--case", "--require"});
   if (!is_compared) few = few.without({"--baseline"});
   for (const Demand demand : demands) {
-    if (is_compared || demand != Demand::same_bits)
-      few = few.also("--require", std::string(demand_names[static_cast<std::size_t>(demand)]));
+    if (is_compared || demand != Demand::same_bits) few = few.also("--require", std::string(demand_name(demand)));
   }
   for (const std::string& name : cases) few = few.also("--case", name);
   return few.text();

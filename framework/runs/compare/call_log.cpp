@@ -154,7 +154,7 @@ void CallLog::add(const Report& part) {
 }
 
 void CallLog::ask(const Asked& item) {
-  if (std::ranges::count(rest_.asked, item.name, &Asked::name) == 0) rest_.asked.push_back(item);
+  if (names_asked_.insert(item.name).second) rest_.asked.push_back(item);
 }
 
 void CallLog::add_divergence(const Divergence& flip, StepLogits logits, const Tensor& a, const Tensor& b) {

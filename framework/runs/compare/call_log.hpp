@@ -2,6 +2,7 @@
 
 #include <map>
 #include <optional>
+#include <set>
 #include <string>
 #include <tuple>
 #include <vector>
@@ -80,6 +81,7 @@ class CallLog {
   std::vector<std::string> backends_;
   std::map<Key, Result> results_;
   Report rest_;
+  std::set<std::string> names_asked_;
   Index later_calls_ = 0;
 };
 

@@ -105,9 +105,9 @@ class Reader {
   bool fits_only_bshd(const Dump& dump) const {
     const auto& [prefix, number] = *numbers_.begin();
     const TracedCall* partner = partner_at(number);
-    const auto q = dump.tensors.find(prefix + "q");
-    if (partner == nullptr || q == dump.tensors.end() || !std::holds_alternative<Tensor>(q->second)) return false;
-    const Dims& shape = std::get<Tensor>(q->second).shape();
+    const Tensor* q = dump.find(prefix + "q");
+    if (partner == nullptr || q == nullptr) return false;
+    const Dims& shape = q->shape();
     return shape != partner->problem.q().shape() && shape == partner->problem.q().permuted({0, 2, 1, 3}).shape();
   }
 

@@ -52,7 +52,7 @@ Finding tolerance_finding(const Report& report) {
       fmt::format("For {} against {} on the same inputs: atol={:g}, rtol={:g}{}.", first.a,
                   first.b == reference_name ? "fp64" : first.b, std::ranges::max(isolated, {}, &Tolerance::atol).atol,
                   std::ranges::max(isolated, {}, &Tolerance::rtol).rtol, isolated.size() > 1 ? ", at any layer" : "")};
-  if (std::ranges::any_of(isolated, [](const Tolerance& t) { return t.needed_atol > t.atol; })) {
+  if (!std::ranges::all_of(isolated, is_met)) {
     sentences.emplace_back("These outputs do not meet it, and a wider one would hide that.");
   }
   if (propagated.size() > 1) {

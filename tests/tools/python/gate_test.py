@@ -121,6 +121,7 @@ def test_what_a_partial_gives_is_overridden_as_any_default(gate, fn, unsupported
 def test_a_keyword_that_a_partial_turns_off_is_still_tested(gate):
     fn = functools.partial(briefly(lambda q, k, v, scale: formula(q, k, v), 4), scale=None)
     assert cases(gate(fn, case="scale"), "fail") == {"scale"}
+    assert gate(fn, case="plain").verdict == "pass"
 
 
 def test_a_partial_is_held_to_the_baseline_entries_named_partial(gate, tmp_path):

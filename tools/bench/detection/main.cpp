@@ -57,7 +57,7 @@ class Case {
         {"backend", backend.name()},
         {"profile", backend.profile().name},
         {"out", verdict_name(results.front().verdict)},
-        {"any_failed", std::ranges::count(results, Verdict::fail, &Result::verdict) > 0},
+        {"any_failed", has_failure(results)},
         {"budget_used", finite(results.front().stats.budget_used)},
         {"error_ratio", finite(yardstick_.error_ratio(made.outputs->out))},
         {"peers_pass", yardstick_.peers_pass(made.outputs->out)},

@@ -8,7 +8,7 @@ import pytest
 import torch
 from attnparity.conventions import convention_for
 from attnparity.live.seen import Kind, Seen
-from library_kernels import CONVENTIONS, Kernels
+from library_kernels import CONVENTIONS, Kernels, ints
 from torch.nn.functional import scaled_dot_product_attention as sdpa
 
 HONEST = Kernels()
@@ -23,10 +23,6 @@ def randn(*shape, grad=False):
 def _seeded():
     random.seed(0)
     torch.manual_seed(0)
-
-
-def ints(*values):
-    return torch.tensor(values, dtype=torch.int32)
 
 
 def dense(grad=False):

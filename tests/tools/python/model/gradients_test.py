@@ -95,6 +95,6 @@ def test_a_wrong_gradient_of_a_weight_fails_where_every_call_passes(tiny, padded
 
 def test_real_activations_raise_no_false_alarm(trained):
     model, inputs = trained
-    model.transformer.requires_grad_(False).h[0].ln_1.requires_grad_()  # Comparing every weight's is most of the cost.
+    model.transformer.requires_grad_(False).h[0].requires_grad_()  # Comparing every weight's is most of the cost.
     report = ap.compare_model(model, labelled(inputs))
     assert [result["verdict"] for result in report.to_dict()["results"]] == ["pass"] * (2 * 6 * 4), report

@@ -8,7 +8,8 @@ import numpy as np
 import pytest
 import torch
 from attnparity.promoting import promotion
-from compared import blamed, first, flat
+from compared import blamed, first
+from reported import screen
 from torch.nn import functional
 from torch.nn.attention.flex_attention import create_block_mask, flex_attention
 from torch.nn.functional import scaled_dot_product_attention as sdpa
@@ -52,7 +53,7 @@ def test_the_report_answers_the_first_field_case_in_every_format(net, x, tmp_pat
     assert len(fields["tolerances"]) == 8 and all(each["needed_atol"] <= each["atol"] for each in fields["tolerances"])
     (growth,) = fields["amplifications"]
     assert len(growth["band_high"]) == 4 and [curve["leaves_band_at"] for curve in growth["curves"]] == [None, None]
-    assert "Yes, inside `with ap.aligned():`" in flat(report)
+    assert "Yes, inside `with ap.aligned():`" in screen(report)
     assert ap.Report.from_dict(fields).to_dict() == fields
     for name in ("r.html", "r.md"):
         report.save(tmp_path / name)
@@ -102,7 +103,7 @@ def test_the_same_function_in_other_words_passes(net, x):
         return sdpa((q * 0.70710678 * 0.70710678)[..., order], k[..., order], v, bias, scale=0.5, enable_gqa=True)
 
     assert ap.compare(lambda: net(x), lambda: net(x, attend)).verdict == "pass"
-    assert "with no effect" in flat(ap.compare(lambda: net(x), lambda: net(x.flip(0)).flip(0)))
+    assert "with no effect" in screen(ap.compare(lambda: net(x), lambda: net(x.flip(0)).flip(0)))
     assert ap.compare(lambda: net(x), lambda: torch.cat([net(row[None]) for row in x])).verdict == "pass"
 
 
@@ -137,7 +138,7 @@ def test_gradients_that_are_left_on_the_weights_are_compared(net, x):
     weights = [(weight.data_ptr(), weight.dtype) for weight in net.parameters()]
     assert ap.compare(lambda: train([3]), lambda: train([2, 1]), model=net).verdict == "pass"
     report = ap.compare(lambda: train([3]), lambda: train([2, 1], False), model=net)
-    assert report.verdict == "fail" and "the gradient of blocks." in flat(report)
+    assert report.verdict == "fail" and "the gradient of blocks." in screen(report)
     assert weights == [(weight.data_ptr(), weight.dtype) for weight in net.parameters() if weight.grad is None]
 
 
@@ -162,7 +163,7 @@ def test_autocast_and_convolution(net, x):
             return {"y": net(convolution(x.float() * 2)), "n": 3, "text": "same"}
 
     report = ap.compare(lambda: run(False), lambda: run(True))
-    assert report.verdict == "pass" and "a computes in fp32 and b in bf16" in flat(report)
+    assert report.verdict == "pass" and "a computes in fp32 and b in bf16" in screen(report)
 
 
 def test_rows_that_see_no_key_are_a_convention(net, x):
@@ -175,14 +176,14 @@ def test_rows_that_see_no_key_are_a_convention(net, x):
     report = ap.compare(
         lambda: net(x, lambda q, k, v, _: sdpa(q, k, v, mask, enable_gqa=True)), lambda: net(x, averages)
     )
-    assert report.verdict == "pass" and "rows that see no key. It is no bug" in flat(report)
+    assert report.verdict == "pass" and "rows that see no key. It is no bug" in screen(report)
 
 
 def test_nan_and_rounding_that_ruins_a_run_fail(net, x):
     net, x = net.half(), x.half()
     assert blamed(ap.compare(lambda: net(x), lambda: net(x) * 1e5 / 1e5)) == {"b"}
     report = ap.compare(lambda: net(x), lambda: net(x + 500 - 500))
-    assert blamed(report) == {"b"} and "Rounding outside the attention calls" in flat(report)
+    assert blamed(report) == {"b"} and "Rounding outside the attention calls" in screen(report)
     assert blamed(ap.compare(lambda: x * torch.nan, lambda: x * torch.nan)) == {"a", "b"}
 
 
@@ -198,7 +199,7 @@ def test_random_numbers_and_runs_that_change(net, x):
         (lambda: net(x + next(counter)), "from itself"),
     ):
         report = ap.compare(lambda: net(x), other)
-        assert report.verdict == "inconclusive" and words in flat(report)
+        assert report.verdict == "inconclusive" and words in screen(report)
 
 
 def test_the_fast_path_of_an_encoder_layer_stays_on(normal):  # It reads a bias as a mask.
@@ -265,7 +266,7 @@ def test_a_choice_among_nan_is_no_near_tie(normal):
     assert blamed(ap.compare(lambda: x.argmax(-1), lambda: (x * 6e4 * 4 - x * 6e4 * 3).argmax(-1))) == {"b"}
     close = 1 + x.float().abs() * 1e-5
     report = ap.compare(lambda: close.argmax(-1), lambda: close.half().argmax(-1))
-    assert report.verdict == "pass" and "near ties fall the other way" in flat(report)
+    assert report.verdict == "pass" and "near ties fall the other way" in screen(report)
 
 
 def test_a_compiler_that_is_wrong_is_never_excused(x):
@@ -381,7 +382,7 @@ def test_constants_that_are_too_coarse_to_excuse(normal):
     report = ap.compare(
         lambda: (positions * frequencies).sin().bfloat16(), lambda: (positions * narrow.float()).sin().bfloat16()
     )
-    assert report.verdict == "inconclusive" and "only one of them reads explains it" in flat(report)
+    assert report.verdict == "inconclusive" and "only one of them reads explains it" in screen(report)
 
 
 def test_a_threshold_is_a_choice(net, x):

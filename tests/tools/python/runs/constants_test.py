@@ -6,7 +6,8 @@ import functools
 import attnparity as ap
 import pytest
 import torch
-from compared import covers, first, flat
+from compared import covers, first
+from reported import screen
 from torch import finfo
 from torch.nn import functional
 from torch.nn.functional import scaled_dot_product_attention as sdpa
@@ -33,7 +34,7 @@ def test_the_rounding_of_a_narrower_copy_is_taken_out(wide, x):
     narrow = copy.deepcopy(wide).bfloat16()
     for models in ((wide, narrow), (narrow, wide)):
         report = ap.compare(*runs_of(x, *models))
-        assert covers(report) == ("pass", "") and "constants rounded as those of" in flat(report)
+        assert covers(report) == ("pass", "") and "constants rounded as those of" in screen(report)
         assert report.to_dict()["model"]["runs"]["promoted"][0]["output_rel_l2"] < 1e-13
 
     def attend(q, k, v, layer):

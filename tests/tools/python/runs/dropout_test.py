@@ -3,8 +3,8 @@ import functools
 import attnparity as ap
 import pytest
 import torch
-from compared import flat
 from library_kernels import Kernels, ints
+from reported import screen
 from torch.nn.functional import scaled_dot_product_attention as sdpa
 from torch.utils.checkpoint import checkpoint
 
@@ -77,7 +77,7 @@ def test_a_wrong_scale_or_rate_fails(normal):
     inputs = normal(3, 2, 2, 40, 16)
     assert verdicts(unscaled, inputs, [unscaled])[0]["out"] == "fail"
     report = verdicts(keeps_p, inputs, [keeps_p])[1]
-    assert report.verdict == "fail" and "With a dropout_p of 0.2, it drops" in flat(report)
+    assert report.verdict == "fail" and "With a dropout_p of 0.2, it drops" in screen(report)
 
 
 def test_a_generator_of_its_own_is_not_moved(normal):

@@ -8,31 +8,27 @@ import pytest
 import torch
 from compared import blamed, first
 from library_kernels import Kernels, ints
+from materials import seeded
 from torch.nn.functional import scaled_dot_product_attention as sdpa
 from torch.utils._pytree import tree_leaves
 
 FP8 = torch.float8_e4m3fn
 
 
-def operands(*shapes, dtype=torch.bfloat16):
-    generator = torch.Generator().manual_seed(0)
-    return [torch.randn(shape, generator=generator).to(dtype) for shape in shapes]
-
-
 def packed(fn, grad=False, **keywords):
     """With tokens of padding at the end, a sequence of no query, and rows that see no key."""
-    q, k, v = (x.requires_grad_(grad) for x in operands((18, 4, 16), (34, 2, 16), (34, 2, 16)))
+    q, k, v = (x.requires_grad_(grad) for x in seeded((18, 4, 16), (34, 2, 16), (34, 2, 16)))
     return fn(q, k, v, ints(0, 5, 5, 14, 16), ints(0, 20, 24, 31, 33), 9, 20, **keywords), q, k, v
 
 
 def appending(fn):
-    q, k_cache, v_cache, k, v = operands((2, 3, 4, 16), *[(6, 4, 2, 16)] * 2, *[(2, 3, 2, 16)] * 2)
+    q, k_cache, v_cache, k, v = seeded((2, 3, 4, 16), *[(6, 4, 2, 16)] * 2, *[(2, 3, 2, 16)] * 2)
     tables = {"cache_seqlens": ints(7, 2), "block_table": ints([4, 1, 3], [5, 0, 0])}
     return fn(q, k_cache, v_cache, k, v, **tables, causal=True, return_softmax_lse=True), k_cache, v_cache
 
 
 def unified(fn, descale=0.5):
-    q, k, v = operands((6, 4, 16), *[(6, 4, 2, 16)] * 2)
+    q, k, v = seeded((6, 4, 16), *[(6, 4, 2, 16)] * 2)
     out, descales = torch.zeros_like(q), [None, *[torch.full((2, 2), descale)] * 2]
     rest = 0.25, True, (-1, -1), ints([4, 1, 3], [5, 0, 0]), 0, *descales
     fn(q, k.to(FP8), v.to(FP8), out, ints(0, 3, 5), 3, ints(10, 5), 10, *rest, kv_quant_mode=1)
@@ -40,17 +36,17 @@ def unified(fn, descale=0.5):
 
 
 def batch_prefill(fn):
-    q, cache = operands((5, 4, 16), (6, 2, 4, 2, 16))
+    q, cache = seeded((5, 4, 16), (6, 2, 4, 2, 16))
     return fn(q, cache, ints(0, 3, 5), ints(0, 3, 5), ints(4, 1, 3, 5, 0), ints(2, 1), causal=True, return_lse=True)
 
 
 def quantised(fn):
-    q, k, v = operands((2, 5, 4, 16), *[(2, 9, 2, 16)] * 2, dtype=FP8)
+    q, k, v = seeded((2, 5, 4, 16), *[(2, 9, 2, 16)] * 2, dtype=FP8)
     return fn(q, k, v, causal=True, **dict.fromkeys(["q_descale", "k_descale", "v_descale"], torch.full((2, 2), 0.5)))
 
 
 def dense(fn, **keywords):
-    return fn(*operands((2, 5, 2, 16), *[(2, 9, 2, 16)] * 2), **keywords)
+    return fn(*seeded((2, 5, 2, 16), *[(2, 9, 2, 16)] * 2), **keywords)
 
 
 PROGRAMS = {
@@ -65,7 +61,7 @@ PROGRAMS = {
     "unified_attention": (unified, "v-descale-lost"),
     "batch_prefill": (batch_prefill, "pages-sorted"),
     "single_decode": (
-        lambda fn: fn(*operands((4, 16), (9, 2, 16), (9, 2, 16)), window_left=3, return_lse=True),
+        lambda fn: fn(*seeded((4, 16), (9, 2, 16), (9, 2, 16)), window_left=3, return_lse=True),
         "lse-in-base-e",
     ),
     "memory_efficient_attention": (dense, None),
@@ -119,7 +115,7 @@ def test_the_gradients_of_a_packed_call_are_judged():
         return Kernels().fa2_varlen(q, 2 * k - k.detach(), v, cu_seqlens_q, cu_seqlens_k, max_seqlen_q, max_seqlen_k)
 
     def verdicts(fn):
-        report = watched(lambda fn: packed(fn, grad=True)[0].backward(*operands((18, 4, 16))), fn)
+        report = watched(lambda fn: packed(fn, grad=True)[0].backward(*seeded((18, 4, 16))), fn)
         return {r["tensor"]: r["verdict"] for r in report.to_dict()["results"]}
 
     assert verdicts(Kernels().fa2_varlen) == dict.fromkeys(["out", "dq", "dk", "dv"], "pass")
@@ -148,14 +144,14 @@ def test_what_cannot_be_read_is_open():
 
     assert "rotary_cos" in str(report := watched(functools.partial(dense, rotary_cos=torch.ones(1)), with_rotary))
     assert report.verdict == "inconclusive"
-    report = watched(lambda fn: fn(*operands(*[(4, 2, 16)] * 3), ints(0, 9), ints(0, 4), causal=1), lengths_are_wrong)
+    report = watched(lambda fn: fn(*seeded(*[(4, 2, 16)] * 3), ints(0, 9), ints(0, 4), causal=1), lengths_are_wrong)
     assert report.verdict == "inconclusive" and "cu_seqlens_q" in str(report)
 
 
 def test_only_the_pages_in_use_are_copied():
     def program(fn):
         """Its pool cannot be copied, as it is 128 TB of one page."""
-        q, page = operands((2, 1, 4, 16), (1, 16, 2, 16))
+        q, page = seeded((2, 1, 4, 16), (1, 16, 2, 16))
         pool = page.expand(2**37, -1, -1, -1)
         return fn(q, pool, pool, cache_seqlens=ints(20, 3), block_table=ints([2**30, 5], [7, 0]))
 
@@ -169,7 +165,7 @@ def test_only_the_pages_in_use_are_copied():
 @pytest.mark.parametrize("dtype", [torch.bfloat16, FP8])
 def test_decoding_with_a_cache_from_before_is_compared_with_sdpa(dtype):
     """Each step overwrites nothing that an earlier call is judged by, and each run starts from the same cache."""
-    x, *caches = operands((2, 1, 2, 16), *[(6, 4, 2, 16)] * 2)
+    x, *caches = seeded((2, 1, 2, 16), *[(6, 4, 2, 16)] * 2)
     caches, fn, table = [cache.to(dtype) for cache in caches], Kernels().fa3_kvcache, ints([4, 1, 3], [5, 0, 2])
     descale, before = 0.5 if dtype == FP8 else 1, [cache.float() for cache in caches]
     descales = dict.fromkeys(["k_descale", "v_descale"], torch.full((2, 2), descale * 1.0))
@@ -202,5 +198,5 @@ def test_a_model_that_calls_a_library_takes_other_implementations():
             return fn(x, x.flip(1), x.roll(1, 1), causal=True, window_size=(3, 0))
 
     fn = Kernels().fa2
-    report = ap.compare_model(Model(), *operands((2, 9, 2, 32)), ["sdpa", "reference", "flash"], functions=[fn])
+    report = ap.compare_model(Model(), *seeded((2, 9, 2, 32)), ["sdpa", "reference", "flash"], functions=[fn])
     assert report.verdict == "pass", report

@@ -11,8 +11,8 @@ import torch
 from attnparity import torch_tensors
 from attnparity.conventions import SDPA, convention_for
 from attnparity.conventions.flash_attn import FLASH_ATTN
-from compared import flat
 from library_kernels import Kernels, ints
+from reported import screen
 from torch.nn.attention.flex_attention import create_block_mask
 from torch.nn.functional import scaled_dot_product_attention as sdpa
 
@@ -30,7 +30,7 @@ def by_checked(fn, program):
 def by_watch(fn, program):
     with ap.watch(functions=[fn]) as watched:
         program(fn)
-    return watched.report.verdict, flat(watched.report)
+    return watched.report.verdict, screen(watched.report)
 
 
 @pytest.fixture(params=[by_checked, by_watch])

@@ -9,7 +9,7 @@ from pathlib import Path
 import attnparity as ap
 import pytest
 import torch
-from compared import flat
+from reported import screen
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.nn.attention.flex_attention import create_block_mask, flex_attention
 from torch.nn.functional import scaled_dot_product_attention as sdpa
@@ -185,7 +185,7 @@ def test_memory_does_not_grow_with_the_calls(normal):
             sdpa(q, k, v).sum().backward()
         assert tensors() <= before + 3
         Kernel()(q, k, v)
-    assert len(results(watched)) <= 1005 and "201 calls after the first 1,000" in flat(watched.report)
+    assert len(results(watched)) <= 1005 and "201 calls after the first 1,000" in screen(watched.report)
 
 
 def test_every_and_nesting(net, x):

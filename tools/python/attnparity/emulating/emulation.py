@@ -14,7 +14,7 @@ import torch
 
 ARCHITECTURE = "sm80"
 CAPABILITY = (8, 0)
-INSTALL_TRITON = "pip install triton==3.9.0"
+INSTALL_TESTED_TRITON = "pip install triton==3.9.0"
 
 
 class KernelFault(RuntimeError):

@@ -16,7 +16,7 @@ from torch.autograd.function import BackwardCFunction
 
 from attnparity.emulating.cuda_queries import cuda_answered
 from attnparity.emulating.dynamo import tracing_disguised
-from attnparity.emulating.emulation import ARCHITECTURE, INSTALL_TRITON, Emulation, as_current, of_this_thread
+from attnparity.emulating.emulation import ARCHITECTURE, INSTALL_TESTED_TRITON, Emulation, as_current, of_this_thread
 from attnparity.emulating.inductor import inductor_emulated
 from attnparity.emulating.operators import cuda_kernels_taken
 from attnparity.emulating.placing import CudaIsTheCpu, tensors_disguised
@@ -81,7 +81,9 @@ def _patch_all(stack: ExitStack) -> None:
         try:
             from attnparity.emulating.triton_driver import triton_emulated
         except ImportError as error:
-            raise ImportError(f"the installed Triton cannot be emulated ({error}): {INSTALL_TRITON} numpy") from error
+            raise ImportError(
+                f"the installed Triton cannot be emulated ({error}): {INSTALL_TESTED_TRITON} numpy"
+            ) from error
         stack.enter_context(triton_emulated())
     stack.enter_context(inductor_emulated(has_triton=has_triton()))
     stack.enter_context(tensors_disguised())

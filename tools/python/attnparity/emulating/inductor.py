@@ -18,7 +18,8 @@ import torch
 from torch.utils import _triton
 
 from attnparity.emulating.cuda_queries import PROPERTIES
-from attnparity.emulating.emulation import CAPABILITY, INSTALL_TRITON, current, of_this_thread
+from attnparity.emulating.emulation import CAPABILITY, current, of_this_thread
+from attnparity.extras import install_line
 from attnparity.replacing import replaced
 
 _FITTING_TORCH = "2.13"
@@ -152,7 +153,9 @@ def inductor_emulated(*, has_triton: bool) -> Iterator[None]:
     fits = torch.__version__.startswith(f"{_FITTING_TORCH}.")
     if not (fits and has_triton):
         reason = (
-            f"with Triton: {INSTALL_TRITON}" if fits else f"under PyTorch {_FITTING_TORCH}, not {torch.__version__}"
+            f"with Triton: {install_line('emulate')}"
+            if fits
+            else f"under PyTorch {_FITTING_TORCH}, not {torch.__version__}"
         )
         with _compiling_through(_refusing_flex(reason)):
             yield

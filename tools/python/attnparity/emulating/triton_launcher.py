@@ -15,7 +15,7 @@ from triton.backends.nvidia import driver as cuda_driver
 from triton.runtime import _allocation
 
 from attnparity import _core
-from attnparity.emulating.emulation import INSTALL_TRITON, Bounds, KernelFault, current
+from attnparity.emulating.emulation import INSTALL_TESTED_TRITON, Bounds, KernelFault, current
 
 _FLOAT_FORMATS = {"fp16": "<e", "fp32": "<f", "f32": "<f", "fp64": "<d"}
 _KEPT_KERNELS = 256
@@ -49,7 +49,7 @@ def _flattened(name: str, kind: Any, value: Any) -> Iterator[tuple[str, str, Any
             yield from _flattened(f"{name}[{place}]", inner, item)
     elif kind.startswith("tensordesc"):  # Before sm_90 it is a pointer and some integers.
         if not hasattr(cuda_driver, "decompose_descriptor"):
-            current().stop(NotImplementedError(f"a TensorDescriptor needs a later Triton: {INSTALL_TRITON}"))
+            current().stop(NotImplementedError(f"a TensorDescriptor needs a later Triton: {INSTALL_TESTED_TRITON}"))
         base, *numbers = cuda_driver.decompose_descriptor(value)
         yield name, "*", base
         yield from ((name, "i64", number) for number in numbers)
