@@ -186,7 +186,7 @@ def test_the_second_formats_open(attnparity):
     stored = load(folder / "reports/known.json")
     assert stored["format"] == "attnparity.report/2" and "fail" in {x["verdict"] for x in stored["results"]}
     assert known_part(ap.Report.from_dict(stored).to_dict(), stored) == stored and stored["verdict"] == "pass"
-    gate = ["gate", "--backends=faulty:tail-keys-dropped", "--case=plain/bf16/d64/*/decode"]
+    gate = ["gate", "--backends=faulty:tail-keys-dropped", "--case=plain/bf16/d64/causal/*"]
     assert attnparity(*gate).returncode == 1
     assert attnparity(*gate, "--baseline", folder / "baselines/known.json").returncode == 0
     assert attnparity("check", folder / "dumps/lengths.safetensors").returncode == 0

@@ -76,7 +76,7 @@ def write_model_reports():
 
 
 def write_second_formats():
-    fault = ["--backends=faulty:tail-keys-dropped", "--case=plain/bf16/d64/*/decode", "--baseline=baselines/known.json"]
+    fault = ["--backends=faulty:tail-keys-dropped", "--case=plain/bf16/d64/causal/*", "--baseline=baselines/known.json"]
     cli(0, "gate", *fault, "--accept=*")
     cli(0, "gate", *fault, "--json=reports/known.json")
     torch.manual_seed(0)
