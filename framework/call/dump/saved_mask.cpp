@@ -93,12 +93,20 @@ class MaskReader {
     if (causal) add_by_sequence(causal_mask(shape, *causal), fmt::format("causal ({})", alignment_name(*causal)));
   }
 
-  void add_expression(const std::string& source) {
-    if (counts_tokens_ && call_.shape.mask_shape().diagonals_differ() && expression::has_preset(source)) {
-      throw InputError(
-          "this mask would lay one diagonal over all packed tokens, and each sequence has its own: give --causal or "
-          "--window, or save the dump with the format attnparity.dump/2");
+  /// Over all packed tokens, a preset has one diagonal and one prefix.
+  void require_no_preset_of_sequences(const std::string& source) const {
+    const MaskShape shape = call_.shape.mask_shape();
+    for (const std::string& word : expression::presets_in(source)) {
+      if (shape.batch == 1 || !(shape.diagonals_differ() || word.starts_with("prefix_lm"))) continue;
+      throw InputError(fmt::format(
+          "'{}' would lie over all packed tokens, and each sequence has its own: give --causal or --window, or save "
+          "the dump with the format attnparity.dump/2",
+          word));
     }
+  }
+
+  void add_expression(const std::string& source) {
+    if (counts_tokens_) require_no_preset_of_sequences(source);
     for (const std::string& name : expression::tensor_names(expression::Purpose::mask, source)) {
       if (const auto tensor = reader_.tensor(name)) in_expression_.insert(tensor->name);
     }

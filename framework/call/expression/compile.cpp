@@ -152,9 +152,11 @@ std::vector<std::string> tensor_names(Purpose purpose, std::string_view source) 
   return names;
 }
 
-bool has_preset(std::string_view source) {
+std::vector<std::string> presets_in(std::string_view source) {
   const std::vector<Syntax> terms = parse(source);
-  return std::ranges::find_first_of(terms, preset_words(), {}, &Syntax::text) != terms.end();
+  std::vector<std::string> words = preset_words();
+  std::erase_if(words, [&](const std::string& word) { return std::ranges::count(terms, word, &Syntax::text) == 0; });
+  return words;
 }
 
 std::string on_one_line(std::string_view source) {

@@ -16,8 +16,8 @@ std::vector<std::string> built_in_names(Purpose purpose);
 /// The tensors that an expression names, each once, in order of appearance. Throws InputError for bad syntax.
 std::vector<std::string> tensor_names(Purpose purpose, std::string_view source);
 
-/// Whether it has a word such as `causal`, which lays a diagonal. Throws InputError for bad syntax.
-bool has_preset(std::string_view source);
+/// Its words such as `causal`, each of which lays a diagonal. Throws InputError for bad syntax.
+std::vector<std::string> presets_in(std::string_view source);
 
 /// Without comments, and with one space for each gap.
 std::string on_one_line(std::string_view source);

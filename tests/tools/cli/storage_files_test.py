@@ -102,6 +102,9 @@ def test_a_preset_word_takes_each_sequences_own_diagonal(check, save, call):
 
 def test_a_preset_word_is_refused_where_its_diagonal_is_not_clear(refused, save):
     assert "each sequence has its own" in refused(save(PACKED), "--mask", "causal_bottom_right")
+    q = torch.zeros(17, 1, 8)
+    packed = save({"q": q, "k": q, "v": q, "out": q, "cu_seqlens": torch.tensor([0, 5, 17])})
+    assert "each sequence has its own" in refused(packed, "--mask", "prefix_lm(3)")
     q = torch.zeros(2, 1, 4, 8)
     call = {"q": q, "k": q, "v": q, "out": q, "kv_lengths": torch.tensor([4, 3])} | FORMAT_2
     assert "ambiguous with 4 queries and 3 keys" in refused(save(call), "--mask", "causal")
