@@ -16,10 +16,14 @@ inputs:
     description: How many random cases to add.
   case:
     description: Only the cases that match these patterns, which spaces or lines separate.
+  require_all:
+    description: If true, a case or a gradient that the kernel does not support fails the gate.
   convention:
     description: The library whose signature the function has, such as flash_attn.
   layout:
     description: The function's axes, if they are not its convention's.
+  alignment:
+    description: The diagonal of its causal masks, top-left or bottom-right, likewise.
   profile:
     description: Where the function may round.
 

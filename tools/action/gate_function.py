@@ -14,4 +14,7 @@ if __name__ == "__main__":
     # A module may ask about the GPU as it is imported.
     with ap.emulate() if keywords.get("device") == "host:sm80" else nullcontext():
         function = pkgutil.resolve_name(name)
-    ap.gate(function, **keywords).save(report)
+    try:
+        ap.gate(function, **keywords).save(report)
+    except (TypeError, ValueError) as error:  # An input cannot be used. What the function raises is a verdict.
+        sys.exit(f"attnparity: {error}")

@@ -19,11 +19,12 @@ def gate_command(inputs: dict[str, str], report: Path) -> list[str]:
     if ("function" in options) == ("plugin" in options):
         raise ValueError("give one of the inputs function and plugin")
     cases = options.pop("case", "").split()
+    require_all = ["false", "true"].index(options.pop("require_all", "false")) == 1
     if "plugin" in options:
-        words = [*PROGRAM, "gate", options.pop("suite", "quick"), f"--json={report}"]
+        words = [*PROGRAM, "gate", options.pop("suite", "quick"), f"--json={report}", *["--require-all"] * require_all]
         return words + [f"--{flag}={value}" for flag, value in [*options.items(), *(("case", x) for x in cases)]]
     function = options.pop("function")
-    options |= {"case": cases or None, "search": int(options.get("search", 0))}
+    options |= {"case": cases or None, "search": int(options.get("search", 0)), "require_all": require_all}
     return [
         sys.executable,
         str(Path(__file__).with_name("gate_function.py")),

@@ -38,6 +38,7 @@ def test_a_wrong_function_fails_the_job_and_the_summary_names_the_cause(workspac
 def test_a_function_that_takes_no_case_does_not_pass(workspace):
     done = run_action({"function": "kernels:refusing", "case": CASES}, workspace)
     assert (done.status, done.verdict) == (3, "inconclusive")
+    assert run_action({"function": "kernels:refusing", "case": CASES, "require_all": "true"}, workspace).status == 1
 
 
 @pytest.mark.parametrize(
