@@ -75,7 +75,10 @@ std::string pass_headline(const Report& report) {
 }
 
 std::string inconclusive_headline(const Report& report) {
-  if (std::ranges::none_of(report.results, was_judged)) return "Nothing could be judged.";
+  if (std::ranges::none_of(report.results, was_judged)) {
+    return report.tolerances.empty() ? "Nothing could be judged."
+                                     : "The tolerances are derived as usual, but no kernel was run to try them.";
+  }
   if (open_items(report).front().kind != Asked::Kind::result) {
     return "Nothing failed, but not all that was asked could be judged.";
   }

@@ -46,8 +46,9 @@ class Series {
 
   void add_evidence(Page& page) const {
     if (widest_.needed_atol) {
-      page.detail({fmt::format("These outputs need atol={} at that rtol.", short_number(*widest_.needed_atol)),
-                   tone_of(widest_)});
+      page.detail(
+          {fmt::format("The outputs of this one run needed atol={} at that rtol.", short_number(*widest_.needed_atol)),
+           tone_of(widest_)});
     }
     const std::string misses = describe_misses(first_);
     if (misses.empty()) return;

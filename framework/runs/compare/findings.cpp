@@ -40,8 +40,11 @@ class Answers {
     sentences.insert(sentences.begin(), noise_verdict());
     if (difference.empty() && is_all_promoted_ && !model_.runs->promoted.empty()) sentences.push_back(agreement());
     if (!good.empty() && !model_.layers.empty())
-      sentences.push_back(
-          fmt::format("In every call that was judged, {} stayed within what rounding allows.", listed(good)));
+      sentences.push_back(fmt::format("In {}, each judged call is right for what it was given.", listed(good)));
+    if (const auto& first = model_.runs->first_difference; first && !first->layer && !difference.empty()) {
+      sentences.emplace_back(
+          "No layer shows where: to narrow it, have each run return inner tensors by name, or one for each position.");
+    }
     std::erase(sentences, "");
     return Finding{"Is the difference rounding noise?", joined(sentences)};
   }

@@ -35,7 +35,7 @@ std::string covered(const RunComparison& comparison) {
   for (const RunSide* side : comparison.sides()) (side->promoted ? promoted : others).push_back(side->name);
   std::vector<std::string> sentences;
   if (!promoted.empty())
-    sentences.push_back(fmt::format("Also all that {} return{}, in fp64 and as it is.", listed(promoted),
+    sentences.push_back(fmt::format("Also what {} return{}, as run and as run again in fp64.", listed(promoted),
                                     promoted.size() > 1 ? "" : "s"));
   if (!others.empty() && !promoted.empty())
     sentences.push_back(

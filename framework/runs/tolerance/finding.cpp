@@ -49,7 +49,7 @@ Finding tolerance_finding(const Report& report) {
   const std::vector<Tolerance> isolated = series(report, first, Mode::isolated);
   const std::vector<Tolerance> propagated = series(report, first, Mode::propagated);
   std::vector<std::string> sentences{
-      fmt::format("For {} against {} on the same inputs: atol={:g}, rtol={:g}{}.", first.a,
+      fmt::format("For one attention call of {} against {} on the same inputs: atol={:g}, rtol={:g}{}.", first.a,
                   first.b == reference_name ? "fp64" : first.b, std::ranges::max(isolated, {}, &Tolerance::atol).atol,
                   std::ranges::max(isolated, {}, &Tolerance::rtol).rtol, isolated.size() > 1 ? ", at any layer" : "")};
   if (!std::ranges::all_of(isolated, is_met)) {

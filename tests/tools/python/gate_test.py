@@ -119,9 +119,8 @@ def test_what_a_partial_gives_is_overridden_as_any_default(gate, fn, unsupported
 
 
 def test_a_keyword_that_a_partial_turns_off_is_still_tested(gate):
-    fn = functools.partial(briefly(lambda q, k, v, scale: formula(q, k, v), 4), scale=None)
-    assert cases(gate(fn, case="scale"), "fail") == {"scale"}
-    assert gate(fn, case="plain").verdict == "pass"
+    fn = functools.partial(lambda q, k, v, scale: formula(q, k, v), scale=None)
+    assert cases(gate(fn, case=["plain", "scale"]), "fail") == {"scale"}
 
 
 def test_a_partial_is_held_to_the_baseline_entries_named_partial(gate, tmp_path):
@@ -323,3 +322,12 @@ def test_shards_share_out_the_cases(gate):
 def test_a_bad_argument_is_named(gate, name, value):
     with pytest.raises((TypeError, ValueError), match=rf"\b{name}\b"):
         gate(**{"fn": formula, name: value})
+
+
+def test_a_pass_names_the_parameters_that_the_gate_never_set(gate):
+    def own(q, k, v, causal=False, sm_scale=None, block_n=64):
+        return formula(q, k, v)
+
+    report = gate(own, case="plain")
+    assert "what own does with causal or sm_scale, which no case turned on" in report.to_dict()["covers"]
+    assert "The gate never sets causal or sm_scale" in " ".join(str(report).split())

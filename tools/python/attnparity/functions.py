@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import inspect
 import os
 from collections.abc import Callable
 from typing import TYPE_CHECKING, ParamSpec
@@ -40,7 +41,8 @@ def check(
 
     Args:
         out, q, k, v: Tensors with SDPA's axes, from any library and device. K and V may have fewer heads than Q.
-        options: What the call computes: its masks, scale, softcap, score_mod and so on. `Options` lists them.
+        options: What the call computes: attn_mask, is_causal, window, alignment, mask_mod, scale, softcap, score_mod,
+            layout and so on. `attnparity.options.Options` has them all.
         profile: Where the kernel may round: a name from `attnparity list`, or a JSON file. By default `fused`, but
             `fp8` where q is fp8, and `torch-cpu` where autograd shows that PyTorch's flash kernel for CPUs made `out`.
         lse: The natural log of each row's softmax sum, (batch, heads, Lq), to be judged too.
@@ -68,6 +70,7 @@ def _asserting(judge: Callable[_Arguments, Report]) -> Callable[_Arguments, None
             raise AssertionError(str(report))
 
     assert_attention.__qualname__ = assert_attention.__name__
+    vars(assert_attention)["__signature__"] = inspect.signature(judge).replace(return_annotation=None)
     return assert_attention
 
 

@@ -83,7 +83,10 @@ def _sides(backend: object, against: object) -> list[str]:
     if other == _REFERENCE:
         return sides
     if not sides:
-        raise ValueError(f"backend must be named for a tolerance against {other!r}")
+        raise ValueError(
+            f"backend must be named for a tolerance against {other!r}, as in "
+            'backend="flash", against="torch-flash". `attnparity list` has the names'
+        )
     return [*sides, other]
 
 
@@ -104,7 +107,7 @@ def tolerance(
     Args:
         dout: A gradient like those that the test passes to backward. With it, dq, dk and dv get tolerances too.
         backend: A built-in backend. With none, the tolerance is for any kernel of `profile`.
-        against: The fp64 reference, or another built-in backend.
+        against: The fp64 reference, or another built-in backend, such as "torch-flash" for PyTorch's SDPA.
         profile: Where the kernel may round. By default `fused`, or each named backend's own.
         try_faults: Runs every faulty kernel on these inputs, to tell which ones the tolerance would pass.
 

@@ -63,6 +63,13 @@ def _on_keywords(kernel: Kernel, fn: Function) -> list[str]:
     return [f"{kernel.name} declares none of {keywords}. If it takes some through **kwargs, list them in accepts."]
 
 
+def on_foreign_keywords(kernel: Kernel, names: list[str]) -> str:
+    return (
+        f"The gate never sets {' or '.join(names)}. To test a mask or a scale under another name, wrap {kernel.name} "
+        "in a function that takes SDPA's is_causal, attn_mask or scale, and passes it on."
+    )
+
+
 def advice(kernel: Kernel, fn: Function, profile: str | None, report: Report) -> list[str]:
     """Most of it is for a run that did not pass, so a pass of thousands of cases is not read."""
     results = report.to_dict()["results"] if kernel.emulated or not report else []

@@ -13,7 +13,7 @@ from attnparity.conventions.jax import JAX
 from attnparity.conventions.stated import is_knob, is_off
 from attnparity.emulating.emulation import of_this_thread
 from attnparity.emulating.entering import emulate
-from attnparity.gating.advice import advice
+from attnparity.gating.advice import advice, on_foreign_keywords
 from attnparity.gating.call import Callee
 from attnparity.gating.emulated import DEVICE as EMULATED_DEVICE
 from attnparity.gating.kernel import Kernel, try_out
@@ -113,6 +113,8 @@ class Job:
             kernel.emulated.leave_open(kernel.name, core)
         if untested := _untested(kernel, fn, is_whole=not (request.cases or request.shard)):
             core.add_excused(f"what {kernel.name} does with {' or '.join(untested)}, which no case turned on")
+        if foreign := [name for name in untested if name not in kernel.callee.declared]:
+            core.add_note(on_foreign_keywords(kernel, foreign))
         if self.function.convention is None and convention.name != SDPA.name:
             core.add_note(f"{kernel.name} has the signature of the convention {convention.name}, and was called so.")
         if request.has_default_profile and request.profile == CPU_FLASH_PROFILE:
@@ -127,13 +129,11 @@ class Job:
 def _untested(kernel: Kernel, fn: Function, *, is_whole: bool) -> list[str]:
     """Its parameters that may change the result. A part of a suite leaves out those that the rest may turn on."""
     convention, declared = kernel.callee.convention, kernel.callee.declared
-    names = dict.fromkeys(declared)
-    if convention.libraries:  # A library has more parameters than its convention can write.
-        own = parameters_of(fn, convention.positional(declared))
-        names |= {name: None for name, x in own.items() if is_off(x) and not is_knob(name, x)}
+    own = parameters_of(fn, convention.positional(declared))  # It may have more than its convention can write.
+    names = dict.fromkeys([*declared, *(name for name, x in own.items() if is_off(x) and not is_knob(name, x))])
     done = {*(kernel.seen.turned_on if is_whole else kernel.seen.written), *convention.tuning, *convention.asks_for_lse}
     untested = [name for name in names if name not in done and not name.startswith("return_")]
-    return untested if kernel.seen.written else []
+    return untested if kernel.seen.written or kernel.seen.first_taken else []
 
 
 def usable(device: str | torch.device) -> tuple[torch.device, str | None]:

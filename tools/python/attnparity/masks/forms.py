@@ -110,7 +110,10 @@ def _add_tensor(masks: Masks, name: str, tensor: _core.Tensor, keeps_bias: bool)
             f"{name} must be bool (True = visible) or floating-point (added to the scores), got {tensor.dtype}"
         )
     if not tensor.broadcasts_to(masks.shape):
-        raise ValueError(f"{name} must broadcast to (batch, heads, Lq, Lk) = {masks.shape}, got shape {tensor.shape}")
+        raise ValueError(
+            f"{name} must broadcast to (batch, heads, Lq, Lk) = {masks.shape}, got shape {tensor.shape}. "
+            'If q is [batch, length, heads, dim], pass layout="bshd"'
+        )
     if tensor.dtype == "bool":
         masks.forms.append(Form(name, _core.Mask.from_boolean(masks.shape, tensor)))
         return
