@@ -35,7 +35,7 @@ def line_pattern(line, exact):
         if text == "...":
             return ".*?"
         if re.fullmatch(NUMBER, text) and not exact:
-            if not SURE_LINE.search(line):
+            if not SURE_LINE.search(line) or "is wrong in" in line:  # In some cases a fault lies at the limit.
                 return f"[-+]?{NUMBER}"
             if three_digits := re.fullmatch(r"(-?0\.0*[1-9]\d\d)\d+", text):
                 return re.escape(three_digits[1]) + r"\d*"

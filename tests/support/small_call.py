@@ -44,3 +44,7 @@ def flags_in(report):
 
 def judged(report):
     return [(result["backend"], result["tensor"], result["verdict"]) for result in report["results"]]
+
+
+def each(call, change):
+    return {name: change(x) for name, x in call.items()}

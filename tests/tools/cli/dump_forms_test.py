@@ -19,6 +19,7 @@ from small_call import (
     Q,
     V,
     attend,
+    each,
     flags_in,
     judged,
     out_of,
@@ -47,10 +48,6 @@ def test_results_as_people_save_them(check, save, wrong):
     check(verdict, save(RIGHT | {"dout": DOUT, "grads": grads[::-1] if wrong else grads}))
     named = {"out_a": OUT, "out_b": OUT, "grads_a": grads, "grads_b": grads[::-1] if wrong else grads}
     check(verdict, save(INPUTS | {"dout": DOUT} | named))
-
-
-def each(call, change):
-    return {name: change(x) for name, x in call.items()}
 
 
 ZEROS_AND_ONES = CAUSAL.bfloat16()

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 import safetensors.torch
 import torch
+from small_call import each
 
 BATCH, HEADS, Q_LEN, KV_LEN = 3, 4, 10, 12
 PADDING = torch.arange(KV_LEN) < torch.tensor([[12], [7], [9]])
@@ -23,10 +24,6 @@ def make_call(dtype=torch.bfloat16, mask=None, batch=BATCH, q_len=Q_LEN, kv_len=
     if gradients:
         call |= {"dout": dout} | dict(zip(("dq", "dk", "dv"), torch.autograd.grad(out, (q, k, v), dout), strict=True))
     return each(call, lambda x: x.detach().to(dtype))
-
-
-def each(call, change):
-    return {name: change(x) for name, x in call.items()}
 
 
 def renamed(call, *names):
