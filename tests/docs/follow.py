@@ -17,6 +17,7 @@ import re
 import subprocess
 import sys
 from pathlib import Path
+from types import ModuleType
 
 ROOT = Path(__file__).resolve().parents[2]
 FENCE = re.compile(r"^ *```(\w*)\n(.*?)^ *```$", re.MULTILINE | re.DOTALL)
@@ -60,7 +61,8 @@ def run(command, shown, exact):
     done = subprocess.run(["bash", "-euc", command], capture_output=True, text=True)
     script = re.match(r"(?:\./dev )?python (\S+\.py)", command)
     only_prints = script and not re.search("exit", Path(script[1]).read_text(), re.IGNORECASE)
-    status = 0 if only_prints else status_of(shown)
+    is_example = script and script[1].startswith("examples/")  # It succeeds if it finds the fault that it plants.
+    status = 0 if only_prints or is_example else status_of(shown)
     assert done.returncode == status, f"{command}: {done.returncode}\n{done.stdout}{done.stderr}"
     require_printed(shown, done.stdout, exact)
 
@@ -93,7 +95,8 @@ def follow(page, exact=False):
     for folder in ("examples", "backends"):
         Path(folder).symlink_to(ROOT / folder)
     sys.path[0] = str(Path.cwd())
-    blocks, names, printed = FENCE.findall(page), {"__name__": "example"}, None
+    module = sys.modules["example"] = ModuleType("example")  # torch.compile imports a function's module.
+    blocks, printed = FENCE.findall(page), None
     assert blocks and 2 * len(blocks) == len(re.findall("```|~~~", page)), "not every block was found"
     for kind, text in blocks:
         before, printed = printed, None
@@ -102,7 +105,7 @@ def follow(page, exact=False):
                 file.write(text)
         elif kind == "python":
             with contextlib.redirect_stdout(io.StringIO()) as output:
-                exec(compile(text, "example.py", "exec"), names)
+                exec(compile(text, "example.py", "exec"), vars(module))
             printed = output.getvalue()
         elif kind == "text" and before is not None:
             require_printed(text, before, exact)

@@ -88,11 +88,14 @@ def entries_in_use(table: Tensor, lengths: Tensor, page_size: int) -> Tensor:
     return torch.arange(table.shape[-1], device=table.device) * page_size < lengths.to(table.device)[:, None]
 
 
+def is_on_a_device(tensor: Tensor) -> bool:
+    return is_plain(tensor) and not (tensor.is_cpu or tensor.is_meta)
+
+
 def pool_on_the_host(pool: Tensor, table: Tensor, lengths: Tensor) -> Tensor:
     """Each page in use keeps its number, and the others take no memory. Bad arguments are for the core to name."""
     is_table = table.ndim == 2 and table.shape[:1] == lengths.shape and table.dtype in (torch.int32, torch.int64)
-    is_on_a_device = is_plain(pool) and not (pool.is_cpu or pool.is_meta)
-    if not (is_table and is_on_a_device and pool.ndim == 4 and pool.numel()) or 0 in pool.stride():
+    if not (is_table and is_on_a_device(pool) and pool.ndim == 4 and pool.numel()) or 0 in pool.stride():
         return pool
     pages = torch.unique(table[entries_in_use(table, lengths, pool.shape[1])]).long()
     pages = pages[(pages >= 0) & (pages < len(pool))]
