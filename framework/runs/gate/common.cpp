@@ -85,7 +85,10 @@ std::vector<Cause> shared_causes(const std::vector<Result>& failures) {
       failures, {}, [&](const Result& of) { return of.causes.empty() ? 0 : calls_fitted(of.causes.front()); });
   std::vector<Cause> causes;
   std::ranges::copy_if(best.causes, std::back_inserter(causes), [&](const Cause& of) { return calls_fitted(of) > 1; });
-  if (causes.size() > 1 && !best.has(RemarkTag::joint_causes)) causes.resize(1);
+  if (causes.size() > 1 && !best.has(RemarkTag::joint_causes)) {
+    if (calls_fitted(causes[1]) >= calls_fitted(causes[0])) causes[0].text += " This fits as well: " + causes[1].text;
+    causes.resize(1);
+  }
   // Its rows and keys are not those of the case that is replayed.
   if (!causes.empty() && &best != &failures.front()) {
     causes.front().text = fmt::format("In {}: {}", best.case_name, causes.front().text);
