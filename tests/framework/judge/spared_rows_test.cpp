@@ -1,5 +1,6 @@
 // Rows outside a long head's pooled sample have a narrower budget, which the screens for a useless budget see too.
 #include <catch2/catch_test_macros.hpp>
+#include <cmath>
 #include <set>
 
 #include "framework/judge/blind_budget.hpp"
@@ -39,7 +40,8 @@ Outcome outcome(Oracle& oracle, const Tensor& exact_out, Pooled pooled) {
 
 TEST_CASE("a budget turns blind, and then vacuous, at the same logits whether rows are spared or not") {
   std::set<Outcome> outcomes;
-  for (double offset = 3e5; offset < 6e6; offset *= 1.3) {
+  for (int step = 0; step < 12; ++step) {
+    const double offset = 3e5 * std::pow(1.3, step);
     CAPTURE(offset);
     const auto oracle = with_bias(Tensor::full(DType::fp32, {1}, -offset));
     REQUIRE(oracle->expectation(spec_of(*oracle, Pooled::sample)).allowance !=
@@ -63,7 +65,8 @@ TEST_CASE("a spared row is screened by the budget that it needed") {
 
   std::set<Outcome> of_honest;
   std::set<Outcome> of_wrong;
-  for (double offset = 1e6; offset < 1e8; offset *= 1.25) {
+  for (int step = 0; step < 21; ++step) {
+    const double offset = 1e6 * std::pow(1.25, step);
     bias.set({row, 0}, -offset);
     const auto oracle = with_bias(bias);
     const Tensor out = oracle->exact().out.clone();

@@ -3,7 +3,6 @@
 import os
 import runpy
 import shutil
-import subprocess
 import venv
 from pathlib import Path
 
@@ -16,13 +15,14 @@ for name in ("action.yml", "CMakeLists.txt"):
     shutil.copy(ROOT / name, action)
 (action / "dev").write_text(f"#!/bin/sh\necho \"dev $*\" && cp -r '{ROOT}/dist' '{action}'\n")
 (action / "dev").chmod(0o755)
-source, include = ROOT / "tests/backends/plugin/correct_plugin.c", ROOT / "backends/plugin/include"
-subprocess.run(["cc", "-shared", "-fPIC", "-I", include, source, "-lm", "-o", "k.so"], check=True)
+plugin = runpy.run_path(ROOT / "tests/released/subjects.py")["build_plugin"](
+    ROOT / "backends/plugin/include", workspace
+)
 
 for job, builds in (("first", True), ("second", False)):
     venv.create(job, with_pip=True, symlinks=True)
     environment = os.environ | {"PATH": f"{workspace / job / 'bin'}:{os.environ['PATH']}"}
-    done = run_action({"plugin": "k.so", "case": "plain/bf16/d64/*"}, workspace, action, environment)
+    done = run_action({"plugin": plugin, "case": "plain/fp32/d64/*"}, workspace, action, environment)
     assert (done.status, done.verdict, "dev wheel" in done.log) == (0, "pass", builds), done.log
     assert (workspace / job / "bin/attnparity").exists() and "PASS" in done.summary
     shutil.rmtree(action / "dist", ignore_errors=True)
