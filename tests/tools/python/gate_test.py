@@ -331,3 +331,13 @@ def test_a_pass_names_the_parameters_that_the_gate_never_set(gate):
     report = gate(own, case="plain")
     assert "what own does with causal or sm_scale, which no case turned on" in report.to_dict()["covers"]
     assert "The gate never sets causal or sm_scale" in " ".join(str(report).split())
+
+
+def test_a_rival_that_fits_as_many_cases_is_named_too(tmp_path):
+    def ignoring(q, k, v, is_causal=False):
+        return formula(q, k, v)
+
+    two_keys = {"heads": 2, "seq_len": 2, "mask": "causal"}
+    suite = write_suite(tmp_path / "two.json", {f"d{d}": {"head_dim": d} for d in (16, 32)}, defaults=two_keys)
+    cause = ap.gate(ignoring, suite).to_dict()["gate"]["common"]
+    assert "The mask is ignored" in str(cause) and "This fits as well: The diagonal" in str(cause)
