@@ -19,7 +19,9 @@ def gate_command(inputs: dict[str, str], report: Path) -> list[str]:
     if ("function" in options) == ("plugin" in options):
         raise ValueError("give one of the inputs function and plugin")
     cases = options.pop("case", "").split()
-    require_all = ["false", "true"].index(options.pop("require_all", "false")) == 1
+    if (switch := options.pop("require_all", "false")) not in ("true", "false"):
+        raise ValueError(f"require_all must be true or false, got {switch!r}")
+    require_all = switch == "true"
     if "plugin" in options:
         words = [*PROGRAM, "gate", options.pop("suite", "quick"), f"--json={report}", *["--require-all"] * require_all]
         return words + [f"--{flag}={value}" for flag, value in [*options.items(), *(("case", x) for x in cases)]]

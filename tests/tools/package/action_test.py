@@ -48,6 +48,7 @@ def test_a_function_that_takes_no_case_does_not_pass(workspace):
         ({"function": "kernels:unscaled", "plugin": "k.so"}, "function and plugin"),
         ({"function": "kernels:absent"}, "absent"),
         ({"function": "kernels:leaving"}, "status 0, and no report"),
+        ({"plugin": "k.so", "require_all": "yes"}, "require_all must be true or false"),
         ({"plugin": "absent.so"}, "absent.so"),
         ({"plugin": "$(touch run) <b>.so"}, "$(touch run) <b>.so"),
     ],

@@ -112,7 +112,7 @@ def _add_tensor(masks: Masks, name: str, tensor: _core.Tensor, keeps_bias: bool)
     if not tensor.broadcasts_to(masks.shape):
         raise ValueError(
             f"{name} must broadcast to (batch, heads, Lq, Lk) = {masks.shape}, got shape {tensor.shape}. "
-            'If q is [batch, length, heads, dim], pass layout="bshd"'
+            'Those sizes follow layout=, which is "bshd" for a q of [batch, length, heads, dim]'
         )
     if tensor.dtype == "bool":
         masks.forms.append(Form(name, _core.Mask.from_boolean(masks.shape, tensor)))
